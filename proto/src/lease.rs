@@ -1,0 +1,84 @@
+//! What the scheduler and an executor say to each other about leases.
+//!
+//! A lease is one slot on an executor. It runs members of one shape, one after another.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::job::{ExecutorKind, JobId, Json, Member, Outcome};
+use crate::stream::Envelope;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct LeaseId(pub u64);
+
+/// Opens a lease, with its first member.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    pub epoch: u64,
+    pub lease: LeaseId,
+    pub kind: ExecutorKind,
+    /// After this long the lease starts nothing more.
+    pub term: Duration,
+    pub member: Member,
+    pub spec: Json,
+    pub item: String,
+}
+
+/// Consecutive members of one job, from the index `first` on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Batch {
+    pub lease: LeaseId,
+    pub job: JobId,
+    pub spec: Json,
+    pub first: u32,
+    pub items: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Order {
+    Run(Batch),
+    /// Return the unstarted members, all but the first `keep`. Always answered, by [`Report::Returned`].
+    Recall {
+        lease: LeaseId,
+        keep: usize,
+    },
+    /// Return the unstarted members, and end the lease once the running one is done.
+    End(LeaseId),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Report {
+    Began(LeaseId),
+    Done {
+        member: Member,
+        micros: u64,
+        outcome: Outcome,
+    },
+    /// These never started, so they are safe to hand out again.
+    Returned {
+        lease: LeaseId,
+        members: Vec<Member>,
+    },
+    /// The lease takes no more members.
+    Closed(LeaseId),
+}
+
+/// All that an offer source delivers to an executor.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ToExecutor {
+    Grant(Grant),
+    Orders(Envelope<Order>),
+    /// The source wants this lease's resources back.
+    Revoke(LeaseId),
+}
+
+/// All that an executor hands to its offer source.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum FromExecutor {
+    Reports(Envelope<Report>),
+    /// The lease is over and its resources are free.
+    Released(LeaseId),
+}

@@ -1,0 +1,12 @@
+//! What crosses a wire. The scheduler and the executors know this crate, and not each other.
+
+pub mod http;
+pub mod job;
+pub mod lease;
+pub mod mesos;
+pub mod recordio;
+pub mod resources;
+pub mod stream;
+pub mod task;
+pub mod time;
+pub mod words;

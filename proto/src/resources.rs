@@ -1,0 +1,101 @@
+//! Amounts of cpu, memory and gpus.
+
+use std::fmt;
+use std::iter::Sum;
+use std::ops::{Add, AddAssign, Sub, SubAssign};
+
+use serde::{Deserialize, Serialize};
+
+/// Each amount is in thousandths, as Mesos rounds them, so that sums are exact.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Resources([u64; 3]);
+
+impl Resources {
+    /// Mesos's names for the amounts. Memory is in MiB.
+    pub const NAMES: [&str; 3] = ["cpus", "mem", "gpus"];
+    pub const NONE: Resources = Resources([0; 3]);
+
+    pub const fn new(cpus: f64, mem: f64, gpus: f64) -> Resources {
+        Resources([thousandths(cpus), thousandths(mem), thousandths(gpus)])
+    }
+
+    /// So much of one resource, or `None` if it is not one that we count.
+    pub fn named(name: &str, amount: f64) -> Option<Resources> {
+        let mut amounts = [0; 3];
+        amounts[Self::NAMES.iter().position(|known| *known == name)?] = thousandths(amount);
+        Some(Resources(amounts))
+    }
+
+    /// The amounts in the order of [`Self::NAMES`].
+    pub fn amounts(self) -> [f64; 3] {
+        self.0.map(|amount| amount as f64 / 1000.0)
+    }
+
+    pub fn fits_in(self, room: Resources) -> bool {
+        self - room == Self::NONE
+    }
+
+    /// The smaller of each amount.
+    pub fn min(self, other: Resources) -> Resources {
+        self.combine(other, u64::min)
+    }
+
+    /// The larger of each amount.
+    pub fn max(self, other: Resources) -> Resources {
+        self.combine(other, u64::max)
+    }
+
+    fn combine(self, other: Resources, operation: fn(u64, u64) -> u64) -> Resources {
+        Resources(std::array::from_fn(|at| operation(self.0[at], other.0[at])))
+    }
+}
+
+const fn thousandths(amount: f64) -> u64 {
+    (amount * 1000.0).round() as u64
+}
+
+impl Add for Resources {
+    type Output = Resources;
+
+    fn add(self, other: Resources) -> Resources {
+        self.combine(other, u64::saturating_add)
+    }
+}
+
+/// Each amount stops at zero, so `wanted - offered` is what is missing.
+impl Sub for Resources {
+    type Output = Resources;
+
+    fn sub(self, other: Resources) -> Resources {
+        self.combine(other, u64::saturating_sub)
+    }
+}
+
+impl AddAssign for Resources {
+    fn add_assign(&mut self, other: Resources) {
+        *self = *self + other;
+    }
+}
+
+impl SubAssign for Resources {
+    fn sub_assign(&mut self, other: Resources) {
+        *self = *self - other;
+    }
+}
+
+impl Sum for Resources {
+    fn sum<I: Iterator<Item = Resources>>(parts: I) -> Resources {
+        parts.fold(Self::NONE, Add::add)
+    }
+}
+
+impl fmt::Display for Resources {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let [cpus, mem, gpus] = self.amounts();
+        if gpus > 0.0 {
+            write!(f, "{cpus} cpus, {mem} MiB and {gpus} gpus")
+        } else {
+            write!(f, "{cpus} cpus and {mem} MiB")
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Ordered, exactly-once delivery over messages that may be lost, repeated or reordered.
+//!
+//! Each side numbers its items and keeps them until the other confirms them. A pure state machine.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::time::{Time, earliest};
+
+/// The master carries every byte, and is slow with large messages.
+const MAX_ITEMS: usize = 1024;
+const FIRST_RESEND: Duration = Duration::from_millis(500);
+const SLOWEST_RESEND: Duration = Duration::from_secs(8);
+/// A confirmation waits this long for an item to travel with.
+const CONFIRM_DELAY: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Envelope<T> {
+    /// Which run of the scheduler the numbers below belong to.
+    pub epoch: u64,
+    /// Tells a process from one that Mesos started later under the same executor id.
+    pub sender: u32,
+    /// How many items the sender has received, and so confirms.
+    pub confirmed: u64,
+    /// The number of the first item here.
+    pub first: u64,
+    pub items: Vec<T>,
+}
+
+/// One end of a two-way stream, which sends items of type `T`.
+#[derive(Debug)]
+pub struct Stream<T> {
+    epoch: u64,
+    sender: u32,
+    /// The items from number `delivered` on, of which the first `sent` are on their way.
+    unconfirmed: VecDeque<T>,
+    delivered: u64,
+    sent: usize,
+    resend_at: Option<Time>,
+    patience: Duration,
+    received: u64,
+    confirm_at: Option<Time>,
+}
+
+impl<T: Clone> Stream<T> {
+    pub fn new(epoch: u64, sender: u32) -> Stream<T> {
+        Stream {
+            epoch,
+            sender,
+            unconfirmed: VecDeque::new(),
+            delivered: 0,
+            sent: 0,
+            resend_at: None,
+            patience: FIRST_RESEND,
+            received: 0,
+            confirm_at: None,
+        }
+    }
+
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// Starts both counts again for a new scheduler, which is sent all that the old one left unconfirmed.
+    pub fn restart(&mut self, epoch: u64) {
+        *self = Stream { unconfirmed: std::mem::take(&mut self.unconfirmed), ..Stream::new(epoch, self.sender) };
+    }
+
+    pub fn push(&mut self, item: T) {
+        self.unconfirmed.push_back(item);
+    }
+
+    /// The items that have not been seen before. Those after a gap are dropped, and will come again.
+    pub fn receive<U>(&mut self, mut envelope: Envelope<U>, now: Time) -> Vec<U> {
+        if envelope.epoch != self.epoch {
+            return Vec::new();
+        }
+        self.take_confirmation(envelope.confirmed, now);
+        if !envelope.items.is_empty() {
+            self.confirm_at.get_or_insert(now + CONFIRM_DELAY);
+        }
+        let Some(seen) = self.received.checked_sub(envelope.first) else { return Vec::new() };
+        envelope.items.drain(..envelope.items.len().min(seen as usize));
+        self.received += envelope.items.len() as u64;
+        envelope.items
+    }
+
+    fn take_confirmation(&mut self, confirmed: u64, now: Time) {
+        let count = confirmed.saturating_sub(self.delivered) as usize;
+        if count == 0 || count > self.unconfirmed.len() {
+            return;
+        }
+        self.unconfirmed.drain(..count);
+        self.delivered = confirmed;
+        self.sent = self.sent.saturating_sub(count);
+        self.patience = FIRST_RESEND;
+        self.resend_at = (self.sent > 0).then(|| now + self.patience);
+    }
+
+    /// The next envelope to send. Call it until it gives `None`.
+    pub fn poll(&mut self, now: Time) -> Option<Envelope<T>> {
+        if self.resend_at.take_if(|at| *at <= now).is_some() {
+            self.sent = 0;
+            self.patience = (self.patience * 2).min(SLOWEST_RESEND);
+        }
+        let items: Vec<T> = self.unconfirmed.range(self.sent..).take(MAX_ITEMS).cloned().collect();
+        if items.is_empty() && self.confirm_at.is_none_or(|at| at > now) {
+            return None;
+        }
+        let first = self.delivered + self.sent as u64;
+        self.sent += items.len();
+        self.confirm_at = None;
+        if self.sent > 0 {
+            self.resend_at.get_or_insert(now + self.patience);
+        }
+        Some(Envelope { epoch: self.epoch, sender: self.sender, confirmed: self.received, first, items })
+    }
+
+    /// When to poll again, if nothing is pushed or received before then.
+    pub fn deadline(&self) -> Option<Time> {
+        earliest([self.resend_at, self.confirm_at])
+    }
+
+    pub fn all_confirmed(&self) -> bool {
+        self.unconfirmed.is_empty()
+    }
+}
