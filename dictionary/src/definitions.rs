@@ -1,0 +1,50 @@
+//! Where definitions come from.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use crate::inflection::Part;
+use crate::sorted_table::{row, rows};
+use crate::{Error, WordNet, function_words};
+
+const SYNONYMS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/synonyms.txt"));
+
+pub enum Definitions {
+    WordNet(WordNet),
+    /// Sorted lines of a word, a tab and its definition: the part of WordNet that is sent to agents.
+    Glossary(Vec<u8>),
+    /// The built-in stand-in, which has synonyms only.
+    Synonyms,
+}
+
+impl Definitions {
+    pub fn define(&self, word: &str) -> Option<String> {
+        // These come first, because WordNet knows "are" only as a unit of area and "as" only as arsenic.
+        function_words::define(word).or_else(|| match self {
+            Definitions::WordNet(wordnet) => wordnet.define(word),
+            Definitions::Glossary(table) => rows(table, &[word, "\t"].concat()).next().map(String::from),
+            Definitions::Synonyms => synonyms(word),
+        })
+    }
+
+    /// A compressed file for [`Self::read_glossary`] that defines these words as `self` does.
+    pub fn glossary<'a>(&self, words: impl Iterator<Item = &'a str>) -> Vec<u8> {
+        let entries: BTreeMap<_, _> = words.filter_map(|word| Some((word, self.define(word)?))).collect();
+        let table: String = entries.iter().flat_map(|(word, definition)| [word, "\t", definition, "\n"]).collect();
+        lz4_flex::block::compress_prepend_size(table.as_bytes())
+    }
+
+    pub fn read_glossary(path: &Path) -> Result<Definitions, Error> {
+        let table = lz4_flex::block::decompress_size_prepended(&std::fs::read(path).map_err(Error::reading(path))?);
+        table
+            .map(Definitions::Glossary)
+            .map_err(|error| Error::Malformed { path: path.into(), problem: error.to_string() })
+    }
+}
+
+fn synonyms(word: &str) -> Option<String> {
+    row(SYNONYMS, word).map(|synonyms| format!("like {synonyms}")).or_else(|| {
+        let mut bases = Part::ALL.into_iter().flat_map(|part| part.bases(word));
+        bases.find_map(|base| Some(format!("{base}: like {}", row(SYNONYMS, &base)?)))
+    })
+}

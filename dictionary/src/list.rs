@@ -1,0 +1,71 @@
+//! Word lists, and the one form in which words are compared and shown.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use unicode_normalization::UnicodeNormalization;
+
+use crate::Error;
+
+const MAX_WORD_CHARS: usize = 200;
+const MAX_LIST_BYTES: u64 = 256 << 20;
+
+/// Lower case, composed, with single spaces and none at either end. The error says what is wrong with the word.
+pub fn normalize(word: &str) -> Result<String, String> {
+    let parts: Vec<_> = word.split(|c: char| c.is_whitespace() || c == '\u{feff}').filter(|p| !p.is_empty()).collect();
+    let word: String = parts.join(" ").to_lowercase().nfc().collect();
+    if word.contains(|c: char| c.is_control() || c == char::REPLACEMENT_CHARACTER) {
+        Err("is not text in UTF-8, or in UTF-16 with a byte-order mark".into())
+    } else if word.chars().count() > MAX_WORD_CHARS {
+        Err(format!("is longer than {MAX_WORD_CHARS} letters"))
+    } else {
+        Ok(word)
+    }
+}
+
+/// Distinct, normalized words in alphabetical (code point) order, one a line.
+pub struct WordList(String);
+
+impl WordList {
+    /// American English, without names, possessives and lone letters.
+    pub fn built_in() -> WordList {
+        let all = anagrambot::default_wordlist::default_wordlist_content().unwrap_or_default();
+        Self::of(all.lines().filter(|word| word.len() > 1 && word.bytes().all(|b| b.is_ascii_lowercase())).collect())
+    }
+
+    pub fn read(path: &Path) -> Result<WordList, Error> {
+        let malformed = |problem| Error::Malformed { path: path.into(), problem };
+        let file = File::open(path).map_err(Error::reading(path))?;
+        let mut decoded = encoding_rs_io::DecodeReaderBytes::new(file).take(MAX_LIST_BYTES + 1);
+        let mut bytes = Vec::new();
+        decoded.read_to_end(&mut bytes).map_err(Error::reading(path))?;
+        if decoded.limit() == 0 {
+            return Err(malformed(format!("a word list may hold {} MiB at most", MAX_LIST_BYTES >> 20)));
+        }
+        let mut words = String::with_capacity(bytes.len());
+        for (number, line) in (1..).zip(String::from_utf8_lossy(&bytes).lines()) {
+            for word in line.split('\r') {
+                words += &normalize(word).map_err(|problem| malformed(format!("line {number} {problem}")))?;
+                words.push('\n');
+            }
+        }
+        let list = Self::of(words.lines().filter(|word| !word.is_empty()).collect());
+        if list.0.is_empty() { Err(malformed("the list has no words".into())) } else { Ok(list) }
+    }
+
+    fn of(mut words: Vec<&str>) -> WordList {
+        words.sort();
+        words.dedup();
+        WordList(words.join("\n"))
+    }
+
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.0.lines()
+    }
+
+    /// The list as a file that [`Self::read`] reads back.
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+}

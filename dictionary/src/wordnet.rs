@@ -1,0 +1,114 @@
+//! Reads WordNet's database files in place. The manual pages wndb(5) and cntlist(5) give their format.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+
+use crate::Error;
+use crate::inflection::Part;
+use crate::sorted_table::{first_line, row, rows};
+
+/// Where Debian, Fedora, Homebrew and WordNet's own installer put the files.
+const USUAL_FOLDERS: [&str; 5] = [
+    "/usr/share/wordnet",
+    "/usr/share/wordnet-3.0/dict",
+    "/opt/homebrew/opt/wordnet/dict",
+    "/usr/local/opt/wordnet/dict",
+    "/usr/local/WordNet-3.0/dict",
+];
+
+pub struct WordNet {
+    parts: Vec<PartFiles>,
+    /// How often each sense was met in a tagged corpus.
+    counts: Mmap,
+}
+
+struct PartFiles {
+    index: Mmap,
+    data: Mmap,
+    irregular: Mmap,
+}
+
+struct Sense<'a> {
+    lemma: String,
+    part: Part,
+    gloss: &'a str,
+    /// False for names and acronyms, which the index spells in lower case too.
+    common: bool,
+    count: u32,
+}
+
+impl WordNet {
+    /// The folder in `WNSEARCHDIR`, or else the first usual one that has the files.
+    pub fn locate() -> Option<PathBuf> {
+        let named = std::env::var_os("WNSEARCHDIR").map(PathBuf::from);
+        let folders = named.map_or_else(|| USUAL_FOLDERS.map(PathBuf::from).to_vec(), |folder| vec![folder]);
+        folders.into_iter().find(|folder| folder.join("index.noun").exists())
+    }
+
+    pub fn open(folder: &Path) -> Result<WordNet, Error> {
+        let map = |name: String| {
+            let path = folder.join(name);
+            // SAFETY: package managers replace these files whole; nothing writes into them.
+            File::open(&path).and_then(|file| unsafe { Mmap::map(&file) }).map_err(Error::reading(&path))
+        };
+        let part = |name| {
+            let (index, data) = (map(format!("index.{name}"))?, map(format!("data.{name}"))?);
+            Ok(PartFiles { index, data, irregular: map(format!("{name}.exc"))? })
+        };
+        let parts = ["noun", "verb", "adj", "adv"].into_iter().map(part).collect::<Result<_, Error>>()?;
+        Ok(WordNet { parts, counts: map("cntlist.rev".into())? })
+    }
+
+    /// The commonest sense of the word, or of the word that it is a form of.
+    pub fn define(&self, word: &str) -> Option<String> {
+        let word = &word.replace(' ', "_");
+        let own: Vec<_> = Part::ALL.into_iter().filter_map(|part| self.first_sense(word, part)).collect();
+        // A word in use in its own right, like "evening", is not taken for a regular form of another.
+        let established = own.iter().any(|sense| sense.common && sense.count > 0);
+        let mut senses = own;
+        for part in Part::ALL {
+            match row(&self.parts[part as usize].irregular, word) {
+                Some(bases) => senses.extend(bases.split(' ').filter_map(|base| self.first_sense(base, part))),
+                None if established => {}
+                None => senses.extend(part.bases(word).find_map(|base| self.first_sense(&base, part))),
+            }
+        }
+        let best = senses.into_iter().rev().max_by_key(|sense| (sense.common, sense.count))?;
+        let base = if best.lemma == *word { String::new() } else { best.lemma.replace('_', " ") + " " };
+        Some(format!("{base}({}) {}", best.part.abbreviation(), best.gloss))
+    }
+
+    fn first_sense(&self, lemma: &str, part: Part) -> Option<Sense<'_>> {
+        let files = &self.parts[part as usize];
+        // The row ends with its senses' offsets, commonest first. No other field is eight digits long.
+        let offsets = row(&files.index, lemma)?.split(' ').filter(|field| field.len() == 8);
+        let synsets = offsets.filter_map(|at| first_line(files.data.get(at.parse().ok()?..)?)?.split_once('|'));
+        let spells_lemma =
+            |head: &str| head.split([' ', '(']).take_while(|f| f.len() != 8 || !is_number(f)).any(|f| f == lemma);
+        let mut synsets = (1..).zip(synsets).map(|(number, (head, text))| {
+            (number, head.split_once(' ').is_some_and(|(_, members)| spells_lemma(members)), text)
+        });
+        let first = synsets.next()?;
+        let (number, common, text) = if first.1 { first } else { synsets.find(|synset| synset.1).unwrap_or(first) };
+        let gloss =
+            text.split('"').next().filter(|gloss| gloss.ends_with("; ") || gloss.ends_with(": ")).unwrap_or(text);
+        let gloss = gloss.trim_matches([' ', ';', ':', '\r']);
+        Some(Sense { lemma: lemma.into(), part, gloss, common, count: self.count(lemma, part, number) })
+    }
+
+    fn count(&self, lemma: &str, part: Part, sense_number: u32) -> u32 {
+        let types = ["1", "2", "35", "4"][part as usize];
+        let count = |row: &str| {
+            let (rest, count) = row.rsplit_once(' ')?;
+            let wanted = types.contains(row.get(..1)?) && rest.rsplit_once(' ')?.1.parse() == Ok(sense_number);
+            count.parse().ok().filter(|_| wanted)
+        };
+        rows(&self.counts, &[lemma, "%"].concat()).find_map(count).unwrap_or(0)
+    }
+}
+
+fn is_number(field: &str) -> bool {
+    field.bytes().all(|byte| byte.is_ascii_digit())
+}

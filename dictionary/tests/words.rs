@@ -1,0 +1,100 @@
+use anagrammer_dictionary::{AnagramIndex, Definitions, WordList, WordNet};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+fn read(bytes: &[u8]) -> Result<WordList, String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    WordList::read(file.path()).map_err(|error| error.to_string())
+}
+
+fn wordnet() -> Definitions {
+    Definitions::WordNet(WordNet::open(&WordNet::locate().expect("WordNet is missing: use tools/test")).unwrap())
+}
+
+/// How many of `a`'s letters `b` does not have.
+fn surplus(a: &str, b: &str) -> usize {
+    "abcé".chars().map(|c| a.matches(c).count().saturating_sub(b.matches(c).count())).sum()
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn searches_agree_with_counting_letters(words in vec("[abcé]{1,6}", 1..400), seed in "[abcé]{1,7}") {
+        let index = AnagramIndex::new(read(words.join("\n").as_bytes()).unwrap());
+        let expected = |related: fn(usize, usize) -> bool| -> Vec<&str> {
+            index.list().words().filter(|word| related(surplus(&seed, word), surplus(word, &seed))).collect()
+        };
+        prop_assert_eq!(index.exact(&seed), expected(|missing, extra| missing + extra == 0));
+        prop_assert_eq!(index.step(&seed), expected(|missing, extra| missing + extra <= 1));
+        prop_assert_eq!(index.within(&seed), expected(|_, extra| extra == 0));
+    }
+}
+
+#[test]
+fn the_built_in_list_has_the_anagrams_of_listen() {
+    let index = AnagramIndex::new(WordList::built_in());
+    assert_eq!(index.exact("listen"), ["enlist", "inlets", "listen", "silent", "tinsel"]);
+}
+
+#[test]
+fn a_list_reads_the_same_however_it_was_saved() {
+    let untidy = "\u{feff} ÉTÉ \r\n\r\nte\u{301}e\u{301}\t\rété\r\n";
+    let utf16 = |to_bytes: fn(u16) -> [u8; 2]| untidy.encode_utf16().flat_map(to_bytes).collect::<Vec<_>>();
+    for bytes in [untidy.as_bytes().to_vec(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        assert_eq!(read(&bytes).unwrap().text(), "téé\nété");
+    }
+}
+
+#[test]
+fn a_list_that_is_not_words_is_refused_with_the_reason() {
+    for (bytes, reason) in
+        [(&b"tea\ncaf\xe9\n"[..], "line 2 is not text"), (b"\n \n", "no words"), (&[b'a'; 201], "longer")]
+    {
+        assert!(read(bytes).err().unwrap().contains(reason), "{reason}");
+    }
+}
+
+#[test]
+fn greek_final_sigma_is_a_sigma() {
+    assert_eq!(AnagramIndex::new(read("ΣΟΦΑ\nΦΑΟΣ".as_bytes()).unwrap()).exact("σοφα"), ["σοφα", "φαος"]);
+}
+
+#[test]
+fn wordnet_gives_the_commonest_sense_of_plain_and_inflected_words() {
+    let wordnet = wordnet();
+    for (word, start) in [
+        ("listen", "(v.) hear with intention"),
+        ("inlets", "inlet (n.) an arm off of a larger body of water"),
+        ("mice", "mouse (n.) any of numerous small rodents"),
+        ("went", "go (v.) change location"),
+        ("bees", "bee (n.)"),
+        ("seed", "(n.)"),
+        ("evening", "(n.) the latter part of the day"),
+        ("ice cream", "(n.) frozen dessert"),
+        ("are", "(v.)"),
+        ("the", "(det.)"),
+    ] {
+        let definition = wordnet.define(word).unwrap_or_default();
+        assert!(definition.starts_with(start), "{word}: {definition}");
+    }
+    assert_eq!(wordnet.define("zzxq"), None);
+}
+
+#[test]
+fn a_glossary_defines_the_built_in_list_as_wordnet_does() {
+    let (wordnet, list, file) = (wordnet(), WordList::built_in(), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, wordnet.glossary(list.words())).unwrap();
+    let glossary = Definitions::read_glossary(file.path()).unwrap();
+    let defined =
+        list.words().inspect(|w| assert_eq!(glossary.define(w), wordnet.define(w))).filter_map(|w| glossary.define(w));
+    assert!(defined.count() * 100 > list.words().count() * 93);
+}
+
+#[test]
+fn the_stand_in_gives_synonyms() {
+    assert!(Definitions::Synonyms.define("silent").unwrap().contains("soundless"));
+    assert!(Definitions::Synonyms.define("inlets").unwrap().starts_with("inlet: "));
+}

@@ -1,0 +1,176 @@
+//! Runs an executor under a Mesos agent, over the v1 executor API.
+
+mod environment;
+mod tasks;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anagrammer_proto::http::{self, Client, Events};
+use anagrammer_proto::lease::{FromExecutor, ToExecutor};
+use anagrammer_proto::mesos::executor::{Call, Event, call, event};
+use anagrammer_proto::mesos::{TaskInfo, TaskState};
+use anagrammer_proto::task::{lease_of, unpack};
+use anagrammer_proto::time::Clock;
+use anyhow::{Context, bail};
+use hyper::StatusCode;
+use tokio::sync::mpsc;
+
+use self::environment::Environment;
+use self::tasks::Tasks;
+use crate::{Executor, Runner};
+
+/// A restarted agent waits only two seconds for its executors.
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+/// Returns when the agent says to shut down, or has been away for longer than it allows.
+pub async fn serve(runner: Arc<dyn Runner>) -> anyhow::Result<()> {
+    let environment = Environment::read().context("executors are started by a Mesos agent, not by hand")?;
+    let (uplink, outbox) = mpsc::unbounded_channel();
+    let executor = Executor::start(runner, move |message| drop(uplink.send(message)));
+    let mut link = Link {
+        environment,
+        client: Client::default(),
+        executor,
+        outbox,
+        tasks: Tasks::default(),
+        clock: Clock::start(),
+    };
+    loop {
+        let events = link.subscribe().await?;
+        match link.converse(events).await {
+            Ok(()) => return Ok(()),
+            Err(error) if link.environment.recovery_timeout.is_zero() => bail!("lost the agent: {error}"),
+            Err(error) => eprintln!("Lost the agent ({error}). Jobs carry on while it comes back."),
+        }
+        tokio::time::sleep(RETRY_PAUSE).await;
+    }
+}
+
+struct Link {
+    environment: Environment,
+    client: Client,
+    executor: Executor,
+    outbox: mpsc::UnboundedReceiver<FromExecutor>,
+    tasks: Tasks,
+    clock: Clock,
+}
+
+impl Link {
+    async fn subscribe(&mut self) -> anyhow::Result<Events> {
+        let began = Instant::now();
+        let call = Call { subscribe: Some(self.tasks.unacknowledged()), ..self.call(call::Type::Subscribe) };
+        loop {
+            match self.client.subscribe(&self.environment.url, &self.environment.headers, &call).await {
+                Ok(events) => return Ok(events),
+                Err(error @ http::Error::Refused { status: StatusCode::BAD_REQUEST, .. }) => {
+                    bail!("the agent refused us: {error}")
+                }
+                Err(error) if began.elapsed() > self.environment.recovery_timeout => {
+                    bail!("cannot reach the agent: {error}")
+                }
+                Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
+            }
+        }
+    }
+
+    /// Calls go one at a time, so that they arrive in order.
+    async fn converse(&mut self, mut events: Events) -> Result<(), http::Error> {
+        // The agent refuses calls until it has answered SUBSCRIBE.
+        let mut subscribed = false;
+        loop {
+            tokio::select! {
+                event = events.next::<Event>() => {
+                    let event = event?;
+                    subscribed = true;
+                    if event.r#type() == event::Type::Shutdown {
+                        return self.shut_down().await;
+                    }
+                    self.handle(event).await?;
+                }
+                Some(message) = self.outbox.recv(), if subscribed => self.forward(message).await?,
+            }
+        }
+    }
+
+    async fn handle(&mut self, event: Event) -> Result<(), http::Error> {
+        if let Some(launch) = event.launch {
+            self.launch(launch.task).await?;
+        } else if let Some(message) = event.message {
+            match serde_json::from_slice(&message.data) {
+                Ok(orders) => self.executor.deliver(ToExecutor::Orders(orders)),
+                Err(error) => eprintln!("Ignored a message that is not from our scheduler: {error}"),
+            }
+        } else if let Some(lease) = event.kill.and_then(|kill| lease_of(&kill.task_id.value)) {
+            self.tasks.mark_killed(lease);
+            self.executor.deliver(ToExecutor::Revoke(lease));
+        } else if let Some(acknowledged) = event.acknowledged {
+            self.tasks.acknowledge(&acknowledged);
+        } else if let Some(error) = event.error {
+            eprintln!("The agent reports: {}", error.message);
+        }
+        Ok(())
+    }
+
+    async fn launch(&mut self, task: TaskInfo) -> Result<(), http::Error> {
+        let Some(grant) = unpack(&task) else {
+            eprintln!("Task {} is not one of our leases.", task.task_id.value);
+            let update = self.tasks.update(task.task_id, TaskState::TaskFailed, self.clock.now());
+            return self.send_update(update).await;
+        };
+        eprintln!("Task {} starts: {}", task.task_id.value, task.name);
+        let update = self.tasks.start(grant.lease, task, self.clock.now());
+        self.executor.deliver(ToExecutor::Grant(grant));
+        self.send_update(update).await
+    }
+
+    async fn forward(&mut self, message: FromExecutor) -> Result<(), http::Error> {
+        match message {
+            FromExecutor::Reports(reports) => {
+                let data = serde_json::to_vec(&reports).expect("reports are plain data");
+                self.send(Call { message: Some(call::Message { data }), ..self.call(call::Type::Message) }).await
+            }
+            FromExecutor::Released(lease) => match self.tasks.end(lease, self.clock.now()) {
+                Some(update) => {
+                    eprintln!("Task {} ends: {}", update.status.task_id.value, update.status.state().as_str_name());
+                    self.send_update(update).await
+                }
+                None => Ok(()),
+            },
+        }
+    }
+
+    /// Tasks left open would be reported as failed. No acknowledgement is awaited, as none may come.
+    async fn shut_down(&mut self) -> Result<(), http::Error> {
+        eprintln!("Shutting down, as asked.");
+        for lease in self.tasks.open() {
+            self.tasks.mark_killed(lease);
+            self.executor.deliver(ToExecutor::Revoke(lease));
+        }
+        while !self.tasks.open().is_empty() {
+            let Some(message) = self.outbox.recv().await else { break };
+            if self.forward(message).await.is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn send_update(&self, update: call::Update) -> Result<(), http::Error> {
+        self.send(Call { update: Some(update), ..self.call(call::Type::Update) }).await
+    }
+
+    async fn send(&self, call: Call) -> Result<(), http::Error> {
+        self.client.call(&self.environment.url, &self.environment.headers, &call).await
+    }
+
+    fn call(&self, kind: call::Type) -> Call {
+        let Environment { executor_id, framework_id, .. } = &self.environment;
+        Call {
+            executor_id: executor_id.clone(),
+            framework_id: framework_id.clone(),
+            r#type: Some(kind.into()),
+            ..Call::default()
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Runs a [`LeaseLoop`] on threads: one for each slot, and one for its deadlines.
+//!
+//! A slot's thread takes its next member under the lock and runs it itself. A word job takes less time
+//! than waking another thread would.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::thread;
+
+use anagrammer_proto::job::{Json, Outcome};
+use anagrammer_proto::lease::{FromExecutor, LeaseId, ToExecutor};
+use anagrammer_proto::time::{Clock, Time};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::lease_loop::{LeaseLoop, Next, Work};
+
+/// Does the work of one kind of executor. Every slot calls it, on a thread that it may block.
+pub trait Runner: Send + Sync + 'static {
+    /// An error becomes the member's failure.
+    fn run(&self, work: &Work) -> anyhow::Result<Outcome>;
+}
+
+/// Dropping it ends all its leases.
+pub struct Executor(Arc<Shared>);
+
+struct Shared {
+    state: Mutex<State>,
+    runner: Arc<dyn Runner>,
+    uplink: Box<dyn Fn(FromExecutor) + Send + Sync>,
+    clock: Clock,
+    timer: Condvar,
+}
+
+struct State {
+    machine: LeaseLoop,
+    /// The slots that wait for work, and how to wake each.
+    waiting: BTreeMap<LeaseId, Arc<Condvar>>,
+    timer_set_for: Option<Time>,
+    dropped: bool,
+}
+
+impl Executor {
+    /// `uplink` is called in order, under a lock, so it must not block.
+    pub fn start(runner: Arc<dyn Runner>, uplink: impl Fn(FromExecutor) + Send + Sync + 'static) -> Executor {
+        let machine = LeaseLoop::new(rand::random());
+        let state = Mutex::new(State { machine, waiting: BTreeMap::new(), timer_set_for: None, dropped: false });
+        let shared =
+            Arc::new(Shared { state, runner, uplink: Box::new(uplink), clock: Clock::start(), timer: Condvar::new() });
+        let executor = Executor(shared.clone());
+        thread::spawn(move || shared.keep_time());
+        executor
+    }
+
+    pub fn deliver(&self, message: ToExecutor) {
+        let mut state = self.0.state.lock();
+        if let ToExecutor::Grant(grant) = &message {
+            let (shared, lease) = (self.0.clone(), grant.lease);
+            thread::spawn(move || shared.work_slot(lease));
+        }
+        state.machine.handle(message, self.0.clock.now());
+        self.0.settle(&mut state);
+    }
+}
+
+impl Drop for Executor {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        for lease in state.machine.leases().collect::<Vec<_>>() {
+            state.machine.handle(ToExecutor::Revoke(lease), self.0.clock.now());
+        }
+        state.dropped = true;
+        self.0.settle(&mut state);
+        self.0.timer.notify_one();
+    }
+}
+
+impl Shared {
+    fn work_slot(&self, lease: LeaseId) {
+        let wake = Arc::new(Condvar::new());
+        let mut state = self.state.lock();
+        loop {
+            let next = state.machine.next(lease, self.clock.now());
+            self.settle(&mut state);
+            match next {
+                Next::Run(work) => {
+                    let outcome = MutexGuard::unlocked(&mut state, || self.run(&work));
+                    state.machine.finish(lease, outcome, self.clock.now());
+                }
+                Next::Wait => {
+                    state.waiting.insert(lease, wake.clone());
+                    wake.wait(&mut state);
+                }
+                Next::Stop => return,
+            }
+        }
+    }
+
+    fn run(&self, work: &Work) -> Outcome {
+        let ran = catch_unwind(AssertUnwindSafe(|| self.runner.run(work)));
+        let ran = ran.unwrap_or_else(|_| Err(anyhow::anyhow!("the runner panicked")));
+        ran.unwrap_or_else(|error| Outcome::Failed(Json::of(&format!("{error:#}"))))
+    }
+
+    fn keep_time(&self) {
+        let mut state = self.state.lock();
+        while !state.dropped {
+            state.machine.tick(self.clock.now());
+            self.settle(&mut state);
+            state.timer_set_for = state.machine.deadline();
+            match state.timer_set_for {
+                Some(deadline) => drop(self.timer.wait_for(&mut state, deadline - self.clock.now())),
+                None => self.timer.wait(&mut state),
+            }
+        }
+    }
+
+    /// Acts on a change to the machine: sends what it says, and wakes the threads that have something to do.
+    fn settle(&self, state: &mut State) {
+        let now = self.clock.now();
+        while let Some(message) = state.machine.poll(now) {
+            (self.uplink)(message);
+        }
+        let State { machine, waiting, .. } = state;
+        for (_, wake) in waiting.extract_if(.., |lease, _| !machine.is_idle(*lease)) {
+            wake.notify_one();
+        }
+        let deadline = state.machine.deadline();
+        if deadline.is_some_and(|deadline| state.timer_set_for.is_none_or(|set| deadline < set)) {
+            state.timer_set_for = deadline;
+            self.timer.notify_one();
+        }
+    }
+}

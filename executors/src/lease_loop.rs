@@ -1,0 +1,195 @@
+//! An executor's decisions: what each slot runs next, what goes back, and when to report.
+//!
+//! A pure state machine. Messages, results and the time go in; [`LeaseLoop::poll`] gives messages out.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use anagrammer_proto::job::{Json, Member, Outcome};
+use anagrammer_proto::lease::{Batch, FromExecutor, Grant, LeaseId, Order, Report, ToExecutor};
+use anagrammer_proto::stream::{Envelope, Stream};
+use anagrammer_proto::time::{Time, earliest};
+
+/// How long an idle lease waits for more. A crawl's queues run dry at every level.
+const LINGER: Duration = Duration::from_secs(1);
+/// The scheduler sends half this much work ahead. What waits longer was misjudged, and goes back.
+const STALE: Duration = Duration::from_millis(100);
+/// While a slot has more to do, its results wait this long for company.
+const REPORT_DELAY: Duration = Duration::from_millis(10);
+
+#[derive(Debug)]
+pub struct Work {
+    pub lease: LeaseId,
+    pub member: Member,
+    pub spec: Json,
+    pub item: String,
+}
+
+/// What a slot should do now.
+#[derive(Debug)]
+pub enum Next {
+    Run(Work),
+    Wait,
+    Stop,
+}
+
+struct Slot {
+    /// Unstarted members, each with the time at which it came.
+    backlog: VecDeque<(Work, Time)>,
+    running: Option<Member>,
+    /// When the running member started, or else when the last one ended.
+    since: Time,
+    term_ends: Time,
+    closed: bool,
+}
+
+impl Slot {
+    fn deadline(&self) -> Option<Time> {
+        match (self.running, self.backlog.front()) {
+            (Some(_), Some((_, came))) => Some(*came + STALE),
+            (None, None) => Some(self.since + LINGER),
+            _ => None,
+        }
+    }
+}
+
+pub struct LeaseLoop {
+    slots: BTreeMap<LeaseId, Slot>,
+    stream: Stream<Report>,
+    /// Set while the stream holds reports that have not been sent yet.
+    report_at: Option<Time>,
+    released: VecDeque<LeaseId>,
+}
+
+impl LeaseLoop {
+    /// `incarnation` must differ from that of any earlier process with this executor's id.
+    pub fn new(incarnation: u32) -> LeaseLoop {
+        LeaseLoop {
+            slots: BTreeMap::new(),
+            stream: Stream::new(0, incarnation),
+            report_at: None,
+            released: VecDeque::new(),
+        }
+    }
+
+    pub fn handle(&mut self, message: ToExecutor, now: Time) {
+        match message {
+            ToExecutor::Grant(grant) => self.open(grant, now),
+            ToExecutor::Orders(envelope) => self.obey(envelope, now),
+            ToExecutor::Revoke(lease) => self.close(lease, now),
+        }
+    }
+
+    fn open(&mut self, grant: Grant, now: Time) {
+        let Grant { epoch, lease, term, member, spec, item, .. } = grant;
+        if epoch > self.stream.epoch() {
+            self.stream.restart(epoch);
+        }
+        let backlog = VecDeque::from([(Work { lease, member, spec, item }, now)]);
+        self.slots.insert(lease, Slot { backlog, running: None, since: now, term_ends: now + term, closed: false });
+        self.report(Report::Began(lease), now + REPORT_DELAY);
+    }
+
+    fn obey(&mut self, envelope: Envelope<Order>, now: Time) {
+        for order in self.stream.receive(envelope, now) {
+            match order {
+                Order::Run(batch) => self.enqueue(batch, now),
+                Order::Recall { lease, keep } => self.give_back(lease, keep, now),
+                Order::End(lease) => self.close(lease, now),
+            }
+        }
+    }
+
+    fn enqueue(&mut self, Batch { lease, job, spec, first, items }: Batch, now: Time) {
+        let work = (first..).zip(items).map(|(index, item)| Work {
+            lease,
+            member: Member(job, index),
+            spec: spec.clone(),
+            item,
+        });
+        match self.slots.get_mut(&lease).filter(|slot| !slot.closed) {
+            Some(slot) => slot.backlog.extend(work.map(|work| (work, now))),
+            None => self.report(Report::Returned { lease, members: work.map(|work| work.member).collect() }, now),
+        }
+    }
+
+    fn give_back(&mut self, lease: LeaseId, keep: usize, now: Time) {
+        let backlog = self.slots.get_mut(&lease).map(|slot| slot.backlog.split_off(keep.min(slot.backlog.len())));
+        let members = backlog.into_iter().flatten().map(|(work, _)| work.member).collect();
+        self.report(Report::Returned { lease, members }, now);
+    }
+
+    fn close(&mut self, lease: LeaseId, now: Time) {
+        let Some(slot) = self.slots.get_mut(&lease) else { return };
+        let (was_open, idle, has_backlog) = (!slot.closed, slot.running.is_none(), !slot.backlog.is_empty());
+        slot.closed = true;
+        if was_open {
+            self.report(Report::Closed(lease), now);
+        }
+        if has_backlog {
+            self.give_back(lease, 0, now);
+        }
+        if idle {
+            self.slots.remove(&lease);
+            self.released.push_back(lease);
+        }
+    }
+
+    /// Asked by a slot that runs nothing. If it is told to run, it owes a call of [`Self::finish`].
+    pub fn next(&mut self, lease: LeaseId, now: Time) -> Next {
+        let Some(slot) = self.slots.get_mut(&lease) else { return Next::Stop };
+        let Some((work, _)) = slot.backlog.pop_front() else { return Next::Wait };
+        (slot.running, slot.since) = (Some(work.member), now);
+        Next::Run(work)
+    }
+
+    pub fn finish(&mut self, lease: LeaseId, outcome: Outcome, now: Time) {
+        let Some(slot) = self.slots.get_mut(&lease) else { return };
+        let Some(member) = slot.running.take() else { return };
+        let micros = (now - std::mem::replace(&mut slot.since, now)).as_micros() as u64;
+        let (over, waiting) = (slot.closed || slot.term_ends <= now, slot.backlog.front().map(|(_, came)| *came));
+        self.report(Report::Done { member, micros, outcome }, waiting.map_or(now, |_| now + REPORT_DELAY));
+        if over {
+            self.close(lease, now);
+        } else if waiting.is_some_and(|came| came + STALE <= now) {
+            self.give_back(lease, 0, now);
+        }
+    }
+
+    fn report(&mut self, report: Report, by: Time) {
+        self.stream.push(report);
+        self.report_at = earliest([self.report_at, Some(by)]);
+    }
+
+    /// Call this at [`Self::deadline`].
+    pub fn tick(&mut self, now: Time) {
+        let due = self.slots.iter().filter(|(_, slot)| slot.deadline().is_some_and(|at| at <= now));
+        for (lease, busy) in due.map(|(lease, slot)| (*lease, slot.running.is_some())).collect::<Vec<_>>() {
+            if busy { self.give_back(lease, 0, now) } else { self.close(lease, now) }
+        }
+    }
+
+    /// The next message to send. Call it until it gives `None`.
+    pub fn poll(&mut self, now: Time) -> Option<FromExecutor> {
+        if self.report_at.is_none_or(|at| at <= now) {
+            self.report_at = None;
+            if let Some(envelope) = self.stream.poll(now) {
+                return Some(FromExecutor::Reports(envelope));
+            }
+        }
+        self.released.pop_front().map(FromExecutor::Released)
+    }
+
+    pub fn deadline(&self) -> Option<Time> {
+        earliest(self.slots.values().map(Slot::deadline).chain([self.report_at.or(self.stream.deadline())]))
+    }
+
+    /// Whether [`Self::next`] would say to wait.
+    pub fn is_idle(&self, lease: LeaseId) -> bool {
+        self.slots.get(&lease).is_some_and(|slot| slot.backlog.is_empty())
+    }
+
+    pub fn leases(&self) -> impl Iterator<Item = LeaseId> {
+        self.slots.keys().copied()
+    }
+}

@@ -1,0 +1,87 @@
+//! What the offers so far have shown of each agent.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anagrammer_proto::job::ExecutorKind;
+use anagrammer_proto::lease::LeaseId;
+use anagrammer_proto::resources::Resources;
+use anagrammer_proto::time::Time;
+use rustc_hash::FxHashMap;
+
+use super::{AgentId, ExecutorId, Offer};
+
+#[derive(Default)]
+pub struct Agent {
+    /// What we last declined there, and what our leases have freed since.
+    pub free: Resources,
+    pub leases: BTreeSet<LeaseId>,
+    pub last_lease_ended: Time,
+    /// The executors that take new leases.
+    pub executors: BTreeMap<ExecutorKind, ExecutorId>,
+    /// The most that it has had for us at once. Offers never state an agent's size.
+    capacity: Resources,
+}
+
+impl Agent {
+    pub fn capacity(&self) -> Resources {
+        self.capacity
+    }
+}
+
+#[derive(Default)]
+pub struct Agents {
+    by_id: FxHashMap<AgentId, Agent>,
+    /// How many agents have each capacity. Even large clusters have few sizes.
+    sizes: FxHashMap<Resources, usize>,
+}
+
+impl Agents {
+    pub fn get(&self, id: &AgentId) -> Option<&Agent> {
+        self.by_id.get(id)
+    }
+
+    pub fn get_mut(&mut self, id: &AgentId) -> Option<&mut Agent> {
+        self.by_id.get_mut(id)
+    }
+
+    /// `in_use` is what our leases hold there.
+    pub fn observe(&mut self, offer: &Offer, in_use: Resources) {
+        let agent = self.by_id.entry(offer.agent.clone()).or_insert_with(|| {
+            *self.sizes.entry(Resources::NONE).or_default() += 1;
+            Agent::default()
+        });
+        let capacity = agent.capacity.max(offer.resources + in_use);
+        self.set_capacity(&offer.agent, capacity);
+    }
+
+    pub fn set_capacity(&mut self, id: &AgentId, capacity: Resources) {
+        let Some(agent) = self.by_id.get_mut(id) else { return };
+        let former = std::mem::replace(&mut agent.capacity, capacity);
+        *self.sizes.entry(capacity).or_default() += 1;
+        self.uncount(former);
+    }
+
+    pub fn remove(&mut self, id: &AgentId) {
+        if let Some(agent) = self.by_id.remove(id) {
+            self.uncount(agent.capacity);
+        }
+    }
+
+    fn uncount(&mut self, size: Resources) {
+        if let std::collections::hash_map::Entry::Occupied(mut count) = self.sizes.entry(size) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+        }
+    }
+
+    pub fn any_fits(&self, resources: Resources) -> bool {
+        self.sizes.keys().any(|size| resources.fits_in(*size))
+    }
+
+    /// The most of each resource that any agent has had, or `None` before the first offer.
+    pub fn most(&self) -> Option<Resources> {
+        self.sizes.keys().copied().reduce(Resources::max)
+    }
+}

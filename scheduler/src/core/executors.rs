@@ -1,0 +1,117 @@
+//! The scheduler's end of each executor: its stream, its members, and when to retire it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anagrammer_proto::job::{ExecutorKind, Member};
+use anagrammer_proto::lease::{LeaseId, Order};
+use anagrammer_proto::stream::Stream;
+use anagrammer_proto::time::{Time, earliest};
+use rustc_hash::FxHashMap;
+
+use super::{AgentId, Command, Core, ExecutorId};
+
+/// An executor without leases holds a little of its agent, but saves the next lease a start.
+const IDLE_LIMIT: Duration = Duration::from_secs(5);
+/// With no task left to reconcile, silence is the only sign that an executor died owing results.
+const SILENCE_LIMIT: Duration = Duration::from_secs(90);
+
+pub struct Executor {
+    pub agent: AgentId,
+    pub kind: ExecutorKind,
+    pub stream: Stream<Order>,
+    /// The process that we have heard from, if any.
+    pub incarnation: Option<u32>,
+    pub leases: BTreeSet<LeaseId>,
+    /// Its members stay its own after their lease has ended, until it accounts for them or is lost.
+    pub held: FxHashMap<Member, LeaseId>,
+    pub last_active: Time,
+    /// Started for one member that is suspected of killing executors.
+    pub quarantine: bool,
+    /// Its entry in [`Core::wake_ups`].
+    wake_at: Option<Time>,
+}
+
+impl Executor {
+    fn expiry(&self) -> Option<Time> {
+        let patience = if self.held.is_empty() { IDLE_LIMIT } else { SILENCE_LIMIT };
+        self.leases.is_empty().then(|| self.last_active + patience)
+    }
+}
+
+impl Core {
+    /// The executor on which a new lease runs.
+    pub(super) fn executor_for(&mut self, agent: &AgentId, kind: ExecutorKind, quarantine: bool) -> ExecutorId {
+        let fresh = ExecutorId(self.next_executor);
+        let shared = self.agents.get_mut(agent).filter(|_| !quarantine);
+        let id = shared.map_or(fresh, |agent| *agent.executors.entry(kind).or_insert(fresh));
+        if id == fresh {
+            self.next_executor += 1;
+            let executor = Executor {
+                agent: agent.clone(),
+                kind,
+                stream: Stream::new(self.epoch, 0),
+                incarnation: None,
+                leases: BTreeSet::new(),
+                held: FxHashMap::default(),
+                last_active: self.now,
+                quarantine,
+                wake_at: None,
+            };
+            self.executors.insert(id, executor);
+        }
+        id
+    }
+
+    pub(super) fn order(&mut self, id: ExecutorId, order: Order) {
+        if let Some(executor) = self.executors.get_mut(&id) {
+            executor.stream.push(order);
+            self.stirred.insert(id);
+        }
+    }
+
+    /// The executor finishes what it has, but gets no new leases.
+    pub(super) fn retire(&mut self, id: ExecutorId) {
+        if let Some(executor) = self.executors.get(&id)
+            && let Some(agent) = self.agents.get_mut(&executor.agent)
+            && agent.executors.get(&executor.kind) == Some(&id)
+        {
+            agent.executors.remove(&executor.kind);
+        }
+    }
+
+    /// Even a lost executor is told to shut down: being unreachable does not prove that it stopped.
+    pub(super) fn remove_executor(&mut self, id: ExecutorId) -> Option<Executor> {
+        self.retire(id);
+        for lease in self.executors.get(&id)?.leases.clone() {
+            self.remove_lease(lease);
+        }
+        let executor = self.executors.remove(&id)?;
+        executor.wake_at.map(|at| self.wake_ups.remove(&(at, id)));
+        self.outbox.command(Command::Shutdown { agent: executor.agent.clone(), executor: id });
+        self.capacity_changed = true;
+        Some(executor)
+    }
+
+    pub(super) fn wake_executors(&mut self) {
+        while let Some(&(at, id)) = self.wake_ups.first().filter(|(at, _)| *at <= self.now) {
+            self.wake_ups.remove(&(at, id));
+            self.stirred.insert(id);
+            if self.executors[&id].expiry().is_some_and(|expiry| expiry <= self.now) {
+                self.lose_executor(id, "its executor fell silent");
+            }
+        }
+    }
+
+    pub(super) fn flush_streams(&mut self) {
+        for id in std::mem::take(&mut self.stirred) {
+            let Some(executor) = self.executors.get_mut(&id) else { continue };
+            while let Some(orders) = executor.stream.poll(self.now) {
+                self.outbox.command(Command::Send { agent: executor.agent.clone(), executor: id, orders });
+            }
+            executor.wake_at.map(|at| self.wake_ups.remove(&(at, id)));
+            executor.wake_at = earliest([executor.stream.deadline(), executor.expiry()]);
+            self.wake_ups.extend(executor.wake_at.map(|at| (at, id)));
+        }
+    }
+}

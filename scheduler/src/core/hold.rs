@@ -1,0 +1,65 @@
+//! Keeps later jobs from starving the one whose turn it is.
+//!
+//! When that job cannot start, one agent that it would fit is held for it. There, leases of other
+//! shapes end as they fall idle, and offers go to nobody else.
+
+use std::time::Duration;
+
+use anagrammer_proto::lease::LeaseId;
+
+use super::shape::LineId;
+use super::{AgentId, Core};
+
+/// If an agent that we have left still has no room after this long, someone else has taken it.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, PartialEq)]
+pub struct Hold {
+    line: LineId,
+    agent: AgentId,
+}
+
+impl Core {
+    pub(super) fn make_room(&mut self, line: LineId, former: Option<Hold>) {
+        let kept = former.filter(|hold| hold.line == line && self.still_promising(hold));
+        self.hold = kept.or_else(|| Some(Hold { line, agent: self.agent_to_clear(line)? }));
+        let there = self.hold.iter().filter_map(|hold| self.agents.get(&hold.agent)).flat_map(|agent| &agent.leases);
+        for id in there.copied().filter(|id| self.leases[id].held == 0 && self.is_in_the_way(*id)).collect::<Vec<_>>() {
+            self.end_lease(id);
+        }
+    }
+
+    fn still_promising(&mut self, hold: &Hold) -> bool {
+        let Some(agent) = self.agents.get(&hold.agent) else { return false };
+        let taken = agent.leases.is_empty() && agent.last_lease_ended + PATIENCE <= self.now;
+        if taken {
+            self.agents.set_capacity(&hold.agent, agent.free);
+        }
+        !taken
+    }
+
+    fn agent_to_clear(&self, line: LineId) -> Option<AgentId> {
+        let wanted = self.lines[&line].shape.resources;
+        let rivals =
+            self.lines.iter().filter(|(other, _)| self.yields_to(**other, line)).flat_map(|(_, other)| &other.leases);
+        let mut agents = rivals.map(|id| &self.executors[&self.leases[id].executor].agent);
+        agents
+            .find(|id| self.agents.get(id).is_some_and(|a| wanted.fits_in(a.capacity()) && !wanted.fits_in(a.free)))
+            .cloned()
+    }
+
+    /// Finders and definers take turns at the head all the time, so kinds yield only to a line with no lease.
+    fn yields_to(&self, line: LineId, first: LineId) -> bool {
+        let (own, other) = (&self.lines[&line], &self.lines[&first]);
+        line != first && (own.shape.kind == other.shape.kind || other.leases.is_empty())
+    }
+
+    pub(super) fn is_held(&self, agent: &AgentId, against: LineId) -> bool {
+        self.hold.as_ref().is_some_and(|hold| hold.agent == *agent && self.yields_to(against, hold.line))
+    }
+
+    pub(super) fn is_in_the_way(&self, id: LeaseId) -> bool {
+        let lease = &self.leases[&id];
+        self.is_held(&self.executors[&lease.executor].agent, lease.line)
+    }
+}

@@ -1,0 +1,111 @@
+//! Turns offers into leases. No offer is kept: each is answered in the round in which it came.
+
+use std::time::Duration;
+
+use anagrammer_proto::lease::{Grant, LeaseId};
+use anagrammer_proto::resources::Resources;
+use rustc_hash::FxHashMap;
+
+use super::lease::{Lease, Phase};
+use super::losses::QUARANTINE_LOSSES;
+use super::queue::Place;
+use super::shape::LineId;
+use super::{Command, Core, Launch, Offer, Record};
+
+/// Leases end so that Mesos can share fairly.
+const TERM: Duration = Duration::from_secs(10);
+/// With many leases the term grows, so that at most 100 a second go through the master.
+const TERM_PER_LEASE: Duration = Duration::from_millis(10);
+
+/// This round's offers, each with what is left of it and what has been launched on it.
+pub struct OpenOffers {
+    offers: Vec<(Offer, Vec<Launch>)>,
+    /// For each line, how many offers have proved of no use to it.
+    passed: FxHashMap<LineId, usize>,
+}
+
+impl OpenOffers {
+    pub fn new(offers: Vec<Offer>) -> OpenOffers {
+        OpenOffers {
+            offers: offers.into_iter().map(|offer| (offer, Vec::new())).collect(),
+            passed: FxHashMap::default(),
+        }
+    }
+}
+
+impl Core {
+    pub(super) fn on_offer(&mut self, offer: Offer) {
+        // A closed lease may already be part of this offer, as Mesos frees resources before it tells us.
+        let ours = self.agents.get(&offer.agent).into_iter().flat_map(|agent| &agent.leases).map(|id| &self.leases[id]);
+        let in_use = ours
+            .filter(|lease| lease.phase != Phase::Closed)
+            .map(|lease| self.lines[&lease.line].shape.resources)
+            .sum();
+        self.agents.observe(&offer, in_use);
+        self.offers.push(offer);
+    }
+
+    /// Opens a lease for the member at the head of the queue, if an offer has room.
+    pub(super) fn launch(&mut self, line: LineId, head: Place, open: &mut OpenOffers) -> bool {
+        let shape = self.lines[&line].shape.clone();
+        let passed = open.passed.entry(line).or_default();
+        let usable = |offer: &Offer| {
+            (shape.resources + self.room_for_other_kinds(line, offer)).fits_in(offer.resources)
+                && !self.is_held(&offer.agent, line)
+        };
+        *passed += open.offers[*passed..].iter().take_while(|(offer, _)| !usable(offer)).count();
+        let Some((offer, launches)) = open.offers.get_mut(*passed) else { return false };
+
+        let id = LeaseId(self.next_lease);
+        self.next_lease += 1;
+        let quarantine = self.losses.get(&head.member).is_some_and(|losses| *losses >= QUARANTINE_LOSSES);
+        let executor = self.executor_for(&offer.agent, shape.kind, quarantine);
+        self.leases.insert(id, Lease::new(line, executor));
+        self.lines.entry(line).and_modify(|line| _ = line.leases.insert(id));
+        self.executors.entry(executor).and_modify(|executor| _ = executor.leases.insert(id));
+        self.agents.get_mut(&offer.agent).map(|agent| agent.leases.insert(id));
+        self.outbox.record(Record::Leased { lease: id, executor, kind: shape.kind, agent: offer.agent.clone() });
+
+        let item = self.assign(id, head, 1).remove(0);
+        let job = &self.jobs[&head.member.0].job;
+        let term = TERM.max(TERM_PER_LEASE * self.leases.len() as u32);
+        let grant = Grant {
+            epoch: self.epoch,
+            lease: id,
+            kind: shape.kind,
+            term,
+            member: head.member,
+            spec: job.spec.clone(),
+            item,
+        };
+        offer.resources -= shape.resources;
+        launches.push(Launch {
+            executor,
+            name: format!("{} {}", shape.kind, job.name),
+            resources: shape.resources,
+            grant,
+        });
+        true
+    }
+
+    /// Before a line gets a second lease, each other kind of executor that waits gets room for its first.
+    fn room_for_other_kinds(&self, line: LineId, offer: &Offer) -> Resources {
+        let line = &self.lines[&line];
+        if line.leases.is_empty() {
+            return Resources::NONE;
+        }
+        let others = self.lines.values().filter(|other| other.shape.kind != line.shape.kind);
+        let waiting = others.filter(|other| other.leases.is_empty() && other.queue.len() > 0);
+        let wanted = waiting.map(|other| other.shape.resources).filter(|wanted| wanted.fits_in(offer.resources));
+        wanted.fold(Resources::NONE, Resources::max)
+    }
+
+    pub(super) fn answer(&mut self, open: OpenOffers) {
+        for (offer, launches) in open.offers {
+            if let Some(agent) = self.agents.get_mut(&offer.agent) {
+                agent.free = offer.resources;
+            }
+            self.outbox.command(Command::Answer { agent: offer.agent, offer: offer.id, launches });
+        }
+    }
+}

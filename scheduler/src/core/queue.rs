@@ -1,0 +1,47 @@
+//! A first-come-first-served queue that holds an array as one range.
+
+use std::collections::BTreeMap;
+
+use anagrammer_proto::job::Member;
+
+/// The order in which members are handed out: by priority, then by arrival.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub priority: i32,
+    pub member: Member,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    /// The first member of each range, and the range's length.
+    ranges: BTreeMap<Place, u32>,
+    len: u64,
+}
+
+impl Queue {
+    /// A member that comes back takes its old place.
+    pub fn insert(&mut self, first: Place, count: u32) {
+        self.ranges.insert(first, count);
+        self.len += u64::from(count);
+    }
+
+    pub fn head(&self) -> Option<Place> {
+        self.ranges.keys().next().copied()
+    }
+
+    /// Takes up to `most` members from the first range, and says how many that was.
+    pub fn take(&mut self, most: u32) -> u32 {
+        let Some((mut first, count)) = self.ranges.pop_first() else { return 0 };
+        let taken = count.min(most);
+        if taken < count {
+            first.member.1 += taken;
+            self.ranges.insert(first, count - taken);
+        }
+        self.len -= u64::from(taken);
+        taken
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+}

@@ -1,0 +1,94 @@
+//! What executors tell the core: results, and members that they give back.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anagrammer_proto::job::{Member, Outcome};
+use anagrammer_proto::lease::{LeaseId, Report};
+use anagrammer_proto::stream::Envelope;
+
+use super::lease::Phase;
+use super::{Core, ExecutorId, Record, Verdict};
+
+impl Core {
+    pub(super) fn on_reports(&mut self, id: ExecutorId, envelope: Envelope<Report>) {
+        let Some(executor) = self.executors.get_mut(&id) else { return };
+        if *executor.incarnation.get_or_insert(envelope.sender) != envelope.sender {
+            return self.lose_executor(id, "its executor died and was started again");
+        }
+        executor.last_active = self.now;
+        self.stirred.insert(id);
+        let mut changed = BTreeSet::new();
+        for report in executor.stream.receive(envelope, self.now) {
+            changed.extend(match report {
+                Report::Began(lease) => self.on_began(lease),
+                Report::Done { member, micros, outcome } => {
+                    self.on_done(id, member, Duration::from_micros(micros), outcome)
+                }
+                Report::Returned { lease, members } => self.on_returned(id, lease, members),
+                Report::Closed(lease) => self.leases.get_mut(&lease).map(|l| l.phase = Phase::Closed).and(Some(lease)),
+            });
+        }
+        changed.into_iter().for_each(|lease| self.sort_lease(lease));
+    }
+
+    fn on_began(&mut self, id: LeaseId) -> Option<LeaseId> {
+        let lease = self.leases.get_mut(&id)?;
+        lease.phase = Phase::Open;
+        if self.closing {
+            self.end_lease(id);
+        }
+        Some(id)
+    }
+
+    fn on_done(&mut self, executor: ExecutorId, member: Member, took: Duration, outcome: Outcome) -> Option<LeaseId> {
+        let id = self.release(executor, member)?;
+        if let Some(lease) = self.leases.get_mut(&id) {
+            lease.measure(&self.jobs[&member.0].job.spec, took);
+        }
+        if self.executors[&executor].quarantine {
+            self.end_lease(id);
+        }
+        self.finish(member, Verdict::Ran(outcome));
+        Some(id)
+    }
+
+    fn on_returned(&mut self, executor: ExecutorId, id: LeaseId, mut members: Vec<Member>) -> Option<LeaseId> {
+        members.retain(|member| self.release(executor, *member).is_some());
+        self.requeue(&members);
+        let lease = self.leases.get_mut(&id)?;
+        if !members.is_empty() {
+            lease.forget_pace();
+        }
+        lease.recalling = false;
+        Some(id)
+    }
+
+    /// Takes a member from its executor, and names the lease that had it. A stranger's word counts for nothing.
+    pub(super) fn release(&mut self, executor: ExecutorId, member: Member) -> Option<LeaseId> {
+        let id = self.executors.get_mut(&executor)?.held.remove(&member)?;
+        if let Some(lease) = self.leases.get_mut(&id) {
+            lease.held -= 1;
+        }
+        Some(id)
+    }
+
+    pub(super) fn requeue(&mut self, members: &[Member]) {
+        let trouble_free = |member: &Member| !self.losses.contains_key(member);
+        let follows = |a: &Member, b: &Member| Member(a.0, a.1 + 1) == *b && trouble_free(a) && trouble_free(b);
+        for run in members.chunk_by(follows).collect::<Vec<_>>() {
+            run.iter().for_each(|member| self.outbox.record(Record::Requeued(*member)));
+            self.enqueue(run[0], run.len() as u32);
+        }
+    }
+
+    pub(super) fn finish(&mut self, member: Member, verdict: Verdict) {
+        self.losses.remove(&member);
+        self.outbox.record(Record::Finished(member, verdict));
+        let Some(job) = self.jobs.get_mut(&member.0) else { return };
+        job.unfinished -= 1;
+        if job.unfinished == 0 {
+            self.remove_job(member.0);
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Describes executors and tasks to Mesos.
+
+use anagrammer_proto::job::ExecutorKind;
+use anagrammer_proto::mesos::{self, CommandInfo, ExecutorInfo, Resource, command_info, executor_info};
+use anagrammer_proto::resources::Resources;
+
+use crate::core::ExecutorId;
+
+/// The least that Mesos wants an executor to have. It comes out of the leases' own resources if it must.
+pub const EXECUTOR_SHARE: Resources = Resources::new(0.01, 32.0, 0.0);
+
+/// How an agent starts one kind of executor.
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    /// The program's path in the sandbox, then its arguments.
+    pub arguments: Vec<String>,
+    pub downloads: Vec<Download>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Download {
+    pub location: Location,
+    /// Its name in the sandbox.
+    pub name: &'static str,
+    pub executable: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Location {
+    /// A path on our file server. It changes with the content, so agents may cache it.
+    Served(String),
+    /// Any URI that the fetcher takes.
+    Elsewhere(String),
+}
+
+pub fn executor_name(kind: ExecutorKind) -> &'static str {
+    match kind {
+        ExecutorKind::Finder => "anagram-finder",
+        ExecutorKind::Definer => "definer-executor",
+    }
+}
+
+pub fn parse_executor_id(id: &mesos::ExecutorId) -> Option<ExecutorId> {
+    id.value.rsplit_once('.')?.1.parse().ok().map(ExecutorId)
+}
+
+pub fn executor_info(
+    id: ExecutorId,
+    kind: ExecutorKind,
+    program: &Program,
+    server: &str,
+    resources: Vec<Resource>,
+) -> ExecutorInfo {
+    let uri = |download: &Download| command_info::Uri {
+        value: match &download.location {
+            Location::Served(path) => format!("{server}{path}"),
+            Location::Elsewhere(uri) => uri.clone(),
+        },
+        executable: Some(download.executable),
+        extract: Some(false),
+        cache: Some(matches!(download.location, Location::Served(_))),
+        output_file: Some(download.name.into()),
+    };
+    ExecutorInfo {
+        executor_id: mesos::ExecutorId { value: format!("{}.{}", executor_name(kind), id.0) },
+        name: Some(executor_name(kind).into()),
+        r#type: Some(executor_info::Type::Custom.into()),
+        resources,
+        command: Some(CommandInfo {
+            uris: program.downloads.iter().map(uri).collect(),
+            shell: Some(false),
+            value: program.arguments.first().cloned(),
+            arguments: program.arguments.clone(),
+        }),
+    }
+}

@@ -1,0 +1,259 @@
+//! A framework's conversation with the master, as a pure state machine.
+//!
+//! It translates between Mesos and the core, and keeps Mesos's rules: answer every offer, acknowledge
+//! an update only once its outcome is stored, reconcile after every gap, and ask for offers only with work.
+
+mod demand;
+mod offers;
+mod tasks;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use anagrammer_proto::job::ExecutorKind;
+use anagrammer_proto::lease::LeaseId;
+use anagrammer_proto::mesos::framework_info::{Capability, capability};
+use anagrammer_proto::mesos::scheduler::{Call, Event, call, event};
+use anagrammer_proto::mesos::{self, ExecutorInfo, FrameworkId, FrameworkInfo};
+use anagrammer_proto::resources::Resources;
+use anagrammer_proto::time::{Time, earliest};
+use rustc_hash::FxHashMap;
+
+use super::launch::{Program, parse_executor_id};
+use crate::core::{self, Command, ExecutorId};
+
+const MISSED_HEARTBEATS: f64 = 5.0;
+
+pub struct Framework {
+    /// Who the executors run as.
+    pub user: String,
+    pub host: String,
+    /// How long Mesos keeps our tasks while we are away.
+    pub failover_timeout: Duration,
+    pub programs: BTreeMap<ExecutorKind, Program>,
+}
+
+#[derive(Debug)]
+pub enum Output {
+    Call(Box<Call>),
+    Event(core::Event),
+    /// Drop the stream, call [`Session::disconnected`] and subscribe again.
+    Reconnect(String),
+    Fatal(String),
+}
+
+pub struct Session {
+    framework: Framework,
+    id: Option<FrameworkId>,
+    /// Set while subscribed.
+    link: Option<Link>,
+    outputs: VecDeque<Output>,
+    demand: demand::Demand,
+    agents: FxHashMap<String, Agent>,
+    offers: FxHashMap<String, mesos::Offer>,
+    executors: BTreeMap<ExecutorId, Executor>,
+    tasks: BTreeMap<LeaseId, tasks::Task>,
+    reconciliation: tasks::Reconciliation,
+    /// Acknowledgements that wait for the store, by the token that will release each.
+    unsynced: BTreeMap<u64, call::Acknowledge>,
+    next_token: u64,
+    /// Shutdowns that came while there was no master to tell.
+    unsent_shutdowns: Vec<call::Shutdown>,
+}
+
+struct Link {
+    last_heard: Time,
+    silence_limit: Duration,
+}
+
+#[derive(Default)]
+struct Agent {
+    /// Where it reaches our file server.
+    server: String,
+    /// How much less than their shapes our tasks hold there, to make room for their executors.
+    shortfall: Resources,
+}
+
+struct Executor {
+    agent: mesos::AgentId,
+    /// Mesos reuses an executor only for an identical description.
+    info: ExecutorInfo,
+    tasks: usize,
+    exited: bool,
+}
+
+impl Session {
+    pub fn new(framework: Framework) -> Session {
+        Session {
+            framework,
+            id: None,
+            link: None,
+            outputs: VecDeque::new(),
+            demand: Default::default(),
+            agents: Default::default(),
+            offers: Default::default(),
+            executors: BTreeMap::new(),
+            tasks: BTreeMap::new(),
+            reconciliation: Default::default(),
+            unsynced: BTreeMap::new(),
+            next_token: 0,
+            unsent_shutdowns: Vec::new(),
+        }
+    }
+
+    pub fn subscribe(&self) -> Call {
+        use capability::Type::{GpuResources, MultiRole, PartitionAware, ReservationRefinement};
+        let capabilities = [GpuResources, MultiRole, PartitionAware, ReservationRefinement];
+        let framework_info = FrameworkInfo {
+            id: self.id.clone(),
+            name: "anagrammer".into(),
+            user: self.framework.user.clone(),
+            hostname: Some(self.framework.host.clone()),
+            failover_timeout: Some(self.framework.failover_timeout.as_secs_f64()),
+            checkpoint: Some(true),
+            roles: vec!["*".into()],
+            capabilities: capabilities.map(|kind| Capability { r#type: Some(kind.into()) }).into(),
+        };
+        Call {
+            subscribe: Some(call::Subscribe { framework_info, suppressed_roles: Vec::new() }),
+            ..self.blank(call::Type::Subscribe)
+        }
+    }
+
+    /// Removes the framework for good, and kills whatever it still runs.
+    pub fn teardown(&self) -> Call {
+        self.blank(call::Type::Teardown)
+    }
+
+    pub fn event(&mut self, event: Event, now: Time) {
+        if let Some(link) = &mut self.link {
+            link.last_heard = now;
+        }
+        match event {
+            Event { subscribed: Some(subscribed), .. } => self.on_subscribed(subscribed, now),
+            Event { offers: Some(offers), .. } => offers.offers.into_iter().for_each(|offer| self.on_offer(offer, now)),
+            Event { inverse_offers: Some(inverse), .. } => self.on_inverse_offers(inverse),
+            Event { rescind: Some(rescind), .. } => _ = self.offers.remove(&rescind.offer_id.value),
+            Event { update: Some(update), .. } => self.on_update(update.status),
+            Event { message: Some(message), .. } => self.on_message(message),
+            Event { failure: Some(failure), .. } => self.on_failure(failure),
+            Event { error: Some(error), .. } => self.outputs.push_back(Output::Fatal(error.message)),
+            _ => {}
+        }
+    }
+
+    pub fn command(&mut self, command: Command, now: Time) {
+        match command {
+            Command::Answer { offer, launches, .. } => self.answer(&offer, launches, now),
+            Command::Send { executor, orders, .. } => {
+                let Some(Executor { agent, info, .. }) = self.executors.get(&executor) else { return };
+                let data = serde_json::to_vec(&orders).expect("orders are plain data");
+                let message = call::Message { agent_id: agent.clone(), executor_id: info.executor_id.clone(), data };
+                self.call(Call { message: Some(message), ..self.blank(call::Type::Message) });
+            }
+            Command::Shutdown { executor, .. } => {
+                if let Some(Executor { agent, info, exited: false, .. }) = self.executors.remove(&executor) {
+                    self.shut_down(call::Shutdown { executor_id: info.executor_id, agent_id: agent });
+                }
+            }
+            Command::Synced { token, .. } => {
+                if let Some(acknowledge) = self.unsynced.remove(&token) {
+                    self.call(Call { acknowledge: Some(acknowledge), ..self.blank(call::Type::Acknowledge) });
+                }
+            }
+            Command::Revive => self.demand.want(now),
+            Command::Suppress => self.demand.stop_wanting(now),
+        }
+    }
+
+    /// Call this at [`Self::deadline`].
+    pub fn tick(&mut self, now: Time) {
+        let Some(link) = &self.link else { return };
+        if link.last_heard + link.silence_limit <= now {
+            return self.outputs.push_back(Output::Reconnect("its heartbeats stopped".into()));
+        }
+        if let Some(kind) = self.demand.due(now) {
+            self.call(self.blank(kind));
+        }
+        self.reconcile(now);
+    }
+
+    pub fn deadline(&self) -> Option<Time> {
+        let link = self.link.as_ref()?;
+        earliest([Some(link.last_heard + link.silence_limit), self.demand.deadline(), self.reconciliation.deadline()])
+    }
+
+    pub fn poll(&mut self) -> Option<Output> {
+        self.outputs.pop_front()
+    }
+
+    /// No RESCIND will come for the offers that were out. Updates that we did not acknowledge come again.
+    pub fn disconnected(&mut self) {
+        self.link = None;
+        self.offers.clear();
+        self.outputs.retain(|output| matches!(output, Output::Event(_)));
+    }
+
+    pub fn has_route(&self, agent: &mesos::AgentId) -> bool {
+        self.agents.contains_key(&agent.value)
+    }
+
+    /// Says where an agent reaches our file server. It must come before that agent's first offer.
+    pub fn set_route(&mut self, agent: &mesos::AgentId, server: String) {
+        self.agents.entry(agent.value.clone()).or_default().server = server;
+    }
+
+    fn on_subscribed(&mut self, subscribed: event::Subscribed, now: Time) {
+        let silence = subscribed.heartbeat_interval_seconds.unwrap_or(15.0) * MISSED_HEARTBEATS;
+        self.link = Some(Link {
+            last_heard: now,
+            silence_limit: Duration::try_from_secs_f64(silence).unwrap_or(Duration::MAX),
+        });
+        if self.id.replace(subscribed.framework_id).is_some() {
+            self.doubt_all_tasks(now);
+        }
+        self.demand.subscribed(now);
+        for shutdown in std::mem::take(&mut self.unsent_shutdowns) {
+            self.shut_down(shutdown);
+        }
+    }
+
+    fn on_message(&mut self, event::Message { agent_id, executor_id, data }: event::Message) {
+        match parse_executor_id(&executor_id).filter(|id| self.executors.contains_key(id)) {
+            None => self.shut_down(call::Shutdown { executor_id, agent_id }),
+            Some(executor) => self.tell(match serde_json::from_slice(&data) {
+                Ok(reports) => core::Event::Reports(executor, reports),
+                Err(error) => core::Event::ExecutorLost {
+                    executor,
+                    cause: format!("its executor is of another version: {error}"),
+                },
+            }),
+        }
+    }
+
+    fn shut_down(&mut self, shutdown: call::Shutdown) {
+        match self.link {
+            Some(_) => self.call(Call { shutdown: Some(shutdown), ..self.blank(call::Type::Shutdown) }),
+            None => self.unsent_shutdowns.push(shutdown),
+        }
+    }
+
+    fn blank(&self, kind: call::Type) -> Call {
+        Call { framework_id: self.id.clone(), r#type: Some(kind.into()), ..Call::default() }
+    }
+
+    /// Without a master the call is dropped. Everything that matters is sent again or reconciled.
+    fn call(&mut self, call: Call) {
+        if self.link.is_some() {
+            self.outputs.push_back(Output::Call(Box::new(call)));
+        }
+    }
+
+    fn tell(&mut self, event: core::Event) {
+        self.outputs.push_back(Output::Event(event));
+    }
+}
+
+fn core_agent(agent: &mesos::AgentId) -> core::AgentId {
+    core::AgentId { source: core::Source::Mesos, name: agent.value.as_str().into() }
+}

@@ -1,0 +1,119 @@
+//! Passes offers to the core, and turns its answers into ACCEPT and DECLINE.
+
+use std::time::Duration;
+
+use anagrammer_proto::mesos::offer::{Operation, operation};
+use anagrammer_proto::mesos::scheduler::{Call, call, event};
+use anagrammer_proto::mesos::{Filters, Offer, OfferId, TaskInfo, Unavailability};
+use anagrammer_proto::resources::Resources;
+use anagrammer_proto::task;
+use anagrammer_proto::time::Time;
+
+use super::{Executor, Session, core_agent};
+use crate::core::{self, Ending, Launch};
+use crate::mesos::launch::{EXECUTOR_SHARE, executor_info, parse_executor_id};
+use crate::mesos::pool::{Pool, total};
+
+/// Mesos refuses a task with no resources, so each keeps at least this.
+const TASK_MINIMUM: Resources = Resources::new(0.001, 0.0, 0.0);
+/// Nothing starts on an agent this close to its maintenance.
+const MAINTENANCE_MARGIN: Duration = Duration::from_secs(300);
+
+impl Session {
+    pub(super) fn on_offer(&mut self, offer: Offer, now: Time) {
+        if offer.unavailability.is_some_and(|window| is_near(window, now)) {
+            return self.decline(offer.id, Filters::default());
+        }
+        let mut shares = Resources::NONE;
+        for executor_id in &offer.executor_ids {
+            match parse_executor_id(executor_id).and_then(|id| self.executors.get(&id)) {
+                Some(executor) => shares += total(&executor.info.resources),
+                None => self
+                    .shut_down(call::Shutdown { executor_id: executor_id.clone(), agent_id: offer.agent_id.clone() }),
+            }
+        }
+        // The core counts in whole slots, so it is shown the offer as if executors took nothing.
+        let shortfall = self.agents.get(&offer.agent_id.value).map_or(Resources::NONE, |agent| agent.shortfall);
+        self.tell(core::Event::Offer(core::Offer {
+            id: offer.id.value.clone(),
+            agent: core_agent(&offer.agent_id),
+            host: offer.hostname.as_str().into(),
+            resources: total(&offer.resources) + (shares - shortfall),
+        }));
+        self.offers.insert(offer.id.value.clone(), offer);
+    }
+
+    /// Accepting is advice to the operator that we will be gone in time. It kills nothing.
+    pub(super) fn on_inverse_offers(&mut self, inverse: event::InverseOffers) {
+        let inverse_offer_ids = inverse.inverse_offers.into_iter().map(|offer| offer.id).collect();
+        let accept = call::AcceptInverseOffers { inverse_offer_ids };
+        self.call(Call { accept_inverse_offers: Some(accept), ..self.blank(call::Type::AcceptInverseOffers) });
+    }
+
+    pub(super) fn answer(&mut self, offer_id: &str, mut launches: Vec<Launch>, now: Time) {
+        let offer = self.offers.remove(offer_id);
+        let floor = |tasks: usize| std::iter::repeat_n(TASK_MINIMUM, tasks).sum::<Resources>();
+        let usable = offer.as_ref().is_some_and(|offer| floor(launches.len()).fits_in(total(&offer.resources)));
+        for launch in launches.extract_if(.., |_| !usable) {
+            self.tell(core::Event::LeaseEnded(launch.grant.lease, Ending::Withdrawn));
+        }
+        let Some(mut offer) = offer else { return };
+        let filters = Filters { refuse_seconds: self.demand.is_wanted().then_some(0.0) };
+        if launches.is_empty() {
+            return self.decline(offer.id, filters);
+        }
+        let mut pool = Pool::new(std::mem::take(&mut offer.resources));
+        for launch in &launches {
+            let room = pool.left() - floor(launches.len());
+            self.provide_executor(launch, &mut offer, &mut pool, room);
+        }
+        let mut task_infos = Vec::new();
+        for (later, launch) in (0..launches.len()).rev().zip(launches) {
+            let resources = pool.take(launch.resources.min(pool.left() - floor(later)));
+            let (lease, shortfall) = (launch.grant.lease, launch.resources - total(&resources));
+            let executor = Some(self.executors[&launch.executor].info.clone());
+            let task = TaskInfo {
+                name: launch.name,
+                agent_id: offer.agent_id.clone(),
+                resources,
+                executor,
+                ..task::pack(launch.grant)
+            };
+            self.track(lease, &task, launch.executor, shortfall, now);
+            task_infos.push(task);
+        }
+        let launch =
+            Operation { r#type: Some(operation::Type::Launch.into()), launch: Some(operation::Launch { task_infos }) };
+        let accept = call::Accept { offer_ids: vec![offer.id], operations: vec![launch], filters: Some(filters) };
+        self.call(Call { accept: Some(accept), ..self.blank(call::Type::Accept) });
+    }
+
+    /// Mesos charges for an executor with its first task, which is when the offer does not list it.
+    fn provide_executor(&mut self, launch: &Launch, offer: &mut Offer, pool: &mut Pool, room: Resources) {
+        if offer.executor_ids.iter().any(|id| parse_executor_id(id) == Some(launch.executor))
+            && self.executors.contains_key(&launch.executor)
+        {
+            return;
+        }
+        let known = self.executors.get(&launch.executor).map(|executor| total(&executor.info.resources));
+        let resources = pool.take(known.unwrap_or(EXECUTOR_SHARE).min(room));
+        let executor = self.executors.entry(launch.executor).or_insert_with(|| {
+            let server = self.agents.get(&offer.agent_id.value).map_or("", |agent| &agent.server);
+            let kind = launch.grant.kind;
+            let info = executor_info(launch.executor, kind, &self.framework.programs[&kind], server, resources);
+            Executor { agent: offer.agent_id.clone(), info, tasks: 0, exited: false }
+        });
+        offer.executor_ids.push(executor.info.executor_id.clone());
+    }
+
+    fn decline(&mut self, offer: OfferId, filters: Filters) {
+        let decline = call::Decline { offer_ids: vec![offer], filters: Some(filters) };
+        self.call(Call { decline: Some(decline), ..self.blank(call::Type::Decline) });
+    }
+}
+
+fn is_near(window: Unavailability, now: Time) -> bool {
+    let span = |nanoseconds: i64| Duration::from_nanos(nanoseconds.try_into().unwrap_or(0));
+    let start = Time(0) + span(window.start.nanoseconds);
+    start <= now + MAINTENANCE_MARGIN && window.duration.is_none_or(|length| now < start + span(length.nanoseconds))
+}

@@ -1,0 +1,165 @@
+//! Follows tasks through status updates, failures and reconciliation.
+
+use std::time::Duration;
+
+use anagrammer_proto::lease::LeaseId;
+use anagrammer_proto::mesos::scheduler::{Call, call, event};
+use anagrammer_proto::mesos::task_status::{Reason, Source};
+use anagrammer_proto::mesos::{AgentId, TaskId, TaskInfo, TaskState, TaskStatus};
+use anagrammer_proto::resources::Resources;
+use anagrammer_proto::task::lease_of;
+use anagrammer_proto::time::{Time, earliest};
+
+use super::{Session, core_agent};
+use crate::core::{self, Ending, ExecutorId};
+use crate::mesos::launch::parse_executor_id;
+
+/// How long a task may go without news before we first ask. Each unanswered round doubles it.
+const FIRST_DOUBT: Duration = Duration::from_secs(2);
+const LONGEST_DOUBT: Duration = Duration::from_secs(30);
+/// Updates that the master makes itself are never repeated, so all tasks are checked now and then.
+const FULL_CHECK: Duration = Duration::from_secs(300);
+
+pub struct Task {
+    id: TaskId,
+    agent: AgentId,
+    executor: ExecutorId,
+    shortfall: Resources,
+    /// Set while the master has yet to confirm the task: when to ask, and how long we waited last.
+    doubt: Option<(Time, Duration)>,
+}
+
+#[derive(Default)]
+pub struct Reconciliation {
+    next_doubt: Option<Time>,
+    next_full_check: Option<Time>,
+}
+
+impl Reconciliation {
+    pub fn deadline(&self) -> Option<Time> {
+        earliest([self.next_doubt, self.next_full_check])
+    }
+}
+
+impl Session {
+    pub(super) fn track(
+        &mut self,
+        lease: LeaseId,
+        task: &TaskInfo,
+        executor: ExecutorId,
+        shortfall: Resources,
+        now: Time,
+    ) {
+        let doubt = Some((now + FIRST_DOUBT, FIRST_DOUBT));
+        self.tasks
+            .insert(lease, Task { id: task.task_id.clone(), agent: task.agent_id.clone(), executor, shortfall, doubt });
+        self.executors.entry(executor).and_modify(|executor| executor.tasks += 1);
+        self.agents.entry(task.agent_id.value.clone()).and_modify(|agent| agent.shortfall += shortfall);
+        self.reconciliation.next_doubt.get_or_insert(now + FIRST_DOUBT);
+        self.reconciliation.next_full_check.get_or_insert(now + FULL_CHECK);
+    }
+
+    pub(super) fn on_update(&mut self, status: TaskStatus) {
+        let lease = lease_of(&status.task_id.value).filter(|lease| self.tasks.contains_key(lease));
+        match (lease, self.ending(&status)) {
+            (Some(lease), Some(ending)) => self.end_task(lease, ending),
+            (Some(lease), None) => _ = self.tasks.entry(lease).and_modify(|task| task.doubt = None),
+            // Its members have gone elsewhere, as when an unreachable agent returns.
+            (None, None) => {
+                let kill = call::Kill { task_id: status.task_id.clone(), agent_id: status.agent_id.clone() };
+                self.call(Call { kill: Some(kill), ..self.blank(call::Type::Kill) });
+            }
+            (None, Some(_)) => {}
+        }
+        if let TaskStatus { uuid: Some(uuid), agent_id: Some(agent_id), task_id, .. } = status {
+            self.next_token += 1;
+            self.unsynced.insert(self.next_token, call::Acknowledge { agent_id, task_id, uuid });
+            self.tell(core::Event::Sync { source: core::Source::Mesos, token: self.next_token });
+        }
+    }
+
+    /// `None` while the task is live.
+    fn ending(&self, status: &TaskStatus) -> Option<Ending> {
+        // The accessors would read an absent or unknown value as 0, which has a meaning of its own.
+        let because = |reason: Reason| status.reason == Some(reason.into());
+        let by_executor = status.source == Some(Source::Executor.into());
+        match status.state() {
+            TaskState::TaskStaging | TaskState::TaskStarting | TaskState::TaskRunning | TaskState::TaskKilling => None,
+            TaskState::TaskFinished => Some(Ending::Released),
+            TaskState::TaskKilled if by_executor || because(Reason::Reconciliation) => Some(Ending::Released),
+            _ if because(Reason::InvalidOffers) => Some(Ending::Withdrawn),
+            _ if status.message().contains("chown") || status.message().contains("No such user") => {
+                Some(Ending::Failed(format!(
+                    "an agent cannot run tasks as the user \"{}\"; pass --user with one that every agent has (Mesos says: {})",
+                    self.framework.user,
+                    status.message()
+                )))
+            }
+            state => Some(Ending::Failed(format!("{}: {}", state.as_str_name(), status.message()))),
+        }
+    }
+
+    fn end_task(&mut self, lease: LeaseId, ending: Ending) {
+        let Some(task) = self.tasks.remove(&lease) else { return };
+        self.agents.entry(task.agent.value).and_modify(|agent| agent.shortfall -= task.shortfall);
+        self.executors.entry(task.executor).and_modify(|executor| executor.tasks -= 1);
+        self.tell(core::Event::LeaseEnded(lease, ending));
+        self.report_if_gone(task.executor);
+    }
+
+    pub(super) fn on_failure(&mut self, failure: event::Failure) {
+        let gone: Vec<_> = match (&failure.executor_id, &failure.agent_id) {
+            (Some(executor), _) => parse_executor_id(executor).into_iter().collect(),
+            (None, Some(agent)) => {
+                self.tell(core::Event::AgentLost(core_agent(agent)));
+                self.agents.remove(&agent.value);
+                self.executors.iter().filter(|(_, executor)| executor.agent == *agent).map(|(id, _)| *id).collect()
+            }
+            (None, None) => Vec::new(),
+        };
+        for id in gone {
+            self.executors.entry(id).and_modify(|executor| executor.exited = true);
+            self.report_if_gone(id);
+        }
+    }
+
+    /// Waits for its tasks' own updates, which say why.
+    fn report_if_gone(&mut self, id: ExecutorId) {
+        if self.executors.get(&id).is_some_and(|executor| executor.exited && executor.tasks == 0) {
+            self.tell(core::Event::ExecutorLost { executor: id, cause: "its executor exited".into() });
+        }
+    }
+
+    /// Asks about every task that we believe in, and for a list of any that we do not.
+    pub(super) fn doubt_all_tasks(&mut self, now: Time) {
+        self.tasks.values_mut().for_each(|task| task.doubt = Some((now, FIRST_DOUBT / 2)));
+        self.reconciliation = Reconciliation { next_doubt: Some(now), next_full_check: Some(now + FULL_CHECK) };
+        self.ask_about(Vec::new());
+    }
+
+    pub(super) fn reconcile(&mut self, now: Time) {
+        if self.reconciliation.next_full_check.is_some_and(|at| at <= now) {
+            self.doubt_all_tasks(now);
+        }
+        if self.reconciliation.next_doubt.is_none_or(|at| at > now) {
+            return;
+        }
+        let mut due = Vec::new();
+        for task in self.tasks.values_mut() {
+            if let Some((_, waited)) = task.doubt.filter(|(at, _)| *at <= now) {
+                let wait = (waited * 2).min(LONGEST_DOUBT);
+                task.doubt = Some((now + wait, wait));
+                due.push(call::reconcile::Task { task_id: task.id.clone(), agent_id: Some(task.agent.clone()) });
+            }
+        }
+        self.reconciliation.next_doubt =
+            self.tasks.values().any(|task| task.doubt.is_some()).then(|| now + FIRST_DOUBT / 2);
+        if !due.is_empty() {
+            self.ask_about(due);
+        }
+    }
+
+    fn ask_about(&mut self, tasks: Vec<call::reconcile::Task>) {
+        self.call(Call { reconcile: Some(call::Reconcile { tasks }), ..self.blank(call::Type::Reconcile) });
+    }
+}

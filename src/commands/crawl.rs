@@ -1,0 +1,210 @@
+//! `anagrammer crawl`.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anagrammer_dictionary::{AnagramIndex, Definitions, WordList, WordNet, normalize};
+use anagrammer_executors::Runner;
+use anagrammer_executors::words::{Definer, Finder};
+use anagrammer_proto::job::ExecutorKind;
+use anagrammer_proto::words::Find;
+use anagrammer_scheduler::Engine;
+use anagrammer_scheduler::workloads::crawl::{Crawl, WordGraph};
+use anyhow::{Context, anyhow, bail};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use tokio::sync::oneshot;
+
+use crate::cluster::{self, Master};
+use crate::failure::Failure;
+use crate::graph_file::GraphFile;
+use crate::interrupt;
+use crate::terminal::Progress;
+
+const WORDS_SHOWN: usize = 8;
+const DEFINITION_WIDTH: usize = 70;
+/// A crawl that stands still for this long says why.
+const STALL: Duration = Duration::from_secs(2);
+
+/// Crawl a word's anagrams, and theirs, into a graph with their meanings
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Arguments {
+    /// The word to start from
+    #[arg(value_parser = seed)]
+    word: String,
+    /// Where to run: local (the default) or a Mesos master's host:port
+    #[arg(value_name = "MASTER")]
+    second: Option<String>,
+    /// The most words to find, the seed included; 0 or none for no limit
+    #[arg(value_name = "LIMIT")]
+    third: Option<String>,
+    /// Which words count as related
+    #[arg(long, default_value = "exact", ignore_case = true, value_parser = find_parser())]
+    find: Find,
+    /// A word list, one word a line [default: built-in English]
+    #[arg(long, value_name = "FILE")]
+    words: Option<PathBuf>,
+    /// WordNet's database folder [default: $WNSEARCHDIR, or where it is usually installed]
+    #[arg(long, value_name = "DIR")]
+    wordnet: Option<PathBuf>,
+    /// The file to write: .dot, .json, or a picture (.svg, .png, .pdf)
+    #[arg(short, long, value_name = "FILE", default_value = "result.dot")]
+    output: PathBuf,
+    #[command(flatten)]
+    cluster: cluster::Options,
+}
+
+fn seed(text: &str) -> Result<String, String> {
+    let word = normalize(text).map_err(|problem| format!("the word {problem}"))?;
+    if word.is_empty() { Err("the word is empty".into()) } else { Ok(word) }
+}
+
+fn find_parser() -> impl TypedValueParser<Value = Find> {
+    let choices = [
+        ("exact", Find::Exact, "the same letters"),
+        ("within", Find::Within, "some or all of the letters"),
+        ("step", Find::Step, "the same letters, or one added or removed"),
+    ];
+    let names = PossibleValuesParser::new(choices.map(|(name, _, help)| PossibleValue::new(name).help(help)));
+    names.map(move |given| {
+        choices.iter().find(|choice| given.eq_ignore_ascii_case(choice.0)).map_or(Find::Exact, |choice| choice.1)
+    })
+}
+
+impl Arguments {
+    /// A lone argument after the word is LIMIT unless it looks like an address.
+    fn master_and_limit(&mut self) -> anyhow::Result<(Master, usize)> {
+        let is_master = |text: &str| text.contains(':') || text.eq_ignore_ascii_case("local");
+        let (master, limit) = match (self.second.take(), self.third.take()) {
+            (Some(limit), None) if !is_master(&limit) => (None, Some(limit)),
+            both => both,
+        };
+        let limit = limit.map_or(Ok(0), |text| {
+            text.parse().map_err(|_| {
+                anyhow!("\"{text}\" is neither a LIMIT (a whole number, 0 for none) nor a MASTER (host:port)")
+            })
+        })?;
+        let master = match (master, self.cluster.master.take()) {
+            (Some(_), Some(_)) => bail!("the master is given twice"),
+            (Some(text), None) => text.parse().map_err(anyhow::Error::msg)?,
+            (None, flag) => flag.unwrap_or(Master::Local),
+        };
+        Ok((master, if limit == 0 { usize::MAX } else { limit }))
+    }
+}
+
+pub async fn run(mut arguments: Arguments) -> Result<(), Failure> {
+    let began = Instant::now();
+    let (master, limit) = arguments.master_and_limit().map_err(Failure::Input)?;
+    let Arguments { word, find, words, wordnet, output, cluster, .. } = arguments;
+    let file = GraphFile::new(&output).map_err(Failure::Input)?;
+    let list = words.as_deref().map_or_else(|| Ok(WordList::built_in()), WordList::read).map_err(Failure::input)?;
+    let definitions = definitions(wordnet).map_err(Failure::Input)?;
+
+    let (mut engine, progress, interrupted) = (Engine::default(), Progress::new(), interrupt::first()?);
+    match master {
+        Master::Local => {
+            let finder: Arc<dyn Runner> = Arc::new(Finder(AnagramIndex::new(list)));
+            let runners = [(ExecutorKind::Finder, finder), (ExecutorKind::Definer, Arc::new(Definer(definitions)))];
+            cluster::attach_local(&mut engine, runners.into())?;
+        }
+        Master::Mesos(masters) => {
+            let has_wordnet = matches!(definitions, Definitions::WordNet(_));
+            let glossary = has_wordnet.then(|| definitions.glossary(list.words().chain([word.as_str()])));
+            let data = BTreeMap::from([
+                (ExecutorKind::Finder, words.map(|_| list.text().into())),
+                (ExecutorKind::Definer, glossary),
+            ]);
+            cluster::attach_mesos(&mut engine, masters, cluster, data, progress.clone())?;
+        }
+    }
+
+    let mut crawl = Crawl::new(&word, find, limit);
+    let crawled = drive(&mut engine, &mut crawl, &progress, interrupted).await;
+    // With nothing known, an earlier result is worth more than a lone seed.
+    let worth_writing = crawled.is_ok() && crawl.progress().0 > 0;
+    let written =
+        worth_writing.then(|| file.write(crawl.graph()).with_context(|| format!("cannot write {}", output.display())));
+    let closed = engine.close().await;
+    progress.clear();
+    crawled?;
+    if written.transpose()?.is_some() {
+        // A reader that has gone, as after `| head`, is no fault of the crawl.
+        _ = summarize(crawl.graph(), &output, began.elapsed());
+        hint(&crawl, limit, &file, &output);
+    }
+    closed?;
+    if crawl.is_done() { Ok(()) } else { Err(Failure::Interrupted) }
+}
+
+fn definitions(folder: Option<PathBuf>) -> anyhow::Result<Definitions> {
+    let Some(folder) = folder.or_else(WordNet::locate) else {
+        eprintln!(
+            "hint: WordNet was not found, so words get synonyms in place of definitions. \
+             Install it with `apt install wordnet-base` or `brew install wordnet`, or pass --wordnet DIR."
+        );
+        return Ok(Definitions::Synonyms);
+    };
+    Ok(Definitions::WordNet(WordNet::open(&folder).context("WordNet is incomplete")?))
+}
+
+/// Returns when the crawl is done or interrupted.
+async fn drive(
+    engine: &mut Engine,
+    crawl: &mut Crawl,
+    progress: &Progress,
+    mut interrupted: oneshot::Receiver<()>,
+) -> anyhow::Result<()> {
+    let mut explained = None;
+    while !crawl.is_done() {
+        crawl.submit(&mut engine.core);
+        let (done, all) = crawl.progress();
+        progress.set(done as u64, all as u64);
+        tokio::select! {
+            records = engine.next_records() => records?.into_iter().try_for_each(|record| crawl.apply(record))?,
+            () = tokio::time::sleep(STALL) => {
+                let waiting = engine.core.waiting(crawl.newest_job());
+                if let Some(reason) = waiting.as_ref().filter(|_| waiting != explained) {
+                    progress.notice(&format!("Waiting for {reason}."));
+                }
+                explained = waiting;
+            }
+            _ = &mut interrupted => {
+                progress.notice("Interrupted: writing what is known and cleaning up. Press Ctrl-C again to quit at once.");
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn summarize(graph: &WordGraph, output: &Path, took: Duration) -> std::io::Result<()> {
+    let mut out = std::io::stdout().lock();
+    let width = graph.words().take(WORDS_SHOWN).map(|word| word.text.chars().count()).max().unwrap_or(0);
+    for word in graph.words().take(WORDS_SHOWN) {
+        let definition = word.definition().unwrap_or_default();
+        let cut = if definition.chars().count() > DEFINITION_WIDTH { "…" } else { "" };
+        writeln!(out, "{:width$}  {definition:.DEFINITION_WIDTH$}{cut}", word.text)?;
+    }
+    if graph.word_count() > WORDS_SHOWN {
+        writeln!(out, "… and {} more", graph.word_count() - WORDS_SHOWN)?;
+    }
+    let count = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    let (words, links) = (count(graph.word_count(), "word"), count(graph.relation_count(), "link"));
+    writeln!(out, "\nWrote {words} and {links} to {} in {:.2} s.", output.display(), took.as_secs_f64())
+}
+
+fn hint(crawl: &Crawl, limit: usize, file: &GraphFile, output: &Path) {
+    let graph = crawl.graph();
+    if crawl.is_done() && graph.word_count() == 1 && limit > 1 && graph.find == Find::Exact {
+        eprintln!(
+            "hint: \"{}\" has no exact anagram. Try --find within (some of its letters) or --find step (a letter more or fewer).",
+            graph.word(0).text
+        );
+    } else if file.is_dot() && (2..=500).contains(&graph.word_count()) {
+        eprintln!("hint: for a picture, run `dot -Tsvg -O {}`.", output.display());
+    }
+}
