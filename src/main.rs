@@ -26,7 +26,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    Crawl(commands::crawl::Arguments),
+    Crawl(Box<commands::crawl::Arguments>),
     #[command(hide = true)]
     Executor(commands::executor::Arguments),
 }
@@ -35,7 +35,7 @@ enum Command {
 async fn main() -> ExitCode {
     let ran =
         match Arguments::parse_from(shorthand::expand(std::env::args_os().collect(), &Arguments::command())).command {
-            Command::Crawl(arguments) => commands::crawl::run(arguments).await,
+            Command::Crawl(arguments) => commands::crawl::run(*arguments).await,
             Command::Executor(arguments) => commands::executor::run(arguments).await,
         };
     ran.map_or_else(Failure::report, |()| ExitCode::SUCCESS)

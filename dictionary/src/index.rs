@@ -5,8 +5,6 @@
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashMap;
-
 use crate::WordList;
 
 /// Looking up one key costs about as much as scanning this many masks.
@@ -16,39 +14,43 @@ pub struct AnagramIndex {
     list: WordList,
     /// In the list's order, so sorting word numbers sorts words.
     entries: Vec<Entry>,
-    last_with_key: FxHashMap<u64, u32>,
+    /// A hash table chained through `entries`. It builds several times faster than a general one, which is
+    /// most of what a small crawl costs.
+    buckets: Vec<u32>,
     alphabet: Vec<u64>,
 }
 
 struct Entry {
     start: u32,
-    end: u32,
     /// One bit for each of the word's letters, folded into 32.
     mask: u32,
-    previous_with_key: Option<u32>,
+    /// The key's high half. Its low bits choose the bucket.
+    tag: u32,
+    /// The previous entry in the same bucket. A number past the end stands for none.
+    previous: u32,
 }
 
 impl AnagramIndex {
     pub fn new(list: WordList) -> AnagramIndex {
-        let count = list.words().count();
-        let mut entries = Vec::with_capacity(count);
-        let mut last_with_key = FxHashMap::with_capacity_and_hasher(count, Default::default());
-        let mut start = 0;
-        for (number, word) in (0..).zip(list.words()) {
-            let end = start + word.len() as u32;
-            entries.push(Entry {
-                start,
-                end,
-                mask: mask(word),
-                previous_with_key: last_with_key.insert(key(word), number),
-            });
-            start = end + 1;
+        let count = memchr::memchr_iter(b'\n', list.text().as_bytes()).count() + 1;
+        let (mut entries, mut buckets) = (Vec::with_capacity(count), vec![u32::MAX; (2 * count).next_power_of_two()]);
+        let (mut used, mut alphabet) = (vec![false; char::MAX as usize + 1], Vec::new());
+        let (mut start, mut key, mut mask) = (0, 0u64, 0);
+        for (at, letter) in list.text().char_indices().chain([(list.text().len(), '\n')]) {
+            if letter == '\n' {
+                let bucket = key as usize & (buckets.len() - 1);
+                let previous = std::mem::replace(&mut buckets[bucket], entries.len() as u32);
+                entries.push(Entry { start, mask, tag: (key >> 32) as u32, previous });
+                (start, key, mask) = (at as u32 + 1, 0, 0);
+                continue;
+            }
+            let letter = fold(letter);
+            (key, mask) = (key.wrapping_add(letter_key(letter)), mask | letter_bit(letter));
+            if !std::mem::replace(&mut used[letter as usize], true) {
+                alphabet.push(letter_key(letter));
+            }
         }
-        let mut used = vec![false; char::MAX as usize + 1];
-        let first_uses =
-            letters(list.text()).filter(|c| *c != '\n' && !std::mem::replace(&mut used[*c as usize], true));
-        let alphabet = first_uses.map(letter_key).collect();
-        AnagramIndex { list, entries, last_with_key, alphabet }
+        AnagramIndex { list, entries, buckets, alphabet }
     }
 
     pub fn list(&self) -> &WordList {
@@ -80,10 +82,21 @@ impl AnagramIndex {
         self.confirm(candidates, word, |_, extra| extra == 0)
     }
 
+    fn word(&self, number: usize) -> &str {
+        let text = self.list.text();
+        let end = self.entries.get(number + 1).map_or(text.len(), |next| next.start as usize - 1);
+        &text[self.entries[number].start as usize..end]
+    }
+
     fn with_keys(&self, keys: impl IntoIterator<Item = u64>) -> Vec<u32> {
-        let chain = |last| std::iter::successors(last, |number: &u32| self.entries[*number as usize].previous_with_key);
-        let mut numbers: Vec<_> =
-            keys.into_iter().flat_map(|key| chain(self.last_with_key.get(&key).copied())).collect();
+        let mut numbers = Vec::new();
+        for key in keys {
+            let mut number = self.buckets[key as usize & (self.buckets.len() - 1)];
+            while let Some(entry) = self.entries.get(number as usize) {
+                numbers.extend((entry.tag == (key >> 32) as u32).then_some(number));
+                number = entry.previous;
+            }
+        }
         numbers.sort_unstable();
         numbers.dedup();
         numbers
@@ -93,8 +106,7 @@ impl AnagramIndex {
     fn confirm(&self, candidates: Vec<u32>, word: &str, related: impl Fn(usize, usize) -> bool) -> Vec<&str> {
         let own: Vec<char> = letters(word).collect();
         let mut unused = Vec::new();
-        let entries = candidates.into_iter().map(|number| &self.entries[number as usize]);
-        let words = entries.map(|entry| &self.list.text()[entry.start as usize..entry.end as usize]);
+        let words = candidates.into_iter().map(|number| self.word(number as usize));
         words
             .filter(|candidate| {
                 unused.clone_from(&own);
@@ -107,8 +119,16 @@ impl AnagramIndex {
 }
 
 /// Greek writes one letter in two ways, by its place in the word.
+fn fold(letter: char) -> char {
+    if letter == 'ς' { 'σ' } else { letter }
+}
+
 fn letters(word: &str) -> impl Iterator<Item = char> {
-    word.chars().map(|letter| if letter == 'ς' { 'σ' } else { letter })
+    word.chars().map(fold)
+}
+
+fn letter_bit(letter: char) -> u32 {
+    1 << (letter as u32 % 32)
 }
 
 fn letter_key(letter: char) -> u64 {
@@ -121,7 +141,7 @@ fn key(word: &str) -> u64 {
 }
 
 fn mask(word: &str) -> u32 {
-    letters(word).fold(0, |mask, letter| mask | 1 << (letter as u32 % 32))
+    letters(word).fold(0, |mask, letter| mask | letter_bit(letter))
 }
 
 /// The key of every choice of the word's letters, unless there are more than `limit`.

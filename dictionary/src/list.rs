@@ -1,5 +1,6 @@
 //! Word lists, and the one form in which words are compared and shown.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -25,13 +26,12 @@ pub fn normalize(word: &str) -> Result<String, String> {
 }
 
 /// Distinct, normalized words in alphabetical (code point) order, one a line.
-pub struct WordList(String);
+pub struct WordList(Cow<'static, str>);
 
 impl WordList {
     /// American English, without names, possessives and lone letters.
     pub fn built_in() -> WordList {
-        let all = anagrambot::default_wordlist::default_wordlist_content().unwrap_or_default();
-        Self::of(all.lines().filter(|word| word.len() > 1 && word.bytes().all(|b| b.is_ascii_lowercase())).collect())
+        WordList(include_str!(concat!(env!("OUT_DIR"), "/words.txt")).into())
     }
 
     pub fn read(path: &Path) -> Result<WordList, Error> {
@@ -50,14 +50,14 @@ impl WordList {
                 words.push('\n');
             }
         }
-        let list = Self::of(words.lines().filter(|word| !word.is_empty()).collect());
-        if list.0.is_empty() { Err(malformed("the list has no words".into())) } else { Ok(list) }
-    }
-
-    fn of(mut words: Vec<&str>) -> WordList {
+        let mut words: Vec<_> = words.lines().filter(|word| !word.is_empty()).collect();
         words.sort();
         words.dedup();
-        WordList(words.join("\n"))
+        if words.is_empty() {
+            Err(malformed("the list has no words".into()))
+        } else {
+            Ok(WordList(words.join("\n").into()))
+        }
     }
 
     pub fn words(&self) -> impl Iterator<Item = &str> {

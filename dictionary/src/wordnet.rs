@@ -82,11 +82,12 @@ impl WordNet {
 
     fn first_sense(&self, lemma: &str, part: Part) -> Option<Sense<'_>> {
         let files = &self.parts[part as usize];
-        // The row ends with its senses' offsets, commonest first. No other field is eight digits long.
-        let offsets = row(&files.index, lemma)?.split(' ').filter(|field| field.len() == 8);
+        // The row ends with how many senses the corpus has, then all senses' offsets, commonest first.
+        let entry = row(&files.index, lemma)?;
+        let offsets = entry.split(' ').filter(|field| is_offset(field));
+        let in_corpus = entry.rsplit(' ').find(|field| !is_offset(field)) != Some("0");
         let synsets = offsets.filter_map(|at| first_line(files.data.get(at.parse().ok()?..)?)?.split_once('|'));
-        let spells_lemma =
-            |head: &str| head.split([' ', '(']).take_while(|f| f.len() != 8 || !is_number(f)).any(|f| f == lemma);
+        let spells_lemma = |head: &str| head.split([' ', '(']).take_while(|f| !is_offset(f)).any(|f| f == lemma);
         let mut synsets = (1..).zip(synsets).map(|(number, (head, text))| {
             (number, head.split_once(' ').is_some_and(|(_, members)| spells_lemma(members)), text)
         });
@@ -95,7 +96,8 @@ impl WordNet {
         let gloss =
             text.split('"').next().filter(|gloss| gloss.ends_with("; ") || gloss.ends_with(": ")).unwrap_or(text);
         let gloss = gloss.trim_matches([' ', ';', ':', '\r']);
-        Some(Sense { lemma: lemma.into(), part, gloss, common, count: self.count(lemma, part, number) })
+        let count = if in_corpus { self.count(lemma, part, number) } else { 0 };
+        Some(Sense { lemma: lemma.into(), part, gloss, common, count })
     }
 
     fn count(&self, lemma: &str, part: Part, sense_number: u32) -> u32 {
@@ -109,6 +111,6 @@ impl WordNet {
     }
 }
 
-fn is_number(field: &str) -> bool {
-    field.bytes().all(|byte| byte.is_ascii_digit())
+fn is_offset(field: &str) -> bool {
+    field.len() == 8 && field.bytes().all(|byte| byte.is_ascii_digit())
 }

@@ -95,6 +95,6 @@ fn a_glossary_defines_the_built_in_list_as_wordnet_does() {
 
 #[test]
 fn the_stand_in_gives_synonyms() {
-    assert!(Definitions::Synonyms.define("silent").unwrap().contains("soundless"));
+    assert!(Definitions::Synonyms.define("silent").unwrap().contains("mute"));
     assert!(Definitions::Synonyms.define("inlets").unwrap().starts_with("inlet: "));
 }

@@ -125,13 +125,25 @@ pub async fn run(mut arguments: Arguments) -> Result<(), Failure> {
     let mut crawl = Crawl::new(&word, find, limit);
     let crawled = drive(&mut engine, &mut crawl, &progress, interrupted).await;
     // With nothing known, an earlier result is worth more than a lone seed.
-    let worth_writing = crawled.is_ok() && crawl.progress().0 > 0;
-    let written =
-        worth_writing.then(|| file.write(crawl.graph()).with_context(|| format!("cannot write {}", output.display())));
-    let closed = engine.close().await;
+    let write = |crawl: &Crawl| {
+        let worthwhile = crawl.progress().0 > 0 || !output.exists();
+        worthwhile
+            .then(|| file.write(crawl.graph()))
+            .transpose()
+            .with_context(|| format!("cannot write {}", output.display()))
+    };
+    // Written before the teardown, which a second Ctrl-C may cut short.
+    let mut written = crawled.and_then(|()| write(&crawl));
+    let closed = engine.close().await.and_then(|last| {
+        let known = crawl.progress();
+        last.into_iter().try_for_each(|record| crawl.apply(record))?;
+        if written.is_ok() && crawl.progress() != known {
+            written = write(&crawl);
+        }
+        Ok(())
+    });
     progress.clear();
-    crawled?;
-    if written.transpose()?.is_some() {
+    if written?.is_some() {
         // A reader that has gone, as after `| head`, is no fault of the crawl.
         _ = summarize(crawl.graph(), &output, began.elapsed());
         hint(&crawl, limit, &file, &output);

@@ -6,18 +6,20 @@ use std::io::{self, Write};
 use super::WordGraph;
 
 const LINE_WIDTH: usize = 26;
+/// With more edges than this, those that found no word fade into the background.
+const CROWDED: usize = 300;
 /// By distance from the seed, which has the first. The others repeat.
 const FILLS: [&str; 5] = ["#ffd666", "#dcebfa", "#dff3e3", "#f3e4f5", "#fbe6da"];
 
 impl WordGraph {
     pub fn write_dot(&self, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "graph anagrams {{")?;
-        writeln!(out, "  graph [{}, outputorder=edgesfirst, pad=0.3];", self.layout())?;
+        writeln!(out, r#"  graph [layout=neato, overlap=false, sep="+8", outputorder=edgesfirst, pad=0.3];"#)?;
         writeln!(
             out,
             r##"  node [shape=box, style="rounded,filled", color="#8795a5", fontname=Helvetica, fontsize=10];"##
         )?;
-        writeln!(out, r##"  edge [color="#4a5a6b", penwidth=1.4];"##)?;
+        writeln!(out, r##"  edge [color="#4a5a6b", penwidth=1.4, len=2.2];"##)?;
         for word in self.words() {
             write!(out, r#"  {} [label=<<font point-size="16"><b>{}</b></font>"#, Id(&word.text), Html(&word.text))?;
             for line in word.definition().map(|text| textwrap::wrap(text, LINE_WIDTH)).unwrap_or_default() {
@@ -30,17 +32,15 @@ impl WordGraph {
         }
         for discovery in [true, false] {
             if !discovery {
-                writeln!(out, r##"  edge [color="#8795a550", penwidth=0.8, weight=0, constraint=false];"##)?;
+                // Too long to be on any shortest path, so only the edges that found a word shape the picture.
+                let opacity = if self.relation_count() > CROWDED { "28" } else { "70" };
+                writeln!(out, r##"  edge [color="#8795a5{opacity}", penwidth=0.8, len=99];"##)?;
             }
             for relation in self.relations().filter(|relation| relation.discovery == discovery) {
                 writeln!(out, "  {} -- {};", Id(&relation.from.text), Id(&relation.to.text))?;
             }
         }
         writeln!(out, "}}")
-    }
-
-    fn layout(&self) -> &'static str {
-        "layout=twopi, overlap=false"
     }
 }
 
@@ -49,7 +49,11 @@ struct Id<'a>(&'a str);
 impl Display for Id<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("\"")?;
-        escape(f, self.0, &[('"', "\\\""), ('\\', "\\\\")])?;
+        escape(f, self.0, |byte| match byte {
+            b'"' => Some("\\\""),
+            b'\\' => Some("\\\\"),
+            _ => None,
+        })?;
         f.write_str("\"")
     }
 }
@@ -59,16 +63,23 @@ struct Html<'a>(&'a str);
 impl Display for Html<'_> {
     /// Graphviz reads `\N` and its like even in HTML labels.
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        escape(f, self.0, &[('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('\\', "\\\\"), (']', "&#93;")])
+        escape(f, self.0, |byte| match byte {
+            b'&' => Some("&amp;"),
+            b'<' => Some("&lt;"),
+            b'>' => Some("&gt;"),
+            b']' => Some("&#93;"),
+            b'\\' => Some("\\\\"),
+            _ => None,
+        })
     }
 }
 
-fn escape(f: &mut fmt::Formatter, text: &str, escapes: &[(char, &str)]) -> fmt::Result {
+fn escape(f: &mut fmt::Formatter, text: &str, replacement: impl Fn(u8) -> Option<&'static str>) -> fmt::Result {
     let mut written = 0;
-    for (at, letter) in text.char_indices() {
-        if let Some((_, escaped)) = escapes.iter().find(|(special, _)| *special == letter) {
+    for (at, byte) in text.bytes().enumerate() {
+        if let Some(escaped) = replacement(byte) {
             write!(f, "{}{escaped}", &text[written..at])?;
-            written = at + letter.len_utf8();
+            written = at + 1;
         }
     }
     f.write_str(&text[written..])

@@ -1,0 +1,75 @@
+//! A real Mesos cluster on loopback, with a shell inside its PID namespace.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use serde_json::Value;
+
+use super::{await_that, http, list};
+
+pub struct Cluster {
+    pub master: String,
+    shell: Child,
+    replies: BufReader<ChildStdout>,
+}
+
+impl Cluster {
+    /// `options` are those of `tools/mesos/cluster`.
+    pub fn start(options: &str) -> Cluster {
+        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tools/mesos/cluster"));
+        command.args(shlex::split(options).unwrap()).args(["--", "sh"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut shell = command.spawn().unwrap();
+        let mut cluster =
+            Cluster { master: String::new(), replies: BufReader::new(shell.stdout.take().unwrap()), shell };
+        cluster.master = cluster.sh("cd $MESOS_CLUSTER_DIR && echo $MESOS_MASTER");
+        cluster
+    }
+
+    /// Runs in the folder that has each daemon's NAME.pid and NAME.start.
+    #[track_caller]
+    pub fn sh(&mut self, script: &str) -> String {
+        writeln!(self.shell.stdin.as_ref().unwrap(), "{script}\necho \"@done $?\"").unwrap();
+        let mut output = String::new();
+        while !output.contains("@done") {
+            assert!(
+                self.replies.read_line(&mut output).unwrap() > 0,
+                "Mesos did not start; use tools/test, which installs it"
+            );
+        }
+        output.strip_suffix("@done 0\n").unwrap_or_else(|| panic!("{script}: {output}")).trim().into()
+    }
+
+    pub fn kill_executors(&mut self, name: &str) {
+        self.sh(&format!("cat agent*/meta/slaves/*/frameworks/*/executors/{name}*/runs/latest/pids/forked.pid | xargs kill -9 2>/dev/null; true"));
+    }
+
+    pub fn get(&self, path: &str) -> Value {
+        let reply = http(&self.master, &format!("GET {path}"), "", "");
+        reply.and_then(|(_, body)| serde_json::from_str(&body).ok()).unwrap_or_default()
+    }
+
+    pub fn tasks(&self) -> Vec<Value> {
+        list(&self.get("/tasks?limit=100000")["tasks"]).to_vec()
+    }
+
+    pub fn await_running(&self, name: &str) {
+        let running =
+            |task: &Value| task["state"] == "TASK_RUNNING" && task["name"].as_str().unwrap().starts_with(name);
+        await_that(&format!("a {name} task runs"), || self.tasks().iter().any(running));
+    }
+
+    #[track_caller]
+    pub fn assert_left_clean(&self) {
+        await_that("the framework is gone", || list(&self.get("/frameworks")["frameworks"]).is_empty());
+        let unfinished: Vec<_> = self.tasks().into_iter().filter(|task| task["state"] != "TASK_FINISHED").collect();
+        assert!(unfinished.is_empty(), "{unfinished:#?}");
+    }
+}
+
+impl Drop for Cluster {
+    /// The end of its input ends the shell, and with it the namespace.
+    fn drop(&mut self) {
+        drop(self.shell.stdin.take());
+        _ = self.shell.wait();
+    }
+}

@@ -1,0 +1,160 @@
+mod cluster;
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::path::PathBuf;
+use std::process::{Child, ChildStderr, Command, Stdio};
+use std::time::{Duration, Instant};
+
+pub use cluster::Cluster;
+use serde_json::Value;
+
+/// A folder to run the program in.
+pub struct Folder(tempfile::TempDir);
+
+#[derive(Debug)]
+pub struct Ran {
+    pub status: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn ok(self) -> Ran {
+        self.exits(0, "")
+    }
+
+    #[track_caller]
+    pub fn exits(self, status: i32, saying: &str) -> Ran {
+        assert!(self.status == status && self.err.contains(saying), "expected {status} and {saying:?}: {self:#?}");
+        self
+    }
+}
+
+impl Folder {
+    pub fn new() -> Folder {
+        Folder(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), bytes).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    pub fn json(&self, name: &str) -> Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
+    /// `arguments` is split as a shell would split it.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_anagrammer"));
+        command.args(shlex::split(arguments).unwrap()).current_dir(&self.0).stdin(Stdio::null());
+        command
+    }
+
+    pub fn start(&self, arguments: &str) -> Running {
+        Running::start(&mut self.command(arguments))
+    }
+
+    pub fn run(&self, arguments: &str) -> Ran {
+        self.start(arguments).finish()
+    }
+
+    /// Writes `big.txt`, on which a step crawl from "a" takes some seconds. Returns how many words it has.
+    pub fn write_big_list(&self) -> usize {
+        let mut words = vec![String::new()];
+        let mut next = 0;
+        while let Some(word) = words.get(next).filter(|word| word.len() < 7).cloned() {
+            words.extend((word.chars().last().unwrap_or('a')..='o').map(|letter| format!("{word}{letter}")));
+            next += 1;
+        }
+        self.write("big.txt", words.join("\n"));
+        words.len() - 1
+    }
+}
+
+/// Killed when dropped, so that a failed test leaves nothing behind.
+pub struct Running {
+    child: Child,
+    stderr: BufReader<ChildStderr>,
+    heard: String,
+}
+
+impl Running {
+    pub fn start(command: &mut Command) -> Running {
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        Running { stderr: BufReader::new(child.stderr.take().unwrap()), child, heard: String::new() }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Reads stderr up to the first new line with this text.
+    #[track_caller]
+    pub fn await_line(&mut self, text: &str) {
+        let from = self.heard.len();
+        while !self.heard[from..].contains(text) {
+            assert!(self.stderr.read_line(&mut self.heard).unwrap() > 0, "it ended without {text:?}: {}", self.heard);
+        }
+    }
+
+    pub fn interrupt(&self) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), rustix::process::Signal::INT)
+            .unwrap();
+    }
+
+    pub fn finish(mut self) -> Ran {
+        let (mut stdout, mut out) = (self.child.stdout.take().unwrap(), String::new());
+        std::thread::scope(|scope| {
+            scope.spawn(|| stdout.read_to_string(&mut out).unwrap());
+            self.stderr.read_to_string(&mut self.heard).unwrap();
+        });
+        Ran { status: self.child.wait().unwrap().code().unwrap_or(-1), out, err: std::mem::take(&mut self.heard) }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+/// For state that announces no event of its own.
+#[track_caller]
+pub fn await_that(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < Duration::from_secs(90), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Returns the status and the body, or `None` if nobody listens.
+pub fn http(address: &str, request_line: &str, headers: &str, body: &str) -> Option<(u16, String)> {
+    let mut stream = TcpStream::connect(address).ok()?;
+    write!(
+        stream,
+        "{request_line} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n{headers}Content-Length: {}\r\n\r\n{body}",
+        body.len()
+    )
+    .ok()?;
+    let mut reply = Vec::new();
+    stream.read_to_end(&mut reply).ok()?;
+    let reply = String::from_utf8_lossy(&reply);
+    Some((reply.get(9..12)?.parse().ok()?, reply.split_once("\r\n\r\n")?.1.into()))
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}

@@ -1,0 +1,192 @@
+//! Joins a core to lease loops over a perfect network. A member's item is how many milliseconds it takes.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anagrammer_executors::lease_loop::{LeaseLoop, Next};
+use anagrammer_proto::job::{ExecutorKind, Json, Member, Outcome};
+use anagrammer_proto::lease::{FromExecutor, LeaseId, ToExecutor};
+use anagrammer_proto::resources::Resources;
+use anagrammer_proto::time::{Time, earliest};
+use anagrammer_scheduler::core::*;
+
+const HOP: Duration = Duration::from_micros(200);
+
+pub fn job(cpus: f64, items: &[&str]) -> Job {
+    let items = Items::List(items.iter().map(|item| item.to_string()).collect());
+    Job {
+        kind: ExecutorKind::Finder,
+        name: "test".into(),
+        resources: Resources::new(cpus, 1.0, 0.0),
+        priority: 0,
+        spec: Json::of(&()),
+        items,
+    }
+}
+
+struct Slot {
+    agent: AgentId,
+    executor: ExecutorId,
+    resources: Resources,
+    /// When the running member ends, and whether it then takes its executor with it.
+    busy: Option<(Time, bool)>,
+}
+
+#[derive(Default)]
+pub struct Rig {
+    pub core: Core,
+    pub store_takes: Duration,
+    pub starts: Vec<(Member, Time)>,
+    pub verdicts: BTreeMap<Member, Verdict>,
+    pub leases_opened: usize,
+    pub messages: usize,
+    pub wants_offers: bool,
+    pub executors: BTreeMap<ExecutorId, LeaseLoop>,
+    agents: Vec<(AgentId, Resources)>,
+    slots: BTreeMap<LeaseId, Slot>,
+    now: Time,
+    stored_at: Option<Time>,
+    last_verdict: Time,
+    offers_out: usize,
+    offers_due: bool,
+    stirred: bool,
+}
+
+impl Rig {
+    pub fn new(cpus: &[f64]) -> Rig {
+        let agent = |(at, cpus): (usize, &f64)| {
+            (AgentId { source: Source::Local, name: at.to_string().into() }, Resources::new(*cpus, 999.0, 0.0))
+        };
+        Rig { core: Core::new(1), agents: cpus.iter().enumerate().map(agent).collect(), ..Rig::default() }
+    }
+
+    /// Runs until nothing more can happen, and says when the last result came.
+    pub fn run(&mut self) -> Duration {
+        self.run_for(Duration::from_secs(3600));
+        self.last_verdict - Time(0)
+    }
+
+    pub fn run_for(&mut self, span: Duration) -> Time {
+        let end = self.now + span;
+        while self.now < end {
+            self.step_core();
+            self.step_executors();
+            let running = self.slots.values().map(|slot| slot.busy.map(|(until, _)| until));
+            let others = [
+                self.core.deadline(),
+                self.stored_at,
+                std::mem::take(&mut self.stirred).then(|| self.now + HOP),
+                Some(end),
+            ];
+            self.now = earliest(running.chain(others).chain(self.executors.values().map(LeaseLoop::deadline)))
+                .unwrap()
+                .max(self.now);
+        }
+        self.now
+    }
+
+    fn tell(&mut self, event: Event) {
+        self.stirred = true;
+        self.core.handle(event, self.now);
+    }
+
+    fn step_core(&mut self) {
+        self.stored_at.take_if(|at| *at <= self.now).inspect(|_| self.core.stored());
+        self.core.decide(self.now);
+        while let Some(action) = self.core.poll() {
+            match action {
+                Action::Store(records) => self.store(records),
+                Action::Command(command) => self.obey(command),
+            }
+        }
+        if self.offers_out == 0 && std::mem::take(&mut self.offers_due) {
+            for (agent, size) in self.agents.clone() {
+                let used = self.slots.values().filter(|slot| slot.agent == agent).map(|slot| slot.resources).sum();
+                self.offers_out += 1;
+                self.tell(Event::Offer(Offer {
+                    id: String::new(),
+                    host: agent.name.clone(),
+                    agent,
+                    resources: size - used,
+                }));
+            }
+        }
+    }
+
+    fn store(&mut self, records: Vec<Record>) {
+        self.stored_at = Some(self.now + self.store_takes);
+        for record in records {
+            if let Record::Finished(member, verdict) = record {
+                assert!(self.verdicts.insert(member, verdict).is_none(), "two results for {member:?}");
+                self.last_verdict = self.now;
+            }
+        }
+    }
+
+    fn obey(&mut self, command: Command) {
+        match command {
+            Command::Answer { agent, launches, .. } => {
+                self.offers_out -= 1;
+                for Launch { executor, resources, grant, .. } in launches {
+                    self.leases_opened += 1;
+                    self.slots.insert(grant.lease, Slot { agent: agent.clone(), executor, resources, busy: None });
+                    self.executors
+                        .entry(executor)
+                        .or_insert_with(|| LeaseLoop::new(0))
+                        .handle(ToExecutor::Grant(grant), self.now);
+                }
+            }
+            Command::Send { executor, orders, .. } => {
+                self.messages += 1;
+                self.executors
+                    .entry(executor)
+                    .and_modify(|machine| machine.handle(ToExecutor::Orders(orders), self.now));
+            }
+            Command::Shutdown { executor, .. } => self.remove(executor),
+            Command::Revive => (self.wants_offers, self.offers_due) = (true, true),
+            Command::Suppress => (self.wants_offers, self.offers_due) = (false, false),
+            Command::Synced { .. } => {}
+        }
+    }
+
+    fn remove(&mut self, executor: ExecutorId) {
+        self.executors.remove(&executor);
+        self.slots.retain(|_, slot| slot.executor != executor);
+    }
+
+    fn step_executors(&mut self) {
+        let (mut events, mut crashed) = (Vec::new(), Vec::new());
+        for (lease, slot) in &mut self.slots {
+            let machine = self.executors.get_mut(&slot.executor).unwrap();
+            match slot.busy.take_if(|(until, _)| *until <= self.now) {
+                Some((_, true)) => crashed.push(slot.executor),
+                Some(_) => machine.finish(*lease, Outcome::Succeeded(Json::of(&())), self.now),
+                None => {}
+            }
+            if slot.busy.is_none()
+                && let Next::Run(work) = machine.next(*lease, self.now)
+            {
+                slot.busy =
+                    Some((self.now + Duration::from_millis(work.item.parse().unwrap_or(50)), work.item == "crash"));
+                self.starts.push((work.member, self.now));
+            }
+        }
+        for executor in crashed {
+            self.remove(executor);
+            events.push(Event::ExecutorLost { executor, cause: "crashed".into() });
+        }
+        for (id, machine) in &mut self.executors {
+            machine.tick(self.now);
+            while let Some(message) = machine.poll(self.now) {
+                self.messages += 1;
+                events.push(match message {
+                    FromExecutor::Reports(reports) => Event::Reports(*id, reports),
+                    FromExecutor::Released(lease) => {
+                        self.slots.remove(&lease).map(|_| Event::LeaseEnded(lease, Ending::Released)).unwrap()
+                    }
+                });
+            }
+        }
+        events.into_iter().for_each(|event| self.tell(event));
+    }
+}
