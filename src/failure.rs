@@ -1,5 +1,6 @@
 //! The ways in which a command can end badly, and the exit status of each.
 
+use std::io::ErrorKind;
 use std::process::ExitCode;
 
 pub const INTERRUPTED: u8 = 130;
@@ -7,6 +8,8 @@ pub const INTERRUPTED: u8 = 130;
 pub enum Failure {
     Run(anyhow::Error),
     Input(anyhow::Error),
+    /// Jobs did not succeed, and have been reported.
+    Jobs,
     Interrupted,
 }
 
@@ -19,15 +22,32 @@ impl Failure {
         let (error, status) = match self {
             Failure::Run(error) => (error, 1),
             Failure::Input(error) => (error, 2),
+            Failure::Jobs => return 1.into(),
             Failure::Interrupted => return INTERRUPTED.into(),
         };
-        eprintln!("error: {error:#}");
+        if !is_closed_pipe(&error) {
+            eprintln!("error: {error:#}");
+        }
         status.into()
     }
 }
 
+/// As after `| head`, which needs no explaining.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let cause = match error.downcast_ref() {
+        Some(anagrammer_client::Error::Io(cause)) => Some(cause),
+        _ => error.downcast_ref::<std::io::Error>(),
+    };
+    cause.is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe)
+}
+
 impl<E: Into<anyhow::Error>> From<E> for Failure {
     fn from(error: E) -> Failure {
-        Failure::Run(error.into())
+        let error = error.into();
+        if error.downcast_ref().is_some_and(anagrammer_client::Error::is_bad_input) {
+            Failure::Input(error)
+        } else {
+            Failure::Run(error)
+        }
     }
 }

@@ -1,42 +1,42 @@
 //! The `anagrammer` command. This crate alone wires the scheduler to the executors.
 
-mod cluster;
 mod commands;
+mod cthulhu;
 mod failure;
 mod graph_file;
 mod interrupt;
+mod job_file;
+mod job_options;
+mod outcome;
 mod shorthand;
 mod terminal;
+mod text_file;
+mod wiring;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser};
 
 use crate::failure::Failure;
 
-/// Runs jobs on this machine or on Mesos.
+/// Runs jobs on this machine, on workers or on Mesos.
 ///
 /// `anagrammer WORD [MASTER] [LIMIT]` is short for `anagrammer crawl WORD [MASTER] [LIMIT]`.
 #[derive(Parser)]
-#[command(version, after_help = "Try: anagrammer listen\n     anagrammer word 42 --find step -o words.svg")]
+#[command(
+    version,
+    args_override_self = true,
+    after_help = "Try: anagrammer listen\n     anagrammer run --array 1-5 -- echo job {}"
+)]
 struct Arguments {
     #[command(subcommand)]
-    command: Command,
+    command: commands::Command,
 }
 
-#[derive(Subcommand)]
-enum Command {
-    Crawl(Box<commands::crawl::Arguments>),
-    #[command(hide = true)]
-    Executor(commands::executor::Arguments),
-}
-
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    let ran =
-        match Arguments::parse_from(shorthand::expand(std::env::args_os().collect(), &Arguments::command())).command {
-            Command::Crawl(arguments) => commands::crawl::run(*arguments).await,
-            Command::Executor(arguments) => commands::executor::run(arguments).await,
-        };
-    ran.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+fn main() -> ExitCode {
+    let run = || {
+        let arguments = cthulhu::translate(std::env::args_os().collect()).map_err(Failure::Input)?;
+        Arguments::parse_from(shorthand::expand(arguments, &Arguments::command())).command.run()
+    };
+    run().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

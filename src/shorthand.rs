@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 /// Words that people type when they want a command. All are English, so all are still crawled.
-const GUESSES: [&str; 8] = ["job", "jobs", "status", "list", "start", "stop", "version", "queue"];
+const GUESSES: [&str; 6] = ["status", "list", "start", "stop", "version", "kill"];
 
 pub fn expand(mut arguments: Vec<OsString>, program: &clap::Command) -> Vec<OsString> {
     let text = |at: usize| arguments.get(at).and_then(|argument| argument.to_str());

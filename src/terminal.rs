@@ -1,4 +1,6 @@
-//! Progress and notices, on stderr. The bar shows only on a terminal.
+//! What people see: progress and notices on stderr, and tables on stdout. The bar shows only on a terminal.
+
+use std::io::{self, Write};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -6,10 +8,25 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 pub struct Progress(ProgressBar);
 
 impl Progress {
-    pub fn new() -> Progress {
-        let style = ProgressStyle::with_template("{bar:30.cyan/dim} {human_pos}/{human_len} jobs  {elapsed}  {msg}");
+    /// For work that grows as it is done.
+    pub fn open_ended() -> Progress {
+        Self::showing("{elapsed}")
+    }
+
+    pub fn with_eta() -> Progress {
+        Self::showing("{elapsed}, ETA {eta}")
+    }
+
+    fn showing(time: &str) -> Progress {
+        let style = ProgressStyle::with_template(&format!(
+            "{{bar:30.cyan/dim}} {{human_pos}}/{{human_len}} jobs  {time}  {{msg:.red}}"
+        ));
         let style = style.expect("the template is valid").progress_chars("━╸─");
         Progress(ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear))
+    }
+
+    pub fn is_shown(&self) -> bool {
+        !self.0.is_hidden()
     }
 
     pub fn set(&self, done: u64, all: u64) {
@@ -17,11 +34,40 @@ impl Progress {
         self.0.set_position(done);
     }
 
+    pub fn set_failed(&self, failed: u32) {
+        if failed > 0 {
+            self.0.set_message(format!("{failed} failed"));
+        }
+    }
+
+    /// Takes the bar off the screen meanwhile.
+    pub fn aside<T>(&self, write: impl FnOnce() -> T) -> T {
+        self.0.suspend(write)
+    }
+
     pub fn notice(&self, line: &str) {
-        self.0.suspend(|| eprintln!("{line}"));
+        self.aside(|| eprintln!("{}", printable(line)));
     }
 
     pub fn clear(&self) {
         self.0.finish_and_clear();
     }
+}
+
+/// A job's text must not be able to drive the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
+}
+
+pub fn print_table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
+    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| printable(&cell))).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line =
+        |row: &[String; N]| row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>();
+    rows.iter().try_for_each(|row| writeln!(io::stdout(), "{}", line(row).trim_end()))
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)
 }

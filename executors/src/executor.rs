@@ -7,21 +7,29 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 use anagrammer_proto::job::{Json, Outcome};
-use anagrammer_proto::lease::{FromExecutor, LeaseId, ToExecutor};
+use anagrammer_proto::lease::{Contact, FromExecutor, LeaseId, ToExecutor};
 use anagrammer_proto::time::{Clock, Time};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use crate::Stop;
 use crate::lease_loop::{LeaseLoop, Next, Work};
+
+/// Killed members end at once. This is for one that hangs in the kernel.
+const ABORT_LIMIT: Duration = Duration::from_secs(2);
 
 /// Does the work of one kind of executor. Every slot calls it, on a thread that it may block.
 pub trait Runner: Send + Sync + 'static {
     /// An error becomes the member's failure.
-    fn run(&self, work: &Work) -> anyhow::Result<Outcome>;
+    fn run(&self, work: &Work, stop: &Stop) -> anyhow::Result<Outcome>;
+
+    /// Says where the scheduler is, before the first member and whenever it has moved.
+    fn set_contact(&self, _contact: Contact) {}
 }
 
-/// Dropping it ends all its leases.
+/// Dropping it kills what it runs.
 pub struct Executor(Arc<Shared>);
 
 struct Shared {
@@ -30,12 +38,15 @@ struct Shared {
     uplink: Box<dyn Fn(FromExecutor) + Send + Sync>,
     clock: Clock,
     timer: Condvar,
+    slot_ended: Condvar,
 }
 
 struct State {
     machine: LeaseLoop,
     /// The slots that wait for work, and how to wake each.
     waiting: BTreeMap<LeaseId, Arc<Condvar>>,
+    /// One for each slot whose thread is running.
+    stops: BTreeMap<LeaseId, Arc<Stop>>,
     timer_set_for: Option<Time>,
     dropped: bool,
 }
@@ -44,9 +55,21 @@ impl Executor {
     /// `uplink` is called in order, under a lock, so it must not block.
     pub fn start(runner: Arc<dyn Runner>, uplink: impl Fn(FromExecutor) + Send + Sync + 'static) -> Executor {
         let machine = LeaseLoop::new(rand::random());
-        let state = Mutex::new(State { machine, waiting: BTreeMap::new(), timer_set_for: None, dropped: false });
-        let shared =
-            Arc::new(Shared { state, runner, uplink: Box::new(uplink), clock: Clock::start(), timer: Condvar::new() });
+        let state = Mutex::new(State {
+            machine,
+            waiting: BTreeMap::new(),
+            stops: BTreeMap::new(),
+            timer_set_for: None,
+            dropped: false,
+        });
+        let shared = Arc::new(Shared {
+            state,
+            runner,
+            uplink: Box::new(uplink),
+            clock: Clock::start(),
+            timer: Condvar::new(),
+            slot_ended: Condvar::new(),
+        });
         let executor = Executor(shared.clone());
         thread::spawn(move || shared.keep_time());
         executor
@@ -61,43 +84,54 @@ impl Executor {
         state.machine.handle(message, self.0.clock.now());
         self.0.settle(&mut state);
     }
-}
 
-impl Drop for Executor {
-    fn drop(&mut self) {
+    /// Kills the running members and ends every lease. Returns once they are gone.
+    pub fn abort(&self) {
         let mut state = self.0.state.lock();
         for lease in state.machine.leases().collect::<Vec<_>>() {
             state.machine.handle(ToExecutor::Revoke(lease), self.0.clock.now());
         }
+        state.stops.values().for_each(|stop| stop.kill());
         state.dropped = true;
         self.0.settle(&mut state);
         self.0.timer.notify_one();
+        self.0.slot_ended.wait_while_for(&mut state, |state| !state.stops.is_empty(), ABORT_LIMIT);
+    }
+}
+
+impl Drop for Executor {
+    fn drop(&mut self) {
+        self.abort();
     }
 }
 
 impl Shared {
     fn work_slot(&self, lease: LeaseId) {
-        let wake = Arc::new(Condvar::new());
+        let (wake, stop) = (Arc::new(Condvar::new()), Arc::new(Stop::default()));
         let mut state = self.state.lock();
+        state.stops.insert(lease, stop.clone());
         loop {
             let next = state.machine.next(lease, self.clock.now());
             self.settle(&mut state);
             match next {
                 Next::Run(work) => {
-                    let outcome = MutexGuard::unlocked(&mut state, || self.run(&work));
+                    stop.reset();
+                    let outcome = MutexGuard::unlocked(&mut state, || self.run(&work, &stop));
                     state.machine.finish(lease, outcome, self.clock.now());
                 }
                 Next::Wait => {
                     state.waiting.insert(lease, wake.clone());
                     wake.wait(&mut state);
                 }
-                Next::Stop => return,
+                Next::Stop => break,
             }
         }
+        state.stops.remove(&lease);
+        self.slot_ended.notify_all();
     }
 
-    fn run(&self, work: &Work) -> Outcome {
-        let ran = catch_unwind(AssertUnwindSafe(|| self.runner.run(work)));
+    fn run(&self, work: &Work, stop: &Stop) -> Outcome {
+        let ran = catch_unwind(AssertUnwindSafe(|| self.runner.run(work, stop)));
         let ran = ran.unwrap_or_else(|_| Err(anyhow::anyhow!("the runner panicked")));
         ran.unwrap_or_else(|error| Outcome::Failed(Json::of(&format!("{error:#}"))))
     }
@@ -121,7 +155,9 @@ impl Shared {
         while let Some(message) = state.machine.poll(now) {
             (self.uplink)(message);
         }
-        let State { machine, waiting, .. } = state;
+        let State { machine, waiting, stops, .. } = state;
+        machine.take_contact().into_iter().for_each(|contact| self.runner.set_contact(contact));
+        machine.take_stops().iter().filter_map(|lease| stops.get(lease)).for_each(|stop| stop.terminate());
         for (_, wake) in waiting.extract_if(.., |lease, _| !machine.is_idle(*lease)) {
             wake.notify_one();
         }

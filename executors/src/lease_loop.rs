@@ -5,8 +5,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use anagrammer_proto::job::{Json, Member, Outcome};
-use anagrammer_proto::lease::{Batch, FromExecutor, Grant, LeaseId, Order, Report, ToExecutor};
+use anagrammer_proto::job::{JobId, Json, Member, Outcome};
+use anagrammer_proto::lease::{Batch, Contact, FromExecutor, Grant, LeaseId, Order, Report, ToExecutor};
 use anagrammer_proto::stream::{Envelope, Stream};
 use anagrammer_proto::time::{Time, earliest};
 
@@ -59,6 +59,8 @@ pub struct LeaseLoop {
     /// Set while the stream holds reports that have not been sent yet.
     report_at: Option<Time>,
     released: VecDeque<LeaseId>,
+    to_stop: Vec<LeaseId>,
+    contact: Option<Contact>,
 }
 
 impl LeaseLoop {
@@ -69,6 +71,8 @@ impl LeaseLoop {
             stream: Stream::new(0, incarnation),
             report_at: None,
             released: VecDeque::new(),
+            to_stop: Vec::new(),
+            contact: None,
         }
     }
 
@@ -76,28 +80,55 @@ impl LeaseLoop {
         match message {
             ToExecutor::Grant(grant) => self.open(grant, now),
             ToExecutor::Orders(envelope) => self.obey(envelope, now),
-            ToExecutor::Revoke(lease) => self.close(lease, now),
+            ToExecutor::Revoke(lease) => {
+                self.close(lease, now);
+                self.to_stop.push(lease);
+            }
         }
     }
 
     fn open(&mut self, grant: Grant, now: Time) {
-        let Grant { epoch, lease, term, member, spec, item, .. } = grant;
-        if epoch > self.stream.epoch() {
-            self.stream.restart(epoch);
+        let Grant { epoch, lease, term, member, spec, item, contact, .. } = grant;
+        // A later scheduler has been told what we hold, and this was not part of it.
+        if epoch < self.stream.epoch() {
+            return self.released.push_back(lease);
         }
+        self.stream.follow(epoch);
+        self.contact = contact;
         let backlog = VecDeque::from([(Work { lease, member, spec, item }, now)]);
         self.slots.insert(lease, Slot { backlog, running: None, since: now, term_ends: now + term, closed: false });
         self.report(Report::Began(lease), now + REPORT_DELAY);
     }
 
     fn obey(&mut self, envelope: Envelope<Order>, now: Time) {
+        self.stream.follow(envelope.epoch);
         for order in self.stream.receive(envelope, now) {
             match order {
                 Order::Run(batch) => self.enqueue(batch, now),
                 Order::Recall { lease, keep } => self.give_back(lease, keep, now),
                 Order::End(lease) => self.close(lease, now),
+                Order::Cancel(job) => self.cancel(job, now),
+                Order::Hello(contact) => self.greet(contact, now),
             }
         }
+    }
+
+    fn cancel(&mut self, job: JobId, now: Time) {
+        self.to_stop.extend(
+            self.slots.iter().filter(|(_, slot)| slot.running.is_some_and(|m| m.0 == job)).map(|(lease, _)| *lease),
+        );
+        let has_some = |slot: &Slot| slot.backlog.iter().any(|(work, _)| work.member.0 == job);
+        for lease in self.slots.iter().filter(|(_, slot)| has_some(slot)).map(|(lease, _)| *lease).collect::<Vec<_>>() {
+            self.give_back(lease, 0, now);
+        }
+    }
+
+    fn greet(&mut self, contact: Option<Contact>, now: Time) {
+        self.contact = contact;
+        for lease in self.leases().collect::<Vec<_>>() {
+            self.close(lease, now);
+        }
+        self.report(Report::Holding(self.slots.values().filter_map(|slot| slot.running).collect()), now);
     }
 
     fn enqueue(&mut self, Batch { lease, job, spec, first, items }: Batch, now: Time) {
@@ -178,6 +209,16 @@ impl LeaseLoop {
             }
         }
         self.released.pop_front().map(FromExecutor::Released)
+    }
+
+    /// The slots whose running member should be stopped.
+    pub fn take_stops(&mut self) -> Vec<LeaseId> {
+        std::mem::take(&mut self.to_stop)
+    }
+
+    /// The scheduler's address, when it has been given anew.
+    pub fn take_contact(&mut self) -> Option<Contact> {
+        self.contact.take()
     }
 
     pub fn deadline(&self) -> Option<Time> {

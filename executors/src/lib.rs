@@ -5,7 +5,13 @@
 
 pub mod agent;
 mod executor;
+pub mod generic;
+pub mod host;
 pub mod lease_loop;
+pub mod pipe;
+mod stop;
 pub mod words;
+pub mod worker;
 
 pub use executor::{Executor, Runner};
+pub use stop::Stop;

@@ -7,13 +7,13 @@ use anagrammer_proto::job::{ExecutorKind, Json, Outcome};
 use anagrammer_proto::task::task_id;
 use anagrammer_proto::words::{Anagrams, Definition, Find, NOT_A_WORD};
 
-use crate::Runner;
 use crate::lease_loop::Work;
+use crate::{Runner, Stop};
 
 pub struct Finder(pub AnagramIndex);
 
 impl Runner for Finder {
-    fn run(&self, work: &Work) -> anyhow::Result<Outcome> {
+    fn run(&self, work: &Work, _: &Stop) -> anyhow::Result<Outcome> {
         let found = match work.spec.parse()? {
             Find::Exact => self.0.exact(&work.item),
             Find::Within => self.0.within(&work.item),
@@ -30,7 +30,7 @@ impl Runner for Finder {
 pub struct Definer(pub Definitions);
 
 impl Runner for Definer {
-    fn run(&self, work: &Work) -> anyhow::Result<Outcome> {
+    fn run(&self, work: &Work, _: &Stop) -> anyhow::Result<Outcome> {
         Ok(Outcome::Succeeded(Json::of(&Definition {
             definition: self.0.define(&work.item).map_or(NOT_A_WORD.into(), Cow::from),
             task_id: task_id(work.lease, ExecutorKind::Definer).into(),

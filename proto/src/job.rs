@@ -7,8 +7,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 /// Ids rise in order of arrival.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema,
+)]
 pub struct JobId(pub u64);
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 /// One run of a job. A job is an array of members, often of just one, counted from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -20,6 +28,8 @@ pub struct Member(pub JobId, pub u32);
 pub enum ExecutorKind {
     Finder,
     Definer,
+    /// Runs commands.
+    Generic,
 }
 
 impl fmt::Display for ExecutorKind {
@@ -35,6 +45,10 @@ pub struct Json(Arc<RawValue>);
 impl Json {
     pub fn of(value: &impl Serialize) -> Json {
         Json(serde_json::value::to_raw_value(value).expect("specs and results are plain data").into())
+    }
+
+    pub fn from_text(text: String) -> serde_json::Result<Json> {
+        Ok(Json(RawValue::from_string(text)?.into()))
     }
 
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
@@ -58,4 +72,18 @@ impl PartialEq for Json {
 pub enum Outcome {
     Succeeded(Json),
     Failed(Json),
+    /// This host cannot start it, though another may.
+    Unstartable(Json),
+    /// Stopped from outside, by a cancel or because the lease was revoked.
+    Interrupted(Json),
+}
+
+impl Outcome {
+    pub fn result(&self) -> &Json {
+        let (Outcome::Succeeded(result)
+        | Outcome::Failed(result)
+        | Outcome::Unstartable(result)
+        | Outcome::Interrupted(result)) = self;
+        result
+    }
 }

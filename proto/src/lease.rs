@@ -12,6 +12,17 @@ use crate::stream::Envelope;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct LeaseId(pub u64);
 
+/// Where an executor sends output and fetches files, with a token that is good for its own jobs only.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Contact {
+    pub url: String,
+    pub token: String,
+}
+
+/// Never used twice, so a new executor cannot be mistaken for one on its way out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ExecutorId(pub u64);
+
 /// Opens a lease, with its first member.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
@@ -23,6 +34,8 @@ pub struct Grant {
     pub member: Member,
     pub spec: Json,
     pub item: String,
+    /// Filled in by the offer source, which knows the route.
+    pub contact: Option<Contact>,
 }
 
 /// Consecutive members of one job, from the index `first` on.
@@ -46,6 +59,10 @@ pub enum Order {
     },
     /// Return the unstarted members, and end the lease once the running one is done.
     End(LeaseId),
+    /// Return the job's unstarted members, and stop those that run.
+    Cancel(JobId),
+    /// A restarted scheduler's first order: end every lease, and answer with [`Report::Holding`].
+    Hello(Option<Contact>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +81,8 @@ pub enum Report {
     },
     /// The lease takes no more members.
     Closed(LeaseId),
+    /// All the members that are still to be accounted for. Any other never arrived.
+    Holding(Vec<Member>),
 }
 
 /// All that an offer source delivers to an executor.

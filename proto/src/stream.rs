@@ -63,9 +63,11 @@ impl<T: Clone> Stream<T> {
         self.epoch
     }
 
-    /// Starts both counts again for a new scheduler, which is sent all that the old one left unconfirmed.
-    pub fn restart(&mut self, epoch: u64) {
-        *self = Stream { unconfirmed: std::mem::take(&mut self.unconfirmed), ..Stream::new(epoch, self.sender) };
+    /// For a later epoch, starts both counts again. The new scheduler is sent all that the old one left unconfirmed.
+    pub fn follow(&mut self, epoch: u64) {
+        if epoch > self.epoch {
+            *self = Stream { unconfirmed: std::mem::take(&mut self.unconfirmed), ..Stream::new(epoch, self.sender) };
+        }
     }
 
     pub fn push(&mut self, item: T) {

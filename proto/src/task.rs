@@ -11,6 +11,7 @@ pub fn task_id(lease: LeaseId, kind: ExecutorKind) -> String {
     let suffix = match kind {
         ExecutorKind::Finder => "fndr",
         ExecutorKind::Definer => "rndr",
+        ExecutorKind::Generic => "gnrc",
     };
     format!("{:05}-{suffix}", lease.0)
 }
@@ -19,12 +20,19 @@ pub fn lease_of(task_id: &str) -> Option<LeaseId> {
     task_id.split_once('-')?.0.parse().ok().map(LeaseId)
 }
 
-/// A task that lacks only its name and where it runs. Its data is the bare word; a label has the rest.
+/// A task that lacks only its name and where it runs.
+///
+/// A word task's data is the bare word, and a label has the rest. Labels are public, so a command's whole
+/// grant is its data, which Mesos neither keeps nor shows.
 pub fn pack(mut grant: Grant) -> TaskInfo {
+    let task_id = crate::mesos::TaskId { value: task_id(grant.lease, grant.kind) };
+    if grant.kind == ExecutorKind::Generic {
+        return TaskInfo { task_id, data: serde_json::to_vec(&grant).ok(), ..TaskInfo::default() };
+    }
     let word = std::mem::take(&mut grant.item);
-    let label = Label { key: GRANT_LABEL.into(), value: serde_json::to_string(&grant).ok() };
+    let label = Label { key: GRANT_LABEL.into(), value: serde_json::to_string(&Grant { contact: None, ..grant }).ok() };
     TaskInfo {
-        task_id: crate::mesos::TaskId { value: task_id(grant.lease, grant.kind) },
+        task_id,
         data: Some(word.into_bytes()),
         labels: Some(Labels { labels: vec![label] }),
         ..TaskInfo::default()
@@ -32,7 +40,11 @@ pub fn pack(mut grant: Grant) -> TaskInfo {
 }
 
 pub fn unpack(task: &TaskInfo) -> Option<Grant> {
-    let label = task.labels.as_ref()?.labels.iter().find(|label| label.key == GRANT_LABEL)?;
-    let item = String::from_utf8(task.data().to_vec()).ok()?;
-    Some(Grant { item, ..serde_json::from_str(label.value()).ok()? })
+    match task.labels.iter().flat_map(|all| &all.labels).find(|label| label.key == GRANT_LABEL) {
+        Some(label) => Some(Grant {
+            item: String::from_utf8(task.data().to_vec()).ok()?,
+            ..serde_json::from_str(label.value()).ok()?
+        }),
+        None => serde_json::from_slice(task.data()).ok(),
+    }
 }

@@ -10,6 +10,15 @@ use serde::{Deserialize, Serialize};
 pub struct Time(pub u64);
 
 impl Time {
+    /// The wall clock, for drivers and runners.
+    pub fn now() -> Time {
+        Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+    }
+
+    pub fn rfc3339(self) -> String {
+        humantime::format_rfc3339_millis(SystemTime::UNIX_EPOCH + Duration::from_micros(self.0)).to_string()
+    }
+
     pub fn as_secs_f64(self) -> f64 {
         Duration::from_micros(self.0).as_secs_f64()
     }
@@ -45,7 +54,7 @@ pub struct Clock {
 
 impl Clock {
     pub fn start() -> Clock {
-        Clock { origin: Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), started: Instant::now() }
+        Clock { origin: Time::now(), started: Instant::now() }
     }
 
     pub fn now(&self) -> Time {

@@ -8,10 +8,10 @@ use anyhow::Context;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 
-use crate::core::{Action, Command, Core, Event, Record, Source};
+use crate::core::{Action, Command, Core, Counters, Event, Record, Source};
 
 /// Long enough for an executor that is still being fetched to start and finish its task.
-const CLOSING_TIME: Duration = Duration::from_secs(10);
+pub const CLOSING_TIME: Duration = Duration::from_secs(10);
 
 /// A source's end of its connection to the engine. When `commands` closes, the source cleans up and returns.
 pub struct Port {
@@ -22,25 +22,28 @@ pub struct Port {
 
 pub struct Engine {
     pub core: Core,
-    clock: Clock,
+    pub clock: Clock,
+    /// Records that the store refused. Nothing that depends on them happens until it takes them.
+    unstored: Vec<Record>,
     events: (UnboundedSender<Event>, UnboundedReceiver<Event>),
     routes: BTreeMap<Source, UnboundedSender<Command>>,
     sources: JoinSet<anyhow::Result<()>>,
 }
 
-impl Default for Engine {
-    fn default() -> Engine {
+impl Engine {
+    pub fn new(counters: Counters) -> Engine {
+        let (core, clock) = (Core::new(counters), Clock::start());
         Engine {
-            core: Core::new(1),
-            clock: Clock::start(),
+            core,
+            clock,
+            unstored: Vec::new(),
             events: unbounded_channel(),
             routes: BTreeMap::new(),
             sources: JoinSet::new(),
         }
     }
-}
 
-impl Engine {
+    /// Attach every source before the first [`Self::act`].
     pub fn attach<F>(&mut self, source: Source, run: impl FnOnce(Port) -> F)
     where
         F: Future<Output = anyhow::Result<()>> + Send + 'static,
@@ -50,10 +53,28 @@ impl Engine {
         self.sources.spawn(run(Port { commands, events: self.events.0.clone(), clock: self.clock }));
     }
 
-    /// Runs until there are records, and returns them once they count as stored. Safe to cancel.
+    /// Makes one round of decisions, and gives what it stored. After an error, call it again to try again.
+    pub fn act<E>(&mut self, mut store: impl FnMut(&[Record]) -> Result<(), E>) -> Result<Vec<Record>, E> {
+        self.core.decide(self.clock.now());
+        let mut stored = Vec::new();
+        loop {
+            if !self.unstored.is_empty() {
+                store(&self.unstored)?;
+                stored.append(&mut self.unstored);
+                self.core.stored();
+            }
+            match self.core.poll() {
+                Some(Action::Store(records)) => self.unstored = records,
+                Some(Action::Command(command)) => self.route(command),
+                None => return Ok(stored),
+            }
+        }
+    }
+
+    /// For a workload that keeps nothing: runs until there are records. Safe to cancel.
     pub async fn next_records(&mut self) -> anyhow::Result<Vec<Record>> {
         loop {
-            let records = self.act();
+            let records = self.act(|_| anyhow::Ok(()))?;
             if !records.is_empty() {
                 return Ok(records);
             }
@@ -61,47 +82,8 @@ impl Engine {
         }
     }
 
-    /// Lets running members finish and leases end, then has each source clean up. Returns the last records.
-    pub async fn close(mut self) -> anyhow::Result<Vec<Record>> {
-        self.core.close();
-        let mut records = self.act();
-        let drain = async {
-            while self.core.lease_count() > 0 && !self.sources.is_empty() {
-                self.take_events().await?;
-                records.extend(self.act());
-            }
-            anyhow::Ok(())
-        };
-        tokio::time::timeout(CLOSING_TIME, drain).await.unwrap_or(Ok(()))?;
-        self.routes.clear();
-        self.sources.join_all().await.into_iter().collect::<anyhow::Result<()>>()?;
-        Ok(records)
-    }
-
-    fn act(&mut self) -> Vec<Record> {
-        self.core.decide(self.clock.now());
-        let mut stored = Vec::new();
-        while let Some(action) = self.core.poll() {
-            match action {
-                Action::Store(records) => {
-                    stored.extend(records);
-                    self.core.stored();
-                }
-                Action::Command(command) => self.route(command),
-            }
-        }
-        stored
-    }
-
-    /// A source that has stopped says why through its task, so a failed send needs no handling here.
-    fn route(&self, command: Command) {
-        match command.source() {
-            Some(source) => _ = self.routes.get(&source).map(|route| route.send(command)),
-            None => self.routes.values().for_each(|route| _ = route.send(command.clone())),
-        }
-    }
-
-    async fn take_events(&mut self) -> anyhow::Result<()> {
+    /// Waits for an event or the core's deadline, then hands over all that has come. Safe to cancel.
+    pub async fn take_events(&mut self) -> anyhow::Result<()> {
         tokio::select! {
             Some(event) = self.events.1.recv() => self.core.handle(event, self.clock.now()),
             Some(ended) = self.sources.join_next() => ended.context("an offer source crashed")??,
@@ -111,5 +93,33 @@ impl Engine {
             self.core.handle(event, self.clock.now());
         }
         Ok(())
+    }
+
+    /// Gives running members `patience` to finish, then has each source clean up.
+    pub async fn close(
+        mut self,
+        patience: Duration,
+        mut store: impl FnMut(&[Record]) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        self.core.close();
+        self.act(&mut store)?;
+        let drain = async {
+            while self.core.lease_count() > 0 && self.sources.len() == self.routes.len() {
+                self.take_events().await?;
+                self.act(&mut store)?;
+            }
+            anyhow::Ok(())
+        };
+        tokio::time::timeout(patience, drain).await.unwrap_or(Ok(()))?;
+        self.routes.clear();
+        self.sources.join_all().await.into_iter().collect()
+    }
+
+    /// A source that has stopped says why through its task, so a failed send needs no handling here.
+    fn route(&self, command: Command) {
+        match command.source() {
+            Some(source) => _ = self.routes.get(&source).map(|route| route.send(command)),
+            None => self.routes.values().for_each(|route| _ = route.send(command.clone())),
+        }
     }
 }

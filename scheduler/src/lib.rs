@@ -1,12 +1,17 @@
 //! The side of Anagrammer that decides what runs where.
 //!
-//! The [`core`] turns offers into leases. An [`Engine`] connects it to offer sources ([`local`], [`mesos`]),
-//! and [`workloads`] give it jobs and read their results.
+//! The [`core`] turns offers into leases. An [`Engine`] connects it to offer sources ([`hosts`], [`mesos`]).
+//! [`workloads`] give it jobs and read their results, and the [`server`] does so for clients, over a [`store`].
 
 pub mod core;
 mod engine;
-pub mod local;
+pub mod hosts;
+mod keys;
 pub mod mesos;
+pub mod server;
+pub mod store;
+pub mod web;
 pub mod workloads;
 
-pub use engine::{Engine, Port};
+pub use engine::{CLOSING_TIME, Engine, Port};
+pub use keys::Keys;

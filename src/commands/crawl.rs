@@ -11,17 +11,22 @@ use anagrammer_executors::Runner;
 use anagrammer_executors::words::{Definer, Finder};
 use anagrammer_proto::job::ExecutorKind;
 use anagrammer_proto::words::Find;
-use anagrammer_scheduler::Engine;
+use anagrammer_scheduler::core::{Counters, Source};
+use anagrammer_scheduler::hosts::Hosts;
+use anagrammer_scheduler::mesos::{Mesos, Status};
+use anagrammer_scheduler::server::MesosConfig;
+use anagrammer_scheduler::web::Listeners;
 use anagrammer_scheduler::workloads::crawl::{Crawl, WordGraph};
+use anagrammer_scheduler::{CLOSING_TIME, Engine, Keys};
 use anyhow::{Context, anyhow, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use tokio::sync::oneshot;
 
-use crate::cluster::{self, Master};
 use crate::failure::Failure;
 use crate::graph_file::GraphFile;
-use crate::interrupt;
+use crate::interrupt::Interrupts;
 use crate::terminal::Progress;
+use crate::wiring::mesos::{self, Master};
+use crate::wiring::{block_on, host, join_locally};
 
 const WORDS_SHOWN: usize = 8;
 const DEFINITION_WIDTH: usize = 70;
@@ -54,7 +59,7 @@ pub struct Arguments {
     #[arg(short, long, value_name = "FILE", default_value = "result.dot")]
     output: PathBuf,
     #[command(flatten)]
-    cluster: cluster::Options,
+    mesos: mesos::Options,
 }
 
 fn seed(text: &str) -> Result<String, String> {
@@ -76,7 +81,7 @@ fn find_parser() -> impl TypedValueParser<Value = Find> {
 
 impl Arguments {
     /// A lone argument after the word is LIMIT unless it looks like an address.
-    fn master_and_limit(&mut self) -> anyhow::Result<(Master, usize)> {
+    fn settle_master_and_limit(&mut self) -> anyhow::Result<usize> {
         let is_master = |text: &str| text.contains(':') || text.eq_ignore_ascii_case("local");
         let (master, limit) = match (self.second.take(), self.third.take()) {
             (Some(limit), None) if !is_master(&limit) => (None, Some(limit)),
@@ -87,43 +92,44 @@ impl Arguments {
                 anyhow!("\"{text}\" is neither a LIMIT (a whole number, 0 for none) nor a MASTER (host:port)")
             })
         })?;
-        let master = match (master, self.cluster.master.take()) {
+        self.mesos.master = match (master, self.mesos.master.take()) {
             (Some(_), Some(_)) => bail!("the master is given twice"),
-            (Some(text), None) => text.parse().map_err(anyhow::Error::msg)?,
-            (None, flag) => flag.unwrap_or(Master::Local),
+            (Some(text), None) => Some(text.parse::<Master>().map_err(anyhow::Error::msg)?),
+            (None, flag) => flag,
         };
-        Ok((master, if limit == 0 { usize::MAX } else { limit }))
+        Ok(if limit == 0 { usize::MAX } else { limit })
     }
 }
 
-pub async fn run(mut arguments: Arguments) -> Result<(), Failure> {
+pub fn run(arguments: Arguments) -> Result<(), Failure> {
+    block_on(crawl(arguments))
+}
+
+async fn crawl(mut arguments: Arguments) -> Result<(), Failure> {
     let began = Instant::now();
-    let (master, limit) = arguments.master_and_limit().map_err(Failure::Input)?;
-    let Arguments { word, find, words, wordnet, output, cluster, .. } = arguments;
+    let limit = arguments.settle_master_and_limit().map_err(Failure::Input)?;
+    let Arguments { word, find, words, wordnet, output, mesos, .. } = arguments;
     let file = GraphFile::new(&output).map_err(Failure::Input)?;
     let list = words.as_deref().map_or_else(|| Ok(WordList::built_in()), WordList::read).map_err(Failure::input)?;
     let definitions = definitions(wordnet).map_err(Failure::Input)?;
 
-    let (mut engine, progress, interrupted) = (Engine::default(), Progress::new(), interrupt::first()?);
-    match master {
-        Master::Local => {
-            let finder: Arc<dyn Runner> = Arc::new(Finder(AnagramIndex::new(list)));
-            let runners = [(ExecutorKind::Finder, finder), (ExecutorKind::Definer, Arc::new(Definer(definitions)))];
-            cluster::attach_local(&mut engine, runners.into())?;
-        }
-        Master::Mesos(masters) => {
-            let has_wordnet = matches!(definitions, Definitions::WordNet(_));
-            let glossary = has_wordnet.then(|| definitions.glossary(list.words().chain([word.as_str()])));
-            let data = BTreeMap::from([
-                (ExecutorKind::Finder, words.map(|_| list.text().into())),
-                (ExecutorKind::Definer, glossary),
-            ]);
-            cluster::attach_mesos(&mut engine, masters, cluster, data, progress.clone())?;
-        }
+    let mut engine = Engine::new(Counters { epoch: 1, ..Counters::default() });
+    let (progress, interrupts) = (Progress::open_ended(), Interrupts::listen(2)?);
+    if mesos.masters().is_some() {
+        let has_wordnet = matches!(definitions, Definitions::WordNet(_));
+        let glossary = has_wordnet.then(|| definitions.glossary(list.words().chain([word.as_str()])));
+        let data = [(ExecutorKind::Finder, words.map(|_| list.text().into())), (ExecutorKind::Definer, glossary)];
+        attach_mesos(&mut engine, mesos, data.into(), progress.clone())?;
+    } else {
+        let finder: Arc<dyn Runner> = Arc::new(Finder(AnagramIndex::new(list)));
+        let runners = [(ExecutorKind::Finder, finder), (ExecutorKind::Definer, Arc::new(Definer(definitions)))];
+        let (hosts, door) = Hosts::new(Keys::random());
+        engine.attach(Source::Hosts, |port| hosts.run(port, Vec::new()));
+        join_locally(&door, host::Options::default().hello("")?, host::threads(runners.into()));
     }
 
     let mut crawl = Crawl::new(&word, find, limit);
-    let crawled = drive(&mut engine, &mut crawl, &progress, interrupted).await;
+    let crawled = drive(&mut engine, &mut crawl, &progress, interrupts).await;
     // With nothing known, an earlier result is worth more than a lone seed.
     let write = |crawl: &Crawl| {
         let worthwhile = crawl.progress().0 > 0 || !output.exists();
@@ -134,14 +140,13 @@ pub async fn run(mut arguments: Arguments) -> Result<(), Failure> {
     };
     // Written before the teardown, which a second Ctrl-C may cut short.
     let mut written = crawled.and_then(|()| write(&crawl));
-    let closed = engine.close().await.and_then(|last| {
-        let known = crawl.progress();
-        last.into_iter().try_for_each(|record| crawl.apply(record))?;
-        if written.is_ok() && crawl.progress() != known {
-            written = write(&crawl);
-        }
-        Ok(())
-    });
+    let known = crawl.progress();
+    let closed = engine
+        .close(CLOSING_TIME, |last| last.iter().try_for_each(|record| crawl.apply(record.clone()).or(Ok(()))))
+        .await;
+    if written.is_ok() && crawl.progress() != known {
+        written = write(&crawl);
+    }
     progress.clear();
     if written?.is_some() {
         // A reader that has gone, as after `| head`, is no fault of the crawl.
@@ -150,6 +155,23 @@ pub async fn run(mut arguments: Arguments) -> Result<(), Failure> {
     }
     closed?;
     if crawl.is_done() { Ok(()) } else { Err(Failure::Interrupted) }
+}
+
+fn attach_mesos(
+    engine: &mut Engine,
+    options: mesos::Options,
+    data: BTreeMap<ExecutorKind, Option<Vec<u8>>>,
+    progress: Progress,
+) -> anyhow::Result<()> {
+    let mut routes = axum::Router::new();
+    if let Some(MesosConfig { masters, framework, lasting }) = options.config(&mut routes, data, false)? {
+        let listeners = Arc::new(Listeners::new(routes, options.address, options.port.unwrap_or(0)));
+        let notify = Box::new(move |status: Status| _ = status.notice().inspect(|line| progress.notice(line)));
+        engine.attach(Source::Mesos, |port| {
+            Mesos { masters, framework, listeners, lasting, notify }.run(port, None, Vec::new())
+        });
+    }
+    Ok(())
 }
 
 fn definitions(folder: Option<PathBuf>) -> anyhow::Result<Definitions> {
@@ -168,7 +190,7 @@ async fn drive(
     engine: &mut Engine,
     crawl: &mut Crawl,
     progress: &Progress,
-    mut interrupted: oneshot::Receiver<()>,
+    mut interrupts: Interrupts,
 ) -> anyhow::Result<()> {
     let mut explained = None;
     while !crawl.is_done() {
@@ -184,7 +206,7 @@ async fn drive(
                 }
                 explained = waiting;
             }
-            _ = &mut interrupted => {
+            () = interrupts.first() => {
                 progress.notice("Interrupted: writing what is known and cleaning up. Press Ctrl-C again to quit at once.");
                 break;
             }

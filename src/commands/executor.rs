@@ -1,16 +1,23 @@
-//! `anagrammer executor`: what a Mesos agent starts.
+//! `anagrammer executor`: what a Mesos agent, a worker or a server starts.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anagrammer_dictionary::{AnagramIndex, Definitions, WordList};
+use anagrammer_executors::generic::Generic;
 use anagrammer_executors::words::{Definer, Finder};
-use anagrammer_executors::{Runner, agent};
+use anagrammer_executors::{Runner, agent, pipe};
 
 use crate::failure::Failure;
+use crate::wiring::block_on;
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// Talk to a parent process, not to a Mesos agent
+    #[arg(long)]
+    pipe: bool,
+    #[arg(long, default_value = ".")]
+    work_dir: PathBuf,
     #[command(subcommand)]
     kind: Kind,
 }
@@ -19,16 +26,25 @@ pub struct Arguments {
 enum Kind {
     Finder { words: Option<PathBuf> },
     Definer { glossary: Option<PathBuf> },
+    Generic,
 }
 
-pub async fn run(arguments: Arguments) -> Result<(), Failure> {
-    let runner: Arc<dyn Runner> = match arguments.kind {
-        Kind::Finder { words } => Arc::new(Finder(AnagramIndex::new(
-            words.map_or_else(|| Ok(WordList::built_in()), |path| WordList::read(&path))?,
-        ))),
-        Kind::Definer { glossary } => {
-            Arc::new(Definer(glossary.map_or(Ok(Definitions::Synonyms), |path| Definitions::read_glossary(&path))?))
-        }
+pub fn run(arguments: Arguments) -> Result<(), Failure> {
+    let serve = |runner: Arc<dyn Runner>| {
+        if arguments.pipe { Ok(pipe::serve(runner)?) } else { block_on(async { Ok(agent::serve(runner).await?) }) }
     };
-    Ok(agent::serve(runner).await?)
+    match &arguments.kind {
+        Kind::Finder { words } => serve(Arc::new(Finder(AnagramIndex::new(
+            words.as_deref().map_or_else(|| Ok(WordList::built_in()), WordList::read)?,
+        )))),
+        Kind::Definer { glossary } => {
+            serve(Arc::new(Definer(glossary.as_deref().map_or(Ok(Definitions::Synonyms), Definitions::read_glossary)?)))
+        }
+        Kind::Generic => {
+            let generic = Arc::new(Generic::new(std::path::absolute(&arguments.work_dir)?, std::env::temp_dir())?);
+            let served = serve(generic.clone());
+            generic.clean_up();
+            served
+        }
+    }
 }

@@ -64,6 +64,7 @@ fn hints_come_when_they_help() {
     let folder = Folder::new();
     folder.run("word").exits(0, "--find within");
     folder.run("status").exits(0, "not a command");
+    folder.run("job").exits(0, "`anagrammer jobs`");
     folder.run("crwal").exits(0, "`anagrammer crawl`");
     assert!(!folder.run("listen").ok().err.contains("--find"));
 }

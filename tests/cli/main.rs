@@ -1,6 +1,11 @@
 //! Tests of the `anagrammer` program as people use it, on this machine and on real Mesos.
 
+mod api;
+mod commands;
 mod conformance;
 mod crawl;
+mod cthulhu;
+mod durability;
 mod mesos;
+mod run;
 mod support;

@@ -13,15 +13,7 @@ use anagrammer_scheduler::core::*;
 const HOP: Duration = Duration::from_micros(200);
 
 pub fn job(cpus: f64, items: &[&str]) -> Job {
-    let items = Items::List(items.iter().map(|item| item.to_string()).collect());
-    Job {
-        kind: ExecutorKind::Finder,
-        name: "test".into(),
-        resources: Resources::new(cpus, 1.0, 0.0),
-        priority: 0,
-        spec: Json::of(&()),
-        items,
-    }
+    Job::new(ExecutorKind::Finder, "test", Resources::new(cpus, 1.0, 0.0), Json::of(&()), items.iter().collect())
 }
 
 struct Slot {
@@ -55,9 +47,13 @@ pub struct Rig {
 impl Rig {
     pub fn new(cpus: &[f64]) -> Rig {
         let agent = |(at, cpus): (usize, &f64)| {
-            (AgentId { source: Source::Local, name: at.to_string().into() }, Resources::new(*cpus, 999.0, 0.0))
+            (AgentId { source: Source::Hosts, name: at.to_string().into() }, Resources::new(*cpus, 999.0, 0.0))
         };
-        Rig { core: Core::new(1), agents: cpus.iter().enumerate().map(agent).collect(), ..Rig::default() }
+        Rig {
+            core: Core::new(Counters { epoch: 1, ..Counters::default() }),
+            agents: cpus.iter().enumerate().map(agent).collect(),
+            ..Rig::default()
+        }
     }
 
     /// Runs until nothing more can happen, and says when the last result came.
@@ -105,7 +101,7 @@ impl Rig {
                 self.offers_out += 1;
                 self.tell(Event::Offer(Offer {
                     id: String::new(),
-                    host: agent.name.clone(),
+                    site: Default::default(),
                     agent,
                     resources: size - used,
                 }));
@@ -116,7 +112,7 @@ impl Rig {
     fn store(&mut self, records: Vec<Record>) {
         self.stored_at = Some(self.now + self.store_takes);
         for record in records {
-            if let Record::Finished(member, verdict) = record {
+            if let Record::Attempted(Attempt { member, verdict, last: true, .. }) = record {
                 assert!(self.verdicts.insert(member, verdict).is_none(), "two results for {member:?}");
                 self.last_verdict = self.now;
             }

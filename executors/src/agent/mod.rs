@@ -143,12 +143,9 @@ impl Link {
     /// Tasks left open would be reported as failed. No acknowledgement is awaited, as none may come.
     async fn shut_down(&mut self) -> Result<(), http::Error> {
         eprintln!("Shutting down, as asked.");
-        for lease in self.tasks.open() {
-            self.tasks.mark_killed(lease);
-            self.executor.deliver(ToExecutor::Revoke(lease));
-        }
-        while !self.tasks.open().is_empty() {
-            let Some(message) = self.outbox.recv().await else { break };
+        self.tasks.open().into_iter().for_each(|lease| self.tasks.mark_killed(lease));
+        self.executor.abort();
+        while let Ok(message) = self.outbox.try_recv() {
             if self.forward(message).await.is_err() {
                 break;
             }

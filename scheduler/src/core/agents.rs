@@ -1,6 +1,7 @@
 //! What the offers so far have shown of each agent.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use anagrammer_proto::job::ExecutorKind;
 use anagrammer_proto::lease::LeaseId;
@@ -8,10 +9,11 @@ use anagrammer_proto::resources::Resources;
 use anagrammer_proto::time::Time;
 use rustc_hash::FxHashMap;
 
-use super::{AgentId, ExecutorId, Offer};
+use super::{AgentId, ExecutorId, Offer, Shape, Site};
 
 #[derive(Default)]
 pub struct Agent {
+    pub site: Arc<Site>,
     /// What we last declined there, and what our leases have freed since.
     pub free: Resources,
     pub leases: BTreeSet<LeaseId>,
@@ -50,6 +52,7 @@ impl Agents {
             *self.sizes.entry(Resources::NONE).or_default() += 1;
             Agent::default()
         });
+        agent.site = offer.site.clone();
         let capacity = agent.capacity.max(offer.resources + in_use);
         self.set_capacity(&offer.agent, capacity);
     }
@@ -76,12 +79,23 @@ impl Agents {
         }
     }
 
-    pub fn any_fits(&self, resources: Resources) -> bool {
-        self.sizes.keys().any(|size| resources.fits_in(*size))
+    pub fn iter(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
+        self.by_id.iter()
     }
 
-    /// The most of each resource that any agent has had, or `None` before the first offer.
-    pub fn most(&self) -> Option<Resources> {
-        self.sizes.keys().copied().reduce(Resources::max)
+    pub fn any_fits(&self, shape: &Shape) -> bool {
+        self.sizes_for(shape).any(|size| shape.resources.fits_in(size))
+    }
+
+    /// The most of each resource that any suitable agent has had, or `None` if there is no such agent.
+    pub fn most_for(&self, shape: &Shape) -> Option<Resources> {
+        self.sizes_for(shape).reduce(Resources::max)
+    }
+
+    fn sizes_for<'a>(&'a self, shape: &'a Shape) -> Box<dyn Iterator<Item = Resources> + 'a> {
+        if shape.suits_all() {
+            return Box::new(self.sizes.keys().copied());
+        }
+        Box::new(self.iter().filter(|(id, agent)| shape.suits(id, &agent.site)).map(|(_, agent)| agent.capacity))
     }
 }

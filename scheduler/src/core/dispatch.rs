@@ -16,18 +16,27 @@ use super::{Command, Core, Record};
 impl Core {
     pub(super) fn dispatch(&mut self) {
         let mut offers = OpenOffers::new(std::mem::take(&mut self.offers));
-        let waiting = self.lines.iter().filter(|_| !self.closing);
+        let waiting = self.lines.iter().filter(|(_, line)| !self.closing && !self.rule(&line.shape.queue).paused);
         let mut heads: BinaryHeap<_> =
             waiting.filter_map(|(id, line)| Some(Reverse((line.queue.head()?, *id)))).collect();
-        let mut blocked = BTreeSet::new();
+        let (mut blocked, mut capped) = (BTreeSet::new(), BTreeSet::new());
         let (former_hold, mut first_in_line) = (self.hold.take(), true);
         while let Some(Reverse((head, line))) = heads.pop() {
-            if self.feed_lease(line, head) || self.launch(line, head, &mut offers) {
+            let queue = self.lines[&line].shape.queue.clone();
+            if capped.contains(&queue) {
+                continue;
+            }
+            if self.feed_lease(line, head) || (!self.is_at_cap(&queue) && self.launch(line, head, &mut offers)) {
                 heads.extend(self.lines[&line].queue.head().map(|head| Reverse((head, line))));
                 continue;
             }
+            if self.is_at_cap(&queue) {
+                self.end_idle_leases_in(&queue);
+                capped.insert(queue);
+                continue;
+            }
             blocked.insert(line);
-            if first_in_line && self.agents.any_fits(self.lines[&line].shape.resources) {
+            if first_in_line && self.agents.any_fits(&self.lines[&line].shape) {
                 first_in_line = false;
                 self.make_room(line, former_hold.clone());
             }
@@ -41,7 +50,7 @@ impl Core {
     /// Sends the members at the head of the queue to one lease, if any has room.
     fn feed_lease(&mut self, line_id: LineId, head: Place) -> bool {
         let (line, spec) = (&self.lines[&line_id], &self.jobs[&head.member.0].job.spec);
-        let losses = self.losses.get(&head.member).copied().unwrap_or(0);
+        let losses = self.losses_of(head.member);
         if losses >= QUARANTINE_LOSSES {
             line.idle.first().copied().inspect(|idle| self.end_lease(*idle));
             return false;
@@ -63,20 +72,18 @@ impl Core {
         let Member(job_id, first) = head.member;
         let lease = self.leases.get_mut(&id).expect("the caller chose this lease");
         let line = self.lines.get_mut(&lease.line).expect("a lease's line outlives it");
-        let executor = self.executors.get_mut(&lease.executor).expect("a lease's executor outlives it");
-        let job = &self.jobs[&job_id].job;
-        let count = line.queue.take(most);
+        let job = self.jobs[&job_id].job.clone();
+        let (count, executor) = (line.queue.take(most), lease.executor);
         if !lease.knows_pace_of(&job.spec) {
             lease.forget_pace();
         }
-        lease.held += count;
-        if lease.held > 1 {
+        if lease.held + count > 1 {
             line.laxest_ahead = line.laxest_ahead.max(Some(head.priority));
         }
-        line.sort_lease(id, lease);
-        executor.held.extend((first..first + count).map(|index| (Member(job_id, index), id)));
-        self.outbox.record(Record::Assigned { first: head.member, count, executor: lease.executor });
-        (first..first + count).map(|index| job.items.get(index)).collect()
+        self.entrust(head.member, count, executor, id);
+        self.sort_lease(id);
+        self.outbox.record(Record::Assigned { first: head.member, count, executor, lease: id });
+        (first..first + count).map(|index| job.items.get(index).unwrap_or_default()).collect()
     }
 
     /// A lease that has run dry takes half of what waits in another.
@@ -107,7 +114,12 @@ impl Core {
     }
 
     pub(super) fn end_lease(&mut self, id: LeaseId) {
-        let Some(lease) = self.leases.get_mut(&id).filter(|lease| lease.phase == Phase::Open) else { return };
+        let Some(lease) = self.leases.get_mut(&id) else { return };
+        // An order could overtake the grant, and be ignored.
+        lease.unwanted = true;
+        if lease.phase != Phase::Open {
+            return;
+        }
         lease.phase = Phase::Closed;
         let executor = lease.executor;
         self.order(executor, Order::End(id));

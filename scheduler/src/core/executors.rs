@@ -1,6 +1,7 @@
 //! The scheduler's end of each executor: its stream, its members, and when to retire it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anagrammer_proto::job::{ExecutorKind, Member};
@@ -9,7 +10,7 @@ use anagrammer_proto::stream::Stream;
 use anagrammer_proto::time::{Time, earliest};
 use rustc_hash::FxHashMap;
 
-use super::{AgentId, Command, Core, ExecutorId};
+use super::{AgentId, Command, Core, ExecutorId, Offer, Record, Site};
 
 /// An executor without leases holds a little of its agent, but saves the next lease a start.
 const IDLE_LIMIT: Duration = Duration::from_secs(5);
@@ -18,6 +19,7 @@ const SILENCE_LIMIT: Duration = Duration::from_secs(90);
 
 pub struct Executor {
     pub agent: AgentId,
+    pub site: Arc<Site>,
     pub kind: ExecutorKind,
     pub stream: Stream<Order>,
     /// The process that we have heard from, if any.
@@ -41,26 +43,57 @@ impl Executor {
 
 impl Core {
     /// The executor on which a new lease runs.
-    pub(super) fn executor_for(&mut self, agent: &AgentId, kind: ExecutorKind, quarantine: bool) -> ExecutorId {
-        let fresh = ExecutorId(self.next_executor);
-        let shared = self.agents.get_mut(agent).filter(|_| !quarantine);
+    pub(super) fn executor_for(&mut self, offer: &Offer, kind: ExecutorKind, quarantine: bool) -> ExecutorId {
+        let fresh = ExecutorId(self.counters.next_executor);
+        let shared = self.agents.get_mut(&offer.agent).filter(|_| !quarantine);
         let id = shared.map_or(fresh, |agent| *agent.executors.entry(kind).or_insert(fresh));
         if id == fresh {
-            self.next_executor += 1;
-            let executor = Executor {
-                agent: agent.clone(),
-                kind,
-                stream: Stream::new(self.epoch, 0),
-                incarnation: None,
-                leases: BTreeSet::new(),
-                held: FxHashMap::default(),
-                last_active: self.now,
-                quarantine,
-                wake_at: None,
-            };
-            self.executors.insert(id, executor);
+            self.counters.next_executor += 1;
+            self.add_executor(id, kind, offer.agent.clone(), offer.site.clone()).quarantine = quarantine;
         }
         id
+    }
+
+    pub(super) fn add_executor(
+        &mut self,
+        id: ExecutorId,
+        kind: ExecutorKind,
+        agent: AgentId,
+        site: Arc<Site>,
+    ) -> &mut Executor {
+        self.executors.entry(id).or_insert(Executor {
+            agent,
+            site,
+            kind,
+            stream: Stream::new(self.counters.epoch, 0),
+            incarnation: None,
+            leases: BTreeSet::new(),
+            held: FxHashMap::default(),
+            last_active: self.now,
+            quarantine: false,
+            wake_at: None,
+        })
+    }
+
+    /// Notes that an executor has these members, until [`Self::release`].
+    pub(super) fn entrust(&mut self, Member(job, first): Member, count: u32, id: ExecutorId, lease: LeaseId) {
+        self.executors
+            .entry(id)
+            .and_modify(|executor| executor.held.extend((first..first + count).map(|at| (Member(job, at), lease))));
+        self.jobs.entry(job).and_modify(|open| *open.holders.entry(id).or_default() += count);
+        self.leases.entry(lease).and_modify(|lease| lease.held += count);
+    }
+
+    /// Takes a member from its executor, and names the lease that had it. A stranger's word counts for nothing.
+    pub(super) fn release(&mut self, id: ExecutorId, member: Member) -> Option<LeaseId> {
+        let lease = self.executors.get_mut(&id)?.held.remove(&member)?;
+        self.leases.entry(lease).and_modify(|lease| lease.held -= 1);
+        let holders = &mut self.jobs.get_mut(&member.0)?.holders;
+        holders.entry(id).and_modify(|count| *count -= 1);
+        if holders.get(&id) == Some(&0) {
+            holders.remove(&id);
+        }
+        Some(lease)
     }
 
     pub(super) fn order(&mut self, id: ExecutorId, order: Order) {
@@ -81,16 +114,16 @@ impl Core {
     }
 
     /// Even a lost executor is told to shut down: being unreachable does not prove that it stopped.
-    pub(super) fn remove_executor(&mut self, id: ExecutorId) -> Option<Executor> {
+    pub(super) fn remove_executor(&mut self, id: ExecutorId) {
         self.retire(id);
-        for lease in self.executors.get(&id)?.leases.clone() {
+        for lease in self.executors.get(&id).map(|executor| executor.leases.clone()).unwrap_or_default() {
             self.remove_lease(lease);
         }
-        let executor = self.executors.remove(&id)?;
+        let Some(executor) = self.executors.remove(&id) else { return };
         executor.wake_at.map(|at| self.wake_ups.remove(&(at, id)));
-        self.outbox.command(Command::Shutdown { agent: executor.agent.clone(), executor: id });
+        self.outbox.record(Record::ExecutorEnded(id));
+        self.outbox.command(Command::Shutdown { agent: executor.agent, executor: id });
         self.capacity_changed = true;
-        Some(executor)
     }
 
     pub(super) fn wake_executors(&mut self) {

@@ -39,12 +39,16 @@ impl Core {
     }
 
     fn agent_to_clear(&self, line: LineId) -> Option<AgentId> {
-        let wanted = self.lines[&line].shape.resources;
+        let (shape, wanted) = (&self.lines[&line].shape, self.lines[&line].shape.resources);
         let rivals =
             self.lines.iter().filter(|(other, _)| self.yields_to(**other, line)).flat_map(|(_, other)| &other.leases);
         let mut agents = rivals.map(|id| &self.executors[&self.leases[id].executor].agent);
         agents
-            .find(|id| self.agents.get(id).is_some_and(|a| wanted.fits_in(a.capacity()) && !wanted.fits_in(a.free)))
+            .find(|id| {
+                self.agents.get(id).is_some_and(|a| {
+                    shape.suits(id, &a.site) && wanted.fits_in(a.capacity()) && !wanted.fits_in(a.free)
+                })
+            })
             .cloned()
     }
 

@@ -1,40 +1,102 @@
 //! A job, as a workload hands it to the core.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
 use anagrammer_proto::job::{ExecutorKind, Json};
 use anagrammer_proto::resources::Resources;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug)]
+use super::Shape;
+
+pub const DEFAULT_QUEUE: &str = "default";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
-    pub kind: ExecutorKind,
     /// Shown to everyone who can see the cluster, so never the job's arguments.
     pub name: String,
-    /// What each member needs.
-    pub resources: Resources,
+    pub shape: Shape,
     /// Lower runs first.
     pub priority: i32,
+    /// How often a member that fails by itself runs again. The cluster's losses have a budget of their own.
+    pub retries: u32,
+    /// The wait before the first retry. Each further one doubles it.
+    pub backoff: Duration,
     pub spec: Json,
     pub items: Items,
 }
 
+impl Job {
+    /// In the default queue, with no constraints and no retries.
+    pub fn new(kind: ExecutorKind, name: &str, resources: Resources, spec: Json, items: Items) -> Job {
+        let shape = Shape {
+            kind,
+            resources,
+            queue: Arc::from(DEFAULT_QUEUE),
+            constraints: BTreeMap::new(),
+            set_aside: Default::default(),
+        };
+        Job { name: name.into(), shape, priority: 0, retries: 0, backoff: Duration::ZERO, spec, items }
+    }
+}
+
 /// What tells a job's members apart.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Items {
-    List(Vec<String>),
-    Range { first: i64, step: i64, count: u32 },
+    /// A job of one member, which has no item.
+    None,
+    Range {
+        first: i64,
+        step: i64,
+        count: u32,
+    },
+    /// A store keeps the list apart from the job.
+    List(#[serde(skip)] List),
 }
 
 impl Items {
     pub fn count(&self) -> u32 {
         match self {
-            Items::List(items) => items.len() as u32,
+            Items::None => 1,
             Items::Range { count, .. } => *count,
+            Items::List(list) => list.ends.len() as u32,
         }
     }
 
-    pub fn get(&self, index: u32) -> String {
+    pub fn get(&self, index: u32) -> Option<String> {
         match self {
-            Items::List(items) => items[index as usize].clone(),
-            Items::Range { first, step, .. } => (first + step * i64::from(index)).to_string(),
+            Items::None => None,
+            Items::Range { first, step, .. } => Some((first + step * i64::from(index)).to_string()),
+            Items::List(List { text, ends }) => {
+                let start = index.checked_sub(1).map_or(Some(&0), |previous| ends.get(previous as usize))?;
+                Some(text[*start..*ends.get(index as usize)?].into())
+            }
         }
+    }
+}
+
+/// Many short strings in one allocation.
+#[derive(Clone, Debug, Default)]
+pub struct List {
+    text: String,
+    ends: Vec<usize>,
+}
+
+impl<S: AsRef<str>> Extend<S> for List {
+    fn extend<I: IntoIterator<Item = S>>(&mut self, items: I) {
+        for item in items {
+            self.text += item.as_ref();
+            self.ends.push(self.text.len());
+        }
+    }
+}
+
+impl<S: AsRef<str>> FromIterator<S> for Items {
+    fn from_iter<I: IntoIterator<Item = S>>(items: I) -> Items {
+        let mut list = List::default();
+        list.extend(items);
+        Items::List(list)
     }
 }

@@ -28,13 +28,15 @@ pub struct Lease {
     /// Members that it has been sent and has not accounted for.
     pub held: u32,
     pub recalling: bool,
+    /// It is to end as soon as it has begun.
+    pub unwanted: bool,
     /// A running mean of the time that one member takes. It says nothing about members of another spec.
     pace: Option<(Json, Duration)>,
 }
 
 impl Lease {
     pub fn new(line: LineId, executor: ExecutorId) -> Lease {
-        Lease { line, executor, phase: Phase::Launching, held: 0, recalling: false, pace: None }
+        Lease { line, executor, phase: Phase::Launching, held: 0, recalling: false, unwanted: false, pace: None }
     }
 
     pub fn measure(&mut self, spec: &Json, took: Duration) {

@@ -4,7 +4,7 @@ use anagrammer_proto::job::Member;
 use anagrammer_proto::lease::LeaseId;
 
 use super::lease::Phase;
-use super::{Core, Ending, ExecutorId, Verdict};
+use super::{Core, Ending, ExecutorId, Record, Verdict};
 
 /// A member that the cluster has lost this often is given up.
 pub const MAX_LOSSES: u8 = 5;
@@ -16,44 +16,40 @@ impl Core {
     pub(super) fn on_lease_ended(&mut self, id: LeaseId, ending: Ending) {
         let Some(lease) = self.leases.get(&id) else { return };
         let executor = lease.executor;
-        let cause = match ending {
-            Ending::Released => return self.remove_lease(id),
+        match ending {
+            Ending::Released => {}
             Ending::Failed(cause) if lease.phase != Phase::Launching => return self.lose_executor(executor, &cause),
-            Ending::Failed(cause) => Some(cause),
-            Ending::Withdrawn => None,
-        };
-        let held = self.executors[&executor].held.iter();
-        let members: Vec<_> = held.filter(|(_, lease)| **lease == id).map(|(member, _)| *member).collect();
-        for member in &members {
-            self.release(executor, *member);
+            Ending::Failed(cause) => {
+                self.retire(executor);
+                self.charge_loss(executor, Some(id), &cause);
+            }
+            Ending::Withdrawn => {
+                let members = self.take_back(executor, Some(id));
+                self.requeue(&members);
+            }
         }
         self.remove_lease(id);
-        match cause {
-            Some(cause) => {
-                self.retire(executor);
-                self.charge_loss(members, &cause);
-            }
-            None => self.requeue(&members),
-        }
     }
 
     pub(super) fn lose_executor(&mut self, id: ExecutorId, cause: &str) {
-        if let Some(executor) = self.remove_executor(id) {
-            self.charge_loss(executor.held.into_keys().collect(), cause);
+        self.charge_loss(id, None, cause);
+        self.remove_executor(id);
+    }
+
+    fn charge_loss(&mut self, executor: ExecutorId, lease: Option<LeaseId>, cause: &str) {
+        for member in self.take_back(executor, lease) {
+            self.conclude(executor, member, Verdict::Lost(cause.into()));
         }
     }
 
-    fn charge_loss(&mut self, mut members: Vec<Member>, cause: &str) {
+    /// Releases the members of one lease, or of all.
+    fn take_back(&mut self, executor: ExecutorId, only: Option<LeaseId>) -> Vec<Member> {
+        let held = self.executors.get(&executor).into_iter().flat_map(|executor| &executor.held);
+        let mut members: Vec<_> =
+            held.filter(|(_, lease)| only.is_none_or(|only| only == **lease)).map(|(member, _)| *member).collect();
         members.sort_unstable();
-        for member in members {
-            let losses = self.losses.entry(member).or_default();
-            *losses += 1;
-            if *losses < MAX_LOSSES {
-                self.requeue(&[member])
-            } else {
-                self.finish(member, Verdict::Lost(cause.into()))
-            }
-        }
+        members.retain(|member| self.release(executor, *member).is_some());
+        members
     }
 
     pub(super) fn remove_lease(&mut self, id: LeaseId) {
@@ -72,6 +68,7 @@ impl Core {
             agent.free += line.shape.resources;
             agent.last_lease_ended = self.now;
         }
+        self.outbox.record(Record::LeaseEnded(id));
         self.stirred.insert(lease.executor);
         self.capacity_changed = true;
         self.remove_line_if_unused(lease.line);

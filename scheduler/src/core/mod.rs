@@ -5,16 +5,20 @@
 //! years in a moment.
 
 mod agents;
+mod attempts;
 mod dispatch;
 mod executors;
 mod hold;
 mod job;
 mod lease;
+mod lifecycle;
 mod losses;
+mod named_queues;
 mod offers;
 mod outbox;
 mod protocol;
 mod queue;
+mod recovery;
 mod reports;
 mod shape;
 mod waiting;
@@ -24,26 +28,37 @@ use std::sync::Arc;
 
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::lease::LeaseId;
-use anagrammer_proto::time::Time;
+use anagrammer_proto::time::{Time, earliest};
 use rustc_hash::FxHashMap;
 
-pub use self::job::{Items, Job};
+pub use self::job::{DEFAULT_QUEUE, Items, Job, List};
+pub use self::lifecycle::{Progress, Setbacks};
 pub use self::losses::MAX_LOSSES;
+pub use self::named_queues::Rule;
 pub use self::protocol::*;
-use self::queue::Place;
-use self::shape::{Line, LineId, Shape};
+pub use self::recovery::{Counters, Survivor};
+pub use self::shape::Shape;
+use self::shape::{Line, LineId};
 pub use self::waiting::Waiting;
 
 #[derive(Default)]
 pub struct Core {
-    epoch: u64,
+    counters: Counters,
     now: Time,
     closing: bool,
     outbox: outbox::Outbox,
 
-    jobs: FxHashMap<JobId, OpenJob>,
-    /// How often the cluster has lost each member, for those that it has.
-    losses: FxHashMap<Member, u8>,
+    jobs: FxHashMap<JobId, lifecycle::OpenJob>,
+    last_job: JobId,
+    perhaps_over: Vec<JobId>,
+    /// Pairs of a job and one that comes after it.
+    dependants: BTreeSet<(JobId, JobId)>,
+    setbacks: BTreeMap<Member, Setbacks>,
+    /// Failed members, by when they are retried.
+    delayed: BTreeSet<(Time, Member)>,
+
+    rules: BTreeMap<Arc<str>, Rule>,
+    next_line: u64,
     lines: BTreeMap<LineId, Line>,
     line_of_shape: FxHashMap<Shape, LineId>,
     /// The lines that the last round left waiting for an offer.
@@ -58,35 +73,11 @@ pub struct Core {
     /// Executors whose stream or deadline may have changed in this round.
     stirred: BTreeSet<ExecutorId>,
     wake_ups: BTreeSet<(Time, ExecutorId)>,
-
-    last_job: u64,
-    next_line: u64,
-    next_lease: u64,
-    next_executor: u64,
-}
-
-struct OpenJob {
-    job: Arc<Job>,
-    line: LineId,
-    unfinished: u32,
 }
 
 impl Core {
-    /// `epoch` numbers the scheduler's runs, from 1.
-    pub fn new(epoch: u64) -> Core {
-        Core { epoch, ..Core::default() }
-    }
-
-    /// The job must have at least one member.
-    pub fn submit(&mut self, job: Job) -> JobId {
-        self.last_job += 1;
-        let (id, job) = (JobId(self.last_job), Arc::new(job));
-        let (line, count) = (self.join_line(Shape::of(&job)), job.items.count());
-        self.outbox.record(Record::Submitted(id, job.clone()));
-        self.recall_less_urgent(job.priority);
-        self.jobs.insert(id, OpenJob { job, line, unfinished: count });
-        self.enqueue(Member(id, 0), count);
-        id
+    pub fn new(counters: Counters) -> Core {
+        Core { counters, ..Core::default() }
     }
 
     pub fn handle(&mut self, event: Event, now: Time) {
@@ -96,7 +87,14 @@ impl Core {
             Event::Reports(executor, reports) => self.on_reports(executor, reports),
             Event::LeaseEnded(lease, ending) => self.on_lease_ended(lease, ending),
             Event::ExecutorLost { executor, cause } => self.lose_executor(executor, &cause),
-            Event::AgentLost(agent) => self.agents.remove(&agent),
+            Event::AgentLost(agent) => {
+                self.offers
+                    .iter_mut()
+                    .filter(|offer| offer.agent == agent)
+                    .for_each(|offer| offer.resources = Default::default());
+                self.agents.remove(&agent);
+            }
+            Event::Framework(id) => self.outbox.record(Record::Framework(id)),
             Event::Sync { source, token } => self.outbox.command(Command::Synced { source, token }),
         }
     }
@@ -105,6 +103,8 @@ impl Core {
     pub fn decide(&mut self, now: Time) {
         self.now = now;
         self.wake_executors();
+        self.queue_due_retries();
+        self.end_finished_jobs();
         self.dispatch();
         self.flush_streams();
     }
@@ -119,7 +119,7 @@ impl Core {
     }
 
     pub fn deadline(&self) -> Option<Time> {
-        self.wake_ups.first().map(|(at, _)| *at)
+        earliest([self.wake_ups.first().map(|(at, _)| *at), self.delayed.first().map(|(at, _)| *at)])
     }
 
     /// Starts nothing more, and ends each lease once its running member is done.
@@ -132,32 +132,5 @@ impl Core {
 
     pub fn lease_count(&self) -> usize {
         self.leases.len()
-    }
-
-    fn enqueue(&mut self, first: Member, count: u32) {
-        let OpenJob { job, line, .. } = &self.jobs[&first.0];
-        let place = Place { priority: job.priority, member: first };
-        self.lines.entry(*line).and_modify(|line| line.queue.insert(place, count));
-    }
-
-    fn remove_job(&mut self, id: JobId) {
-        if let Some(OpenJob { line, .. }) = self.jobs.remove(&id) {
-            self.lines.entry(line).and_modify(|line| line.jobs -= 1);
-            self.remove_line_if_unused(line);
-        }
-    }
-
-    fn join_line(&mut self, shape: Shape) -> LineId {
-        self.next_line += 1;
-        let id = *self.line_of_shape.entry(shape.clone()).or_insert(LineId(self.next_line));
-        self.lines.entry(id).or_insert_with(|| Line::new(shape)).jobs += 1;
-        id
-    }
-
-    fn remove_line_if_unused(&mut self, id: LineId) {
-        if let Some(line) = self.lines.get(&id).filter(|line| line.jobs == 0 && line.leases.is_empty()) {
-            self.line_of_shape.remove(&line.shape);
-            self.lines.remove(&id);
-        }
     }
 }

@@ -51,26 +51,30 @@ impl Core {
         let passed = open.passed.entry(line).or_default();
         let usable = |offer: &Offer| {
             (shape.resources + self.room_for_other_kinds(line, offer)).fits_in(offer.resources)
+                && shape.suits(&offer.agent, &offer.site)
                 && !self.is_held(&offer.agent, line)
         };
         *passed += open.offers[*passed..].iter().take_while(|(offer, _)| !usable(offer)).count();
         let Some((offer, launches)) = open.offers.get_mut(*passed) else { return false };
 
-        let id = LeaseId(self.next_lease);
-        self.next_lease += 1;
-        let quarantine = self.losses.get(&head.member).is_some_and(|losses| *losses >= QUARANTINE_LOSSES);
-        let executor = self.executor_for(&offer.agent, shape.kind, quarantine);
-        self.leases.insert(id, Lease::new(line, executor));
-        self.lines.entry(line).and_modify(|line| _ = line.leases.insert(id));
-        self.executors.entry(executor).and_modify(|executor| _ = executor.leases.insert(id));
-        self.agents.get_mut(&offer.agent).map(|agent| agent.leases.insert(id));
-        self.outbox.record(Record::Leased { lease: id, executor, kind: shape.kind, agent: offer.agent.clone() });
+        let id = LeaseId(self.counters.next_lease);
+        self.counters.next_lease += 1;
+        let executor = self.executor_for(offer, shape.kind, self.losses_of(head.member) >= QUARANTINE_LOSSES);
+        self.add_lease(id, Lease::new(line, executor));
+        self.outbox.record(Record::Leased {
+            lease: id,
+            shape: shape.clone(),
+            executor,
+            agent: offer.agent.clone(),
+            site: offer.site.clone(),
+        });
 
         let item = self.assign(id, head, 1).remove(0);
         let job = &self.jobs[&head.member.0].job;
         let term = TERM.max(TERM_PER_LEASE * self.leases.len() as u32);
         let grant = Grant {
-            epoch: self.epoch,
+            epoch: self.counters.epoch,
+            contact: None,
             lease: id,
             kind: shape.kind,
             term,
@@ -88,6 +92,15 @@ impl Core {
         true
     }
 
+    pub(super) fn add_lease(&mut self, id: LeaseId, lease: Lease) {
+        self.lines.entry(lease.line).and_modify(|line| _ = line.leases.insert(id));
+        if let Some(executor) = self.executors.get_mut(&lease.executor) {
+            executor.leases.insert(id);
+            self.agents.get_mut(&executor.agent).map(|agent| agent.leases.insert(id));
+        }
+        self.leases.insert(id, lease);
+    }
+
     /// Before a line gets a second lease, each other kind of executor that waits gets room for its first.
     fn room_for_other_kinds(&self, line: LineId, offer: &Offer) -> Resources {
         let line = &self.lines[&line];
@@ -96,6 +109,8 @@ impl Core {
         }
         let others = self.lines.values().filter(|other| other.shape.kind != line.shape.kind);
         let waiting = others.filter(|other| other.leases.is_empty() && other.queue.len() > 0);
+        let waiting = waiting
+            .filter(|other| other.shape.suits(&offer.agent, &offer.site) && !self.rule(&other.shape.queue).paused);
         let wanted = waiting.map(|other| other.shape.resources).filter(|wanted| wanted.fits_in(offer.resources));
         wanted.fold(Resources::NONE, Resources::max)
     }

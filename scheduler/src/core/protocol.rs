@@ -1,36 +1,47 @@
 //! What goes into the core and what comes out.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anagrammer_proto::job::{ExecutorKind, JobId, Member, Outcome};
+use anagrammer_proto::api::State;
+use anagrammer_proto::job::{JobId, Member, Outcome};
+pub use anagrammer_proto::lease::ExecutorId;
 use anagrammer_proto::lease::{Grant, LeaseId, Order, Report};
 use anagrammer_proto::resources::Resources;
 use anagrammer_proto::stream::Envelope;
+use serde::{Deserialize, Serialize};
 
-use super::Job;
+use super::Shape;
 
 /// Routes a command back to where an offer came from. The core never looks at it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Source {
-    Local,
+    /// This machine and the workers.
+    Hosts,
     Mesos,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AgentId {
     pub source: Source,
     pub name: Arc<str>,
 }
 
-/// Never used twice, so a new executor cannot be mistaken for one on its way out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ExecutorId(pub u64);
+/// What an agent says about itself.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Site {
+    pub host: Arc<str>,
+    /// For its source to find the route to it again after a restart.
+    pub address: String,
+    pub attributes: BTreeMap<String, String>,
+}
 
 #[derive(Clone, Debug)]
 pub struct Offer {
     pub id: String,
     pub agent: AgentId,
-    pub host: Arc<str>,
+    pub site: Arc<Site>,
     pub resources: Resources,
 }
 
@@ -45,6 +56,8 @@ pub enum Event {
         cause: String,
     },
     AgentLost(AgentId),
+    /// The framework's id is stored like all else, so before anything is launched under it.
+    Framework(Option<String>),
     /// Asks for [`Command::Synced`] once all that came before is stored.
     Sync {
         source: Source,
@@ -114,18 +127,42 @@ pub struct Launch {
 /// A change that must be stored before anyone is told of it.
 #[derive(Clone, Debug)]
 pub enum Record {
-    Submitted(JobId, Arc<Job>),
-    Leased { lease: LeaseId, executor: ExecutorId, kind: ExecutorKind, agent: AgentId },
-    Assigned { first: Member, count: u32, executor: ExecutorId },
+    Framework(Option<String>),
+    Leased {
+        lease: LeaseId,
+        shape: Shape,
+        executor: ExecutorId,
+        agent: AgentId,
+        site: Arc<Site>,
+    },
+    LeaseEnded(LeaseId),
+    ExecutorEnded(ExecutorId),
+    Assigned {
+        first: Member,
+        count: u32,
+        executor: ExecutorId,
+        lease: LeaseId,
+    },
+    /// It came back unstarted.
     Requeued(Member),
-    Finished(Member, Verdict),
+    Attempted(Attempt),
+    Cancelling(JobId),
+    Ended(JobId, State),
 }
 
-/// The one result that is kept for a member.
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub member: Member,
+    pub host: Arc<str>,
+    pub verdict: Verdict,
+    /// Whether this is the member's result. It has exactly one.
+    pub last: bool,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
     Ran(Outcome),
-    /// The cluster lost it too often. This is the last cause.
+    /// Its executor was lost, for this cause.
     Lost(String),
 }
 

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use anagrammer_proto::job::Member;
+use std::ops::Range;
+
+use anagrammer_proto::job::{JobId, Member};
 
 /// The order in which members are handed out: by priority, then by arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +41,15 @@ impl Queue {
         }
         self.len -= u64::from(taken);
         taken
+    }
+
+    pub fn remove_job(&mut self, priority: i32, job: JobId) -> Vec<Range<u32>> {
+        let place = |index| Place { priority, member: Member(job, index) };
+        let removed = self.ranges.extract_if(place(0)..=place(u32::MAX), |_, _| true);
+        removed
+            .inspect(|(_, count)| self.len -= u64::from(*count))
+            .map(|(first, count)| first.member.1..first.member.1 + count)
+            .collect()
     }
 
     pub fn len(&self) -> u64 {

@@ -22,6 +22,10 @@ impl Core {
         for report in executor.stream.receive(envelope, self.now) {
             changed.extend(match report {
                 Report::Began(lease) => self.on_began(lease),
+                Report::Holding(members) => {
+                    self.on_holding(id, members);
+                    None
+                }
                 Report::Done { member, micros, outcome } => {
                     self.on_done(id, member, Duration::from_micros(micros), outcome)
                 }
@@ -33,9 +37,9 @@ impl Core {
     }
 
     fn on_began(&mut self, id: LeaseId) -> Option<LeaseId> {
-        let lease = self.leases.get_mut(&id)?;
+        let lease = self.leases.get_mut(&id).filter(|lease| lease.phase == Phase::Launching)?;
         lease.phase = Phase::Open;
-        if self.closing {
+        if lease.unwanted {
             self.end_lease(id);
         }
         Some(id)
@@ -49,7 +53,7 @@ impl Core {
         if self.executors[&executor].quarantine {
             self.end_lease(id);
         }
-        self.finish(member, Verdict::Ran(outcome));
+        self.conclude(executor, member, Verdict::Ran(outcome));
         Some(id)
     }
 
@@ -64,31 +68,12 @@ impl Core {
         Some(id)
     }
 
-    /// Takes a member from its executor, and names the lease that had it. A stranger's word counts for nothing.
-    pub(super) fn release(&mut self, executor: ExecutorId, member: Member) -> Option<LeaseId> {
-        let id = self.executors.get_mut(&executor)?.held.remove(&member)?;
-        if let Some(lease) = self.leases.get_mut(&id) {
-            lease.held -= 1;
-        }
-        Some(id)
-    }
-
     pub(super) fn requeue(&mut self, members: &[Member]) {
-        let trouble_free = |member: &Member| !self.losses.contains_key(member);
+        let trouble_free = |member: &Member| self.losses_of(*member) == 0;
         let follows = |a: &Member, b: &Member| Member(a.0, a.1 + 1) == *b && trouble_free(a) && trouble_free(b);
         for run in members.chunk_by(follows).collect::<Vec<_>>() {
             run.iter().for_each(|member| self.outbox.record(Record::Requeued(*member)));
             self.enqueue(run[0], run.len() as u32);
-        }
-    }
-
-    pub(super) fn finish(&mut self, member: Member, verdict: Verdict) {
-        self.losses.remove(&member);
-        self.outbox.record(Record::Finished(member, verdict));
-        let Some(job) = self.jobs.get_mut(&member.0) else { return };
-        job.unfinished -= 1;
-        if job.unfinished == 0 {
-            self.remove_job(member.0);
         }
     }
 }

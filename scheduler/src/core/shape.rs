@@ -1,25 +1,42 @@
 //! Members that can share a lease, with the leases that they share.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use anagrammer_proto::job::ExecutorKind;
 use anagrammer_proto::lease::LeaseId;
 use anagrammer_proto::resources::Resources;
+use serde::{Deserialize, Serialize};
 
-use super::Job;
 use super::lease::{Lease, Phase};
 use super::queue::Queue;
+use super::{AgentId, Core, Site};
 
 /// All that a job asks of its slot.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Shape {
     pub kind: ExecutorKind,
+    /// What each member needs.
     pub resources: Resources,
+    pub queue: Arc<str>,
+    /// Values that `hostname` and an agent's attributes must have.
+    pub constraints: BTreeMap<String, String>,
+    /// The agents that could not start the job, with their host names.
+    #[serde(skip)]
+    pub set_aside: BTreeMap<AgentId, Arc<str>>,
 }
 
 impl Shape {
-    pub fn of(job: &Job) -> Shape {
-        Shape { kind: job.kind, resources: job.resources }
+    pub fn suits(&self, agent: &AgentId, site: &Site) -> bool {
+        let meets = |(key, value): (&String, &String)| match key.as_str() {
+            "hostname" | "host" => site.host.eq_ignore_ascii_case(value),
+            _ => site.attributes.get(key) == Some(value),
+        };
+        self.constraints.iter().all(meets) && !self.set_aside.contains_key(agent)
+    }
+
+    pub fn suits_all(&self) -> bool {
+        self.constraints.is_empty() && self.set_aside.is_empty()
     }
 }
 
@@ -59,6 +76,27 @@ impl Line {
             } else {
                 set.remove(&id)
             };
+        }
+    }
+}
+
+impl Core {
+    pub(super) fn join_line(&mut self, shape: Shape) -> LineId {
+        self.next_line += 1;
+        let id = *self.line_of_shape.entry(shape.clone()).or_insert(LineId(self.next_line));
+        self.lines.entry(id).or_insert_with(|| Line::new(shape)).jobs += 1;
+        id
+    }
+
+    pub(super) fn leave_line(&mut self, id: LineId) {
+        self.lines.entry(id).and_modify(|line| line.jobs -= 1);
+        self.remove_line_if_unused(id);
+    }
+
+    pub(super) fn remove_line_if_unused(&mut self, id: LineId) {
+        if let Some(line) = self.lines.get(&id).filter(|line| line.jobs == 0 && line.leases.is_empty()) {
+            self.line_of_shape.remove(&line.shape);
+            self.lines.remove(&id);
         }
     }
 }

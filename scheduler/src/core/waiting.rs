@@ -1,38 +1,135 @@
-//! Why a job has not started.
+//! What the core can tell about its jobs and agents: above all, why a job waits.
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
+use anagrammer_proto::api::{AgentView, QueueView};
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::resources::Resources;
 
-use super::Core;
+use super::{Core, DEFAULT_QUEUE, ExecutorId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Waiting {
+    After(Vec<JobId>),
+    Backoff,
+    Paused(Arc<str>),
+    Capped(Arc<str>, u32),
     NoOffers { wanted: Resources },
+    Constraints(BTreeMap<String, String>),
+    SetAside,
     TooLarge { wanted: Resources, most: Resources },
     Busy { wanted: Resources },
 }
 
 impl Core {
-    /// `None` unless members of the job's shape are waiting for an offer.
+    /// `None` if none of the job's members is waiting.
     pub fn waiting(&self, job: JobId) -> Option<Waiting> {
-        let line = self.jobs.get(&job).map(|job| job.line).filter(|line| self.blocked.contains(line))?;
-        let wanted = self.lines[&line].shape.resources;
-        Some(match self.agents.most() {
-            None => Waiting::NoOffers { wanted },
-            Some(_) if self.agents.any_fits(wanted) => Waiting::Busy { wanted },
+        let open = self.jobs.get(&job)?;
+        let (shape, waiting) = (&self.lines[&open.line].shape, open.unfinished - open.holders.values().sum::<u32>());
+        let (rule, wanted) = (self.rule(&shape.queue), shape.resources);
+        Some(match self.agents.most_for(shape) {
+            _ if waiting == 0 => return None,
+            _ if !open.after.is_empty() => Waiting::After(open.after.iter().copied().collect()),
+            _ if waiting == open.delayed => Waiting::Backoff,
+            _ if rule.paused => Waiting::Paused(shape.queue.clone()),
+            _ if self.is_at_cap(&shape.queue) => Waiting::Capped(shape.queue.clone(), rule.cap?),
+            _ if self.agents.any_fits(shape) => Waiting::Busy { wanted },
             Some(most) => Waiting::TooLarge { wanted, most },
+            None if !shape.set_aside.is_empty() => Waiting::SetAside,
+            None if shape.constraints.is_empty() => Waiting::NoOffers { wanted },
+            None => Waiting::Constraints(shape.constraints.clone()),
         })
+    }
+
+    pub fn hosts_set_aside(&self, job: JobId) -> Vec<String> {
+        self.jobs
+            .get(&job)
+            .iter()
+            .flat_map(|open| self.lines[&open.line].shape.set_aside.values())
+            .map(|host| host.to_string())
+            .collect()
+    }
+
+    pub fn holds(&self, executor: ExecutorId, job: JobId) -> bool {
+        self.jobs.get(&job).is_some_and(|open| open.holders.contains_key(&executor))
+    }
+
+    /// Every queue that has a rule or work, and the default one.
+    pub fn queues(&self) -> Vec<QueueView> {
+        let names = self.rules.keys().chain(self.lines.values().map(|line| &line.shape.queue)).map(|name| &**name);
+        let view = |name: &str| QueueView {
+            name: name.into(),
+            cap: self.rule(name).cap,
+            paused: self.rule(name).paused,
+            queued: 0,
+            running: 0,
+        };
+        let mut queues: BTreeMap<_, _> = names.chain([DEFAULT_QUEUE]).map(|name| (name, view(name))).collect();
+        for line in self.lines.values() {
+            queues.entry(&line.shape.queue).and_modify(|queue| {
+                queue.queued += line.queue.len();
+                queue.running += line.leases.iter().filter(|id| self.leases[id].held > 0).count() as u64;
+            });
+        }
+        queues.into_values().collect()
+    }
+
+    pub fn has_agent_besides(&self, name: &str) -> bool {
+        self.agents.iter().any(|(id, _)| *id.name != *name)
+    }
+
+    pub fn agents(&self) -> Vec<AgentView> {
+        let views = self.agents.iter().map(|(id, agent)| {
+            let ([cpus, mem, gpus], site) = (agent.capacity().amounts(), &agent.site);
+            AgentView {
+                id: id.name.to_string(),
+                host: site.host.to_string(),
+                cpus,
+                mem,
+                gpus,
+                leases: agent.leases.len(),
+                attributes: site.attributes.clone(),
+            }
+        });
+        views.collect()
     }
 }
 
+/// Reads on from "waiting for".
 impl fmt::Display for Waiting {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Waiting::NoOffers { wanted } => write!(f, "an offer of {wanted}; no agent has offered anything yet"),
-            Waiting::TooLarge { wanted, most } => write!(f, "an offer of {wanted}; the most on offer has been {most}"),
-            Waiting::Busy { wanted } => write!(f, "{wanted} to come free"),
+            Waiting::After(jobs) => {
+                write!(f, "job {} to succeed", Vec::from_iter(jobs.iter().map(JobId::to_string)).join(", "))
+            }
+            Waiting::Backoff => write!(f, "the pause before a retry to end"),
+            Waiting::Paused(queue) => write!(f, "the paused queue {queue} to be resumed"),
+            Waiting::Capped(queue, cap) => write!(f, "a place under the queue {queue}'s cap of {cap}"),
+            Waiting::NoOffers { wanted } => {
+                write!(f, "an offer of {wanted}; no agent or worker has offered anything yet")
+            }
+            Waiting::Constraints(all) => {
+                write!(
+                    f,
+                    "an agent that meets the constraint {}",
+                    Vec::from_iter(all.iter().map(|(k, v)| format!("{k}={v}"))).join(", ")
+                )
+            }
+            Waiting::SetAside => write!(f, "a host that can start its program"),
+            Waiting::TooLarge { wanted, most } => {
+                let lacking =
+                    Resources::NAMES.into_iter().zip((*wanted - *most).amounts()).filter(|(_, missing)| *missing > 0.0);
+                match Vec::from_iter(lacking.map(|(name, _)| name)).join(" or ").as_str() {
+                    "" => write!(f, "an offer of {wanted}; no one agent has all of that"),
+                    names => write!(
+                        f,
+                        "an offer of {wanted}; the most on offer has been {most}, so no agent has enough {names}"
+                    ),
+                }
+            }
+            Waiting::Busy { wanted } => write!(f, "its turn, and for {wanted} to come free"),
         }
     }
 }

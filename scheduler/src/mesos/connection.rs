@@ -25,7 +25,7 @@ pub struct Connection {
 impl Connection {
     /// Tries each master in turn for as long as `patience`. Also gives the first event: SUBSCRIBED or ERROR.
     pub async fn open(masters: &Masters, subscribe: &Call, patience: Duration) -> anyhow::Result<(Connection, Event)> {
-        let (give_up, mut pause) = (Instant::now() + patience, Duration::from_millis(50));
+        let (began, mut pause) = (Instant::now(), Duration::from_millis(50));
         for url in masters.endpoints.iter().cycle() {
             let attempt = timeout(ATTEMPT_TIMEOUT, Self::subscribe(url.clone(), subscribe)).await;
             let error = match attempt.unwrap_or_else(|_| Err(Error::Connection("no answer".into()))) {
@@ -33,7 +33,7 @@ impl Connection {
                 Err(error) => error,
             };
             let refused = matches!(&error, Error::Refused { status, .. } if status.is_client_error());
-            if refused || Instant::now() + pause > give_up {
+            if refused || began.elapsed() + pause > patience {
                 bail!("cannot reach a Mesos master at {masters}: {error}");
             }
             // Jitter keeps a cluster's frameworks from all coming back at once.

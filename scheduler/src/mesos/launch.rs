@@ -37,6 +37,7 @@ pub fn executor_name(kind: ExecutorKind) -> &'static str {
     match kind {
         ExecutorKind::Finder => "anagram-finder",
         ExecutorKind::Definer => "definer-executor",
+        ExecutorKind::Generic => "generic-executor",
     }
 }
 

@@ -3,24 +3,28 @@
 //! [`Session`] makes the decisions. This file does its input and output.
 
 mod connection;
-mod files;
+
 mod launch;
 mod masters;
 mod pool;
 mod session;
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use anagrammer_proto::mesos::AgentId;
 use anagrammer_proto::mesos::scheduler::Event;
 use anagrammer_proto::time::Clock;
 use anyhow::bail;
 
 use self::connection::Connection;
-pub use self::files::{File, FileServer};
+
 pub use self::launch::{Download, Location, Program};
 pub use self::masters::Masters;
 pub use self::session::{Framework, Output, Session};
 use crate::Port;
+use crate::core::Survivor;
+use crate::web::Listeners;
 
 /// A mistyped address should not keep anyone waiting.
 const FIRST_CONTACT: Duration = Duration::from_secs(5);
@@ -28,45 +32,68 @@ const FIRST_CONTACT: Duration = Duration::from_secs(5);
 pub struct Mesos {
     pub masters: Masters,
     pub framework: Framework,
-    pub files: FileServer,
-    /// Tells the user what happens to the connection.
-    pub notify: Box<dyn Fn(String) + Send + Sync>,
+    pub listeners: Arc<Listeners>,
+    /// Whether the framework outlives this process. If so it never gives up on the master, and is not torn down.
+    pub lasting: bool,
+    /// Hears of each change in the connection.
+    pub notify: Box<dyn Fn(Status) + Send + Sync>,
+}
+
+pub enum Status {
+    Connected { again: bool },
+    Disconnected(String),
+}
+
+impl Status {
+    /// What to tell the user, if anything.
+    pub fn notice(&self) -> Option<String> {
+        match self {
+            Status::Connected { again } => again.then(|| "Connected to the master again.".into()),
+            Status::Disconnected(cause) => Some(format!("Lost the master ({cause}). Trying again.")),
+        }
+    }
 }
 
 impl Mesos {
-    /// Tears the framework down when the engine closes the port.
-    pub async fn run(self, port: Port) -> anyhow::Result<()> {
-        let failover_timeout = self.framework.failover_timeout;
-        let Mesos { masters, framework, files, notify } = self;
-        let mut driver = Driver { session: Session::new(framework), files, clock: port.clock, port };
-        let mut patience = FIRST_CONTACT;
-        loop {
+    /// `framework_id` and `survivors` are what an earlier run stored, if anything.
+    pub async fn run(self, port: Port, framework_id: Option<String>, survivors: Vec<Survivor>) -> anyhow::Result<()> {
+        let Mesos { masters, framework, listeners, lasting, notify } = self;
+        let later_patience = if lasting { Duration::MAX } else { framework.failover_timeout };
+        // A server that has been connected before must come up while its master is down.
+        let mut patience = if lasting && framework_id.is_some() { later_patience } else { FIRST_CONTACT };
+        let mut driver = Driver { session: Session::new(framework), listeners, lasting, clock: port.clock, port };
+        framework_id.into_iter().for_each(|id| driver.session.resume(id));
+        for survivor in survivors {
+            driver.find_route(&AgentId { value: survivor.agent.name.to_string() }, &survivor.site.address).await?;
+            driver.session.adopt(&survivor, driver.clock.now());
+        }
+        for again in std::iter::once(false).chain(std::iter::repeat(true)) {
             let subscribe = driver.session.subscribe();
             let (connection, subscribed) = tokio::select! {
-                connected = Connection::open(&masters, &subscribe, patience) => connected?,
-                ended = driver.bide() => return ended,
+            connected = Connection::open(&masters, &subscribe, patience) => connected?,
+            () = driver.bide() => break,
             };
-            if patience != FIRST_CONTACT {
-                notify("Connected to the master again.".into());
-            }
-            let Some(cause) = driver.converse(connection, subscribed).await? else { return Ok(()) };
-            notify(format!("Lost the master ({cause}). Trying again."));
+            notify(Status::Connected { again });
+            let Some(cause) = driver.converse(connection, subscribed).await? else { break };
+            notify(Status::Disconnected(cause));
             driver.session.disconnected();
-            patience = failover_timeout;
+            patience = later_patience;
         }
+        Ok(())
     }
 }
 
 struct Driver {
     session: Session,
-    files: FileServer,
+    listeners: Arc<Listeners>,
+    lasting: bool,
     port: Port,
     clock: Clock,
 }
 
 impl Driver {
     /// Keeps answering the core while there is no master. Returns when the port closes.
-    async fn bide(&mut self) -> anyhow::Result<()> {
+    async fn bide(&mut self) {
         while let Some(command) = self.port.commands.recv().await {
             self.session.command(command, self.clock.now());
             while let Some(output) = self.session.poll() {
@@ -75,10 +102,9 @@ impl Driver {
                 }
             }
         }
-        Ok(())
     }
 
-    /// Returns why the connection was lost, or `None` after the teardown.
+    /// Returns why the connection was lost, or `None` when the port has closed.
     async fn converse(&mut self, mut connection: Connection, subscribed: Event) -> anyhow::Result<Option<String>> {
         self.session.event(subscribed, self.clock.now());
         loop {
@@ -96,27 +122,32 @@ impl Driver {
                 }
             }
             tokio::select! {
-                event = connection.next_event() => match event {
-                    Ok(event) => self.hear(event).await?,
-                    Err(error) => return Ok(Some(error.to_string())),
-                },
-                command = self.port.commands.recv() => match command {
-                    Some(command) => self.session.command(command, self.clock.now()),
-                    None => return connection.call(&self.session.teardown()).await.map(|_| None),
-                },
-                () = self.clock.sleep_until(self.session.deadline()) => self.session.tick(self.clock.now()),
-            }
+                            event = connection.next_event() => match event {
+                                Ok(event) => self.hear(event).await?,
+                                Err(error) => return Ok(Some(error.to_string())),
+                            },
+                            command = self.port.commands.recv() => match command {
+                                Some(command) => self.session.command(command, self.clock.now()),
+                                None if self.lasting => return Ok(None),
+            None => return connection.call(&self.session.teardown()).await.map(|_| None),
+                            },
+                            () = self.clock.sleep_until(self.session.deadline()) => self.session.tick(self.clock.now()),
+                        }
         }
     }
 
     async fn hear(&mut self, event: Event) -> anyhow::Result<()> {
         for offer in event.offers.iter().flat_map(|offers| &offers.offers) {
-            if !self.session.has_route(&offer.agent_id) {
-                let agent = offer.url.as_ref().and_then(|url| url.address.ip.as_deref()).unwrap_or(&offer.hostname);
-                self.session.set_route(&offer.agent_id, self.files.url_for(agent).await?);
-            }
+            self.find_route(&offer.agent_id, &session::site(offer).address).await?;
         }
         self.session.event(event, self.clock.now());
+        Ok(())
+    }
+
+    async fn find_route(&mut self, agent: &AgentId, address: &str) -> anyhow::Result<()> {
+        if !self.session.has_route(agent) {
+            self.session.set_route(agent, self.listeners.url_for(address).await?);
+        }
         Ok(())
     }
 }

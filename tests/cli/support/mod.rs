@@ -1,4 +1,5 @@
 mod cluster;
+mod server;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -8,14 +9,15 @@ use std::time::{Duration, Instant};
 
 pub use cluster::Cluster;
 use serde_json::Value;
+pub use server::Server;
 
-/// A folder to run the program in.
-pub struct Folder(tempfile::TempDir);
+/// A folder to run the program in, and another for all the state that it keeps.
+pub struct Folder(tempfile::TempDir, tempfile::TempDir);
 
-#[derive(Debug)]
 pub struct Ran {
     pub status: i32,
     pub out: String,
+    pub bytes: Vec<u8>,
     pub err: String,
 }
 
@@ -27,18 +29,41 @@ impl Ran {
 
     #[track_caller]
     pub fn exits(self, status: i32, saying: &str) -> Ran {
-        assert!(self.status == status && self.err.contains(saying), "expected {status} and {saying:?}: {self:#?}");
+        assert!(
+            self.status == status && self.err.contains(saying),
+            "expected {status} and {saying:?}, not {}: {}",
+            self.status,
+            self.err
+        );
         self
     }
 }
 
 impl Folder {
     pub fn new() -> Folder {
-        Folder(tempfile::tempdir().unwrap())
+        Folder(tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap())
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.1.path().join("server")
+    }
+
+    pub fn await_file(&self, name: &str) {
+        await_that(&format!("{name} is written"), || {
+            std::fs::read(self.path(name)).is_ok_and(|bytes| bytes.ends_with(b"\n"))
+        });
+    }
+
+    /// Waits for the end of the process whose id is in this file.
+    pub fn await_death(&self, name: &str) {
+        let stat = format!("/proc/{}/stat", self.read(name).trim());
+        await_that("the process is gone", || {
+            std::fs::read_to_string(&stat).ok().is_none_or(|stat| stat.contains(") Z"))
+        });
     }
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
@@ -54,15 +79,22 @@ impl Folder {
         serde_json::from_str(&self.read(name)).unwrap()
     }
 
-    /// `arguments` is split as a shell would split it.
+    /// `arguments` is split as a shell would split it. `@HERE` is this folder, which every test host can see.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_anagrammer"));
-        command.args(shlex::split(arguments).unwrap()).current_dir(&self.0).stdin(Stdio::null());
+        let arguments = arguments.replace("@HERE", self.0.path().to_str().unwrap());
+        command.args(shlex::split(&arguments).unwrap()).current_dir(&self.0).stdin(Stdio::null());
+        command.env("ANAGRAMMER_STATE", self.state()).env("XDG_STATE_HOME", self.1.path()).env("TMPDIR", self.1.path());
         command
     }
 
     pub fn start(&self, arguments: &str) -> Running {
         Running::start(&mut self.command(arguments))
+    }
+
+    #[track_caller]
+    pub fn ask(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("{arguments} --json")).ok().out).unwrap()
     }
 
     pub fn run(&self, arguments: &str) -> Ran {
@@ -108,25 +140,44 @@ impl Running {
         }
     }
 
+    pub fn read_stdout_line(&mut self) -> String {
+        let (stdout, mut line) = (self.child.stdout.as_mut().unwrap(), Vec::new());
+        while !line.ends_with(b"\n") {
+            let mut byte = [0];
+            stdout.read_exact(&mut byte).unwrap();
+            line.extend(byte);
+        }
+        String::from_utf8(line).unwrap()
+    }
+
+    pub fn kill(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+
     pub fn interrupt(&self) {
         rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), rustix::process::Signal::INT)
             .unwrap();
     }
 
     pub fn finish(mut self) -> Ran {
-        let (mut stdout, mut out) = (self.child.stdout.take().unwrap(), String::new());
+        let (mut stdout, mut out) = (self.child.stdout.take().unwrap(), Vec::new());
         std::thread::scope(|scope| {
-            scope.spawn(|| stdout.read_to_string(&mut out).unwrap());
+            scope.spawn(|| stdout.read_to_end(&mut out).unwrap());
             self.stderr.read_to_string(&mut self.heard).unwrap();
         });
-        Ran { status: self.child.wait().unwrap().code().unwrap_or(-1), out, err: std::mem::take(&mut self.heard) }
+        Ran {
+            status: self.child.wait().unwrap().code().unwrap_or(-1),
+            out: String::from_utf8_lossy(&out).into(),
+            bytes: out,
+            err: std::mem::take(&mut self.heard),
+        }
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
+        self.kill();
     }
 }
 

@@ -19,7 +19,9 @@ use anagrammer_proto::resources::Resources;
 use anagrammer_proto::time::{Time, earliest};
 use rustc_hash::FxHashMap;
 
+pub(super) use self::offers::site;
 use super::launch::{Program, parse_executor_id};
+use crate::Keys;
 use crate::core::{self, Command, ExecutorId};
 
 const MISSED_HEARTBEATS: f64 = 5.0;
@@ -31,6 +33,7 @@ pub struct Framework {
     /// How long Mesos keeps our tasks while we are away.
     pub failover_timeout: Duration,
     pub programs: BTreeMap<ExecutorKind, Program>,
+    pub keys: Keys,
 }
 
 #[derive(Debug)]
@@ -101,6 +104,11 @@ impl Session {
         }
     }
 
+    /// Carries on as the framework that an earlier run stored.
+    pub fn resume(&mut self, framework_id: String) {
+        self.id = Some(FrameworkId { value: framework_id });
+    }
+
     pub fn subscribe(&self) -> Call {
         use capability::Type::{GpuResources, MultiRole, PartitionAware, ReservationRefinement};
         let capabilities = [GpuResources, MultiRole, PartitionAware, ReservationRefinement];
@@ -137,7 +145,7 @@ impl Session {
             Event { update: Some(update), .. } => self.on_update(update.status),
             Event { message: Some(message), .. } => self.on_message(message),
             Event { failure: Some(failure), .. } => self.on_failure(failure),
-            Event { error: Some(error), .. } => self.outputs.push_back(Output::Fatal(error.message)),
+            Event { error: Some(error), .. } => self.on_error(error.message),
             _ => {}
         }
     }
@@ -145,8 +153,9 @@ impl Session {
     pub fn command(&mut self, command: Command, now: Time) {
         match command {
             Command::Answer { offer, launches, .. } => self.answer(&offer, launches, now),
-            Command::Send { executor, orders, .. } => {
+            Command::Send { executor, mut orders, .. } => {
                 let Some(Executor { agent, info, .. }) = self.executors.get(&executor) else { return };
+                self.framework.keys.sign_orders(&mut orders, executor, self.server_for(agent));
                 let data = serde_json::to_vec(&orders).expect("orders are plain data");
                 let message = call::Message { agent_id: agent.clone(), executor_id: info.executor_id.clone(), data };
                 self.call(Call { message: Some(message), ..self.blank(call::Type::Message) });
@@ -190,6 +199,7 @@ impl Session {
     /// No RESCIND will come for the offers that were out. Updates that we did not acknowledge come again.
     pub fn disconnected(&mut self) {
         self.link = None;
+        self.unsynced.clear();
         self.offers.clear();
         self.outputs.retain(|output| matches!(output, Output::Event(_)));
     }
@@ -209,13 +219,29 @@ impl Session {
             last_heard: now,
             silence_limit: Duration::try_from_secs_f64(silence).unwrap_or(Duration::MAX),
         });
-        if self.id.replace(subscribed.framework_id).is_some() {
-            self.doubt_all_tasks(now);
+        match self.id.replace(subscribed.framework_id.clone()) {
+            Some(_) => self.doubt_all_tasks(now),
+            None => self.tell(core::Event::Framework(Some(subscribed.framework_id.value))),
         }
         self.demand.subscribed(now);
         for shutdown in std::mem::take(&mut self.unsent_shutdowns) {
             self.shut_down(shutdown);
         }
+    }
+
+    /// An error has no code, only text.
+    fn on_error(&mut self, message: String) {
+        if !message.contains("Framework has been removed") {
+            return self.outputs.push_back(Output::Fatal(message));
+        }
+        self.id = None;
+        self.tell(core::Event::Framework(None));
+        self.forget_tasks();
+        self.outputs.push_back(Output::Reconnect("the framework was torn down; starting a new one".into()));
+    }
+
+    fn server_for(&self, agent: &mesos::AgentId) -> &str {
+        self.agents.get(&agent.value).map_or("", |agent| &agent.server)
     }
 
     fn on_message(&mut self, event::Message { agent_id, executor_id, data }: event::Message) {

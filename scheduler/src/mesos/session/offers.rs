@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anagrammer_proto::mesos::offer::{Operation, operation};
 use anagrammer_proto::mesos::scheduler::{Call, call, event};
-use anagrammer_proto::mesos::{Filters, Offer, OfferId, TaskInfo, Unavailability};
+use anagrammer_proto::mesos::{Attribute, Filters, Offer, OfferId, TaskInfo, Unavailability};
 use anagrammer_proto::resources::Resources;
 use anagrammer_proto::task;
 use anagrammer_proto::time::Time;
@@ -37,7 +37,7 @@ impl Session {
         self.tell(core::Event::Offer(core::Offer {
             id: offer.id.value.clone(),
             agent: core_agent(&offer.agent_id),
-            host: offer.hostname.as_str().into(),
+            site: site(&offer).into(),
             resources: total(&offer.resources) + (shares - shortfall),
         }));
         self.offers.insert(offer.id.value.clone(), offer);
@@ -68,10 +68,11 @@ impl Session {
             self.provide_executor(launch, &mut offer, &mut pool, room);
         }
         let mut task_infos = Vec::new();
-        for (later, launch) in (0..launches.len()).rev().zip(launches) {
+        for (later, mut launch) in (0..launches.len()).rev().zip(launches) {
             let resources = pool.take(launch.resources.min(pool.left() - floor(later)));
             let (lease, shortfall) = (launch.grant.lease, launch.resources - total(&resources));
             let executor = Some(self.executors[&launch.executor].info.clone());
+            launch.grant.contact = Some(self.framework.keys.contact(launch.executor, self.server_for(&offer.agent_id)));
             let task = TaskInfo {
                 name: launch.name,
                 agent_id: offer.agent_id.clone(),
@@ -116,4 +117,19 @@ fn is_near(window: Unavailability, now: Time) -> bool {
     let span = |nanoseconds: i64| Duration::from_nanos(nanoseconds.try_into().unwrap_or(0));
     let start = Time(0) + span(window.start.nanoseconds);
     start <= now + MAINTENANCE_MARGIN && window.duration.is_none_or(|length| now < start + span(length.nanoseconds))
+}
+
+pub fn site(offer: &Offer) -> core::Site {
+    let value = |a: &Attribute| {
+        a.text.as_ref().map(|text| text.value.clone()).or(a.scalar.map(|scalar| scalar.value.to_string()))
+    };
+    core::Site {
+        host: offer.hostname.as_str().into(),
+        address: offer.url.as_ref().and_then(|url| url.address.ip.clone()).unwrap_or_else(|| offer.hostname.clone()),
+        attributes: offer
+            .attributes
+            .iter()
+            .filter_map(|attribute| Some((attribute.name.clone(), value(attribute)?)))
+            .collect(),
+    }
 }

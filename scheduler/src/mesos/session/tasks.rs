@@ -7,12 +7,12 @@ use anagrammer_proto::mesos::scheduler::{Call, call, event};
 use anagrammer_proto::mesos::task_status::{Reason, Source};
 use anagrammer_proto::mesos::{AgentId, TaskId, TaskInfo, TaskState, TaskStatus};
 use anagrammer_proto::resources::Resources;
-use anagrammer_proto::task::lease_of;
+use anagrammer_proto::task::{lease_of, task_id};
 use anagrammer_proto::time::{Time, earliest};
 
-use super::{Session, core_agent};
-use crate::core::{self, Ending, ExecutorId};
-use crate::mesos::launch::parse_executor_id;
+use super::{Executor, Session, core_agent};
+use crate::core::{self, Ending, ExecutorId, Survivor};
+use crate::mesos::launch::{Program, executor_info, parse_executor_id};
 
 /// How long a task may go without news before we first ask. Each unanswered round doubles it.
 const FIRST_DOUBT: Duration = Duration::from_secs(2);
@@ -57,6 +57,29 @@ impl Session {
         self.agents.entry(task.agent_id.value.clone()).and_modify(|agent| agent.shortfall += shortfall);
         self.reconciliation.next_doubt.get_or_insert(now + FIRST_DOUBT);
         self.reconciliation.next_full_check.get_or_insert(now + FULL_CHECK);
+    }
+
+    /// Follows an earlier run's executor and its tasks. Nothing new is launched on it, so its id is all that matters.
+    pub fn adopt(&mut self, survivor: &Survivor, now: Time) {
+        let agent = AgentId { value: survivor.agent.name.to_string() };
+        let info = executor_info(survivor.id, survivor.kind, &Program::default(), "", Vec::new());
+        self.executors.insert(survivor.id, Executor { agent: agent.clone(), info, tasks: 0, exited: false });
+        for (lease, _) in &survivor.leases {
+            let task = TaskInfo {
+                task_id: TaskId { value: task_id(*lease, survivor.kind) },
+                agent_id: agent.clone(),
+                ..TaskInfo::default()
+            };
+            self.track(*lease, &task, survivor.id, Resources::NONE, now);
+        }
+    }
+
+    pub(super) fn forget_tasks(&mut self) {
+        self.tasks.clear();
+        self.agents.values_mut().for_each(|agent| agent.shortfall = Resources::NONE);
+        for executor in std::mem::take(&mut self.executors).into_keys() {
+            self.tell(core::Event::ExecutorLost { executor, cause: "the framework was torn down".into() });
+        }
     }
 
     pub(super) fn on_update(&mut self, status: TaskStatus) {

@@ -13,7 +13,7 @@ use petgraph::graph::NodeIndex;
 use rustc_hash::FxHashMap;
 
 pub use self::graph::{Word, WordGraph};
-use crate::core::{Core, Items, Job, MAX_LOSSES, Record, Verdict};
+use crate::core::{Attempt, Core, Job, MAX_LOSSES, Record, Verdict};
 
 pub struct Crawl {
     graph: WordGraph,
@@ -55,29 +55,23 @@ impl Crawl {
             return;
         }
         for (kind, name, spec) in &self.specs {
-            let items = Items::List((first..self.submitted).map(|at| self.graph.word(at).text.clone()).collect());
-            let job = Job {
-                kind: *kind,
-                name: name.to_string(),
-                resources: WORD_JOB,
-                priority: 0,
-                spec: spec.clone(),
-                items,
-            };
-            self.newest_job = core.submit(job);
+            let items = (first..self.submitted).map(|at| &self.graph.word(at).text).collect();
+            self.newest_job = core.submit(Job::new(*kind, name, WORD_JOB, spec.clone(), items));
             self.jobs.insert(self.newest_job, (*kind, first));
         }
     }
 
     /// Fails if a word could not be searched or defined, since the graph would then be wrong.
     pub fn apply(&mut self, record: Record) -> anyhow::Result<()> {
-        let Record::Finished(Member(job, index), verdict) = record else { return Ok(()) };
+        let Record::Attempted(Attempt { member: Member(job, index), verdict, last: true, .. }) = record else {
+            return Ok(());
+        };
         let Some(&(kind, first)) = self.jobs.get(&job) else { return Ok(()) };
         let at = first + index as usize;
         let word = &self.graph.word(at).text;
         let result = match verdict {
             Verdict::Ran(Outcome::Succeeded(result)) => result,
-            Verdict::Ran(Outcome::Failed(error)) => bail!("the {kind} failed on \"{word}\": {}", error.text()),
+            Verdict::Ran(other) => bail!("the {kind} failed on \"{word}\": {}", other.result().text()),
             Verdict::Lost(cause) => bail!("gave up on the {kind} for \"{word}\" after {MAX_LOSSES} attempts: {cause}"),
         };
         match kind {

@@ -1,57 +1,24 @@
-//! What must hold on every offer source. Each check runs once for each.
+//! The crawl, wherever it runs.
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Folder, await_that, list};
+use super::Source;
+use crate::support::{await_that, list};
 
-pub struct Source {
-    folder: Folder,
-    cluster: Option<Cluster>,
-}
+on_sources!([local, mesos]: finds_and_defines_anagrams, each_relation_has_its_own_graph, a_limit_keeps_the_first_words, an_interrupt_keeps_what_is_known);
 
 impl Source {
-    fn master(&self) -> &str {
-        self.cluster.as_ref().map_or("local", |cluster| &cluster.master)
-    }
-
     fn crawl(&self, arguments: &str) -> Value {
         self.folder.run(&format!("{arguments} --master {} -o out.json", self.master())).ok();
         self.folder.json("out.json")
     }
 }
 
-macro_rules! on_every_source {
-    ($($check:ident),* $(,)?) => {$(
-        mod $check {
-            use super::*;
-
-            #[test]
-            fn local() {
-                $check(&Source { folder: Folder::new(), cluster: None });
-            }
-
-            #[test]
-            fn mesos() {
-                let source = Source { folder: Folder::new(), cluster: Some(Cluster::start("--agents 2")) };
-                $check(&source);
-                source.cluster.unwrap().assert_left_clean();
-            }
-        }
-    )*};
-}
-
-on_every_source!(
-    finds_and_defines_anagrams,
-    each_relation_has_its_own_graph,
-    a_limit_keeps_the_first_words,
-    an_interrupt_keeps_what_is_known
-);
-
 fn words(graph: &Value) -> Vec<&str> {
     list(&graph["nodes"]).iter().map(|node| node["word"].as_str().unwrap()).collect()
 }
 
-fn finds_and_defines_anagrams(source: &Source) {
+fn finds_and_defines_anagrams(source: &mut Source) {
     let graph = source.crawl("Listen");
     assert_eq!(words(&graph), ["listen", "enlist", "inlets", "silent", "tinsel"]);
     assert_eq!(graph["nodes"][0]["definition"], "(v.) hear with intention");
@@ -62,7 +29,7 @@ fn finds_and_defines_anagrams(source: &Source) {
     assert_eq!(list(&graph["edges"]).len(), 15);
 }
 
-fn each_relation_has_its_own_graph(source: &Source) {
+fn each_relation_has_its_own_graph(source: &mut Source) {
     source.folder.write("list.txt", "да\nад\nдар\nрад\nрада\nа\nкот\n");
     let edges = |find: &str| {
         let graph = source.crawl(&format!("дар --words list.txt --find {find}"));
@@ -77,7 +44,7 @@ fn each_relation_has_its_own_graph(source: &Source) {
     assert_eq!(edges("step"), "дар-ад дар-да дар-рад дар-рада ад-а ад-да ад-рад да-а да-рад рад-рада");
 }
 
-fn a_limit_keeps_the_first_words(source: &Source) {
+fn a_limit_keeps_the_first_words(source: &mut Source) {
     let (whole, part) = (source.crawl("word --find step"), source.crawl("word 3000 --find step"));
     assert!(words(&whole).len() > 34_000);
     assert_eq!(list(&part["nodes"]), &list(&whole["nodes"])[..3000]);
@@ -86,7 +53,7 @@ fn a_limit_keeps_the_first_words(source: &Source) {
     assert!(whole == source.folder.json("here.json"), "the graph depends on where or when it was crawled");
 }
 
-fn an_interrupt_keeps_what_is_known(source: &Source) {
+fn an_interrupt_keeps_what_is_known(source: &mut Source) {
     let all = source.folder.write_big_list();
     let crawl = source.folder.start(&format!("a {} --find step --words big.txt -o out.json", source.master()));
     match &source.cluster {

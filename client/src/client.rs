@@ -1,0 +1,167 @@
+//! The REST API's calls.
+
+use std::io::{Read, Write};
+use std::path::Path;
+use std::sync::RwLock;
+use std::time::{Duration, Instant};
+
+use anagrammer_proto::api::*;
+use anagrammer_proto::command::Channel;
+use anagrammer_proto::files::{FileEntry, receive};
+use anagrammer_proto::job::JobId;
+use anagrammer_proto::rest::Rest;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::{Error, Locator};
+
+/// How long a call that waits puts up with a server that has gone away.
+const RESTART_PATIENCE: Duration = Duration::from_secs(120);
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+pub struct Client {
+    locator: Locator,
+    rest: RwLock<Rest>,
+}
+
+fn encoded(text: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(text, NON_ALPHANUMERIC)
+}
+
+impl Client {
+    /// The server that the command line would find.
+    pub fn from_env() -> Result<Client, Error> {
+        Client::new(Locator::default())
+    }
+
+    pub fn new(locator: Locator) -> Result<Client, Error> {
+        Ok(Client { rest: locator.rest()?.into(), locator })
+    }
+
+    pub(crate) fn rest(&self) -> Rest {
+        self.rest.read().expect("nothing panics under this lock").clone()
+    }
+
+    pub(crate) fn token(&self) -> Result<String, Error> {
+        self.locator.resolve().map(|(_, token)| token)
+    }
+
+    /// Repeats a call while the server restarts, perhaps at a new address.
+    pub fn patiently<T>(&self, mut call: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
+        let mut away_since = None;
+        loop {
+            match call() {
+                Err(Error::Server(error))
+                    if error.is_passing()
+                        && away_since.get_or_insert_with(Instant::now).elapsed() < RESTART_PATIENCE =>
+                {
+                    std::thread::sleep(RETRY_PAUSE);
+                    *self.rest.write().expect("nothing panics under this lock") = self.locator.rest()?;
+                }
+                other => return other,
+            }
+        }
+    }
+
+    pub fn server(&self) -> Result<ServerView, Error> {
+        Ok(self.rest().get("/server")?)
+    }
+
+    /// Submits all or none, as the command line does: with this process's folder and environment where the
+    /// server has only this machine, and otherwise with the files that each job names.
+    pub fn submit(&self, mut jobs: Vec<JobRequest>) -> Result<Vec<JobId>, Error> {
+        self.place(&mut jobs)?;
+        Ok(self.rest().send::<Submitted>("POST", "/jobs", &jobs)?.ids)
+    }
+
+    /// `reference` is an id, a name or `last`.
+    pub fn job(&self, reference: &str) -> Result<JobDetail, Error> {
+        Ok(self.rest().get(&format!("/jobs/{}", encoded(reference)))?)
+    }
+
+    /// Returns once the job is over, or after `at_most`.
+    pub fn await_job(&self, id: JobId, at_most: Duration) -> Result<JobDetail, Error> {
+        self.patiently(|| Ok(self.rest().get(&format!("/jobs/{id}?wait={}", at_most.as_secs_f64()))?))
+    }
+
+    /// `filters` are the API's query parameters.
+    pub fn jobs(&self, filters: &[(&str, String)]) -> Result<JobPage, Error> {
+        let query: Vec<_> = filters.iter().map(|(name, value)| format!("{name}={}", encoded(value))).collect();
+        Ok(self.rest().get(&format!("/jobs?{}", query.join("&")))?)
+    }
+
+    /// `query` is the rest of the API's query, such as `state=failed&limit=3`.
+    pub fn members(&self, id: JobId, from: u32, query: &str) -> Result<MemberPage, Error> {
+        Ok(self.rest().get(&format!("/jobs/{id}/members?from={from}&{query}"))?)
+    }
+
+    /// Goes through every page.
+    pub fn each_member(
+        &self,
+        id: JobId,
+        from: u32,
+        query: &str,
+        mut visit: impl FnMut(MemberView) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let mut next = Some(from);
+        while let Some(from) = next {
+            let page = self.members(id, from, &format!("limit=1000&{query}"))?;
+            page.members.into_iter().try_for_each(&mut visit)?;
+            next = page.next;
+        }
+        Ok(())
+    }
+
+    /// `query` may have `attempt`, `offset` and `follow`.
+    pub fn log(&self, id: JobId, member: u32, channel: Channel, query: &str) -> Result<impl Read + use<>, Error> {
+        Ok(self.rest().request("GET", &format!("/jobs/{id}/members/{member}/{channel}?{query}"), ())?)
+    }
+
+    /// Writes a finished attempt's stdout or stderr.
+    pub fn copy_output(
+        &self,
+        id: JobId,
+        member: u32,
+        attempt: &AttemptView,
+        channel: Channel,
+        out: &mut impl Write,
+    ) -> Result<(), Error> {
+        match if channel == Channel::Stderr { &attempt.stderr } else { &attempt.stdout }.inline() {
+            Some(bytes) => out.write_all(&bytes)?,
+            None => {
+                _ = std::io::copy(&mut self.log(id, member, channel, &format!("attempt={}", attempt.number))?, out)?
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes a file that a member left, whole or not at all, under `folder`.
+    pub fn download(&self, id: JobId, file: &FileEntry, folder: &Path) -> Result<(), Error> {
+        let named =
+            |error: std::io::Error| std::io::Error::new(error.kind(), format!("cannot write {}: {error}", file.path));
+        let (target, blob) = (file.prepare(folder).map_err(named)?, file.blob.as_deref().unwrap_or_default());
+        let mut content = self.rest().request("GET", &format!("/jobs/{id}/files/{blob}"), ())?;
+        Ok(receive(&mut content, blob, &target, file.permissions()).map_err(named)?)
+    }
+
+    pub fn cancel(&self, reference: &str) -> Result<JobView, Error> {
+        Ok(self.rest().send("POST", &format!("/jobs/{}/cancel", encoded(reference)), &())?)
+    }
+
+    /// Runs again what has not succeeded: as before, or as `replacement` says.
+    pub fn retry(&self, reference: &str, mut replacement: Option<JobRequest>) -> Result<JobView, Error> {
+        self.place(replacement.as_mut_slice())?;
+        Ok(self.rest().send("POST", &format!("/jobs/{}/retry", encoded(reference)), &replacement)?)
+    }
+
+    pub fn queues(&self) -> Result<Vec<QueueView>, Error> {
+        Ok(self.rest().get("/queues")?)
+    }
+
+    pub fn change_queue(&self, name: &str, change: &QueueChange) -> Result<QueueView, Error> {
+        Ok(self.rest().send("PATCH", &format!("/queues/{}", encoded(name)), change)?)
+    }
+
+    pub fn agents(&self) -> Result<Vec<AgentView>, Error> {
+        Ok(self.rest().get("/agents")?)
+    }
+}

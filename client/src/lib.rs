@@ -1,0 +1,44 @@
+//! A client for an Anagrammer server. The command line is built on it.
+//!
+//! [`Client`] has the REST API's calls. [`Task`] runs a Rust value's method wherever there is room;
+//! `examples/word_count.rs` is a whole program that does so.
+
+mod client;
+mod locate;
+mod placement;
+mod task;
+
+pub use anagrammer_proto::api::*;
+pub use anagrammer_proto::command::Channel;
+pub use anagrammer_proto::job::JobId;
+use anagrammer_proto::rest;
+
+pub use self::client::Client;
+pub use self::locate::{Locator, state_home};
+pub use self::task::{Pending, Task, TaskError, serve_task};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Server(#[from] rest::Error),
+    #[error("{0}")]
+    NoServer(String),
+    /// The job cannot be submitted as it is.
+    #[error("{0}")]
+    Invalid(String),
+    /// A task's job did not succeed.
+    #[error("{0}")]
+    Unsuccessful(String),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+impl Error {
+    /// Whether the fault lies in what was asked for.
+    pub fn is_bad_input(&self) -> bool {
+        matches!(
+            self,
+            Error::Invalid(_) | Error::Server(rest::Error::Refused { status: 400 | 404 | 409 | 413 | 422, .. })
+        )
+    }
+}

@@ -1,0 +1,73 @@
+//! Finds a server and its token.
+
+use std::path::{Path, PathBuf};
+
+use anagrammer_proto::api::{ADDRESS_FILE, TOKEN_FILE, TOKEN_VARIABLE};
+use anagrammer_proto::rest::Rest;
+
+use crate::Error;
+
+/// What is known of where the server is. The environment fills in the rest.
+#[derive(Clone, Debug, Default)]
+pub struct Locator {
+    /// By default `$ANAGRAMMER_STATE`, or else `server` under [`state_home`].
+    pub state: Option<PathBuf>,
+    /// By default `$ANAGRAMMER_URL`, unless `state` is set, or else the address in the state folder.
+    pub url: Option<String>,
+    /// By default `$ANAGRAMMER_TOKEN`, or else the token in the state folder.
+    pub token: Option<String>,
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_string()).filter(|value| !value.is_empty())
+}
+
+/// `~/.local/state/anagrammer`, or wherever `$XDG_STATE_HOME` puts it.
+pub fn state_home() -> PathBuf {
+    let home = || std::env::home_dir().unwrap_or_default().join(".local/state");
+    variable("XDG_STATE_HOME").map_or_else(home, PathBuf::from).join("anagrammer")
+}
+
+fn read_line(folder: &Path, name: &str) -> Option<String> {
+    std::fs::read_to_string(folder.join(name)).ok().map(|line| line.trim_start_matches('\u{feff}').trim().into())
+}
+
+impl Locator {
+    fn named_state(&self) -> Option<PathBuf> {
+        self.state.clone().or_else(|| variable("ANAGRAMMER_STATE").map(PathBuf::from))
+    }
+
+    pub fn state_folder(&self) -> PathBuf {
+        self.named_state().unwrap_or_else(|| state_home().join("server"))
+    }
+
+    /// The URL and the token, as they are now. A restarted server may have moved.
+    pub fn resolve(&self) -> Result<(String, String), Error> {
+        let folder = self.state_folder();
+        let (stored, given) = (
+            read_line(&folder, ADDRESS_FILE),
+            self.url.clone().or_else(|| variable("ANAGRAMMER_URL").filter(|_| self.state.is_none())),
+        );
+        let url = given.clone().or(stored.clone()).ok_or_else(|| {
+            Error::NoServer(format!(
+                "no server has used {}. Start one with `anagrammer serve`, or name another with --state or ANAGRAMMER_URL",
+                folder.display()
+            ))
+        })?;
+        let url = url.trim_end_matches('/').trim_end_matches("/api/v1");
+        let url = if url.contains("://") { url.to_string() } else { format!("http://{url}") };
+        // Nobody asked for the default folder's token to go to another server.
+        let own =
+            read_line(&folder, TOKEN_FILE).filter(|_| self.named_state().is_some() || stored.as_ref() == Some(&url));
+        let (first, second) =
+            if given.is_some() { (variable(TOKEN_VARIABLE), own) } else { (own, variable(TOKEN_VARIABLE)) };
+        let token = self.token.clone().or(first).or(second).ok_or_else(|| {
+            Error::NoServer(format!("there is no token for {url}. Set {TOKEN_VARIABLE} to what the file `{TOKEN_FILE}` in the server's state folder holds"))
+        })?;
+        Ok((url, token))
+    }
+
+    pub(crate) fn rest(&self) -> Result<Rest, Error> {
+        self.resolve().map(|(url, token)| Rest::new(&format!("{url}/api/v1"), &token))
+    }
+}

@@ -1,0 +1,94 @@
+//! Runs a Rust value's method as a job. The job is this very program, shipped and started again.
+
+use std::marker::PhantomData;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anagrammer_proto::api::{JobRequest, State};
+use anagrammer_proto::command::Channel;
+use anagrammer_proto::job::JobId;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::placement::included_as;
+use crate::{Client, Error};
+
+const TASK_VARIABLE: &str = "ANAGRAMMER_TASK";
+
+pub type TaskError = Box<dyn std::error::Error>;
+
+/// Work that travels as JSON. Call [`serve_task`] for each such type at the top of `main`.
+pub trait Task: Serialize + DeserializeOwned {
+    type Output: Serialize + DeserializeOwned;
+
+    /// Files and folders that [`Self::process`] needs. A relative path is the same there as here.
+    fn includes(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// Runs wherever the job lands. An error fails the job.
+    fn process(self) -> Result<Self::Output, TaskError>;
+}
+
+/// If this process was started as a job for a `T`, does that job and exits. Otherwise it returns at once.
+pub fn serve_task<T: Task>() {
+    if std::env::var(TASK_VARIABLE).is_ok_and(|name| name == std::any::type_name::<T>()) {
+        let run = || {
+            let [task]: [T; 1] = serde_json::from_reader(std::io::stdin().lock())?;
+            let output = task.process()?;
+            Ok::<_, TaskError>(std::fs::write(std::env::var("ANAGRAMMER_RESULT")?, serde_json::to_vec(&output)?)?)
+        };
+        std::process::exit(run().inspect_err(|error| eprintln!("{error}")).map_or(1, |()| 0));
+    }
+}
+
+/// A task that has been submitted. It runs whether or not anyone waits for it.
+pub struct Pending<'a, T> {
+    pub id: JobId,
+    client: &'a Client,
+    task: PhantomData<T>,
+}
+
+impl Client {
+    pub fn submit_task<T: Task>(&self, task: &T) -> Result<Pending<'_, T>, Error> {
+        self.submit_task_as(task, JobRequest::default())
+    }
+
+    /// `job` sets resources, retries and the like. Its command and input are replaced.
+    pub fn submit_task_as<T: Task>(&self, task: &T, mut job: JobRequest) -> Result<Pending<'_, T>, Error> {
+        let name = std::any::type_name::<T>();
+        // Without this, a program that forgot `serve_task` would submit itself for ever.
+        if std::env::var(TASK_VARIABLE).is_ok_and(|running| running == name) {
+            return Err(Error::Invalid(format!(
+                "this process is a job for {name}; call serve_task at the top of main"
+            )));
+        }
+        let program = std::env::current_exe()?.to_string_lossy().into_owned();
+        job.command = vec![format!("./{}", included_as(&program, &std::env::current_dir()?)).into()];
+        job.include.extend(task.includes().iter().map(|path| path.to_string_lossy().into_owned()).chain([program]));
+        // In a list, as a unit struct is null, which would mean no input.
+        job.input = Some(serde_json::to_value([task]).map_err(std::io::Error::from)?);
+        job.env.insert(TASK_VARIABLE.into(), name.into());
+        Ok(Pending { id: self.submit(vec![job])?[0], client: self, task: PhantomData })
+    }
+}
+
+impl<T: Task> Pending<'_, T> {
+    /// Blocks until the task is over, also across a restart of the server.
+    pub fn wait(self) -> Result<T::Output, Error> {
+        let mut detail = self.client.await_job(self.id, Duration::ZERO)?;
+        while !detail.job.state.is_over() {
+            detail = self.client.await_job(self.id, Duration::from_secs(60))?;
+        }
+        if detail.job.state == State::Succeeded {
+            return Ok(serde_json::from_value(detail.value.unwrap_or_default()).map_err(std::io::Error::from)?);
+        }
+        let (attempt, mut stderr) = (detail.members[0].attempts.last(), Vec::new());
+        attempt
+            .iter()
+            .try_for_each(|attempt| self.client.copy_output(self.id, 0, attempt, Channel::Stderr, &mut stderr))?;
+        let ending =
+            attempt.map(|attempt| format!(" ({}): {}", attempt.ending(), String::from_utf8_lossy(&stderr).trim()));
+        Err(Error::Unsuccessful(format!("job {} {}{}", self.id, detail.job.state, ending.unwrap_or_default())))
+    }
+}

@@ -1,0 +1,15 @@
+# anagrammer submit --wait --file examples/jobs.yml && anagrammer show total
+#
+# The two jobs share a folder. With workers or Mesos, give both a cwd that every host has.
+
+- name: squares
+  array: 1-5
+  script: echo $((ANAGRAMMER_ITEM * ANAGRAMMER_ITEM)) > "square-$ANAGRAMMER_ITEM.txt"
+  retries: 1
+  timeout: 30s
+
+- name: total
+  after: [squares]
+  script: |
+    awk '{ sum += $1 } END { print sum }' square-*.txt > "$ANAGRAMMER_RESULT"
+    rm square-*.txt

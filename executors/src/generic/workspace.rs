@@ -1,0 +1,57 @@
+//! A slot's private folder, and what it remembers from one member to the next.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anagrammer_proto::command::CommandSpec;
+use anagrammer_proto::job::Json;
+use tempfile::TempDir;
+
+pub struct Workspace {
+    root: TempDir,
+    last_spec: Option<(Json, Arc<CommandSpec>)>,
+    /// The last program that was looked up, and where it was found.
+    pub last_program: Option<(String, PathBuf)>,
+    soiled: bool,
+    folder_used: bool,
+}
+
+impl Workspace {
+    pub fn new(parent: &Path) -> std::io::Result<Workspace> {
+        let root = tempfile::Builder::new().prefix("slot-").tempdir_in(parent)?;
+        std::fs::create_dir(root.path().join("job"))?;
+        Ok(Workspace { root, last_spec: None, last_program: None, soiled: false, folder_used: false })
+    }
+
+    pub fn spec(&mut self, json: &Json) -> serde_json::Result<Arc<CommandSpec>> {
+        if let Some((_, spec)) = self.last_spec.as_ref().filter(|(known, _)| known == json) {
+            return Ok(spec.clone());
+        }
+        self.last_program = None;
+        Ok(self.last_spec.insert((json.clone(), Arc::new(json.parse()?))).1.clone())
+    }
+
+    /// An empty folder for the member to run in.
+    pub fn fresh_folder(&mut self) -> PathBuf {
+        self.folder_used = true;
+        self.file("job")
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.root.path().join(name)
+    }
+
+    pub fn result_file(&self) -> PathBuf {
+        self.file("result.json")
+    }
+
+    pub fn soil(&mut self) {
+        self.soiled = true;
+    }
+
+    /// Whether the next member could not tell it from a new one.
+    pub fn is_clean(&mut self) -> bool {
+        let is_empty = |folder: PathBuf| folder.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+        !self.soiled && (!std::mem::take(&mut self.folder_used) || is_empty(self.file("job")))
+    }
+}

@@ -1,0 +1,18 @@
+//! The bodies of the REST API. Their doc comments become its OpenAPI document.
+
+mod request;
+mod views;
+
+pub use request::*;
+pub use views::*;
+
+pub const MAX_REQUEST_BYTES: usize = 128 << 20;
+
+/// A server leaves these two files in its state folder, for clients on its machine.
+pub const ADDRESS_FILE: &str = "address";
+pub const TOKEN_FILE: &str = "token";
+pub const TOKEN_VARIABLE: &str = "ANAGRAMMER_TOKEN";
+
+pub fn too_large() -> String {
+    format!("the request is too large: the limit is {} MiB", MAX_REQUEST_BYTES >> 20)
+}

@@ -1,0 +1,215 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::command::Output;
+use crate::files::FileEntry;
+use crate::job::JobId;
+
+/// The body of every refusal.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Problem {
+    pub error: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Submitted {
+    /// The first job's id.
+    pub id: JobId,
+    /// Every job's id, in the order given.
+    pub ids: Vec<JobId>,
+}
+
+/// Of a job or a member. `skipped` means that a job which it comes after did not succeed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Queued,
+    Running,
+    Succeeded,
+    Failed,
+    Cancelled,
+    Skipped,
+}
+
+impl State {
+    pub const ALL: [State; 6] =
+        [State::Queued, State::Running, State::Succeeded, State::Failed, State::Cancelled, State::Skipped];
+
+    pub fn is_over(self) -> bool {
+        !matches!(self, State::Queued | State::Running)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl std::str::FromStr for State {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<State, String> {
+        let found = State::ALL.into_iter().find(|state| state.to_string().eq_ignore_ascii_case(text));
+        found.ok_or_else(|| format!("\"{text}\" is none of {}", State::ALL.map(|state| state.to_string()).join(", ")))
+    }
+}
+
+/// Times here and elsewhere are RFC 3339, in UTC.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct JobView {
+    pub id: JobId,
+    pub name: String,
+    pub state: State,
+    /// Why members that could run do not.
+    pub waiting: Option<String>,
+    pub counts: Counts,
+    pub submitted: String,
+    pub started: Option<String>,
+    pub ended: Option<String>,
+    pub queue: String,
+    pub priority: i32,
+    pub after: Vec<JobId>,
+    /// Hosts that could not start the program, and get no more of this job.
+    pub set_aside: Vec<String>,
+    #[serde(flatten)]
+    pub definition: Definition,
+}
+
+/// The part of a job's request that the API shows.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Definition {
+    pub command: Vec<String>,
+    pub script: Option<String>,
+    pub cpus: f64,
+    /// In MiB.
+    pub mem: f64,
+    pub gpus: u32,
+    pub retries: u32,
+    /// In seconds.
+    pub timeout: Option<f64>,
+    pub cwd: Option<String>,
+    pub local: bool,
+    pub constraints: BTreeMap<String, String>,
+    /// The variables' names, without their values.
+    pub env: Vec<String>,
+}
+
+/// How many members are in each state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Counts {
+    pub total: u32,
+    pub queued: u32,
+    pub running: u32,
+    pub succeeded: u32,
+    pub failed: u32,
+    pub cancelled: u32,
+    pub skipped: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct JobDetail {
+    #[serde(flatten)]
+    pub job: JobView,
+    /// What a job of one member returned.
+    pub value: Option<serde_json::Value>,
+    /// The first members.
+    pub members: Vec<MemberView>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct JobPage {
+    /// Newest first.
+    pub jobs: Vec<JobView>,
+    /// The `before` that gives the next page, if there is one.
+    pub next: Option<JobId>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct MemberPage {
+    pub job: JobView,
+    pub members: Vec<MemberView>,
+    /// The `from` that gives the next page, if there is one.
+    pub next: Option<u32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct MemberView {
+    /// Its position in the job, from 0.
+    pub index: u32,
+    /// Its array index or line.
+    pub item: Option<String>,
+    pub state: State,
+    /// Where it runs now.
+    pub host: Option<String>,
+    /// The attempts that are over, oldest first.
+    pub attempts: Vec<AttemptView>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct AttemptView {
+    /// From 1.
+    pub number: u32,
+    /// `succeeded`, `failed`, `unstartable`, `interrupted` or `lost`.
+    pub outcome: String,
+    pub host: String,
+    pub started: Option<String>,
+    pub ended: String,
+    pub seconds: Option<f64>,
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    pub error: Option<String>,
+    pub stdout: Output,
+    pub stderr: Output,
+    /// The JSON that the job returned. Listings of members leave out one over 4 KiB.
+    pub value: Option<serde_json::Value>,
+    pub files: Vec<FileEntry>,
+}
+
+impl AttemptView {
+    /// How it ended, in a few words.
+    pub fn ending(&self) -> String {
+        match (&self.error, self.exit_code, self.signal) {
+            (Some(error), ..) => error.clone(),
+            (_, Some(code), _) => format!("exit code {code}"),
+            (_, _, Some(signal)) => format!("killed by signal {signal}"),
+            _ => self.outcome.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct QueueView {
+    pub name: String,
+    pub cap: Option<u32>,
+    pub paused: bool,
+    /// Members that are ready to run.
+    pub queued: u64,
+    pub running: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct AgentView {
+    pub id: String,
+    pub host: String,
+    /// The most that it has offered at once.
+    pub cpus: f64,
+    pub mem: f64,
+    pub gpus: f64,
+    pub leases: usize,
+    pub attributes: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ServerView {
+    pub version: String,
+    pub host: String,
+    /// Whether the server's own machine is the only one that it has to run jobs on.
+    pub alone: bool,
+    /// The state of the connection to Mesos, if there is to be one.
+    pub master: Option<String>,
+}

@@ -1,0 +1,120 @@
+//! A blocking client for our own server, shared by executors, the command line and the library.
+
+use std::io::Read;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use ureq::AsSendBody;
+use ureq::http::Request;
+
+use crate::api::Problem;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Above the longest that the server holds a request.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot reach the server at {url}: {cause}")]
+    Unreachable { url: String, cause: String },
+    #[error("{message}")]
+    Refused { status: u16, message: String },
+    #[error(transparent)]
+    Local(#[from] std::io::Error),
+}
+
+impl Error {
+    /// Whether the same request may well succeed later.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Error::Unreachable { .. } | Error::Refused { status: 502.., .. })
+    }
+}
+
+#[derive(Clone)]
+pub struct Rest {
+    agent: ureq::Agent,
+    url: String,
+    authorization: String,
+}
+
+impl Rest {
+    pub fn new(url: &str, token: &str) -> Rest {
+        // The token must not go to a proxy or to wherever a redirect points.
+        let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
+        let config = config.timeout_connect(Some(CONNECT_TIMEOUT)).timeout_recv_response(Some(REPLY_TIMEOUT));
+        Rest {
+            agent: config.build().into(),
+            url: url.trim_end_matches('/').into(),
+            authorization: format!("Bearer {token}"),
+        }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+        self.parse(self.request("GET", path, ())?)
+    }
+
+    pub fn send<T: DeserializeOwned>(&self, method: &str, path: &str, body: &impl Serialize) -> Result<T, Error> {
+        self.parse(self.exchange(
+            method,
+            path,
+            "application/json",
+            serde_json::to_vec(body).map_err(std::io::Error::from)?,
+        )?)
+    }
+
+    /// The reply's body, as it arrives.
+    pub fn request(&self, method: &str, path: &str, body: impl AsSendBody) -> Result<Box<dyn Read + Send>, Error> {
+        self.exchange(method, path, "application/octet-stream", body)
+    }
+
+    fn exchange(
+        &self,
+        method: &str,
+        path: &str,
+        kind: &str,
+        body: impl AsSendBody,
+    ) -> Result<Box<dyn Read + Send>, Error> {
+        let request = Request::builder()
+            .header("content-type", kind)
+            .method(method)
+            .uri(format!("{}{path}", self.url))
+            .header("authorization", &self.authorization);
+        let reply = self
+            .agent
+            .run(request.body(body).map_err(|error| self.unreachable(error))?)
+            .map_err(|error| self.unreachable(error))?;
+        let (status, mut body) = (reply.status(), reply.into_body());
+        if status.is_success() {
+            return Ok(Box::new(body.into_reader()));
+        }
+        let text = body.read_to_string().unwrap_or_default();
+        let message =
+            serde_json::from_str(&text).map_or_else(|_| format!("{status} {text}"), |problem: Problem| problem.error);
+        Err(Error::Refused { status: status.as_u16(), message })
+    }
+
+    /// Tells a broken connection from a fault on this side, when one call both read a reply and wrote a file.
+    pub fn while_receiving(&self, error: std::io::Error) -> Error {
+        use std::io::ErrorKind::{ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof};
+        match error.kind() {
+            ConnectionAborted | ConnectionReset | TimedOut | UnexpectedEof => self.unreachable(error),
+            _ => Error::Local(error),
+        }
+    }
+
+    fn unreachable(&self, cause: impl ToString) -> Error {
+        Error::Unreachable { url: self.url.clone(), cause: cause.to_string() }
+    }
+
+    fn parse<T: DeserializeOwned>(&self, mut body: impl Read) -> Result<T, Error> {
+        let mut bytes = Vec::new();
+        body.read_to_end(&mut bytes).map_err(|error| self.unreachable(error))?;
+        Ok(serde_json::from_slice(&bytes)
+            .map_err(|error| std::io::Error::other(format!("the server's reply is not ours: {error}")))?)
+    }
+}

@@ -1,0 +1,45 @@
+//! Sizes, durations and index ranges, as people write them.
+
+use std::time::Duration;
+
+pub const MAX_MEMBERS: u32 = 100_000_000;
+
+/// `512`, `512M`, `1.5GiB`. A bare number is MiB, and every unit is a power of 1024.
+pub fn parse_mebibytes(text: &str) -> Result<f64, String> {
+    let (number, unit) = text.trim().split_at(text.trim().find(char::is_alphabetic).unwrap_or(text.trim().len()));
+    let power = match unit.to_lowercase().as_str() {
+        "b" => Some(-2),
+        "k" | "kb" | "kib" => Some(-1),
+        "" | "m" | "mb" | "mib" => Some(0),
+        "g" | "gb" | "gib" => Some(1),
+        "t" | "tb" | "tib" => Some(2),
+        _ => None,
+    };
+    let size = number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * 1024f64.powi(power));
+    size.filter(|size| *size >= 0.0).ok_or_else(|| format!("\"{text}\" is not a size such as 512M or 2G"))
+}
+
+/// `90`, `1.5s`, `2h 30m`. A bare number is seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let parsed = match text.trim().parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
+    };
+    parsed.ok_or_else(|| format!("\"{text}\" is not a duration such as 30s, 5m or 2h"))
+}
+
+/// `FIRST-LAST[:STEP]`, both ends included, or one number. Gives the first, the step and the count.
+pub fn parse_range(text: &str) -> Result<(i64, i64, u32), String> {
+    let (span, step) = text.split_once(':').unwrap_or((text, "1"));
+    let (first, last) = span.split_once('-').unwrap_or((span, span));
+    let [Ok(first @ 0..), Ok(last @ 0..), Ok(step @ 1..)] =
+        [first, last, step].map(|number| number.trim().parse::<i64>())
+    else {
+        return Err(format!("\"{text}\" is not a range such as 1-100 or 0-100:10"));
+    };
+    if last < first {
+        return Err(format!("the range {text} is reversed"));
+    }
+    let steps = u32::try_from((last - first) / step).ok().filter(|steps| *steps < MAX_MEMBERS);
+    Ok((first, step, 1 + steps.ok_or_else(|| format!("the range {text} has more than {MAX_MEMBERS} members"))?))
+}

@@ -1,0 +1,84 @@
+//! What follows an attempt: a result, a retry, or another host.
+
+use std::time::Duration;
+
+use anagrammer_proto::job::{Member, Outcome};
+
+use super::losses::MAX_LOSSES;
+use super::{Attempt, Core, ExecutorId, Record, Verdict};
+
+/// Doubling stops here, unless the job's own first wait is longer.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
+
+enum Sequel {
+    Over,
+    Again,
+    After(Duration),
+}
+
+impl Core {
+    /// The member must have been released from the executor.
+    pub(super) fn conclude(&mut self, executor: ExecutorId, member: Member, verdict: Verdict) {
+        let sequel = match &verdict {
+            Verdict::Ran(Outcome::Succeeded(_)) => Sequel::Over,
+            Verdict::Ran(Outcome::Unstartable(_)) if self.set_aside(executor, member) => Sequel::Again,
+            Verdict::Ran(Outcome::Failed(_) | Outcome::Unstartable(_)) => self.after_failure(member),
+            Verdict::Ran(Outcome::Interrupted(_)) | Verdict::Lost(_) => self.after_loss(member),
+        };
+        let failed = !matches!(verdict, Verdict::Ran(Outcome::Succeeded(_)));
+        let (host, last) = (self.executors[&executor].site.host.clone(), matches!(sequel, Sequel::Over));
+        self.outbox.record(Record::Attempted(Attempt { member, host, verdict, last }));
+        match sequel {
+            Sequel::Over => {
+                self.setbacks.remove(&member);
+                self.jobs.entry(member.0).and_modify(|open| open.any_failed |= failed);
+                self.count_off(member.0, 1);
+            }
+            Sequel::Again => self.enqueue(member, 1),
+            Sequel::After(wait) => {
+                self.delayed.insert((self.now + wait, member));
+                self.jobs.entry(member.0).and_modify(|open| open.delayed += 1);
+            }
+        }
+    }
+
+    fn after_failure(&mut self, member: Member) -> Sequel {
+        let (open, setbacks) = (&self.jobs[&member.0], self.setbacks.entry(member).or_default());
+        if setbacks.failures >= open.job.retries || open.fate.is_some() {
+            return Sequel::Over;
+        }
+        let wait = open.job.backoff.saturating_mul(2u32.saturating_pow(setbacks.failures));
+        setbacks.failures += 1;
+        Sequel::After(wait.min(LONGEST_BACKOFF.max(open.job.backoff)))
+    }
+
+    fn after_loss(&mut self, member: Member) -> Sequel {
+        let setbacks = self.setbacks.entry(member).or_default();
+        setbacks.losses += 1;
+        if setbacks.losses < MAX_LOSSES || self.jobs[&member.0].fate.is_some() { Sequel::Again } else { Sequel::Over }
+    }
+
+    /// Keeps the whole job off the executor's agent, provided that it has another to go to.
+    fn set_aside(&mut self, executor: ExecutorId, member: Member) -> bool {
+        let (executor, line) = (&self.executors[&executor], self.jobs[&member.0].line);
+        let mut shape = self.lines[&line].shape.clone();
+        let is_news = shape.set_aside.insert(executor.agent.clone(), executor.site.host.clone()).is_none();
+        let has_another = self.agents.any_fits(&shape);
+        if has_another && is_news {
+            self.reshape(member.0, shape);
+        }
+        has_another
+    }
+
+    pub(super) fn queue_due_retries(&mut self) {
+        while let Some(&(at, member)) = self.delayed.first().filter(|(at, _)| *at <= self.now) {
+            self.delayed.remove(&(at, member));
+            self.jobs.entry(member.0).and_modify(|open| open.delayed -= 1);
+            self.enqueue(member, 1);
+        }
+    }
+
+    pub(super) fn losses_of(&self, member: Member) -> u8 {
+        self.setbacks.get(&member).map_or(0, |setbacks| setbacks.losses)
+    }
+}

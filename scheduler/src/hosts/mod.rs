@@ -1,0 +1,88 @@
+//! Hosts without Mesos as an offer source. This machine and every worker are each one agent.
+//!
+//! [`roster`] makes the decisions. This file connects it to channels and a clock.
+
+mod roster;
+
+use std::collections::HashMap;
+
+use anagrammer_proto::host::{FromHost, ToHost};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+pub use self::roster::{LOCAL, LOCAL_ATTRIBUTE};
+use self::roster::{Output, Roster};
+use crate::core::Survivor;
+use crate::{Keys, Port};
+
+/// Numbers connections, so that what a dead one still says is not taken for its successor's word.
+type LinkId = u64;
+
+enum Arrival {
+    Opened(LinkId, UnboundedSender<ToHost>),
+    Said(LinkId, FromHost),
+    Closed(LinkId),
+}
+
+/// Lets hosts in.
+#[derive(Clone)]
+pub struct Door(UnboundedSender<Arrival>);
+
+impl Door {
+    /// One connection's two directions. The host must first say hello.
+    pub fn connect(&self) -> (UnboundedReceiver<ToHost>, UnboundedSender<FromHost>) {
+        let (link, arrivals) = (rand::random(), self.0.clone());
+        let ((to_host, orders), (reports, mut from_host)) = (unbounded_channel(), unbounded_channel());
+        _ = arrivals.send(Arrival::Opened(link, to_host));
+        tokio::spawn(async move {
+            while let Some(message) = from_host.recv().await {
+                _ = arrivals.send(Arrival::Said(link, message));
+            }
+            _ = arrivals.send(Arrival::Closed(link));
+        });
+        (orders, reports)
+    }
+}
+
+pub struct Hosts {
+    keys: Keys,
+    arrivals: UnboundedReceiver<Arrival>,
+}
+
+impl Hosts {
+    pub fn new(keys: Keys) -> (Hosts, Door) {
+        let (door, arrivals) = unbounded_channel();
+        (Hosts { keys, arrivals }, Door(door))
+    }
+
+    pub async fn run(
+        mut self,
+        Port { mut commands, events, clock }: Port,
+        survivors: Vec<Survivor>,
+    ) -> anyhow::Result<()> {
+        let (mut roster, mut links) = (Roster::new(self.keys), HashMap::new());
+        survivors.iter().for_each(|survivor| roster.adopt(survivor, clock.now()));
+        loop {
+            tokio::select! {
+                command = commands.recv() => match command {
+                    Some(command) => roster.command(command),
+                    None => return Ok(()),
+                },
+                Some(arrival) = self.arrivals.recv() => match arrival {
+                    Arrival::Opened(link, sender) => _ = links.insert(link, sender),
+                    Arrival::Said(link, message) => roster.hear(link, message),
+                    Arrival::Closed(link) => {
+                        links.remove(&link);
+                        roster.disconnected(link, clock.now());
+                    }
+                },
+                () = clock.sleep_until(roster.deadline()) => roster.tick(clock.now()),
+            }
+            while let Some(output) = roster.poll() {
+                match output {
+                    Output::Event(event) => _ = events.send(event),
+                    Output::Send(link, message) => _ = links.get(&link).map(|sender| sender.send(message)),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! What Mesos's master would do for hosts that have none: counts their resources and offers what is free.
+//! A pure state machine.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anagrammer_proto::host::{FromHost, Hello, ToHost};
+use anagrammer_proto::lease::{FromExecutor, LeaseId, ToExecutor};
+use anagrammer_proto::resources::Resources;
+use anagrammer_proto::time::Time;
+
+use super::LinkId;
+use crate::Keys;
+use crate::core::{AgentId, Command, Ending, Event, ExecutorId, Launch, Offer, Site, Source, Survivor};
+
+/// The instance name of the scheduler's own machine.
+pub const LOCAL: &str = "local";
+/// Only that machine has this attribute, so a constraint on it keeps a job there.
+pub const LOCAL_ATTRIBUTE: (&str, &str) = ("anagrammer.local", "true");
+
+/// How long a worker whose connection broke keeps its members.
+const RECONNECT_LIMIT: Duration = Duration::from_secs(10);
+/// The same after a restart of the scheduler, when every worker comes back at once.
+const RETURN_LIMIT: Duration = Duration::from_secs(30);
+
+pub enum Output {
+    Event(Event),
+    Send(LinkId, ToHost),
+}
+
+#[derive(Default)]
+struct Host {
+    link: Option<LinkId>,
+    hello: Hello,
+    site: Arc<Site>,
+    executors: BTreeSet<ExecutorId>,
+    leases: BTreeMap<LeaseId, (ExecutorId, Resources)>,
+    /// The offer that is out, if any.
+    offer: Option<u64>,
+    offer_due: bool,
+}
+
+pub struct Roster {
+    keys: Keys,
+    hosts: BTreeMap<Arc<str>, Host>,
+    names: BTreeMap<LinkId, Arc<str>>,
+    /// The hosts that are away, and when each is given up.
+    absent: BTreeMap<Arc<str>, Time>,
+    offers_made: u64,
+    outputs: VecDeque<Output>,
+}
+
+impl Roster {
+    pub fn new(keys: Keys) -> Roster {
+        Roster {
+            keys,
+            hosts: BTreeMap::new(),
+            names: BTreeMap::new(),
+            absent: BTreeMap::new(),
+            offers_made: 0,
+            outputs: VecDeque::new(),
+        }
+    }
+
+    pub fn adopt(&mut self, survivor: &Survivor, now: Time) {
+        let host = self.hosts.entry(survivor.agent.name.clone()).or_default();
+        host.executors.insert(survivor.id);
+        host.leases.extend(survivor.leases.iter().map(|(lease, shape)| (*lease, (survivor.id, shape.resources))));
+        self.absent.insert(survivor.agent.name.clone(), now + RETURN_LIMIT);
+    }
+
+    pub fn hear(&mut self, link: LinkId, message: FromHost) {
+        let host = self.names.get(&link).and_then(|name| self.hosts.get_mut(name));
+        match (message, host) {
+            (FromHost::Hello(hello), _) => self.greet(link, hello),
+            (FromHost::Message(executor, FromExecutor::Reports(reports)), Some(host))
+                if host.executors.contains(&executor) =>
+            {
+                self.tell(Event::Reports(executor, reports));
+            }
+            (FromHost::Message(_, FromExecutor::Released(lease)), Some(host)) => {
+                let ended = host.leases.remove(&lease).map(|_| Event::LeaseEnded(lease, Ending::Released));
+                self.outputs.extend(ended.map(Output::Event));
+            }
+            (FromHost::Exited(executor, cause), Some(host)) if host.executors.contains(&executor) => {
+                self.tell(Event::ExecutorLost { executor, cause });
+            }
+            _ => {}
+        }
+    }
+
+    /// Settles what was lost, in either direction, while the host was not connected.
+    fn greet(&mut self, link: LinkId, hello: Hello) {
+        let name = Arc::<str>::from(hello.instance.as_str());
+        let host = self.hosts.entry(name.clone()).or_default();
+        host.link.replace(link).map(|former| self.names.remove(&former));
+        for (lease, _) in host.leases.extract_if(.., |lease, _| !hello.leases.contains(lease)) {
+            let arrived = Some(lease) <= hello.last_grant;
+            self.outputs.push_back(Output::Event(Event::LeaseEnded(
+                lease,
+                if arrived { Ending::Released } else { Ending::Withdrawn },
+            )));
+        }
+        for executor in host.executors.iter().copied().filter(|executor| !hello.executors.contains(executor)) {
+            self.outputs
+                .push_back(Output::Event(Event::ExecutorLost { executor, cause: "its executor is gone".into() }));
+        }
+        let strays = hello.executors.iter().filter(|executor| !host.executors.contains(executor));
+        self.outputs.extend(strays.map(|executor| Output::Send(link, ToHost::Shutdown(*executor))));
+        host.site = Arc::new(Site {
+            host: hello.host.as_str().into(),
+            address: String::new(),
+            attributes: hello.attributes.clone(),
+        });
+        // Even with nothing waiting, so that the core knows what there is.
+        (host.hello, host.offer, host.offer_due) = (hello, None, true);
+        self.absent.remove(&name);
+        self.names.insert(link, name.clone());
+        self.offer(&name);
+    }
+
+    pub fn disconnected(&mut self, link: LinkId, now: Time) {
+        if let Some(name) = self.names.remove(&link) {
+            self.hosts.entry(name.clone()).and_modify(|host| (host.link, host.offer) = (None, None));
+            self.absent.insert(name, now + RECONNECT_LIMIT);
+        }
+    }
+
+    pub fn command(&mut self, command: Command) {
+        match command {
+            Command::Answer { agent, offer, launches } => self.answer(&agent.name, &offer, launches),
+            Command::Send { agent, executor, mut orders } => {
+                if let Some(Host { link: Some(link), hello, .. }) = self.hosts.get(&agent.name) {
+                    self.keys.sign_orders(&mut orders, executor, &hello.url);
+                    self.outputs.push_back(Output::Send(*link, ToHost::Deliver(executor, ToExecutor::Orders(orders))));
+                }
+            }
+            Command::Shutdown { agent, executor } => {
+                let Some(host) = self.hosts.get_mut(&agent.name) else { return };
+                host.executors.remove(&executor);
+                host.leases.retain(|_, (owner, _)| *owner != executor);
+                self.outputs.extend(host.link.map(|link| Output::Send(link, ToHost::Shutdown(executor))));
+            }
+            Command::Revive => {
+                self.hosts.values_mut().for_each(|host| host.offer_due = true);
+                self.hosts.keys().cloned().collect::<Vec<_>>().iter().for_each(|name| self.offer(name));
+            }
+            Command::Suppress | Command::Synced { .. } => {}
+        }
+    }
+
+    fn answer(&mut self, name: &Arc<str>, offer: &str, launches: Vec<Launch>) {
+        let Some(host @ &mut Host { link: Some(link), .. }) =
+            self.hosts.get_mut(name).filter(|host| host.offer == offer.parse().ok())
+        else {
+            return launches
+                .iter()
+                .for_each(|launch| self.tell(Event::LeaseEnded(launch.grant.lease, Ending::Withdrawn)));
+        };
+        host.offer = None;
+        for Launch { executor, resources, mut grant, .. } in launches {
+            host.executors.insert(executor);
+            host.leases.insert(grant.lease, (executor, resources));
+            grant.contact = Some(self.keys.contact(executor, &host.hello.url));
+            self.outputs.push_back(Output::Send(link, ToHost::Deliver(executor, ToExecutor::Grant(grant))));
+        }
+        self.offer(name);
+    }
+
+    fn offer(&mut self, name: &Arc<str>) {
+        let Some(host) =
+            self.hosts.get_mut(name).filter(|host| host.link.is_some() && host.offer_due && host.offer.is_none())
+        else {
+            return;
+        };
+        self.offers_made += 1;
+        (host.offer, host.offer_due) = (Some(self.offers_made), false);
+        let resources = host.hello.capacity - host.leases.values().map(|(_, resources)| *resources).sum();
+        let offer = Offer { id: self.offers_made.to_string(), agent: agent(name), site: host.site.clone(), resources };
+        self.tell(Event::Offer(offer));
+    }
+
+    pub fn tick(&mut self, now: Time) {
+        for (name, _) in self.absent.extract_if(.., |_, limit| *limit <= now).collect::<Vec<_>>() {
+            self.tell(Event::AgentLost(agent(&name)));
+            for executor in self.hosts.remove(&name).unwrap_or_default().executors {
+                self.tell(Event::ExecutorLost { executor, cause: "its worker was lost".into() });
+            }
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Time> {
+        self.absent.values().min().copied()
+    }
+
+    pub fn poll(&mut self) -> Option<Output> {
+        self.outputs.pop_front()
+    }
+
+    fn tell(&mut self, event: Event) {
+        self.outputs.push_back(Output::Event(event));
+    }
+}
+
+fn agent(name: &Arc<str>) -> AgentId {
+    AgentId { source: Source::Hosts, name: name.clone() }
+}

@@ -1,0 +1,35 @@
+//! Executors' tokens. Each is derived from a secret and the executor's id, so none needs storing.
+
+use anagrammer_proto::lease::{Contact, ExecutorId, Order};
+use anagrammer_proto::stream::Envelope;
+
+#[derive(Clone, Copy)]
+pub struct Keys(pub [u8; 32]);
+
+impl Keys {
+    pub fn random() -> Keys {
+        Keys(rand::random())
+    }
+
+    pub fn contact(&self, executor: ExecutorId, url: &str) -> Contact {
+        Contact { url: url.into(), token: format!("{}.{}", executor.0, self.signature(executor)) }
+    }
+
+    /// Fills in what the core leaves to the source: where the scheduler is now.
+    pub fn sign_orders(&self, orders: &mut Envelope<Order>, executor: ExecutorId, url: &str) {
+        if let Some(Order::Hello(contact)) = orders.items.first_mut() {
+            *contact = Some(self.contact(executor, url));
+        }
+    }
+
+    pub fn verify(&self, token: &str) -> Option<ExecutorId> {
+        let (id, signature) = token.split_once('.')?;
+        let executor = ExecutorId(id.parse().ok()?);
+        // Hashes compare in constant time.
+        (signature.parse::<blake3::Hash>().ok()? == self.signature(executor)).then_some(executor)
+    }
+
+    fn signature(&self, executor: ExecutorId) -> blake3::Hash {
+        blake3::keyed_hash(&self.0, &executor.0.to_le_bytes())
+    }
+}

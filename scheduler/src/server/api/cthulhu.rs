@@ -1,0 +1,62 @@
+//! cthulhu's job routes, under `/cthulhu`, and its static files. `anagrammer_proto::cthulhu` translates.
+
+use std::sync::Arc;
+
+use anagrammer_proto::command::Channel;
+use anagrammer_proto::cthulhu::job_json;
+use anagrammer_proto::files::inside;
+use anagrammer_proto::job::{JobId, Member};
+use axum::extract::{Path, State};
+use axum::response::Response;
+use axum::routing::get;
+use axum::{Json, Router};
+use serde_json::Value;
+use tokio::io::AsyncReadExt;
+
+use super::{Context, Reply, blobs, jobs};
+use crate::server::{App, Refusal};
+use crate::store::{JobQuery, MemberQuery};
+
+/// Its routes have no paging, and carry output inside the job.
+const JOBS_LISTED: u32 = 1000;
+const OUTPUT_SHOWN: u64 = 64 << 10;
+
+pub fn routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/cthulhu/jobs", get(list).post(jobs::submit))
+        .route("/cthulhu/jobs/{name}", get(show).delete(jobs::cancel))
+        .route("/static/{*path}", get(static_file))
+}
+
+async fn list(State(app): Context) -> Reply<Vec<Value>> {
+    let mut all = Vec::new();
+    for id in app.read(|reader| reader.job_ids(&JobQuery::default(), JOBS_LISTED)).await?.into_iter().rev() {
+        all.push(translated(&app, id).await?);
+    }
+    Ok(Json(all))
+}
+
+async fn show(State(app): Context, Path(name): Path<String>) -> Reply<Value> {
+    translated(&app, app.find(name).await?).await.map(Json)
+}
+
+async fn translated(app: &App, id: JobId) -> Result<Value, Refusal> {
+    let job = app.job(id).await?;
+    let view = job.clone();
+    let mut members = app.read(move |reader| reader.members(&view, &MemberQuery::default(), 1)).await?;
+    let result =
+        members.pop().and_then(|mut member| member.attempts.pop()).map(|attempt| attempt.result).unwrap_or_default();
+    let text = async |channel| {
+        let mut bytes = result.output(channel).inline().unwrap_or_default();
+        if let Ok(file) = tokio::fs::File::open(app.folder.log(Member(id, 0), result.started, channel)).await {
+            file.take(OUTPUT_SHOWN).read_to_end(&mut bytes).await?;
+        }
+        Ok::<_, Refusal>(String::from_utf8_lossy(&bytes).into_owned())
+    };
+    Ok(job_json(&job, &text(Channel::Stdout).await?, &text(Channel::Stderr).await?))
+}
+
+async fn static_file(State(app): Context, Path(path): Path<String>) -> Result<Response, Refusal> {
+    let folder = app.static_files.as_ref().ok_or_else(|| Refusal::missing("the server has no static files"))?;
+    blobs::send(folder.join(inside(&path).map_err(Refusal::bad)?)).await
+}

@@ -1,0 +1,182 @@
+//! Submitting, listing, following, cancelling and retrying jobs.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use anagrammer_proto::api::*;
+use anagrammer_proto::command::Channel;
+use anagrammer_proto::job::{JobId, Member};
+use axum::Json;
+use axum::extract::{Path, Query, State as Shared};
+use axum::response::IntoResponse;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use bytes::Bytes;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::sync::broadcast::{Receiver, error::RecvError};
+use tokio::time::{Instant, timeout_at};
+use tokio_stream::wrappers::ReceiverStream;
+
+use super::{Context, Reply};
+use crate::server::request::prepare_batch;
+use crate::server::service::Change;
+use crate::server::{App, Refusal};
+use crate::store::{JobQuery, MemberQuery, NewJob};
+
+const MEMBERS_SHOWN: u32 = 10;
+/// Larger requests are read off the thread that serves all others.
+const SMALL_REQUEST_BYTES: usize = 64 << 10;
+/// A job that changes all the time is announced no more often than this.
+const EVENT_INTERVAL: Duration = Duration::from_millis(50);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Wait {
+    /// Wait this many seconds, 60 at most, for the job to be over.
+    wait: Option<f64>,
+}
+
+fn deadline(wait: Option<f64>) -> Instant {
+    Instant::now() + Duration::try_from_secs_f64(wait.unwrap_or(0.0).min(60.0)).unwrap_or_default()
+}
+
+fn page_size(limit: Option<u32>) -> u32 {
+    limit.unwrap_or(100).clamp(1, 1000)
+}
+
+/// False if the deadline came first.
+async fn await_change(changes: &mut Receiver<Change>, until: Instant, matters: impl Fn(Change) -> bool) -> bool {
+    Instant::now() < until
+        && timeout_at(until, async { while changes.recv().await.is_ok_and(|change| !matters(change)) {} }).await.is_ok()
+}
+
+async fn prepare(app: &App, body: Bytes) -> Result<Vec<NewJob>, Refusal> {
+    let (output_limit, blobs, is_small) = (app.output_limit, app.folder.blobs(), body.len() <= SMALL_REQUEST_BYTES);
+    let prepare = move || {
+        let batch =
+            parse_jobs(&body).and_then(|requests| prepare_batch(requests, output_limit)).map_err(Refusal::bad)?;
+        let mut files = batch.iter().flat_map(|new| &new.files);
+        match files.find(|file| file.blob.as_ref().is_some_and(|blob| !blobs.join(blob).exists())) {
+            Some(file) => Err(Refusal::bad(format!("files: {} has not been uploaded", file.path))),
+            None => Ok(batch),
+        }
+    };
+    if is_small { prepare() } else { tokio::task::spawn_blocking(prepare).await? }
+}
+
+pub async fn submit(Shared(app): Context, body: Bytes) -> Reply<Submitted> {
+    let submitted = app.service.submit(prepare(&app, body).await?).await;
+    // The route exists. What does not is a job that the request names.
+    let ids = submitted
+        .map_err(|refusal| if refusal.0 == 404 { Refusal::bad(format!("after: {}", refusal.1)) } else { refusal })?;
+    Ok(Json(Submitted { id: ids[0], ids }))
+}
+
+pub async fn list(Shared(app): Context, Query(query): Query<JobQuery>) -> Reply<JobPage> {
+    let limit = page_size(query.limit);
+    let read = app.read(move |reader| {
+        let ids = reader.job_ids(&query, limit + 1)?;
+        let jobs = ids.iter().take(limit as usize).map(|id| reader.job(*id)).collect::<Result<Vec<_>, _>>()?;
+        Ok((jobs.last().map(|job| job.id).filter(|_| ids.len() > jobs.len()), jobs))
+    });
+    let (next, jobs) = read.await?;
+    Ok(Json(JobPage { jobs: app.explain(jobs).await?, next }))
+}
+
+pub async fn show(
+    Shared(app): Context,
+    Path(reference): Path<String>,
+    Query(Wait { wait }): Query<Wait>,
+) -> Reply<JobDetail> {
+    let (mut changes, until, id) = (app.changes.subscribe(), deadline(wait), app.find(reference).await?);
+    let is_over = async || app.read(move |reader| Ok(reader.job(id)?.state.is_over())).await;
+    while wait.is_some()
+        && !is_over().await?
+        && await_change(&mut changes, until, |change| change.job == id && change.ended).await
+    {}
+    let read = app.read(move |reader| {
+        let job = reader.job(id)?;
+        Ok((reader.members(&job, &MemberQuery::default(), MEMBERS_SHOWN)?, job))
+    });
+    let (members, job) = read.await?;
+    let only = members
+        .first()
+        .filter(|member| job.counts.total == 1 && member.state.is_over())
+        .and_then(|member| member.attempts.last());
+    let value = match only.map(|attempt| (attempt.result.value.inline(), attempt.result.started)) {
+        Some((None, started)) => Some(tokio::fs::read(app.folder.log(Member(id, 0), started, Channel::Value)).await?),
+        other => other.and_then(|(inline, _)| inline),
+    };
+    let value = value.and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    Ok(Json(JobDetail {
+        job: app.explain(vec![job]).await?.remove(0),
+        value,
+        members: members.into_iter().map(Into::into).collect(),
+    }))
+}
+
+pub async fn members(
+    Shared(app): Context,
+    Path(reference): Path<String>,
+    Query(query): Query<MemberQuery>,
+) -> Reply<MemberPage> {
+    let (mut changes, until, id) = (app.changes.subscribe(), deadline(query.wait), app.find(reference).await?);
+    let limit = page_size(query.limit);
+    loop {
+        let asked = query.clone();
+        let read = app.read(move |reader| {
+            let job = reader.job(id)?;
+            Ok((reader.members(&job, &asked, limit)?, job))
+        });
+        let (members, job) = read.await?;
+        if members.is_empty()
+            && !job.state.is_over()
+            && await_change(&mut changes, until, |change| change.job == id).await
+        {
+            continue;
+        }
+        let may_have_more = members.len() == limit as usize || query.wait.is_some();
+        let next = Some(members.last().map_or(query.from, |member| member.index + 1))
+            .filter(|next| may_have_more && *next < job.counts.total);
+        let job = app.explain(vec![job]).await?.remove(0);
+        return Ok(Json(MemberPage { job, members: members.into_iter().map(Into::into).collect(), next }));
+    }
+}
+
+pub async fn cancel(Shared(app): Context, Path(reference): Path<String>) -> Reply<JobView> {
+    let id = app.find(reference).await?;
+    app.service.call(move |service| service.cancel(id)).await?;
+    app.job(id).await.map(Json)
+}
+
+pub async fn retry(Shared(app): Context, Path(reference): Path<String>, body: Bytes) -> Reply<JobView> {
+    let id = app.find(reference).await?;
+    let replacement =
+        if matches!(body.trim_ascii(), b"" | b"null" | b"{}") { None } else { prepare(&app, body).await?.pop() };
+    app.service.call(move |service| service.retry(id, replacement.as_ref())).await?;
+    app.job(id).await.map(Json)
+}
+
+pub async fn events(Shared(app): Context) -> impl IntoResponse {
+    let (mut changes, (out, stream)) =
+        (app.changes.subscribe(), tokio::sync::mpsc::channel::<Result<Event, Infallible>>(16));
+    tokio::spawn(async move {
+        while !out.is_closed() {
+            let mut changed = BTreeSet::<JobId>::new();
+            match changes.recv().await {
+                Ok(change) => _ = changed.insert(change.job),
+                Err(RecvError::Lagged(_)) => _ = out.send(Ok(Event::default().event("lagged").data("{}"))).await,
+                Err(RecvError::Closed) => return,
+            }
+            changed.extend(std::iter::from_fn(|| changes.try_recv().ok()).map(|change| change.job));
+            let views = app.read(|reader| Ok(changed.into_iter().filter_map(|id| reader.job(id).ok()).collect())).await;
+            let Ok(views) = app.explain(views.unwrap_or_default()).await else { return };
+            for event in views.iter().filter_map(|view| Event::default().event("job").json_data(view).ok()) {
+                _ = out.send(Ok(event)).await;
+            }
+            tokio::time::sleep(EVENT_INTERVAL).await;
+        }
+    });
+    Sse::new(ReceiverStream::new(stream)).keep_alive(KeepAlive::default())
+}

@@ -1,0 +1,50 @@
+//! For monitoring: health, and figures in Prometheus's text format.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use serde_json::{Value, json};
+
+use super::{Context, Reply};
+use crate::server::Refusal;
+
+/// A lost master does not count against it: jobs are still accepted, and a restart would not help.
+pub async fn health(State(app): Context) -> Reply<Value> {
+    match app.service.call(|service| Ok(service.store_fault.is_some())).await? {
+        true => Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, "the state cannot be written".into())),
+        false => Ok(Json(json!({"status": "ok", "master": app.master.as_ref().map(|master| master.lock().clone())}))),
+    }
+}
+
+pub async fn metrics(State(app): Context) -> Result<impl IntoResponse, Refusal> {
+    let totals = app.service.call(|service| Ok(service.totals)).await?;
+    let (queues, agents, leases) =
+        app.service.ask(|core| (core.queues(), core.agents().len(), core.lease_count())).await?;
+    let single = |value: u64| vec![(String::new(), value)];
+    // Names have no control characters, so JSON quotes them as Prometheus does.
+    let by_queue = |value: fn(&_) -> u64| {
+        queues.iter().map(|queue| (format!("{{queue={}}}", json!(queue.name)), value(queue))).collect()
+    };
+    let families: [(&str, &str, Vec<_>); 8] = [
+        ("jobs_submitted_total", "Jobs accepted.", single(totals.jobs_submitted)),
+        ("attempts_total", "Attempts that have ended.", single(totals.attempts)),
+        ("members_finished_total", "Members that have their result.", single(totals.members_finished)),
+        ("members_queued", "Members that are ready to run.", by_queue(|queue| queue.queued)),
+        ("members_running", "Members that run.", by_queue(|queue| queue.running)),
+        ("agents", "Agents and workers that have made offers.", single(agents as u64)),
+        ("leases", "Slots that are held.", single(leases as u64)),
+        (
+            "master_connected",
+            "1 while subscribed to Mesos.",
+            app.master.iter().flat_map(|m| single((*m.lock() == "connected").into())).collect(),
+        ),
+    ];
+    let mut text = String::new();
+    for (name, help, samples) in families {
+        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        text += &format!("# HELP anagrammer_{name} {help}\n# TYPE anagrammer_{name} {kind}\n");
+        text.extend(samples.iter().map(|(labels, value)| format!("anagrammer_{name}{labels} {value}\n")));
+    }
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], text))
+}

@@ -1,0 +1,118 @@
+//! The REST API. One table gives both its routes and its OpenAPI document.
+
+mod blobs;
+mod cluster;
+mod cthulhu;
+mod executors;
+mod jobs;
+mod logs;
+mod metrics;
+mod openapi;
+
+use std::sync::Arc;
+
+use anagrammer_proto::api::*;
+use axum::extract::{DefaultBodyLimit, Request, State as Shared};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+
+use self::openapi::Table;
+use super::{App, Refusal};
+use crate::store::{JobQuery, MemberQuery};
+
+type Context = Shared<Arc<App>>;
+type Reply<T> = Result<Json<T>, Refusal>;
+
+pub(super) fn routes(app: Arc<App>) -> Router {
+    let mut api = Table::default();
+    api.post("/jobs", jobs::submit, "Submit a job or a list of jobs, all or none. They are on disk when this returns.")
+        .takes::<openapi::OneOrMany<JobRequest>>()
+        .gives::<Submitted>();
+    api.get("/jobs", jobs::list, "List jobs").query::<JobQuery>().gives::<JobPage>();
+    api.get("/jobs/{id}", jobs::show, "Show a job, by id, by name or as `last`")
+        .query::<jobs::Wait>()
+        .gives::<JobDetail>();
+    api.post("/jobs/{id}/cancel", jobs::cancel, "Drop a job's waiting members and stop its running ones")
+        .gives::<JobView>();
+    api.post(
+        "/jobs/{id}/retry",
+        jobs::retry,
+        "Run again what has not succeeded, as before or as a new request in the body says",
+    )
+    .takes::<Option<JobRequest>>()
+    .gives::<JobView>();
+    api.get("/jobs/{id}/members", jobs::members, "List a job's members and their attempts")
+        .query::<MemberQuery>()
+        .gives::<MemberPage>();
+    api.get(
+        "/jobs/{id}/members/{index}/{channel}",
+        logs::read,
+        "Read a member's `stdout`, `stderr` or `value`, as bytes",
+    )
+    .query::<logs::LogQuery>();
+    api.get("/jobs/{id}/files/{blob}", blobs::download, "Download a file that a member left");
+    api.post("/blobs", blobs::missing, "Say which of these hashes still have to be uploaded")
+        .takes::<Vec<String>>()
+        .gives::<Vec<String>>();
+    api.put("/blobs/{blob}", blobs::upload, "Upload an input file under its BLAKE3 hash");
+    api.get(
+        "/events",
+        jobs::events,
+        "Server-sent events: `job` with a job that has changed, and `lagged` if some were missed",
+    );
+    api.get("/queues", cluster::queues, "List the queues").gives::<Vec<QueueView>>();
+    api.patch("/queues/{name}", cluster::change_queue, "Cap, pause or resume a queue")
+        .takes::<QueueChange>()
+        .gives::<QueueView>();
+    api.get("/agents", cluster::agents, "List the agents and workers, and this machine").gives::<Vec<AgentView>>();
+    api.get("/server", cluster::server, "Describe the server").gives::<ServerView>();
+    api.get("/workers", cluster::connect_worker, "For `anagrammer worker`, which upgrades this connection");
+    let (api, document) = api.finish();
+
+    let monitoring = Router::new().route("/metrics", get(metrics::metrics));
+    let guarded =
+        Router::new().nest("/api/v1", api.merge(monitoring.clone())).merge(monitoring).merge(cthulhu::routes());
+    guarded
+        .layer(middleware::from_fn_with_state(app.clone(), require_token))
+        .merge(executors::routes(app.clone()))
+        .route("/health", get(metrics::health))
+        .route("/api/v1/health", get(metrics::health))
+        .route("/api/v1/openapi.json", get(async move || Json(document)))
+        .fallback(async || Refusal::missing("there is no such route; /api/v1/openapi.json lists them"))
+        .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
+        .layer(middleware::map_response(finish_response))
+        .with_state(app)
+}
+
+fn bearer(headers: &HeaderMap) -> &str {
+    let credentials = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim())
+}
+
+async fn require_token(Shared(app): Context, request: Request, next: Next) -> Response {
+    // Hashes compare in constant time.
+    if blake3::hash(bearer(request.headers()).as_bytes()) == app.token {
+        return next.run(request).await;
+    }
+    let message =
+        format!("the token is missing or wrong; it is in the file `{TOKEN_FILE}` in the server's state folder");
+    ([(header::WWW_AUTHENTICATE, "Bearer")], Refusal(StatusCode::UNAUTHORIZED, message)).into_response()
+}
+
+/// Gives the refusals of axum's extractors the same form as ours, and keeps browsers from guessing types.
+async fn finish_response(mut response: Response) -> Response {
+    let status = response.status();
+    if status.is_client_error()
+        && response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind != "application/json")
+    {
+        let text = axum::body::to_bytes(response.into_body(), 1 << 16).await.unwrap_or_default();
+        let message =
+            if status == StatusCode::PAYLOAD_TOO_LARGE { too_large() } else { String::from_utf8_lossy(&text).into() };
+        response = Refusal(status, message).into_response();
+    }
+    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}

@@ -1,0 +1,101 @@
+//! A table of routes that also writes their OpenAPI document, from the types that they take and give.
+
+use std::sync::Arc;
+
+use anagrammer_proto::api::Problem;
+use axum::Router;
+use axum::handler::Handler;
+use axum::routing::{MethodFilter, on};
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde_json::{Value, json};
+
+use crate::server::App;
+
+pub struct OneOrMany<T>(T);
+
+impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        format!("OneOrMany{}", T::schema_name()).into()
+    }
+
+    fn json_schema(schemas: &mut SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"oneOf": [schemas.subschema_for::<T>(), schemas.subschema_for::<Vec<T>>()]})
+    }
+}
+
+pub struct Table {
+    router: Router<Arc<App>>,
+    paths: Value,
+    schemas: SchemaGenerator,
+}
+
+pub struct Operation<'a>(&'a mut Value, &'a mut SchemaGenerator);
+
+impl Default for Table {
+    fn default() -> Table {
+        let settings =
+            SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
+        Table { router: Router::new(), paths: json!({}), schemas: settings.into_generator() }
+    }
+}
+
+macro_rules! methods {
+    ($($name:ident: $method:ident),*) => {$(
+        pub fn $name<T: 'static>(&mut self, path: &str, handler: impl Handler<T, Arc<App>>, summary: &str) -> Operation<'_> {
+            self.router = std::mem::take(&mut self.router).route(path, on(MethodFilter::$method, handler));
+            self.describe(stringify!($name), path, summary)
+        }
+    )*};
+}
+
+impl Table {
+    methods!(get: GET, post: POST, put: PUT, patch: PATCH);
+
+    fn describe(&mut self, method: &str, path: &str, summary: &str) -> Operation<'_> {
+        let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+        let parameters: Vec<_> = names
+            .map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}))
+            .collect();
+        let refused = json!({"description": "Refused", "content": content::<Problem>(&mut self.schemas)});
+        let operation = &mut self.paths[format!("/api/v1{path}")][method];
+        *operation = json!({"summary": summary, "parameters": parameters, "responses": {"200": {"description": "Done"}, "default": refused}});
+        Operation(operation, &mut self.schemas)
+    }
+
+    pub fn finish(mut self) -> (Router<Arc<App>>, Value) {
+        let document = json!({
+            "openapi": "3.1.0",
+            "info": {"title": "Anagrammer", "version": env!("CARGO_PKG_VERSION")},
+            "security": [{"token": []}],
+            "paths": self.paths,
+            "components": {"schemas": self.schemas.take_definitions(true), "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        });
+        (self.router, document)
+    }
+}
+
+impl Operation<'_> {
+    pub fn takes<T: JsonSchema>(self) -> Self {
+        self.0["requestBody"] = json!({"content": content::<T>(self.1)});
+        self
+    }
+
+    pub fn gives<T: JsonSchema>(self) -> Self {
+        self.0["responses"]["200"]["content"] = content::<T>(self.1);
+        self
+    }
+
+    pub fn query<T: JsonSchema>(self) -> Self {
+        let schema = T::json_schema(self.1);
+        let fields = schema.get("properties").and_then(Value::as_object).into_iter().flatten();
+        if let Some(parameters) = self.0["parameters"].as_array_mut() {
+            parameters.extend(fields.map(|(name, schema)| json!({"name": name, "in": "query", "schema": schema})));
+        }
+        self
+    }
+}
+
+fn content<T: JsonSchema>(schemas: &mut SchemaGenerator) -> Value {
+    json!({"application/json": {"schema": schemas.subschema_for::<T>()}})
+}

@@ -1,0 +1,214 @@
+//! The durable queue: a [`Store`] and an engine on a thread of their own, behind a REST API.
+
+mod api;
+mod hooks;
+mod refusal;
+mod request;
+mod service;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anagrammer_proto::api::JobView;
+use anagrammer_proto::job::JobId;
+use axum::Router;
+use parking_lot::Mutex;
+use tokio::sync::{broadcast, oneshot};
+
+use self::refusal::Refusal;
+use self::service::{Change, Handle, Service};
+use crate::core::{Event, Source};
+use crate::hosts::{Door, Hosts};
+use crate::mesos::{Framework, Masters, Mesos, Status};
+use crate::store::{self, Reader, StateFolder, Store};
+use crate::web::Listeners;
+use crate::{Engine, Keys};
+
+pub struct Config {
+    pub state: PathBuf,
+    /// By default the one in the state folder, which is made at the first start.
+    pub token: Option<String>,
+    pub host: String,
+    pub address: Option<String>,
+    pub port: u16,
+    /// Whether this machine runs jobs itself.
+    pub has_capacity: bool,
+    /// How many bytes to keep of each stream of each attempt.
+    pub output_limit: Option<u64>,
+    /// How long to keep a job after it has ended.
+    pub keep: Option<Duration>,
+    /// A folder to serve under `/static`.
+    pub static_files: Option<PathBuf>,
+    /// Routes that need no token: the files for the Mesos fetcher.
+    pub public: Router,
+    pub mesos: Option<MesosConfig>,
+    /// Tells the operator what happens.
+    pub notify: Arc<dyn Fn(&str) + Send + Sync>,
+}
+
+pub struct MesosConfig {
+    pub masters: Masters,
+    pub framework: Framework,
+    pub lasting: bool,
+}
+
+pub struct Server {
+    pub url: String,
+    pub token: String,
+    /// For this machine's executors to come in by, as a worker's do.
+    pub door: Door,
+    app: Arc<App>,
+    ended: oneshot::Receiver<anyhow::Result<()>>,
+    _listeners: Arc<Listeners>,
+}
+
+/// What every request can reach.
+struct App {
+    service: Handle,
+    folder: StateFolder,
+    readers: Mutex<Vec<Reader>>,
+    changes: broadcast::Sender<Change>,
+    token: blake3::Hash,
+    keys: Keys,
+    door: Door,
+    host: String,
+    has_capacity: bool,
+    output_limit: Option<u64>,
+    static_files: Option<PathBuf>,
+    master: Option<Mutex<String>>,
+    notify: Arc<dyn Fn(&str) + Send + Sync>,
+}
+
+impl Server {
+    /// Resumes the state and starts to listen. Nothing is scheduled until [`Self::start`].
+    pub async fn open(config: Config) -> anyhow::Result<Server> {
+        let mut store = Store::open(StateFolder::new(config.state))?;
+        let (folder, recovered) = (store.folder.clone(), store.recover()?);
+        let stored_token = std::fs::read_to_string(folder.token())
+            .map(|token| token.trim_start_matches('\u{feff}').trim().to_string());
+        let token = config.token.or(stored_token.ok()).filter(|token| !token.is_empty());
+        let token = token.unwrap_or_else(|| blake3::Hash::from_bytes(rand::random()).to_string());
+
+        let mut engine = Engine::new(recovered.counters);
+        recovered.rules.iter().for_each(|(queue, rule)| engine.core.set_rule(queue, *rule));
+        for id in recovered.open_jobs {
+            let (job, progress) = store.load(id)?;
+            engine.core.admit(id, job, progress);
+        }
+        recovered.survivors.iter().for_each(|survivor| engine.core.adopt(survivor.clone(), engine.clock.now()));
+        let (on_mesos, on_hosts): (Vec<_>, _) =
+            recovered.survivors.into_iter().partition(|s| s.agent.source == Source::Mesos);
+
+        let ((hosts, door), (handle, calls)) = (Hosts::new(recovered.keys), Handle::new());
+        engine.attach(Source::Hosts, |port| hosts.run(port, on_hosts));
+        let app = Arc::new(App {
+            service: handle,
+            folder: folder.clone(),
+            readers: Mutex::default(),
+            changes: broadcast::Sender::new(4096),
+            token: blake3::hash(token.as_bytes()),
+            keys: recovered.keys,
+            door: door.clone(),
+            host: config.host,
+            has_capacity: config.has_capacity,
+            output_limit: config.output_limit,
+            static_files: config.static_files,
+            master: config.mesos.as_ref().map(|_| Mutex::new("connecting".into())),
+            notify: config.notify.clone(),
+        });
+        let listeners =
+            Arc::new(Listeners::new(config.public.merge(api::routes(app.clone())), config.address, config.port));
+        let url = listeners.local_url().await?;
+        match config.mesos {
+            Some(MesosConfig { masters, framework, lasting }) => {
+                let (app, framework) = (app.clone(), Framework { keys: recovered.keys, ..framework });
+                let mesos = Mesos {
+                    masters,
+                    framework,
+                    listeners: listeners.clone(),
+                    lasting,
+                    notify: Box::new(move |s| app.note(s)),
+                };
+                engine.attach(Source::Mesos, |port| mesos.run(port, recovered.framework_id, on_mesos));
+            }
+            None => on_mesos.iter().for_each(|survivor| {
+                let lost = Event::ExecutorLost {
+                    executor: survivor.id,
+                    cause: "the scheduler came back without its master".into(),
+                };
+                engine.core.handle(lost, engine.clock.now());
+            }),
+        }
+        folder.write_private(&folder.token(), &token)?;
+        folder.write_private(&folder.address(), &url)?;
+        let ended = Service::new(engine, store, config.keep, app.changes.clone(), config.notify).spawn(calls)?;
+        tokio::spawn(hooks::call_forever(app.clone()));
+        Ok(Server { url, token, door, app, ended, _listeners: listeners })
+    }
+
+    pub fn start(&self) {
+        self.app.service.start();
+    }
+
+    /// Returns only if the server fails. Safe to cancel.
+    pub async fn failure(&mut self) -> anyhow::Error {
+        (&mut self.ended).await.ok().and_then(Result::err).unwrap_or_else(|| anyhow::anyhow!("the scheduler stopped"))
+    }
+
+    /// Starts nothing more, and gives what runs `patience` to finish.
+    pub async fn close(self, patience: Duration) -> anyhow::Result<()> {
+        self.app.service.close(patience);
+        if self.ended.is_terminated() { Ok(()) } else { self.ended.await? }
+    }
+}
+
+impl App {
+    fn note(&self, status: Status) {
+        status.notice().inspect(|line| (self.notify)(line));
+        if let Some(master) = &self.master {
+            *master.lock() =
+                if matches!(status, Status::Connected { .. }) { "connected" } else { "disconnected" }.into();
+        }
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Reader) -> Result<T, store::Error> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let (spare, folder) = (self.readers.lock().pop(), self.folder.clone());
+        let (reader, outcome) = tokio::task::spawn_blocking(move || {
+            let reader = spare.map_or_else(|| Reader::open(&folder), Ok)?;
+            let outcome = reader.snapshot(read);
+            Ok::<_, store::Error>((reader, outcome))
+        })
+        .await??;
+        self.readers.lock().push(reader);
+        Ok(outcome?)
+    }
+
+    async fn find(&self, reference: String) -> Result<JobId, Refusal> {
+        self.read(move |reader| reader.find(&reference)).await
+    }
+
+    async fn job(&self, id: JobId) -> Result<JobView, Refusal> {
+        let view = self.read(move |reader| reader.job(id)).await?;
+        Ok(self.explain(vec![view]).await?.remove(0))
+    }
+
+    /// Adds what only the core knows.
+    async fn explain(&self, mut views: Vec<JobView>) -> Result<Vec<JobView>, Refusal> {
+        if views.iter().all(|view| view.state.is_over()) {
+            return Ok(views);
+        }
+        self.service
+            .ask(|core| {
+                for view in &mut views {
+                    (view.waiting, view.set_aside) =
+                        (core.waiting(view.id).map(|why| format!("waiting for {why}")), core.hosts_set_aside(view.id));
+                }
+                views
+            })
+            .await
+    }
+}

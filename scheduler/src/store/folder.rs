@@ -1,0 +1,81 @@
+//! What lies where in a state folder.
+
+use std::fs::DirBuilder;
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anagrammer_proto::api::{ADDRESS_FILE, TOKEN_FILE};
+use anagrammer_proto::command::Channel;
+use anagrammer_proto::job::{JobId, Member};
+use anagrammer_proto::time::Time;
+
+#[derive(Clone)]
+pub struct StateFolder(PathBuf);
+
+impl StateFolder {
+    pub fn new(root: PathBuf) -> StateFolder {
+        StateFolder(root)
+    }
+
+    /// All that it holds is for its owner alone, even where the folder itself was made by someone else.
+    pub(super) fn create(&self) -> io::Result<()> {
+        [self.blobs(), self.0.join("jobs")]
+            .iter()
+            .try_for_each(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.0.join("state.db")
+    }
+
+    pub fn token(&self) -> PathBuf {
+        self.0.join(TOKEN_FILE)
+    }
+
+    pub fn address(&self) -> PathBuf {
+        self.0.join(ADDRESS_FILE)
+    }
+
+    /// Input files, by content. Jobs share them.
+    pub fn blobs(&self) -> PathBuf {
+        self.0.join("blobs")
+    }
+
+    /// All that a job has produced, apart from what is small enough for the database.
+    pub fn job(&self, job: JobId) -> PathBuf {
+        self.0.join("jobs").join(job.to_string())
+    }
+
+    pub fn outputs(&self, job: JobId) -> PathBuf {
+        self.job(job).join("files")
+    }
+
+    pub fn logs(&self, Member(job, index): Member) -> PathBuf {
+        self.job(job).join(index.to_string())
+    }
+
+    pub fn log(&self, member: Member, started: Time, channel: Channel) -> PathBuf {
+        self.logs(member).join(format!("{}.{channel}", started.0))
+    }
+
+    /// Writes one line that only the owner can read, whole or not at all.
+    pub fn write_private(&self, path: &Path, line: &str) -> io::Result<()> {
+        let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
+        writeln!(draft, "{line}")?;
+        draft.as_file().sync_all()?;
+        draft.persist(path).map(drop).map_err(|error| error.error)
+    }
+
+    /// Makes a new file's name, and those of the folders above it, survive a power loss.
+    pub fn sync_name(&self, path: &Path) -> io::Result<()> {
+        path.ancestors()
+            .skip(1)
+            .take_while(|folder| *folder != self.0)
+            .try_for_each(|folder| std::fs::File::open(folder)?.sync_all())
+    }
+}

@@ -1,0 +1,89 @@
+//! Stores the core's records, each round's in one transaction.
+
+use std::collections::BTreeMap;
+
+use anagrammer_proto::command::CommandResult;
+use anagrammer_proto::job::{JobId, Json, Member, Outcome};
+use anagrammer_proto::time::Time;
+use rusqlite::Connection;
+
+use super::{Sql, Store, to_json};
+use crate::core::{Attempt, Record, Rule, Verdict};
+
+impl Store {
+    pub fn record(&mut self, records: &[Record]) -> rusqlite::Result<()> {
+        let (transaction, now) = (self.connection.transaction()?, Time::now());
+        let mut results = BTreeMap::<JobId, [u32; 2]>::new();
+        for record in records {
+            apply(&transaction, record, now)?;
+            if let Record::Attempted(Attempt { member, verdict, last: true, .. }) = record {
+                results.entry(member.0).or_default()
+                    [usize::from(!matches!(verdict, Verdict::Ran(Outcome::Succeeded(_))))] += 1;
+            }
+        }
+        for (job, [succeeded, failed]) in results {
+            transaction.run(
+                "UPDATE jobs SET succeeded = succeeded + ?, failed = failed + ? WHERE id = ?",
+                (succeeded, failed, job.0),
+            )?;
+        }
+        transaction.commit()
+    }
+
+    pub fn set_rule(&mut self, queue: &str, rule: Rule) -> rusqlite::Result<()> {
+        self.connection.run("REPLACE INTO queues VALUES (?, ?, ?)", (queue, rule.cap, rule.paused)).map(drop)
+    }
+
+    pub fn mark_notified(&mut self, job: JobId) -> rusqlite::Result<()> {
+        self.connection.run("UPDATE jobs SET notify = 0 WHERE id = ?", [job.0]).map(drop)
+    }
+}
+
+fn apply(db: &Connection, record: &Record, now: Time) -> rusqlite::Result<usize> {
+    match record {
+        Record::Framework(id) => db.set_meta("framework", id),
+        Record::Leased { lease, shape, executor, agent, site } => {
+            db.run("INSERT OR IGNORE INTO executors VALUES (?, ?, ?, ?)", (executor.0, to_json(&shape.kind), to_json(agent), to_json(site)))?;
+            db.run("INSERT INTO leases VALUES (?, ?, ?)", (lease.0, executor.0, to_json(shape)))?;
+            db.set_meta("next_lease", lease.0 + 1)
+        }
+        Record::LeaseEnded(lease) => db.run("DELETE FROM leases WHERE id = ?", [lease.0]),
+        Record::ExecutorEnded(executor) => db.run("DELETE FROM executors WHERE id = ?", [executor.0]),
+        Record::Assigned { first: Member(job, first), count, executor, lease } => {
+            let mut insert = db.prepare_cached("INSERT INTO assignments VALUES (?, ?, ?, ?)")?;
+            (*first..first + count).try_for_each(|member| insert.execute((job.0, member, executor.0, lease.0)).map(drop))?;
+            db.run("UPDATE jobs SET started = ? WHERE id = ? AND started IS NULL", (now.0, job.0))
+        }
+        Record::Requeued(member) => unassign(db, *member),
+        Record::Attempted(attempt) => insert_attempt(db, attempt, now).and_then(|_| unassign(db, attempt.member)),
+        Record::Cancelling(job) => db.run("UPDATE jobs SET cancelling = 1 WHERE id = ?", [job.0]),
+        Record::Ended(job, state) => db.run(
+            "UPDATE jobs SET state = ?1, ended = ?2, notify = (SELECT hooks IS NOT NULL FROM specs WHERE job = ?3) WHERE id = ?3",
+            (state.to_string(), now.0, job.0),
+        ),
+    }
+}
+
+fn unassign(db: &Connection, Member(job, member): Member) -> rusqlite::Result<usize> {
+    db.run("DELETE FROM assignments WHERE job = ? AND member = ?", (job.0, member))
+}
+
+fn insert_attempt(
+    db: &Connection,
+    Attempt { member, host, verdict, last }: &Attempt,
+    now: Time,
+) -> rusqlite::Result<usize> {
+    let (outcome, result) = match verdict {
+        Verdict::Ran(Outcome::Succeeded(result)) => ("succeeded", result.clone()),
+        Verdict::Ran(Outcome::Failed(result)) => ("failed", result.clone()),
+        Verdict::Ran(Outcome::Unstartable(result)) => ("unstartable", result.clone()),
+        Verdict::Ran(Outcome::Interrupted(result)) => ("interrupted", result.clone()),
+        Verdict::Lost(cause) => {
+            ("lost", Json::of(&CommandResult { error: Some(format!("lost: {cause}")), ..CommandResult::default() }))
+        }
+    };
+    db.run(
+        "INSERT INTO attempts VALUES (?1, ?2, 1 + (SELECT count(*) FROM attempts WHERE job = ?1 AND member = ?2), ?3, ?4, ?5, ?6, ?7)",
+        (member.0.0, member.1, outcome, if *last { "result" } else { "setback" }, &**host, now.0, result.text()),
+    )
+}

@@ -1,0 +1,143 @@
+//! Questions about jobs, on connections of their own so that they never hold up the writer.
+
+use anagrammer_proto::api::{Counts, JobView, State};
+use anagrammer_proto::files::FileEntry;
+use anagrammer_proto::job::JobId;
+use anagrammer_proto::time::Time;
+use rusqlite::{Connection, OpenFlags};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Error, Hooks, Sql, StateFolder, from_json};
+
+pub struct Reader(pub(super) Connection);
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JobQuery {
+    pub state: Option<State>,
+    pub queue: Option<String>,
+    /// Only jobs whose name contains this.
+    pub name: Option<String>,
+    /// Only jobs with a lower id.
+    pub before: Option<JobId>,
+    /// 100 by default, and 1000 at most.
+    pub limit: Option<u32>,
+}
+
+/// By id, by `last`, or by name, where the newest wins.
+pub(super) fn find_job(db: &Connection, reference: &str) -> Result<JobId, Error> {
+    let by_name = || db.job_ids("SELECT id FROM jobs WHERE name = ? ORDER BY id DESC LIMIT 1", [reference]);
+    let found = match reference.parse::<i64>() {
+        Ok(id) => db.job_ids("SELECT id FROM jobs WHERE id = ?", [id])?,
+        Err(_) if reference.eq_ignore_ascii_case("last") => {
+            db.job_ids("SELECT id FROM jobs ORDER BY id DESC LIMIT 1", [])?
+        }
+        Err(_) => by_name()?,
+    };
+    found.first().copied().ok_or_else(|| Error::Unknown(format!("there is no job \"{reference}\"")))
+}
+
+impl Reader {
+    pub fn open(folder: &StateFolder) -> rusqlite::Result<Reader> {
+        Connection::open_with_flags(
+            folder.database(),
+            OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+        )
+        .map(Reader)
+    }
+
+    /// All that `read` sees is of one moment.
+    pub fn snapshot<T>(&self, read: impl FnOnce(&Reader) -> Result<T, Error>) -> Result<T, Error> {
+        let _transaction = self.0.unchecked_transaction()?;
+        read(self)
+    }
+
+    pub fn find(&self, reference: &str) -> Result<JobId, Error> {
+        find_job(&self.0, reference)
+    }
+
+    /// All but what only the core knows.
+    pub fn job(&self, id: JobId) -> Result<JobView, Error> {
+        // A lease runs one member at a time; the others that it has are still waiting.
+        let sql =
+            "SELECT name, queue, priority, total, succeeded, failed, state, submitted, started, ended, definition,
+                       (SELECT count(DISTINCT lease) FROM assignments WHERE job = id)
+                   FROM jobs JOIN specs ON job = id WHERE id = ?";
+        let after = self.0.job_ids("SELECT after FROM dependencies WHERE job = ?", [id.0])?;
+        let view = self.0.one(sql, [id.0], |row| {
+            let mut counts = Counts {
+                total: row.get(3)?,
+                succeeded: row.get(4)?,
+                failed: row.get(5)?,
+                running: row.get(11)?,
+                ..Counts::default()
+            };
+            let open = if counts.running > 0 { State::Running } else { State::Queued };
+            let state = row.get::<_, Option<String>>(6)?.and_then(|state| state.parse().ok()).unwrap_or(open);
+            let rest = counts.total - counts.succeeded - counts.failed - counts.running;
+            *match state {
+                State::Cancelled => &mut counts.cancelled,
+                State::Skipped => &mut counts.skipped,
+                _ => &mut counts.queued,
+            } = rest;
+            let time = |column| row.get::<_, Option<u64>>(column).map(|time| time.map(|time| Time(time).rfc3339()));
+            Ok(JobView {
+                id,
+                name: row.get(0)?,
+                state,
+                waiting: None,
+                counts,
+                submitted: time(7)?.unwrap_or_default(),
+                started: time(8)?,
+                ended: time(9)?,
+                queue: row.get(1)?,
+                priority: row.get(2)?,
+                after,
+                set_aside: Vec::new(),
+                definition: from_json(row, 10)?,
+            })
+        })?;
+        view.ok_or_else(|| Error::Unknown(format!("there is no job {id}")))
+    }
+
+    /// Newest first.
+    pub fn job_ids(&self, query: &JobQuery, limit: u32) -> Result<Vec<JobId>, Error> {
+        let state = match query.state {
+            None => "1".into(),
+            Some(State::Running) => "id IN (SELECT job FROM assignments)".into(),
+            Some(State::Queued) => "state IS NULL AND id NOT IN (SELECT job FROM assignments)".into(),
+            Some(over) => format!("state = '{over}'"),
+        };
+        let sql = format!(
+            "SELECT id FROM jobs WHERE id < ?1 AND {state} AND (?2 IS NULL OR queue = ?2) AND (?3 IS NULL OR instr(name, ?3)) ORDER BY id DESC LIMIT ?4"
+        );
+        let before = query.before.and_then(|before| i64::try_from(before.0).ok()).unwrap_or(i64::MAX);
+        Ok(self.0.job_ids(&sql, (before, &query.queue, &query.name, limit))?)
+    }
+
+    pub fn jobs_to_notify(&self) -> Result<Vec<(JobId, Hooks)>, Error> {
+        let sql = "SELECT id, hooks FROM jobs JOIN specs ON job = id WHERE notify ORDER BY id LIMIT 100";
+        Ok(self.0.all(sql, [], |row| Ok((JobId(row.get(0)?), from_json(row, 1)?)))?)
+    }
+
+    /// The job's file at `path`, or all under it.
+    pub fn inputs(&self, job: JobId, path: &str) -> Result<Vec<FileEntry>, Error> {
+        let (from, to) =
+            if path.is_empty() { (String::new(), char::MAX.into()) } else { (format!("{path}/"), format!("{path}0")) };
+        let sql = "SELECT path, blob, executable FROM inputs WHERE job = ?1 AND path = ?2
+                   UNION SELECT path, blob, executable FROM inputs WHERE job = ?1 AND path > ?3 AND path < ?4";
+        let entries = self.0.all(sql, (job.0, path, from, to), |row| {
+            Ok(FileEntry { path: row.get(0)?, blob: row.get(1)?, executable: row.get(2)? })
+        })?;
+        if entries.is_empty() {
+            Err(Error::Unknown(format!("the file {path} was not submitted with the job")))
+        } else {
+            Ok(entries)
+        }
+    }
+
+    pub fn has_input(&self, job: JobId, blob: &str) -> Result<bool, Error> {
+        Ok(self.0.one("SELECT 1 FROM inputs WHERE blob = ? AND job = ?", (blob, job.0), |_| Ok(()))?.is_some())
+    }
+}

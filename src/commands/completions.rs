@@ -1,0 +1,19 @@
+//! `anagrammer completions`.
+
+use std::io::Write;
+
+use clap::CommandFactory;
+
+use crate::failure::Failure;
+
+/// Print a completion script for a shell
+#[derive(clap::Args)]
+pub struct Arguments {
+    shell: clap_complete::Shell,
+}
+
+pub fn run(Arguments { shell }: Arguments) -> Result<(), Failure> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut crate::Arguments::command(), "anagrammer", &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
+}

@@ -1,0 +1,80 @@
+//! `anagrammer jobs`.
+
+use anagrammer_client::{JobView, State};
+
+use super::StateOption;
+use crate::failure::Failure;
+use crate::terminal::{print_json, print_table};
+
+const TABLE_ROWS: usize = 50;
+
+/// List jobs, oldest first
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Only those that are queued, running, succeeded, failed, cancelled or skipped
+    #[arg(long, value_name = "STATE")]
+    status: Option<State>,
+    /// Only those in this queue
+    #[arg(long, value_name = "NAME")]
+    queue: Option<String>,
+    /// Only those whose name contains this
+    #[arg(long, value_name = "TEXT")]
+    name: Option<String>,
+    /// Only the newest N, or 0 for all [default: 50, or all with --json]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Print a JSON list
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    state: StateOption,
+}
+
+pub fn run(Arguments { status, queue, name, limit, json, state }: Arguments) -> Result<(), Failure> {
+    let limit = limit.or((!json).then_some(TABLE_ROWS)).filter(|limit| *limit > 0).unwrap_or(usize::MAX);
+    let (client, mut jobs, mut before) = (state.client()?, Vec::new(), None);
+    while jobs.is_empty() || (before.is_some() && jobs.len() < limit) {
+        let size = Some((limit - jobs.len()).min(1000).to_string());
+        let filters = [
+            ("state", status.map(|s| s.to_string())),
+            ("queue", queue.clone()),
+            ("name", name.clone()),
+            ("before", before),
+            ("limit", size),
+        ];
+        let page =
+            client.jobs(&Vec::from_iter(filters.into_iter().filter_map(|(name, value)| Some((name, value?)))))?;
+        before = page.next.map(|id| id.to_string());
+        jobs.extend(page.jobs);
+        if jobs.is_empty() {
+            break;
+        }
+    }
+    jobs.reverse();
+    if json {
+        return Ok(print_json(&jobs)?);
+    }
+    print_table(
+        [["ID", "NAME", "STATE", "SUCCEEDED", "FAILED", "QUEUE", "SUBMITTED (UTC)"].map(String::from)]
+            .into_iter()
+            .chain(jobs.iter().map(row)),
+    )?;
+    if before.is_some() {
+        eprintln!("These are the newest {limit}. For all, pass --limit 0.");
+    }
+    Ok(())
+}
+
+fn row(job: &JobView) -> [String; 7] {
+    let (done, submitted) =
+        (format!("{}/{}", job.counts.succeeded, job.counts.total), job.submitted[..19].replace('T', " "));
+    [
+        job.id.to_string(),
+        job.name.clone(),
+        job.state.to_string(),
+        done,
+        job.counts.failed.to_string(),
+        job.queue.clone(),
+        submitted,
+    ]
+}

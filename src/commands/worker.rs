@@ -1,0 +1,39 @@
+//! `anagrammer worker`.
+
+use std::path::PathBuf;
+
+use anagrammer_client::Locator;
+use anagrammer_executors::host::Host;
+use anyhow::anyhow;
+
+use super::StateOption;
+use crate::failure::Failure;
+use crate::wiring::{block_on, host};
+
+/// Lend this machine to a server, without Mesos
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The server, as http://HOST:PORT
+    url: String,
+    /// A copy of the file `token` in the server's state folder [default: use $ANAGRAMMER_TOKEN]
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Read before the arguments are; see `serve --config`
+    #[arg(long, hide = true)]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    state: StateOption,
+    #[command(flatten)]
+    machine: host::Options,
+}
+
+pub fn run(arguments: Arguments) -> Result<(), Failure> {
+    let token =
+        arguments.token_file.as_deref().map(crate::text_file::read).transpose()?.map(|token| token.trim().into());
+    let (url, token) = Locator { url: Some(arguments.url), token, ..arguments.state.locator() }.resolve()?;
+    if !url.starts_with("http://") || !arguments.machine.runs_jobs(false) {
+        return Err(Failure::Input(anyhow!("a worker needs an http:// URL and a capacity above 0")));
+    }
+    let host = Host::new(arguments.machine.hello(&url)?, arguments.machine.processes()?);
+    block_on(async { Ok(anagrammer_executors::worker::serve(host, &url, &token).await?) })
+}

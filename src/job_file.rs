@@ -1,0 +1,39 @@
+//! Reads one job or a list of jobs from JSON or YAML.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anagrammer_proto::api::{JobRequest, Text, parse_jobs};
+use anyhow::Context;
+use serde::Deserialize;
+use serde_json::Value;
+
+/// The fields whose YAML scalars reach a process. Read as text, `1.10`, `007` and `no` stay as they are.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Verbatim {
+    command: Vec<String>,
+    items: Option<Vec<String>>,
+    env: BTreeMap<String, String>,
+}
+
+pub fn read(path: &Path) -> anyhow::Result<Vec<JobRequest>> {
+    let text = crate::text_file::read(path)?;
+    let is_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"))
+        || serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
+    let jobs = if is_json { parse_jobs(text.as_bytes()).map_err(anyhow::Error::msg) } else { from_yaml(&text) };
+    jobs.with_context(|| path.display().to_string())
+}
+
+fn from_yaml(text: &str) -> anyhow::Result<Vec<JobRequest>> {
+    let document: Value = serde_saphyr::from_str(text)?;
+    let mut jobs = parse_jobs(&serde_json::to_vec(&document)?).map_err(anyhow::Error::msg)?;
+    let verbatim: Vec<Verbatim> =
+        if document.is_array() { serde_saphyr::from_str(text)? } else { vec![serde_saphyr::from_str(text)?] };
+    for (job, Verbatim { command, items, env }) in jobs.iter_mut().zip(verbatim) {
+        job.command = command.into_iter().map(Text).collect();
+        job.items = items.map(|items| items.into_iter().map(Text).collect());
+        job.env = env.into_iter().map(|(name, value)| (name, Text(value))).collect();
+    }
+    Ok(jobs)
+}

@@ -1,0 +1,121 @@
+//! The options that describe a job, for `run` and `submit`.
+
+use std::path::PathBuf;
+
+use anagrammer_proto::api::{JobRequest, Text};
+use anyhow::Context;
+
+use crate::text_file;
+
+#[derive(Default, PartialEq, clap::Args)]
+#[command(next_help_heading = "The job")]
+pub struct JobOptions {
+    /// Run once for each index; {} in an argument is the index
+    #[arg(long, value_name = "FIRST-LAST[:STEP]", conflicts_with = "each_line")]
+    array: Option<String>,
+    /// Run once for each line of FILE (- for stdin); {}, {.}, {/}, {//} and {/.} are as in GNU parallel
+    #[arg(long, value_name = "FILE")]
+    each_line: Option<PathBuf>,
+    /// Run this shell script; what follows -- is then its arguments
+    #[arg(long, value_name = "FILE")]
+    script: Option<PathBuf>,
+    /// Cpus for each member [default: 1]
+    #[arg(long, value_name = "N")]
+    cpus: Option<f64>,
+    /// Memory for each member [default: 128M]
+    #[arg(long, value_name = "SIZE")]
+    mem: Option<String>,
+    /// Gpus for each member
+    #[arg(long, value_name = "N")]
+    gpus: Option<u32>,
+    /// Lower runs first [default: 2]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<i32>,
+    /// The named queue, which `anagrammer queue` can cap and pause
+    #[arg(long, value_name = "NAME")]
+    queue: Option<String>,
+    /// How often a failed member runs again [default: 0]
+    #[arg(long, value_name = "N")]
+    retries: Option<u32>,
+    /// The wait before the first retry, doubled for each further one [default: 1s]
+    #[arg(long, value_name = "DURATION")]
+    backoff: Option<String>,
+    /// Stop an attempt after this long: TERM, then KILL 5 s later
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<String>,
+    /// Start only once this job has succeeded
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    after: Vec<String>,
+    /// A name for listings [default: the program's]
+    #[arg(long, value_name = "TEXT")]
+    name: Option<String>,
+    /// Set a variable; with no =V, pass on your own
+    #[arg(long, value_name = "K=V", value_parser = variable)]
+    env: Vec<(String, String)>,
+    /// Run in this folder, which every host must share
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<String>,
+    /// Run only where hostname, or this attribute, has this value
+    #[arg(long, value_name = "K=V", value_parser = key_and_value)]
+    constraint: Vec<(String, String)>,
+    /// Ship this file or folder for all members
+    #[arg(long, value_name = "PATH")]
+    include: Vec<String>,
+    /// Bring each member this file or folder; takes placeholders
+    #[arg(long = "in", value_name = "PATH")]
+    inputs: Vec<String>,
+    /// Bring back only these of the new files; takes placeholders and wildcards
+    #[arg(long = "out", value_name = "PATH")]
+    outputs: Vec<String>,
+    /// JSON for the job to read on stdin, or @FILE
+    #[arg(long, value_name = "JSON")]
+    input: Option<String>,
+    /// The program and its arguments; no shell is added
+    #[arg(value_name = "PROGRAM", trailing_var_arg = true)]
+    command: Vec<String>,
+}
+
+pub fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("it must be KEY=VALUE")
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    key_and_value(text).or_else(|_| {
+        Ok((text.into(), std::env::var(text).map_err(|_| "it must be KEY=VALUE, or a variable that is set")?))
+    })
+}
+
+impl JobOptions {
+    pub fn into_request(self) -> anyhow::Result<JobRequest> {
+        let lines = self.each_line.as_deref().map(text_file::read).transpose()?;
+        let input = match self.input.as_deref().map(|text| (text, text.strip_prefix('@'))) {
+            Some((_, Some(file))) => Some(text_file::read(file.as_ref())?),
+            other => other.map(|(text, _)| text.to_string()),
+        };
+        let texts = |pairs: Vec<(String, String)>| pairs.into_iter().map(|(key, value)| (key, Text(value))).collect();
+        Ok(JobRequest {
+            name: self.name,
+            command: self.command.into_iter().map(Text).collect(),
+            script: self.script.as_deref().map(text_file::read).transpose()?,
+            array: self.array.map(Text),
+            items: lines.map(|lines| lines.lines().filter(|line| !line.trim().is_empty()).map(Text::from).collect()),
+            cpus: self.cpus,
+            mem: self.mem.map(Text),
+            gpus: self.gpus.unwrap_or(0),
+            priority: self.priority,
+            queue: self.queue,
+            retries: self.retries.unwrap_or(0),
+            backoff: self.backoff.map(Text),
+            timeout: self.timeout.map(Text),
+            after: self.after.into_iter().map(Text).collect(),
+            env: texts(self.env),
+            cwd: self.cwd,
+            constraints: texts(self.constraint),
+            include: self.include,
+            inputs: self.inputs,
+            outputs: self.outputs,
+            input: input.map(|json| serde_json::from_str(&json)).transpose().context("--input is not JSON")?,
+            ..JobRequest::default()
+        })
+    }
+}

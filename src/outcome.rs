@@ -1,0 +1,115 @@
+//! Waits for jobs, and says how they went: totals, and the first failures' last lines.
+
+use std::io::Read;
+use std::time::{Duration, Instant};
+
+use anagrammer_client::{AttemptView, Channel, Client, Counts, Error, JobId, JobView, State};
+
+use crate::failure::Failure;
+use crate::terminal::{Progress, printable};
+
+const FAILURES_SHOWN: usize = 3;
+const LINES_SHOWN: usize = 5;
+const TAIL_BYTES: u64 = 2000;
+/// A job that starts nothing for this long says why.
+const STALL: Duration = Duration::from_secs(2);
+
+/// Shows a job's progress, and each new reason why nothing of it runs.
+pub struct Watcher {
+    pub progress: Progress,
+    counts: Counts,
+    moved: Instant,
+    said: Option<String>,
+    set_aside: Vec<String>,
+}
+
+impl Watcher {
+    pub fn new(progress: Progress) -> Watcher {
+        Watcher { progress, counts: Counts::default(), moved: Instant::now(), said: None, set_aside: Vec::new() }
+    }
+
+    pub fn see(&mut self, job: &JobView) {
+        let Counts { total, succeeded, failed, running, .. } = job.counts;
+        self.progress.set((succeeded + failed).into(), total.into());
+        self.progress.set_failed(failed);
+        if std::mem::replace(&mut self.counts, job.counts) != job.counts || running > 0 {
+            self.moved = Instant::now();
+        }
+        if let Some(why) = job.waiting.as_ref().filter(|_| self.moved.elapsed() > STALL && self.said != job.waiting) {
+            self.progress.notice(&format!("Job {} is {why}.", job.id));
+            self.said.clone_from(&job.waiting);
+        }
+        for host in job.set_aside.iter().filter(|host| !self.set_aside.contains(host)) {
+            self.progress.notice(&format!("The host {host} cannot start job {}'s program, and is set aside.", job.id));
+        }
+        self.set_aside.clone_from(&job.set_aside);
+    }
+}
+
+pub fn wait_for(client: &Client, ids: &[JobId]) -> Result<(), Failure> {
+    let (began, mut watcher, mut jobs) = (Instant::now(), Watcher::new(Progress::with_eta()), Vec::new());
+    let interval = Duration::from_millis(if watcher.progress.is_shown() { 200 } else { 1000 });
+    for id in ids {
+        jobs.push(loop {
+            let job = client.await_job(*id, interval)?.job;
+            if job.state.is_over() {
+                break job;
+            }
+            watcher.see(&job);
+        });
+    }
+    watcher.progress.clear();
+    report(client, &jobs, began.elapsed())
+}
+
+/// Fails unless every member succeeded.
+pub fn report(client: &Client, jobs: &[JobView], took: Duration) -> Result<(), Failure> {
+    let mut room = FAILURES_SHOWN;
+    for job in jobs.iter().filter(|job| job.counts.failed > 0).take(FAILURES_SHOWN) {
+        for member in
+            client.members(job.id, 0, &format!("state=failed&limit={FAILURES_SHOWN}"))?.members.iter().take(room)
+        {
+            let Some(attempt) = member.attempts.last() else { continue };
+            let item = member.item.as_deref().map(|item| format!(" [{item}]")).unwrap_or_default();
+            eprintln!(
+                "{}",
+                printable(&format!(
+                    "Job {} ({}){item} failed on {}: {}",
+                    job.id,
+                    job.name,
+                    attempt.host,
+                    attempt.ending()
+                ))
+            );
+            last_lines(client, job.id, member.index, attempt)?
+                .iter()
+                .for_each(|line| eprintln!("    {}", printable(line)));
+            room -= 1;
+        }
+    }
+    let sum = |count: fn(&Counts) -> u32| jobs.iter().map(|job| u64::from(count(&job.counts))).sum::<u64>();
+    let others = [
+        (sum(|c| c.cancelled), "cancelled"),
+        (sum(|c| c.skipped), "skipped"),
+        (sum(|c| c.queued + c.running), "not finished"),
+    ];
+    let others: String =
+        others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}")).collect();
+    eprintln!(
+        "{} succeeded, {} failed{others} in {:.2} s.",
+        sum(|c| c.succeeded),
+        sum(|c| c.failed),
+        took.as_secs_f64()
+    );
+    if jobs.iter().all(|job| job.state == State::Succeeded) { Ok(()) } else { Err(Failure::Jobs) }
+}
+
+/// Of stderr, or of stdout if that is all there is.
+fn last_lines(client: &Client, job: JobId, member: u32, attempt: &AttemptView) -> Result<Vec<String>, Error> {
+    let (channel, output) =
+        if attempt.stderr.is_empty() { (Channel::Stdout, &attempt.stdout) } else { (Channel::Stderr, &attempt.stderr) };
+    let (offset, mut tail) = ((output.bytes - output.dropped).saturating_sub(TAIL_BYTES), Vec::new());
+    client.log(job, member, channel, &format!("attempt={}&offset={offset}", attempt.number))?.read_to_end(&mut tail)?;
+    let lines: Vec<_> = String::from_utf8_lossy(&tail).trim_end().lines().map(String::from).collect();
+    Ok(lines[lines.len().saturating_sub(LINES_SHOWN)..].to_vec())
+}

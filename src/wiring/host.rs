@@ -1,0 +1,87 @@
+//! What a machine offers when it runs jobs without Mesos, and how it starts executors.
+
+use std::collections::BTreeMap;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+
+use anagrammer_executors::host::{Downlink, Start, Uplink};
+use anagrammer_executors::{Executor, Runner, pipe};
+use anagrammer_proto::api::TOKEN_VARIABLE;
+use anagrammer_proto::host::Hello;
+use anagrammer_proto::job::ExecutorKind;
+use anagrammer_proto::resources::Resources;
+use anagrammer_proto::units::parse_mebibytes;
+use anyhow::Context;
+
+use crate::job_options::key_and_value;
+
+#[derive(Default, clap::Args)]
+#[group(id = "machine")]
+#[command(next_help_heading = "This machine")]
+pub struct Options {
+    /// How many cpus' worth of jobs run here [default: all of them, or none with --master]
+    #[arg(long, value_name = "N", value_parser = cpus)]
+    pub capacity: Option<f64>,
+    /// How much memory jobs may ask for in all [default: all there is]
+    #[arg(long, value_name = "SIZE", value_parser = parse_mebibytes)]
+    capacity_mem: Option<f64>,
+    /// How many gpus jobs may ask for in all
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    capacity_gpus: u32,
+    /// The name that attempts record and that --constraint hostname=NAME matches [default: the machine's]
+    #[arg(long, value_name = "NAME")]
+    hostname: Option<String>,
+    /// A fact about this machine, for --constraint
+    #[arg(long, value_name = "K=V", value_parser = key_and_value)]
+    attribute: Vec<(String, String)>,
+    /// Where jobs' fresh folders go [default: the temporary folder]
+    #[arg(long, value_name = "DIR")]
+    work_dir: Option<PathBuf>,
+}
+
+fn cpus(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|cpus| (0.0..=1e6).contains(cpus)).ok_or("it must be a number of cpus, 0 or more")
+}
+
+impl Options {
+    pub fn runs_jobs(&self, has_master: bool) -> bool {
+        self.capacity.map_or(!has_master, |cpus| cpus > 0.0)
+    }
+
+    /// `url` is where this machine's executors reach the scheduler.
+    pub fn hello(&self, url: &str) -> anyhow::Result<Hello> {
+        let system = rustix::system::sysinfo();
+        let mem = self.capacity_mem.unwrap_or(((system.totalram * u64::from(system.mem_unit)) >> 20) as f64);
+        let cpus = self.capacity.unwrap_or(std::thread::available_parallelism()?.get() as f64);
+        Ok(Hello {
+            instance: format!("{:016x}", rand::random::<u64>()),
+            host: self.hostname.clone().map_or_else(whoami::hostname, Ok)?,
+            capacity: Resources::new(cpus, mem, self.capacity_gpus.into()),
+            attributes: self.attribute.iter().cloned().collect(),
+            url: url.into(),
+            ..Hello::default()
+        })
+    }
+
+    /// Each executor is a child process, so that its jobs end with this one however this one ends.
+    pub fn processes(&self) -> anyhow::Result<Start> {
+        let work_dir = std::path::absolute(self.work_dir.clone().unwrap_or_else(std::env::temp_dir))?;
+        std::fs::create_dir_all(&work_dir).with_context(|| format!("cannot make the folder {}", work_dir.display()))?;
+        Ok(Box::new(move |kind, uplink| {
+            // This path leads to the running program even after an upgrade has replaced its file.
+            let mut command = Command::new("/proc/self/exe");
+            command.arg0("anagrammer").args(["executor", "--pipe", "--work-dir"]).arg(&work_dir).arg(kind.to_string());
+            Ok(pipe::spawn(command.env_remove(TOKEN_VARIABLE), uplink)?)
+        }))
+    }
+}
+
+/// Each executor is threads of this process, which suits jobs that start no processes.
+pub fn threads(runners: BTreeMap<ExecutorKind, Arc<dyn Runner>>) -> Start {
+    Box::new(move |kind, uplink: Uplink| {
+        let executor = Executor::start(runners[&kind].clone(), move |message| uplink.send(message));
+        Ok(Box::new(move |message| executor.deliver(message)) as Downlink)
+    })
+}

@@ -1,0 +1,105 @@
+//! The options that choose a Mesos cluster, and the framework that they describe.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anagrammer_proto::job::ExecutorKind;
+use anagrammer_scheduler::Keys;
+use anagrammer_scheduler::mesos::{Download, Framework, Location, Masters, Program};
+use anagrammer_scheduler::server::MesosConfig;
+use anagrammer_scheduler::web::publish;
+use anyhow::Context;
+use axum::Router;
+
+/// For a crawl or a run. It rides out a change of leader, yet frees the cluster soon after a kill.
+const PASSING_FAILOVER: Duration = Duration::from_secs(120);
+/// For a server, whose jobs should outlive any repair.
+const LASTING_FAILOVER: Duration = Duration::from_secs(14 * 24 * 3600);
+const BINARY: &str = "anagrammer";
+
+#[derive(Clone)]
+pub enum Master {
+    Local,
+    Mesos(Masters),
+}
+
+impl FromStr for Master {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Master, String> {
+        if text.eq_ignore_ascii_case("local") { Ok(Master::Local) } else { text.parse().map(Master::Mesos) }
+    }
+}
+
+#[derive(clap::Args)]
+#[group(id = "mesos")]
+#[command(next_help_heading = "Mesos")]
+pub struct Options {
+    /// Where to run: local (the default), host:port, a URL, or several with commas between
+    #[arg(long)]
+    pub master: Option<Master>,
+    /// The user that tasks run as on the agents [default: you]
+    #[arg(long)]
+    user: Option<String>,
+    /// Where agents fetch a build of this program for their own platform [default: this binary]
+    #[arg(long, value_name = "URI")]
+    executor_uri: Option<String>,
+    /// The address to listen on, which agents are told [default: loopback, and the one that faces each agent]
+    #[arg(long, value_name = "IP")]
+    pub address: Option<String>,
+    /// The port to listen on, or 0 for any free one [default: 8082 for serve, otherwise 0]
+    #[arg(long, value_name = "N")]
+    pub port: Option<u16>,
+}
+
+impl Options {
+    pub fn masters(&self) -> Option<&Masters> {
+        match &self.master {
+            Some(Master::Mesos(masters)) => Some(masters),
+            _ => None,
+        }
+    }
+
+    /// `None` without a master. Each kind of executor is this binary, with perhaps one file of data; they are
+    /// added to `routes`.
+    pub fn config(
+        &self,
+        routes: &mut Router,
+        data: BTreeMap<ExecutorKind, Option<Vec<u8>>>,
+        lasting: bool,
+    ) -> anyhow::Result<Option<MesosConfig>> {
+        let Some(masters) = self.masters().cloned() else { return Ok(None) };
+        let binary = match &self.executor_uri {
+            Some(uri) => Download { location: Location::Elsewhere(uri.clone()), name: BINARY, executable: true },
+            None => publish(
+                routes,
+                BINARY,
+                std::fs::read("/proc/self/exe").context("cannot read this program's own file")?.into(),
+                true,
+            ),
+        };
+        let mut programs = BTreeMap::new();
+        for (kind, data) in data {
+            let arguments = vec![format!("./{BINARY}"), "executor".into(), kind.to_string()];
+            let mut program = Program { arguments, downloads: vec![binary.clone()] };
+            if let Some(bytes) = data {
+                program.arguments.push("data".into());
+                program.downloads.push(publish(routes, "data", bytes.into(), false));
+            }
+            programs.insert(kind, program);
+        }
+        let framework = Framework {
+            user: self
+                .user
+                .clone()
+                .map_or_else(whoami::username, Ok)
+                .context("cannot tell who you are; pass --user")?,
+            host: whoami::hostname()?,
+            failover_timeout: if lasting { LASTING_FAILOVER } else { PASSING_FAILOVER },
+            programs,
+            keys: Keys::random(),
+        };
+        Ok(Some(MesosConfig { masters, framework, lasting }))
+    }
+}

@@ -1,0 +1,26 @@
+//! Joins the scheduler to executors: on this machine, and through Mesos.
+
+pub mod host;
+pub mod mesos;
+
+use anagrammer_executors::host::{Host, Start};
+use anagrammer_proto::host::Hello;
+use anagrammer_scheduler::hosts::{Door, LOCAL, LOCAL_ATTRIBUTE};
+
+/// The scheduler's own machine comes in by the same door as a worker.
+pub fn join_locally(door: &Door, mut hello: Hello, start: Start) {
+    hello.instance = LOCAL.into();
+    hello.attributes.insert(LOCAL_ATTRIBUTE.0.into(), LOCAL_ATTRIBUTE.1.into());
+    let (orders, reports) = door.connect();
+    tokio::spawn(async move { Host::new(hello, start).serve(orders, reports).await });
+}
+
+pub fn block_on<T>(
+    work: impl Future<Output = Result<T, crate::failure::Failure>>,
+) -> Result<T, crate::failure::Failure> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // A webhook that is waiting to try again must not keep the process alive.
+    runtime.shutdown_background();
+    outcome
+}

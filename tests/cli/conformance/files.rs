@@ -1,0 +1,49 @@
+//! `run`'s output, and the files that travel with a job.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Command;
+
+use super::Source;
+use crate::support::Running;
+
+on_sources!([local, workers, mesos]: run_prints_in_input_order, run_leaves_the_same_files, a_typed_task_is_shipped_and_awaited);
+
+fn run_prints_in_input_order(source: &mut Source) {
+    let options = source.run_options();
+    let ran = source
+        .folder
+        .run(&format!("run {options} --array 1-300 -- sh -c '[ {{}} != 1 ] || sleep 0.3; echo {{}}; echo {{}}'"))
+        .ok();
+    assert_eq!(ran.out, (1..=300).map(|n| format!("{n}\n{n}\n")).collect::<String>());
+}
+
+fn run_leaves_the_same_files(source: &mut Source) {
+    let (options, folder) = (source.run_options(), &source.folder);
+    folder.write("bin/shout", "#!/bin/sh\ntr a-z A-Z <\"$1\" >\"$2\"; echo seen >>\"$1\"\n");
+    std::fs::set_permissions(folder.path("bin/shout"), PermissionsExt::from_mode(0o755)).unwrap();
+    folder.write("in/a b.txt", "one\n");
+    folder.write("in/é[1]*.txt", "two\n");
+    folder.write("list", "\u{feff}in/a b.txt\r\n\r\n./in/é[1]*.txt\r\n");
+    folder.run(&format!("run {options} --each-line list --include bin --in {{}} -- bin/shout {{}} {{.}}.out")).ok();
+    assert_eq!(
+        ["in/a b.out", "in/é[1]*.out", "in/a b.txt"].map(|name| folder.read(name)),
+        ["ONE\n", "TWO\n", "one\nseen\n"]
+    );
+
+    folder.write("kept/other", "");
+    folder
+        .run(&format!("run {options} --array 1-2 --out 'kept/{{}}.*' -- sh -c 'echo {{}} | tee kept/{{}}.txt >scrap'"))
+        .ok();
+    assert_eq!((folder.read("kept/2.txt"), folder.path("scrap").exists()), ("2\n".into(), source.is_local()));
+    folder.run(&format!("run {options} --in missing.txt -- true")).exits(2, "missing.txt");
+}
+
+fn a_typed_task_is_shipped_and_awaited(source: &mut Source) {
+    let folder = source.serve();
+    folder.write("a.txt", "one two three");
+    folder.write("texts/b.txt", "four");
+    let mut example = Command::new(Path::new(env!("CARGO_BIN_EXE_anagrammer")).with_file_name("examples/word_count"));
+    example.args(["a.txt", "texts/b.txt"]).current_dir(folder.path("")).env("ANAGRAMMER_STATE", folder.state());
+    assert_eq!(Running::start(&mut example).finish().ok().out, "3 a.txt\n1 texts/b.txt\n");
+}
