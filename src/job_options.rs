@@ -58,6 +58,9 @@ pub struct JobOptions {
     /// Run only where hostname, or this attribute, has this value
     #[arg(long, value_name = "K=V", value_parser = key_and_value)]
     constraint: Vec<(String, String)>,
+    /// Run in this Docker image, on Mesos
+    #[arg(long, value_name = "NAME")]
+    image: Option<String>,
     /// Ship this file or folder for all members
     #[arg(long, value_name = "PATH")]
     include: Vec<String>,
@@ -110,6 +113,7 @@ impl JobOptions {
             after: self.after.into_iter().map(Text).collect(),
             env: texts(self.env),
             cwd: self.cwd,
+            image: self.image,
             constraints: texts(self.constraint),
             include: self.include,
             inputs: self.inputs,

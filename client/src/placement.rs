@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anagrammer_proto::api::{JobRequest, TOKEN_VARIABLE, Text};
+use anagrammer_proto::api::{JobRequest, SECRET_VARIABLE, TOKEN_VARIABLE, Text};
 use anagrammer_proto::files::{FileEntry, inside};
 use anagrammer_proto::placeholders::{expand, has_placeholder};
 use anagrammer_proto::units::parse_range;
@@ -12,8 +12,8 @@ use walkdir::WalkDir;
 
 use crate::{Client, Error};
 
-/// Set anew for each member, so the submitter's own must not show through.
-const PER_MEMBER: [&str; 3] = ["ANAGRAMMER_ITEM", "ANAGRAMMER_INPUT", "ANAGRAMMER_TASK"];
+/// The submitter's variables that no job gets: secrets, and those that are set anew for each member.
+const WITHHELD: [&str; 5] = [TOKEN_VARIABLE, SECRET_VARIABLE, "ANAGRAMMER_ITEM", "ANAGRAMMER_INPUT", "ANAGRAMMER_TASK"];
 
 /// Each file by its path in the job's folder, with where it is here.
 type Sources = BTreeMap<String, PathBuf>;
@@ -53,8 +53,7 @@ impl Client {
         let token = self.token()?;
         let all =
             std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        let kept = all
-            .filter(|(name, value)| name != TOKEN_VARIABLE && *value != token && !PER_MEMBER.contains(&name.as_str()));
+        let kept = all.filter(|(name, value)| *value != token && !WITHHELD.contains(&name.as_str()));
         Ok(kept.map(|(name, value)| (name, Text(value))).collect())
     }
 

@@ -15,7 +15,9 @@ const LINGER: Duration = Duration::from_secs(1);
 /// The scheduler sends half this much work ahead. What waits longer was misjudged, and goes back.
 const STALE: Duration = Duration::from_millis(100);
 /// While a slot has more to do, its results wait this long for company.
-const REPORT_DELAY: Duration = Duration::from_millis(10);
+const REPORT_DELAY: Duration = Duration::from_millis(25);
+/// The scheduler retires an idle executor long before this. One that it has forgotten must not stay for ever.
+const FORGOTTEN: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub struct Work {
@@ -60,6 +62,8 @@ pub struct LeaseLoop {
     report_at: Option<Time>,
     released: VecDeque<LeaseId>,
     to_stop: Vec<LeaseId>,
+    /// When a message last came, until the executor has said that it is forgotten.
+    last_heard: Option<Time>,
     contact: Option<Contact>,
 }
 
@@ -72,11 +76,13 @@ impl LeaseLoop {
             report_at: None,
             released: VecDeque::new(),
             to_stop: Vec::new(),
+            last_heard: None,
             contact: None,
         }
     }
 
     pub fn handle(&mut self, message: ToExecutor, now: Time) {
+        self.last_heard = Some(now);
         match message {
             ToExecutor::Grant(grant) => self.open(grant, now),
             ToExecutor::Orders(envelope) => self.obey(envelope, now),
@@ -208,7 +214,15 @@ impl LeaseLoop {
                 return Some(FromExecutor::Reports(envelope));
             }
         }
+        if self.forgotten_at().is_some_and(|at| at <= now) && self.released.is_empty() {
+            self.last_heard = None;
+            return Some(FromExecutor::Forgotten);
+        }
         self.released.pop_front().map(FromExecutor::Released)
+    }
+
+    fn forgotten_at(&self) -> Option<Time> {
+        self.last_heard.filter(|_| self.slots.is_empty() && self.stream.all_confirmed()).map(|heard| heard + FORGOTTEN)
     }
 
     /// The slots whose running member should be stopped.
@@ -222,7 +236,12 @@ impl LeaseLoop {
     }
 
     pub fn deadline(&self) -> Option<Time> {
-        earliest(self.slots.values().map(Slot::deadline).chain([self.report_at.or(self.stream.deadline())]))
+        earliest(
+            self.slots
+                .values()
+                .map(Slot::deadline)
+                .chain([self.report_at.or(self.stream.deadline()), self.forgotten_at()]),
+        )
     }
 
     /// Whether [`Self::next`] would say to wait.

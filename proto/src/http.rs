@@ -7,6 +7,7 @@ use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue, LOCATION};
 use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 
@@ -43,18 +44,26 @@ impl Error {
 }
 
 #[derive(Clone)]
-pub struct Client(hyper_util::client::legacy::Client<HttpConnector, Full<Bytes>>);
+pub struct Client(hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
 
-impl Default for Client {
-    fn default() -> Client {
+impl Client {
+    /// For https it trusts the system's certificates, or those in `$SSL_CERT_FILE`.
+    pub fn for_url(url: &Uri) -> Client {
         let mut connector = HttpConnector::new();
         connector.set_nodelay(true);
         connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
+        connector.enforce_http(false);
+        let mut roots = rustls::RootCertStore::empty();
+        // Reading them takes longer than many a run.
+        if url.scheme_str() == Some("https") {
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        }
+        let tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        let connector =
+            HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(connector);
         Client(hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(connector))
     }
-}
 
-impl Client {
     /// Success says only that the call was well formed.
     pub async fn call(&self, url: &Uri, headers: &HeaderMap, call: &impl prost::Message) -> Result<(), Error> {
         self.post(url, headers, call).await.map(drop)

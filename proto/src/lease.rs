@@ -100,4 +100,6 @@ pub enum FromExecutor {
     Reports(Envelope<Report>),
     /// The lease is over and its resources are free.
     Released(LeaseId),
+    /// It has nothing to run or to report, and has long heard nothing. It may as well exit.
+    Forgotten,
 }

@@ -89,10 +89,14 @@ impl Engine {
             Some(ended) = self.sources.join_next() => ended.context("an offer source crashed")??,
             () = self.clock.sleep_until(self.core.deadline()) => {}
         }
+        self.take_waiting_events();
+        Ok(())
+    }
+
+    fn take_waiting_events(&mut self) {
         while let Ok(event) = self.events.1.try_recv() {
             self.core.handle(event, self.clock.now());
         }
-        Ok(())
     }
 
     /// Gives running members `patience` to finish, then has each source clean up.
@@ -112,7 +116,11 @@ impl Engine {
         };
         tokio::time::timeout(patience, drain).await.unwrap_or(Ok(()))?;
         self.routes.clear();
-        self.sources.join_all().await.into_iter().collect()
+        while let Some(ended) = self.sources.join_next().await {
+            ended.context("an offer source crashed")??;
+        }
+        self.take_waiting_events();
+        self.act(store).map(drop)
     }
 
     /// A source that has stopped says why through its task, so a failed send needs no handling here.

@@ -17,7 +17,9 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { json, state }: Arguments) -> Result<(), Failure> {
-    let agents = state.client()?.agents()?;
+    let client = state.client()?;
+    let agents = client.agents()?;
+    client.server()?.master.inspect(|status| eprintln!("Mesos master: {status}."));
     let row = |a: &AgentView| {
         [a.host.clone(), a.cpus.to_string(), a.mem.to_string(), a.gpus.to_string(), a.leases.to_string(), a.id.clone()]
     };

@@ -38,6 +38,7 @@ mod run;
 mod serve;
 mod show;
 mod submit;
+mod teardown;
 mod wait;
 mod worker;
 
@@ -58,6 +59,7 @@ commands! {
     Queue: queue,
     #[command(alias = "workers")]
     Agents: agents,
+    Teardown: teardown,
     Completions: completions,
     Man: man,
     #[command(hide = true)]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anagrammer_executors::host::{Downlink, Start, Uplink};
 use anagrammer_executors::{Executor, Runner, pipe};
-use anagrammer_proto::api::TOKEN_VARIABLE;
+use anagrammer_proto::api::{SECRET_VARIABLE, TOKEN_VARIABLE};
 use anagrammer_proto::host::Hello;
 use anagrammer_proto::job::ExecutorKind;
 use anagrammer_proto::resources::Resources;
@@ -73,7 +73,7 @@ impl Options {
             // This path leads to the running program even after an upgrade has replaced its file.
             let mut command = Command::new("/proc/self/exe");
             command.arg0("anagrammer").args(["executor", "--pipe", "--work-dir"]).arg(&work_dir).arg(kind.to_string());
-            Ok(pipe::spawn(command.env_remove(TOKEN_VARIABLE), uplink)?)
+            Ok(pipe::spawn(command.env_remove(TOKEN_VARIABLE).env_remove(SECRET_VARIABLE), uplink)?)
         }))
     }
 }

@@ -1,9 +1,11 @@
 //! The options that choose a Mesos cluster, and the framework that they describe.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use anagrammer_proto::api::SECRET_VARIABLE;
 use anagrammer_proto::job::ExecutorKind;
 use anagrammer_scheduler::Keys;
 use anagrammer_scheduler::mesos::{Download, Framework, Location, Masters, Program};
@@ -36,12 +38,24 @@ impl FromStr for Master {
 #[group(id = "mesos")]
 #[command(next_help_heading = "Mesos")]
 pub struct Options {
-    /// Where to run: local (the default), host:port, a URL, or several with commas between
+    /// Where to run: local (the default), host:port, a URL, several with commas between, or zk://...
     #[arg(long)]
     pub master: Option<Master>,
     /// The user that tasks run as on the agents [default: you]
     #[arg(long)]
     user: Option<String>,
+    /// The role to subscribe in, whose reservations are used first
+    #[arg(long, value_name = "NAME", default_value = "*")]
+    role: String,
+    /// The name to log in to the master with
+    #[arg(long, value_name = "NAME")]
+    principal: Option<String>,
+    /// A file with the principal's secret [default: use $ANAGRAMMER_MESOS_SECRET]
+    #[arg(long, value_name = "FILE", requires = "principal")]
+    secret_file: Option<PathBuf>,
+    /// Use https for masters that are named without a scheme, or found through ZooKeeper
+    #[arg(long)]
+    https: bool,
     /// Where agents fetch a build of this program for their own platform [default: this binary]
     #[arg(long, value_name = "URI")]
     executor_uri: Option<String>,
@@ -61,6 +75,15 @@ impl Options {
         }
     }
 
+    fn secret(&self) -> anyhow::Result<String> {
+        let secret = match &self.secret_file {
+            Some(file) => crate::text_file::read(file)?,
+            None => std::env::var(SECRET_VARIABLE)
+                .with_context(|| format!("--principal needs --secret-file or {SECRET_VARIABLE}"))?,
+        };
+        Ok(secret.trim().into())
+    }
+
     /// `None` without a master. Each kind of executor is this binary, with perhaps one file of data; they are
     /// added to `routes`.
     pub fn config(
@@ -69,7 +92,10 @@ impl Options {
         data: BTreeMap<ExecutorKind, Option<Vec<u8>>>,
         lasting: bool,
     ) -> anyhow::Result<Option<MesosConfig>> {
-        let Some(masters) = self.masters().cloned() else { return Ok(None) };
+        let Some(mut masters) = self.masters().cloned() else { return Ok(None) };
+        masters.https = self.https;
+        masters.login =
+            self.principal.clone().map(|principal| self.secret().map(|secret| (principal, secret))).transpose()?;
         let binary = match &self.executor_uri {
             Some(uri) => Download { location: Location::Elsewhere(uri.clone()), name: BINARY, executable: true },
             None => publish(
@@ -96,6 +122,8 @@ impl Options {
                 .map_or_else(whoami::username, Ok)
                 .context("cannot tell who you are; pass --user")?,
             host: whoami::hostname()?,
+            role: self.role.clone(),
+            principal: self.principal.clone(),
             failover_timeout: if lasting { LASTING_FAILOVER } else { PASSING_FAILOVER },
             programs,
             keys: Keys::random(),

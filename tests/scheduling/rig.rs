@@ -176,6 +176,7 @@ impl Rig {
             while let Some(message) = machine.poll(self.now) {
                 self.messages += 1;
                 events.push(match message {
+                    FromExecutor::Forgotten => panic!("an idle executor was not retired"),
                     FromExecutor::Reports(reports) => Event::Reports(*id, reports),
                     FromExecutor::Released(lease) => {
                         self.slots.remove(&lease).map(|_| Event::LeaseEnded(lease, Ending::Released)).unwrap()

@@ -29,8 +29,8 @@ pub async fn serve(runner: Arc<dyn Runner>) -> anyhow::Result<()> {
     let (uplink, outbox) = mpsc::unbounded_channel();
     let executor = Executor::start(runner, move |message| drop(uplink.send(message)));
     let mut link = Link {
+        client: Client::for_url(&environment.url),
         environment,
-        client: Client::default(),
         executor,
         outbox,
         tasks: Tasks::default(),
@@ -88,7 +88,10 @@ impl Link {
                     }
                     self.handle(event).await?;
                 }
-                Some(message) = self.outbox.recv(), if subscribed => self.forward(message).await?,
+                Some(message) = self.outbox.recv(), if subscribed => match message {
+                    FromExecutor::Forgotten if self.tasks.open().is_empty() => return Ok(()),
+                    message => self.forward(message).await?,
+                },
             }
         }
     }
@@ -130,6 +133,7 @@ impl Link {
                 let data = serde_json::to_vec(&reports).expect("reports are plain data");
                 self.send(Call { message: Some(call::Message { data }), ..self.call(call::Type::Message) }).await
             }
+            FromExecutor::Forgotten => Ok(()),
             FromExecutor::Released(lease) => match self.tasks.end(lease, self.clock.now()) {
                 Some(update) => {
                     eprintln!("Task {} ends: {}", update.status.task_id.value, update.status.state().as_str_name());

@@ -39,7 +39,7 @@ pub fn supervise(
         group: Pid::from_child(&child),
         pipes: [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)],
         captures,
-        buffer: Vec::with_capacity(READ_BYTES),
+        buffer: Vec::new(),
         ending: Ending::default(),
     };
     let watched = watch.until_exit(timeout, stop);
@@ -118,6 +118,7 @@ impl Watch<'_, '_> {
     fn read(&mut self, channel: usize) -> io::Result<usize> {
         let Some(pipe) = &self.pipes[channel] else { return Ok(0) };
         self.buffer.clear();
+        self.buffer.reserve(READ_BYTES);
         retry_on_intr(|| rustix::io::read(pipe, spare_capacity(&mut self.buffer)))?;
         self.captures[channel].write(&self.buffer)?;
         Ok(self.buffer.len())

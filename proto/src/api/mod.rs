@@ -13,6 +13,8 @@ pub const ADDRESS_FILE: &str = "address";
 pub const TOKEN_FILE: &str = "token";
 pub const TOKEN_VARIABLE: &str = "ANAGRAMMER_TOKEN";
 
+pub const SECRET_VARIABLE: &str = "ANAGRAMMER_MESOS_SECRET";
+
 pub fn too_large() -> String {
     format!("the request is too large: the limit is {} MiB", MAX_REQUEST_BYTES >> 20)
 }

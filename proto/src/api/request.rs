@@ -46,6 +46,8 @@ pub struct JobRequest {
     pub local: bool,
     /// Run only where `hostname`, or the named attribute, has this value.
     pub constraints: BTreeMap<String, Text>,
+    /// A Docker image to run in. Only Mesos agents with image support can run such a job.
+    pub image: Option<String>,
     /// Files and folders that every member finds in its folder.
     pub include: Vec<String>,
     /// Files and folders for each member, with placeholders.

@@ -94,6 +94,7 @@ pub struct Definition {
     pub timeout: Option<f64>,
     pub cwd: Option<String>,
     pub local: bool,
+    pub image: Option<String>,
     pub constraints: BTreeMap<String, String>,
     /// The variables' names, without their values.
     pub env: Vec<String>,

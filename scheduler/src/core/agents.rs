@@ -18,8 +18,8 @@ pub struct Agent {
     pub free: Resources,
     pub leases: BTreeSet<LeaseId>,
     pub last_lease_ended: Time,
-    /// The executors that take new leases.
-    pub executors: BTreeMap<ExecutorKind, ExecutorId>,
+    /// The executors that take new leases, by kind and image.
+    pub executors: BTreeMap<(ExecutorKind, Option<Arc<str>>), ExecutorId>,
     /// The most that it has had for us at once. Offers never state an agent's size.
     capacity: Resources,
 }

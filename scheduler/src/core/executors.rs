@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anagrammer_proto::job::{ExecutorKind, Member};
+use anagrammer_proto::job::Member;
 use anagrammer_proto::lease::{LeaseId, Order};
 use anagrammer_proto::stream::Stream;
 use anagrammer_proto::time::{Time, earliest};
 use rustc_hash::FxHashMap;
 
-use super::{AgentId, Command, Core, ExecutorId, Offer, Record, Site};
+use super::{AgentId, Command, Core, ExecutorId, Offer, Record, Shape, Site};
 
 /// An executor without leases holds a little of its agent, but saves the next lease a start.
 const IDLE_LIMIT: Duration = Duration::from_secs(5);
@@ -20,7 +20,7 @@ const SILENCE_LIMIT: Duration = Duration::from_secs(90);
 pub struct Executor {
     pub agent: AgentId,
     pub site: Arc<Site>,
-    pub kind: ExecutorKind,
+
     pub stream: Stream<Order>,
     /// The process that we have heard from, if any.
     pub incarnation: Option<u32>,
@@ -43,28 +43,22 @@ impl Executor {
 
 impl Core {
     /// The executor on which a new lease runs.
-    pub(super) fn executor_for(&mut self, offer: &Offer, kind: ExecutorKind, quarantine: bool) -> ExecutorId {
+    pub(super) fn executor_for(&mut self, offer: &Offer, shape: &Shape, quarantine: bool) -> ExecutorId {
         let fresh = ExecutorId(self.counters.next_executor);
         let shared = self.agents.get_mut(&offer.agent).filter(|_| !quarantine);
-        let id = shared.map_or(fresh, |agent| *agent.executors.entry(kind).or_insert(fresh));
+        let id =
+            shared.map_or(fresh, |agent| *agent.executors.entry((shape.kind, shape.image.clone())).or_insert(fresh));
         if id == fresh {
             self.counters.next_executor += 1;
-            self.add_executor(id, kind, offer.agent.clone(), offer.site.clone()).quarantine = quarantine;
+            self.add_executor(id, offer.agent.clone(), offer.site.clone()).quarantine = quarantine;
         }
         id
     }
 
-    pub(super) fn add_executor(
-        &mut self,
-        id: ExecutorId,
-        kind: ExecutorKind,
-        agent: AgentId,
-        site: Arc<Site>,
-    ) -> &mut Executor {
+    pub(super) fn add_executor(&mut self, id: ExecutorId, agent: AgentId, site: Arc<Site>) -> &mut Executor {
         self.executors.entry(id).or_insert(Executor {
             agent,
             site,
-            kind,
             stream: Stream::new(self.counters.epoch, 0),
             incarnation: None,
             leases: BTreeSet::new(),
@@ -107,9 +101,8 @@ impl Core {
     pub(super) fn retire(&mut self, id: ExecutorId) {
         if let Some(executor) = self.executors.get(&id)
             && let Some(agent) = self.agents.get_mut(&executor.agent)
-            && agent.executors.get(&executor.kind) == Some(&id)
         {
-            agent.executors.remove(&executor.kind);
+            agent.executors.retain(|_, current| *current != id);
         }
     }
 

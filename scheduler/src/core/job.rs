@@ -35,6 +35,7 @@ impl Job {
             resources,
             queue: Arc::from(DEFAULT_QUEUE),
             constraints: BTreeMap::new(),
+            image: None,
             set_aside: Default::default(),
         };
         Job { name: name.into(), shape, priority: 0, retries: 0, backoff: Duration::ZERO, spec, items }

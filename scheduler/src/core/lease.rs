@@ -30,13 +30,24 @@ pub struct Lease {
     pub recalling: bool,
     /// It is to end as soon as it has begun.
     pub unwanted: bool,
+    /// It is from an earlier run of the scheduler.
+    pub adopted: bool,
     /// A running mean of the time that one member takes. It says nothing about members of another spec.
     pace: Option<(Json, Duration)>,
 }
 
 impl Lease {
     pub fn new(line: LineId, executor: ExecutorId) -> Lease {
-        Lease { line, executor, phase: Phase::Launching, held: 0, recalling: false, unwanted: false, pace: None }
+        Lease {
+            line,
+            executor,
+            phase: Phase::Launching,
+            held: 0,
+            recalling: false,
+            unwanted: false,
+            adopted: false,
+            pace: None,
+        }
     }
 
     pub fn measure(&mut self, spec: &Json, took: Duration) {
@@ -64,7 +75,7 @@ impl Lease {
     }
 
     pub fn is_low(&self) -> bool {
-        self.held > 0 && self.held <= self.window() / 2 && !self.recalling
+        self.held > 0 && self.held <= self.window() * 3 / 4 && !self.recalling
     }
 
     pub fn is_deep(&self) -> bool {

@@ -18,8 +18,12 @@ impl Core {
         let executor = lease.executor;
         match ending {
             Ending::Released => {}
-            Ending::Failed(cause) if lease.phase != Phase::Launching => return self.lose_executor(executor, &cause),
-            Ending::Failed(cause) => {
+            // Whether it ever began is not stored. Its executor will say what it holds, or fall silent.
+            Ending::Missing(_) if lease.adopted => {}
+            Ending::Failed(cause) | Ending::Missing(cause) if lease.phase != Phase::Launching => {
+                return self.lose_executor(executor, &cause);
+            }
+            Ending::Failed(cause) | Ending::Missing(cause) => {
                 self.retire(executor);
                 self.charge_loss(executor, Some(id), &cause);
             }

@@ -59,7 +59,7 @@ impl Core {
 
         let id = LeaseId(self.counters.next_lease);
         self.counters.next_lease += 1;
-        let executor = self.executor_for(offer, shape.kind, self.losses_of(head.member) >= QUARANTINE_LOSSES);
+        let executor = self.executor_for(offer, &shape, self.losses_of(head.member) >= QUARANTINE_LOSSES);
         self.add_lease(id, Lease::new(line, executor));
         self.outbox.record(Record::Leased {
             lease: id,
@@ -87,6 +87,7 @@ impl Core {
             executor,
             name: format!("{} {}", shape.kind, job.name),
             resources: shape.resources,
+            image: shape.image,
             grant,
         });
         true

@@ -71,6 +71,8 @@ pub enum Ending {
     Released,
     /// The offer was gone, so nothing started and nobody is to blame.
     Withdrawn,
+    /// The source has no such task, and perhaps never had.
+    Missing(String),
     Failed(String),
 }
 
@@ -121,6 +123,7 @@ pub struct Launch {
     pub executor: ExecutorId,
     pub name: String,
     pub resources: Resources,
+    pub image: Option<Arc<str>>,
     pub grant: Grant,
 }
 

@@ -35,12 +35,12 @@ impl Core {
     /// Call this after admitting the stored jobs, and before the first [`Self::decide`].
     pub fn adopt(&mut self, survivor: Survivor, now: Time) {
         self.now = now;
-        let Survivor { id, kind, agent, site, leases, held } = survivor;
-        self.add_executor(id, kind, agent, site);
+        let Survivor { id, agent, site, leases, held, .. } = survivor;
+        self.add_executor(id, agent, site);
         for (lease, shape) in leases {
             let line = self.join_line(shape);
             self.add_lease(lease, Lease::new(line, id));
-            self.leases.entry(lease).and_modify(|lease| lease.phase = Phase::Closed);
+            self.leases.entry(lease).and_modify(|lease| (lease.phase, lease.adopted) = (Phase::Closed, true));
             self.leave_line(line);
         }
         let mut stopped = BTreeSet::new();

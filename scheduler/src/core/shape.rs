@@ -21,6 +21,8 @@ pub struct Shape {
     pub queue: Arc<str>,
     /// Values that `hostname` and an agent's attributes must have.
     pub constraints: BTreeMap<String, String>,
+    /// A container image for its executor.
+    pub image: Option<Arc<str>>,
     /// The agents that could not start the job, with their host names.
     #[serde(skip)]
     pub set_aside: BTreeMap<AgentId, Arc<str>>,

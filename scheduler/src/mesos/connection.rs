@@ -5,6 +5,8 @@ use std::time::Duration;
 use anagrammer_proto::http::{Client, Error, Events};
 use anagrammer_proto::mesos::scheduler::{Call, Event};
 use anyhow::bail;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper::header::AUTHORIZATION;
 use hyper::{HeaderMap, StatusCode, Uri};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -12,7 +14,10 @@ use super::Masters;
 
 const STREAM_ID: &str = "mesos-stream-id";
 const MAX_REDIRECTS: usize = 5;
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(3);
+const FIRST_ATTEMPT: Duration = Duration::from_secs(2);
+const LONGEST_ATTEMPT: Duration = Duration::from_secs(20);
+/// An election takes less than this, and is not worth a second notice.
+const QUIET_TIME: Duration = Duration::from_secs(7);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 pub struct Connection {
@@ -23,40 +28,72 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Tries each master in turn for as long as `patience`. Also gives the first event: SUBSCRIBED or ERROR.
-    pub async fn open(masters: &Masters, subscribe: &Call, patience: Duration) -> anyhow::Result<(Connection, Event)> {
-        let (began, mut pause) = (Instant::now(), Duration::from_millis(50));
-        for url in masters.endpoints.iter().cycle() {
-            let attempt = timeout(ATTEMPT_TIMEOUT, Self::subscribe(url.clone(), subscribe)).await;
-            let error = match attempt.unwrap_or_else(|_| Err(Error::Connection("no answer".into()))) {
-                Ok(opened) => return Ok(opened),
-                Err(error) => error,
+    /// Tries the masters for as long as `patience`. Also gives the first event: SUBSCRIBED or ERROR.
+    pub async fn open(
+        masters: &Masters,
+        subscribe: &Call,
+        patience: Duration,
+        complain: impl Fn(String),
+    ) -> anyhow::Result<(Connection, Event)> {
+        let (began, mut pause, mut has_complained) = (Instant::now(), Duration::from_millis(50), false);
+        for attempt in 0.. {
+            // A master that is merely slow gets longer each time round.
+            let round = (attempt / masters.count()) as u32;
+            let limit = (FIRST_ATTEMPT * (round + 1))
+                .min(LONGEST_ATTEMPT)
+                .min(patience.saturating_sub(began.elapsed()).max(FIRST_ATTEMPT));
+            let error = match timeout(limit, async {
+                Self::subscribe(masters, masters.candidate(attempt).await?, subscribe).await
+            })
+            .await
+            {
+                Ok(Ok(opened)) => return Ok(opened),
+                Ok(Err(error)) => error,
+                Err(_) => Error::Connection("no answer".into()),
             };
-            let refused = matches!(&error, Error::Refused { status, .. } if status.is_client_error());
-            if refused || began.elapsed() + pause > patience {
-                bail!("cannot reach a Mesos master at {masters}: {error}");
+            match &error {
+                Error::Refused { status: StatusCode::UNAUTHORIZED, .. } if masters.login.is_some() => {
+                    bail!("the master at {masters} refused the principal or its secret")
+                }
+                Error::Refused { status: StatusCode::UNAUTHORIZED, .. } => {
+                    bail!("the master at {masters} wants a login; pass --principal and --secret-file")
+                }
+                Error::Refused { status: StatusCode::BAD_REQUEST, body } => {
+                    bail!("the master at {masters} refused the framework: {body}")
+                }
+                _ if began.elapsed() + pause > patience => bail!("cannot reach a Mesos master at {masters}: {error}"),
+                _ if began.elapsed() > QUIET_TIME && !std::mem::replace(&mut has_complained, true) => {
+                    complain(format!("{masters}: {error}"))
+                }
+                _ => {}
             }
-            // Jitter keeps a cluster's frameworks from all coming back at once.
-            sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            if (attempt + 1) % masters.count() == 0 {
+                // Jitter keeps a cluster's frameworks from all coming back at once.
+                sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
+                pause = (pause * 2).min(LONGEST_PAUSE);
+            }
         }
-        bail!("no master is named")
+        unreachable!("the attempts do not run out")
     }
 
-    async fn subscribe(mut url: Uri, subscribe: &Call) -> Result<(Connection, Event), Error> {
-        let client = Client::default();
+    async fn subscribe(masters: &Masters, mut url: Uri, subscribe: &Call) -> Result<(Connection, Event), Error> {
+        let (client, mut headers) = (Client::for_url(&url), HeaderMap::new());
+        if let Some((principal, secret)) = &masters.login {
+            let login = format!("Basic {}", BASE64_STANDARD.encode(format!("{principal}:{secret}")));
+            headers.insert(AUTHORIZATION, login.parse().expect("base64 is fit for a header"));
+        }
         for _ in 0..MAX_REDIRECTS {
-            match client.subscribe(&url, &HeaderMap::new(), subscribe).await {
-                // The leader's address comes without a scheme.
+            match client.subscribe(&url, &headers, subscribe).await {
+                // The leader's address comes without a scheme, so https is never given up.
                 Err(Error::Redirect(leader)) => {
                     let scheme = url.scheme_str().unwrap_or("http");
-                    url = format!("{scheme}:{leader}").parse().map_err(|_| Error::Redirect(leader))?;
+                    let address = leader.split_once("//").map_or("", |(_, address)| address);
+                    url = format!("{scheme}://{address}").parse().map_err(|_| Error::Redirect(leader))?;
                 }
                 Err(error) => return Err(error),
                 Ok(mut events) => {
                     let stream_id =
                         events.headers.remove(STREAM_ID).ok_or(Error::Garbled("it has no stream id".into()))?;
-                    let mut headers = HeaderMap::new();
                     headers.insert(STREAM_ID, stream_id);
                     let first = events.next().await?;
                     return Ok((Connection { client, url, headers, events }, first));

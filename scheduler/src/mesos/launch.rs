@@ -1,7 +1,9 @@
 //! Describes executors and tasks to Mesos.
 
 use anagrammer_proto::job::ExecutorKind;
-use anagrammer_proto::mesos::{self, CommandInfo, ExecutorInfo, Resource, command_info, executor_info};
+use anagrammer_proto::mesos::{
+    self, CommandInfo, ContainerInfo, ExecutorInfo, Image, Resource, command_info, container_info, executor_info, image,
+};
 use anagrammer_proto::resources::Resources;
 
 use crate::core::ExecutorId;
@@ -49,6 +51,7 @@ pub fn executor_info(
     id: ExecutorId,
     kind: ExecutorKind,
     program: &Program,
+    image: Option<&str>,
     server: &str,
     resources: Vec<Resource>,
 ) -> ExecutorInfo {
@@ -67,11 +70,21 @@ pub fn executor_info(
         name: Some(executor_name(kind).into()),
         r#type: Some(executor_info::Type::Custom.into()),
         resources,
+        container: image.map(container),
         command: Some(CommandInfo {
             uris: program.downloads.iter().map(uri).collect(),
             shell: Some(false),
             value: program.arguments.first().cloned(),
             arguments: program.arguments.clone(),
         }),
+    }
+}
+
+/// The Mesos containerizer pulls Docker images itself, so agents need no Docker daemon.
+fn container(name: &str) -> ContainerInfo {
+    let image = Image { r#type: image::Type::Docker.into(), docker: Some(image::Docker { name: name.into() }) };
+    ContainerInfo {
+        r#type: container_info::Type::Mesos.into(),
+        mesos: Some(container_info::MesosInfo { image: Some(image) }),
     }
 }

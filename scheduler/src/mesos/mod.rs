@@ -27,7 +27,10 @@ use crate::core::Survivor;
 use crate::web::Listeners;
 
 /// A mistyped address should not keep anyone waiting.
-const FIRST_CONTACT: Duration = Duration::from_secs(5);
+const FIRST_CONTACT: Duration = Duration::from_secs(6);
+
+/// Every Mesos agent is given this attribute, so a constraint on it keeps a job off other hosts.
+pub const MESOS_ATTRIBUTE: (&str, &str) = ("anagrammer.mesos", "true");
 
 pub struct Mesos {
     pub masters: Masters,
@@ -42,6 +45,7 @@ pub struct Mesos {
 pub enum Status {
     Connected { again: bool },
     Disconnected(String),
+    Unreachable(String),
 }
 
 impl Status {
@@ -49,6 +53,7 @@ impl Status {
     pub fn notice(&self) -> Option<String> {
         match self {
             Status::Connected { again } => again.then(|| "Connected to the master again.".into()),
+            Status::Unreachable(cause) => Some(format!("Cannot reach a master at {cause}. Still trying.")),
             Status::Disconnected(cause) => Some(format!("Lost the master ({cause}). Trying again.")),
         }
     }
@@ -59,8 +64,7 @@ impl Mesos {
     pub async fn run(self, port: Port, framework_id: Option<String>, survivors: Vec<Survivor>) -> anyhow::Result<()> {
         let Mesos { masters, framework, listeners, lasting, notify } = self;
         let later_patience = if lasting { Duration::MAX } else { framework.failover_timeout };
-        // A server that has been connected before must come up while its master is down.
-        let mut patience = if lasting && framework_id.is_some() { later_patience } else { FIRST_CONTACT };
+        let mut patience = if lasting { later_patience } else { FIRST_CONTACT };
         let mut driver = Driver { session: Session::new(framework), listeners, lasting, clock: port.clock, port };
         framework_id.into_iter().for_each(|id| driver.session.resume(id));
         for survivor in survivors {
@@ -70,10 +74,12 @@ impl Mesos {
         for again in std::iter::once(false).chain(std::iter::repeat(true)) {
             let subscribe = driver.session.subscribe();
             let (connection, subscribed) = tokio::select! {
-            connected = Connection::open(&masters, &subscribe, patience) => connected?,
+            connected = Connection::open(&masters, &subscribe, patience, |cause| notify(Status::Unreachable(cause))) => connected?,
             () = driver.bide() => break,
             };
-            notify(Status::Connected { again });
+            if subscribed.subscribed.is_some() {
+                notify(Status::Connected { again });
+            }
             let Some(cause) = driver.converse(connection, subscribed).await? else { break };
             notify(Status::Disconnected(cause));
             driver.session.disconnected();
@@ -96,12 +102,24 @@ impl Driver {
     async fn bide(&mut self) {
         while let Some(command) = self.port.commands.recv().await {
             self.session.command(command, self.clock.now());
-            while let Some(output) = self.session.poll() {
-                if let Output::Event(event) = output {
-                    _ = self.port.events.send(event);
-                }
+            self.pass_on_events();
+        }
+    }
+
+    fn pass_on_events(&mut self) {
+        while let Some(output) = self.session.poll() {
+            if let Output::Event(event) = output {
+                _ = self.port.events.send(event);
             }
         }
+    }
+
+    async fn tear_down(&mut self, connection: &Connection) -> anyhow::Result<()> {
+        if connection.call(&self.session.teardown()).await?.is_ok() {
+            self.session.removed();
+            self.pass_on_events();
+        }
+        Ok(())
     }
 
     /// Returns why the connection was lost, or `None` when the port has closed.
@@ -118,7 +136,7 @@ impl Driver {
                         }
                     }
                     Output::Reconnect(cause) => return Ok(Some(cause)),
-                    Output::Fatal(message) => bail!("the master refused the framework: {message}"),
+                    Output::Fatal(message) => bail!("the master has dismissed this scheduler: {message}"),
                 }
             }
             tokio::select! {
@@ -129,7 +147,7 @@ impl Driver {
                             command = self.port.commands.recv() => match command {
                                 Some(command) => self.session.command(command, self.clock.now()),
                                 None if self.lasting => return Ok(None),
-            None => return connection.call(&self.session.teardown()).await.map(|_| None),
+            None => return self.tear_down(&connection).await.map(|()| None),
                             },
                             () = self.clock.sleep_until(self.session.deadline()) => self.session.tick(self.clock.now()),
                         }

@@ -14,7 +14,7 @@ use anagrammer_proto::api::JobView;
 use anagrammer_proto::job::JobId;
 use axum::Router;
 use parking_lot::Mutex;
-use tokio::sync::{broadcast, oneshot};
+use tokio::sync::{broadcast, oneshot, watch};
 
 use self::refusal::Refusal;
 use self::service::{Change, Handle, Service};
@@ -76,7 +76,8 @@ struct App {
     has_capacity: bool,
     output_limit: Option<u64>,
     static_files: Option<PathBuf>,
-    master: Option<Mutex<String>>,
+    /// With a master, whether we are subscribed to it.
+    master: Option<watch::Sender<bool>>,
     notify: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
@@ -114,7 +115,7 @@ impl Server {
             has_capacity: config.has_capacity,
             output_limit: config.output_limit,
             static_files: config.static_files,
-            master: config.mesos.as_ref().map(|_| Mutex::new("connecting".into())),
+            master: config.mesos.as_ref().map(|_| watch::Sender::new(false)),
             notify: config.notify.clone(),
         });
         let listeners =
@@ -151,6 +152,16 @@ impl Server {
         self.app.service.start();
     }
 
+    /// Starts without handing anything out, and returns once the master has taken the subscription.
+    pub async fn await_master(&mut self) -> anyhow::Result<()> {
+        let Some(mut connected) = self.app.master.as_ref().map(watch::Sender::subscribe) else { return Ok(()) };
+        self.app.service.wind_down();
+        tokio::select! {
+            _ = connected.wait_for(|connected| *connected) => Ok(()),
+            error = self.failure() => Err(error),
+        }
+    }
+
     /// Returns only if the server fails. Safe to cancel.
     pub async fn failure(&mut self) -> anyhow::Error {
         (&mut self.ended).await.ok().and_then(Result::err).unwrap_or_else(|| anyhow::anyhow!("the scheduler stopped"))
@@ -166,10 +177,11 @@ impl Server {
 impl App {
     fn note(&self, status: Status) {
         status.notice().inspect(|line| (self.notify)(line));
-        if let Some(master) = &self.master {
-            *master.lock() =
-                if matches!(status, Status::Connected { .. }) { "connected" } else { "disconnected" }.into();
-        }
+        self.master.iter().for_each(|master| _ = master.send_replace(matches!(status, Status::Connected { .. })));
+    }
+
+    fn master_status(&self) -> Option<String> {
+        self.master.as_ref().map(|connected| if *connected.borrow() { "connected" } else { "disconnected" }.into())
     }
 
     async fn read<T: Send + 'static>(

@@ -14,6 +14,7 @@ use petgraph::graph::DiGraph;
 
 use crate::core::{DEFAULT_QUEUE, Items, Job};
 use crate::hosts::LOCAL_ATTRIBUTE;
+use crate::mesos::MESOS_ATTRIBUTE;
 use crate::store::{After, Hooks, NewJob};
 
 const DEFAULT_PRIORITY: i32 = 2;
@@ -92,6 +93,8 @@ fn prepare(mut request: JobRequest, after: Vec<After>, output_limit: Option<u64>
     job.shape.queue = label("queue", request.queue.unwrap_or(DEFAULT_QUEUE.into()))?.into();
     job.shape.constraints = constraints.clone();
     job.shape.constraints.extend(request.local.then(|| (LOCAL_ATTRIBUTE.0.into(), LOCAL_ATTRIBUTE.1.into())));
+    job.shape.image = request.image.clone().map(|image| label("image", image)).transpose()?.map(Into::into);
+    job.shape.constraints.extend(request.image.as_ref().map(|_| (MESOS_ATTRIBUTE.0.into(), MESOS_ATTRIBUTE.1.into())));
     (job.priority, job.retries) = (request.priority.unwrap_or(DEFAULT_PRIORITY), request.retries);
     job.backoff = duration("backoff", &request.backoff)?.unwrap_or(Duration::from_secs(1));
 
@@ -109,6 +112,7 @@ fn prepare(mut request: JobRequest, after: Vec<After>, output_limit: Option<u64>
         timeout: spec.timeout.map(|timeout| timeout.as_secs_f64()),
         cwd: spec.cwd,
         local: request.local,
+        image: request.image,
         constraints,
         env: spec.env.into_keys().collect(),
     };

@@ -69,6 +69,11 @@ impl Handle {
         _ = self.0.send(Call::Run(Box::new(|service| service.started = true)));
     }
 
+    pub fn wind_down(&self) {
+        _ = self.0.send(Call::Run(Box::new(|service| service.engine.core.close())));
+        self.start();
+    }
+
     pub fn close(&self, patience: Duration) {
         _ = self.0.send(Call::Close(patience));
     }

@@ -26,6 +26,8 @@ pub use self::submissions::{After, Hooks, NewJob};
 /// Each one takes the schema to the version of its number. A released one is never edited.
 const MIGRATIONS: [&str; 1] = [include_str!("1.sql")];
 const ITEMS_PER_CHUNK: u32 = 1024;
+/// Room to keep every statement prepared.
+const STATEMENTS: usize = 64;
 
 #[derive(Debug)]
 pub enum Error {
@@ -46,17 +48,7 @@ pub struct Store {
     connection: Connection,
     pub folder: StateFolder,
     /// The kernel lets go of it when the process ends, however it ends.
-    _lock: File,
-}
-
-/// Another process has the state open.
-#[derive(Debug)]
-pub struct InUse;
-
-impl std::fmt::Display for InUse {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("another server is using it")
-    }
+    _lock: Option<File>,
 }
 
 impl Store {
@@ -66,11 +58,19 @@ impl Store {
         Self::try_open(folder).with_context(|| format!("cannot open the state in {place}"))
     }
 
+    /// For simulations, which crash a scheduler without ending their process.
+    pub fn in_memory() -> rusqlite::Result<Store> {
+        let mut connection = Connection::open_in_memory()?;
+        connection.set_prepared_statement_cache_capacity(STATEMENTS);
+        migrate(&mut connection)?;
+        Ok(Store { connection, folder: StateFolder::new(Default::default()), _lock: None })
+    }
+
     fn try_open(folder: StateFolder) -> anyhow::Result<Store> {
         folder.create()?;
         let lock = File::create(folder.root().join("lock"))?;
         match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => bail!(InUse),
+            Err(TryLockError::WouldBlock) => bail!("another server is using it"),
             other => other?,
         }
         if !folder.database().exists() {
@@ -83,9 +83,9 @@ impl Store {
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216",
         )?;
-        connection.set_prepared_statement_cache_capacity(64);
+        connection.set_prepared_statement_cache_capacity(STATEMENTS);
         migrate(&mut connection)?;
-        Ok(Store { connection, folder, _lock: lock })
+        Ok(Store { connection, folder, _lock: Some(lock) })
     }
 
     /// Leaves everything in state.db itself, even while readers are still open.

@@ -24,12 +24,18 @@ use super::launch::{Program, parse_executor_id};
 use crate::Keys;
 use crate::core::{self, Command, ExecutorId};
 
-const MISSED_HEARTBEATS: f64 = 5.0;
+const MISSED_HEARTBEATS: f64 = 3.0;
+/// One eviction may be by an attempt of our own that a stalled master got round to late. Two within this
+/// time mean another scheduler with our id, and subscribing again would go on for ever.
+const RIVAL_WINDOW: Duration = Duration::from_secs(60);
 
 pub struct Framework {
     /// Who the executors run as.
     pub user: String,
     pub host: String,
+    /// Its offers have what is reserved for this role, and what is not reserved at all.
+    pub role: String,
+    pub principal: Option<String>,
     /// How long Mesos keeps our tasks while we are away.
     pub failover_timeout: Duration,
     pub programs: BTreeMap<ExecutorKind, Program>,
@@ -60,6 +66,7 @@ pub struct Session {
     /// Acknowledgements that wait for the store, by the token that will release each.
     unsynced: BTreeMap<u64, call::Acknowledge>,
     next_token: u64,
+    last_eviction: Option<Time>,
     /// Shutdowns that came while there was no master to tell.
     unsent_shutdowns: Vec<call::Shutdown>,
 }
@@ -100,6 +107,7 @@ impl Session {
             reconciliation: Default::default(),
             unsynced: BTreeMap::new(),
             next_token: 0,
+            last_eviction: None,
             unsent_shutdowns: Vec::new(),
         }
     }
@@ -119,7 +127,8 @@ impl Session {
             hostname: Some(self.framework.host.clone()),
             failover_timeout: Some(self.framework.failover_timeout.as_secs_f64()),
             checkpoint: Some(true),
-            roles: vec!["*".into()],
+            roles: vec![self.framework.role.clone()],
+            principal: self.framework.principal.clone(),
             capabilities: capabilities.map(|kind| Capability { r#type: Some(kind.into()) }).into(),
         };
         Call {
@@ -145,7 +154,7 @@ impl Session {
             Event { update: Some(update), .. } => self.on_update(update.status),
             Event { message: Some(message), .. } => self.on_message(message),
             Event { failure: Some(failure), .. } => self.on_failure(failure),
-            Event { error: Some(error), .. } => self.on_error(error.message),
+            Event { error: Some(error), .. } => self.on_error(error.message, now),
             _ => {}
         }
     }
@@ -230,14 +239,25 @@ impl Session {
     }
 
     /// An error has no code, only text.
-    fn on_error(&mut self, message: String) {
-        if !message.contains("Framework has been removed") {
-            return self.outputs.push_back(Output::Fatal(message));
-        }
+    fn on_error(&mut self, message: String, now: Time) {
+        let output = if message.contains("Framework has been removed") {
+            self.removed();
+            Output::Reconnect("the framework was torn down; starting a new one".into())
+        } else if message.contains("Framework failed over")
+            && self.last_eviction.replace(now).is_none_or(|last| last + RIVAL_WINDOW < now)
+        {
+            Output::Reconnect("a later subscription took this one's place".into())
+        } else {
+            Output::Fatal(message)
+        };
+        self.outputs.push_back(output);
+    }
+
+    /// The framework is gone, and its tasks with it.
+    pub fn removed(&mut self) {
         self.id = None;
         self.tell(core::Event::Framework(None));
         self.forget_tasks();
-        self.outputs.push_back(Output::Reconnect("the framework was torn down; starting a new one".into()));
     }
 
     fn server_for(&self, agent: &mesos::AgentId) -> &str {

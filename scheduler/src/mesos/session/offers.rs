@@ -11,6 +11,7 @@ use anagrammer_proto::time::Time;
 
 use super::{Executor, Session, core_agent};
 use crate::core::{self, Ending, Launch};
+use crate::mesos::MESOS_ATTRIBUTE;
 use crate::mesos::launch::{EXECUTOR_SHARE, executor_info, parse_executor_id};
 use crate::mesos::pool::{Pool, total};
 
@@ -101,7 +102,14 @@ impl Session {
         let executor = self.executors.entry(launch.executor).or_insert_with(|| {
             let server = self.agents.get(&offer.agent_id.value).map_or("", |agent| &agent.server);
             let kind = launch.grant.kind;
-            let info = executor_info(launch.executor, kind, &self.framework.programs[&kind], server, resources);
+            let info = executor_info(
+                launch.executor,
+                kind,
+                &self.framework.programs[&kind],
+                launch.image.as_deref(),
+                server,
+                resources,
+            );
             Executor { agent: offer.agent_id.clone(), info, tasks: 0, exited: false }
         });
         offer.executor_ids.push(executor.info.executor_id.clone());
@@ -130,6 +138,7 @@ pub fn site(offer: &Offer) -> core::Site {
             .attributes
             .iter()
             .filter_map(|attribute| Some((attribute.name.clone(), value(attribute)?)))
+            .chain([(MESOS_ATTRIBUTE.0.into(), MESOS_ATTRIBUTE.1.into())])
             .collect(),
     }
 }

@@ -62,7 +62,7 @@ impl Session {
     /// Follows an earlier run's executor and its tasks. Nothing new is launched on it, so its id is all that matters.
     pub fn adopt(&mut self, survivor: &Survivor, now: Time) {
         let agent = AgentId { value: survivor.agent.name.to_string() };
-        let info = executor_info(survivor.id, survivor.kind, &Program::default(), "", Vec::new());
+        let info = executor_info(survivor.id, survivor.kind, &Program::default(), None, "", Vec::new());
         self.executors.insert(survivor.id, Executor { agent: agent.clone(), info, tasks: 0, exited: false });
         for (lease, _) in &survivor.leases {
             let task = TaskInfo {
@@ -117,6 +117,12 @@ impl Session {
                     self.framework.user,
                     status.message()
                 )))
+            }
+            // The master does not know it. It may never have got the ACCEPT, which says nothing about the executor.
+            state @ (TaskState::TaskGone | TaskState::TaskDropped | TaskState::TaskError)
+                if status.source == Some(Source::Master.into()) =>
+            {
+                Some(Ending::Missing(format!("{}: {}", state.as_str_name(), status.message())))
             }
             state => Some(Ending::Failed(format!("{}: {}", state.as_str_name(), status.message()))),
         }

@@ -15,7 +15,7 @@ use crate::server::Refusal;
 use crate::server::request::label;
 
 pub async fn server(State(app): Context) -> Reply<ServerView> {
-    let master = app.master.as_ref().map(|master| master.lock().clone());
+    let master = app.master_status();
     let has_workers = app.service.ask(|core| core.has_agent_besides(LOCAL)).await?;
     let alone = app.has_capacity && master.is_none() && !has_workers;
     Ok(Json(ServerView { version: env!("CARGO_PKG_VERSION").into(), host: app.host.clone(), alone, master }))

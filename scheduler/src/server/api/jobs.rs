@@ -53,9 +53,13 @@ async fn await_change(changes: &mut Receiver<Change>, until: Instant, matters: i
 
 async fn prepare(app: &App, body: Bytes) -> Result<Vec<NewJob>, Refusal> {
     let (output_limit, blobs, is_small) = (app.output_limit, app.folder.blobs(), body.len() <= SMALL_REQUEST_BYTES);
+    let has_master = app.master.is_some();
     let prepare = move || {
         let batch =
             parse_jobs(&body).and_then(|requests| prepare_batch(requests, output_limit)).map_err(Refusal::bad)?;
+        if !has_master && batch.iter().any(|new| new.job.shape.image.is_some()) {
+            return Err(Refusal::bad("image: only Mesos can run a job in an image, and there is no master"));
+        }
         let mut files = batch.iter().flat_map(|new| &new.files);
         match files.find(|file| file.blob.as_ref().is_some_and(|blob| !blobs.join(blob).exists())) {
             Some(file) => Err(Refusal::bad(format!("files: {} has not been uploaded", file.path))),

@@ -13,7 +13,7 @@ use crate::server::Refusal;
 pub async fn health(State(app): Context) -> Reply<Value> {
     match app.service.call(|service| Ok(service.store_fault.is_some())).await? {
         true => Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, "the state cannot be written".into())),
-        false => Ok(Json(json!({"status": "ok", "master": app.master.as_ref().map(|master| master.lock().clone())}))),
+        false => Ok(Json(json!({"status": "ok", "master": app.master_status()}))),
     }
 }
 
@@ -37,7 +37,7 @@ pub async fn metrics(State(app): Context) -> Result<impl IntoResponse, Refusal> 
         (
             "master_connected",
             "1 while subscribed to Mesos.",
-            app.master.iter().flat_map(|m| single((*m.lock() == "connected").into())).collect(),
+            app.master.iter().flat_map(|m| single((*m.borrow()).into())).collect(),
         ),
     ];
     let mut text = String::new();

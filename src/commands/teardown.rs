@@ -1,0 +1,50 @@
+//! `anagrammer teardown`.
+
+use std::time::Duration;
+
+use anagrammer_scheduler::server::{Config, Server};
+use anagrammer_scheduler::store::{StateFolder, Store};
+use anyhow::{Context, anyhow};
+
+use super::{StateOption, serve};
+use crate::failure::Failure;
+use crate::wiring::{block_on, host, mesos};
+
+/// Remove a stopped server's framework from Mesos for good, killing what it runs. Its jobs stay queued.
+#[derive(clap::Args)]
+#[command(mut_arg("master", |master| master.required(true)))]
+pub struct Arguments {
+    #[command(flatten)]
+    state: StateOption,
+    #[command(flatten)]
+    mesos: mesos::Options,
+}
+
+pub fn run(Arguments { state, mesos }: Arguments) -> Result<(), Failure> {
+    let folder = StateFolder::new(state.locator().state_folder());
+    if !folder.database().exists() || mesos.masters().is_none() {
+        return Err(Failure::Input(anyhow!(
+            "this needs a Mesos master, and a server's state in {}",
+            folder.root().display()
+        )));
+    }
+    let Some(id) = Store::open(folder.clone()).context("the server must be stopped first")?.recover()?.framework_id
+    else {
+        eprintln!("This state has no framework.");
+        return Ok(());
+    };
+    let config = Config {
+        has_capacity: false,
+        ..serve::config(folder.root().into(), &host::Options::default(), &mesos, false)?
+    };
+    block_on(async {
+        let mut server = Server::open(config).await?;
+        server.await_master().await?;
+        Ok(server.close(Duration::ZERO).await?)
+    })?;
+    if Store::open(folder)?.recover()?.framework_id.is_some() {
+        return Err(anyhow!("the master was lost before it had removed the framework {id}; try again").into());
+    }
+    eprintln!("The framework {id} is gone.");
+    Ok(())
+}

@@ -1,0 +1,281 @@
+//! A model of Mesos agents, whose executors are real lease loops.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use anagrammer_executors::lease_loop::{LeaseLoop, Next};
+use anagrammer_proto::job::{Json, Member, Outcome};
+use anagrammer_proto::lease::{FromExecutor, LeaseId, ToExecutor};
+use anagrammer_proto::mesos::scheduler::{Event, call, event};
+use anagrammer_proto::mesos::task_status::Source;
+use anagrammer_proto::mesos::{AgentId, ExecutorId, TaskId, TaskInfo, TaskState, TaskStatus};
+use anagrammer_proto::resources::Resources;
+use anagrammer_proto::task::{lease_of, unpack};
+use anagrammer_proto::time::{Time, earliest};
+
+use crate::master::{agent_number, status, total};
+use crate::world::{Step, World};
+
+const UPDATE_RESEND: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Agent {
+    pub size: Resources,
+    pub is_cut_off: bool,
+    pub executors: BTreeMap<String, Executor>,
+    /// Each is kept until its last update is acknowledged.
+    pub tasks: BTreeMap<String, Task>,
+}
+
+pub struct Task {
+    pub id: TaskId,
+    pub state: TaskState,
+    executor: String,
+    resources: Resources,
+    unacknowledged: VecDeque<TaskStatus>,
+}
+
+pub struct Executor {
+    pub process: u32,
+    pub share: Resources,
+    machine: LeaseLoop,
+    /// Each slot's running member, and whether it will fail.
+    running: BTreeMap<LeaseId, (Member, bool)>,
+}
+
+impl Agent {
+    pub fn new(cpus: u8) -> Agent {
+        Agent { size: Resources::new(cpus.into(), 1024.0, 0.0), ..Agent::default() }
+    }
+
+    pub fn live_tasks(&self) -> impl Iterator<Item = &Task> {
+        self.tasks.values().filter(|task| task.state == TaskState::TaskRunning)
+    }
+
+    pub fn in_tasks(&self) -> Resources {
+        self.live_tasks().map(|task| task.resources).sum()
+    }
+}
+
+impl World {
+    fn agent_of(&self, executor: &str) -> Option<usize> {
+        self.agents.iter().position(|agent| agent.executors.contains_key(executor))
+    }
+
+    fn reachable(&mut self, executor: &str) -> Option<&mut Executor> {
+        self.agents.iter_mut().filter(|agent| !agent.is_cut_off).find_map(|agent| agent.executors.get_mut(executor))
+    }
+
+    pub fn executor_share(&self, executor: &str) -> Option<Resources> {
+        let staging = self
+            .master
+            .staging
+            .values()
+            .flat_map(|task| &task.executor)
+            .find(|info| info.executor_id.value == executor);
+        self.agent_of(executor)
+            .map(|agent| self.agents[agent].executors[executor].share)
+            .or(staging.map(|info| total(&info.resources)))
+    }
+
+    pub fn launch(&mut self, life: u64, task: TaskInfo) {
+        let (process, number) = (self.serial() as u32, agent_number(&task.agent_id));
+        if life != self.master.life || self.master.staging.remove(&task.task_id.value).is_none() {
+            return;
+        }
+        let (agent, info) = (&mut self.agents[number], task.executor.as_ref().unwrap());
+        let name = info.executor_id.value.clone();
+        let start = || Executor {
+            process,
+            share: total(&info.resources),
+            machine: LeaseLoop::new(process),
+            running: BTreeMap::new(),
+        };
+        let executor = agent.executors.entry(name.clone()).or_insert_with(start);
+        self.audit.started_executor(&name, executor.process);
+        executor.machine.handle(ToExecutor::Grant(unpack(&task).unwrap()), self.now);
+        let (id, resources) = (task.task_id, total(&task.resources));
+        agent.tasks.insert(
+            id.value.clone(),
+            Task {
+                id: id.clone(),
+                state: TaskState::TaskStaging,
+                executor: name,
+                resources,
+                unacknowledged: VecDeque::new(),
+            },
+        );
+        self.update(number, &id, TaskState::TaskRunning, Source::Executor);
+    }
+
+    fn update(&mut self, agent: usize, id: &TaskId, state: TaskState, source: Source) {
+        let (uuid, agent_id) = (Some(self.serial().to_le_bytes().into()), Some(AgentId { value: agent.to_string() }));
+        let task = self.agents[agent].tasks.get_mut(&id.value).unwrap();
+        task.state = state;
+        task.unacknowledged.push_back(TaskStatus { uuid, agent_id, ..status(id, state, source, None) });
+        if task.unacknowledged.len() == 1 {
+            self.forward_update(agent, &id.value);
+        }
+        self.plan_resend();
+        self.plan_allocation();
+    }
+
+    fn forward_update(&mut self, agent: usize, task: &str) {
+        let next = self.agents[agent].tasks.get(task).and_then(|task| task.unacknowledged.front().cloned());
+        if let Some(status) = next.filter(|_| !self.agents[agent].is_cut_off) {
+            self.emit_update(status);
+        }
+    }
+
+    pub fn forward_all_updates(&mut self) {
+        for agent in 0..self.agents.len() {
+            self.agents[agent]
+                .tasks
+                .keys()
+                .cloned()
+                .collect::<Vec<_>>()
+                .iter()
+                .for_each(|task| self.forward_update(agent, task));
+        }
+    }
+
+    fn plan_resend(&mut self) {
+        let is_needed =
+            self.agents.iter().flat_map(|agent| agent.tasks.values()).any(|task| !task.unacknowledged.is_empty());
+        if is_needed && !std::mem::replace(&mut self.master.resend_due, true) {
+            self.at(self.now + UPDATE_RESEND, Step::ResendUpdates);
+        }
+    }
+
+    pub fn resend_updates(&mut self) {
+        self.master.resend_due = false;
+        self.forward_all_updates();
+        self.plan_resend();
+    }
+
+    pub fn acknowledge(&mut self, call::Acknowledge { agent_id, task_id, uuid }: call::Acknowledge) {
+        let (number, id) = (agent_number(&agent_id), task_id.value);
+        let agent = &mut self.agents[number];
+        let Some(task) = agent.tasks.get_mut(&id).filter(|_| !agent.is_cut_off) else { return };
+        if task.unacknowledged.pop_front_if(|status| status.uuid() == uuid).is_some() {
+            if task.unacknowledged.is_empty() && task.state != TaskState::TaskRunning {
+                agent.tasks.remove(&id);
+            }
+            self.forward_update(number, &id);
+        }
+    }
+
+    pub fn kill(&mut self, task: &TaskId) {
+        let (owner, now) = (
+            self.agents.iter().find_map(|agent| agent.tasks.get(&task.value)).map(|task| task.executor.clone()),
+            self.now,
+        );
+        if let Some(executor) = owner.and_then(|owner| self.reachable(&owner)) {
+            executor.machine.handle(ToExecutor::Revoke(lease_of(&task.value).unwrap()), now);
+        }
+    }
+
+    pub fn shut_down(&mut self, executor: &str) {
+        if self.reachable(executor).is_some() {
+            self.end_executor(executor, TaskState::TaskKilled, Source::Executor);
+        }
+    }
+
+    pub fn end_executor(&mut self, name: &str, state: TaskState, source: Source) {
+        let Some(number) = self.agent_of(name) else { return };
+        self.agents[number].executors.remove(name);
+        let open: Vec<_> =
+            self.agents[number].live_tasks().filter(|task| task.executor == name).map(|task| task.id.clone()).collect();
+        open.iter().for_each(|task| self.update(number, task, state, source));
+        if !self.agents[number].is_cut_off && !self.unlucky(0.3) {
+            let (agent_id, executor_id) =
+                (Some(AgentId { value: number.to_string() }), Some(ExecutorId { value: name.into() }));
+            self.emit(Event {
+                failure: Some(event::Failure { agent_id, executor_id, status: None }),
+                ..Event::default()
+            });
+        }
+    }
+
+    pub fn executor_takes(&mut self, executor: &str, data: &[u8]) {
+        let now = self.now;
+        if let Some(executor) = self.reachable(executor) {
+            executor.machine.handle(ToExecutor::Orders(serde_json::from_slice(data).unwrap()), now);
+        }
+    }
+
+    pub fn pass_to_scheduler(&mut self, executor: String, data: Vec<u8>) {
+        let agent_id = AgentId { value: self.agent_of(&executor).unwrap_or(0).to_string() };
+        self.emit(Event {
+            message: Some(event::Message { agent_id, executor_id: ExecutorId { value: executor }, data }),
+            ..Event::default()
+        });
+    }
+
+    pub fn finish(&mut self, name: &str, process: u32, lease: LeaseId) {
+        let executor = self
+            .agents
+            .iter_mut()
+            .find_map(|agent| agent.executors.get_mut(name))
+            .filter(|executor| executor.process == process);
+        if let Some(executor) = executor
+            && let Some((member, fails)) = executor.running.remove(&lease)
+        {
+            self.audit.ran(member, process, fails);
+            executor.machine.finish(
+                lease,
+                if fails { Outcome::Failed } else { Outcome::Succeeded }(Json::of(&())),
+                self.now,
+            );
+        }
+    }
+
+    pub fn executor_deadline(&self) -> Option<Time> {
+        earliest(
+            self.agents.iter().flat_map(|agent| agent.executors.values()).map(|executor| executor.machine.deadline()),
+        )
+    }
+
+    pub fn run_executors(&mut self) {
+        let (now, mut steps, mut messages) = (self.now, Vec::new(), Vec::new());
+        for (number, agent) in self.agents.iter_mut().enumerate() {
+            for (name, Executor { process, machine, running, .. }) in &mut agent.executors {
+                machine.tick(now);
+                for lease in machine.take_stops().into_iter().filter(|lease| running.remove(lease).is_some()) {
+                    machine.finish(lease, Outcome::Interrupted(Json::of(&())), now);
+                    // Its finishing step is still to come, and must not end the slot's next member.
+                    machine.handle(ToExecutor::Revoke(lease), now);
+                }
+                for lease in machine.leases().filter(|lease| !running.contains_key(lease)).collect::<Vec<_>>() {
+                    if let Next::Run(work) = machine.next(lease, now) {
+                        self.audit.starting(work.member, *process);
+                        running.insert(lease, (work.member, work.item.ends_with('!')));
+                        let took = Duration::from_millis(work.item.trim_end_matches('!').parse().unwrap());
+                        steps.push((now + took, Step::Finish(name.clone(), *process, lease)));
+                    }
+                }
+                messages
+                    .extend(std::iter::from_fn(|| machine.poll(now)).map(|message| (number, name.clone(), message)));
+            }
+        }
+        steps.into_iter().for_each(|(time, step)| self.at(time, step));
+        for (agent, name, message) in messages {
+            match message {
+                FromExecutor::Reports(_) if self.agents[agent].is_cut_off => {}
+                FromExecutor::Reports(reports) => {
+                    self.send_badly(|| Step::ToScheduler(name.clone(), serde_json::to_vec(&reports).unwrap()))
+                }
+                FromExecutor::Released(lease) => {
+                    let task = self.agents[agent]
+                        .live_tasks()
+                        .find(|task| lease_of(&task.id.value) == Some(lease))
+                        .unwrap()
+                        .id
+                        .clone();
+                    self.update(agent, &task, TaskState::TaskFinished, Source::Executor);
+                }
+                FromExecutor::Forgotten => self.end_executor(&name, TaskState::TaskFailed, Source::Agent),
+            }
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! The core, the store, the Mesos session and the lease loop under faults, in virtual time, from a seed.
+//!
+//! `SEEDS=1000..2000` chooses the seeds. With `TRACE=1` every step is printed.
+
+mod agents;
+mod audit;
+mod faults;
+mod master;
+mod scheduler;
+mod world;
+
+use world::World;
+
+#[test]
+fn the_promises_hold_under_every_fault() {
+    let seeds = std::env::var("SEEDS").unwrap_or("0..500".into());
+    let (first, end) = seeds.split_once("..").expect("SEEDS is FIRST..END");
+    let mut totals = audit::Totals::default();
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        let ran = std::panic::catch_unwind(|| World::new(seed).run());
+        totals +=
+            ran.unwrap_or_else(|_| panic!("seed {seed} failed; repeat it with SEEDS={seed}..{} TRACE=1", seed + 1));
+    }
+    println!("{totals:?}");
+}
+
+#[test]
+fn a_seed_decides_everything_and_the_faults_do_harm() {
+    let run = || (0..20).map(|seed| World::new(seed).run()).collect::<Vec<_>>();
+    let runs = run();
+    assert_eq!(runs, run());
+    assert!(runs.iter().any(|totals| totals.reruns > 0) && runs.iter().any(|totals| totals.adoptions > 0));
+}
