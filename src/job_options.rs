@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anagrammer_proto::api::{JobRequest, Text};
+use anagrammer_proto::job::Json;
 use anyhow::Context;
 
 use crate::text_file;
@@ -118,7 +119,7 @@ impl JobOptions {
             include: self.include,
             inputs: self.inputs,
             outputs: self.outputs,
-            input: input.map(|json| serde_json::from_str(&json)).transpose().context("--input is not JSON")?,
+            input: input.map(|json| Json::from_bytes(json.as_bytes())).transpose().context("--input is not JSON")?,
             ..JobRequest::default()
         })
     }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 #[derive(Clone)]
 pub struct Progress(ProgressBar);
@@ -40,13 +40,25 @@ impl Progress {
         }
     }
 
-    /// Takes the bar off the screen meanwhile.
-    pub fn aside<T>(&self, write: impl FnOnce() -> T) -> T {
-        self.0.suspend(write)
+    /// Takes the bar off the screen while `write` runs, and for good if that returns false.
+    pub fn clear_while<E>(&self, write: impl FnOnce() -> Result<bool, E>) -> Result<(), E> {
+        if !self.is_shown() {
+            return write().map(drop);
+        }
+
+        let style = self.0.style();
+        self.0.set_style(style.clone().template("").expect("the template is valid"));
+        self.0.force_draw();
+        self.0.set_draw_target(ProgressDrawTarget::hidden());
+        if write()? {
+            self.0.set_style(style);
+            self.0.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        Ok(())
     }
 
     pub fn notice(&self, line: &str) {
-        self.aside(|| eprintln!("{}", printable(line)));
+        self.0.suspend(|| eprintln!("{}", printable(line)));
     }
 
     pub fn clear(&self) {

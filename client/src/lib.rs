@@ -10,7 +10,7 @@ mod task;
 
 pub use anagrammer_proto::api::*;
 pub use anagrammer_proto::command::Channel;
-pub use anagrammer_proto::job::JobId;
+pub use anagrammer_proto::job::{JobId, Json};
 use anagrammer_proto::rest;
 
 pub use self::client::Client;

@@ -56,6 +56,9 @@ impl Locator {
         })?;
         let url = url.trim_end_matches('/').trim_end_matches("/api/v1");
         let url = if url.contains("://") { url.to_string() } else { format!("http://{url}") };
+        if url.rsplit_once(':').is_some_and(|(_, port)| !port.contains(['/', ']']) && port.parse::<u16>().is_err()) {
+            return Err(Error::Invalid(format!("the port in {url} is not a number")));
+        }
         // Nobody asked for the default folder's token to go to another server.
         let own =
             read_line(&folder, TOKEN_FILE).filter(|_| self.named_state().is_some() || stored.as_ref() == Some(&url));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anagrammer_proto::api::{JobRequest, State};
 use anagrammer_proto::command::Channel;
-use anagrammer_proto::job::JobId;
+use anagrammer_proto::job::{JobId, Json};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -67,7 +67,8 @@ impl Client {
         job.command = vec![format!("./{}", included_as(&program, &std::env::current_dir()?)).into()];
         job.include.extend(task.includes().iter().map(|path| path.to_string_lossy().into_owned()).chain([program]));
         // In a list, as a unit struct is null, which would mean no input.
-        job.input = Some(serde_json::to_value([task]).map_err(std::io::Error::from)?);
+        job.input =
+            Some(serde_json::to_vec(&[task]).and_then(|json| Json::from_bytes(&json)).map_err(std::io::Error::from)?);
         job.env.insert(TASK_VARIABLE.into(), name.into());
         Ok(Pending { id: self.submit(vec![job])?[0], client: self, task: PhantomData })
     }
@@ -81,7 +82,9 @@ impl<T: Task> Pending<'_, T> {
             detail = self.client.await_job(self.id, Duration::from_secs(60))?;
         }
         if detail.job.state == State::Succeeded {
-            return Ok(serde_json::from_value(detail.value.unwrap_or_default()).map_err(std::io::Error::from)?);
+            return Ok(
+                serde_json::from_str(detail.value.as_ref().map_or("null", Json::text)).map_err(std::io::Error::from)?
+            );
         }
         let (attempt, mut stderr) = (detail.members[0].attempts.last(), Vec::new());
         attempt

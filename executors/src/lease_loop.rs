@@ -185,7 +185,7 @@ impl LeaseLoop {
         let Some(member) = slot.running.take() else { return };
         let micros = (now - std::mem::replace(&mut slot.since, now)).as_micros() as u64;
         let (over, waiting) = (slot.closed || slot.term_ends <= now, slot.backlog.front().map(|(_, came)| *came));
-        self.report(Report::Done { member, micros, outcome }, waiting.map_or(now, |_| now + REPORT_DELAY));
+        self.report(Report::Done { lease, member, micros, outcome }, waiting.map_or(now, |_| now + REPORT_DELAY));
         if over {
             self.close(lease, now);
         } else if waiting.is_some_and(|came| came + STALE <= now) {

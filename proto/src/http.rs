@@ -58,7 +58,11 @@ impl Client {
         if url.scheme_str() == Some("https") {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         }
-        let tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        #[allow(deprecated, reason = "the other provider needs a long C build, and Mesos has no post-quantum TLS")]
+        let provider = rustls::crypto::ring::default_provider();
+        let versions =
+            rustls::ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
+        let tls = versions.expect("ring has the default versions").with_root_certificates(roots).with_no_client_auth();
         let connector =
             HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(connector);
         Client(hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(connector))

@@ -39,15 +39,18 @@ impl fmt::Display for ExecutorKind {
 }
 
 /// A spec or a result. Only workloads and runners look inside; all that lies between passes it on.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Json(Arc<RawValue>);
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[schemars(inline, description = "Any JSON.")]
+pub struct Json(#[schemars(with = "serde_json::Value")] Arc<RawValue>);
 
 impl Json {
     pub fn of(value: &impl Serialize) -> Json {
         Json(serde_json::value::to_raw_value(value).expect("specs and results are plain data").into())
     }
 
-    pub fn from_text(text: String) -> serde_json::Result<Json> {
+    /// Numbers and the order of keys stay exactly as written. Line breaks go, as messages are lines of JSON.
+    pub fn from_bytes(bytes: &[u8]) -> serde_json::Result<Json> {
+        let text = serde_json::from_slice::<&RawValue>(bytes)?.get().replace(['\r', '\n'], " ");
         Ok(Json(RawValue::from_string(text)?.into()))
     }
 

@@ -70,6 +70,7 @@ pub enum Order {
 pub enum Report {
     Began(LeaseId),
     Done {
+        lease: LeaseId,
         member: Member,
         micros: u64,
         outcome: Outcome,

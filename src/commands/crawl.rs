@@ -166,7 +166,7 @@ fn attach_mesos(
     let mut routes = axum::Router::new();
     if let Some(MesosConfig { masters, framework, lasting }) = options.config(&mut routes, data, false)? {
         let listeners = Arc::new(Listeners::new(routes, options.address, options.port.unwrap_or(0)));
-        let notify = Box::new(move |status: Status| _ = status.notice().inspect(|line| progress.notice(line)));
+        let notify = Arc::new(move |status: Status| _ = status.notice().inspect(|line| progress.notice(line)));
         engine.attach(Source::Mesos, |port| {
             Mesos { masters, framework, listeners, lasting, notify }.run(port, None, Vec::new())
         });

@@ -28,5 +28,5 @@ pub fn run(Arguments { job, output, state }: Arguments) -> Result<(), Failure> {
         }
         Ok(())
     })?;
-    Ok(())
+    written.finish()
 }

@@ -91,7 +91,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     block_on(async {
         let mut server = open(config, &arguments.machine).await?;
         server.start();
-        eprintln!("Listening on {}. The state and the token are in {}.", server.url, state.display());
+        eprintln!("Listening on {} with the state and the token in {}", server.url, state.display());
         tokio::select! {
             error = server.failure() => return Err(error.into()),
             () = interrupts.first() => eprintln!("Stopping. Jobs on agents and workers carry on; those on this machine run again at the next start."),

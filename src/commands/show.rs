@@ -44,7 +44,8 @@ pub fn run(Arguments { job, all, failed, json, state }: Arguments) -> Result<(),
         facts(&detail).into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| [name.into(), value]),
     )?;
     writeln!(std::io::stdout())?;
-    let heading = ["MEMBER", "ITEM", "STATE", "ATTEMPT", "HOST", "SECONDS", "ENDING", "FILES"].map(String::from);
+    let heading =
+        ["MEMBER", "ITEM", "STATE", "ATTEMPT", "HOST", "SECONDS", "ENDING", "VALUE AND FILES"].map(String::from);
     print_table([heading].into_iter().chain(detail.members.iter().flat_map(rows)))?;
     if !failed && detail.members.len() < detail.job.counts.total as usize {
         eprintln!("For the other members, pass --all or --failed.");
@@ -80,7 +81,7 @@ fn facts(JobDetail { job, value, .. }: &JobDetail) -> Vec<(&'static str, String)
         ("Submitted", job.submitted.clone()),
         ("Started", job.started.clone().unwrap_or_default()),
         ("Ended", job.ended.clone().unwrap_or_default()),
-        ("Value", value.as_ref().map(ToString::to_string).unwrap_or_default()),
+        ("Value", value.as_ref().map(|value| value.text().to_string()).unwrap_or_default()),
     ]
 }
 
@@ -90,7 +91,8 @@ fn rows(member: &MemberView) -> Vec<[String; 8]> {
     };
     let attempts = member.attempts.iter().map(|attempt| {
         let seconds = attempt.seconds.map(|seconds| format!("{seconds:.3}")).unwrap_or_default();
-        let files = Vec::from_iter(attempt.files.iter().map(|file| file.path.as_str())).join(", ");
+        let value = attempt.value.iter().map(|value| format!("{:.60}", value.text()));
+        let files = Vec::from_iter(value.chain(attempt.files.iter().map(|file| file.path.clone()))).join(", ");
         row(
             attempt.outcome.clone(),
             [attempt.number.to_string(), attempt.host.clone(), seconds, attempt.ending(), files],

@@ -64,3 +64,35 @@ fn old_jobs_are_pruned_and_their_ids_never_come_back() {
     });
     assert_eq!(folder.run("submit -- true").ok().out, "3\n");
 }
+
+#[test]
+fn a_full_disk_refuses_submissions_and_loses_nothing() {
+    let folder = Folder::new();
+    let shell = |script: &str| {
+        std::process::Command::new("sh").args(["-c", script]).arg(folder.state()).output().unwrap().status.success()
+    };
+    assert!(shell("mkdir $0 && mount -t tmpfs -o size=8m none $0"), "this needs a mount namespace: use tools/test");
+    let mut server = Server::start(&folder, "");
+    folder
+        .run("submit --array 1-20 -- sh -c 'echo >up; until [ -e go ]; do sleep 0.02; done; echo >>ran{}; seq 5000'")
+        .ok();
+    folder.run("submit -- sh -c 'echo >>ran0'").ok();
+    folder.await_file("up");
+    assert!(!shell("cat /dev/zero >$0/filler"));
+    folder.run("submit -- true").exits(1, "full");
+    folder.run("cancel 2").exits(1, "full");
+    server.process.await_line("Cannot write the state");
+    assert_eq!(server.call("GET /health", "").0, 503);
+
+    folder.write("go", "");
+    folder.await_file("ran1");
+    assert!(shell("rm $0/filler"));
+    folder.run("wait 1").exits(0, "20 succeeded");
+    assert!(
+        (1..=20).all(|n| folder.read(&format!("ran{n}")) == "\n")
+            && folder.run("logs 1").out.lines().count() == 100_000
+    );
+    assert_eq!(folder.run("submit -- true").ok().out, "3\n");
+    drop(server);
+    shell("umount -l $0");
+}

@@ -6,6 +6,8 @@ mod conformance;
 mod crawl;
 mod cthulhu;
 mod durability;
+mod limits;
 mod mesos;
+mod production;
 mod run;
 mod support;

@@ -1,6 +1,6 @@
 //! The crawl on real Mesos, in small, odd and failing clusters.
 
-use crate::support::{Cluster, Folder, await_that, list};
+use crate::support::{Cluster, Folder, QUICK_PINGS, await_that, list};
 
 /// Upsets a long crawl once it is under way, and expects the whole graph all the same.
 fn survives(options: &str, upset: impl FnOnce(&mut Cluster)) {
@@ -46,16 +46,17 @@ fn killed_executors_have_their_words_run_again() {
 
 #[test]
 fn executors_ride_out_a_restart_of_their_agent() {
-    survives("", |cluster| {
-        _ = cluster.sh("kill -9 $(cat agent0.pid); while kill -0 $(cat agent0.pid) 2>/dev/null; do sleep 0.01; done; ./agent0.start")
-    });
+    survives("", |cluster| cluster.restart("agent0"));
 }
 
 #[test]
 fn a_crawl_rides_out_a_restart_of_the_master() {
-    survives("--master-flag agent_ping_timeout=1secs --master-flag max_agent_ping_timeouts=3", |cluster| {
-        cluster.sh("kill -9 $(cat master0.pid); while kill -0 $(cat master0.pid) 2>/dev/null; do sleep 0.01; done; ./master0.start");
-    });
+    survives(QUICK_PINGS, |cluster| cluster.restart("master0"));
+}
+
+#[test]
+fn a_crawl_rides_out_a_change_of_leader() {
+    survives("--masters 3", Cluster::kill_leader);
 }
 
 #[test]

@@ -16,7 +16,7 @@ fn start_gated(folder: &Folder) -> Running {
 fn resume(folder: &Folder) -> [usize; 5] {
     folder.write("go", "");
     assert_eq!(folder.run(&format!("run --resume --array 1-5 -- {GATED}")).ok().out, "1\n2\n3\n4\n5\n");
-    folder.run(&format!("run --resume --array 1-5 -- {GATED}")).exits(0, "nothing to resume");
+    assert_eq!(folder.run(&format!("run --resume --array 1-5 -- {GATED}")).ok().out, "1\n2\n3\n4\n5\n");
     [1, 2, 3, 4, 5].map(|n| folder.read(&format!("ran{n}")).lines().count())
 }
 
@@ -55,6 +55,7 @@ fn a_crash_can_be_resumed() {
 fn resuming_runs_failures_again_with_the_new_options() {
     let (folder, command) = (Folder::new(), "--array 1-3 -- sh -c 'echo >>ran{}; [ {} != 2 ] || [ -n \"$MENDED\" ]'");
     folder.run(&format!("run {command}")).exits(1, "2 succeeded, 1 failed");
+    folder.run(&format!("run --resume {}", command.replace("1-3", "1-4"))).exits(2, "other lines, indexes");
     folder.run(&format!("run --resume --env MENDED=1 {command}")).ok();
     assert_eq!([1, 2, 3].map(|n| folder.read(&format!("ran{n}")).len()), [1, 2, 1]);
 }
@@ -90,4 +91,17 @@ fn bad_input_is_named() {
     ] {
         folder.run(&format!("run {arguments}")).exits(2, named);
     }
+}
+
+#[test]
+fn resuming_leaves_delivered_files_alone_and_delivers_the_rest() {
+    let folder = Folder::new();
+    // A file from outside brings a fresh folder, so the results have to travel.
+    let command = "--include /bin/sh --array 1-3 -- sh -c 'echo made >out{}'";
+    folder.write("out1/in-the-way", "");
+    folder.run(&format!("run {command}")).exits(1, "cannot write out1");
+    folder.write("out2", "edited");
+    std::fs::remove_dir_all(folder.path("out1")).unwrap();
+    folder.run(&format!("run --resume {command}")).ok();
+    assert_eq!(["out1", "out2", "out3"].map(|name| folder.read(name)), ["made\n", "edited", "made\n"]);
 }

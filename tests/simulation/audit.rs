@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anagrammer_proto::api::State;
 use anagrammer_proto::job::{JobId, Member};
-use anagrammer_scheduler::core::{Job, Record};
+use anagrammer_scheduler::core::{Job, Record, Verdict};
 
 use crate::world::World;
 
@@ -41,6 +41,8 @@ pub struct Audit {
     handed_out: BTreeSet<Member>,
     results: BTreeSet<Member>,
     cancelled: BTreeSet<JobId>,
+    /// Jobs that have had a loss, and so may be keeping off an agent.
+    set_aside: BTreeSet<JobId>,
     ended: BTreeMap<JobId, State>,
 }
 
@@ -84,6 +86,9 @@ impl Audit {
             Record::Attempted(attempt) if attempt.last => {
                 assert!(self.results.insert(attempt.member), "two results for {:?}", attempt.member)
             }
+            Record::Attempted(attempt) if matches!(attempt.verdict, Verdict::Lost(_)) => {
+                _ = self.set_aside.insert(attempt.member.0)
+            }
             Record::Cancelling(job) => _ = self.cancelled.insert(*job),
             Record::Ended(job, state) => assert!(self.ended.insert(*job, *state).is_none(), "job {job} ended twice"),
             _ => {}
@@ -94,7 +99,11 @@ impl Audit {
     fn hand_out(&mut self, member: Member) {
         let (own, _) = &self.jobs[&member.0];
         let is_ahead = |id: &JobId, job: &Job, is_free: bool| {
-            is_free && job.shape == own.shape && job.priority <= own.priority && !self.cancelled.contains(id)
+            is_free
+                && job.shape == own.shape
+                && !self.set_aside.contains(id)
+                && job.priority <= own.priority
+                && !self.cancelled.contains(id)
         };
         let earlier = self.jobs.range(..member.0).filter(|(id, (job, is_free))| is_ahead(id, job, *is_free));
         let mut ahead = earlier

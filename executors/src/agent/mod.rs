@@ -162,7 +162,15 @@ impl Link {
     }
 
     async fn send(&self, call: Call) -> Result<(), http::Error> {
-        self.client.call(&self.environment.url, &self.environment.headers, &call).await
+        loop {
+            match self.client.call(&self.environment.url, &self.environment.headers, &call).await {
+                // It is still recovering. Subscribing again would only open a gap in which launches are lost.
+                Err(http::Error::Refused { status: StatusCode::SERVICE_UNAVAILABLE, .. }) => {
+                    tokio::time::sleep(RETRY_PAUSE).await
+                }
+                other => return other,
+            }
+        }
     }
 
     fn call(&self, kind: call::Type) -> Call {

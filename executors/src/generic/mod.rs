@@ -136,7 +136,7 @@ fn take_value(workspace: &mut Workspace) -> anyhow::Result<Option<Vec<u8>>> {
     ensure!(value.len() as u64 <= MAX_VALUE_BYTES, "the job's result is over {} MiB", MAX_VALUE_BYTES >> 20);
     let value = value.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&value).trim_ascii();
     if !value.is_empty() {
-        serde_json::from_slice::<serde_json::Value>(value).context("the job's result is not JSON")?;
+        Json::from_bytes(value).context("the job's result is not JSON")?;
     }
     Ok(Some(value.to_vec()))
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::files::FileEntry;
+use crate::job::Json;
 
 /// A job to run. It needs `command` or `script`; all else is optional.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -59,7 +60,7 @@ pub struct JobRequest {
     /// The uploaded files that `include` and `in` choose from. The command line fills this in.
     pub files: Vec<FileEntry>,
     /// Any JSON. The job reads it on stdin, or from the file named in `$ANAGRAMMER_INPUT`.
-    pub input: Option<serde_json::Value>,
+    pub input: Option<Json>,
     /// Submitting the same job with the same key again gives the first one's id, and adds nothing.
     pub key: Option<String>,
     /// A shell command that the server runs when the job ends, with the job's JSON on stdin.

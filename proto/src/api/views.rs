@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::command::Output;
 use crate::files::FileEntry;
-use crate::job::JobId;
+use crate::job::{JobId, Json};
 
 /// The body of every refusal.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -117,7 +117,7 @@ pub struct JobDetail {
     #[serde(flatten)]
     pub job: JobView,
     /// What a job of one member returned.
-    pub value: Option<serde_json::Value>,
+    pub value: Option<Json>,
     /// The first members.
     pub members: Vec<MemberView>,
 }
@@ -167,7 +167,7 @@ pub struct AttemptView {
     pub stdout: Output,
     pub stderr: Output,
     /// The JSON that the job returned. Listings of members leave out one over 4 KiB.
-    pub value: Option<serde_json::Value>,
+    pub value: Option<Json>,
     pub files: Vec<FileEntry>,
 }
 

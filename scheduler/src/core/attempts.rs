@@ -10,6 +10,9 @@ use super::{Attempt, Core, ExecutorId, Record, Verdict};
 /// Doubling stops here, unless the job's own first wait is longer.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 
+/// The wait after a second loss. It doubles with each further one.
+const LOSS_BACKOFF: Duration = Duration::from_millis(250);
+
 enum Sequel {
     Over,
     Again,
@@ -55,11 +58,16 @@ impl Core {
     fn after_loss(&mut self, member: Member) -> Sequel {
         let setbacks = self.setbacks.entry(member).or_default();
         setbacks.losses += 1;
-        if setbacks.losses < MAX_LOSSES || self.jobs[&member.0].fate.is_some() { Sequel::Again } else { Sequel::Over }
+        match setbacks.losses {
+            _ if self.jobs[&member.0].fate.is_some() => Sequel::Again,
+            ..=1 => Sequel::Again,
+            losses @ ..MAX_LOSSES => Sequel::After(LOSS_BACKOFF * (1 << (losses - 2))),
+            _ => Sequel::Over,
+        }
     }
 
     /// Keeps the whole job off the executor's agent, provided that it has another to go to.
-    fn set_aside(&mut self, executor: ExecutorId, member: Member) -> bool {
+    pub(super) fn set_aside(&mut self, executor: ExecutorId, member: Member) -> bool {
         let (executor, line) = (&self.executors[&executor], self.jobs[&member.0].line);
         let mut shape = self.lines[&line].shape.clone();
         let is_news = shape.set_aside.insert(executor.agent.clone(), executor.site.host.clone()).is_none();

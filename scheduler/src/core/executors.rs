@@ -10,7 +10,7 @@ use anagrammer_proto::stream::Stream;
 use anagrammer_proto::time::{Time, earliest};
 use rustc_hash::FxHashMap;
 
-use super::{AgentId, Command, Core, ExecutorId, Offer, Record, Shape, Site};
+use super::{AgentId, Command, Core, ExecutorId, Offer, Record, Shape, Site, Source};
 
 /// An executor without leases holds a little of its agent, but saves the next lease a start.
 const IDLE_LIMIT: Duration = Duration::from_secs(5);
@@ -119,11 +119,27 @@ impl Core {
         self.capacity_changed = true;
     }
 
+    pub(super) fn on_connected(&mut self, source: Source, is_connected: bool) {
+        if is_connected {
+            self.disconnected.remove(&source)
+        } else {
+            self.disconnected.insert(source)
+        };
+        self.executors
+            .values_mut()
+            .filter(|executor| executor.agent.source == source)
+            .for_each(|executor| executor.last_active = self.now);
+    }
+
     pub(super) fn wake_executors(&mut self) {
         while let Some(&(at, id)) = self.wake_ups.first().filter(|(at, _)| *at <= self.now) {
             self.wake_ups.remove(&(at, id));
             self.stirred.insert(id);
-            if self.executors[&id].expiry().is_some_and(|expiry| expiry <= self.now) {
+            if let Some(executor) =
+                self.executors.get_mut(&id).filter(|executor| self.disconnected.contains(&executor.agent.source))
+            {
+                executor.last_active = self.now;
+            } else if self.executors[&id].expiry().is_some_and(|expiry| expiry <= self.now) {
                 self.lose_executor(id, "its executor fell silent");
             }
         }

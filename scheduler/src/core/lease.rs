@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anagrammer_proto::job::Json;
+use anagrammer_proto::job::{JobId, Json};
 
 use super::ExecutorId;
 use super::shape::LineId;
@@ -24,6 +24,7 @@ pub enum Phase {
 pub struct Lease {
     pub line: LineId,
     pub executor: ExecutorId,
+    pub first_job: JobId,
     pub phase: Phase,
     /// Members that it has been sent and has not accounted for.
     pub held: u32,
@@ -37,10 +38,11 @@ pub struct Lease {
 }
 
 impl Lease {
-    pub fn new(line: LineId, executor: ExecutorId) -> Lease {
+    pub fn new(line: LineId, executor: ExecutorId, first_job: JobId) -> Lease {
         Lease {
             line,
             executor,
+            first_job,
             phase: Phase::Launching,
             held: 0,
             recalling: false,

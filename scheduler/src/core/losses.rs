@@ -25,7 +25,13 @@ impl Core {
             }
             Ending::Failed(cause) | Ending::Missing(cause) => {
                 self.retire(executor);
-                self.charge_loss(executor, Some(id), &cause);
+                for member in self.take_back(executor, Some(id)) {
+                    // An agent that cannot launch is always free, and would get all of the member's attempts.
+                    if self.losses_of(member) > 0 {
+                        self.set_aside(executor, member);
+                    }
+                    self.conclude(executor, member, Verdict::Lost(cause.clone()));
+                }
             }
             Ending::Withdrawn => {
                 let members = self.take_back(executor, Some(id));
@@ -36,14 +42,10 @@ impl Core {
     }
 
     pub(super) fn lose_executor(&mut self, id: ExecutorId, cause: &str) {
-        self.charge_loss(id, None, cause);
-        self.remove_executor(id);
-    }
-
-    fn charge_loss(&mut self, executor: ExecutorId, lease: Option<LeaseId>, cause: &str) {
-        for member in self.take_back(executor, lease) {
-            self.conclude(executor, member, Verdict::Lost(cause.into()));
+        for member in self.take_back(id, None) {
+            self.conclude(id, member, Verdict::Lost(cause.into()));
         }
+        self.remove_executor(id);
     }
 
     /// Releases the members of one lease, or of all.

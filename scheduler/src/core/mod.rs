@@ -68,6 +68,7 @@ pub struct Core {
     offers: Vec<Offer>,
     agents: agents::Agents,
     capacity_changed: bool,
+    disconnected: BTreeSet<Source>,
     leases: FxHashMap<LeaseId, lease::Lease>,
     executors: FxHashMap<ExecutorId, executors::Executor>,
     /// Executors whose stream or deadline may have changed in this round.
@@ -94,6 +95,8 @@ impl Core {
                     .for_each(|offer| offer.resources = Default::default());
                 self.agents.remove(&agent);
             }
+            Event::ExecutorLeaving(executor) => self.retire(executor),
+            Event::Connected(source, is_connected) => self.on_connected(source, is_connected),
             Event::Framework(id) => self.outbox.record(Record::Framework(id)),
             Event::Sync { source, token } => self.outbox.command(Command::Synced { source, token }),
         }

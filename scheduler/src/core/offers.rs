@@ -60,7 +60,7 @@ impl Core {
         let id = LeaseId(self.counters.next_lease);
         self.counters.next_lease += 1;
         let executor = self.executor_for(offer, &shape, self.losses_of(head.member) >= QUARANTINE_LOSSES);
-        self.add_lease(id, Lease::new(line, executor));
+        self.add_lease(id, Lease::new(line, executor, head.member.0));
         self.outbox.record(Record::Leased {
             lease: id,
             shape: shape.clone(),

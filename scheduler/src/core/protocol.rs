@@ -55,7 +55,11 @@ pub enum Event {
         executor: ExecutorId,
         cause: String,
     },
+    /// It has exited, but its tasks have yet to say why. It gets no new ones.
+    ExecutorLeaving(ExecutorId),
     AgentLost(AgentId),
+    /// Whether the source can pass messages on. While it cannot, its executors' silence means nothing.
+    Connected(Source, bool),
     /// The framework's id is stored like all else, so before anything is launched under it.
     Framework(Option<String>),
     /// Asks for [`Command::Synced`] once all that came before is stored.

@@ -39,7 +39,7 @@ impl Core {
         self.add_executor(id, agent, site);
         for (lease, shape) in leases {
             let line = self.join_line(shape);
-            self.add_lease(lease, Lease::new(line, id));
+            self.add_lease(lease, Lease::new(line, id, Default::default()));
             self.leases.entry(lease).and_modify(|lease| (lease.phase, lease.adopted) = (Phase::Closed, true));
             self.leave_line(line);
         }

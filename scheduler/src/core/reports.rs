@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anagrammer_proto::job::{Member, Outcome};
-use anagrammer_proto::lease::{LeaseId, Report};
+use anagrammer_proto::lease::{LeaseId, Order, Report};
 use anagrammer_proto::stream::Envelope;
 
 use super::lease::Phase;
@@ -26,8 +26,8 @@ impl Core {
                     self.on_holding(id, members);
                     None
                 }
-                Report::Done { member, micros, outcome } => {
-                    self.on_done(id, member, Duration::from_micros(micros), outcome)
+                Report::Done { lease, member, micros, outcome } => {
+                    self.on_done(id, lease, member, Duration::from_micros(micros), outcome)
                 }
                 Report::Returned { lease, members } => self.on_returned(id, lease, members),
                 Report::Closed(lease) => self.leases.get_mut(&lease).map(|l| l.phase = Phase::Closed).and(Some(lease)),
@@ -39,14 +39,26 @@ impl Core {
     fn on_began(&mut self, id: LeaseId) -> Option<LeaseId> {
         let lease = self.leases.get_mut(&id).filter(|lease| lease.phase == Phase::Launching)?;
         lease.phase = Phase::Open;
+        let (executor, job) = (lease.executor, lease.first_job);
         if lease.unwanted {
             self.end_lease(id);
+        }
+        // The first order to cancel may have overtaken the grant.
+        if self.jobs.get(&job).is_some_and(|open| open.fate.is_some()) {
+            self.order(executor, Order::Cancel(job));
         }
         Some(id)
     }
 
-    fn on_done(&mut self, executor: ExecutorId, member: Member, took: Duration, outcome: Outcome) -> Option<LeaseId> {
-        let id = self.release(executor, member)?;
+    fn on_done(
+        &mut self,
+        executor: ExecutorId,
+        id: LeaseId,
+        member: Member,
+        took: Duration,
+        outcome: Outcome,
+    ) -> Option<LeaseId> {
+        self.release_from(executor, id, member)?;
         if let Some(lease) = self.leases.get_mut(&id) {
             lease.measure(&self.jobs[&member.0].job.spec, took);
         }
@@ -58,7 +70,7 @@ impl Core {
     }
 
     fn on_returned(&mut self, executor: ExecutorId, id: LeaseId, mut members: Vec<Member>) -> Option<LeaseId> {
-        members.retain(|member| self.release(executor, *member).is_some());
+        members.retain(|member| self.release_from(executor, id, *member).is_some());
         self.requeue(&members);
         let lease = self.leases.get_mut(&id)?;
         if !members.is_empty() {
@@ -66,6 +78,13 @@ impl Core {
         }
         lease.recalling = false;
         Some(id)
+    }
+
+    /// After a restart an executor repeats what we had stored but not confirmed, and by then the member may have
+    /// gone to another of its leases.
+    fn release_from(&mut self, executor: ExecutorId, lease: LeaseId, member: Member) -> Option<LeaseId> {
+        self.executors.get(&executor)?.held.get(&member).filter(|holder| **holder == lease)?;
+        self.release(executor, member)
     }
 
     pub(super) fn requeue(&mut self, members: &[Member]) {

@@ -9,6 +9,7 @@ mod masters;
 mod pool;
 mod session;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,13 +40,16 @@ pub struct Mesos {
     /// Whether the framework outlives this process. If so it never gives up on the master, and is not torn down.
     pub lasting: bool,
     /// Hears of each change in the connection.
-    pub notify: Box<dyn Fn(Status) + Send + Sync>,
+    pub notify: Notify,
 }
+
+pub type Notify = Arc<dyn Fn(Status) + Send + Sync>;
 
 pub enum Status {
     Connected { again: bool },
     Disconnected(String),
     Unreachable(String),
+    AgentUnusable(String),
 }
 
 impl Status {
@@ -53,6 +57,7 @@ impl Status {
     pub fn notice(&self) -> Option<String> {
         match self {
             Status::Connected { again } => again.then(|| "Connected to the master again.".into()),
+            Status::AgentUnusable(cause) => Some(format!("Declining an agent's offers: {cause}.")),
             Status::Unreachable(cause) => Some(format!("Cannot reach a master at {cause}. Still trying.")),
             Status::Disconnected(cause) => Some(format!("Lost the master ({cause}). Trying again.")),
         }
@@ -65,10 +70,18 @@ impl Mesos {
         let Mesos { masters, framework, listeners, lasting, notify } = self;
         let later_patience = if lasting { Duration::MAX } else { framework.failover_timeout };
         let mut patience = if lasting { later_patience } else { FIRST_CONTACT };
-        let mut driver = Driver { session: Session::new(framework), listeners, lasting, clock: port.clock, port };
+        let mut driver = Driver {
+            session: Session::new(framework),
+            listeners,
+            lasting,
+            notify: notify.clone(),
+            unroutable: HashSet::new(),
+            clock: port.clock,
+            port,
+        };
         framework_id.into_iter().for_each(|id| driver.session.resume(id));
         for survivor in survivors {
-            driver.find_route(&AgentId { value: survivor.agent.name.to_string() }, &survivor.site.address).await?;
+            driver.find_route(&AgentId { value: survivor.agent.name.to_string() }, &survivor.site.address).await;
             driver.session.adopt(&survivor, driver.clock.now());
         }
         for again in std::iter::once(false).chain(std::iter::repeat(true)) {
@@ -93,6 +106,9 @@ struct Driver {
     session: Session,
     listeners: Arc<Listeners>,
     lasting: bool,
+    notify: Notify,
+    /// The addresses that the user has been told about.
+    unroutable: HashSet<String>,
     port: Port,
     clock: Clock,
 }
@@ -141,7 +157,7 @@ impl Driver {
             }
             tokio::select! {
                             event = connection.next_event() => match event {
-                                Ok(event) => self.hear(event).await?,
+                                Ok(event) => self.hear(event).await,
                                 Err(error) => return Ok(Some(error.to_string())),
                             },
                             command = self.port.commands.recv() => match command {
@@ -154,18 +170,23 @@ impl Driver {
         }
     }
 
-    async fn hear(&mut self, event: Event) -> anyhow::Result<()> {
+    async fn hear(&mut self, event: Event) {
         for offer in event.offers.iter().flat_map(|offers| &offers.offers) {
-            self.find_route(&offer.agent_id, &session::site(offer).address).await?;
+            self.find_route(&offer.agent_id, &session::site(offer).address).await;
         }
         self.session.event(event, self.clock.now());
-        Ok(())
     }
 
-    async fn find_route(&mut self, agent: &AgentId, address: &str) -> anyhow::Result<()> {
+    /// One agent that cannot reach us must not stop the work on the others.
+    async fn find_route(&mut self, agent: &AgentId, address: &str) {
         if !self.session.has_route(agent) {
-            self.session.set_route(agent, self.listeners.url_for(address).await?);
+            match self.listeners.url_for(address).await {
+                Ok(url) => self.session.set_route(agent, url),
+                Err(error) if self.unroutable.insert(address.into()) => {
+                    (self.notify)(Status::AgentUnusable(format!("{error:#}")))
+                }
+                Err(_) => {}
+            }
         }
-        Ok(())
     }
 }

@@ -129,7 +129,7 @@ impl Server {
                     framework,
                     listeners: listeners.clone(),
                     lasting,
-                    notify: Box::new(move |s| app.note(s)),
+                    notify: Arc::new(move |s| app.note(s)),
                 };
                 engine.attach(Source::Mesos, |port| mesos.run(port, recovered.framework_id, on_mesos));
             }
@@ -177,7 +177,9 @@ impl Server {
 impl App {
     fn note(&self, status: Status) {
         status.notice().inspect(|line| (self.notify)(line));
-        self.master.iter().for_each(|master| _ = master.send_replace(matches!(status, Status::Connected { .. })));
+        if let (Some(master), Status::Connected { .. } | Status::Disconnected(_)) = (&self.master, &status) {
+            master.send_replace(matches!(status, Status::Connected { .. }));
+        }
     }
 
     fn master_status(&self) -> Option<String> {

@@ -178,7 +178,7 @@ fn spec(
         env,
         cwd: request.cwd.clone(),
         timeout,
-        input: request.input.as_ref().map(Json::of),
+        input: request.input.as_ref().and_then(|input| Json::from_bytes(input.text().as_bytes()).ok()),
         inputs,
         outputs: paths("out", &request.outputs)?,
         output_limit,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anagrammer_proto::api::{AttemptView, JobView, MemberView, State};
 use anagrammer_proto::command::CommandResult;
+use anagrammer_proto::job::Json;
 use anagrammer_proto::time::Time;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -124,7 +125,7 @@ fn attempt_view((number, StoredAttempt { outcome, host, recorded, result }): (u3
         error,
         stdout,
         stderr,
-        value: value.inline().and_then(|bytes| serde_json::from_slice(&bytes).ok()),
+        value: value.inline().and_then(|bytes| Json::from_bytes(&bytes).ok()),
         files,
     }
 }

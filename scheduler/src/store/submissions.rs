@@ -70,6 +70,12 @@ impl Store {
         if succeeded == total {
             return Ok(Vec::new());
         }
+        let sql = "SELECT id FROM dependencies JOIN jobs ON id = after WHERE job = ? AND state != 'succeeded'";
+        if let Some(earlier) = transaction.job_ids(sql, [id.0])?.first() {
+            return Err(Error::Conflict(format!(
+                "job {id} comes after job {earlier}, which did not succeed; retry that one"
+            )));
+        }
         if let Some(new) = replacement {
             if new.job.items.count() != total {
                 return Err(Error::Conflict(format!(

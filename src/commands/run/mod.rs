@@ -51,12 +51,12 @@ pub fn run(Arguments { resume, submit, state, job, machine, mesos }: Arguments) 
     if submit {
         let (client, interrupts) = (state.client()?, Interrupts::listen(3)?);
         let id = client.submit(vec![job])?[0];
-        return printer::print(&client, id, Progress::with_eta(), &interrupts, false);
+        return printer::print(&client, id, Progress::with_eta(), &interrupts, None);
     }
     if mesos.masters().is_none() {
         check_fits(&job, machine.hello("")?.capacity)?;
     }
-    let Some(state) = RunState::claim(&job, resume)? else {
+    let Some(state) = RunState::claim(&job, resume).map_err(Failure::Input)? else {
         eprintln!("All of this has succeeded before, so there is nothing to resume.");
         return Ok(());
     };
@@ -93,13 +93,13 @@ async fn run_here(
         // The files are made where they are wanted.
         job.outputs.clear();
     }
-    let (submitter, stopped) = (client.clone(), interrupts.clone());
+    let (submitter, stopped, folder) = (client.clone(), interrupts.clone(), state.folder());
     let ran = async {
         let id = tokio::task::spawn_blocking(move || submit_or_resume(&submitter, job)).await??;
         *has_begun = true;
         server.start();
         tokio::select! {
-            printed = tokio::task::spawn_blocking(move || printer::print(&client, id, progress, &interrupts, true)) => printed?,
+            printed = tokio::task::spawn_blocking(move || printer::print(&client, id, progress, &interrupts, Some(&folder))) => printed?,
             error = server.failure() => Err(error.into()),
         }
     };

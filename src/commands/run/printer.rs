@@ -1,10 +1,12 @@
 //! Prints each member's output whole and in input order, and writes the files that come back.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anagrammer_client::{Channel, Client, Error, JobId, MemberView, QueueChange};
+
+use anagrammer_proto::command::Output;
 
 use super::Written;
 use crate::failure::Failure;
@@ -20,6 +22,8 @@ struct Printer<'a> {
     id: JobId,
     out: BufWriter<io::Stdout>,
     written: Written,
+    /// The bar would be drawn into the output.
+    is_in_mid_line: bool,
 }
 
 /// On a server of the run's own, Ctrl-C pauses the queue. On another it cancels the job.
@@ -28,11 +32,12 @@ pub fn print(
     id: JobId,
     progress: Progress,
     interrupts: &Interrupts,
-    own_server: bool,
+    own_state: Option<&Path>,
 ) -> Result<(), Failure> {
     let (began, mut watcher) = (Instant::now(), Watcher::new(progress));
+    let written = own_state.map(Written::remembering_in).transpose()?.unwrap_or_default();
     let mut printer =
-        Printer { client, id, out: BufWriter::with_capacity(1 << 16, io::stdout()), written: Written::default() };
+        Printer { client, id, out: BufWriter::with_capacity(1 << 16, io::stdout()), written, is_in_mid_line: false };
     let (mut next, mut is_winding_down) = (0, false);
     let job = loop {
         let page = client.patiently(|| client.members(id, next, "limit=1000&wait=0.1"))?;
@@ -42,11 +47,10 @@ pub fn print(
             .flat_map(|member| member.attempts.last())
             .any(|a| a.stdout.bytes + a.stderr.bytes > 0 || !a.files.is_empty())
         {
-            watcher.progress.aside(|| {
-                page.members
-                    .iter()
-                    .try_for_each(|member| printer.print(member))
-                    .and_then(|()| Ok(printer.out.flush()?))
+            watcher.progress.clear_while(|| {
+                page.members.iter().try_for_each(|member| printer.print(member))?;
+                printer.out.flush()?;
+                Ok::<_, Error>(!printer.is_in_mid_line)
             })?;
         }
         watcher.see(&page.job);
@@ -55,7 +59,7 @@ pub fn print(
             break page.job;
         }
         if interrupts.count() == 1 && !std::mem::replace(&mut is_winding_down, true) {
-            if own_server {
+            if own_state.is_some() {
                 client.change_queue(&page.job.queue, &QueueChange { paused: Some(true), cap: None })?;
                 watcher.progress.notice(
                     "Interrupted: starting nothing new, and waiting for what runs. Press Ctrl-C again to kill it.",
@@ -73,13 +77,17 @@ pub fn print(
         if member.state.is_over() { printer.print(&member) } else { Ok(()) }
     })?;
     printer.out.flush()?;
-    let reported = report(client, &[job], began.elapsed());
+    let reported = report(client, &[job], began.elapsed()).and(printer.written.finish());
     if reported.is_err() && interrupts.count() > 0 { Err(Failure::Interrupted) } else { reported }
 }
 
 impl Printer<'_> {
     fn print(&mut self, member: &MemberView) -> Result<(), Error> {
         let Some(attempt) = member.attempts.last() else { return Ok(()) };
+        let ends_in_mid_line =
+            |output: &Output| output.inline().and_then(|bytes| bytes.last().copied()).is_some_and(|last| last != b'\n');
+        self.is_in_mid_line |=
+            ends_in_mid_line(&attempt.stderr) || (ends_in_mid_line(&attempt.stdout) && io::stdout().is_terminal());
         self.client.copy_output(self.id, member.index, attempt, Channel::Stdout, &mut self.out)?;
         if !attempt.stderr.is_empty() {
             self.out.flush()?;

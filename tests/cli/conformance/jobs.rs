@@ -98,6 +98,9 @@ fn a_json_input_gives_a_json_value(source: &mut Source) {
         folder.run(r#"submit --wait --input @input.json -- sh -c 'cat >"$ANAGRAMMER_RESULT"'"#).ok();
         assert_eq!(folder.ask("show last")["value"], input);
     }
+    folder.write("input.json", "{\"z\": 18446744073709551617,\n\"a\": 0.10}");
+    folder.run(r#"submit --wait --input @input.json -- sh -c 'cat >"$ANAGRAMMER_RESULT"'"#).ok();
+    assert!(folder.run("show last --json").out.contains(r#"{"z": 18446744073709551617, "a": 0.10}"#));
     folder.run(r#"submit --wait -- sh -c 'echo nonsense >"$ANAGRAMMER_RESULT"'"#).exits(1, "not JSON");
 }
 

@@ -22,6 +22,10 @@ impl Server {
         Server { process, address: read("address"), token: read("token") }
     }
 
+    pub fn await_master(&self, status: &str) {
+        super::await_that(&format!("the master is {status}"), || self.call("GET /health", "").1["master"] == status);
+    }
+
     pub fn port(&self) -> &str {
         self.address.rsplit(':').next().unwrap()
     }

@@ -88,6 +88,8 @@ struct Executor {
     agent: mesos::AgentId,
     /// Mesos reuses an executor only for an identical description.
     info: ExecutorInfo,
+    /// What it holds of its own.
+    share: Resources,
     tasks: usize,
     exited: bool,
 }
@@ -98,7 +100,7 @@ impl Session {
             framework,
             id: None,
             link: None,
-            outputs: VecDeque::new(),
+            outputs: [Output::Event(core::Event::Connected(core::Source::Mesos, false))].into(),
             demand: Default::default(),
             agents: Default::default(),
             offers: Default::default(),
@@ -170,6 +172,7 @@ impl Session {
                 self.call(Call { message: Some(message), ..self.blank(call::Type::Message) });
             }
             Command::Shutdown { executor, .. } => {
+                self.doubt_tasks_of(executor, now);
                 if let Some(Executor { agent, info, exited: false, .. }) = self.executors.remove(&executor) {
                     self.shut_down(call::Shutdown { executor_id: info.executor_id, agent_id: agent });
                 }
@@ -209,6 +212,7 @@ impl Session {
     pub fn disconnected(&mut self) {
         self.link = None;
         self.unsynced.clear();
+        self.tell(core::Event::Connected(core::Source::Mesos, false));
         self.offers.clear();
         self.outputs.retain(|output| matches!(output, Output::Event(_)));
     }
@@ -217,7 +221,7 @@ impl Session {
         self.agents.contains_key(&agent.value)
     }
 
-    /// Says where an agent reaches our file server. It must come before that agent's first offer.
+    /// Says where an agent reaches us. Until then its offers are declined.
     pub fn set_route(&mut self, agent: &mesos::AgentId, server: String) {
         self.agents.entry(agent.value.clone()).or_default().server = server;
     }
@@ -233,6 +237,7 @@ impl Session {
             None => self.tell(core::Event::Framework(Some(subscribed.framework_id.value))),
         }
         self.demand.subscribed(now);
+        self.tell(core::Event::Connected(core::Source::Mesos, true));
         for shutdown in std::mem::take(&mut self.unsent_shutdowns) {
             self.shut_down(shutdown);
         }

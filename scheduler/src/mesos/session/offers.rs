@@ -22,13 +22,13 @@ const MAINTENANCE_MARGIN: Duration = Duration::from_secs(300);
 
 impl Session {
     pub(super) fn on_offer(&mut self, offer: Offer, now: Time) {
-        if offer.unavailability.is_some_and(|window| is_near(window, now)) {
+        if !self.has_route(&offer.agent_id) || offer.unavailability.is_some_and(|window| is_near(window, now)) {
             return self.decline(offer.id, Filters::default());
         }
         let mut shares = Resources::NONE;
         for executor_id in &offer.executor_ids {
             match parse_executor_id(executor_id).and_then(|id| self.executors.get(&id)) {
-                Some(executor) => shares += total(&executor.info.resources),
+                Some(executor) => shares += executor.share,
                 None => self
                     .shut_down(call::Shutdown { executor_id: executor_id.clone(), agent_id: offer.agent_id.clone() }),
             }
@@ -44,11 +44,27 @@ impl Session {
         self.offers.insert(offer.id.value.clone(), offer);
     }
 
-    /// Accepting is advice to the operator that we will be gone in time. It kills nothing.
+    /// The answer is only advice to the operator, and kills nothing. A running member may take any time, so we
+    /// promise to be gone only where we have no task. Mesos asks again every few seconds.
     pub(super) fn on_inverse_offers(&mut self, inverse: event::InverseOffers) {
-        let inverse_offer_ids = inverse.inverse_offers.into_iter().map(|offer| offer.id).collect();
-        let accept = call::AcceptInverseOffers { inverse_offer_ids };
-        self.call(Call { accept_inverse_offers: Some(accept), ..self.blank(call::Type::AcceptInverseOffers) });
+        for offer in inverse.inverse_offers {
+            let is_busy = self
+                .executors
+                .values()
+                .any(|executor| executor.tasks > 0 && Some(&executor.agent) == offer.agent_id.as_ref());
+            let inverse_offer_ids = vec![offer.id];
+            self.call(if is_busy {
+                Call {
+                    decline_inverse_offers: Some(call::DeclineInverseOffers { inverse_offer_ids }),
+                    ..self.blank(call::Type::DeclineInverseOffers)
+                }
+            } else {
+                Call {
+                    accept_inverse_offers: Some(call::AcceptInverseOffers { inverse_offer_ids }),
+                    ..self.blank(call::Type::AcceptInverseOffers)
+                }
+            });
+        }
     }
 
     pub(super) fn answer(&mut self, offer_id: &str, mut launches: Vec<Launch>, now: Time) {
@@ -97,7 +113,7 @@ impl Session {
         {
             return;
         }
-        let known = self.executors.get(&launch.executor).map(|executor| total(&executor.info.resources));
+        let known = self.executors.get(&launch.executor).map(|executor| executor.share);
         let resources = pool.take(known.unwrap_or(EXECUTOR_SHARE).min(room));
         let executor = self.executors.entry(launch.executor).or_insert_with(|| {
             let server = self.agents.get(&offer.agent_id.value).map_or("", |agent| &agent.server);
@@ -110,7 +126,7 @@ impl Session {
                 server,
                 resources,
             );
-            Executor { agent: offer.agent_id.clone(), info, tasks: 0, exited: false }
+            Executor { agent: offer.agent_id.clone(), share: total(&info.resources), info, tasks: 0, exited: false }
         });
         offer.executor_ids.push(executor.info.executor_id.clone());
     }

@@ -12,7 +12,7 @@ use anagrammer_proto::time::{Time, earliest};
 
 use super::{Executor, Session, core_agent};
 use crate::core::{self, Ending, ExecutorId, Survivor};
-use crate::mesos::launch::{Program, executor_info, parse_executor_id};
+use crate::mesos::launch::{EXECUTOR_SHARE, Program, executor_info, parse_executor_id};
 
 /// How long a task may go without news before we first ask. Each unanswered round doubles it.
 const FIRST_DOUBT: Duration = Duration::from_secs(2);
@@ -63,7 +63,10 @@ impl Session {
     pub fn adopt(&mut self, survivor: &Survivor, now: Time) {
         let agent = AgentId { value: survivor.agent.name.to_string() };
         let info = executor_info(survivor.id, survivor.kind, &Program::default(), None, "", Vec::new());
-        self.executors.insert(survivor.id, Executor { agent: agent.clone(), info, tasks: 0, exited: false });
+        self.executors.insert(
+            survivor.id,
+            Executor { agent: agent.clone(), info, share: EXECUTOR_SHARE, tasks: 0, exited: false },
+        );
         for (lease, _) in &survivor.leases {
             let task = TaskInfo {
                 task_id: TaskId { value: task_id(*lease, survivor.kind) },
@@ -84,11 +87,14 @@ impl Session {
 
     pub(super) fn on_update(&mut self, status: TaskStatus) {
         let lease = lease_of(&status.task_id.value).filter(|lease| self.tasks.contains_key(lease));
+        let is_wanted = lease.is_some_and(|lease| self.executors.contains_key(&self.tasks[&lease].executor));
         match (lease, self.ending(&status)) {
+            // Only the real update, which is still to come, says who killed it.
+            (Some(_), _) if status.state() == TaskState::TaskKilled && status.uuid.is_none() => {}
             (Some(lease), Some(ending)) => self.end_task(lease, ending),
-            (Some(lease), None) => _ = self.tasks.entry(lease).and_modify(|task| task.doubt = None),
+            (Some(lease), None) if is_wanted => _ = self.tasks.entry(lease).and_modify(|task| task.doubt = None),
             // Its members have gone elsewhere, as when an unreachable agent returns.
-            (None, None) => {
+            (_, None) => {
                 let kill = call::Kill { task_id: status.task_id.clone(), agent_id: status.agent_id.clone() };
                 self.call(Call { kill: Some(kill), ..self.blank(call::Type::Kill) });
             }
@@ -109,7 +115,7 @@ impl Session {
         match status.state() {
             TaskState::TaskStaging | TaskState::TaskStarting | TaskState::TaskRunning | TaskState::TaskKilling => None,
             TaskState::TaskFinished => Some(Ending::Released),
-            TaskState::TaskKilled if by_executor || because(Reason::Reconciliation) => Some(Ending::Released),
+            TaskState::TaskKilled if by_executor => Some(Ending::Released),
             _ if because(Reason::InvalidOffers) => Some(Ending::Withdrawn),
             _ if status.message().contains("chown") || status.message().contains("No such user") => {
                 Some(Ending::Failed(format!(
@@ -118,9 +124,9 @@ impl Session {
                     status.message()
                 )))
             }
-            // The master does not know it. It may never have got the ACCEPT, which says nothing about the executor.
+            // It may never have arrived, which says nothing about the executor's other tasks.
             state @ (TaskState::TaskGone | TaskState::TaskDropped | TaskState::TaskError)
-                if status.source == Some(Source::Master.into()) =>
+                if state != TaskState::TaskGone || because(Reason::Reconciliation) =>
             {
                 Some(Ending::Missing(format!("{}: {}", state.as_str_name(), status.message())))
             }
@@ -148,6 +154,7 @@ impl Session {
         };
         for id in gone {
             self.executors.entry(id).and_modify(|executor| executor.exited = true);
+            self.tell(core::Event::ExecutorLeaving(id));
             self.report_if_gone(id);
         }
     }
@@ -156,6 +163,17 @@ impl Session {
     fn report_if_gone(&mut self, id: ExecutorId) {
         if self.executors.get(&id).is_some_and(|executor| executor.exited && executor.tasks == 0) {
             self.tell(core::Event::ExecutorLost { executor: id, cause: "its executor exited".into() });
+        }
+    }
+
+    /// A SHUTDOWN can be lost. So its tasks are asked about, and killed, until they have ended.
+    pub(super) fn doubt_tasks_of(&mut self, executor: ExecutorId, now: Time) {
+        if self.executors.get(&executor).is_some_and(|executor| executor.tasks > 0) {
+            self.tasks
+                .values_mut()
+                .filter(|task| task.executor == executor)
+                .for_each(|task| task.doubt = Some((now + FIRST_DOUBT, FIRST_DOUBT)));
+            self.reconciliation.next_doubt.get_or_insert(now + FIRST_DOUBT);
         }
     }
 

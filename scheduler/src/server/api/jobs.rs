@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anagrammer_proto::api::*;
 use anagrammer_proto::command::Channel;
-use anagrammer_proto::job::{JobId, Member};
+use anagrammer_proto::job::{self, JobId, Member};
 use axum::Json;
 use axum::extract::{Path, Query, State as Shared};
 use axum::response::IntoResponse;
@@ -112,7 +112,7 @@ pub async fn show(
         Some((None, started)) => Some(tokio::fs::read(app.folder.log(Member(id, 0), started, Channel::Value)).await?),
         other => other.and_then(|(inline, _)| inline),
     };
-    let value = value.and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    let value = value.and_then(|bytes| job::Json::from_bytes(&bytes).ok());
     Ok(Json(JobDetail {
         job: app.explain(vec![job]).await?.remove(0),
         value,
