@@ -15,13 +15,15 @@ use world::World;
 fn the_promises_hold_under_every_fault() {
     let seeds = std::env::var("SEEDS").unwrap_or("0..500".into());
     let (first, end) = seeds.split_once("..").expect("SEEDS is FIRST..END");
-    let mut totals = audit::Totals::default();
+    let (mut totals, mut failed) = (audit::Totals::default(), Vec::new());
     for seed in first.parse().unwrap()..end.parse().unwrap() {
-        let ran = std::panic::catch_unwind(|| World::new(seed).run());
-        totals +=
-            ran.unwrap_or_else(|_| panic!("seed {seed} failed; repeat it with SEEDS={seed}..{} TRACE=1", seed + 1));
+        match std::panic::catch_unwind(|| World::new(seed).run()) {
+            Ok(ran) => totals += ran,
+            Err(_) => failed.push(seed),
+        }
     }
     println!("{totals:?}");
+    assert!(failed.is_empty(), "seeds {failed:?} failed; repeat one with SEEDS=N..N+1 TRACE=1");
 }
 
 #[test]

@@ -13,6 +13,8 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 /// The wait after a second loss. It doubles with each further one.
 const LOSS_BACKOFF: Duration = Duration::from_millis(250);
 
+const REVIEW_INTERVAL: Duration = Duration::from_secs(120);
+
 enum Sequel {
     Over,
     Again,
@@ -74,8 +76,21 @@ impl Core {
         let has_another = self.agents.any_fits(&shape);
         if has_another && is_news {
             self.reshape(member.0, shape);
+            self.reviews.insert((self.now + REVIEW_INTERVAL, member.0));
         }
         has_another
+    }
+
+    /// The other agent may have left, or never have had room. A job that runs nowhere gets all of them back.
+    pub(super) fn review_set_asides(&mut self) {
+        while let Some(&(at, job)) = self.reviews.first().filter(|(at, _)| *at <= self.now) {
+            self.reviews.remove(&(at, job));
+            match self.jobs.get(&job) {
+                Some(open) if open.holders.is_empty() => self.reshape(job, open.job.shape.clone()),
+                Some(_) => _ = self.reviews.insert((self.now + REVIEW_INTERVAL, job)),
+                None => {}
+            }
+        }
     }
 
     pub(super) fn queue_due_retries(&mut self) {

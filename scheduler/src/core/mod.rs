@@ -56,6 +56,8 @@ pub struct Core {
     setbacks: BTreeMap<Member, Setbacks>,
     /// Failed members, by when they are retried.
     delayed: BTreeSet<(Time, Member)>,
+    /// Jobs that have set agents aside, by when that is looked at again.
+    reviews: BTreeSet<(Time, JobId)>,
 
     rules: BTreeMap<Arc<str>, Rule>,
     next_line: u64,
@@ -107,6 +109,7 @@ impl Core {
         self.now = now;
         self.wake_executors();
         self.queue_due_retries();
+        self.review_set_asides();
         self.end_finished_jobs();
         self.dispatch();
         self.flush_streams();
@@ -122,7 +125,11 @@ impl Core {
     }
 
     pub fn deadline(&self) -> Option<Time> {
-        earliest([self.wake_ups.first().map(|(at, _)| *at), self.delayed.first().map(|(at, _)| *at)])
+        earliest([
+            self.wake_ups.first().map(|(at, _)| *at),
+            self.delayed.first().map(|(at, _)| *at),
+            self.reviews.first().map(|(at, _)| *at),
+        ])
     }
 
     /// Starts nothing more, and ends each lease once its running member is done.
