@@ -43,7 +43,9 @@ def main() -> None:
                     samples.append(sample(server.pid, state))
     report(f"soak of {MINUTES:.0f} minutes", f"{rounds * len(JOBS)} jobs")
     quarter = len(samples) // 4
-    for name, series in zip(("memory, MiB", "file descriptors", "state folder, MiB"), zip(*samples, strict=True), strict=True):
+    for name, series in zip(
+        ("memory, MiB", "file descriptors", "state folder, MiB"), zip(*samples, strict=True), strict=True
+    ):
         early, late = statistics.median(series[:quarter]), statistics.median(series[-quarter:])
         report(f"  {name}", f"{early:.1f} in the first quarter, {late:.1f} in the last", "level", late <= early * 1.2)
 

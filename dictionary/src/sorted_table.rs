@@ -1,20 +1,20 @@
 //! Binary search in text whose lines are sorted, so that a dictionary is used where it lies, unparsed.
 
-use memchr::{memchr, memrchr};
+use memchr::memchr;
 
 /// The lines that begin with `prefix`, without it.
 pub fn rows<'a>(table: &'a [u8], prefix: &str) -> impl Iterator<Item = &'a str> {
     let prefix = prefix.as_bytes();
+    // Every line that starts before `low` is too small, and none that starts at `high` or later is.
     let (mut low, mut high) = (0, table.len());
+    let is_too_small = |start: usize| table[start..].iter().lt(prefix);
+    let next_line = |from: usize| memchr(b'\n', &table[from..]).map_or(table.len(), |at| from + at + 1);
     while low < high {
         let middle = low + (high - low) / 2;
-        let start = memrchr(b'\n', &table[low..middle]).map_or(low, |at| low + at + 1);
-        if &table[start..] < prefix {
-            low = memchr(b'\n', &table[middle..]).map_or(table.len(), |at| middle + at + 1);
-        } else {
-            high = start;
-        }
+        let start = if middle == 0 { 0 } else { next_line(middle - 1) };
+        if start < high && is_too_small(start) { low = start + 1 } else { high = middle }
     }
+    let low = if low == 0 { 0 } else { next_line(low - 1) };
     let mut rest = &table[low..];
     std::iter::from_fn(move || {
         let row = rest.strip_prefix(prefix)?;

@@ -1,5 +1,6 @@
 //! Reads WordNet's database files in place. The manual pages wndb(5) and cntlist(5) give their format.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -27,7 +28,8 @@ pub struct WordNet {
 struct PartFiles {
     index: Mmap,
     data: Mmap,
-    irregular: Mmap,
+    /// Each irregular form with its bases. Every word is looked up here, and the file is small.
+    irregular: HashMap<String, String>,
 }
 
 struct Sense<'a> {
@@ -55,7 +57,14 @@ impl WordNet {
         };
         let part = |name| {
             let (index, data) = (map(format!("index.{name}"))?, map(format!("data.{name}"))?);
-            Ok(PartFiles { index, data, irregular: map(format!("{name}.exc"))? })
+            let exceptions = map(format!("{name}.exc"))?;
+            let exceptions = String::from_utf8_lossy(&exceptions);
+            let irregular = exceptions.lines().rev().filter_map(|line| line.trim_end().split_once(' '));
+            Ok(PartFiles {
+                index,
+                data,
+                irregular: irregular.map(|(form, bases)| (form.into(), bases.into())).collect(),
+            })
         };
         let parts = ["noun", "verb", "adj", "adv"].into_iter().map(part).collect::<Result<_, Error>>()?;
         Ok(WordNet { parts, counts: map("cntlist.rev".into())? })
@@ -69,7 +78,7 @@ impl WordNet {
         let established = own.iter().any(|sense| sense.common && sense.count > 0);
         let mut senses = own;
         for part in Part::ALL {
-            match row(&self.parts[part as usize].irregular, word) {
+            match self.parts[part as usize].irregular.get(word) {
                 Some(bases) => senses.extend(bases.split(' ').filter_map(|base| self.first_sense(base, part))),
                 None if established => {}
                 None => senses.extend(part.bases(word).find_map(|base| self.first_sense(&base, part))),

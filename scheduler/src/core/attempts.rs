@@ -81,12 +81,15 @@ impl Core {
         has_another
     }
 
-    /// The other agent may have left, or never have had room. A job that runs nowhere gets all of them back.
+    /// A host may have been mended, and the others may have left. So a job gets all of them back, unless it is
+    /// running elsewhere and has members that could ill afford another loss.
     pub(super) fn review_set_asides(&mut self) {
         while let Some(&(at, job)) = self.reviews.first().filter(|(at, _)| *at <= self.now) {
             self.reviews.remove(&(at, job));
+            let has_losses =
+                self.setbacks.range(Member(job, 0)..=Member(job, u32::MAX)).any(|(_, setbacks)| setbacks.losses > 0);
             match self.jobs.get(&job) {
-                Some(open) if open.holders.is_empty() => self.reshape(job, open.job.shape.clone()),
+                Some(open) if open.holders.is_empty() || !has_losses => self.reshape(job, open.job.shape.clone()),
                 Some(_) => _ = self.reviews.insert((self.now + REVIEW_INTERVAL, job)),
                 None => {}
             }

@@ -27,7 +27,7 @@ impl Core {
                 self.retire(executor);
                 for member in self.take_back(executor, Some(id)) {
                     // An agent that cannot launch is always free, and would get all of the member's attempts.
-                    if self.losses_of(member) > 0 {
+                    if self.losses_of(member) >= QUARANTINE_LOSSES {
                         self.set_aside(executor, member);
                     }
                     self.conclude(executor, member, Verdict::Lost(cause.clone()));

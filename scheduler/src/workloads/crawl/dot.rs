@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
-use super::WordGraph;
+use super::{Word, WordGraph};
 
 const LINE_WIDTH: usize = 26;
 /// With more edges than this, those that found no word fade into the background.
@@ -20,7 +20,22 @@ impl WordGraph {
             r##"  node [shape=box, style="rounded,filled", color="#8795a5", fontname=Helvetica, fontsize=10];"##
         )?;
         writeln!(out, r##"  edge [color="#4a5a6b", penwidth=1.4, len=2.2];"##)?;
-        for word in self.words() {
+        // In two parts of about equal cost, as the other cores are idle by now.
+        let split = self.word_count() * 2 / 3;
+        std::thread::scope(|scope| {
+            let rest = scope.spawn(|| {
+                let mut text = Vec::new();
+                Self::write_words(self.words().skip(split), &mut text)
+                    .and_then(|()| self.write_edges(&mut text))
+                    .map(|()| text)
+            });
+            Self::write_words(self.words().take(split), out)?;
+            out.write_all(&rest.join().expect("formatting does not panic")?)
+        })
+    }
+
+    fn write_words<'a>(words: impl Iterator<Item = &'a Word>, out: &mut impl Write) -> io::Result<()> {
+        for word in words {
             write!(out, r#"  {} [label=<<font point-size="16"><b>{}</b></font>"#, Id(&word.text), Html(&word.text))?;
             for line in word.definition().map(|text| textwrap::wrap(text, LINE_WIDTH)).unwrap_or_default() {
                 write!(out, "<br/>{}", Html(&line))?;
@@ -30,6 +45,10 @@ impl WordGraph {
                 depth => writeln!(out, r#">, fillcolor="{}"];"#, FILLS[1 + (depth - 1) % (FILLS.len() - 1)])?,
             }
         }
+        Ok(())
+    }
+
+    fn write_edges(&self, out: &mut impl Write) -> io::Result<()> {
         for discovery in [true, false] {
             if !discovery {
                 // Too long to be on any shortest path, so only the edges that found a word shape the picture.
