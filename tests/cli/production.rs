@@ -45,7 +45,7 @@ fn the_leader_is_followed_through_zookeeper_and_through_a_list() {
     cluster.kill_leader();
     for folder in [by_zookeeper, by_list] {
         assert_eq!(release(&folder), 2);
-        folder.run("submit --wait -- true").ok();
+        folder.run("submit --wait --cpus 0.5 -- true").ok();
     }
 }
 
