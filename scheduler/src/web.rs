@@ -27,7 +27,13 @@ pub struct Listeners {
     routes: Router,
     address: Option<String>,
     port: u16,
-    bound: Mutex<(HashMap<IpAddr, u16>, JoinSet<std::io::Result<()>>)>,
+    bound: Mutex<Bound>,
+}
+
+#[derive(Default)]
+struct Bound {
+    ports: HashMap<IpAddr, u16>,
+    servers: JoinSet<std::io::Result<()>>,
 }
 
 impl Listeners {
@@ -70,7 +76,7 @@ impl Listeners {
     }
 
     async fn listen(&self, ip: IpAddr) -> anyhow::Result<u16> {
-        let (ports, servers) = &mut *self.bound.lock().await;
+        let Bound { ports, servers } = &mut *self.bound.lock().await;
         if let Some(port) = ports.get(&ip) {
             return Ok(*port);
         }

@@ -80,7 +80,7 @@ impl Hosts {
             while let Some(output) = roster.poll() {
                 match output {
                     Output::Event(event) => _ = events.send(event),
-                    Output::Send(link, message) => _ = links.get(&link).map(|sender| sender.send(message)),
+                    Output::Send(link, message) => _ = links.get(&link).map(|sender| sender.send(message).ok()),
                 }
             }
         }
