@@ -1,18 +1,16 @@
 //! Prints each member's output whole and in input order, and writes the files that come back.
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anagrammer_client::{Channel, Client, Error, JobId, MemberView, QueueChange};
 
-use anagrammer_proto::command::Output;
-
 use super::Written;
 use crate::failure::Failure;
 use crate::interrupt::Interrupts;
 use crate::outcome::{Watcher, report};
-use crate::terminal::Progress;
+use crate::terminal::{Lines, Progress};
 
 /// Lets results gather between two requests, which leaves the cores to the jobs.
 const GATHERING: Duration = Duration::from_millis(50);
@@ -20,10 +18,9 @@ const GATHERING: Duration = Duration::from_millis(50);
 struct Printer<'a> {
     client: &'a Client,
     id: JobId,
-    out: BufWriter<io::Stdout>,
+    out: BufWriter<Lines<io::Stdout>>,
     written: Written,
-    /// The bar would be drawn into the output.
-    is_in_mid_line: bool,
+    err: Lines<io::Stderr>,
 }
 
 /// On a server of the run's own, Ctrl-C pauses the queue. On another it cancels the job.
@@ -36,8 +33,13 @@ pub fn print(
 ) -> Result<(), Failure> {
     let (began, mut watcher) = (Instant::now(), Watcher::new(progress));
     let written = own_state.map(Written::remembering_in).transpose()?.unwrap_or_default();
-    let mut printer =
-        Printer { client, id, out: BufWriter::with_capacity(1 << 16, io::stdout()), written, is_in_mid_line: false };
+    let mut printer = Printer {
+        client,
+        id,
+        out: BufWriter::with_capacity(1 << 16, Lines::new(io::stdout())),
+        written,
+        err: Lines::new(io::stderr()),
+    };
     let (mut next, mut is_winding_down) = (0, false);
     let job = loop {
         let page = client.patiently(|| client.members(id, next, "limit=1000&wait=0.1"))?;
@@ -50,7 +52,7 @@ pub fn print(
             watcher.progress.clear_while(|| {
                 page.members.iter().try_for_each(|member| printer.print(member))?;
                 printer.out.flush()?;
-                Ok::<_, Error>(!printer.is_in_mid_line)
+                Ok::<_, Error>(!printer.out.get_ref().is_in_mid_line() && !printer.err.is_in_mid_line())
             })?;
         }
         watcher.see(&page.job);
@@ -84,14 +86,10 @@ pub fn print(
 impl Printer<'_> {
     fn print(&mut self, member: &MemberView) -> Result<(), Error> {
         let Some(attempt) = member.attempts.last() else { return Ok(()) };
-        let ends_in_mid_line =
-            |output: &Output| output.inline().and_then(|bytes| bytes.last().copied()).is_some_and(|last| last != b'\n');
-        self.is_in_mid_line |=
-            ends_in_mid_line(&attempt.stderr) || (ends_in_mid_line(&attempt.stdout) && io::stdout().is_terminal());
         self.client.copy_output(self.id, member.index, attempt, Channel::Stdout, &mut self.out)?;
         if !attempt.stderr.is_empty() {
             self.out.flush()?;
-            self.client.copy_output(self.id, member.index, attempt, Channel::Stderr, &mut io::stderr())?;
+            self.client.copy_output(self.id, member.index, attempt, Channel::Stderr, &mut self.err)?;
         }
         self.written.download(self.client, self.id, member, Path::new(".")).map(drop)
     }
