@@ -1,5 +1,6 @@
 """Commands through `serve` and `run`, with output kept and state durable, beside the bare cost of starting them."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -81,11 +82,35 @@ def latency(root: str) -> None:
         report("  then restart", f"{(time.perf_counter() - began) * 1000:.0f} ms")
 
 
+def backlog(root: str) -> None:
+    state, jobs = f"{root}/backlog", Path(root, "jobs.json")
+    submit = [ANAGRAMMER, "submit", "--state", state]
+    jobs.write_text(json.dumps([{"command": ["true"]}] * 100_000))
+    with serve(state, "--capacity", "0"):
+        (before,) = side_by_side([*submit, "--", "true"], runs=500)
+        once([*submit, "--file", str(jobs)])
+        (after,) = side_by_side([*submit, "--", "true"], runs=500)
+    measured = f"{before.seconds * 1000:.1f} ms, then {after.seconds * 1000:.1f} ms"
+    report("submit, with 0 and 100,000 jobs queued", measured, "level", after.seconds < 1.5 * before.seconds)
+
+
+def fair_share(root: str) -> None:
+    state, master = f"{root}/fair", os.environ["MESOS_MASTER"]
+    with serve(state, "--master", master):
+        once([ANAGRAMMER, "submit", "--state", state, "--wait", "--", "true"])
+        once([ANAGRAMMER, "submit", "--state", state, "--array", "1-1000000", "--", "sleep", "0.05"])
+        time.sleep(1)  # The leases' terms have just begun, which is the worst moment to arrive.
+        second = once([ANAGRAMMER, "run", "--master", master, "--", "true"])
+    report("a second framework gets half the cpus", f"after {second.seconds:.1f} s", "15 s", second.seconds < 15)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as root:
         os.environ["XDG_STATE_HOME"] = root
         throughput(root)
         latency(root)
+        backlog(root)
+        fair_share(root)
         output = once(["sh", "-c", f"{ANAGRAMMER} run -- head -c 1G /dev/zero | wc -c"])
         report("run, 1 GiB of output", f"{output.seconds:.1f} s, {output.megabytes:.0f} MB")
 

@@ -1,6 +1,7 @@
 //! The core and the lease loop together, in virtual time.
 
 mod rig;
+mod session;
 
 use std::time::Duration;
 
