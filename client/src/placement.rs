@@ -25,13 +25,17 @@ impl Client {
         }
         let (server, here) = (self.server()?, std::env::current_dir()?);
         let is_own_machine = whoami::hostname().is_ok_and(|host| host == server.host);
-        let mut described = HashMap::new();
+        let (mut described, mut environment) = (HashMap::new(), None);
         for job in jobs {
             job.local |= is_own_machine && server.alone && job.constraints.is_empty();
             job.cwd = job.cwd.take().map(|cwd| here.join(cwd).to_string_lossy().into());
             let has_foreign_files = job.include.iter().any(|path| relative(path, &here).is_none());
             if job.local && is_own_machine {
-                job.env = self.own_environment()?.into_iter().chain(std::mem::take(&mut job.env)).collect();
+                let own = match &environment {
+                    Some(own) => own,
+                    None => &*environment.insert(self.own_environment()?),
+                };
+                job.env = own.clone().into_iter().chain(std::mem::take(&mut job.env)).collect();
                 // A file from elsewhere is found under its name only in a fresh folder.
                 if !has_foreign_files {
                     stay_here(job, &here)?;

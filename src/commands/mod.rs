@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anagrammer_client::{Client, Locator};
+use anagrammer_client::{Client, JobView, Locator};
 
 use crate::failure::Failure;
 
@@ -80,5 +80,19 @@ impl StateOption {
 
     fn client(&self) -> Result<Client, Failure> {
         Ok(Client::new(self.locator())?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct NamedJobs {
+    /// Ids, names or `last`
+    #[arg(value_name = "ID", required = true)]
+    jobs: Vec<String>,
+}
+
+impl NamedJobs {
+    /// All at once, so that a mistyped one leaves the others untouched.
+    fn look_up(&self, client: &Client) -> Result<Vec<JobView>, Failure> {
+        self.jobs.iter().map(|job| Ok(client.job(job)?.job)).collect()
     }
 }

@@ -1,20 +1,19 @@
 //! `anagrammer wait`.
 
-use super::StateOption;
+use super::{NamedJobs, StateOption};
 use crate::failure::Failure;
 
 /// Wait until jobs are over, and exit 1 unless all succeeded
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Ids, names or `last`
-    #[arg(value_name = "ID", required = true)]
-    jobs: Vec<String>,
+    #[command(flatten)]
+    jobs: NamedJobs,
     #[command(flatten)]
     state: StateOption,
 }
 
 pub fn run(Arguments { jobs, state }: Arguments) -> Result<(), Failure> {
     let client = state.client()?;
-    let ids = jobs.iter().map(|job| client.job(job).map(|detail| detail.job.id)).collect::<Result<Vec<_>, _>>()?;
+    let ids: Vec<_> = jobs.look_up(&client)?.iter().map(|job| job.id).collect();
     crate::outcome::wait_for(&client, &ids)
 }

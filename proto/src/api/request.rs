@@ -8,6 +8,9 @@ use serde_json::value::RawValue;
 use crate::files::FileEntry;
 use crate::job::Json;
 
+pub const DEFAULT_CPUS: f64 = 1.0;
+pub const DEFAULT_MEBIBYTES: f64 = 128.0;
+
 /// A job to run. It needs `command` or `script`; all else is optional.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use anagrammer_proto::api::{Definition, JobRequest, Text};
+use anagrammer_proto::api::{DEFAULT_CPUS, DEFAULT_MEBIBYTES, Definition, JobRequest, Text};
 use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::files::{FileEntry, inside, is_blob_name};
 use anagrammer_proto::job::{ExecutorKind, Json};
@@ -198,11 +198,11 @@ fn items(array: Option<Text>, list: Option<Vec<Text>>) -> Result<Items, String> 
 }
 
 fn resources(request: &JobRequest) -> Result<Resources, String> {
-    let cpus = request.cpus.unwrap_or(1.0);
+    let cpus = request.cpus.unwrap_or(DEFAULT_CPUS);
     let mem = request
         .mem
         .as_ref()
-        .map_or(Ok(128.0), |Text(size)| parse_mebibytes(size))
+        .map_or(Ok(DEFAULT_MEBIBYTES), |Text(size)| parse_mebibytes(size))
         .map_err(|problem| format!("mem: {problem}"))?;
     match (cpus, mem) {
         (0.01..=1e6, 1.0..=1e12) => Ok(Resources::new(cpus, mem, request.gpus.into())),

@@ -7,7 +7,7 @@ mod written;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anagrammer_client::{Client, JobId, JobRequest, Locator};
+use anagrammer_client::{Client, DEFAULT_CPUS, DEFAULT_MEBIBYTES, JobId, JobRequest, Locator};
 use anagrammer_proto::resources::Resources;
 use anagrammer_proto::units::parse_mebibytes;
 use anagrammer_scheduler::CLOSING_TIME;
@@ -119,7 +119,7 @@ fn submit_or_resume(client: &Client, job: JobRequest) -> Result<JobId, anagramme
 /// No larger machine will join, so waiting would be for ever.
 fn check_fits(job: &JobRequest, capacity: Resources) -> Result<(), Failure> {
     let mem = job.mem.as_ref().and_then(|size| parse_mebibytes(&size.0).ok());
-    let wanted = Resources::new(job.cpus.unwrap_or(1.0), mem.unwrap_or(128.0), job.gpus.into());
+    let wanted = Resources::new(job.cpus.unwrap_or(DEFAULT_CPUS), mem.unwrap_or(DEFAULT_MEBIBYTES), job.gpus.into());
     if wanted.fits_in(capacity) {
         Ok(())
     } else {
