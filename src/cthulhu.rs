@@ -20,21 +20,34 @@ pub fn translate(mut arguments: Vec<OsString>) -> anyhow::Result<Vec<OsString>> 
     let after_flag = given.iter().skip_while(|argument| *argument != "--config").nth(1).map(String::as_str);
     let config = after_flag.or_else(|| given.iter().find_map(|argument| argument.strip_prefix("--config=")));
     if first == "serve" {
-        let flags = config.map(|file| serve_flags(&properties(file)?).map_err(anyhow::Error::msg)).transpose()?;
+        let flags = config
+            .map(Path::new)
+            .filter(|file| is_properties(file))
+            .map(|file| serve_flags(&properties(file)?).map_err(anyhow::Error::msg))
+            .transpose()?;
         arguments.splice(2..2, flags.into_iter().flatten().map(OsString::from));
         return Ok(arguments);
     }
     let file = config.or(Path::new(PROPERTIES).exists().then_some(PROPERTIES));
-    let ours = command_line(&given, file.map(properties).transpose()?.unwrap_or_default(), &host_address()?)
-        .map_err(anyhow::Error::msg)?;
+    let ours =
+        command_line(&given, file.map(Path::new).map(properties).transpose()?.unwrap_or_default(), &host_address()?)
+            .map_err(anyhow::Error::msg)?;
     arguments.splice(1.., ours.into_iter().map(OsString::from));
     Ok(arguments)
 }
 
-fn properties(file: &str) -> anyhow::Result<HashMap<String, String>> {
-    let (text, mut properties) = (crate::text_file::read(file.as_ref())?, HashMap::new());
+/// `serve --config` also takes Kuhnuri's HOCON.
+pub fn is_properties(file: &Path) -> bool {
+    let is_hocon =
+        |ending: &std::ffi::OsStr| ["conf", "hocon", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known));
+    !(file.extension().is_some_and(is_hocon)
+        && std::env::args_os().any(|argument| argument.to_string_lossy().starts_with("--kuhnuri")))
+}
+
+pub fn properties(file: &Path) -> anyhow::Result<HashMap<String, String>> {
+    let (text, mut properties) = (anagrammer_transfer::text_file::read(file)?, HashMap::new());
     let mut lines = java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8);
-    lines.read_into(|key, value| _ = properties.insert(key, value)).with_context(|| file.to_string())?;
+    lines.read_into(|key, value| _ = properties.insert(key, value)).with_context(|| file.display().to_string())?;
     Ok(properties)
 }
 

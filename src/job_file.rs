@@ -18,7 +18,7 @@ struct Verbatim {
 }
 
 pub fn read(path: &Path) -> anyhow::Result<Vec<JobRequest>> {
-    let text = crate::text_file::read(path)?;
+    let text = anagrammer_transfer::text_file::read(path)?;
     let is_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"))
         || serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
     let jobs = if is_json { parse_jobs(text.as_bytes()).map_err(anyhow::Error::msg) } else { from_yaml(&text) };

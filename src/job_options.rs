@@ -6,7 +6,7 @@ use anagrammer_proto::api::{JobRequest, Text};
 use anagrammer_proto::job::Json;
 use anyhow::Context;
 
-use crate::text_file;
+use anagrammer_transfer::text_file;
 
 #[derive(Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "The job")]
@@ -20,10 +20,39 @@ pub struct JobOptions {
     /// Run this shell script; what follows -- is then its arguments
     #[arg(long, value_name = "FILE")]
     script: Option<PathBuf>,
+    /// Stop at the first member that exits 0 having printed something; its output is the result
+    #[arg(long)]
+    race: bool,
+    /// Start only once this job has succeeded
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    after: Vec<String>,
+    /// Run in this folder, which every host must share
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<String>,
+    /// Bring each member this file, folder or URI; takes placeholders
+    #[arg(long = "in", value_name = "PATH")]
+    inputs: Vec<String>,
+    /// Bring back only these of the new files, or deliver to this URI; takes placeholders and wildcards
+    #[arg(long = "out", value_name = "PATH")]
+    outputs: Vec<String>,
+    /// JSON for the job to read on stdin, or @FILE
+    #[arg(long, value_name = "JSON")]
+    input: Option<String>,
+    #[command(flatten)]
+    needs: Needs,
+    /// The program and its arguments; no shell is added
+    #[arg(value_name = "PROGRAM", trailing_var_arg = true)]
+    command: Vec<String>,
+}
+
+/// What any job may ask for, a command or not.
+#[derive(Default, PartialEq, clap::Args)]
+#[command(next_help_heading = "The job")]
+pub struct Needs {
     /// Cpus for each member [default: 1]
     #[arg(long, value_name = "N")]
     cpus: Option<f64>,
-    /// Memory for each member [default: 128M]
+    /// Memory for each member [default: 128M for a command]
     #[arg(long, value_name = "SIZE")]
     mem: Option<String>,
     /// Gpus for each member
@@ -44,18 +73,12 @@ pub struct JobOptions {
     /// Stop an attempt after this long: TERM, then KILL 5 s later
     #[arg(long, value_name = "DURATION")]
     timeout: Option<String>,
-    /// Start only once this job has succeeded
-    #[arg(long, value_name = "ID", value_delimiter = ',')]
-    after: Vec<String>,
     /// A name for listings [default: the program's]
     #[arg(long, value_name = "TEXT")]
     name: Option<String>,
     /// Set a variable; with no =V, pass on your own
     #[arg(long, value_name = "K=V", value_parser = variable)]
     env: Vec<(String, String)>,
-    /// Run in this folder, which every host must share
-    #[arg(long, value_name = "DIR")]
-    cwd: Option<String>,
     /// Run only where hostname, or this attribute, has this value
     #[arg(long, value_name = "K=V", value_parser = key_and_value)]
     constraint: Vec<(String, String)>,
@@ -65,18 +88,6 @@ pub struct JobOptions {
     /// Ship this file or folder for all members
     #[arg(long, value_name = "PATH")]
     include: Vec<String>,
-    /// Bring each member this file or folder; takes placeholders
-    #[arg(long = "in", value_name = "PATH")]
-    inputs: Vec<String>,
-    /// Bring back only these of the new files; takes placeholders and wildcards
-    #[arg(long = "out", value_name = "PATH")]
-    outputs: Vec<String>,
-    /// JSON for the job to read on stdin, or @FILE
-    #[arg(long, value_name = "JSON")]
-    input: Option<String>,
-    /// The program and its arguments; no shell is added
-    #[arg(value_name = "PROGRAM", trailing_var_arg = true)]
-    command: Vec<String>,
 }
 
 pub fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
@@ -96,13 +107,27 @@ impl JobOptions {
             Some((_, Some(file))) => Some(text_file::read(file.as_ref())?),
             other => other.map(|(text, _)| text.to_string()),
         };
-        let texts = |pairs: Vec<(String, String)>| pairs.into_iter().map(|(key, value)| (key, Text(value))).collect();
         Ok(JobRequest {
-            name: self.name,
+            race: self.race,
             command: self.command.into_iter().map(Text).collect(),
             script: self.script.as_deref().map(text_file::read).transpose()?,
             array: self.array.map(Text),
             items: lines.map(|lines| lines.lines().filter(|line| !line.trim().is_empty()).map(Text::from).collect()),
+            after: self.after.into_iter().map(Text).collect(),
+            cwd: self.cwd,
+            inputs: self.inputs,
+            outputs: self.outputs,
+            input: input.map(|json| Json::from_bytes(json.as_bytes())).transpose().context("--input is not JSON")?,
+            ..self.needs.into_request()
+        })
+    }
+}
+
+impl Needs {
+    pub fn into_request(self) -> JobRequest {
+        let texts = |pairs: Vec<(String, String)>| pairs.into_iter().map(|(key, value)| (key, Text(value))).collect();
+        JobRequest {
+            name: self.name,
             cpus: self.cpus,
             mem: self.mem.map(Text),
             gpus: self.gpus.unwrap_or(0),
@@ -111,16 +136,11 @@ impl JobOptions {
             retries: self.retries.unwrap_or(0),
             backoff: self.backoff.map(Text),
             timeout: self.timeout.map(Text),
-            after: self.after.into_iter().map(Text).collect(),
             env: texts(self.env),
-            cwd: self.cwd,
             image: self.image,
             constraints: texts(self.constraint),
             include: self.include,
-            inputs: self.inputs,
-            outputs: self.outputs,
-            input: input.map(|json| Json::from_bytes(json.as_bytes())).transpose().context("--input is not JSON")?,
             ..JobRequest::default()
-        })
+        }
     }
 }

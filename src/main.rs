@@ -1,5 +1,6 @@
 //! The `anagrammer` command. This crate alone wires the scheduler to the executors.
 
+mod batch;
 mod commands;
 mod cthulhu;
 mod failure;
@@ -7,10 +8,11 @@ mod graph_file;
 mod interrupt;
 mod job_file;
 mod job_options;
+mod kuhnuri;
 mod outcome;
 mod shorthand;
 mod terminal;
-mod text_file;
+mod venue;
 mod wiring;
 
 use std::process::ExitCode;

@@ -29,10 +29,14 @@ impl Watcher {
     }
 
     pub fn see(&mut self, job: &JobView) {
-        let Counts { total, succeeded, failed, running, .. } = job.counts;
+        let Counts { total, succeeded, failed, .. } = job.counts;
         self.progress.set((succeeded + failed).into(), total.into());
         self.progress.set_failed(failed);
-        if std::mem::replace(&mut self.counts, job.counts) != job.counts || running > 0 {
+        self.explain(job);
+    }
+
+    pub fn explain(&mut self, job: &JobView) {
+        if std::mem::replace(&mut self.counts, job.counts) != job.counts || job.counts.running > 0 {
             self.moved = Instant::now();
         }
         if let Some(why) = job.waiting.as_ref().filter(|_| self.moved.elapsed() > STALL && self.said != job.waiting) {
@@ -65,7 +69,7 @@ pub fn wait_for(client: &Client, ids: &[JobId]) -> Result<(), Failure> {
 /// Fails unless every member succeeded.
 pub fn report(client: &Client, jobs: &[JobView], took: Duration) -> Result<(), Failure> {
     let mut room = FAILURES_SHOWN;
-    for job in jobs.iter().filter(|job| job.counts.failed > 0).take(FAILURES_SHOWN) {
+    for job in jobs.iter().filter(|job| job.counts.failed > 0 && job.winner.is_none()).take(FAILURES_SHOWN) {
         for member in
             client.members(job.id, 0, &format!("state=failed&limit={FAILURES_SHOWN}"))?.members.iter().take(room)
         {
@@ -85,6 +89,13 @@ pub fn report(client: &Client, jobs: &[JobView], took: Duration) -> Result<(), F
                 .iter()
                 .for_each(|line| eprintln!("    {}", printable(line)));
             room -= 1;
+        }
+    }
+    for job in jobs.iter().filter(|job| job.definition.race) {
+        let winner = job.winner.map(|winner| client.members(job.id, winner, "limit=1")).transpose()?;
+        match winner.and_then(|page| page.members.into_iter().next()) {
+            Some(member) => eprintln!("The race was won by [{}].", printable(&member.item.unwrap_or_default())),
+            None => eprintln!("The race has no winner."),
         }
     }
     let sum = |count: fn(&Counts) -> u32| jobs.iter().map(|job| u64::from(count(&job.counts))).sum::<u64>();

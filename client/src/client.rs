@@ -9,6 +9,7 @@ use anagrammer_proto::api::*;
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::files::{FileEntry, receive};
 use anagrammer_proto::job::JobId;
+use anagrammer_proto::kind::KindInfo;
 use anagrammer_proto::rest::Rest;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -21,6 +22,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(200);
 pub struct Client {
     locator: Locator,
     rest: RwLock<Rest>,
+    pub(crate) kinds: &'static [KindInfo],
 }
 
 fn encoded(text: &str) -> impl std::fmt::Display {
@@ -34,7 +36,12 @@ impl Client {
     }
 
     pub fn new(locator: Locator) -> Result<Client, Error> {
-        Ok(Client { rest: locator.rest()?.into(), locator })
+        Ok(Client { rest: locator.rest()?.into(), locator, kinds: &[] })
+    }
+
+    /// With these, the paths in a kind's spec are this machine's. Without, they are the server's.
+    pub fn knowing(self, kinds: &'static [KindInfo]) -> Client {
+        Client { kinds, ..self }
     }
 
     pub(crate) fn rest(&self) -> Rest {
@@ -64,6 +71,11 @@ impl Client {
 
     pub fn server(&self) -> Result<ServerView, Error> {
         Ok(self.rest().get("/server")?)
+    }
+
+    /// Whether the server's `file:` URIs mean the same as ours.
+    pub fn shares_machine_with(server: &ServerView) -> bool {
+        whoami::hostname().is_ok_and(|host| host == server.host)
     }
 
     /// Submits all or none, as the command line does: with this process's folder and environment where the

@@ -15,6 +15,7 @@ use anagrammer_proto::rest;
 
 pub use self::client::Client;
 pub use self::locate::{Locator, state_home};
+pub use self::placement::needs_fresh_folder;
 pub use self::task::{Pending, Task, TaskError, serve_task};
 
 #[derive(Debug, thiserror::Error)]

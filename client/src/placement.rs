@@ -4,19 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anagrammer_proto::api::{JobRequest, SECRET_VARIABLE, TOKEN_VARIABLE, Text};
+use anagrammer_proto::api::{JobRequest, SECRET_VARIABLES, Text};
 use anagrammer_proto::files::{FileEntry, inside};
-use anagrammer_proto::placeholders::{expand, has_placeholder};
-use anagrammer_proto::units::parse_range;
-use walkdir::WalkDir;
+use anagrammer_proto::kind;
+use anagrammer_proto::location::{Location, is_uri};
+use anagrammer_proto::placeholders::has_placeholder;
+use anagrammer_transfer::tree::{self, Tree};
 
 use crate::{Client, Error};
 
-/// The submitter's variables that no job gets: secrets, and those that are set anew for each member.
-const WITHHELD: [&str; 5] = [TOKEN_VARIABLE, SECRET_VARIABLE, "ANAGRAMMER_ITEM", "ANAGRAMMER_INPUT", "ANAGRAMMER_TASK"];
-
-/// Each file by its path in the job's folder, with where it is here.
-type Sources = BTreeMap<String, PathBuf>;
+/// The submitter's variables that no job gets, as they are set anew for each member.
+const WITHHELD: [&str; 3] = ["ANAGRAMMER_ITEM", "ANAGRAMMER_INPUT", "ANAGRAMMER_TASK"];
 
 impl Client {
     pub(crate) fn place(&self, jobs: &mut [JobRequest]) -> Result<(), Error> {
@@ -24,25 +22,37 @@ impl Client {
             return Ok(());
         }
         let (server, here) = (self.server()?, std::env::current_dir()?);
-        let is_own_machine = whoami::hostname().is_ok_and(|host| host == server.host);
+        let is_own_machine = Client::shares_machine_with(&server);
         let (mut described, mut environment) = (HashMap::new(), None);
         for job in jobs {
+            let kind = job.kind.as_ref().filter(|_| !self.kinds.is_empty()).map(|name| kind::find(self.kinds, name));
+            let kind = kind.transpose().map_err(Error::Invalid)?;
+            if job.cthulhu.is_some() || (job.kind.is_some() && kind.is_none()) {
+                continue;
+            }
+            kind.iter().try_for_each(|kind| kind.complete(job, &here)).map_err(Error::Invalid)?;
+            let named = job.named_files(kind).map_err(Error::Invalid)?;
+            if let Some(target) = job.outputs.iter().find(|out| !is_own_machine && is_file_uri(out)) {
+                return Err(Error::Invalid(format!(
+                    "the server is on another machine, so it cannot write {target}; leave that out, and fetch the files"
+                )));
+            }
             job.local |= is_own_machine && server.alone && job.constraints.is_empty();
             job.cwd = job.cwd.take().map(|cwd| here.join(cwd).to_string_lossy().into());
-            let has_foreign_files = job.include.iter().any(|path| relative(path, &here).is_none());
-            if job.local && is_own_machine {
+            let stays = job.local && is_own_machine;
+            if stays {
                 let own = match &environment {
                     Some(own) => own,
                     None => &*environment.insert(self.own_environment()?),
                 };
                 job.env = own.clone().into_iter().chain(std::mem::take(&mut job.env)).collect();
-                // A file from elsewhere is found under its name only in a fresh folder.
-                if !has_foreign_files {
+                if !needs_fresh_folder(job, &here)? {
                     stay_here(job, &here)?;
                     continue;
                 }
             }
-            for (path, source) in sources(job, &here)? {
+            let shipped = tree::shipped(named.into_iter().filter(|_| !stays)).map_err(unreadable)?;
+            for (path, source) in sources(job, &here)?.into_iter().chain(shipped) {
                 let unreadable = |error| Error::Invalid(format!("cannot read {}: {error}", source.display()));
                 if !described.contains_key(&source) {
                     described.insert(source.clone(), FileEntry::describe(&source, String::new()).map_err(unreadable)?);
@@ -57,7 +67,9 @@ impl Client {
         let token = self.token()?;
         let all =
             std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        let kept = all.filter(|(name, value)| *value != token && !WITHHELD.contains(&name.as_str()));
+        let kept = all.filter(|(name, value)| {
+            *value != token && !WITHHELD.iter().chain(&SECRET_VARIABLES).any(|withheld| withheld == name)
+        });
         Ok(kept.map(|(name, value)| (name, Text(value))).collect())
     }
 
@@ -77,8 +89,12 @@ fn stay_here(job: &mut JobRequest, here: &Path) -> Result<(), Error> {
     if !folder.is_dir() {
         return Err(Error::Invalid(format!("there is no folder {}", folder.display())));
     }
-    if let Some(missing) =
-        job.include.iter().cloned().chain(member_inputs(job)?).find(|path| !folder.join(path).exists())
+    if let Some(missing) = job
+        .include
+        .iter()
+        .cloned()
+        .chain(job.member_inputs().map_err(Error::Invalid)?)
+        .find(|path| !folder.join(path).exists())
     {
         return Err(Error::Invalid(format!("there is no file {missing}")));
     }
@@ -100,17 +116,19 @@ fn stay_here(job: &mut JobRequest, here: &Path) -> Result<(), Error> {
     }
 }
 
-fn member_inputs(job: &JobRequest) -> Result<Vec<String>, Error> {
-    let items: Vec<String> = match (&job.array, &job.items) {
-        _ if !job.inputs.iter().any(|path| has_placeholder(path)) => return Ok(job.inputs.clone()),
-        (Some(Text(range)), _) => {
-            let (first, step, count) = parse_range(range).map_err(Error::Invalid)?;
-            (0..i64::from(count)).map(|at| (first + step * at).to_string()).collect()
-        }
-        (_, Some(items)) => items.iter().map(|item| item.0.clone()).collect(),
-        _ => return Ok(job.inputs.clone()),
-    };
-    Ok(items.iter().flat_map(|item| job.inputs.iter().map(|path| expand(path, item))).collect())
+/// A file from elsewhere is found under its name only there.
+pub fn needs_fresh_folder(job: &JobRequest, here: &Path) -> Result<bool, Error> {
+    let inputs = job.member_inputs().map_err(Error::Invalid)?;
+    let mut named = inputs.iter().chain(&job.include).chain(job.outputs.iter().filter(|_| job.kind.is_none()));
+    Ok(named.any(|path| is_uri(path)) || job.include.iter().any(|path| relative(path, here).is_none()))
+}
+
+fn is_file_uri(text: &str) -> bool {
+    is_uri(text) && text.parse::<Location>().is_ok_and(|location| location.path().is_some())
+}
+
+fn unreadable(error: impl std::fmt::Display) -> Error {
+    Error::Invalid(error.to_string())
 }
 
 fn relative(path: &str, here: &Path) -> Option<String> {
@@ -126,13 +144,13 @@ pub(crate) fn included_as(path: &str, here: &Path) -> String {
         .unwrap_or_default()
 }
 
-fn sources(job: &mut JobRequest, here: &Path) -> Result<Sources, Error> {
-    let mut roots = Sources::new();
-    for path in member_inputs(job)? {
+fn sources(job: &mut JobRequest, here: &Path) -> Result<Tree, Error> {
+    let mut roots = Tree::new();
+    for path in job.member_inputs().map_err(Error::Invalid)?.into_iter().filter(|path| !is_uri(path)) {
         let hint = |problem| Error::Invalid(format!("--in: {problem}, so the job would not find it on another host"));
         roots.insert(inside(&path).map_err(hint)?, here.join(path));
     }
-    for path in &mut job.include {
+    for path in job.include.iter_mut().filter(|path| !is_uri(path)) {
         let (source, name) = (here.join(&*path), included_as(path, here));
         if let Some(other) = roots.insert(name.clone(), source.clone()).filter(|other| *other != source) {
             return Err(Error::Invalid(format!(
@@ -143,17 +161,6 @@ fn sources(job: &mut JobRequest, here: &Path) -> Result<Sources, Error> {
         }
         *path = name;
     }
-    let mut sources = Sources::new();
-    for (name, root) in roots {
-        for found in WalkDir::new(&root).follow_links(true) {
-            let found = found.map_err(|error| Error::Invalid(format!("cannot read a file of the job: {error}")))?;
-            let below = found.path().strip_prefix(&root).ok().and_then(Path::to_str);
-            let below =
-                below.ok_or_else(|| Error::Invalid(format!("the name of {} is not UTF-8", found.path().display())))?;
-            if found.file_type().is_file() || found.file_type().is_dir() {
-                sources.insert([&name, below].join("/").trim_matches('/').into(), found.into_path());
-            }
-        }
-    }
-    Ok(sources)
+    let trees = roots.iter().map(|(name, root)| tree::walk(name, root).map_err(unreadable));
+    Ok(trees.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
 }

@@ -27,7 +27,7 @@ pub fn serve(runner: Arc<dyn Runner>) -> anyhow::Result<()> {
 }
 
 /// The parent's side. `command` must end up in [`serve`].
-pub fn spawn(command: &mut Command, uplink: Uplink) -> std::io::Result<Downlink> {
+pub fn spawn(command: &mut Command, uplink: Uplink, after_crash: fn()) -> std::io::Result<Downlink> {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     let (Some(stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else { unreachable!("both are piped") };
     thread::spawn(move || {
@@ -38,6 +38,7 @@ pub fn spawn(command: &mut Command, uplink: Uplink) -> std::io::Result<Downlink>
         let ended = waitid(WaitId::Pid(id), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
         if ended.ok().flatten().and_then(|status| status.exit_status()) != Some(0) {
             kill_session(id);
+            after_crash();
         }
         uplink.exited(
             child.wait().map_or_else(|error| error.to_string(), |status| format!("its executor ended ({status})")),

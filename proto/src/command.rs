@@ -27,12 +27,45 @@ pub struct CommandSpec {
     pub cwd: Option<String>,
     pub timeout: Option<Duration>,
     pub input: Option<Json>,
-    /// Paths among the job's files to put into the fresh folder.
+    /// Paths among the job's files, or URIs, to put into the fresh folder.
     pub inputs: Vec<String>,
-    /// Patterns for the files to bring back. With none, a fresh folder's new files all come back.
+    /// Patterns for the files to bring back, or URIs to deliver to. With none, all new files come back.
     pub outputs: Vec<String>,
     /// How many bytes to keep of each stream.
     pub output_limit: Option<u64>,
+    /// When a job with inputs was submitted. Each host asks for a URL once for that job.
+    pub submitted: Option<Time>,
+    /// Whether it runs on the machine that its `file:` URIs mean.
+    pub local: bool,
+    /// Whether a member must print something to succeed.
+    pub race: bool,
+    /// With a kind, `input` is its spec, and there is no program.
+    pub kind: Option<KindSpec>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KindSpec {
+    pub name: String,
+    pub mebibytes: f64,
+    /// See [`crate::kind::KindInfo`] for this and the next.
+    pub replaces: Vec<String>,
+    pub previews: Option<String>,
+}
+
+impl CommandSpec {
+    /// The template with its placeholders filled in, if members have items.
+    pub fn for_item(&self, template: &str, item: &str) -> String {
+        if self.has_items && self.kind.is_none() {
+            crate::placeholders::expand(template, item)
+        } else {
+            template.into()
+        }
+    }
+
+    pub fn replaces(&self) -> &[String] {
+        self.kind.as_ref().map_or(&[], |kind| &kind.replaces)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]

@@ -22,9 +22,7 @@ pub struct FileEntry {
 impl FileEntry {
     pub fn describe(source: &Path, path: String) -> io::Result<FileEntry> {
         let metadata = source.metadata()?;
-        let hash =
-            || Ok::<_, io::Error>(blake3::Hasher::new().update_reader(File::open(source)?)?.finalize().to_string());
-        let blob = metadata.is_file().then(hash).transpose()?;
+        let blob = metadata.is_file().then(|| hash_of(source)).transpose()?;
         Ok(FileEntry { path, executable: blob.is_some() && metadata.permissions().mode() & 0o100 != 0, blob })
     }
 
@@ -49,6 +47,10 @@ pub fn inside(path: &str) -> Result<String, String> {
     Ok(parts.collect::<Result<Vec<_>, _>>()?.join("/"))
 }
 
+pub fn hash_of(file: &Path) -> io::Result<String> {
+    Ok(blake3::Hasher::new().update_reader(File::open(file)?)?.finalize().to_string())
+}
+
 pub fn is_blob_name(text: &str) -> bool {
     text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
@@ -58,7 +60,7 @@ pub fn receive(content: &mut impl Read, blob: &str, target: &Path, permissions: 
     let folder = target.parent().unwrap_or(Path::new("."));
     let mut draft = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
     io::copy(content, &mut draft)?;
-    if blake3::Hasher::new().update_reader(draft.reopen()?)?.finalize().to_hex().as_str() != blob {
+    if hash_of(draft.path())? != blob {
         return Err(io::Error::new(io::ErrorKind::InvalidData, format!("the content does not have the hash {blob}")));
     }
     draft.as_file().sync_data()?;

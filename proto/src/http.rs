@@ -56,7 +56,7 @@ impl Client {
         let mut roots = rustls::RootCertStore::empty();
         // Reading them takes longer than many a run.
         if url.scheme_str() == Some("https") {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            roots.add_parsable_certificates(trusted_roots());
         }
         #[allow(deprecated, reason = "the other provider needs a long C build, and Mesos has no post-quantum TLS")]
         let provider = rustls::crypto::ring::default_provider();
@@ -124,4 +124,11 @@ impl Events {
             }
         }
     }
+}
+
+/// The system's authorities, or those in `$SSL_CERT_FILE`.
+pub fn trusted_roots() -> impl Iterator<Item = rustls::pki_types::CertificateDer<'static>> {
+    static ROOTS: std::sync::LazyLock<Vec<rustls::pki_types::CertificateDer>> =
+        std::sync::LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
+    ROOTS.iter().cloned()
 }

@@ -21,8 +21,9 @@ pub struct Arguments {
 
 pub fn run(Arguments { job, output, state }: Arguments) -> Result<(), Failure> {
     let client = state.client()?;
-    let (id, mut written) = (client.job(&job)?.job.id, super::run::Written::default());
-    client.each_member(id, 0, "attempted=true", |member| {
+    let (job, mut written) = (client.job(&job)?.job, super::run::Written::default());
+    let id = job.id;
+    client.each_member(id, 0, if job.definition.race { "state=succeeded" } else { "attempted=true" }, |member| {
         for path in written.download(&client, id, &member, &output)? {
             writeln!(std::io::stdout(), "{}", path.display())?;
         }

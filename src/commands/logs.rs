@@ -1,6 +1,7 @@
 //! `anagrammer logs`.
 
 use std::io::{self, Read, Write};
+use std::time::Duration;
 
 use anagrammer_client::{Channel, Client, Error, JobId, MemberView, State};
 use anagrammer_proto::rest;
@@ -29,7 +30,19 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<(), Failure> {
     let client = arguments.state.client()?;
-    let (id, mut matched) = (client.job(&arguments.job)?.job.id, false);
+    let (mut detail, mut matched) = (client.job(&arguments.job)?, false);
+    let (id, wants_winner) = (detail.job.id, detail.job.definition.race && arguments.item.is_none());
+    while wants_winner && arguments.follow && !detail.job.state.is_over() {
+        detail = client.await_job(id, Duration::from_secs(60))?;
+    }
+    if let Some(winner) = detail.members.first().filter(|_| wants_winner && detail.job.winner.is_some()) {
+        return Ok(print_finished(
+            &client,
+            id,
+            winner,
+            arguments.attempt.map_or(winner.attempts.len(), |number| number as usize),
+        )?);
+    }
     client.each_member(id, 0, "", |member| {
         if arguments.item.is_some() && member.item != arguments.item {
             return Ok(());

@@ -27,24 +27,32 @@ mod agents;
 mod cancel;
 mod completions;
 mod crawl;
+mod dita;
 mod executor;
 mod fetch;
+mod job_kinds;
 mod jobs;
 mod logs;
 mod man;
+mod mapreduce;
 mod queue;
 mod retry;
 mod run;
+mod run_kind;
 mod serve;
 mod show;
 mod submit;
 mod teardown;
+mod video;
 mod wait;
 mod worker;
 
 commands! {
     Crawl: crawl,
     Run: run,
+    Mapreduce: mapreduce,
+    Video: video,
+    Dita: dita,
     Serve: serve,
     Worker: worker,
     Submit: submit,
@@ -59,11 +67,14 @@ commands! {
     Queue: queue,
     #[command(alias = "workers")]
     Agents: agents,
+    JobKinds: job_kinds,
     Teardown: teardown,
     Completions: completions,
     Man: man,
     #[command(hide = true)]
     Executor: executor,
+    #[command(hide = true)]
+    RunKind: run_kind,
 }
 
 #[derive(clap::Args)]
@@ -78,8 +89,8 @@ impl StateOption {
         Locator { state: self.state.clone(), ..Locator::default() }
     }
 
-    fn client(&self) -> Result<Client, Failure> {
-        Ok(Client::new(self.locator())?)
+    pub fn client(&self) -> Result<Client, Failure> {
+        Ok(Client::new(self.locator())?.knowing(anagrammer_kinds::infos()))
     }
 }
 

@@ -1,22 +1,20 @@
 //! `anagrammer serve`.
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{PathBuf, absolute};
 use std::time::Duration;
 
+use anagrammer_client::{Client, Locator};
 use anagrammer_proto::api::TOKEN_VARIABLE;
-use anagrammer_proto::job::ExecutorKind;
+use anagrammer_proto::cthulhu::{Cineast, Settings};
 use anagrammer_proto::units::{parse_duration, parse_mebibytes};
-use anagrammer_scheduler::server::{Config, Server};
-use axum::Router;
+use anagrammer_scheduler::server::Config;
 
 use super::StateOption;
 use crate::failure::Failure;
 use crate::interrupt::Interrupts;
-use crate::terminal::printable;
-use crate::wiring::{block_on, host, join_locally, mesos};
+use crate::kuhnuri::{self, Bridge};
+use crate::wiring::{block_on, host, mesos, server};
 
-const DEFAULT_PORT: u16 = 8082;
 /// Lets short jobs on this machine finish, so that the next start does not run them again.
 const STOPPING_TIME: Duration = Duration::from_secs(2);
 
@@ -25,7 +23,7 @@ const STOPPING_TIME: Duration = Duration::from_secs(2);
 pub struct Arguments {
     #[command(flatten)]
     state: StateOption,
-    /// A properties file with port, address, capacity, workspace or staticfiles; flags win over it
+    /// cthulhu's properties, or a Kuhnuri worker's .conf; flags win over it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// How long to keep a job and its output after it has ended
@@ -37,48 +35,36 @@ pub struct Arguments {
     /// A folder to serve under /static, to those who have the token
     #[arg(long, value_name = "DIR")]
     static_files: Option<PathBuf>,
+    /// Where the relative paths of jobs from the API start, and cthulhu's jobs find their files
+    #[arg(long, value_name = "DIR", default_value = "workspace")]
+    workspace: PathBuf,
+    /// Run cthulhu's extraction jobs with this jar of cineast's, which every host must have
+    #[arg(long, value_name = "FILE")]
+    cineast_jar: Option<PathBuf>,
+    /// cineast's own settings, for a CineastJob
+    #[arg(long, value_name = "FILE")]
+    cineast_config: Option<PathBuf>,
+    /// Options for the Java that runs cineast
+    #[arg(long, value_name = "FLAGS", default_value = "", hide_default_value = true, allow_hyphen_values = true)]
+    cineast_java_flags: String,
     #[command(flatten)]
     machine: host::Options,
     #[command(flatten)]
     mesos: mesos::Options,
+    #[command(flatten)]
+    kuhnuri: kuhnuri::Options,
 }
 
-/// A server for commands, as `run` has it. `serve` changes what a lasting one needs.
-pub fn config(
-    state: PathBuf,
-    machine: &host::Options,
-    mesos: &mesos::Options,
-    lasting: bool,
-) -> anyhow::Result<Config> {
-    let mut public = Router::new();
-    Ok(Config {
-        state,
-        token: None,
-        host: whoami::hostname()?,
-        address: mesos.address.clone(),
-        port: mesos.port.unwrap_or(if lasting { DEFAULT_PORT } else { 0 }),
-        has_capacity: machine.runs_jobs(mesos.masters().is_some()),
-        output_limit: None,
-        keep: None,
-        static_files: None,
-        mesos: mesos.config(&mut public, [(ExecutorKind::Generic, None)].into(), lasting)?,
-        public,
-        notify: Arc::new(|line| eprintln!("{}", printable(line))),
-    })
-}
-
-pub async fn open(config: Config, machine: &host::Options) -> anyhow::Result<Server> {
-    let has_capacity = config.has_capacity;
-    let server = Server::open(config).await?;
-    if has_capacity {
-        join_locally(&server.door, machine.hello(&server.url)?, machine.processes()?);
-    }
-    Ok(server)
-}
-
-pub fn run(arguments: Arguments) -> Result<(), Failure> {
+pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
     let (state, mut interrupts) = (arguments.state.locator().state_folder(), Interrupts::listen(2)?);
+    let runs_jobs = arguments.machine.runs_jobs(arguments.mesos.masters().is_some());
+    let kuhnuri = arguments.kuhnuri.settings(arguments.config.as_deref(), &state, runs_jobs).map_err(Failure::Input)?;
+    arguments.machine.work_dir =
+        arguments.machine.work_dir.or(kuhnuri.as_ref().and_then(|kuhnuri| kuhnuri.temp.clone()));
+    let (settings, java_flags) = (arguments.cineast_config.map(absolute).transpose()?, arguments.cineast_java_flags);
+    let cineast = arguments.cineast_jar.map(absolute).transpose()?.map(|jar| Cineast { jar, settings, java_flags });
     let config = Config {
+        cthulhu: Settings { workspace: absolute(arguments.workspace)?, cineast },
         token: std::env::var(TOKEN_VARIABLE)
             .ok()
             .map(|token| token.trim().into())
@@ -86,15 +72,24 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         output_limit: Some((arguments.output_limit * f64::from(1 << 20)) as u64).filter(|limit| *limit > 0),
         keep: Some(arguments.keep),
         static_files: arguments.static_files,
-        ..config(state.clone(), &arguments.machine, &arguments.mesos, true)?
+        ..server::config(state.clone(), &arguments.machine, &arguments.mesos, true)?
     };
     block_on(async {
-        let mut server = open(config, &arguments.machine).await?;
-        server.start();
+        let mut server = server::open(config, &arguments.machine).await?;
+        let own = Locator { url: Some(server.url.clone()), token: Some(server.token.clone()), state: None };
+        let bridge = kuhnuri.map(|settings| Bridge::new(settings, Client::new(own)?, &server.url)).transpose()?;
+        server.starter()();
         eprintln!("Listening on {} with the state and the token in {}", server.url, state.display());
+        let bridge = bridge.map(|bridge| {
+            let interrupts = interrupts.clone();
+            tokio::task::spawn_blocking(|| bridge.run(interrupts))
+        });
         tokio::select! {
             error = server.failure() => return Err(error.into()),
             () = interrupts.first() => eprintln!("Stopping. Jobs on agents and workers carry on; those on this machine run again at the next start."),
+        }
+        if let Some(bridge) = bridge {
+            _ = tokio::time::timeout(STOPPING_TIME, bridge).await;
         }
         Ok(server.close(STOPPING_TIME).await?)
     })

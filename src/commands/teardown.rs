@@ -6,9 +6,9 @@ use anagrammer_scheduler::server::{Config, Server};
 use anagrammer_scheduler::store::{StateFolder, Store};
 use anyhow::{Context, anyhow};
 
-use super::{StateOption, serve};
+use super::StateOption;
 use crate::failure::Failure;
-use crate::wiring::{block_on, host, mesos};
+use crate::wiring::{block_on, host, mesos, server};
 
 /// Remove a stopped server's framework from Mesos for good, killing what it runs. Its jobs stay queued.
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ pub fn run(Arguments { state, mesos }: Arguments) -> Result<(), Failure> {
     };
     let config = Config {
         has_capacity: false,
-        ..serve::config(folder.root().into(), &host::Options::default(), &mesos, false)?
+        ..server::config(folder.root().into(), &host::Options::default(), &mesos, false)?
     };
     block_on(async {
         let mut server = Server::open(config).await?;

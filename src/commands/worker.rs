@@ -28,8 +28,12 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<(), Failure> {
-    let token =
-        arguments.token_file.as_deref().map(crate::text_file::read).transpose()?.map(|token| token.trim().into());
+    let token = arguments
+        .token_file
+        .as_deref()
+        .map(anagrammer_transfer::text_file::read)
+        .transpose()?
+        .map(|token| token.trim().into());
     let (url, token) = Locator { url: Some(arguments.url), token, ..arguments.state.locator() }.resolve()?;
     if !url.starts_with("http://") || !arguments.machine.runs_jobs(false) {
         return Err(Failure::Input(anyhow!("a worker needs an http:// URL and a capacity above 0")));

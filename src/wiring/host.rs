@@ -7,12 +7,13 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anagrammer_executors::host::{Downlink, Start, Uplink};
-use anagrammer_executors::{Executor, Runner, pipe};
-use anagrammer_proto::api::{SECRET_VARIABLE, TOKEN_VARIABLE};
+use anagrammer_executors::{Executor, Runner, generic, pipe};
+use anagrammer_proto::api::SECRET_VARIABLES;
 use anagrammer_proto::host::Hello;
 use anagrammer_proto::job::ExecutorKind;
 use anagrammer_proto::resources::Resources;
 use anagrammer_proto::units::parse_mebibytes;
+use anagrammer_transfer::Cache;
 use anyhow::Context;
 
 use crate::job_options::key_and_value;
@@ -38,7 +39,7 @@ pub struct Options {
     attribute: Vec<(String, String)>,
     /// Where jobs' fresh folders go [default: the temporary folder]
     #[arg(long, value_name = "DIR")]
-    work_dir: Option<PathBuf>,
+    pub work_dir: Option<PathBuf>,
 }
 
 fn cpus(text: &str) -> Result<f64, &'static str> {
@@ -73,7 +74,8 @@ impl Options {
             // This path leads to the running program even after an upgrade has replaced its file.
             let mut command = Command::new("/proc/self/exe");
             command.arg0("anagrammer").args(["executor", "--pipe", "--work-dir"]).arg(&work_dir).arg(kind.to_string());
-            Ok(pipe::spawn(command.env_remove(TOKEN_VARIABLE).env_remove(SECRET_VARIABLE), uplink)?)
+            SECRET_VARIABLES.iter().for_each(|secret| _ = command.env_remove(secret));
+            Ok(pipe::spawn(&mut command, uplink, || generic::sweep(&Cache::new(std::env::temp_dir())))?)
         }))
     }
 }

@@ -77,7 +77,7 @@ impl Options {
 
     fn secret(&self) -> anyhow::Result<String> {
         let secret = match &self.secret_file {
-            Some(file) => crate::text_file::read(file)?,
+            Some(file) => anagrammer_transfer::text_file::read(file)?,
             None => std::env::var(SECRET_VARIABLE)
                 .with_context(|| format!("--principal needs --secret-file or {SECRET_VARIABLE}"))?,
         };

@@ -2,6 +2,7 @@
 
 pub mod host;
 pub mod mesos;
+pub mod server;
 
 use anagrammer_executors::host::{Host, Start};
 use anagrammer_proto::host::Hello;

@@ -6,6 +6,7 @@ mod conformance;
 mod crawl;
 mod cthulhu;
 mod durability;
+mod kinds;
 mod limits;
 mod mesos;
 mod production;

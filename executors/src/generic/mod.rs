@@ -1,9 +1,11 @@
 //! The generic executor's runner: one command, with its files and its output.
 
-mod cache;
 mod capture;
 mod command;
-mod folder;
+mod inputs;
+mod kind;
+mod ledger;
+mod outputs;
 mod process;
 mod server;
 mod workspace;
@@ -12,18 +14,20 @@ use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anagrammer_proto::command::{Channel, CommandResult, MAX_VALUE_BYTES};
+use anagrammer_proto::command::{Channel, CommandResult, CommandSpec, MAX_VALUE_BYTES};
 use anagrammer_proto::job::{Json, Outcome};
+use anagrammer_proto::kind::{ERROR_FILE, UNAVAILABLE};
 use anagrammer_proto::lease::Contact;
 use anagrammer_proto::placeholders::has_placeholder;
 use anagrammer_proto::time::Time;
+use anagrammer_transfer::{Cache, Scratch};
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use self::cache::Cache;
 use self::capture::Capture;
-use self::folder::Folder;
+use self::inputs::Folder;
+pub use self::ledger::sweep;
 use self::process::Ending;
 use self::server::Server;
 use self::workspace::Workspace;
@@ -36,6 +40,21 @@ pub struct Generic {
     /// Kept between members, which saves each of them making and removing folders.
     workspaces: Mutex<Vec<Workspace>>,
     scratch: TempDir,
+    _ledger: Option<Scratch>,
+}
+
+/// What the steps before and after a member's process all need.
+struct Running<'a> {
+    work: &'a Work,
+    spec: &'a CommandSpec,
+    server: &'a Server,
+    stop: &'a Stop,
+}
+
+impl Running<'_> {
+    fn expand(&self, template: &str) -> String {
+        self.spec.for_item(template, &self.work.item)
+    }
 }
 
 /// Why a member did not get as far as running, on this host.
@@ -46,12 +65,15 @@ impl Generic {
     pub fn new(work_folder: PathBuf, cache_folder: PathBuf) -> anyhow::Result<Generic> {
         let scratch = tempfile::Builder::new().prefix("anagrammer-").tempdir_in(&work_folder);
         let scratch = scratch.with_context(|| format!("cannot make a folder in {}", work_folder.display()))?;
-        Ok(Generic { server: Arc::default(), cache: Cache::new(cache_folder), workspaces: Mutex::default(), scratch })
+        let cache = Cache::new(cache_folder);
+        // Commands without files need no cache, so one that cannot be used must not stop them.
+        let _ledger = ledger::enter(&cache, scratch.path()).ok();
+        Ok(Generic { server: Arc::default(), cache, workspaces: Mutex::default(), scratch, _ledger })
     }
 
     /// Removes the members' folders. Slot threads may outlive the last job, so dropping would be too late.
     pub fn clean_up(&self) {
-        _ = std::fs::remove_dir_all(&self.scratch);
+        ledger::clear_away(self.scratch.path());
     }
 
     fn attempt(
@@ -62,11 +84,16 @@ impl Generic {
         result: &mut CommandResult,
     ) -> anyhow::Result<Result<Ending, Unstartable>> {
         let spec = workspace.spec(&work.spec)?;
-        let folder = Folder::stage(work, &spec, workspace, &self.server, &self.cache, stop)?;
-        let child = match command::start(work, &spec, folder.path(), workspace) {
+        let member = Running { work, spec: &spec, server: &self.server, stop };
+        let folder = Folder::stage(&member, workspace, &self.cache)?;
+        let child = match command::start(work, &spec, &folder.path, workspace, &self.cache) {
             Ok(child) => child,
             // With the item in the program's name, the fault is this member's and not the host's.
-            Err(error) if spec.has_items && spec.script.is_none() && has_placeholder(&spec.arguments[0]) => {
+            Err(error)
+                if spec.has_items
+                    && spec.script.is_none()
+                    && spec.arguments.first().is_some_and(|name| has_placeholder(name)) =>
+            {
                 return Err(error);
             }
             Err(error) => return Ok(Err(Unstartable(format!("{error:#}")))),
@@ -75,12 +102,21 @@ impl Generic {
         let capture =
             |channel, limit| Capture::new(&self.server, work.member, started, channel, limit, self.scratch.path());
         let mut captures = [Channel::Stdout, Channel::Stderr].map(|channel| capture(channel, spec.output_limit));
-        let ending = process::supervise(child, spec.timeout, stop, &mut captures)?;
+        let mut ending = process::supervise(child, spec.timeout, stop, &mut captures)?;
         (result.ended, result.exit_code, result.signal) = (Time::now(), ending.exit_code, ending.signal);
         result.error = spec.timeout.filter(|_| ending.timed_out).map(|limit| format!("timed out after {limit:?}"));
         let [stdout, stderr] = captures.map(|capture| capture.finish(stop));
         (result.stdout, result.stderr) = (stdout?, stderr?);
-        if ending.exit_code != Some(0) || ending.interrupted {
+        if spec.kind.is_some() && !ending.interrupted && !ending.timed_out {
+            result.error = std::fs::read_to_string(workspace.file(ERROR_FILE)).ok();
+            if ending.exit_code == Some(UNAVAILABLE.into()) {
+                return Ok(Err(Unstartable(result.error.take().unwrap_or_default())));
+            }
+        }
+        if spec.race && ending.succeeded() && result.stdout.is_empty() {
+            (ending.is_silent, result.error) = (true, Some("it printed nothing".into()));
+        }
+        if !ending.succeeded() {
             workspace.soil();
         }
         if !ending.interrupted {
@@ -89,7 +125,7 @@ impl Generic {
                 capture.write(&value)?;
                 result.value = capture.finish(stop)?;
             }
-            result.files = folder.collect(work, &spec, &self.server, stop, ending.exit_code == Some(0))?;
+            result.files = outputs::hand_over(&member, &folder, workspace, ending.succeeded())?;
         }
         Ok(Ok(ending))
     }
@@ -100,9 +136,11 @@ impl Runner for Generic {
         let spare = self.workspaces.lock().pop();
         let mut workspace = spare.map_or_else(|| Workspace::new(self.scratch.path()), Ok)?;
         let mut result = CommandResult { started: Time::now(), ..CommandResult::default() };
-        let outcome = match self.attempt(work, stop, &mut workspace, &mut result) {
+        let attempt = self.attempt(work, stop, &mut workspace, &mut result);
+        let cleaned = if workspace.is_soiled() { kind::clean_up(workspace.path()) } else { Ok(()) };
+        let outcome = match attempt.and_then(|attempt| cleaned.map(|()| attempt)) {
             Ok(Ok(ending)) if ending.interrupted => Outcome::Interrupted,
-            Ok(Ok(ending)) if ending.exit_code == Some(0) && !ending.timed_out => Outcome::Succeeded,
+            Ok(Ok(ending)) if ending.succeeded() => Outcome::Succeeded,
             Ok(Ok(_)) => Outcome::Failed,
             Ok(Err(Unstartable(why))) => {
                 result.error = Some(why);

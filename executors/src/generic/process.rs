@@ -26,6 +26,14 @@ pub struct Ending {
     pub signal: Option<i32>,
     pub timed_out: bool,
     pub interrupted: bool,
+    /// It ran in a race, and printed nothing.
+    pub is_silent: bool,
+}
+
+impl Ending {
+    pub fn succeeded(&self) -> bool {
+        self.exit_code == Some(0) && !(self.timed_out || self.interrupted || self.is_silent)
+    }
 }
 
 /// Returns when the process has ended, whatever its children hold open. They are killed then.

@@ -7,6 +7,8 @@ use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::job::Json;
 use tempfile::TempDir;
 
+pub const INPUT_FILE: &str = "input.json";
+
 pub struct Workspace {
     root: TempDir,
     last_spec: Option<(Json, Arc<CommandSpec>)>,
@@ -37,6 +39,10 @@ impl Workspace {
         self.file("job")
     }
 
+    pub fn path(&self) -> &Path {
+        self.root.path()
+    }
+
     pub fn file(&self, name: &str) -> PathBuf {
         self.root.path().join(name)
     }
@@ -47,6 +53,10 @@ impl Workspace {
 
     pub fn soil(&mut self) {
         self.soiled = true;
+    }
+
+    pub fn is_soiled(&self) -> bool {
+        self.soiled
     }
 
     /// Whether the next member could not tell it from a new one.

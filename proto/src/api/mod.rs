@@ -15,6 +15,10 @@ pub const TOKEN_VARIABLE: &str = "ANAGRAMMER_TOKEN";
 
 pub const SECRET_VARIABLE: &str = "ANAGRAMMER_MESOS_SECRET";
 
+pub const KUHNURI_PASSWORD_VARIABLE: &str = "QUEUE_PASSWORD";
+/// What a server may have in its environment, and must not pass on.
+pub const SECRET_VARIABLES: [&str; 3] = [TOKEN_VARIABLE, SECRET_VARIABLE, KUHNURI_PASSWORD_VARIABLE];
+
 pub fn too_large() -> String {
     format!("the request is too large: the limit is {} MiB", MAX_REQUEST_BYTES >> 20)
 }

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -7,11 +8,14 @@ use serde_json::value::RawValue;
 
 use crate::files::FileEntry;
 use crate::job::Json;
+use crate::kind::KindInfo;
+use crate::location::{Location, is_uri};
+use crate::placeholders::{expand, has_placeholder};
 
 pub const DEFAULT_CPUS: f64 = 1.0;
 pub const DEFAULT_MEBIBYTES: f64 = 128.0;
 
-/// A job to run. It needs `command` or `script`; all else is optional.
+/// A job to run. It needs `command`, `script`, or `kind` and `spec`; all else is optional.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct JobRequest {
@@ -21,6 +25,19 @@ pub struct JobRequest {
     pub command: Vec<Text>,
     /// A script, run by `sh` unless its first line is `#!...`. `command` is then its arguments.
     pub script: Option<String>,
+    /// A built-in kind of job, in place of a command. `/api/v1/kinds` lists them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    /// What that kind is to do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spec: Option<Json>,
+    /// One of cthulhu's jobs that only the server can translate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub cthulhu: Option<Json>,
+    /// The first member to exit 0 having printed something wins, and the others are stopped.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub race: bool,
     /// One member for each index in `FIRST-LAST[:STEP]`.
     pub array: Option<Text>,
     /// One member for each of these. Without a placeholder in `command`, it is the last argument.
@@ -54,10 +71,10 @@ pub struct JobRequest {
     pub image: Option<String>,
     /// Files and folders that every member finds in its folder.
     pub include: Vec<String>,
-    /// Files and folders for each member, with placeholders.
+    /// Files, folders or URIs for each member, with placeholders.
     #[serde(rename = "in")]
     pub inputs: Vec<String>,
-    /// Which new files come back, with placeholders and wildcards. By default, all.
+    /// Which new files come back (all by default), or URIs to deliver them to. For a kind, where its result goes.
     #[serde(rename = "out")]
     pub outputs: Vec<String>,
     /// The uploaded files that `include` and `in` choose from. The command line fills this in.
@@ -70,6 +87,40 @@ pub struct JobRequest {
     pub on_end: Option<String>,
     /// A URL to which the server posts the job's JSON when it ends.
     pub webhook: Option<String>,
+}
+
+impl JobRequest {
+    /// What `in` names for all members together, with placeholders filled in.
+    pub fn member_inputs(&self) -> Result<Vec<String>, String> {
+        if !self.inputs.iter().any(|path| has_placeholder(path)) {
+            return Ok(self.inputs.clone());
+        }
+        let items: Vec<String> = match (&self.array, &self.items) {
+            (Some(Text(range)), _) => {
+                let (first, step, count) = crate::units::parse_range(range)?;
+                (0..i64::from(count)).map(|at| (first + step * at).to_string()).collect()
+            }
+            (_, Some(items)) => items.iter().map(|item| item.0.clone()).collect(),
+            _ => return Ok(self.inputs.clone()),
+        };
+        Ok(items.iter().flat_map(|item| self.inputs.iter().map(|path| expand(path, item))).collect())
+    }
+
+    /// The files that the job names by absolute path, through its kind's spec or its URIs.
+    pub fn named_files(&self, kind: Option<&KindInfo>) -> Result<Vec<PathBuf>, String> {
+        if let (Some(kind), Some(spec)) = (kind, &self.spec) {
+            return (kind.files)(spec);
+        }
+        let mut paths = Vec::new();
+        for uri in self.member_inputs()?.iter().chain(&self.include).filter(|input| is_uri(input)) {
+            match uri.parse::<Location>()?.path() {
+                Some(path) if path.is_relative() => return Err(format!("{uri} needs an absolute file: URI")),
+                Some(path) if !path.exists() => return Err(format!("there is no file {}", path.display())),
+                path => paths.extend(path.map(PathBuf::from)),
+            }
+        }
+        Ok(paths)
+    }
 }
 
 /// Reads one job or a list of them, ours or cthulhu's. An error names the job and the field.
@@ -89,8 +140,13 @@ fn parse_job(json: &RawValue) -> Result<JobRequest, String> {
     if fields.contains_key("type") {
         return crate::cthulhu::job_request(serde_json::from_str(json.get()).map_err(|error| error.to_string())?);
     }
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json.get())).map_err(|error| {
-        // The position would be one in this job alone, and perhaps in JSON that was made from YAML.
+    parse_naming_fields(json.get())
+}
+
+/// An error names the field, and no position: that would be one in this part alone, and perhaps in JSON that was
+/// made from YAML.
+pub fn parse_naming_fields<T: serde::de::DeserializeOwned>(json: &str) -> Result<T, String> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
         let message = error.to_string();
         message.rsplit_once(" at line ").map_or(message.as_str(), |(problem, _)| problem).to_string()
     })
@@ -123,6 +179,8 @@ impl<'de> Deserialize<'de> for Text {
 pub struct QueueChange {
     /// The most members that run at once, or 0 for no cap.
     pub cap: Option<u32>,
+    /// The most members that may wait, or 0 for no limit. A submission past it is refused with status 429.
+    pub backlog: Option<u32>,
     /// A paused queue starts nothing. What runs, finishes.
     pub paused: Option<bool>,
 }

@@ -73,6 +73,8 @@ pub struct JobView {
     pub queue: String,
     pub priority: i32,
     pub after: Vec<JobId>,
+    /// The member that has won a race.
+    pub winner: Option<u32>,
     /// Hosts that could not start the program, and get no more of this job.
     pub set_aside: Vec<String>,
     #[serde(flatten)]
@@ -85,6 +87,10 @@ pub struct JobView {
 pub struct Definition {
     pub command: Vec<String>,
     pub script: Option<String>,
+    pub kind: Option<String>,
+    pub spec: Option<serde_json::Value>,
+    pub out: Vec<String>,
+    pub race: bool,
     pub cpus: f64,
     /// In MiB.
     pub mem: f64,
@@ -116,9 +122,9 @@ pub struct Counts {
 pub struct JobDetail {
     #[serde(flatten)]
     pub job: JobView,
-    /// What a job of one member returned.
+    /// What a job's only member returned, or a race's winner.
     pub value: Option<Json>,
-    /// The first members.
+    /// The first members, or a race's winner alone.
     pub members: Vec<MemberView>,
 }
 
@@ -187,6 +193,7 @@ impl AttemptView {
 pub struct QueueView {
     pub name: String,
     pub cap: Option<u32>,
+    pub backlog: Option<u32>,
     pub paused: bool,
     /// Members that are ready to run.
     pub queued: u64,
@@ -213,4 +220,13 @@ pub struct ServerView {
     pub alone: bool,
     /// The state of the connection to Mesos, if there is to be one.
     pub master: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct KindView {
+    pub name: String,
+    pub cpus: f64,
+    pub mem: f64,
+    /// The JSON Schema of its `spec`.
+    pub schema: serde_json::Value,
 }

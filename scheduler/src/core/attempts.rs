@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anagrammer_proto::api::State;
 use anagrammer_proto::job::{Member, Outcome};
 
 use super::losses::MAX_LOSSES;
@@ -24,6 +25,7 @@ enum Sequel {
 impl Core {
     /// The member must have been released from the executor.
     pub(super) fn conclude(&mut self, executor: ExecutorId, member: Member, verdict: Verdict) {
+        let verdict = self.judge_race(member, verdict);
         let sequel = match &verdict {
             Verdict::Ran(Outcome::Succeeded(_)) => Sequel::Over,
             Verdict::Ran(Outcome::Unstartable(_)) if self.set_aside(executor, member) => Sequel::Again,
@@ -44,6 +46,23 @@ impl Core {
                 self.delayed.insert((self.now + wait, member));
                 self.jobs.entry(member.0).and_modify(|open| open.delayed += 1);
             }
+        }
+    }
+
+    /// A race has one winner. Whoever finishes after it counts as stopped.
+    fn judge_race(&mut self, member: Member, verdict: Verdict) -> Verdict {
+        let open = &self.jobs[&member.0];
+        match verdict {
+            Verdict::Ran(Outcome::Succeeded(result) | Outcome::Failed(result))
+                if open.fate == Some(State::Succeeded) =>
+            {
+                Verdict::Ran(Outcome::Interrupted(result))
+            }
+            Verdict::Ran(Outcome::Succeeded(_)) if open.job.race => {
+                self.stop(member.0, State::Succeeded);
+                verdict
+            }
+            other => other,
         }
     }
 

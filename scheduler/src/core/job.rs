@@ -23,6 +23,9 @@ pub struct Job {
     pub retries: u32,
     /// The wait before the first retry. Each further one doubles it.
     pub backoff: Duration,
+    /// The first member to succeed ends the job.
+    #[serde(default)]
+    pub race: bool,
     pub spec: Json,
     pub items: Items,
 }
@@ -38,7 +41,7 @@ impl Job {
             image: None,
             set_aside: Default::default(),
         };
-        Job { name: name.into(), shape, priority: 0, retries: 0, backoff: Duration::ZERO, spec, items }
+        Job { name: name.into(), shape, priority: 0, retries: 0, backoff: Duration::ZERO, race: false, spec, items }
     }
 }
 

@@ -21,7 +21,7 @@ pub struct Progress {
     pub any_failed: bool,
     /// The jobs that it comes after and that are not over yet.
     pub after: BTreeSet<JobId>,
-    /// Cancelled or skipped, if it is.
+    /// Cancelled, skipped or, for a race that has been won, succeeded.
     pub fate: Option<State>,
 }
 
@@ -95,7 +95,7 @@ impl Core {
         }
     }
 
-    fn stop(&mut self, id: JobId, fate: State) {
+    pub(super) fn stop(&mut self, id: JobId, fate: State) {
         let waiting = self.withdraw(id).iter().map(|range| range.len() as u32).sum();
         let Some(open) = self.jobs.get_mut(&id) else { return };
         open.fate = Some(fate);
@@ -166,7 +166,7 @@ impl Core {
         while let Some(id) = self.perhaps_over.pop() {
             let Some(open) = self.jobs.get(&id).filter(|open| open.unfinished == 0) else { continue };
             let own = if open.any_failed { State::Failed } else { State::Succeeded };
-            let state = open.fate.filter(|_| open.cut_short).unwrap_or(own);
+            let state = open.fate.filter(|fate| open.cut_short || *fate == State::Succeeded).unwrap_or(own);
             self.forget_job(id);
             self.outbox.record(Record::Ended(id, state));
             let dependants = self.dependants.extract_if((id, JobId(0))..=(id, JobId(u64::MAX)), |_| true);

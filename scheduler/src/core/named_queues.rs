@@ -9,6 +9,8 @@ use super::Core;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Rule {
     pub cap: Option<u32>,
+    /// The most members that may wait. The core only keeps it; whoever admits jobs applies it.
+    pub backlog: Option<u32>,
     pub paused: bool,
 }
 
@@ -23,6 +25,10 @@ impl Core {
 
     pub fn rule(&self, queue: &str) -> Rule {
         self.rules.get(queue).copied().unwrap_or_default()
+    }
+
+    pub fn queued_in(&self, queue: &str) -> u64 {
+        self.lines.values().filter(|line| *line.shape.queue == *queue).map(|line| line.queue.len()).sum()
     }
 
     pub(super) fn is_at_cap(&self, queue: &str) -> bool {

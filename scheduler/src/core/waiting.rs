@@ -62,6 +62,7 @@ impl Core {
         let view = |name: &str| QueueView {
             name: name.into(),
             cap: self.rule(name).cap,
+            backlog: self.rule(name).backlog,
             paused: self.rule(name).paused,
             queued: 0,
             running: 0,

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anagrammer_proto::api::{JobView, SECRET_VARIABLE, TOKEN_VARIABLE};
+use anagrammer_proto::api::{JobView, SECRET_VARIABLES};
 use anagrammer_proto::job::JobId;
 use anyhow::ensure;
 use tokio::task::JoinSet;
@@ -63,13 +63,8 @@ async fn run(script: &str, job: &JobView, json: &[u8]) -> anyhow::Result<()> {
     input.write_all(json)?;
     input.rewind()?;
     let mut command = tokio::process::Command::new("/bin/sh");
-    command
-        .args(["-c", script])
-        .stdin(input)
-        .stdout(Stdio::from(std::io::stderr()))
-        .kill_on_drop(true)
-        .env_remove(TOKEN_VARIABLE)
-        .env_remove(SECRET_VARIABLE);
+    command.args(["-c", script]).stdin(input).stdout(Stdio::from(std::io::stderr())).kill_on_drop(true);
+    SECRET_VARIABLES.iter().for_each(|secret| _ = command.env_remove(secret));
     command.env("ANAGRAMMER_JOB", job.id.to_string()).env("ANAGRAMMER_JOB_STATE", job.state.to_string());
     if let Some(cwd) = job.definition.cwd.as_ref().filter(|_| job.definition.local) {
         command.current_dir(cwd);

@@ -2,6 +2,7 @@
 
 mod api;
 mod hooks;
+mod intake;
 mod refusal;
 mod request;
 mod service;
@@ -11,7 +12,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anagrammer_proto::api::JobView;
+use anagrammer_proto::cthulhu;
 use anagrammer_proto::job::JobId;
+use anagrammer_proto::kind::KindInfo;
 use axum::Router;
 use parking_lot::Mutex;
 use tokio::sync::{broadcast, oneshot, watch};
@@ -19,7 +22,7 @@ use tokio::sync::{broadcast, oneshot, watch};
 use self::refusal::Refusal;
 use self::service::{Change, Handle, Service};
 use crate::core::{Event, Source};
-use crate::hosts::{Door, Hosts};
+use crate::hosts::{Door, Hosts, LOCAL};
 use crate::mesos::{Framework, Masters, Mesos, Status};
 use crate::store::{self, Reader, StateFolder, Store};
 use crate::web::Listeners;
@@ -40,6 +43,8 @@ pub struct Config {
     pub keep: Option<Duration>,
     /// A folder to serve under `/static`.
     pub static_files: Option<PathBuf>,
+    pub kinds: &'static [KindInfo],
+    pub cthulhu: cthulhu::Settings,
     /// Routes that need no token: the files for the Mesos fetcher.
     pub public: Router,
     pub mesos: Option<MesosConfig>,
@@ -76,13 +81,17 @@ struct App {
     has_capacity: bool,
     output_limit: Option<u64>,
     static_files: Option<PathBuf>,
+    kinds: &'static [KindInfo],
+    cthulhu: cthulhu::Settings,
+    /// Whether jobs are kept to be looked at later.
+    is_lasting: bool,
     /// With a master, whether we are subscribed to it.
     master: Option<watch::Sender<bool>>,
     notify: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
 impl Server {
-    /// Resumes the state and starts to listen. Nothing is scheduled until [`Self::start`].
+    /// Resumes the state and starts to listen. Nothing is scheduled until a [`Self::starter`] is called.
     pub async fn open(config: Config) -> anyhow::Result<Server> {
         let mut store = Store::open(StateFolder::new(config.state))?;
         let (folder, recovered) = (store.folder.clone(), store.recover()?);
@@ -115,6 +124,9 @@ impl Server {
             has_capacity: config.has_capacity,
             output_limit: config.output_limit,
             static_files: config.static_files,
+            kinds: config.kinds,
+            cthulhu: config.cthulhu,
+            is_lasting: config.keep.is_some(),
             master: config.mesos.as_ref().map(|_| watch::Sender::new(false)),
             notify: config.notify.clone(),
         });
@@ -148,8 +160,9 @@ impl Server {
         Ok(Server { url, token, door, app, ended, _listeners: listeners })
     }
 
-    pub fn start(&self) {
-        self.app.service.start();
+    pub fn starter(&self) -> impl Fn() + Send + use<> {
+        let app = self.app.clone();
+        move || app.service.start()
     }
 
     /// Starts without handing anything out, and returns once the master has taken the subscription.
@@ -180,6 +193,13 @@ impl App {
         if let (Some(master), Status::Connected { .. } | Status::Disconnected(_)) = (&self.master, &status) {
             master.send_replace(matches!(status, Status::Connected { .. }));
         }
+    }
+
+    /// Whether this machine is the only one that there is to run jobs on.
+    async fn is_alone(&self) -> Result<bool, Refusal> {
+        Ok(self.has_capacity
+            && self.master.is_none()
+            && !self.service.ask(|core| core.has_agent_besides(LOCAL)).await?)
     }
 
     fn master_status(&self) -> Option<String> {

@@ -1,16 +1,21 @@
 //! Checks submitted jobs, and turns them into what the store and the core take.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 use std::time::Duration;
 
 use anagrammer_proto::api::{DEFAULT_CPUS, DEFAULT_MEBIBYTES, Definition, JobRequest, Text};
-use anagrammer_proto::command::CommandSpec;
+use anagrammer_proto::command::{CommandSpec, KindSpec};
 use anagrammer_proto::files::{FileEntry, inside, is_blob_name};
 use anagrammer_proto::job::{ExecutorKind, Json};
+use anagrammer_proto::kind::{self, KindInfo, SHIPPED_FOLDER};
+use anagrammer_proto::location::{Location, is_uri};
 use anagrammer_proto::placeholders::has_placeholder;
 use anagrammer_proto::resources::Resources;
+use anagrammer_proto::time::Time;
 use anagrammer_proto::units::{parse_duration, parse_mebibytes, parse_range};
 use petgraph::graph::DiGraph;
+use serde_json::Value;
 
 use crate::core::{DEFAULT_QUEUE, Items, Job};
 use crate::hosts::LOCAL_ATTRIBUTE;
@@ -24,16 +29,30 @@ const MAX_SPEC_BYTES: usize = 1 << 20;
 /// Linux's limit on one argument or variable.
 const MAX_TEXT_BYTES: usize = (128 << 10) - 64;
 const MAX_NAME_BYTES: usize = 200;
+const ITEMS_SHOWN: usize = 100;
 
-pub fn prepare_batch(requests: Vec<JobRequest>, output_limit: Option<u64>) -> Result<Vec<NewJob>, String> {
+/// What a server adds to every job's spec.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub output_limit: Option<u64>,
+    pub kinds: &'static [KindInfo],
+    pub keeps_previews: bool,
+}
+
+/// Says which job of a batch a problem is with.
+pub fn in_batch(number: usize, size: usize) -> impl Fn(String) -> String {
+    move |problem| if size > 1 { format!("job {number}: {problem}") } else { problem }
+}
+
+pub fn prepare_batch(requests: Vec<JobRequest>, terms: Terms) -> Result<Vec<NewJob>, String> {
     if !(1..=MAX_BATCH).contains(&requests.len()) {
         return Err(format!("a batch must have from 1 to {MAX_BATCH} jobs, not {}", requests.len()));
     }
-    let (after, several) = (dependencies(&requests)?, requests.len() > 1);
-    let prepared = (1..).zip(requests).zip(after).map(|((number, request), after)| {
-        prepare(request, after, output_limit)
-            .map_err(|problem| if several { format!("job {number}: {problem}") } else { problem })
-    });
+    let (after, size) = (dependencies(&requests)?, requests.len());
+    let prepared = (1..)
+        .zip(requests)
+        .zip(after)
+        .map(|((number, request), after)| prepare(request, after, terms).map_err(in_batch(number, size)));
     prepared.collect()
 }
 
@@ -69,12 +88,12 @@ fn dependencies(requests: &[JobRequest]) -> Result<Vec<Vec<After>>, String> {
     }
 }
 
-fn prepare(mut request: JobRequest, after: Vec<After>, output_limit: Option<u64>) -> Result<NewJob, String> {
+fn prepare(mut request: JobRequest, after: Vec<After>, terms: Terms) -> Result<NewJob, String> {
     // The environment is left out, as a submitter's own differs from one shell to the next.
     let env = texts(std::mem::take(&mut request.env));
     let fingerprint = request.key.as_ref().map(|_| blake3::hash(Json::of(&request).text().as_bytes()).to_string());
     let items = items(request.array.take(), request.items.take())?;
-    let spec = spec(&request, env, &items, output_limit)?;
+    let spec = spec(&request, env, &items, terms)?;
     let json = Json::of(&spec);
     if json.text().len() > MAX_SPEC_BYTES {
         return Err(format!(
@@ -96,6 +115,7 @@ fn prepare(mut request: JobRequest, after: Vec<After>, output_limit: Option<u64>
     job.shape.image = request.image.clone().map(|image| label("image", image)).transpose()?.map(Into::into);
     job.shape.constraints.extend(request.image.as_ref().map(|_| (MESOS_ATTRIBUTE.0.into(), MESOS_ATTRIBUTE.1.into())));
     (job.priority, job.retries) = (request.priority.unwrap_or(DEFAULT_PRIORITY), request.retries);
+    job.race = request.race;
     job.backoff = duration("backoff", &request.backoff)?.unwrap_or(Duration::from_secs(1));
 
     if let Some(url) = request.webhook.as_ref().filter(|url| !is_web_url(url)) {
@@ -105,6 +125,10 @@ fn prepare(mut request: JobRequest, after: Vec<After>, output_limit: Option<u64>
     let definition = Definition {
         command: spec.arguments,
         script: spec.script,
+        kind: request.kind,
+        spec: request.spec.map(|spec| shown(&spec)),
+        out: spec.outputs.iter().map(|out| without_login(out)).collect(),
+        race: spec.race,
         cpus,
         mem,
         gpus: request.gpus,
@@ -129,10 +153,13 @@ fn spec(
     request: &JobRequest,
     env: BTreeMap<String, String>,
     items: &Items,
-    output_limit: Option<u64>,
+    terms: Terms,
 ) -> Result<CommandSpec, String> {
     let mut arguments: Vec<_> = request.command.iter().map(|argument| argument.0.clone()).collect();
+    let kind = request.kind.as_ref().map(|name| kind::find(terms.kinds, name)).transpose()?;
     match &request.script {
+        None if kind.is_some() => {}
+        _ if request.spec.is_some() => return Err("a spec needs a kind".into()),
         Some(script) if script.trim().is_empty() => return Err("the script is empty".into()),
         None if arguments.first().is_none_or(|program| program.trim().is_empty()) => {
             return Err("the command is empty".into());
@@ -140,7 +167,8 @@ fn spec(
         _ => {}
     }
     arguments.iter().try_for_each(|argument| passable("an argument", argument))?;
-    if matches!(items, Items::List(_)) && !arguments.iter().any(|argument| has_placeholder(argument)) {
+    if kind.is_none() && matches!(items, Items::List(_)) && !arguments.iter().any(|argument| has_placeholder(argument))
+    {
         arguments.push("{}".into());
     }
     for (name, value) in &env {
@@ -152,20 +180,34 @@ fn spec(
     if let Some(cwd) = request.cwd.as_ref().filter(|cwd| !cwd.starts_with('/')) {
         return Err(format!("cwd: \"{cwd}\" is not an absolute path"));
     }
+    let path = |text: &String| match is_uri(text) {
+        true => match text.parse::<Location>()? {
+            Location::Jar(archive, _) if matches!(*archive, Location::Jar(..)) => Err("archives do not nest".into()),
+            location if location.path().is_some_and(Path::is_relative) => {
+                Err(format!("{text} needs an absolute file: URI"))
+            }
+            _ => Ok(text.clone()),
+        },
+        false => inside(text),
+    };
     let paths = |field: &str, paths: &[String]| {
         paths
             .iter()
-            .map(|path| inside(path).map_err(|problem| format!("{field}: {problem}")))
+            .map(|text| path(text).map_err(|problem| format!("{field}: {problem}")))
             .collect::<Result<Vec<_>, _>>()
     };
     let inputs = [paths("include", &request.include)?, paths("in", &request.inputs)?].concat();
     match (inputs.is_empty(), &request.cwd) {
         (false, Some(_)) => return Err("include and in fill a fresh folder, so they do not go with cwd".into()),
-        (false, None) if request.files.is_empty() => {
+        (false, None)
+            if request.files.is_empty() && inputs.iter().any(|input| !is_uri(input) && !has_placeholder(input)) =>
+        {
             return Err("include and in choose from files, which is empty; upload them first".into());
         }
         _ => {}
     }
+    let has_shipped = kind.is_some() && request.files.iter().any(|file| file.path.starts_with(SHIPPED_FOLDER));
+    let mebibytes = resources(request)?.amounts()[1];
     let timeout = duration("timeout", &request.timeout)?;
     if timeout == Some(Duration::ZERO) {
         return Err("timeout: it must be above zero".into());
@@ -178,10 +220,23 @@ fn spec(
         env,
         cwd: request.cwd.clone(),
         timeout,
-        input: request.input.as_ref().and_then(|input| Json::from_bytes(input.text().as_bytes()).ok()),
-        inputs,
+        input: request
+            .spec
+            .as_ref()
+            .or(request.input.as_ref())
+            .and_then(|input| Json::from_bytes(input.text().as_bytes()).ok()),
+        submitted: (!inputs.is_empty()).then(Time::now),
+        inputs: inputs.into_iter().chain(has_shipped.then(|| SHIPPED_FOLDER.into())).collect(),
         outputs: paths("out", &request.outputs)?,
-        output_limit,
+        output_limit: terms.output_limit,
+        local: request.local,
+        race: request.race,
+        kind: kind.map(|kind| KindSpec {
+            name: kind.name.into(),
+            mebibytes,
+            replaces: kind.replaces.iter().map(|pattern| pattern.to_string()).collect(),
+            previews: kind.previews.filter(|_| terms.keeps_previews).map(String::from),
+        }),
     })
 }
 
@@ -234,6 +289,33 @@ fn passable(what: &str, text: &str) -> Result<(), String> {
         (_, true) => Err(format!("{what} is too long: the limit is 128 KiB")),
         _ => Ok(()),
     }
+}
+
+/// A spec as the API shows it: without passwords, and without long lists.
+fn shown(spec: &Json) -> Value {
+    fn censored(value: Value) -> Value {
+        let is_secret = |key: &str| key.to_lowercase().contains("pass");
+        match value {
+            Value::String(text) => without_login(&text).into(),
+            Value::Array(items) => items.into_iter().take(ITEMS_SHOWN).map(censored).collect(),
+            Value::Object(fields) => fields
+                .into_iter()
+                .map(|(key, value)| {
+                    let value = if is_secret(&key) { "(hidden)".into() } else { censored(value) };
+                    (key, value)
+                })
+                .collect(),
+            other => other,
+        }
+    }
+    censored(spec.parse().unwrap_or_default())
+}
+
+fn without_login(text: &str) -> String {
+    text.parse::<Location>()
+        .ok()
+        .filter(|location| location.path().is_none())
+        .map_or(text.into(), |web| web.to_string())
 }
 
 fn is_web_url(text: &str) -> bool {

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anagrammer_proto::api::QueueChange;
 use anagrammer_proto::job::JobId;
+use axum::http::StatusCode;
 use tokio::sync::{broadcast, mpsc, oneshot};
 
 use super::Refusal;
@@ -143,7 +144,30 @@ impl Service {
         }
     }
 
+    /// Answers those that would overfill a queue, and gives back the others.
+    fn turn_away(&self, submissions: Vec<Submission>) -> Vec<Submission> {
+        let (core, mut added, mut kept) = (&self.engine.core, BTreeMap::<Arc<str>, u64>::new(), Vec::new());
+        for (batch, reply) in submissions {
+            let mut then = added.clone();
+            let full = batch.iter().find_map(|NewJob { job, .. }| {
+                let (queue, most) = (&job.shape.queue, core.rule(&job.shape.queue).backlog?);
+                let waiting = then.entry(queue.clone()).or_insert_with(|| core.queued_in(queue));
+                *waiting += u64::from(job.items.count());
+                (*waiting > most.into()).then(|| format!("the queue {queue} is full: {most} members may wait in it"))
+            });
+            match full {
+                Some(why) => _ = reply.send(Err(Refusal(StatusCode::TOO_MANY_REQUESTS, why))),
+                None => {
+                    added = then;
+                    kept.push((batch, reply));
+                }
+            }
+        }
+        kept
+    }
+
     fn submit(&mut self, submissions: Vec<Submission>) -> anyhow::Result<()> {
+        let submissions = self.turn_away(submissions);
         if submissions.is_empty() {
             return Ok(());
         }
@@ -184,8 +208,11 @@ impl Service {
 
     pub fn change_queue(&mut self, queue: &str, change: QueueChange) -> Result<(), Refusal> {
         let old = self.engine.core.rule(queue);
-        let rule =
-            Rule { cap: change.cap.or(old.cap).filter(|cap| *cap > 0), paused: change.paused.unwrap_or(old.paused) };
+        let rule = Rule {
+            cap: change.cap.or(old.cap).filter(|cap| *cap > 0),
+            backlog: change.backlog.or(old.backlog).filter(|most| *most > 0),
+            paused: change.paused.unwrap_or(old.paused),
+        };
         self.store.set_rule(queue, rule)?;
         self.engine.core.set_rule(queue, rule);
         Ok(())

@@ -31,7 +31,9 @@ impl Store {
     }
 
     pub fn set_rule(&mut self, queue: &str, rule: Rule) -> rusqlite::Result<()> {
-        self.connection.run("REPLACE INTO queues VALUES (?, ?, ?)", (queue, rule.cap, rule.paused)).map(drop)
+        self.connection
+            .run("REPLACE INTO queues VALUES (?, ?, ?, ?)", (queue, rule.cap, rule.paused, rule.backlog))
+            .map(drop)
     }
 
     pub fn mark_notified(&mut self, job: JobId) -> rusqlite::Result<()> {

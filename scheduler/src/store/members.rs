@@ -69,7 +69,9 @@ impl Reader {
         let (mut members, mut chunk) = (Vec::new(), (u32::MAX, Vec::<String>::new()));
         for index in indexes {
             let host = running.get(&index).cloned();
-            let mut state = if job.state.is_over() {
+            let mut state = if job.winner.is_some() && host.is_none() {
+                State::Cancelled
+            } else if job.state.is_over() {
                 job.state
             } else if host.is_some() {
                 State::Running

@@ -1,6 +1,7 @@
 //! Questions about jobs, on connections of their own so that they never hold up the writer.
 
-use anagrammer_proto::api::{Counts, JobView, State};
+use anagrammer_proto::api::{Counts, Definition, JobView, State};
+use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::time::Time;
@@ -77,13 +78,20 @@ impl Reader {
             let state = row.get::<_, Option<String>>(6)?.and_then(|state| state.parse().ok()).unwrap_or(open);
             let rest = counts.total - counts.succeeded - counts.failed - counts.running;
             *match state {
-                State::Cancelled => &mut counts.cancelled,
+                State::Cancelled | State::Succeeded => &mut counts.cancelled,
                 State::Skipped => &mut counts.skipped,
                 _ => &mut counts.queued,
             } = rest;
             let time = |column| row.get::<_, Option<u64>>(column).map(|time| time.map(|time| Time(time).rfc3339()));
+            let definition: Definition = from_json(row, 10)?;
+            let winner = || {
+                self.0.one("SELECT member FROM attempts WHERE job = ? AND outcome = 'succeeded'", [id.0], |row| {
+                    row.get(0)
+                })
+            };
             Ok(JobView {
                 id,
+                winner: if definition.race && counts.succeeded > 0 { winner()? } else { None },
                 name: row.get(0)?,
                 state,
                 waiting: None,
@@ -95,7 +103,7 @@ impl Reader {
                 priority: row.get(2)?,
                 after,
                 set_aside: Vec::new(),
-                definition: from_json(row, 10)?,
+                definition,
             })
         })?;
         view.ok_or_else(|| Error::Unknown(format!("there is no job {id}")))
@@ -135,6 +143,11 @@ impl Reader {
         } else {
             Ok(entries)
         }
+    }
+
+    pub fn spec(&self, job: JobId) -> Result<CommandSpec, Error> {
+        let spec = self.0.one("SELECT core -> 'spec' FROM specs WHERE job = ?", [job.0], |row| from_json(row, 0))?;
+        spec.ok_or_else(|| Error::Unknown(format!("there is no job {job}")))
     }
 
     pub fn has_input(&self, job: JobId, blob: &str) -> Result<bool, Error> {

@@ -54,8 +54,8 @@ impl Store {
             counters: Counters { epoch, next_lease, next_executor: next_lease },
             keys,
             framework_id: db.meta("framework")?,
-            rules: db.all("SELECT name, cap, paused FROM queues", [], |row| {
-                Ok((row.get(0)?, Rule { cap: row.get(1)?, paused: row.get(2)? }))
+            rules: db.all("SELECT name, cap, paused, backlog FROM queues", [], |row| {
+                Ok((row.get(0)?, Rule { cap: row.get(1)?, paused: row.get(2)?, backlog: row.get(3)? }))
             })?,
             open_jobs: db.job_ids("SELECT id FROM jobs WHERE state IS NULL ORDER BY id", [])?,
             survivors,
@@ -66,11 +66,11 @@ impl Store {
     pub fn load(&self, id: JobId) -> rusqlite::Result<(Job, Progress)> {
         let db = &self.connection;
         let stored = db.one(
-            "SELECT core, failed > 0, cancelling FROM jobs JOIN specs ON job = id WHERE id = ?",
+            "SELECT core, failed > 0, cancelling, succeeded > 0 FROM jobs JOIN specs ON job = id WHERE id = ?",
             [id.0],
-            |row| Ok((from_json::<Job>(row, 0)?, row.get(1)?, row.get::<_, bool>(2)?)),
+            |row| Ok((from_json::<Job>(row, 0)?, row.get(1)?, row.get::<_, bool>(2)?, row.get(3)?)),
         )?;
-        let (mut job, any_failed, cancelling) = stored.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
+        let (mut job, any_failed, cancelling, any_succeeded) = stored.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
         if let Items::List(list) = &mut job.items {
             db.all("SELECT list FROM items WHERE job = ? ORDER BY chunk", [id.0], |row| {
                 from_json::<Vec<String>>(row, 0).map(|chunk| list.extend(chunk))
@@ -107,6 +107,7 @@ impl Store {
             progress.fate = progress.fate.or((!is_open).then_some(State::Skipped));
         }
         progress.fate = cancelling.then_some(State::Cancelled).or(progress.fate);
+        progress.fate = (job.race && any_succeeded).then_some(State::Succeeded).or(progress.fate);
         Ok((job, progress))
     }
 }

@@ -58,16 +58,17 @@ impl Store {
     pub fn retry(&mut self, id: JobId, replacement: Option<&NewJob>) -> Result<Vec<JobId>, Error> {
         let transaction = self.connection.transaction()?;
         let standing = transaction.one(
-            "SELECT total, succeeded, cancelling AND state IS NULL FROM jobs WHERE id = ?",
+            "SELECT total, succeeded = total OR (succeeded AND core ->> 'race' IS 1), cancelling AND state IS NULL
+             FROM jobs JOIN specs ON job = id WHERE id = ?",
             [id.0],
             |row| row.try_into(),
         )?;
-        let (total, succeeded, stopping): (u32, u32, bool) =
+        let (total, has_succeeded, stopping): (u32, bool, bool) =
             standing.ok_or_else(|| Error::Unknown(format!("there is no job {id}")))?;
         if stopping {
             return Err(Error::Conflict(format!("job {id} is still being cancelled")));
         }
-        if succeeded == total {
+        if has_succeeded {
             return Ok(Vec::new());
         }
         let sql = "SELECT id FROM dependencies JOIN jobs ON id = after WHERE job = ? AND state != 'succeeded'";

@@ -4,13 +4,14 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anagrammer_client::{Channel, Client, Error, JobId, MemberView, QueueChange};
+use anagrammer_client::{Channel, Client, Error, JobId, MemberPage, MemberView, QueueChange};
 
 use super::Written;
 use crate::failure::Failure;
-use crate::interrupt::Interrupts;
+
 use crate::outcome::{Watcher, report};
-use crate::terminal::{Lines, Progress};
+use crate::terminal::Lines;
+use crate::venue::Visit;
 
 /// Lets results gather between two requests, which leaves the cores to the jobs.
 const GATHERING: Duration = Duration::from_millis(50);
@@ -25,13 +26,11 @@ struct Printer<'a> {
 
 /// On a server of the run's own, Ctrl-C pauses the queue. On another it cancels the job.
 pub fn print(
-    client: &Client,
+    Visit { client, progress, interrupts, .. }: &Visit,
     id: JobId,
-    progress: Progress,
-    interrupts: &Interrupts,
     own_state: Option<&Path>,
 ) -> Result<(), Failure> {
-    let (began, mut watcher) = (Instant::now(), Watcher::new(progress));
+    let (began, mut watcher) = (Instant::now(), Watcher::new(progress.clone()));
     let written = own_state.map(Written::remembering_in).transpose()?.unwrap_or_default();
     let mut printer = Printer {
         client,
@@ -41,8 +40,16 @@ pub fn print(
         err: Lines::new(io::stderr()),
     };
     let (mut next, mut is_winding_down) = (0, false);
+    let is_race = client.job(&id.to_string())?.job.definition.race;
     let job = loop {
-        let page = client.patiently(|| client.members(id, next, "limit=1000&wait=0.1"))?;
+        let page = match is_race {
+            // Its members are not printed as they come, and may be millions that never ran.
+            true => {
+                let job = client.await_job(id, Duration::from_millis(100))?.job;
+                MemberPage { next: (!job.state.is_over()).then_some(0), job, members: Vec::new() }
+            }
+            false => client.patiently(|| client.members(id, next, "limit=1000&wait=0.1"))?,
+        };
         if page
             .members
             .iter()
@@ -62,7 +69,7 @@ pub fn print(
         }
         if interrupts.count() == 1 && !std::mem::replace(&mut is_winding_down, true) {
             if own_state.is_some() {
-                client.change_queue(&page.job.queue, &QueueChange { paused: Some(true), cap: None })?;
+                client.change_queue(&page.job.queue, &QueueChange { paused: Some(true), ..QueueChange::default() })?;
                 watcher.progress.notice(
                     "Interrupted: starting nothing new, and waiting for what runs. Press Ctrl-C again to kill it.",
                 );
@@ -74,10 +81,14 @@ pub fn print(
         }
     };
     watcher.progress.clear();
-    // Those that finished behind one that did not.
-    client.each_member(id, next, "attempted=true", |member| {
-        if member.state.is_over() { printer.print(&member) } else { Ok(()) }
-    })?;
+    match job.winner {
+        Some(winner) => printer.print(&client.members(id, winner, "limit=1")?.members[0])?,
+        None if is_race => {}
+        // Those that finished behind one that did not.
+        None => client.each_member(id, next, "attempted=true", |member| {
+            if member.state.is_over() { printer.print(&member) } else { Ok(()) }
+        })?,
+    }
     printer.out.flush()?;
     let reported = report(client, &[job], began.elapsed()).and(printer.written.finish());
     if reported.is_err() && interrupts.count() > 0 { Err(Failure::Interrupted) } else { reported }

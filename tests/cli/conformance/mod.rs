@@ -8,6 +8,7 @@ pub struct Source {
     server: Option<Server>,
     workers: Option<Vec<Running>>,
     cluster: Option<Cluster>,
+    has_lost_tasks: bool,
 }
 
 macro_rules! on_sources {
@@ -27,11 +28,12 @@ macro_rules! on_sources {
 mod crawl;
 mod files;
 mod jobs;
+mod kinds;
 mod queueing;
 
 impl Source {
     fn local() -> Source {
-        Source { folder: Folder::new(), server: None, workers: None, cluster: None }
+        Source { folder: Folder::new(), server: None, workers: None, cluster: None, has_lost_tasks: false }
     }
 
     fn workers() -> Source {
@@ -83,8 +85,14 @@ impl Source {
         format!("--master {}", self.master())
     }
 
+    /// The cluster has mounts of its own, so its agents then share no files with the submitter.
+    fn hide_folder(&mut self) {
+        let hide = format!("mount -t tmpfs -o ro none {}", self.folder.path("").display());
+        self.cluster.as_mut().map(|cluster| cluster.sh(&hide));
+    }
+
     fn finish(self) {
-        if let (Some(cluster), None) = (&self.cluster, &self.server) {
+        if let (Some(cluster), None, false) = (&self.cluster, &self.server, self.has_lost_tasks) {
             cluster.assert_left_clean();
         }
     }

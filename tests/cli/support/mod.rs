@@ -1,5 +1,6 @@
 mod cluster;
 mod server;
+pub mod web;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -79,11 +80,38 @@ impl Folder {
         serde_json::from_str(&self.read(name)).unwrap()
     }
 
+    pub fn json_lines(&self, name: &str) -> Vec<Value> {
+        self.read(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// Gives its stdout. `$EXAMPLES` is the repository's folder of that name.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        Running::start(&mut self.shell(script)).finish().ok().out
+    }
+
+    pub fn example(&self, name: &str, arguments: &str) -> Ran {
+        Running::start(&mut self.shell(&format!("$EXAMPLES/{name} {arguments}"))).finish()
+    }
+
+    fn shell(&self, script: &str) -> Command {
+        let programs = std::path::Path::new(env!("CARGO_BIN_EXE_anagrammer")).parent().unwrap();
+        let mut command = self.prepare(Command::new("sh"));
+        command.args(["-ec", script]).env("EXAMPLES", concat!(env!("CARGO_MANIFEST_DIR"), "/examples"));
+        command.env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()));
+        command
+    }
+
     /// `arguments` is split as a shell would split it. `@HERE` is this folder, which every test host can see.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_anagrammer"));
         let arguments = arguments.replace("@HERE", self.0.path().to_str().unwrap());
-        command.args(shlex::split(&arguments).unwrap()).current_dir(&self.0).stdin(Stdio::null());
+        command.args(shlex::split(&arguments).unwrap());
+        self.prepare(command)
+    }
+
+    fn prepare(&self, mut command: Command) -> Command {
+        command.current_dir(&self.0).stdin(Stdio::null());
         command.env("ANAGRAMMER_STATE", self.state()).env("XDG_STATE_HOME", self.1.path()).env("TMPDIR", self.1.path());
         command
     }

@@ -44,10 +44,14 @@ pub async fn download(State(app): Context, Path((job, blob)): Path<(String, Stri
     send(app.folder.outputs(app.find(job).await?).join(checked(&blob)?)).await
 }
 
+/// For a thread that may block.
+pub fn reader(body: Body) -> impl io::Read + Send {
+    SyncIoBridge::new(StreamReader::new(body.into_data_stream().map(|chunk| chunk.map_err(io::Error::other))))
+}
+
 pub async fn keep(app: &App, folder: PathBuf, blob: String, body: Body) -> Result<(), Refusal> {
     let (target, state) = (folder.join(checked(&blob)?), app.folder.clone());
-    let mut content =
-        SyncIoBridge::new(StreamReader::new(body.into_data_stream().map(|chunk| chunk.map_err(io::Error::other))));
+    let mut content = reader(body);
     let keep = move || {
         std::fs::create_dir_all(folder)?;
         receive(&mut content, &blob, &target, Permissions::from_mode(0o600))?;

@@ -1,7 +1,8 @@
 //! The server, its queues, its agents and its workers.
 
-use anagrammer_proto::api::{AgentView, QueueChange, QueueView, ServerView};
+use anagrammer_proto::api::{AgentView, KindView, QueueChange, QueueView, ServerView};
 use anagrammer_proto::host::{FromHost, UPGRADE, converse};
+use anagrammer_proto::kind::KindInfo;
 use axum::Json;
 use axum::extract::{Path, Request, State};
 use axum::http::{StatusCode, header};
@@ -10,15 +11,23 @@ use bytes::Bytes;
 use hyper_util::rt::TokioIo;
 
 use super::{Context, Reply};
-use crate::hosts::{LOCAL, LOCAL_ATTRIBUTE};
+use crate::hosts::LOCAL_ATTRIBUTE;
 use crate::server::Refusal;
 use crate::server::request::label;
 
 pub async fn server(State(app): Context) -> Reply<ServerView> {
-    let master = app.master_status();
-    let has_workers = app.service.ask(|core| core.has_agent_besides(LOCAL)).await?;
-    let alone = app.has_capacity && master.is_none() && !has_workers;
+    let (master, alone) = (app.master_status(), app.is_alone().await?);
     Ok(Json(ServerView { version: env!("CARGO_PKG_VERSION").into(), host: app.host.clone(), alone, master }))
+}
+
+pub async fn kinds(State(app): Context) -> Json<Vec<KindView>> {
+    let view = |kind: &KindInfo| KindView {
+        name: kind.name.into(),
+        cpus: kind.cpus,
+        mem: kind.mebibytes,
+        schema: (kind.schema)().into(),
+    };
+    Json(app.kinds.iter().map(view).collect())
 }
 
 pub async fn agents(State(app): Context) -> Reply<Vec<AgentView>> {

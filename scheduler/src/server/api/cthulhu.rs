@@ -1,17 +1,20 @@
-//! cthulhu's job routes, under `/cthulhu`, and its static files. `anagrammer_proto::cthulhu` translates.
+//! cthulhu's job and data routes, under `/cthulhu`, and its static files. `anagrammer_proto::cthulhu` translates.
 
 use std::sync::Arc;
 
+use anagrammer_proto::api::Submitted;
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::cthulhu::job_json;
 use anagrammer_proto::files::inside;
 use anagrammer_proto::job::{JobId, Member};
-use axum::extract::{Path, State};
+use anagrammer_transfer::{Parcel, Scratch};
+use axum::extract::{DefaultBodyLimit, Multipart, Path, State};
 use axum::response::Response;
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Json, Router};
+use bytes::Bytes;
 use serde_json::Value;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{Context, Reply, blobs, jobs};
 use crate::server::{App, Refusal};
@@ -24,6 +27,8 @@ const OUTPUT_SHOWN: u64 = 64 << 10;
 pub fn routes() -> Router<Arc<App>> {
     Router::new()
         .route("/cthulhu/jobs", get(list).post(jobs::submit))
+        .route("/cthulhu/jobs/cineast", post(submit_for_cineast))
+        .route("/cthulhu/data/{*path}", get(download).post(upload).layer(DefaultBodyLimit::disable()))
         .route("/cthulhu/jobs/{name}", get(show).delete(jobs::cancel))
         .route("/static/{*path}", get(static_file))
 }
@@ -54,6 +59,41 @@ async fn translated(app: &App, id: JobId) -> Result<Value, Refusal> {
         Ok::<_, Refusal>(String::from_utf8_lossy(&bytes).into_owned())
     };
     Ok(job_json(&job, &text(Channel::Stdout).await?, &text(Channel::Stderr).await?))
+}
+
+/// On this route a job need not say its type.
+async fn submit_for_cineast(app: Context, body: Bytes) -> Reply<Submitted> {
+    let mut job: serde_json::Map<_, _> =
+        serde_json::from_slice(&body).map_err(|error| Refusal::bad(error.to_string()))?;
+    job.insert("type".into(), "CineastJob".into());
+    jobs::submit(app, Value::from(job).to_string().into()).await
+}
+
+async fn download(State(app): Context, Path(path): Path<String>) -> Result<Response, Refusal> {
+    blobs::send(app.cthulhu.workspace.join(inside(&path).map_err(Refusal::bad)?)).await
+}
+
+async fn upload(State(app): Context, Path(path): Path<String>, mut form: Multipart) -> Result<(), Refusal> {
+    let target = app.cthulhu.workspace.join(inside(&path).map_err(Refusal::bad)?);
+    if target.exists() {
+        return Err(Refusal::bad(format!("the workspace has {path} already")));
+    }
+    let malformed = |error: axum::extract::multipart::MultipartError| Refusal::bad(error.body_text());
+    while let Some(mut part) = form.next_field().await.map_err(malformed)? {
+        if part.name() == Some("file") {
+            tokio::fs::create_dir_all(&app.cthulhu.workspace).await?;
+            let scratch = Scratch::new(&app.cthulhu.workspace)?;
+            let draft = scratch.path().join("upload");
+            let mut file = tokio::fs::File::create(&draft).await?;
+            while let Some(chunk) = part.chunk().await.map_err(malformed)? {
+                file.write_all(&chunk).await?;
+            }
+            file.flush().await?;
+            let written = tokio::task::spawn_blocking(move || Parcel::File(draft).write(&target, &[])).await?;
+            return written.map_err(|error| Refusal::bad(format!("cannot write {path}: {error:#}")));
+        }
+    }
+    Err(Refusal::bad("the form has no part named file"))
 }
 
 async fn static_file(State(app): Context, Path(path): Path<String>) -> Result<Response, Refusal> {

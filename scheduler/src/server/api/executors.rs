@@ -1,13 +1,17 @@
 //! What executors may do over HTTP. An executor's token is good for a job only while it holds members of it.
 
 use std::collections::HashMap;
-use std::os::unix::fs::FileExt;
+use std::fs::Permissions;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::sync::Arc;
 
 use anagrammer_proto::command::Channel;
-use anagrammer_proto::files::{FileEntry, inside};
+use anagrammer_proto::files::{FileEntry, inside, receive};
 use anagrammer_proto::job::{JobId, Member};
+use anagrammer_proto::location::{Location, is_uri};
 use anagrammer_proto::time::Time;
+use anagrammer_transfer::tree::files_in;
+use anagrammer_transfer::{Parcel, Scratch, archive};
 use axum::body::Body;
 use axum::extract::{Path, Query, Request, State};
 use axum::http::StatusCode;
@@ -18,6 +22,7 @@ use axum::{Json, Router};
 use bytes::Bytes;
 use serde::Deserialize;
 
+use super::logs::look_up;
 use super::{Context, Reply, bearer, blobs};
 use crate::server::{App, Refusal};
 
@@ -26,6 +31,7 @@ pub fn routes(app: Arc<App>) -> Router<Arc<App>> {
         .route("/executor/jobs/{job}/inputs", post(inputs))
         .route("/executor/jobs/{job}/blobs/{blob}", get(fetch_input).put(keep_output))
         .route("/executor/jobs/{job}/logs/{index}/{started}/{channel}", put(append_log))
+        .route("/executor/jobs/{job}/targets/{index}/{target}/{blob}", put(deliver))
         .route_layer(middleware::from_fn_with_state(app, require_holder))
 }
 
@@ -65,6 +71,42 @@ async fn fetch_input(State(app): Context, Path((job, blob)): Path<(JobId, String
 
 async fn keep_output(State(app): Context, Path((job, blob)): Path<(JobId, String)>, body: Body) -> Result<(), Refusal> {
     blobs::keep(&app, app.folder.outputs(job), blob, body).await
+}
+
+#[derive(Deserialize)]
+struct Wrapping {
+    /// Whether the body is a zip of a folder's files.
+    folder: bool,
+}
+
+/// Writes to one of the job's `file:` targets, which are on this machine. The executor has no say in where that is.
+async fn deliver(
+    State(app): Context,
+    Path((job, index, target, blob)): Path<(JobId, u32, usize, String)>,
+    Query(Wrapping { folder }): Query<Wrapping>,
+    body: Body,
+) -> Result<(), Refusal> {
+    let item = look_up(&app, Member(job, index)).await?.item.unwrap_or_default();
+    let spec = app.read(move |reader| reader.spec(job)).await?;
+    let target = spec.outputs.get(target).map(|template| spec.for_item(template, &item)).filter(|text| is_uri(text));
+    let target = target.and_then(|uri| Some(uri.parse::<Location>().ok()?.path()?.to_owned()));
+    let target = target.ok_or_else(|| Refusal::missing("the job has no such target"))?;
+    let scratch = Scratch::new(&app.folder.root().join("jobs"))?;
+    let (received, unpacked) = (scratch.path().join(blobs::checked(&blob)?), scratch.path().join("files"));
+    let mut content = blobs::reader(body);
+    let mut write = move || {
+        receive(&mut content, &blob, &received, Permissions::from_mode(0o666))?;
+        let parcel = match folder {
+            true => archive::unpack(&received, &unpacked, u64::MAX)
+                .and_then(|()| files_in(&unpacked))
+                .map(Parcel::Folder)?,
+            false => Parcel::File(received.clone()),
+        };
+        parcel.write(&target, spec.replaces())
+    };
+    tokio::task::spawn_blocking(move || write().map(|()| drop(scratch)))
+        .await?
+        .map_err(|error| Refusal::bad(format!("{error:#}")))
 }
 
 #[derive(Deserialize)]

@@ -19,14 +19,12 @@ use tokio::time::{Instant, timeout_at};
 use tokio_stream::wrappers::ReceiverStream;
 
 use super::{Context, Reply};
-use crate::server::request::prepare_batch;
+use crate::server::Refusal;
+use crate::server::intake::prepare;
 use crate::server::service::Change;
-use crate::server::{App, Refusal};
-use crate::store::{JobQuery, MemberQuery, NewJob};
+use crate::store::{JobQuery, MemberQuery};
 
 const MEMBERS_SHOWN: u32 = 10;
-/// Larger requests are read off the thread that serves all others.
-const SMALL_REQUEST_BYTES: usize = 64 << 10;
 /// A job that changes all the time is announced no more often than this.
 const EVENT_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -49,24 +47,6 @@ fn page_size(limit: Option<u32>) -> u32 {
 async fn await_change(changes: &mut Receiver<Change>, until: Instant, matters: impl Fn(Change) -> bool) -> bool {
     Instant::now() < until
         && timeout_at(until, async { while changes.recv().await.is_ok_and(|change| !matters(change)) {} }).await.is_ok()
-}
-
-async fn prepare(app: &App, body: Bytes) -> Result<Vec<NewJob>, Refusal> {
-    let (output_limit, blobs, is_small) = (app.output_limit, app.folder.blobs(), body.len() <= SMALL_REQUEST_BYTES);
-    let has_master = app.master.is_some();
-    let prepare = move || {
-        let batch =
-            parse_jobs(&body).and_then(|requests| prepare_batch(requests, output_limit)).map_err(Refusal::bad)?;
-        if !has_master && batch.iter().any(|new| new.job.shape.image.is_some()) {
-            return Err(Refusal::bad("image: only Mesos can run a job in an image, and there is no master"));
-        }
-        let mut files = batch.iter().flat_map(|new| &new.files);
-        match files.find(|file| file.blob.as_ref().is_some_and(|blob| !blobs.join(blob).exists())) {
-            Some(file) => Err(Refusal::bad(format!("files: {} has not been uploaded", file.path))),
-            None => Ok(batch),
-        }
-    };
-    if is_small { prepare() } else { tokio::task::spawn_blocking(prepare).await? }
 }
 
 pub async fn submit(Shared(app): Context, body: Bytes) -> Reply<Submitted> {
@@ -101,15 +81,18 @@ pub async fn show(
     {}
     let read = app.read(move |reader| {
         let job = reader.job(id)?;
-        Ok((reader.members(&job, &MemberQuery::default(), MEMBERS_SHOWN)?, job))
+        let first = MemberQuery { from: job.winner.unwrap_or(0), ..MemberQuery::default() };
+        Ok((reader.members(&job, &first, if job.winner.is_some() { 1 } else { MEMBERS_SHOWN })?, job))
     });
     let (members, job) = read.await?;
     let only = members
         .first()
-        .filter(|member| job.counts.total == 1 && member.state.is_over())
+        .filter(|member| (job.counts.total == 1 || job.winner.is_some()) && member.state.is_over())
         .and_then(|member| member.attempts.last());
     let value = match only.map(|attempt| (attempt.result.value.inline(), attempt.result.started)) {
-        Some((None, started)) => Some(tokio::fs::read(app.folder.log(Member(id, 0), started, Channel::Value)).await?),
+        Some((None, started)) => {
+            Some(tokio::fs::read(app.folder.log(Member(id, members[0].index), started, Channel::Value)).await?)
+        }
         other => other.and_then(|(inline, _)| inline),
     };
     let value = value.and_then(|bytes| job::Json::from_bytes(&bytes).ok());

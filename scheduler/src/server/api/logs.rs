@@ -62,7 +62,7 @@ pub async fn read(
     Ok(([(header::CONTENT_TYPE, "application/octet-stream")], Body::from_stream(ReceiverStream::new(stream))))
 }
 
-async fn look_up(app: &App, Member(job, index): Member) -> Result<StoredMember, Refusal> {
+pub async fn look_up(app: &App, Member(job, index): Member) -> Result<StoredMember, Refusal> {
     let found = app.read(move |reader| {
         reader.members(&reader.job(job)?, &MemberQuery { from: index, ..MemberQuery::default() }, 1)
     });

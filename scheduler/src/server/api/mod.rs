@@ -68,6 +68,8 @@ pub(super) fn routes(app: Arc<App>) -> Router {
         .takes::<QueueChange>()
         .gives::<QueueView>();
     api.get("/agents", cluster::agents, "List the agents and workers, and this machine").gives::<Vec<AgentView>>();
+    api.get("/kinds", cluster::kinds, "List the kinds of job, each with the schema of its spec")
+        .gives::<Vec<KindView>>();
     api.get("/server", cluster::server, "Describe the server").gives::<ServerView>();
     api.get("/workers", cluster::connect_worker, "For `anagrammer worker`, which upgrades this connection");
     let (api, document) = api.finish();

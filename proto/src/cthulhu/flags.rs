@@ -1,13 +1,7 @@
-//! All that Anagrammer knows of cthulhu: its jobs, its command line and its properties, each translated into ours.
+//! cthulhu's command line and properties.
 
 use std::collections::HashMap;
 
-use serde_json::{Map, Value, json};
-
-use crate::api::{JobRequest, JobView, State};
-
-/// What cthulhu writes into a job as it runs. A job that was copied from its listing has these.
-const BOOKKEEPING: [&str; 5] = ["status", "stdOut", "stdErr", "createdAt", "created_at"];
 /// Each flag's two names, and the property that it overrides.
 const FLAGS: [(&str, &str, &str); 7] = [
     ("-p", "--port", "port"),
@@ -19,42 +13,6 @@ const FLAGS: [(&str, &str, &str); 7] = [
     ("-r", "--restore", "restoreFile"),
 ];
 const ROLES: [&str; 4] = ["-C", "--coordinator", "-W", "--worker"];
-
-pub fn job_request(mut job: Map<String, Value>) -> Result<JobRequest, String> {
-    job.retain(|field, value| !BOOKKEEPING.contains(&field.as_str()) && !value.is_null());
-    // Its web form sends numbers as text.
-    let mut take =
-        |field| job.remove(field).map(|value| value.as_str().map_or_else(|| value.to_string(), String::from));
-    match take("type") {
-        Some(kind) if kind.eq_ignore_ascii_case("BashJob") => {}
-        kind => return Err(format!("type: cthulhu's {} is not supported; BashJob is", kind.unwrap_or_default())),
-    }
-    let priority = take("priority")
-        .map(|text| text.trim().parse().map_err(|_| format!("priority: \"{text}\" is not a whole number")));
-    let script = Some(take("action").ok_or("a BashJob needs an action")?);
-    let request = JobRequest { name: take("name"), script, priority: priority.transpose()?, ..JobRequest::default() };
-    job.keys().next().map_or(Ok(request), |field| Err(format!("unknown field `{field}` in a BashJob")))
-}
-
-pub fn job_json(job: &JobView, stdout: &str, stderr: &str) -> Value {
-    let status = match job.state {
-        State::Queued => "WAITING",
-        State::Running => "RUNNING",
-        State::Succeeded => "SUCCEEDED",
-        State::Failed => "FAILED",
-        State::Cancelled | State::Skipped => "INTERRUPTED",
-    };
-    let at: Vec<u32> =
-        job.submitted.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok()).collect();
-    let created = json!({
-        "date": {"year": at[0], "month": at[1], "day": at[2]},
-        "time": {"hour": at[3], "minute": at[4], "second": at[5], "nano": at[6] * 1_000_000},
-    });
-    json!({
-        "type": "BashJob", "name": job.name, "action": job.definition.script, "priority": job.priority,
-        "status": status, "stdOut": stdout, "stdErr": stderr, "createdAt": created,
-    })
-}
 
 /// Whether the program's first argument is one of cthulhu's.
 pub fn is_flag(argument: &str) -> bool {
@@ -102,6 +60,10 @@ pub fn serve_flags(properties: &HashMap<String, String>) -> Result<Vec<String>, 
         ("address", "address"),
         ("capacity", "capacity"),
         ("workspace", "work-dir"),
+        ("workspace", "workspace"),
+        ("cineast_dir", "cineast-jar"),
+        ("cineast_config_dir", "cineast-config"),
+        ("cineast_java_flags", "cineast-java-flags"),
         ("staticfiles", "static-files"),
     ];
     let mut line: Vec<_> =

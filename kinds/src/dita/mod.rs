@@ -1,0 +1,112 @@
+//! Publishes DITA with DITA-OT.
+
+mod build;
+mod parameters;
+mod sources;
+mod toolkit;
+mod xml;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anagrammer_proto::api::Text;
+use anagrammer_proto::location::Location;
+use anyhow::{Context, ensure};
+use serde_json::{Value, json};
+
+use self::build::Build;
+use self::sources::Sources;
+pub use self::sources::is_within;
+pub use self::toolkit::Toolkit;
+use crate::{Job, Kind};
+
+/// Publishes a DITA map or topic with DITA-OT.
+#[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Dita {
+    /// The map or topic. All that it refers to travels with it.
+    pub input: Location,
+    /// What to make, such as `html5`. With several, each works on the output of the one before.
+    pub transtypes: Vec<String>,
+    /// The toolkit's parameters.
+    #[serde(default)]
+    pub params: BTreeMap<String, Text>,
+    /// Parameters whose value is a file that must travel. `args.filter` and its like need not be named here.
+    #[serde(default)]
+    pub files: BTreeMap<String, Location>,
+    /// A toolkit's folder on the host. By default, the first there that has the transtype.
+    pub toolkit: Option<PathBuf>,
+    /// For a source that is not trusted: the only folders that it may refer to.
+    pub confine_to: Option<Vec<PathBuf>>,
+}
+
+impl Kind for Dita {
+    const NAME: &str = "dita";
+    const MEBIBYTES: f64 = 768.0;
+
+    fn check(&mut self) -> anyhow::Result<()> {
+        ensure!(!self.transtypes.is_empty(), "transtypes: there must be one at least");
+        parameters::check(&mut self.params, &mut self.files, self.confine_to.as_deref())
+    }
+
+    fn inputs(&mut self) -> Vec<&mut Location> {
+        std::iter::once(&mut self.input).chain(self.files.values_mut()).collect()
+    }
+
+    fn companions(&self) -> anyhow::Result<Vec<PathBuf>> {
+        let paths = std::iter::once(&self.input).chain(self.files.values()).filter_map(|input| match input {
+            Location::Path(path) => Some(entry_point(path)),
+            _ => None,
+        });
+        let sources = Sources::gather(paths.collect::<Result<_, _>>()?, self.confine_to.as_deref(), &|_| Ok(()))?;
+        Ok(sources.files.into_iter().collect())
+    }
+
+    fn run(&self, job: &Job) -> anyhow::Result<Value> {
+        let installed = Toolkit::installed(self.toolkit.as_deref())?;
+        let toolkits = self.transtypes.iter().map(|transtype| Toolkit::choose(&installed, transtype));
+        let steps = Vec::from_iter(self.transtypes.iter().zip(toolkits.collect::<Result<Vec<_>, _>>()?));
+        let mut params = BTreeMap::from_iter(self.params.iter().map(|(name, value)| (name.clone(), value.0.clone())));
+        let mut starts = Vec::new();
+        for (name, file) in &self.files {
+            starts.push(job.fetch(file)?);
+            params.insert(name.clone(), starts[starts.len() - 1].to_string_lossy().into());
+        }
+        let roots = self
+            .confine_to
+            .as_ref()
+            .map(|roots| Vec::from_iter(roots.iter().map(|root| job.fetcher().here(root)).chain([job.work.clone()])));
+        let mut input = match &self.input {
+            Location::Web(url) => sources::mirror(url, job, self.confine_to.is_some())?,
+            other => entry_point(&job.fetch(other)?)?,
+        };
+        for (number, (transtype, toolkit)) in (1..).zip(&steps) {
+            let sources = Sources::gather([&[input.clone()], &starts[..]].concat(), roots.as_deref(), &|_| Ok(()))?;
+            let output = if number == steps.len() { job.output.clone() } else { job.scratch()? };
+            let reaches_outside = sources.has_topics_outside(input.parent().unwrap_or(&input));
+            Build { toolkit, transtype, input: &input, output: &output, params: &params, reaches_outside }.run(job)?;
+            if number < steps.len() {
+                let namesake = Some(output.join(input.file_name().unwrap_or_default())).filter(|map| map.exists());
+                input = namesake
+                    .map_or_else(|| entry_point(&output), Ok)
+                    .with_context(|| format!("{transtype} made no DITA for the next step"))?;
+            }
+        }
+        let files = anagrammer_transfer::tree::files_in(&job.output)?.len();
+        ensure!(files > 0, "the toolkit made no files");
+        Ok(json!({"files": files, "toolkits": Vec::from_iter(steps.iter().map(|(_, toolkit)| &toolkit.home))}))
+    }
+}
+
+/// A folder stands for the one map at its top.
+fn entry_point(path: &Path) -> anyhow::Result<PathBuf> {
+    if !path.is_dir() {
+        return Ok(path.into());
+    }
+    let entries = path.read_dir()?.flatten().map(|entry| entry.path());
+    let mut maps = Vec::from_iter(
+        entries.filter(|file| file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("ditamap"))),
+    );
+    ensure!(maps.len() == 1, "the folder has {} maps at its top; name the one to publish", maps.len());
+    Ok(maps.remove(0))
+}

@@ -1,0 +1,134 @@
+//! Follows a map's references, to find all the files that must travel with it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anagrammer_proto::location::{Location, decoded, is_uri, normalized};
+use anagrammer_transfer::is_not_found;
+use anyhow::{Context, ensure};
+use url::Url;
+
+use super::xml::{Outline, outline};
+use crate::Job;
+
+const MAX_FILES: usize = 200_000;
+const REFERRING: [&str; 5] = ["href", "conref", "conrefend", "data", "imageref"];
+
+pub struct Sources {
+    /// Those that exist. What is missing is left for the toolkit to report, as a filter may leave it out.
+    pub files: BTreeSet<PathBuf>,
+}
+
+impl Sources {
+    /// With `roots`, a reference that leads anywhere else is an error. `provide` may make a file before it is read.
+    pub fn gather(
+        mut pending: Vec<PathBuf>,
+        roots: Option<&[PathBuf]>,
+        provide: &dyn Fn(&Path) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Sources> {
+        let (mut seen, mut files) = (BTreeSet::from_iter(pending.clone()), BTreeSet::new());
+        while let Some(file) = pending.pop() {
+            ensure!(
+                roots.is_none_or(|roots| is_within(&file, roots)),
+                "the source refers to {}, which is outside the allowed folders",
+                file.display()
+            );
+            provide(&file)?;
+            if !file.is_file() {
+                continue;
+            }
+            let found = outline(&file).and_then(|outline| references(&outline, &file, roots.is_some()));
+            let found = found.with_context(|| format!("cannot use {}", file.display()))?;
+            pending.extend(found.into_iter().filter(|other| seen.insert(other.clone())));
+            ensure!(seen.len() <= MAX_FILES, "the source refers to more than {MAX_FILES} files");
+            files.insert(file);
+        }
+        Ok(Sources { files })
+    }
+
+    pub fn has_topics_outside(&self, folder: &Path) -> bool {
+        let is_topic = |file: &&PathBuf| {
+            file.extension().is_some_and(|ending| ending == "dita" || ending == "xml" || ending == "md")
+        };
+        self.files.iter().filter(is_topic).any(|file| !file.starts_with(folder))
+    }
+}
+
+/// Links are followed, in as much of the path as exists.
+pub fn is_within(path: &Path, roots: &[PathBuf]) -> bool {
+    let real = |path: &Path| {
+        let path = normalized(path);
+        let (existing, rest) = path
+            .ancestors()
+            .find_map(|part| Some((part.symlink_metadata().ok().map(|_| part)?, path.strip_prefix(part).ok()?)))?;
+        Some(existing.canonicalize().ok()?.join(rest))
+    };
+    path.is_absolute()
+        && real(path).is_some_and(|path| roots.iter().filter_map(|root| real(root)).any(|root| path.starts_with(root)))
+}
+
+fn references(outline: &Outline, file: &Path, is_confined: bool) -> anyhow::Result<Vec<PathBuf>> {
+    let folder = file.parent().unwrap_or(file);
+    let resolve = |reference: &str| match reference.split('#').next().unwrap_or_default().trim() {
+        "" => None,
+        uri if is_uri(uri) => uri.parse::<Location>().ok()?.path().map(normalized),
+        path => Some(normalized(&folder.join(decoded(path).replace('\\', "/")))),
+    };
+    // The quoted parts of a document type name its DTD and its entities, which may be files of the source.
+    let declared = outline.doctype.split(['"', '\'']).skip(1).step_by(2).filter(|name| !name.starts_with(['-', '+']));
+    let mut found = Vec::from_iter(declared.clone().filter_map(resolve).filter(|path| path.is_file()));
+    if is_confined {
+        ensure!(outline.fault.is_none(), "it is not well formed: {}", outline.fault.as_deref().unwrap_or_default());
+        let is_stock = |name: &str| !is_uri(name) || name.split('/').nth(2) == Some("docs.oasis-open.org");
+        let is_plain = found.is_empty() && !outline.doctype.contains('[') && declared.clone().all(is_stock);
+        ensure!(is_plain, "a source that is not trusted cannot bring its own DTD or entities");
+    }
+    for element in &outline.elements {
+        let is_link = matches!(element.get("scope"), Some("external" | "peer"))
+            && !["coderef", "include"].contains(&element.name.as_str());
+        let copy = element.get("copy-to").filter(|_| is_confined);
+        ensure!(
+            copy.is_none_or(|copy| !decoded(copy).contains("..") && !copy.starts_with('/') && !is_uri(copy)),
+            "a copy-to leads out of its folder"
+        );
+        for (attribute, reference) in
+            REFERRING.iter().filter_map(|attribute| Some((attribute, element.get(attribute)?)))
+        {
+            let is_read = !is_link || *attribute != "href";
+            let is_remote = is_uri(reference) && resolve(reference).is_none();
+            ensure!(
+                !(is_confined && is_read && is_remote),
+                "it reads {reference}; mark a link with scope=\"external\""
+            );
+            found.extend(resolve(reference).filter(|path| is_read || (is_confined && path.is_file())));
+        }
+    }
+    Ok(found)
+}
+
+/// Downloads a map and all on its server that it refers to. Gives the map's path.
+pub fn mirror(url: &Url, job: &Job, is_confined: bool) -> anyhow::Result<PathBuf> {
+    let (root, fetcher) = (job.scratch()?, job.fetcher());
+    let map = normalized(&root.join(decoded(url.path()).trim_start_matches('/')));
+    let download = |file: &Path| {
+        let mut address = url.clone();
+        if file != map {
+            let path = file.strip_prefix(&root)?.iter().map(|part| part.to_string_lossy());
+            address.path_segments_mut().ok().context("the URL has no path")?.clear().extend(path);
+            address.set_query(None);
+            address.set_fragment(None);
+        }
+        std::fs::create_dir_all(file.parent().unwrap_or(&root))?;
+        match fetcher.download(&address, file) {
+            Err(error) if is_not_found(&error) && file != map => Ok(()),
+            other => other.with_context(|| format!("cannot fetch {}", Location::Web(address))),
+        }
+    };
+    // A map on the web has no business with this host's files.
+    let only_there = |file: &Path| {
+        ensure!(file.starts_with(&root), "the source refers to {}, which is not on its server", file.display());
+        download(file)
+    };
+    Sources::gather(vec![map.clone()], is_confined.then_some(std::slice::from_ref(&root)), &only_there)
+        .map(|_| map.clone())
+}

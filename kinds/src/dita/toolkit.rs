@@ -1,0 +1,88 @@
+//! The copies of DITA-OT on this host, and what each can make.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+
+use super::xml::outline;
+use crate::Unavailable;
+
+/// Current toolkits gather their plug-ins in one of the first two. In old ones each speaks for itself.
+const PLUGIN_LISTS: [&[&str]; 3] =
+    [&["config/plugins.xml"], &["resources/plugins.xml"], &["plugins/*/plugin.xml", "demo/*/plugin.xml"]];
+
+pub struct Toolkit {
+    pub home: PathBuf,
+    pub transtypes: BTreeSet<String>,
+}
+
+impl Toolkit {
+    /// The one that is named, or else all that can be found, in order of preference.
+    pub fn installed(named: Option<&Path>) -> anyhow::Result<Vec<Toolkit>> {
+        let homes = named.map_or_else(usual_homes, |home| vec![home.into()]);
+        let mut seen = BTreeSet::new();
+        let homes = homes.iter().filter_map(|home| home.canonicalize().ok()).filter(|home| seen.insert(home.clone()));
+        let toolkits = Vec::from_iter(
+            homes.filter(|home| home.join("bin/dita").is_file() || home.join("build.xml").is_file()).map(Toolkit::at),
+        );
+        let missing = match named {
+            Some(home) => format!("there is no DITA-OT toolkit in {}", home.display()),
+            None => "there is no DITA-OT toolkit; install the package dita-ot, set DITA_HOME, or pass --toolkit".into(),
+        };
+        ensure!(!toolkits.is_empty(), Unavailable(missing));
+        Ok(toolkits)
+    }
+
+    fn at(home: PathBuf) -> Toolkit {
+        let declared = |patterns: &[&str]| {
+            let files = patterns.iter().flat_map(|pattern| matching(&home, pattern));
+            let elements = files.flat_map(|file| outline(&file).unwrap_or_default().elements);
+            let names = elements.filter_map(|element| match (element.name.as_str(), element.get("extension")) {
+                ("transtype", _) if element.get("abstract") != Some("true") => element.get("name").map(String::from),
+                ("feature", Some("dita.conductor.transtype.check")) => element.get("value").map(String::from),
+                _ => None,
+            });
+            Some(BTreeSet::from_iter(names)).filter(|names| !names.is_empty())
+        };
+        Toolkit { transtypes: PLUGIN_LISTS.into_iter().find_map(declared).unwrap_or_default(), home }
+    }
+
+    /// Another host may have a toolkit with this transtype.
+    pub fn choose<'a>(toolkits: &'a [Toolkit], transtype: &str) -> Result<&'a Toolkit, Unavailable> {
+        toolkits.iter().find(|toolkit| toolkit.spelling_of(transtype).is_some()).ok_or_else(|| {
+            let lists = toolkits.iter().map(|toolkit| {
+                format!("{} has {}", toolkit.home.display(), Vec::from_iter(toolkit.transtypes.clone()).join(", "))
+            });
+            Unavailable(format!("there is no transtype \"{transtype}\": {}", Vec::from_iter(lists).join("; ")))
+        })
+    }
+
+    pub fn spelling_of(&self, transtype: &str) -> Option<&String> {
+        self.transtypes.iter().find(|known| known.eq_ignore_ascii_case(transtype))
+    }
+
+    /// Old toolkits have none, and are run through Ant.
+    pub fn command(&self) -> Option<PathBuf> {
+        Some(self.home.join("bin/dita")).filter(|command| command.is_file())
+    }
+}
+
+fn usual_homes() -> Vec<PathBuf> {
+    let listed = ["ANAGRAMMER_DITA_TOOLKITS", "DITA_HOME"].into_iter().filter_map(std::env::var_os);
+    let mut homes = Vec::from_iter(listed.flat_map(|list| Vec::from_iter(std::env::split_paths(&list))));
+    homes.extend(
+        which::which("dita").ok().and_then(|command| Some(command.canonicalize().ok()?.parent()?.parent()?.into())),
+    );
+    homes.extend(matching("/opt".as_ref(), "dita-ot*").into_iter().rev());
+    homes.push("/usr/share/dita-ot".into());
+    homes
+}
+
+pub(super) fn matching(folder: &Path, pattern: &str) -> Vec<PathBuf> {
+    glob::glob(&format!("{}/{pattern}", glob::Pattern::escape(&folder.to_string_lossy())))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect()
+}

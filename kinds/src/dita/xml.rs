@@ -1,0 +1,67 @@
+//! Reads as much of XML as finding references and transtypes takes.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::ensure;
+use encoding_rs::{Encoding, UTF_8};
+use quick_xml::events::Event;
+
+const MAX_BYTES: u64 = 256 << 20;
+
+#[derive(Default)]
+pub struct Outline {
+    pub doctype: String,
+    pub elements: Vec<Element>,
+    /// Why the reading stopped early, if it did.
+    pub fault: Option<String>,
+}
+
+pub struct Element {
+    pub name: String,
+    attributes: BTreeMap<String, String>,
+}
+
+impl Element {
+    pub fn get(&self, attribute: &str) -> Option<&str> {
+        self.attributes.get(attribute).map(String::as_str)
+    }
+}
+
+/// Empty for a file that is not XML. Only the elements that have attributes are listed.
+pub fn outline(file: &Path) -> anyhow::Result<Outline> {
+    let (mut source, mut bytes, mut outline) = (std::fs::File::open(file)?, Vec::new(), Outline::default());
+    (&mut source).take(1024).read_to_end(&mut bytes)?;
+    let start = UTF_8.decode(&bytes).0.replace('\0', "");
+    if !start.trim_start().chars().next().is_none_or(|first| first == '<') {
+        return Ok(outline);
+    }
+    let declared = start
+        .split("?>")
+        .next()
+        .and_then(|declaration| declaration.split_once("encoding")?.1.split(['"', '\'']).nth(1));
+    source.take(MAX_BYTES).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_BYTES, "it is over {} MiB", MAX_BYTES >> 20);
+    let text = declared.and_then(|label| Encoding::for_label(label.as_bytes())).unwrap_or(UTF_8).decode(&bytes).0;
+    let mut reader = quick_xml::Reader::from_str(&text);
+    loop {
+        match reader.read_event() {
+            Ok(Event::Eof) => return Ok(outline),
+            Ok(Event::DocType(doctype)) => outline.doctype = doctype.to_string(),
+            Ok(Event::Start(tag) | Event::Empty(tag)) if tag.attributes().next().is_some() => {
+                let attributes = tag.attributes().flatten().map(|attribute| {
+                    (
+                        attribute.key.as_ref().to_string(),
+                        html_escape::decode_html_entities(&attribute.value).into_owned(),
+                    )
+                });
+                outline
+                    .elements
+                    .push(Element { name: tag.name().as_ref().to_string(), attributes: attributes.collect() });
+            }
+            Ok(_) => {}
+            Err(error) => return Ok(Outline { fault: Some(error.to_string()), ..outline }),
+        }
+    }
+}

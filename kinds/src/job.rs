@@ -1,0 +1,69 @@
+//! What a kind has at hand while it runs.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anagrammer_proto::kind::{CACHE_VARIABLE, MEBIBYTES_VARIABLE, OUTPUT_FOLDER, SHIPPED_FOLDER, WORK_VARIABLE};
+use anagrammer_proto::location::Location;
+use anagrammer_proto::time::Time;
+use anagrammer_transfer::{Cache, Fetcher};
+use anyhow::Context;
+
+/// This host lacks a program. The job goes to another, if there is one.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(pub String);
+
+pub struct Job {
+    /// An empty folder. What is in it at the end is delivered, if the job succeeds.
+    pub output: PathBuf,
+    /// The memory that the job has asked for.
+    pub mebibytes: f64,
+    /// The whole work folder, which goes when the attempt is over.
+    pub work: PathBuf,
+    cache: Cache,
+}
+
+impl Job {
+    /// As the executor describes it.
+    pub fn from_env() -> anyhow::Result<Job> {
+        let variable =
+            |name| std::env::var(name).with_context(|| format!("{name} is not set; only an executor runs this"));
+        let work = PathBuf::from(variable(WORK_VARIABLE)?);
+        let (cache, mebibytes) = (Cache::new(variable(CACHE_VARIABLE)?.into()), variable(MEBIBYTES_VARIABLE)?.parse()?);
+        Ok(Job { output: work.join(OUTPUT_FOLDER), mebibytes, work, cache })
+    }
+
+    /// The same for an attempt and its clean-up, and different for every other on this host.
+    pub fn attempt_name(&self) -> String {
+        format!("anagrammer-{}", self.work.file_name().unwrap_or_default().display())
+    }
+
+    /// A new, empty folder.
+    pub fn scratch(&self) -> anyhow::Result<PathBuf> {
+        Ok(tempfile::Builder::new().prefix("scratch-").tempdir_in(&self.work)?.keep())
+    }
+
+    /// Where an input is on this host. It may be the submitter's own file, so it must not be changed.
+    pub fn fetch(&self, input: &Location) -> anyhow::Result<PathBuf> {
+        let folder = if matches!(input, Location::Path(_)) { PathBuf::new() } else { self.scratch()? };
+        self.fetcher().fetch(input, &folder)
+    }
+
+    pub fn fetcher(&self) -> Fetcher<'_> {
+        let root = Some(self.work.join(SHIPPED_FOLDER)).filter(|shipped| shipped.exists()).unwrap_or("/".into());
+        Fetcher { cache: &self.cache, root, occasion: Time::now(), is_stopped: &|| false }
+    }
+
+    /// With the paths of shipped files as the submitter knows them.
+    pub fn in_submitters_terms(&self, text: &str) -> String {
+        text.replace(&*self.work.join(SHIPPED_FOLDER).to_string_lossy(), "")
+    }
+}
+
+/// A program on this host's PATH.
+pub fn program(name: impl AsRef<Path>, package: &str) -> Result<Command, Unavailable> {
+    let name = name.as_ref();
+    let missing = |_| Unavailable(format!("there is no program {}; install the package {package}", name.display()));
+    which::which(name).map(Command::new).map_err(missing)
+}

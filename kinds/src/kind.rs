@@ -1,0 +1,104 @@
+//! What a kind must say about itself, and what is derived from that.
+
+use std::path::{Path, PathBuf};
+
+use anagrammer_proto::api::{DEFAULT_CPUS, DEFAULT_MEBIBYTES, JobRequest, parse_naming_fields};
+use anagrammer_proto::job::Json;
+use anagrammer_proto::kind::KindInfo;
+use anagrammer_proto::location::Location;
+use anyhow::{Context, ensure};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::Job;
+
+/// A kind is its spec. The doc comments on the type and its fields become the API's schema, the web form and
+/// the list of fields in the docs.
+pub trait Kind: Serialize + DeserializeOwned + JsonSchema {
+    const NAME: &str;
+    const CPUS: f64 = DEFAULT_CPUS;
+    const MEBIBYTES: f64 = DEFAULT_MEBIBYTES;
+    /// See [`KindInfo`] for this and the next.
+    const REPLACES: &[&str] = &[];
+    const PREVIEWS: Option<&str> = None;
+
+    /// Refuses a spec at submission, or tidies it.
+    fn check(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// What it reads. Those on the submitter's machine travel with the job.
+    fn inputs(&mut self) -> Vec<&mut Location>;
+
+    /// Further files on the submitter's machine that must travel.
+    fn companions(&self) -> anyhow::Result<Vec<PathBuf>> {
+        Ok(Vec::new())
+    }
+
+    /// Runs in a process of its own. It fills [`Job::output`], and what it returns is the job's value.
+    fn run(&self, job: &Job) -> anyhow::Result<Value>;
+
+    /// Runs on the same host after every attempt, also one that was killed or whose executor died.
+    fn clean_up(&self, _job: &Job) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    fn request(&self) -> JobRequest {
+        JobRequest { kind: Some(Self::NAME.into()), spec: Some(Json::of(self)), ..JobRequest::default() }
+    }
+}
+
+pub struct Registered {
+    pub info: KindInfo,
+    pub run: fn(&str, &Job) -> anyhow::Result<Value>,
+    pub clean_up: fn(&str, &Job) -> anyhow::Result<()>,
+}
+
+pub const fn register<K: Kind>() -> Registered {
+    Registered {
+        info: KindInfo {
+            name: K::NAME,
+            cpus: K::CPUS,
+            mebibytes: K::MEBIBYTES,
+            replaces: K::REPLACES,
+            previews: K::PREVIEWS,
+            schema: || {
+                schemars::generate::SchemaSettings::default()
+                    .with(|s| s.inline_subschemas = true)
+                    .into_generator()
+                    .into_root_schema_for::<K>()
+            },
+            settle: |spec, here| settle::<K>(spec, here).map_err(|error| format!("{error:#}")),
+            files: |spec| files::<K>(spec).map_err(|error| format!("{error:#}")),
+        },
+        run: |spec, job| parse::<K>(spec)?.run(job),
+        clean_up: |spec, job| parse::<K>(spec)?.clean_up(job),
+    }
+}
+
+fn parse<K: Kind>(spec: &str) -> anyhow::Result<K> {
+    parse_naming_fields(spec).map_err(anyhow::Error::msg)
+}
+
+fn settle<K: Kind>(spec: &Json, here: &Path) -> anyhow::Result<(Json, String)> {
+    let mut spec = parse::<K>(spec.text())?;
+    spec.check()?;
+    spec.inputs().into_iter().for_each(|input| input.anchor(here));
+    let name = format!("{} {}", K::NAME, spec.inputs().first().map(|input| input.name()).unwrap_or_default());
+    Ok((Json::of(&spec), name.trim().into()))
+}
+
+fn files<K: Kind>(spec: &Json) -> anyhow::Result<Vec<PathBuf>> {
+    let mut spec = parse::<K>(spec.text())?;
+    let named = Vec::from_iter(spec.inputs().iter().filter_map(|input| input.path().map(PathBuf::from)));
+    for path in &named {
+        ensure!(
+            path.try_exists().with_context(|| format!("cannot read {}", path.display()))?,
+            "there is no file {}",
+            path.display()
+        );
+    }
+    Ok([named, spec.companions()?].concat())
+}

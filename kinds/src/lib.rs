@@ -1,0 +1,30 @@
+//! The kinds of job that are built in. Each is a [`Kind`], and one line below registers it.
+
+pub mod cineast;
+pub mod dita;
+mod job;
+mod kind;
+pub mod mapreduce;
+pub mod sort;
+pub mod video;
+
+use std::sync::LazyLock;
+
+use anagrammer_proto::kind::KindInfo;
+pub use job::{Job, Unavailable};
+pub use kind::{Kind, Registered, register};
+
+pub const KINDS: &[Registered] = &[
+    register::<video::Video>(),
+    register::<dita::Dita>(),
+    register::<sort::Sort>(),
+    register::<mapreduce::Map>(),
+    register::<mapreduce::Reduce>(),
+    register::<cineast::Cineast>(),
+];
+
+/// For those who pass jobs on and do not run them.
+pub fn infos() -> &'static [KindInfo] {
+    static INFOS: LazyLock<Vec<KindInfo>> = LazyLock::new(|| KINDS.iter().map(|kind| kind.info).collect());
+    &INFOS
+}

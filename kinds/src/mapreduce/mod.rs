@@ -1,0 +1,17 @@
+//! The two kinds of job that make up a map/reduce, with shell commands as in Hadoop Streaming.
+//!
+//! A mapper's lines are sorted into one run for each reducer, and a reducer reads the merge of its runs.
+
+mod input;
+mod map;
+mod reduce;
+mod runs;
+mod shell;
+mod sorter;
+
+pub use input::{Piece, split};
+pub use map::{Map, run_name};
+pub use reduce::{LOST_RUN, Reduce};
+
+const MEBIBYTES: f64 = 256.0;
+pub const MAX_REDUCERS: u32 = 1000;

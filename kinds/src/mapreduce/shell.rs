@@ -1,0 +1,72 @@
+//! Runs a user's command between a writer and a reader.
+
+use std::io::{self, BufWriter, Read, Write};
+use std::process::{ChildStdout, Command, Stdio};
+
+use anyhow::ensure;
+
+const BUFFER_BYTES: usize = 128 << 10;
+const PIPE_BYTES: usize = 1 << 20;
+pub const MAX_LINE_BYTES: usize = 64 << 20;
+
+pub struct Shell<'a> {
+    /// "mapper", for one.
+    pub role: &'a str,
+    pub command: &'a str,
+    pub input: &'a str,
+}
+
+impl Shell<'_> {
+    /// Its stderr is the job's. `read` gets its stdout, if that is a pipe.
+    pub fn run(
+        &self,
+        stdout: Stdio,
+        feed: impl FnOnce(&mut dyn Write) -> anyhow::Result<()> + Send,
+        read: impl FnOnce(ChildStdout) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let mut child =
+            Command::new("/bin/sh").args(["-c", self.command]).stdin(Stdio::piped()).stdout(stdout).spawn()?;
+        let stdin = child.stdin.take().expect("it is piped");
+        _ = rustix::pipe::fcntl_setpipe_size(&stdin, PIPE_BYTES);
+        let (fed, read) = std::thread::scope(|scope| {
+            let feeder = scope.spawn(|| {
+                let mut stdin = BufWriter::with_capacity(BUFFER_BYTES, stdin);
+                feed(&mut stdin).and_then(|()| Ok(stdin.flush()?))
+            });
+            let stdout = child.stdout.take().inspect(|stdout| _ = rustix::pipe::fcntl_setpipe_size(stdout, PIPE_BYTES));
+            let read = stdout.map_or(Ok(()), read);
+            (feeder.join().expect("feeding does not panic"), read)
+        });
+        let status = child.wait()?;
+        read?;
+        // A command need not read all of its input.
+        fed.or_else(|error| match error.downcast_ref::<io::Error>().map(io::Error::kind) {
+            Some(io::ErrorKind::BrokenPipe) => Ok(()),
+            _ => Err(error),
+        })?;
+        ensure!(status.success(), "the {} `{}` failed ({status}) on {}", self.role, self.command, self.input);
+        Ok(())
+    }
+}
+
+/// Gives each line without its end.
+pub fn each_line(mut source: impl Read, mut take: impl FnMut(&[u8]) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    let (mut buffer, mut kept) = (vec![0; BUFFER_BYTES], 0);
+    loop {
+        let count = source.read(&mut buffer[kept..])?;
+        if count == 0 {
+            return if kept > 0 { take(&buffer[..kept]) } else { Ok(()) };
+        }
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', &buffer[kept..kept + count]) {
+            take(&buffer[start..kept + end])?;
+            start = kept + end + 1;
+        }
+        buffer.copy_within(start..kept + count, 0);
+        kept = kept + count - start;
+        if kept == buffer.len() {
+            ensure!(kept < MAX_LINE_BYTES, "a line of output is over {} MiB", MAX_LINE_BYTES >> 20);
+            buffer.resize(2 * kept, 0);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Ways to say how much one picture differs from another. Amounts are in levels of 255, summed over the planes.
+
+use super::frame::Sketch;
+
+const BLOCK_WIDTH: usize = 8;
+const BLOCK_HEIGHT: usize = 4;
+/// How far the whole picture is searched for, as a part of its size, and each block around that, in pixels.
+const PAN_REACH: usize = 4;
+const BLOCK_REACH: isize = 1;
+/// Black is 16. Bars around the picture would water every change down.
+const UNLIT: u8 = 20;
+const NOTICEABLE: f32 = 3.0;
+
+/// What motion does not explain.
+#[derive(Clone, Copy, Default)]
+pub struct Change {
+    pub amount: f32,
+    /// The part of the picture that it covers.
+    pub spread: f32,
+}
+
+fn difference(a: &[u8], b: &[u8]) -> u32 {
+    a.iter().zip(b).map(|(a, b)| (i32::from(*a) - i32::from(*b)).unsigned_abs()).sum()
+}
+
+/// Pixel by pixel.
+pub fn plain(a: &Sketch, b: &Sketch) -> f32 {
+    difference(&a.values, &b.values) as f32 / (a.width * a.height) as f32
+}
+
+/// The shift at which the middle of `b` is best found in `a`.
+fn pan(a: &Sketch, b: &Sketch) -> (isize, isize) {
+    let (reach_x, reach_y, width) = (a.width / PAN_REACH, a.height / PAN_REACH, a.width);
+    let cost = |(x, y): &(usize, usize)| {
+        let rows = (0..a.height - 2 * reach_y).step_by(3);
+        let row = |row| {
+            difference(
+                &a.values[(y + row) * width + x..][..width - 2 * reach_x],
+                &b.values[(reach_y + row) * width + reach_x..],
+            )
+        };
+        (rows.map(row).sum::<u32>(), x.abs_diff(reach_x) + y.abs_diff(reach_y))
+    };
+    let (x, y) =
+        (0..=2 * reach_y).flat_map(|y| (0..=2 * reach_x).map(move |x| (x, y))).min_by_key(cost).unwrap_or_default();
+    (x as isize - reach_x as isize, y as isize - reach_y as isize)
+}
+
+pub fn beyond_motion(a: &Sketch, b: &Sketch) -> Change {
+    let ((pan_x, pan_y), width) = (pan(a, b), a.width);
+    let rows = |sketch: &Sketch, at: usize| -> [[u8; BLOCK_WIDTH]; BLOCK_HEIGHT] {
+        std::array::from_fn(|row| *sketch.values[at + row * width..].first_chunk().expect("blocks lie inside"))
+    };
+    let cost = |from, to| difference(rows(a, from).as_flattened(), rows(b, to).as_flattened());
+    let place = |x: usize, y: usize, dx: isize, dy: isize| {
+        let (x, y) = (x.checked_add_signed(dx)?, y.checked_add_signed(dy)?);
+        (x + BLOCK_WIDTH <= width && y + BLOCK_HEIGHT <= a.height).then_some(y * width + x)
+    };
+    let (mut sum, mut changed, mut counted, mut all) = (0.0, 0u32, 0u32, 0u32);
+    for y in (0..=a.height - BLOCK_HEIGHT).step_by(BLOCK_HEIGHT) {
+        for x in (0..=width - BLOCK_WIDTH).step_by(BLOCK_WIDTH) {
+            let to = y * width + x;
+            let is_lit = [a, b].iter().any(|sketch| rows(sketch, to).as_flattened().iter().any(|luma| *luma > UNLIT));
+            all += 1;
+            // What has just come into view is new in any case.
+            if !is_lit || place(x, y, pan_x, pan_y).is_none() {
+                continue;
+            }
+            let near = (-BLOCK_REACH..=BLOCK_REACH).flat_map(|dy| (-BLOCK_REACH..=BLOCK_REACH).map(move |dx| (dx, dy)));
+            let places = near.flat_map(|(dx, dy)| [place(x, y, dx, dy), place(x, y, pan_x + dx, pan_y + dy)]).flatten();
+            let from = std::iter::once(to).chain(places).min_by_key(|from| cost(*from, to)).unwrap_or(to);
+            let planes = (0..3).map(|plane| plane * width * a.height);
+            let left = planes.map(|plane| cost(plane + from, plane + to)).sum::<u32>() as f32
+                / (BLOCK_WIDTH * BLOCK_HEIGHT) as f32;
+            (sum, changed, counted) = (sum + left, changed + u32::from(left > NOTICEABLE), counted + 1);
+        }
+    }
+    // A speck in the dark is not the whole picture.
+    let counted = counted.max(all / 4) as f32;
+    Change { amount: sum / counted, spread: changed as f32 / counted }
+}
+
+/// The part of the pixels that would have to change colour, wherever they are.
+pub fn in_colours(a: &Sketch, b: &Sketch) -> f32 {
+    let mut surplus = [0i32; 512];
+    for (sketch, sign) in [(a, 1), (b, -1)] {
+        for ((y, cb), cr) in sketch.plane(0).iter().zip(sketch.plane(1)).zip(sketch.plane(2)) {
+            // Grey lies in the middle of a bin, not on its edge.
+            let bin = |value: &u8| usize::from(value.saturating_add(16) / 32);
+            surplus[bin(y) * 64 + bin(cb) * 8 + bin(cr)] += sign;
+        }
+    }
+    surplus.iter().map(|count| count.abs()).sum::<i32>() as f32 / (2 * a.plane(0).len()) as f32
+}
+
+/// Whether it is the same picture, only lighter or darker.
+pub fn is_only_exposure(a: &Sketch, b: &Sketch) -> bool {
+    let (mean_a, mean_b, count) = (a.brightness(), b.brightness(), a.plane(0).len() as f32);
+    let (mut aa, mut bb, mut ab) = (0.0, 0.0, 0.0);
+    for (a, b) in a.plane(0).iter().zip(b.plane(0)).map(|(a, b)| (f32::from(*a) - mean_a, f32::from(*b) - mean_b)) {
+        (aa, bb, ab) = (aa + a * a / count, bb + b * b / count, ab + a * b / count);
+    }
+    let [luma, cb, cr] = [0, 1, 2].map(|plane| difference(a.plane(plane), b.plane(plane)) as f32 / count);
+    aa.min(bb) > 25.0 && ab > 0.93 * (aa * bb).sqrt() && (mean_a - mean_b).abs() > 0.8 * luma && cb + cr < luma
+}

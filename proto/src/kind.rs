@@ -1,0 +1,76 @@
+//! Job kinds, as those see them who only pass them on: clients, the server and the generic executor.
+//!
+//! A kind runs as a process of this very program, with its spec on stdin and a work folder laid out as below.
+
+use std::path::{Path, PathBuf};
+
+use crate::api::{JobRequest, Text};
+use crate::job::Json;
+use crate::location::Location;
+
+pub const WORK_VARIABLE: &str = "ANAGRAMMER_WORK";
+pub const CACHE_VARIABLE: &str = "ANAGRAMMER_CACHE";
+pub const MEBIBYTES_VARIABLE: &str = "ANAGRAMMER_MEBIBYTES";
+/// In the work folder: what the kind delivers.
+pub const OUTPUT_FOLDER: &str = "out";
+/// In the work folder: why the kind failed, in a line or two.
+pub const ERROR_FILE: &str = "error";
+/// In the work folder, and among a job's files: the submitter's files, each under its absolute path.
+pub const SHIPPED_FOLDER: &str = ".anagrammer-shipped";
+/// The exit code for "this host lacks a program that I need", as in sysexits.h.
+pub const UNAVAILABLE: u8 = 69;
+
+#[derive(Clone, Copy)]
+pub struct KindInfo {
+    pub name: &'static str,
+    pub cpus: f64,
+    pub mebibytes: f64,
+    /// Patterns for what an earlier result has left in a target folder, and a new one must not leave there.
+    pub replaces: &'static [&'static str],
+    /// A pattern for the files that a server keeps to show, also when the result is delivered elsewhere.
+    pub previews: Option<&'static str>,
+    pub schema: fn() -> schemars::Schema,
+    /// Checks a spec and makes its paths absolute. Gives it back, with a name for the job.
+    pub settle: fn(&Json, &Path) -> Result<(Json, String), String>,
+    /// The files on this machine that a settled spec needs. One that is missing is an error.
+    pub files: fn(&Json) -> Result<Vec<PathBuf>, String>,
+}
+
+pub fn find<'a>(kinds: &'a [KindInfo], name: &str) -> Result<&'a KindInfo, String> {
+    kinds.iter().find(|kind| kind.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+        format!("kind: \"{name}\" is none of {}", Vec::from_iter(kinds.iter().map(|kind| kind.name)).join(", "))
+    })
+}
+
+impl KindInfo {
+    /// Fills in what the request leaves to its kind. Relative paths start from `here`. Safe to repeat.
+    pub fn complete(&self, job: &mut JobRequest, here: &Path) -> Result<(), String> {
+        let for_commands = [
+            ("command", !job.command.is_empty()),
+            ("script", job.script.is_some()),
+            ("input", job.input.is_some()),
+            ("in", !job.inputs.is_empty()),
+            ("race", job.race),
+        ];
+        if let Some((field, _)) = for_commands.iter().find(|(_, is_set)| *is_set) {
+            return Err(format!("{field} does not go with a kind; a {} job is described by its spec", self.name));
+        }
+        let given = job.spec.as_ref().ok_or(format!("a {} job needs a spec", self.name))?;
+        let (spec, name) = (self.settle)(given, here).map_err(|problem| format!("spec: {problem}"))?;
+        (job.kind, job.spec) = (Some(self.name.into()), Some(spec));
+        job.name.get_or_insert(name.chars().filter(|letter| !letter.is_control()).take(50).collect());
+        job.cpus.get_or_insert(self.cpus);
+        job.mem.get_or_insert(Text(self.mebibytes.to_string()));
+        for output in &mut job.outputs {
+            let mut target: Location = output.parse().map_err(|problem| format!("out: {problem}"))?;
+            target.anchor(here);
+            *output = target.uri();
+        }
+        Ok(())
+    }
+}
+
+/// A submitter's file's name among its job's files.
+pub fn shipped_name(path: &Path) -> String {
+    format!("{SHIPPED_FOLDER}{}", crate::location::normalized(path).to_string_lossy().trim_end_matches('/'))
+}

@@ -1,0 +1,157 @@
+//! Where a job's input comes from or its output goes: a path, or a `file:`, `http(s):` or `jar:` URI.
+
+use std::fmt;
+use std::path::{Component, Path, PathBuf};
+use std::str::FromStr;
+
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schemars(inline, description = "A path, or a file:, http(s): or jar: URI.", extend("format" = "location"))]
+pub enum Location {
+    /// On the machine from which the job was submitted.
+    Path(PathBuf),
+    Web(Url),
+    /// A zip file, and a path inside it. An empty path means all of it.
+    Jar(Box<Location>, String),
+}
+
+/// `a:b.txt` is a file's name; a scheme that we do not know counts only with a slash after it.
+fn scheme(text: &str) -> Option<String> {
+    let (scheme, rest) = text.split_once(':')?;
+    let is_name = scheme.starts_with(|c: char| c.is_ascii_alphabetic())
+        && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
+    let scheme = scheme.to_ascii_lowercase();
+    (is_name && (rest.starts_with('/') || scheme == "jar")).then_some(scheme)
+}
+
+pub fn is_uri(text: &str) -> bool {
+    scheme(text).is_some()
+}
+
+pub fn decoded(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into()
+}
+
+/// Without `.` and `..`, resolved as in a URL and not by following links. A final slash stays.
+pub fn normalized(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir { _ = plain.pop() } else { plain.push(part) }
+    }
+    if path.as_os_str().as_encoded_bytes().ends_with(b"/") { plain.join("") } else { plain }
+}
+
+impl FromStr for Location {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Location, String> {
+        match scheme(text).as_deref() {
+            None if text.is_empty() => Err("the path is empty".into()),
+            None => Ok(Location::Path(text.into())),
+            Some("file") => {
+                let rest = &text["file:".len()..];
+                let path = rest.strip_prefix("//localhost").or(rest.strip_prefix("//")).unwrap_or(rest);
+                let elsewhere = || format!("{text} names another host; for this one, write file:/PATH");
+                path.starts_with('/').then(|| Location::Path(decoded(path).into())).ok_or_else(elsewhere)
+            }
+            Some("http" | "https") => text.parse().map(Location::Web).map_err(|error| format!("{text}: {error}")),
+            Some("jar") => {
+                let rest = &text["jar:".len()..];
+                let (archive, entry) = rest.split_once("!/").ok_or(format!("{text} needs !/ after the archive"))?;
+                Ok(Location::Jar(Box::new(archive.parse()?), crate::files::inside(&decoded(entry))?))
+            }
+            Some(other) => {
+                Err(format!("the scheme {other}: in {text} is not supported; paths, file:, http:, https: and jar: are"))
+            }
+        }
+    }
+}
+
+impl Location {
+    /// The file on the submitter's machine that this is, or is inside of.
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Location::Path(path) => Some(path),
+            Location::Web(_) => None,
+            Location::Jar(archive, _) => archive.path(),
+        }
+    }
+
+    /// The archive, or else the location itself.
+    pub fn container(&self) -> &Location {
+        if let Location::Jar(archive, _) = self { archive } else { self }
+    }
+
+    /// Makes a relative path start from `here`.
+    pub fn anchor(&mut self, here: &Path) {
+        match self {
+            Location::Path(path) => {
+                let whole = here.join(&*path);
+                // What `..` means depends on the links before it, which exist only on this machine.
+                let split = whole.ancestors().find(|part| part.ends_with(".."));
+                let real = split.and_then(|up| Some(up.canonicalize().ok()?.join(whole.strip_prefix(up).ok()?)));
+                *path = normalized(&real.unwrap_or(whole));
+            }
+            Location::Web(_) => {}
+            Location::Jar(archive, _) => archive.anchor(here),
+        }
+    }
+
+    /// What follows the last slash.
+    pub fn name(&self) -> String {
+        let whole = match self {
+            Location::Path(path) => path.to_string_lossy().into(),
+            Location::Web(url) => decoded(url.path()),
+            Location::Jar(_, entry) => entry.clone(),
+        };
+        whole.rsplit('/').next().filter(|name| !matches!(*name, "." | "..")).unwrap_or_default().into()
+    }
+
+    /// With a `file:` URI for an absolute path.
+    pub fn uri(&self) -> String {
+        match self {
+            Location::Path(path) if path.is_absolute() => format!("file:{}", escaped(&path.to_string_lossy())),
+            Location::Path(path) => path.to_string_lossy().into(),
+            Location::Web(url) => url.to_string(),
+            Location::Jar(archive, entry) => format!("jar:{}!/{}", archive.uri(), escaped(entry)),
+        }
+    }
+}
+
+fn escaped(path: &str) -> impl fmt::Display {
+    const KEPT: percent_encoding::AsciiSet =
+        percent_encoding::NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
+    percent_encoding::utf8_percent_encode(path, &KEPT)
+}
+
+/// For people: without the password that a URL may have.
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Location::Path(path) => path.display().fmt(f),
+            Location::Web(url) => write!(f, "{}{}", url.origin().ascii_serialization(), url.path()),
+            Location::Jar(archive, entry) => write!(f, "{archive}!/{entry}"),
+        }
+    }
+}
+
+impl TryFrom<String> for Location {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Location, String> {
+        text.parse()
+    }
+}
+
+impl From<Location> for String {
+    fn from(location: Location) -> String {
+        match location {
+            Location::Path(path) => path.to_string_lossy().into(),
+            other => other.uri(),
+        }
+    }
+}

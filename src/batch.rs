@@ -1,0 +1,146 @@
+//! Runs jobs of the built-in kinds to their end, for the commands that do so: `video`, `dita` and `mapreduce`.
+
+use std::time::{Duration, Instant};
+
+use anagrammer_client::{Client, JobDetail, JobId, JobRequest, State, state_home};
+use anagrammer_proto::kind;
+use anagrammer_proto::location::Location;
+use anagrammer_transfer::{Parcel, Scratch, check_writable, tree};
+
+use crate::failure::Failure;
+use crate::job_options::Needs;
+use crate::outcome::{Watcher, report};
+use crate::venue::{Venue, Visit};
+
+const INTERRUPT_CHECK: Duration = Duration::from_millis(100);
+/// Keeps a request well under its limit, however long the specs are.
+const JOBS_PER_REQUEST: usize = 100;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    needs: Needs,
+    #[command(flatten)]
+    pub venue: Venue,
+}
+
+pub struct Batch<'a> {
+    pub visit: &'a Visit,
+    /// Whether jobs stay on this machine, and so read its files in place.
+    pub is_local: bool,
+    shares_machine: bool,
+    needs: JobRequest,
+    began: Instant,
+}
+
+/// An absolute location that can be written.
+pub fn target(mut output: Location) -> Result<Location, Failure> {
+    output.anchor(&std::env::current_dir()?);
+    check_writable(&output).map_err(Failure::Input).map(|()| output)
+}
+
+impl Options {
+    /// `kind` is that of the largest job.
+    pub fn run(
+        self,
+        kind: &str,
+        work: impl FnOnce(&Batch) -> Result<(), Failure> + Send + 'static,
+    ) -> Result<(), Failure> {
+        let (needs, kind) =
+            (self.needs.into_request(), kind::find(anagrammer_kinds::infos(), kind).map_err(anyhow::Error::msg)?);
+        let (cpus, mem) =
+            (needs.cpus.or(Some(kind.cpus)), needs.mem.clone().or(Some(kind.mebibytes.to_string().into())));
+        self.venue.check_fits(&JobRequest { cpus, mem, ..needs.clone() })?;
+        std::fs::create_dir_all(state_home())?;
+        let state = Scratch::new(&state_home())?;
+        self.venue.visit(state.path().into(), move |visit| {
+            visit.start();
+            let server = visit.client.server()?;
+            let shares_machine = Client::shares_machine_with(&server);
+            let is_local = shares_machine && server.alone && needs.constraints.is_empty();
+            work(&Batch { visit, is_local, shares_machine, needs, began: Instant::now() })
+        })
+    }
+}
+
+impl Batch<'_> {
+    /// Runs each job, and delivers its result to its target. `ended` hears of each in order, and says whether to
+    /// go on with the rest.
+    pub fn run(
+        &self,
+        jobs: Vec<(JobRequest, Location)>,
+        mut ended: impl FnMut(usize, &JobDetail) -> Result<bool, Failure>,
+    ) -> Result<Vec<JobDetail>, Failure> {
+        let Visit { client, progress, interrupts, .. } = self.visit;
+        let (mut ids, mut details, mut watcher) = (Vec::new(), Vec::new(), Watcher::new(progress.clone()));
+        let mut run = || {
+            for some in jobs.chunks(JOBS_PER_REQUEST).take_while(|_| interrupts.count() == 0) {
+                ids.extend(client.submit(some.iter().map(|(job, target)| self.request(job, target)).collect())?);
+            }
+            while details.len() < jobs.len() {
+                let at = details.len();
+                progress.set(at as u64, jobs.len() as u64);
+                if interrupts.count() > 0 {
+                    return Err(Failure::Interrupted);
+                }
+                let detail = client.await_job(ids[at], INTERRUPT_CHECK)?;
+                if !detail.job.state.is_over() {
+                    watcher.explain(&detail.job);
+                    continue;
+                }
+                if detail.job.state == State::Succeeded && !self.server_can_write(&jobs[at].1) {
+                    self.fetch(&detail, &jobs[at].1)?;
+                }
+                let goes_on = ended(at, &detail)?;
+                details.push(detail);
+                if !goes_on {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        let ran = run();
+        self.cancel(&ids[details.len()..])?;
+        ran.map(|()| details)
+    }
+
+    /// The last first, so that none starts in the place of one that was stopped.
+    fn cancel(&self, ids: &[JobId]) -> Result<(), Failure> {
+        ids.iter().rev().try_for_each(|id| self.visit.client.cancel(&id.to_string()).map(drop))?;
+        Ok(ids.iter().try_for_each(|id| self.visit.client.await_job(*id, Duration::from_secs(10)).map(drop))?)
+    }
+
+    /// Prints the totals and the failures, and fails if there are any.
+    pub fn report(&self, details: &[JobDetail]) -> Result<(), Failure> {
+        self.visit.progress.clear();
+        report(
+            &self.visit.client,
+            &Vec::from_iter(details.iter().map(|detail| detail.job.clone())),
+            self.began.elapsed(),
+        )
+    }
+
+    fn server_can_write(&self, target: &Location) -> bool {
+        self.shares_machine || target.path().is_none()
+    }
+
+    fn request(&self, job: &JobRequest, target: &Location) -> JobRequest {
+        let outputs = Vec::from_iter(self.server_can_write(target).then(|| target.uri()));
+        let name = self.needs.name.clone().or(job.name.clone());
+        JobRequest { kind: job.kind.clone(), spec: job.spec.clone(), name, outputs, ..self.needs.clone() }
+    }
+
+    fn fetch(&self, JobDetail { job, members, .. }: &JobDetail, target: &Location) -> anyhow::Result<()> {
+        let folder = Scratch::new(&state_home())?;
+        let files = members.iter().flat_map(|member| member.attempts.last()).flat_map(|attempt| &attempt.files);
+        files.into_iter().try_for_each(|file| self.visit.client.download(job.id, file, folder.path()))?;
+        let kind = kind::find(anagrammer_kinds::infos(), job.definition.kind.as_deref().unwrap_or_default());
+        let replaces = Vec::from_iter(kind.iter().flat_map(|kind| kind.replaces).map(|pattern| pattern.to_string()));
+        Parcel::Folder(tree::files_in(folder.path())?).deliver(target, &replaces, folder.path(), &|| false)
+    }
+}
+
+/// What a job that has succeeded returned.
+pub fn value(detail: &JobDetail) -> Option<serde_json::Value> {
+    detail.value.as_ref().filter(|_| detail.job.state == State::Succeeded)?.parse().ok()
+}

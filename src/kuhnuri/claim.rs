@@ -1,0 +1,53 @@
+//! A task that we have taken from the queue. It is on disk until the queue has its result.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anagrammer_client::JobId;
+use anagrammer_proto::time::Time;
+use anyhow::Context;
+use serde_json::Value;
+
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Claim {
+    /// Names its file, and makes submitting its job safe to repeat.
+    pub key: String,
+    /// As the queue gave it.
+    pub task: Value,
+    pub job: Option<JobId>,
+    /// What to tell the queue.
+    pub result: Option<Value>,
+}
+
+impl Claim {
+    pub fn new(task: Value) -> Claim {
+        Claim { key: format!("kuhnuri-{}-{:08x}", Time::now().0, rand::random::<u32>()), task, job: None, result: None }
+    }
+
+    /// Oldest first.
+    pub fn load_all(folder: &Path) -> anyhow::Result<Vec<Claim>> {
+        fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
+        let mut files = Vec::from_iter(folder.read_dir()?.flatten().map(|entry| entry.path()));
+        files.retain(|file| file.extension().is_some_and(|ending| ending == "task"));
+        files.sort();
+        files
+            .iter()
+            .map(|file| {
+                serde_json::from_slice(&fs::read(file)?).with_context(|| format!("{} is damaged", file.display()))
+            })
+            .collect()
+    }
+
+    pub fn file(&self, folder: &Path) -> PathBuf {
+        folder.join(format!("{}.task", self.key))
+    }
+
+    pub fn save(&self, folder: &Path) -> anyhow::Result<()> {
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(&serde_json::to_vec(self)?)?;
+        draft.as_file().sync_all()?;
+        draft.persist(self.file(folder))?;
+        Ok(File::open(folder)?.sync_all()?)
+    }
+}

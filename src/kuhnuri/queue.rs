@@ -1,0 +1,92 @@
+//! The calls of Kuhnuri's queue that a worker makes.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use serde_json::{Value, json};
+use ureq::Body;
+use ureq::http::{Request, Response};
+
+use super::Settings;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const TOKEN_HEADER: &str = "x-auth-token";
+
+pub struct Queue {
+    agent: ureq::Agent,
+    url: String,
+    login: Value,
+    token: Option<String>,
+}
+
+pub enum Receipt {
+    Taken,
+    /// The task is no longer ours, so asking again would not help.
+    Disowned,
+}
+
+impl Queue {
+    pub fn new(settings: &Settings, own_url: &str) -> Queue {
+        // The password and the token must not follow a redirect.
+        let config = anagrammer_transfer::http_config().max_redirects(0).http_status_as_error(false);
+        let login = json!({"id": settings.user, "password": settings.password, "uri": settings.own_url.as_deref().unwrap_or(own_url)});
+        Queue {
+            agent: config.timeout_global(Some(TIMEOUT)).build().into(),
+            url: format!("{}/api/v1", settings.queue_url),
+            login,
+            token: None,
+        }
+    }
+
+    pub fn take_work(&mut self, transtypes: &[String]) -> anyhow::Result<Option<Value>> {
+        let mut reply = self.call("POST", "work", &json!(transtypes))?;
+        match reply.status().as_u16() {
+            200 => Ok(Some(reply.body_mut().read_json().context("its task is not JSON")?)),
+            204 => Ok(None),
+            status => bail!("it answers a request for work with {status}"),
+        }
+    }
+
+    pub fn submit(&mut self, result: &Value) -> anyhow::Result<Receipt> {
+        match self.call("PUT", "work", result)?.status().as_u16() {
+            200..300 => Ok(Receipt::Taken),
+            403 => Ok(Receipt::Disowned),
+            status => bail!("it answers a result with {status}"),
+        }
+    }
+
+    pub fn log_out(&mut self) {
+        if self.token.is_some() {
+            _ = self.send("POST", "logout", &json!({}));
+        }
+    }
+
+    /// Logs in first if need be: at the start, after a 401, and after an outage.
+    fn call(&mut self, method: &str, path: &str, body: &Value) -> anyhow::Result<Response<Body>> {
+        if self.token.is_some() {
+            let reply = self.send(method, path, body)?;
+            if reply.status() != 401 {
+                return Ok(reply);
+            }
+        }
+        self.token = None;
+        let reply = self.send("POST", "login", &self.login.clone())?;
+        ensure!(reply.status() != 401, "it refuses the name or the password");
+        let token = reply.headers().get(TOKEN_HEADER).filter(|_| reply.status().is_success());
+        self.token = Some(
+            token.with_context(|| format!("it answers a login with {} and no token", reply.status()))?.to_str()?.into(),
+        );
+        self.send(method, path, body)
+    }
+
+    fn send(&mut self, method: &str, path: &str, body: &Value) -> anyhow::Result<Response<Body>> {
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("{}/{path}", self.url))
+            .header("content-type", "application/json");
+        let request = self.token.iter().fold(request, |request, token| request.header(TOKEN_HEADER, token));
+        let reply = self.agent.run(request.body(body.to_string())?);
+        self.token.take_if(|_| !reply.as_ref().is_ok_and(|reply| !reply.status().is_server_error()));
+        Ok(reply?)
+    }
+}

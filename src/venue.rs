@@ -1,0 +1,93 @@
+//! Where a command's jobs run: on a server of its own, which lasts as long as the command, or on a running one.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anagrammer_client::{Client, DEFAULT_CPUS, DEFAULT_MEBIBYTES, JobRequest, Locator};
+use anagrammer_proto::resources::Resources;
+use anagrammer_proto::units::parse_mebibytes;
+use anagrammer_scheduler::CLOSING_TIME;
+use anagrammer_scheduler::server::Config;
+use anyhow::anyhow;
+
+use crate::commands::StateOption;
+use crate::failure::Failure;
+use crate::interrupt::Interrupts;
+use crate::terminal::Progress;
+use crate::wiring::{block_on, host, mesos, server};
+
+#[derive(clap::Args)]
+pub struct Venue {
+    /// Hand the work to a running server, and wait for it here
+    #[arg(long, conflicts_with_all = ["master", "capacity"])]
+    pub submit: bool,
+    #[command(flatten)]
+    pub state: StateOption,
+    #[command(flatten)]
+    machine: host::Options,
+    #[command(flatten)]
+    mesos: mesos::Options,
+}
+
+/// A server, for as long as a command needs it.
+pub struct Visit {
+    pub client: Client,
+    pub progress: Progress,
+    pub interrupts: Interrupts,
+    start: Box<dyn Fn() + Send>,
+}
+
+impl Visit {
+    /// A server of the command's own hands nothing out before this.
+    pub fn start(&self) {
+        (self.start)();
+    }
+}
+
+impl Venue {
+    pub fn is_this_machine(&self) -> bool {
+        !self.submit && self.mesos.masters().is_none()
+    }
+
+    /// No larger machine will join, so waiting would be for ever.
+    pub fn check_fits(&self, job: &JobRequest) -> Result<(), Failure> {
+        let mem = job.mem.as_ref().and_then(|size| parse_mebibytes(&size.0).ok());
+        let wanted =
+            Resources::new(job.cpus.unwrap_or(DEFAULT_CPUS), mem.unwrap_or(DEFAULT_MEBIBYTES), job.gpus.into());
+        match self.machine.hello("")?.capacity {
+            capacity if wanted.fits_in(capacity) || !self.is_this_machine() => Ok(()),
+            capacity => Err(Failure::Input(anyhow!("each member needs {wanted}, and this machine has {capacity}"))),
+        }
+    }
+
+    /// A server of the command's own keeps its state in `own_state`.
+    pub fn visit(
+        &self,
+        own_state: PathBuf,
+        work: impl FnOnce(&Visit) -> Result<(), Failure> + Send + 'static,
+    ) -> Result<(), Failure> {
+        let (progress, interrupts) = (Progress::with_eta(), Interrupts::listen(3)?);
+        if self.submit {
+            return work(&Visit { client: self.state.client()?, progress, interrupts, start: Box::new(|| {}) });
+        }
+        let notices = progress.clone();
+        let config = Config {
+            notify: Arc::new(move |line| notices.notice(line)),
+            ..server::config(own_state, &self.machine, &self.mesos, false)?
+        };
+        block_on(async {
+            let mut server = server::open(config, &self.machine).await?;
+            let locator = Locator { url: Some(server.url.clone()), token: Some(server.token.clone()), state: None };
+            let client = Client::new(locator)?.knowing(anagrammer_kinds::infos());
+            let visit = Visit { client, progress, interrupts: interrupts.clone(), start: Box::new(server.starter()) };
+            let ran = tokio::select! {
+                ran = tokio::task::spawn_blocking(move || work(&visit)) => ran?,
+                error = server.failure() => Err(error.into()),
+            };
+            let is_quiet = matches!(ran, Ok(()) | Err(Failure::Jobs | Failure::Interrupted)) && interrupts.count() < 2;
+            let closed = server.close(if is_quiet { CLOSING_TIME } else { Duration::ZERO }).await;
+            ran.and_then(|()| Ok(closed?))
+        })
+    }
+}

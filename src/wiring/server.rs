@@ -1,0 +1,49 @@
+//! A server with this machine's executors, and with Mesos if there is a master.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anagrammer_proto::cthulhu::Settings;
+use anagrammer_proto::job::ExecutorKind;
+use anagrammer_scheduler::server::{Config, Server};
+use axum::Router;
+
+use super::{host, join_locally, mesos};
+use crate::terminal::printable;
+
+const DEFAULT_PORT: u16 = 8082;
+
+/// A server for commands, as `run` has it. `serve` changes what a lasting one needs.
+pub fn config(
+    state: PathBuf,
+    machine: &host::Options,
+    mesos: &mesos::Options,
+    lasting: bool,
+) -> anyhow::Result<Config> {
+    let mut public = Router::new();
+    Ok(Config {
+        state,
+        token: None,
+        host: whoami::hostname()?,
+        address: mesos.address.clone(),
+        port: mesos.port.unwrap_or(if lasting { DEFAULT_PORT } else { 0 }),
+        has_capacity: machine.runs_jobs(mesos.masters().is_some()),
+        output_limit: None,
+        keep: None,
+        static_files: None,
+        kinds: anagrammer_kinds::infos(),
+        cthulhu: Settings { workspace: std::env::current_dir()?, cineast: None },
+        mesos: mesos.config(&mut public, [(ExecutorKind::Generic, None)].into(), lasting)?,
+        public,
+        notify: Arc::new(|line| eprintln!("{}", printable(line))),
+    })
+}
+
+pub async fn open(config: Config, machine: &host::Options) -> anyhow::Result<Server> {
+    let has_capacity = config.has_capacity;
+    let server = Server::open(config).await?;
+    if has_capacity {
+        join_locally(&server.door, machine.hello(&server.url)?, machine.processes()?);
+    }
+    Ok(server)
+}

@@ -1,0 +1,50 @@
+//! Turns a location into a file or folder on this host.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anagrammer_proto::location::{Location, normalized};
+use anagrammer_proto::time::Time;
+use anyhow::{Context, ensure};
+
+use crate::{Cache, archive};
+
+pub struct Fetcher<'a> {
+    pub cache: &'a Cache,
+    /// Where the submitter's `/` is: that itself, or the folder to which its files were shipped.
+    pub root: PathBuf,
+    /// On one occasion a URL is asked for once. On the next, its server is asked whether it has changed.
+    pub occasion: Time,
+    pub is_stopped: &'a dyn Fn() -> bool,
+}
+
+impl Fetcher<'_> {
+    /// Where a path of the submitter's is on this host.
+    pub fn here(&self, path: &Path) -> PathBuf {
+        let path = normalized(path);
+        self.root.join(path.strip_prefix("/").unwrap_or(&path))
+    }
+
+    /// A file of the submitter's stays where it is. A download goes into `folder`, and so does all of an archive.
+    pub fn fetch(&self, location: &Location, folder: &Path) -> anyhow::Result<PathBuf> {
+        let path = match location {
+            Location::Path(path) => self.here(path),
+            Location::Web(url) => {
+                let target =
+                    folder.join(Some(location.name()).filter(|name| !name.is_empty()).unwrap_or("index".into()));
+                fs::create_dir_all(folder)?;
+                self.download(url, &target).with_context(|| format!("cannot fetch {location}"))?;
+                target
+            }
+            Location::Jar(zip, entry) => {
+                fs::create_dir_all(folder)?;
+                let downloads = tempfile::tempdir_in(folder)?;
+                archive::unpack(&self.fetch(zip, downloads.path())?, folder, archive::MAX_BYTES)
+                    .with_context(|| format!("cannot unpack {zip}"))?;
+                folder.join(entry)
+            }
+        };
+        ensure!(path.exists(), "there is no file {location}");
+        Ok(path)
+    }
+}

@@ -1,0 +1,18 @@
+//! Files in and out, for commands and for every job kind.
+//!
+//! A [`Fetcher`] turns a location into a file on this host. A [`Parcel`] is delivered to a location.
+
+pub mod archive;
+mod cache;
+mod fetch;
+mod parcel;
+mod scratch;
+pub mod text_file;
+pub mod tree;
+mod web;
+
+pub use cache::Cache;
+pub use fetch::Fetcher;
+pub use parcel::{Parcel, check_writable};
+pub use scratch::Scratch;
+pub use web::{http_config, is_not_found};
