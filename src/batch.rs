@@ -1,4 +1,4 @@
-//! Runs jobs of the built-in kinds to their end, for the commands that do so: `video`, `dita` and `mapreduce`.
+//! Runs jobs of the built-in kinds to their end, for the commands that do so: `video`, `dita`, `mapreduce`, `pipeline`.
 
 use std::time::{Duration, Instant};
 
@@ -28,7 +28,7 @@ pub struct Batch<'a> {
     pub visit: &'a Visit,
     /// Whether jobs stay on this machine, and so read its files in place.
     pub is_local: bool,
-    shares_machine: bool,
+    pub shares_machine: bool,
     needs: JobRequest,
     began: Instant,
 }
@@ -40,17 +40,24 @@ pub fn target(mut output: Location) -> Result<Location, Failure> {
 }
 
 impl Options {
+    pub fn check_fits(&self, kind: &str, at_once: u32) -> Result<(), Failure> {
+        let (needs, kind) = (
+            self.needs.clone().into_request(),
+            kind::find(anagrammer_kinds::infos(), kind).map_err(anyhow::Error::msg)?,
+        );
+        let (cpus, mem) =
+            (needs.cpus.or(Some(kind.cpus)), needs.mem.clone().or(Some(kind.mebibytes.to_string().into())));
+        self.venue.check_fits(&JobRequest { cpus, mem, ..needs }, at_once)
+    }
+
     /// `kind` is that of the largest job.
     pub fn run(
         self,
         kind: &str,
         work: impl FnOnce(&Batch) -> Result<(), Failure> + Send + 'static,
     ) -> Result<(), Failure> {
-        let (needs, kind) =
-            (self.needs.into_request(), kind::find(anagrammer_kinds::infos(), kind).map_err(anyhow::Error::msg)?);
-        let (cpus, mem) =
-            (needs.cpus.or(Some(kind.cpus)), needs.mem.clone().or(Some(kind.mebibytes.to_string().into())));
-        self.venue.check_fits(&JobRequest { cpus, mem, ..needs.clone() })?;
+        self.check_fits(kind, 1)?;
+        let needs = self.needs.into_request();
         std::fs::create_dir_all(state_home())?;
         let state = Scratch::new(&state_home())?;
         self.venue.visit(state.path().into(), move |visit| {
@@ -105,7 +112,7 @@ impl Batch<'_> {
     }
 
     /// The last first, so that none starts in the place of one that was stopped.
-    fn cancel(&self, ids: &[JobId]) -> Result<(), Failure> {
+    pub fn cancel(&self, ids: &[JobId]) -> Result<(), Failure> {
         ids.iter().rev().try_for_each(|id| self.visit.client.cancel(&id.to_string()).map(drop))?;
         Ok(ids.iter().try_for_each(|id| self.visit.client.await_job(*id, Duration::from_secs(10)).map(drop))?)
     }
@@ -125,9 +132,20 @@ impl Batch<'_> {
     }
 
     fn request(&self, job: &JobRequest, target: &Location) -> JobRequest {
-        let outputs = Vec::from_iter(self.server_can_write(target).then(|| target.uri()));
-        let name = self.needs.name.clone().or(job.name.clone());
-        JobRequest { kind: job.kind.clone(), spec: job.spec.clone(), name, outputs, ..self.needs.clone() }
+        JobRequest {
+            outputs: Vec::from_iter(self.server_can_write(target).then(|| target.uri())),
+            ..self.with_needs(job)
+        }
+    }
+
+    /// With what the command's options ask for.
+    pub fn with_needs(&self, job: &JobRequest) -> JobRequest {
+        JobRequest {
+            kind: job.kind.clone(),
+            spec: job.spec.clone(),
+            name: self.needs.name.clone().or(job.name.clone()),
+            ..self.needs.clone()
+        }
     }
 
     fn fetch(&self, JobDetail { job, members, .. }: &JobDetail, target: &Location) -> anyhow::Result<()> {

@@ -46,7 +46,7 @@ pub struct JobOptions {
 }
 
 /// What any job may ask for, a command or not.
-#[derive(Default, PartialEq, clap::Args)]
+#[derive(Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "The job")]
 pub struct Needs {
     /// Cpus for each member [default: 1]

@@ -46,18 +46,27 @@ impl Visit {
 }
 
 impl Venue {
+    pub fn has_master(&self) -> bool {
+        self.mesos.masters().is_some()
+    }
+
     pub fn is_this_machine(&self) -> bool {
-        !self.submit && self.mesos.masters().is_none()
+        !self.submit && !self.has_master()
     }
 
     /// No larger machine will join, so waiting would be for ever.
-    pub fn check_fits(&self, job: &JobRequest) -> Result<(), Failure> {
+    pub fn check_fits(&self, job: &JobRequest, at_once: u32) -> Result<(), Failure> {
         let mem = job.mem.as_ref().and_then(|size| parse_mebibytes(&size.0).ok());
         let wanted =
             Resources::new(job.cpus.unwrap_or(DEFAULT_CPUS), mem.unwrap_or(DEFAULT_MEBIBYTES), job.gpus.into());
+        let (wanted, who) = if at_once > 1 {
+            (std::iter::repeat_n(wanted, at_once as usize).sum(), format!("{at_once} copies need"))
+        } else {
+            (wanted, "each member needs".into())
+        };
         match self.machine.hello("")?.capacity {
             capacity if wanted.fits_in(capacity) || !self.is_this_machine() => Ok(()),
-            capacity => Err(Failure::Input(anyhow!("each member needs {wanted}, and this machine has {capacity}"))),
+            capacity => Err(Failure::Input(anyhow!("{who} {wanted}, and this machine has {capacity}"))),
         }
     }
 

@@ -165,6 +165,11 @@ impl Client {
         Ok(self.rest().send("POST", &format!("/jobs/{}/retry", encoded(reference)), &replacement)?)
     }
 
+    /// Changes how many copies of a pipeline run.
+    pub fn scale(&self, reference: &str, copies: u32) -> Result<JobView, Error> {
+        Ok(self.rest().send("POST", &format!("/jobs/{}/scale", encoded(reference)), &Scale { copies })?)
+    }
+
     pub fn queues(&self) -> Result<Vec<QueueView>, Error> {
         Ok(self.rest().get("/queues")?)
     }

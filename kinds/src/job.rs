@@ -3,18 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anagrammer_proto::kind::{CACHE_VARIABLE, MEBIBYTES_VARIABLE, OUTPUT_FOLDER, SHIPPED_FOLDER, WORK_VARIABLE};
+use anagrammer_proto::job::{JobId, Member};
+use anagrammer_proto::kind::{
+    CACHE_VARIABLE, MEBIBYTES_VARIABLE, MEMBER_VARIABLE, OUTPUT_FOLDER, SHIPPED_FOLDER, Unavailable, WORK_VARIABLE,
+};
 use anagrammer_proto::location::Location;
 use anagrammer_proto::time::Time;
 use anagrammer_transfer::{Cache, Fetcher};
 use anyhow::Context;
 
-/// This host lacks a program. The job goes to another, if there is one.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Unavailable(pub String);
-
 pub struct Job {
+    pub member: Member,
     /// An empty folder. What is in it at the end is delivered, if the job succeeds.
     pub output: PathBuf,
     /// The memory that the job has asked for.
@@ -31,7 +30,15 @@ impl Job {
             |name| std::env::var(name).with_context(|| format!("{name} is not set; only an executor runs this"));
         let work = PathBuf::from(variable(WORK_VARIABLE)?);
         let (cache, mebibytes) = (Cache::new(variable(CACHE_VARIABLE)?.into()), variable(MEBIBYTES_VARIABLE)?.parse()?);
-        Ok(Job { output: work.join(OUTPUT_FOLDER), mebibytes, work, cache })
+        let member = variable(MEMBER_VARIABLE)?;
+        let (job, index) = member.split_once(' ').context("the member is malformed")?;
+        Ok(Job {
+            member: Member(JobId(job.parse()?), index.parse()?),
+            output: work.join(OUTPUT_FOLDER),
+            mebibytes,
+            work,
+            cache,
+        })
     }
 
     /// The same for an attempt and its clean-up, and different for every other on this host.

@@ -20,13 +20,19 @@ pub trait Kind: Serialize + DeserializeOwned + JsonSchema {
     const NAME: &str;
     const CPUS: f64 = DEFAULT_CPUS;
     const MEBIBYTES: f64 = DEFAULT_MEBIBYTES;
-    /// See [`KindInfo`] for this and the next.
+    /// See [`KindInfo`] for this and the next two.
     const REPLACES: &[&str] = &[];
     const PREVIEWS: Option<&str> = None;
+    const IS_LASTING: bool = false;
 
-    /// Refuses a spec at submission, or tidies it.
-    fn check(&mut self) -> anyhow::Result<()> {
+    /// Refuses a spec at submission, or tidies it. Relative paths start from `here`; those in [`Self::inputs`] are seen to.
+    fn check(&mut self, _here: &Path) -> anyhow::Result<()> {
         Ok(())
+    }
+
+    /// The job's name, unless it is given one.
+    fn title(&mut self) -> String {
+        format!("{} {}", Self::NAME, self.inputs().first().map(|input| input.name()).unwrap_or_default()).trim().into()
     }
 
     /// What it reads. Those on the submitter's machine travel with the job.
@@ -64,6 +70,7 @@ pub const fn register<K: Kind>() -> Registered {
             mebibytes: K::MEBIBYTES,
             replaces: K::REPLACES,
             previews: K::PREVIEWS,
+            is_lasting: K::IS_LASTING,
             schema: || {
                 schemars::generate::SchemaSettings::default()
                     .with(|s| s.inline_subschemas = true)
@@ -84,10 +91,9 @@ fn parse<K: Kind>(spec: &str) -> anyhow::Result<K> {
 
 fn settle<K: Kind>(spec: &Json, here: &Path) -> anyhow::Result<(Json, String)> {
     let mut spec = parse::<K>(spec.text())?;
-    spec.check()?;
+    spec.check(here)?;
     spec.inputs().into_iter().for_each(|input| input.anchor(here));
-    let name = format!("{} {}", K::NAME, spec.inputs().first().map(|input| input.name()).unwrap_or_default());
-    Ok((Json::of(&spec), name.trim().into()))
+    Ok((Json::of(&spec), spec.title()))
 }
 
 fn files<K: Kind>(spec: &Json) -> anyhow::Result<Vec<PathBuf>> {

@@ -5,18 +5,21 @@ pub mod dita;
 mod job;
 mod kind;
 pub mod mapreduce;
+mod pipeline;
 pub mod sort;
 pub mod video;
 
 use std::sync::LazyLock;
 
 use anagrammer_proto::kind::KindInfo;
-pub use job::{Job, Unavailable};
+pub use anagrammer_proto::kind::Unavailable;
+pub use job::Job;
 pub use kind::{Kind, Registered, register};
 
 pub const KINDS: &[Registered] = &[
     register::<video::Video>(),
     register::<dita::Dita>(),
+    register::<anagrammer_pipelines::Spec>(),
     register::<sort::Sort>(),
     register::<mapreduce::Map>(),
     register::<mapreduce::Reduce>(),

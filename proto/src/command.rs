@@ -48,9 +48,10 @@ pub struct CommandSpec {
 pub struct KindSpec {
     pub name: String,
     pub mebibytes: f64,
-    /// See [`crate::kind::KindInfo`] for this and the next.
+    /// See [`crate::kind::KindInfo`] for this and the next two.
     pub replaces: Vec<String>,
     pub previews: Option<String>,
+    pub is_lasting: bool,
 }
 
 impl CommandSpec {

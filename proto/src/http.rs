@@ -53,16 +53,7 @@ impl Client {
         connector.set_nodelay(true);
         connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
         connector.enforce_http(false);
-        let mut roots = rustls::RootCertStore::empty();
-        // Reading them takes longer than many a run.
-        if url.scheme_str() == Some("https") {
-            roots.add_parsable_certificates(trusted_roots());
-        }
-        #[allow(deprecated, reason = "the other provider needs a long C build, and Mesos has no post-quantum TLS")]
-        let provider = rustls::crypto::ring::default_provider();
-        let versions =
-            rustls::ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
-        let tls = versions.expect("ring has the default versions").with_root_certificates(roots).with_no_client_auth();
+        let tls = tls_config(url.scheme_str() == Some("https"));
         let connector =
             HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(connector);
         Client(hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(connector))
@@ -131,4 +122,23 @@ pub fn trusted_roots() -> impl Iterator<Item = rustls::pki_types::CertificateDer
     static ROOTS: std::sync::LazyLock<Vec<rustls::pki_types::CertificateDer>> =
         std::sync::LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
     ROOTS.iter().cloned()
+}
+
+#[allow(deprecated, reason = "the other provider needs a long C build, and our peers have no post-quantum TLS")]
+fn cryptography() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// For the libraries in this process that use rustls by themselves.
+pub fn choose_cryptography() {
+    _ = cryptography().install_default();
+}
+
+/// Reading the roots takes longer than many a run, so it is left out unless TLS `is_needed`.
+pub fn tls_config(is_needed: bool) -> rustls::ClientConfig {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(is_needed.then(trusted_roots).into_iter().flatten());
+    let versions =
+        rustls::ClientConfig::builder_with_provider(cryptography().into()).with_safe_default_protocol_versions();
+    versions.expect("ring has the default versions").with_root_certificates(roots).with_no_client_auth()
 }

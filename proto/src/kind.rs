@@ -4,8 +4,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::api::{JobRequest, Text};
-use crate::job::Json;
+use crate::api::{JobRequest, PipelineView, Text};
+use crate::job::{JobId, Json, Member};
 use crate::location::Location;
 
 pub const WORK_VARIABLE: &str = "ANAGRAMMER_WORK";
@@ -17,8 +17,17 @@ pub const OUTPUT_FOLDER: &str = "out";
 pub const ERROR_FILE: &str = "error";
 /// In the work folder, and among a job's files: the submitter's files, each under its absolute path.
 pub const SHIPPED_FOLDER: &str = ".anagrammer-shipped";
-/// The exit code for "this host lacks a program that I need", as in sysexits.h.
+/// In a lasting kind's work folder: where the server is, whenever that is news.
+pub const CONTACT_FILE: &str = "contact.json";
+/// The job's id and the member's index, with a space between.
+pub const MEMBER_VARIABLE: &str = "ANAGRAMMER_MEMBER";
+/// The exit code for [`Unavailable`], as in sysexits.h.
 pub const UNAVAILABLE: u8 = 69;
+
+/// This host lacks something. The job goes to another, if there is one.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(pub String);
 
 #[derive(Clone, Copy)]
 pub struct KindInfo {
@@ -29,11 +38,27 @@ pub struct KindInfo {
     pub replaces: &'static [&'static str],
     /// A pattern for the files that a server keeps to show, also when the result is delivered elsewhere.
     pub previews: Option<&'static str>,
+    /// Whether its members run until they are stopped, are started again however they fail, and talk to the [`Hub`].
+    pub is_lasting: bool,
     pub schema: fn() -> schemars::Schema,
     /// Checks a spec and makes its paths absolute. Gives it back, with a name for the job.
     pub settle: fn(&Json, &Path) -> Result<(Json, String), String>,
     /// The files on this machine that a settled spec needs. One that is missing is an error.
     pub files: fn(&Json) -> Result<Vec<PathBuf>, String>,
+}
+
+/// The part of a lasting kind that stays in the server. `folder` is for the job's own state.
+pub trait Hub: Send + Sync {
+    fn open(&self, job: JobId, spec: &Json, members: u32, folder: &Path) -> Result<(), String>;
+    fn open_jobs(&self) -> Vec<JobId>;
+    fn close(&self, job: JobId);
+    /// May block for a moment.
+    fn answer(&self, member: Member, call: &[u8]) -> Result<Vec<u8>, String>;
+    /// The job has so many members now, of which `copies` are to stay at work.
+    fn scale(&self, job: JobId, members: u32, copies: u32) -> Result<(), String>;
+    fn view(&self, job: JobId, folder: &Path) -> PipelineView;
+    /// The server is stopping, so nothing new should be begun.
+    fn pause(&self);
 }
 
 pub fn find<'a>(kinds: &'a [KindInfo], name: &str) -> Result<&'a KindInfo, String> {

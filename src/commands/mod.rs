@@ -35,10 +35,12 @@ mod jobs;
 mod logs;
 mod man;
 mod mapreduce;
+mod pipeline;
 mod queue;
 mod retry;
 mod run;
 mod run_kind;
+mod scale;
 mod serve;
 mod show;
 mod submit;
@@ -53,6 +55,7 @@ commands! {
     Mapreduce: mapreduce,
     Video: video,
     Dita: dita,
+    Pipeline: pipeline,
     Serve: serve,
     Worker: worker,
     Submit: submit,
@@ -63,6 +66,7 @@ commands! {
     Wait: wait,
     Cancel: cancel,
     Retry: retry,
+    Scale: scale,
     #[command(alias = "queues")]
     Queue: queue,
     #[command(alias = "workers")]

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use anagrammer_pipelines::hub::Hub;
 use anagrammer_proto::cthulhu::Settings;
 use anagrammer_proto::job::ExecutorKind;
 use anagrammer_scheduler::server::{Config, Server};
@@ -20,6 +21,7 @@ pub fn config(
     mesos: &mesos::Options,
     lasting: bool,
 ) -> anyhow::Result<Config> {
+    let notify = Arc::new(|line: &str| eprintln!("{}", printable(line)));
     let mut public = Router::new();
     Ok(Config {
         state,
@@ -35,7 +37,8 @@ pub fn config(
         cthulhu: Settings { workspace: std::env::current_dir()?, cineast: None },
         mesos: mesos.config(&mut public, [(ExecutorKind::Generic, None)].into(), lasting)?,
         public,
-        notify: Arc::new(|line| eprintln!("{}", printable(line))),
+        hub: Arc::new(Hub::new(lasting, notify.clone())),
+        notify,
     })
 }
 

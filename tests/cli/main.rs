@@ -9,6 +9,7 @@ mod durability;
 mod kinds;
 mod limits;
 mod mesos;
+mod pipelines;
 mod production;
 mod run;
 mod support;

@@ -13,6 +13,6 @@ mod web;
 
 pub use cache::Cache;
 pub use fetch::Fetcher;
-pub use parcel::{Parcel, check_writable};
+pub use parcel::{Parcel, check_writable, sync_all};
 pub use scratch::Scratch;
 pub use web::{http_config, is_not_found};

@@ -94,16 +94,19 @@ fn place(source: &Path, draft: &Path) -> std::io::Result<()> {
 
 /// The drafts are on disk before they get their names, and the names before the job counts as done.
 fn commit(drafts: &Path, folder: &Path, rename: impl FnOnce() -> std::io::Result<()>) -> anyhow::Result<()> {
-    let drafts = Vec::from_iter(crate::tree::walk("", drafts)?.into_values());
-    // Syncs that run at once share the file system's commits.
+    sync_all(&Vec::from_iter(crate::tree::walk("", drafts)?.into_values()))?;
+    rename()?;
+    Ok(File::open(folder)?.sync_all()?)
+}
+
+/// Syncs that run at once share the file system's commits.
+pub fn sync_all(paths: &[PathBuf]) -> std::io::Result<()> {
     std::thread::scope(|scope| {
         let sync = |some: &[PathBuf]| some.iter().try_for_each(|path| File::open(path)?.sync_all());
         let threads =
-            Vec::from_iter(drafts.chunks(drafts.len().div_ceil(16)).map(|some| scope.spawn(move || sync(some))));
+            Vec::from_iter(paths.chunks(paths.len().div_ceil(16).max(1)).map(|some| scope.spawn(move || sync(some))));
         threads.into_iter().try_for_each(|thread| thread.join().expect("syncing does not panic"))
-    })?;
-    rename()?;
-    Ok(File::open(folder)?.sync_all()?)
+    })
 }
 
 /// So that no work is done for a folder or an archive that could not be written.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anagrammer_proto::command::{CommandSpec, KindSpec};
-use anagrammer_proto::kind::{CACHE_VARIABLE, MEBIBYTES_VARIABLE, OUTPUT_FOLDER, WORK_VARIABLE};
+use anagrammer_proto::kind::{CACHE_VARIABLE, MEBIBYTES_VARIABLE, MEMBER_VARIABLE, OUTPUT_FOLDER, WORK_VARIABLE};
 use anagrammer_transfer::Cache;
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
@@ -52,7 +52,7 @@ impl Launch {
             (WORK_VARIABLE, workspace.path().to_string_lossy().into()),
             (CACHE_VARIABLE, cache.parent.to_string_lossy().into()),
             (MEBIBYTES_VARIABLE, kind.mebibytes.to_string()),
-            ("ANAGRAMMER_JOB", work.member.0.to_string()),
+            (MEMBER_VARIABLE, format!("{} {}", work.member.0, work.member.1)),
         ];
         env.extend(ours.map(|(name, value)| (name.into(), value)));
         let launch = Launch { kind: kind.name.clone(), folder: folder.into(), env };

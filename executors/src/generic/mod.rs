@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use anagrammer_proto::command::{Channel, CommandResult, CommandSpec, MAX_VALUE_BYTES};
 use anagrammer_proto::job::{Json, Outcome};
-use anagrammer_proto::kind::{ERROR_FILE, UNAVAILABLE};
+use anagrammer_proto::kind::{CONTACT_FILE, ERROR_FILE, UNAVAILABLE};
 use anagrammer_proto::lease::Contact;
 use anagrammer_proto::placeholders::has_placeholder;
 use anagrammer_proto::time::Time;
@@ -86,6 +86,9 @@ impl Generic {
         let spec = workspace.spec(&work.spec)?;
         let member = Running { work, spec: &spec, server: &self.server, stop };
         let folder = Folder::stage(&member, workspace, &self.cache)?;
+        if spec.kind.as_ref().is_some_and(|kind| kind.is_lasting) {
+            self.server.keep_informed(workspace.file(CONTACT_FILE))?;
+        }
         let child = match command::start(work, &spec, &folder.path, workspace, &self.cache) {
             Ok(child) => child,
             // With the item in the program's name, the fault is this member's and not the host's.

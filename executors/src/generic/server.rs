@@ -1,5 +1,6 @@
 //! The executor's HTTP line to the scheduler, for what is too large to go through the Mesos master.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anagrammer_proto::lease::Contact;
@@ -12,19 +13,33 @@ use crate::Stop;
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
-pub struct Server(Mutex<Option<(Contact, Rest)>>);
+pub struct Server {
+    current: Mutex<Option<(Contact, Rest)>>,
+    /// The contact files of lasting members.
+    followers: Mutex<Vec<PathBuf>>,
+}
 
 impl Server {
     pub fn set_contact(&self, contact: Contact) {
-        let mut current = self.0.lock();
+        let mut current = self.current.lock();
         if current.as_ref().is_none_or(|(known, _)| *known != contact) {
+            self.followers.lock().retain(|file| write_contact(&contact, file).is_ok());
             let rest = Rest::new(&contact.url, &contact.token);
             *current = Some((contact, rest));
         }
     }
 
+    /// Writes the contact to this file now and whenever it changes, for as long as its folder is there.
+    pub fn keep_informed(&self, file: PathBuf) -> anyhow::Result<()> {
+        let (current, mut followers) = (self.current.lock(), self.followers.lock());
+        write_contact(&current.as_ref().context("the scheduler has not said where it is")?.0, &file)?;
+        followers.retain(|file| file.parent().is_some_and(Path::exists));
+        followers.push(file);
+        Ok(())
+    }
+
     pub fn rest(&self) -> Option<Rest> {
-        self.0.lock().as_ref().map(|(_, rest)| rest.clone())
+        self.current.lock().as_ref().map(|(_, rest)| rest.clone())
     }
 
     /// Tries until the scheduler is back, perhaps at a new address, or the member is told to stop.
@@ -36,4 +51,10 @@ impl Server {
             }
         }
     }
+}
+
+fn write_contact(contact: &Contact, file: &Path) -> anyhow::Result<()> {
+    let draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
+    std::fs::write(&draft, serde_json::to_vec(contact)?)?;
+    Ok(draft.persist(file).map(drop)?)
 }

@@ -44,7 +44,7 @@ impl Kind for Dita {
     const NAME: &str = "dita";
     const MEBIBYTES: f64 = 768.0;
 
-    fn check(&mut self) -> anyhow::Result<()> {
+    fn check(&mut self, _: &Path) -> anyhow::Result<()> {
         ensure!(!self.transtypes.is_empty(), "transtypes: there must be one at least");
         parameters::check(&mut self.params, &mut self.files, self.confine_to.as_deref())
     }

@@ -1,4 +1,5 @@
 use std::io::Write;
+use std::path::Path;
 use std::process::Stdio;
 
 use anagrammer_proto::location::Location;
@@ -36,7 +37,7 @@ impl Kind for Map {
     const NAME: &str = "map";
     const MEBIBYTES: f64 = super::MEBIBYTES;
 
-    fn check(&mut self) -> anyhow::Result<()> {
+    fn check(&mut self, _: &Path) -> anyhow::Result<()> {
         ensure!((1..=MAX_REDUCERS).contains(&self.reducers), "reducers: there must be from 1 to {MAX_REDUCERS}");
         ensure!(!self.command.trim().is_empty(), "the mapper's command is empty");
         Ok(())

@@ -1,4 +1,5 @@
 use std::fs::File;
+use std::path::Path;
 
 use anagrammer_proto::location::Location;
 use anyhow::ensure;
@@ -27,7 +28,7 @@ impl Kind for Reduce {
     const NAME: &str = "reduce";
     const MEBIBYTES: f64 = super::MEBIBYTES;
 
-    fn check(&mut self) -> anyhow::Result<()> {
+    fn check(&mut self, _: &Path) -> anyhow::Result<()> {
         ensure!(!self.command.trim().is_empty(), "the reducer's command is empty");
         Ok(())
     }

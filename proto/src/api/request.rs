@@ -184,3 +184,11 @@ pub struct QueueChange {
     /// A paused queue starts nothing. What runs, finishes.
     pub paused: Option<bool>,
 }
+
+pub const MAX_COPIES: u32 = 10_000;
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Scale {
+    pub copies: u32,
+}

@@ -29,6 +29,7 @@ impl Core {
         let sequel = match &verdict {
             Verdict::Ran(Outcome::Succeeded(_)) => Sequel::Over,
             Verdict::Ran(Outcome::Unstartable(_)) if self.set_aside(executor, member) => Sequel::Again,
+            Verdict::Ran(Outcome::Failed(_)) if self.jobs[&member.0].job.shape.lasting => self.after_loss(member),
             Verdict::Ran(Outcome::Failed(_) | Outcome::Unstartable(_)) => self.after_failure(member),
             Verdict::Ran(Outcome::Interrupted(_)) | Verdict::Lost(_) => self.after_loss(member),
         };
@@ -78,11 +79,12 @@ impl Core {
 
     fn after_loss(&mut self, member: Member) -> Sequel {
         let setbacks = self.setbacks.entry(member).or_default();
-        setbacks.losses += 1;
+        setbacks.losses = setbacks.losses.saturating_add(1);
         match setbacks.losses {
             _ if self.jobs[&member.0].fate.is_some() => Sequel::Again,
             ..=1 => Sequel::Again,
             losses @ ..MAX_LOSSES => Sequel::After(LOSS_BACKOFF * (1 << (losses - 2))),
+            _ if self.jobs[&member.0].job.shape.lasting => Sequel::After(LOSS_BACKOFF * (1 << (MAX_LOSSES - 2))),
             _ => Sequel::Over,
         }
     }

@@ -6,7 +6,9 @@
 use std::time::Duration;
 
 use anagrammer_proto::lease::LeaseId;
+use anagrammer_proto::resources::Resources;
 
+use super::agents::Agent;
 use super::shape::LineId;
 use super::{AgentId, Core};
 
@@ -46,10 +48,23 @@ impl Core {
         agents
             .find(|id| {
                 self.agents.get(id).is_some_and(|a| {
-                    shape.suits(id, &a.site) && wanted.fits_in(a.capacity()) && !wanted.fits_in(a.free)
+                    shape.suits(id, &a.site)
+                        && wanted.fits_in(a.capacity() - self.held_for_good(a))
+                        && !wanted.fits_in(a.free)
                 })
             })
             .cloned()
+    }
+
+    /// No amount of waiting frees what lasting members have.
+    fn held_for_good(&self, agent: &Agent) -> Resources {
+        let shapes = agent
+            .leases
+            .iter()
+            .map(|id| &self.leases[id])
+            .filter(|lease| lease.held > 0)
+            .map(|lease| &self.lines[&lease.line].shape);
+        shapes.filter(|shape| shape.lasting).map(|shape| shape.resources).sum()
     }
 
     /// Finders and definers take turns at the head all the time, so kinds yield only to a line with no lease.

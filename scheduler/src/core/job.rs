@@ -39,6 +39,7 @@ impl Job {
             queue: Arc::from(DEFAULT_QUEUE),
             constraints: BTreeMap::new(),
             image: None,
+            lasting: false,
             set_aside: Default::default(),
         };
         Job { name: name.into(), shape, priority: 0, retries: 0, backoff: Duration::ZERO, race: false, spec, items }

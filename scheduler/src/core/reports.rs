@@ -59,7 +59,7 @@ impl Core {
         outcome: Outcome,
     ) -> Option<LeaseId> {
         self.release_from(executor, id, member)?;
-        if let Some(lease) = self.leases.get_mut(&id) {
+        if let Some(lease) = self.leases.get_mut(&id).filter(|_| !self.jobs[&member.0].job.shape.lasting) {
             lease.measure(&self.jobs[&member.0].job.spec, took);
         }
         if self.executors[&executor].quarantine {

@@ -23,6 +23,9 @@ pub struct Shape {
     pub constraints: BTreeMap<String, String>,
     /// A container image for its executor.
     pub image: Option<Arc<str>>,
+    /// Whether its members run until they are stopped. They are never sent ahead, nor ever given up.
+    #[serde(default)]
+    pub lasting: bool,
     /// The agents that could not start the job, with their host names.
     #[serde(skip)]
     pub set_aside: BTreeMap<AgentId, Arc<str>>,

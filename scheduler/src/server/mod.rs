@@ -14,7 +14,7 @@ use std::time::Duration;
 use anagrammer_proto::api::JobView;
 use anagrammer_proto::cthulhu;
 use anagrammer_proto::job::JobId;
-use anagrammer_proto::kind::KindInfo;
+use anagrammer_proto::kind::{Hub, KindInfo};
 use axum::Router;
 use parking_lot::Mutex;
 use tokio::sync::{broadcast, oneshot, watch};
@@ -44,6 +44,7 @@ pub struct Config {
     /// A folder to serve under `/static`.
     pub static_files: Option<PathBuf>,
     pub kinds: &'static [KindInfo],
+    pub hub: Arc<dyn Hub>,
     pub cthulhu: cthulhu::Settings,
     /// Routes that need no token: the files for the Mesos fetcher.
     pub public: Router,
@@ -83,6 +84,8 @@ struct App {
     static_files: Option<PathBuf>,
     kinds: &'static [KindInfo],
     cthulhu: cthulhu::Settings,
+    hub: Arc<dyn Hub>,
+    scaling: tokio::sync::Mutex<()>,
     /// Whether jobs are kept to be looked at later.
     is_lasting: bool,
     /// With a master, whether we are subscribed to it.
@@ -102,8 +105,10 @@ impl Server {
 
         let mut engine = Engine::new(recovered.counters);
         recovered.rules.iter().for_each(|(queue, rule)| engine.core.set_rule(queue, *rule));
+        let mut lasting_jobs = Vec::new();
         for id in recovered.open_jobs {
             let (job, progress) = store.load(id)?;
+            lasting_jobs.extend(job.shape.lasting.then_some(id));
             engine.core.admit(id, job, progress);
         }
         recovered.survivors.iter().for_each(|survivor| engine.core.adopt(survivor.clone(), engine.clock.now()));
@@ -125,11 +130,19 @@ impl Server {
             output_limit: config.output_limit,
             static_files: config.static_files,
             kinds: config.kinds,
+            hub: config.hub,
+            scaling: Default::default(),
             cthulhu: config.cthulhu,
             is_lasting: config.keep.is_some(),
             master: config.mesos.as_ref().map(|_| watch::Sender::new(false)),
             notify: config.notify.clone(),
         });
+        // All of them before any is heard from, or one could take its group for idle.
+        for id in lasting_jobs {
+            if let Err(refusal) = api::pipelines::open(&app, id).await {
+                (app.notify)(&format!("Job {id} cannot go on: {}", refusal.1));
+            }
+        }
         let listeners =
             Arc::new(Listeners::new(config.public.merge(api::routes(app.clone())), config.address, config.port));
         let url = listeners.local_url().await?;
@@ -156,6 +169,7 @@ impl Server {
         folder.write_private(&folder.token(), &token)?;
         folder.write_private(&folder.address(), &url)?;
         let ended = Service::new(engine, store, config.keep, app.changes.clone(), config.notify).spawn(calls)?;
+        tokio::spawn(api::pipelines::close_finished_forever(app.clone()));
         tokio::spawn(hooks::call_forever(app.clone()));
         Ok(Server { url, token, door, app, ended, _listeners: listeners })
     }
@@ -182,6 +196,7 @@ impl Server {
 
     /// Starts nothing more, and gives what runs `patience` to finish.
     pub async fn close(self, patience: Duration) -> anyhow::Result<()> {
+        self.app.hub.pause();
         self.app.service.close(patience);
         if self.ended.is_terminated() { Ok(()) } else { self.ended.await? }
     }
@@ -230,8 +245,12 @@ impl App {
         Ok(self.explain(vec![view]).await?.remove(0))
     }
 
-    /// Adds what only the core knows.
+    /// Adds what only the core and the hub know.
     async fn explain(&self, mut views: Vec<JobView>) -> Result<Vec<JobView>, Refusal> {
+        let is_lasting = |name: &String| self.kinds.iter().any(|kind| kind.name == name && kind.is_lasting);
+        for view in views.iter_mut().filter(|view| view.definition.kind.as_ref().is_some_and(is_lasting)) {
+            view.pipeline = Some(self.hub.view(view.id, &self.folder.hub(view.id)));
+        }
         if views.iter().all(|view| view.state.is_over()) {
             return Ok(views);
         }

@@ -116,6 +116,7 @@ fn prepare(mut request: JobRequest, after: Vec<After>, terms: Terms) -> Result<N
     job.shape.constraints.extend(request.image.as_ref().map(|_| (MESOS_ATTRIBUTE.0.into(), MESOS_ATTRIBUTE.1.into())));
     (job.priority, job.retries) = (request.priority.unwrap_or(DEFAULT_PRIORITY), request.retries);
     job.race = request.race;
+    job.shape.lasting = spec.kind.as_ref().is_some_and(|kind| kind.is_lasting);
     job.backoff = duration("backoff", &request.backoff)?.unwrap_or(Duration::from_secs(1));
 
     if let Some(url) = request.webhook.as_ref().filter(|url| !is_web_url(url)) {
@@ -233,6 +234,7 @@ fn spec(
         race: request.race,
         kind: kind.map(|kind| KindSpec {
             name: kind.name.into(),
+            is_lasting: kind.is_lasting,
             mebibytes,
             replaces: kind.replaces.iter().map(|pattern| pattern.to_string()).collect(),
             previews: kind.previews.filter(|_| terms.keeps_previews).map(String::from),

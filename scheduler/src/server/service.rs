@@ -206,6 +206,12 @@ impl Service {
         Ok(self.store.retry(id, replacement)?.into_iter().try_for_each(|id| self.admit(id))?)
     }
 
+    pub fn grow(&mut self, id: JobId, members: u32) -> Result<(), Refusal> {
+        self.act()?;
+        self.store.grow(id, members)?;
+        Ok(self.admit(id)?)
+    }
+
     pub fn change_queue(&mut self, queue: &str, change: QueueChange) -> Result<(), Refusal> {
         let old = self.engine.core.rule(queue);
         let rule = Rule {

@@ -51,6 +51,10 @@ impl StateFolder {
         self.0.join("jobs").join(job.to_string())
     }
 
+    pub fn hub(&self, job: JobId) -> PathBuf {
+        self.job(job).join("hub")
+    }
+
     pub fn outputs(&self, job: JobId) -> PathBuf {
         self.job(job).join("files")
     }

@@ -103,6 +103,7 @@ impl Reader {
                 priority: row.get(2)?,
                 after,
                 set_aside: Vec::new(),
+                pipeline: None,
                 definition,
             })
         })?;

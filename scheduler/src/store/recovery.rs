@@ -87,7 +87,10 @@ impl Store {
                 match (row.get(1)?, row.get_ref(2)?.as_str()?) {
                     (true, _) => taken.push(member),
                     (false, "failed") => progress.setbacks.entry(member).or_default().failures += 1,
-                    (false, "lost" | "interrupted") => progress.setbacks.entry(member).or_default().losses += 1,
+                    (false, "lost" | "interrupted") => {
+                        let losses = &mut progress.setbacks.entry(member).or_default().losses;
+                        *losses = losses.saturating_add(1);
+                    }
                     _ => {}
                 }
                 Ok(())

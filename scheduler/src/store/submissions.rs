@@ -53,6 +53,23 @@ impl Store {
         transaction.commit().map(|()| outcomes)
     }
 
+    /// Gives an open job of indexes, or of one member, so many members in all.
+    pub fn grow(&mut self, id: JobId, members: u32) -> Result<(), Error> {
+        let (mut job, _) = self.load(id)?;
+        job.items = match job.items {
+            Items::None => Items::Range { first: 1, step: 1, count: members },
+            Items::Range { first, step, .. } => Items::Range { first, step, count: members },
+            Items::List(_) => return Err(Error::Conflict(format!("job {id} has a list of items, so it cannot grow"))),
+        };
+        let transaction = self.connection.transaction()?;
+        if transaction.run("UPDATE jobs SET total = ? WHERE id = ? AND state IS NULL", (members, id.0))? == 0 {
+            return Err(Error::Conflict(format!("job {id} is over")));
+        }
+        transaction
+            .run("UPDATE specs SET items = ?, core = ? WHERE job = ?", (to_json(&job.items), to_json(&job), id.0))?;
+        Ok(transaction.commit()?)
+    }
+
     /// Forgets the results of members that failed, and opens again the jobs that were skipped because of it.
     /// With a `replacement`, they run as it says. Gives every job that must be admitted again.
     pub fn retry(&mut self, id: JobId, replacement: Option<&NewJob>) -> Result<Vec<JobId>, Error> {

@@ -37,7 +37,7 @@ pub fn run(Arguments { resume, job, venue }: Arguments) -> Result<(), Failure> {
         return venue
             .visit(Default::default(), |visit| printer::print(visit, visit.client.submit(vec![job])?[0], None));
     }
-    venue.check_fits(&job)?;
+    venue.check_fits(&job, 1)?;
     let Some(state) = RunState::claim(&job, resume).map_err(Failure::Input)? else {
         eprintln!("All of this has succeeded before, so there is nothing to resume.");
         return Ok(());

@@ -1,3 +1,4 @@
+mod broker;
 mod cluster;
 mod server;
 pub mod web;
@@ -8,6 +9,7 @@ use std::path::PathBuf;
 use std::process::{Child, ChildStderr, Command, Stdio};
 use std::time::{Duration, Instant};
 
+pub use broker::{Broker, free_port};
 pub use cluster::{Cluster, QUICK_PINGS};
 use serde_json::Value;
 pub use server::Server;

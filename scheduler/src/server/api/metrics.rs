@@ -1,5 +1,6 @@
 //! For monitoring: health, and figures in Prometheus's text format.
 
+use anagrammer_proto::api::PipelineView;
 use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
@@ -21,12 +22,42 @@ pub async fn metrics(State(app): Context) -> Result<impl IntoResponse, Refusal> 
     let totals = app.service.call(|service| Ok(service.totals)).await?;
     let (queues, agents, leases) =
         app.service.ask(|core| (core.queues(), core.agents().len(), core.lease_count())).await?;
-    let single = |value: u64| vec![(String::new(), value)];
+    let single = |value: u64| vec![(String::new(), value as f64)];
     // Names have no control characters, so JSON quotes them as Prometheus does.
     let by_queue = |value: fn(&_) -> u64| {
-        queues.iter().map(|queue| (format!("{{queue={}}}", json!(queue.name)), value(queue))).collect()
+        queues.iter().map(|queue| (format!("{{queue={}}}", json!(queue.name)), value(queue) as f64)).collect()
     };
-    let families: [(&str, &str, Vec<_>); 8] = [
+    let mut pipelines = Vec::new();
+    for id in app.hub.open_jobs() {
+        let job = app.job(id).await?;
+        pipelines.extend(job.pipeline.map(|view| (format!("{{job=\"{id}\",pipeline={}}}", json!(job.name)), view)));
+    }
+    let by_pipeline = |value: fn(&PipelineView) -> Option<f64>| {
+        pipelines.iter().filter_map(|(labels, view)| Some((labels.clone(), value(view)?))).collect()
+    };
+    let families: [(&str, &str, Vec<_>); _] = [
+        (
+            "pipeline_documents_total",
+            "Documents that a pipeline has finished.",
+            by_pipeline(|view| Some(view.documents as f64)),
+        ),
+        (
+            "pipeline_documents_per_second",
+            "Over the last five seconds.",
+            by_pipeline(|view| Some(view.documents_per_second)),
+        ),
+        (
+            "pipeline_queue_depth",
+            "Documents that wait for a pipeline.",
+            by_pipeline(|view| Some(view.queue_depth? as f64)),
+        ),
+        ("pipeline_skipped_total", "Files that were not text.", by_pipeline(|view| Some(view.skipped as f64))),
+        (
+            "pipeline_dead_letters_total",
+            "Documents that kept failing.",
+            by_pipeline(|view| Some(view.dead_letters as f64)),
+        ),
+        ("pipeline_copies", "Copies that should run.", by_pipeline(|view| Some(view.copies.into()))),
         ("jobs_submitted_total", "Jobs accepted.", single(totals.jobs_submitted)),
         ("attempts_total", "Attempts that have ended.", single(totals.attempts)),
         ("members_finished_total", "Members that have their result.", single(totals.members_finished)),

@@ -8,6 +8,7 @@ mod jobs;
 mod logs;
 mod metrics;
 mod openapi;
+pub(super) mod pipelines;
 
 use std::sync::Arc;
 
@@ -44,6 +45,9 @@ pub(super) fn routes(app: Arc<App>) -> Router {
     )
     .takes::<Option<JobRequest>>()
     .gives::<JobView>();
+    api.post("/jobs/{id}/scale", pipelines::scale, "Change how many copies of a pipeline run")
+        .takes::<Scale>()
+        .gives::<JobView>();
     api.get("/jobs/{id}/members", jobs::members, "List a job's members and their attempts")
         .query::<MemberQuery>()
         .gives::<MemberPage>();

@@ -1,0 +1,6 @@
+pipelines:
+  - name: reader
+    file: reader.yml
+  - name: annotator
+    file: annotator.yml
+    multiplicity: 2

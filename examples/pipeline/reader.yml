@@ -1,0 +1,6 @@
+collectionreader:
+  class: FolderReader
+  folders: [files]
+
+consumers:
+  - MemoryTransportSender

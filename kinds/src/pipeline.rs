@@ -1,0 +1,41 @@
+//! A copy of a document pipeline. The crate `anagrammer-pipelines` has all of its work.
+
+use std::path::{Path, PathBuf};
+
+use anagrammer_pipelines::Spec;
+use anagrammer_pipelines::copy::{self, Link};
+use anagrammer_proto::kind::{CONTACT_FILE, Unavailable};
+use anagrammer_proto::location::Location;
+use serde_json::Value;
+
+use crate::{Job, Kind};
+
+impl Kind for Spec {
+    const NAME: &str = "pipeline";
+    const CPUS: f64 = 0.1;
+    const MEBIBYTES: f64 = 64.0;
+    const IS_LASTING: bool = true;
+
+    fn check(&mut self, here: &Path) -> anyhow::Result<()> {
+        self.settle(here)
+    }
+
+    fn title(&mut self) -> String {
+        self.name.clone()
+    }
+
+    fn inputs(&mut self) -> Vec<&mut Location> {
+        Vec::new()
+    }
+
+    fn companions(&self) -> anyhow::Result<Vec<PathBuf>> {
+        let pipeline = self.build_here()?;
+        pipeline.prepare(self).map(|()| pipeline.files).map_err(|error| error.context(self.label()))
+    }
+
+    fn run(&self, job: &Job) -> anyhow::Result<Value> {
+        let (hub, files) = (Link::open(job.work.join(CONTACT_FILE), job.member)?, job.fetcher());
+        let pipeline = self.build(&|path| files.here(path)).map_err(|error| Unavailable(format!("{error:#}")))?;
+        copy::run(self, pipeline, &hub).map(|()| Value::Null)
+    }
+}

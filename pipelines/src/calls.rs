@@ -1,0 +1,111 @@
+//! What a copy and the hub say to each other. Every call is safe to repeat.
+
+use serde::{Deserialize, Serialize};
+
+/// A document on its way.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Message {
+    #[serde(with = "serde_bytes")]
+    pub json: Vec<u8>,
+    pub ticket: Ticket,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Ticket {
+    pub key: u128,
+    /// Whether it stems from a file, and so has the same key if it comes again.
+    pub is_repeatable: bool,
+}
+
+impl Message {
+    pub fn new(json: Vec<u8>) -> Message {
+        Message { json, ticket: Ticket { key: rand::random(), is_repeatable: false } }
+    }
+}
+
+pub fn key_of(parts: &[&[u8]]) -> u128 {
+    let mut hasher = blake3::Hasher::new();
+    parts.iter().for_each(|part| _ = hasher.update(part));
+    u128::from_le_bytes(*hasher.finalize().as_bytes().first_chunk().expect("a hash is longer"))
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counts {
+    pub documents: u64,
+    pub dead_letters: u64,
+}
+
+/// How a copy is doing.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Report {
+    /// Differs for each process.
+    pub session: u64,
+    /// Since this session began.
+    pub counts: Counts,
+    pub depth: Option<u64>,
+    pub trouble: Option<String>,
+    /// The [`Orders::activity`] after which it looked for work and found none.
+    pub idle_since: Option<u64>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Orders {
+    pub may_work: bool,
+    pub must_end: bool,
+    /// Rises whenever a copy in the group has done something.
+    pub activity: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Welcome {
+    /// Tells the hub's machine and network from others.
+    pub place: String,
+    /// Whether the hub prints for its copies. If not, each prints to its own log.
+    pub prints: bool,
+    pub has_begun: bool,
+}
+
+/// What consumers have made of one document.
+#[derive(Serialize, Deserialize)]
+pub struct Finished {
+    pub ticket: Ticket,
+    pub outputs: Vec<Output>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Output {
+    /// The consumer's position, or `None` for a dead letter.
+    pub consumer: Option<usize>,
+    /// For a consumer that writes a file for each document, its name. For a dead letter, what went wrong.
+    pub name: String,
+    pub text: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Call {
+    /// Gives a [`Welcome`].
+    Hello,
+    /// Gives [`Orders`].
+    Report(Report),
+    /// Gives messages from a memory queue, or else from the folders. They are this copy's until its next such call.
+    Take {
+        topic: Option<String>,
+        most: usize,
+        wait_millis: u64,
+    },
+    /// Gives how many wait there.
+    Depth {
+        topic: Option<String>,
+    },
+    /// Adds to a memory queue, and waits a while. Gives whether all that this copy has added are finished.
+    Offer {
+        topic: String,
+        messages: Option<Vec<Message>>,
+    },
+    Commit(Vec<Finished>),
+}
+
+pub fn place() -> String {
+    let network = std::fs::read_link("/proc/self/ns/net").unwrap_or_default();
+    format!("{} {}", std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default(), network.display())
+}

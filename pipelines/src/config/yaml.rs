@@ -1,0 +1,46 @@
+//! YAML in which every scalar stays the text that it is: a password `007`, a term `no`, a version `1.10`.
+
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+
+/// A first reading gives the shape. The second, guided by it, can ask for each scalar as text.
+pub fn parse(text: &str) -> anyhow::Result<Value> {
+    let shape: Value = serde_saphyr::from_str(text)?;
+    Ok(serde_saphyr::with_deserializer_from_str(text, |yaml| Like(&shape).deserialize(yaml))?)
+}
+
+struct Like<'a>(&'a Value);
+
+impl<'de> DeserializeSeed<'de> for Like<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, yaml: D) -> Result<Value, D::Error> {
+        match self.0 {
+            Value::Null => Value::deserialize(yaml),
+            Value::Array(_) => yaml.deserialize_seq(self),
+            Value::Object(_) => yaml.deserialize_map(self),
+            _ => String::deserialize(yaml).map(Value::String),
+        }
+    }
+}
+
+impl<'de> Visitor<'de> for Like<'_> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("what was there at the first reading")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
+        (0..).map_while(|at| list.next_element_seed(Like(&self.0[at])).transpose()).collect()
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
+        let mut read = Map::new();
+        while let Some(key) = map.next_key::<String>()? {
+            let value = map.next_value_seed(Like(&self.0[&key]))?;
+            read.insert(key, value);
+        }
+        Ok(read.into())
+    }
+}

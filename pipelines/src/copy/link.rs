@@ -1,0 +1,113 @@
+//! A copy's line to the hub, and the thread that keeps the two informed.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anagrammer_proto::job::Member;
+use anagrammer_proto::lease::Contact;
+use anagrammer_proto::rest::{self, Rest};
+use anyhow::{Context, ensure};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+
+use crate::calls::{Call, Orders, Report};
+
+const HEARTBEAT: Duration = Duration::from_millis(250);
+
+pub struct Link {
+    /// The executor puts this file here whenever the server has moved.
+    contact_file: PathBuf,
+    path: String,
+    rest: Mutex<Option<Rest>>,
+    is_stopped: Arc<AtomicBool>,
+    pub report: Mutex<Report>,
+    pub orders: Mutex<Orders>,
+}
+
+impl Link {
+    pub fn open(contact_file: PathBuf, Member(job, index): Member) -> anyhow::Result<Arc<Link>> {
+        let is_stopped = Arc::<AtomicBool>::default();
+        signal_hook::flag::register(signal_hook::consts::SIGTERM, is_stopped.clone())?;
+        let (report, path) =
+            (Report { session: rand::random(), ..Report::default() }, format!("/executor/jobs/{job}/hub/{index}"));
+        Ok(Arc::new(Link {
+            contact_file,
+            path,
+            rest: Mutex::default(),
+            is_stopped,
+            report: report.into(),
+            orders: Mutex::default(),
+        }))
+    }
+
+    pub fn keep_in_touch(self: Arc<Link>) {
+        std::thread::spawn(move || {
+            loop {
+                std::thread::sleep(HEARTBEAT);
+                _ = self.exchange();
+            }
+        });
+    }
+
+    /// Sends the report, and takes new orders.
+    pub fn exchange(&self) -> anyhow::Result<Orders> {
+        let report = self.report.lock().clone();
+        let orders = self.call(&Call::Report(report))?;
+        *self.orders.lock() = orders;
+        Ok(orders)
+    }
+
+    pub fn check_not_stopped(&self) -> anyhow::Result<()> {
+        ensure!(!self.is_stopped.load(Ordering::Relaxed), "it was told to stop");
+        Ok(())
+    }
+
+    pub fn call<T: DeserializeOwned>(&self, call: &Call) -> anyhow::Result<T> {
+        let mut reply = Vec::new();
+        let sent = self.rest()?.request("POST", &self.path, &postcard::to_stdvec(call)?);
+        if matches!(sent, Err(rest::Error::Refused { status: 401 | 403, .. })) {
+            // The server has given this member up, and runs another in its place.
+            self.is_stopped.store(true, Ordering::Relaxed);
+        }
+        sent?.read_to_end(&mut reply)?;
+        Ok(postcard::from_bytes(&reply)?)
+    }
+
+    fn rest(&self) -> anyhow::Result<Rest> {
+        let (mut rest, taken) = (self.rest.lock(), self.contact_file.with_extension("taken"));
+        // Removed once read, so that the programs that annotators start do not find the token.
+        if std::fs::rename(&self.contact_file, &taken).is_ok() {
+            let Contact { url, token } = serde_json::from_slice(&std::fs::read(&taken)?)?;
+            std::fs::remove_file(taken)?;
+            *rest = Some(Rest::new(&url, &token));
+        }
+        rest.clone().context("the executor has not said where the server is")
+    }
+
+    /// Tries until it works or the copy is told to stop, and meanwhile has the trouble shown.
+    pub fn insist<T>(&self, mut attempt: impl FnMut() -> anyhow::Result<T>) -> anyhow::Result<T> {
+        let mut pause = Duration::from_millis(50);
+        loop {
+            match attempt() {
+                Ok(done) => {
+                    self.report.lock().trouble = None;
+                    return Ok(done);
+                }
+                Err(error) => self.complain(format!("{error:#}")),
+            }
+            self.check_not_stopped()?;
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(Duration::from_secs(1));
+        }
+    }
+
+    pub fn complain(&self, trouble: String) {
+        let mut report = self.report.lock();
+        if report.trouble.is_none() {
+            eprintln!("{trouble}");
+        }
+        (report.trouble, report.idle_since) = (Some(trouble), None);
+    }
+}

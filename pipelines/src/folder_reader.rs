@@ -1,0 +1,161 @@
+//! `FolderReader`: finds the files in folders that are ready to be read, and reads them.
+
+use std::fs::{File, Metadata};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anagrammer_proto::units::parse_duration;
+use anagrammer_transfer::text_file;
+use anyhow::{Context, ensure};
+use regex::{RegexSet, RegexSetBuilder};
+use walkdir::WalkDir;
+
+use crate::calls::key_of;
+use crate::config::Class;
+use crate::document::Document;
+
+const MAX_BYTES: u64 = 16 << 20;
+/// Linux's, which the libc crate lacks.
+const F_SETSIG: libc::c_int = 10;
+
+pub struct FolderReader {
+    folders: Vec<PathBuf>,
+    recursive: bool,
+    reprocess: bool,
+    accepted: RegexSet,
+    settle: Duration,
+}
+
+pub enum Reading {
+    Document(Vec<u8>),
+    /// It has gone, or is being written. A later look will tell.
+    NotNow,
+    Skipped(String),
+}
+
+impl FolderReader {
+    pub const CLASS: Class<FolderReader> = Class {
+        name: "FolderReader",
+        keys: &["folders", "recursive", "reprocess", "acceptedFilenames", "settle"],
+        build: |params| {
+            let folders =
+                Some(params.list("folders")).filter(|folders| !folders.is_empty()).unwrap_or(vec![".".into()]);
+            let whole_names = params.list("acceptedFilenames").into_iter().map(|pattern| format!("^(?:{pattern})$"));
+            Ok(FolderReader {
+                folders: folders.iter().map(|folder| params.path(folder)).collect(),
+                recursive: params.flag("recursive", true)?,
+                reprocess: params.flag("reprocess", false)?,
+                accepted: RegexSetBuilder::new(whole_names)
+                    .case_insensitive(true)
+                    .build()
+                    .context("acceptedFilenames")?,
+                settle: params.with("settle", "1s", parse_duration)?,
+            })
+        },
+    };
+
+    pub fn check(&self) -> anyhow::Result<()> {
+        self.folders.iter().try_for_each(|folder| {
+            folder.read_dir().map(drop).with_context(|| format!("folders: cannot read {}", folder.display()))
+        })
+    }
+
+    /// Gives each file with a key that stays the same for as long as it is not to be read again. A folder that
+    /// cannot be read is given too, so that it is reported.
+    pub fn scan(&self, left_out: &[PathBuf], mut found: impl FnMut(u128, PathBuf)) {
+        for folder in &self.folders {
+            let walk = WalkDir::new(folder).follow_links(true).max_depth(if self.recursive { usize::MAX } else { 1 });
+            for entry in walk
+                .into_iter()
+                .filter_entry(|entry| entry.depth() == 0 || !left_out.iter().any(|path| path == entry.path()))
+            {
+                match entry {
+                    Ok(entry) if entry.file_type().is_dir() => {}
+                    Ok(entry)
+                        if !self.accepted.is_empty()
+                            && !self.accepted.is_match(&entry.file_name().to_string_lossy()) => {}
+                    Ok(entry) => {
+                        _ = entry
+                            .path()
+                            .metadata()
+                            .map(|metadata| found(self.key(entry.path(), &metadata), entry.into_path()))
+                    }
+                    Err(error) => {
+                        _ = error.path().map(|path| found(key_of(&[path.as_os_str().as_encoded_bytes()]), path.into()))
+                    }
+                }
+            }
+        }
+    }
+
+    /// A file that is removed and made anew is another file.
+    fn key(&self, path: &Path, metadata: &Metadata) -> u128 {
+        let born = metadata
+            .created()
+            .ok()
+            .and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok())
+            .map_or(metadata.ino(), |at| at.as_nanos() as u64);
+        let version = if self.reprocess {
+            [metadata.len(), metadata.mtime() as u64, metadata.mtime_nsec() as u64]
+        } else {
+            [0; 3]
+        };
+        key_of(&[
+            path.as_os_str().as_encoded_bytes(),
+            &born.to_le_bytes(),
+            version.map(u64::to_le_bytes).as_flattened(),
+        ])
+    }
+
+    pub fn read(&self, key: u128, path: &Path) -> Reading {
+        let read = || {
+            let metadata = path.metadata()?;
+            ensure!(!metadata.is_dir() || path.read_dir().is_err(), std::io::Error::from(std::io::ErrorKind::NotFound));
+            ensure!(metadata.is_file(), "it is not a file that can be read");
+            // A time in the future says nothing.
+            let is_fresh = metadata.modified()?.elapsed().is_ok_and(|age| age < self.settle);
+            let file = File::open(path)?;
+            if is_fresh || self.key(path, &metadata) != key || is_open_for_writing(&file) {
+                return Ok(Reading::NotNow);
+            }
+            ensure!(metadata.len() <= MAX_BYTES, "it is over {} MiB", MAX_BYTES >> 20);
+            let text = text_file::decode(&file, metadata.len())?;
+            let is_unchanged = file.metadata()?.modified()? == metadata.modified()?;
+            Ok(if is_unchanged {
+                Reading::Document(Document::json_of(&text, &path.to_string_lossy()))
+            } else {
+                Reading::NotNow
+            })
+        };
+        read().unwrap_or_else(|error: anyhow::Error| {
+            match error.downcast_ref::<std::io::Error>().map(std::io::Error::kind) {
+                Some(std::io::ErrorKind::NotFound)
+                    if !path.is_symlink() && !self.folders.iter().any(|folder| folder == path) =>
+                {
+                    Reading::NotNow
+                }
+                _ => Reading::Skipped(format!("Skipped {}: {error:#}.", path.display())),
+            }
+        })
+    }
+}
+
+/// The kernel grants a read lease only on a file that nobody has open for writing. For another user's file it
+/// grants none, and then only the file's age can tell.
+fn is_open_for_writing(file: &File) -> bool {
+    // SAFETY: these calls take plain numbers, and the descriptor is open.
+    let control = |command, argument: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), command, argument) };
+    // A writer that comes meanwhile raises a signal, and the usual one would end this process.
+    if control(F_SETSIG, libc::SIGURG) != 0 {
+        return false;
+    }
+    let is_granted = control(libc::F_SETLEASE, libc::F_RDLCK) == 0;
+    let is_busy = !is_granted && std::io::Error::last_os_error().kind() == std::io::ErrorKind::WouldBlock;
+    if is_granted {
+        control(libc::F_SETLEASE, libc::F_UNLCK);
+    }
+    // NFS refuses leases in the same words.
+    is_busy && rustix::fs::fstatfs(file).is_ok_and(|system| system.f_type != rustix::fs::NFS_SUPER_MAGIC)
+}

@@ -1,0 +1,230 @@
+//! The hub's part of one pipeline: answers its copies' calls.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anagrammer_proto::api::PipelineView;
+use anagrammer_proto::job::{JobId, Member};
+use parking_lot::Mutex;
+
+use super::Notify;
+use super::folders::Folders;
+use super::group::Group;
+use super::ledger::Ledger;
+use super::outputs::Outputs;
+use super::tally::Tally;
+use crate::calls::{self, Call, Finished, Message, Orders, Report, Welcome};
+use crate::pipeline::Reader;
+use crate::{Pipeline, Spec};
+
+const SLOW_START: Duration = Duration::from_secs(5);
+const OFFER_WAIT: Duration = Duration::from_millis(500);
+const FOLDER_WAIT: Duration = Duration::from_millis(100);
+
+pub struct Desk {
+    id: JobId,
+    opened: Instant,
+    until_idle: bool,
+    is_lasting: bool,
+    state_folder: PathBuf,
+    pub group: Arc<Group>,
+    folders: Option<Folders>,
+    memory_topic: Option<String>,
+    outputs: Outputs,
+    ledger: Mutex<Ledger>,
+    tally: Mutex<Tally>,
+    notify: Notify,
+}
+
+impl Pipeline {
+    /// Checks its folders and makes its outputs, on this machine.
+    pub fn prepare(&self, spec: &Spec) -> anyhow::Result<()> {
+        if let Reader::Folders(reader) = &self.reader {
+            reader.check()?;
+        }
+        self.outputs(spec).prepare()
+    }
+
+    fn outputs(&self, spec: &Spec) -> Outputs {
+        let dead_letters = spec.folder().join(format!("{}.dead.jsonl", spec.name.replace('/', "_")));
+        Outputs { destinations: self.consumers.iter().map(|consumer| consumer.destination()).collect(), dead_letters }
+    }
+}
+
+impl Desk {
+    pub fn open(
+        id: JobId,
+        spec: &Spec,
+        state_folder: PathBuf,
+        group: Arc<Group>,
+        is_lasting: bool,
+        notify: Notify,
+    ) -> anyhow::Result<Desk> {
+        let pipeline = spec.build_without_annotators()?;
+        let (outputs, memory_topic) = (pipeline.outputs(spec), pipeline.memory_topics().0.map(String::from));
+
+        std::fs::create_dir_all(&state_folder)?;
+        let state = state_folder.ancestors().nth(2).map(PathBuf::from);
+        let folders = if let Reader::Folders(reader) = pipeline.reader {
+            Some(Folders::new(reader, outputs.paths().into_iter().chain(state).collect()))
+        } else {
+            None
+        };
+        Ok(Desk {
+            id,
+            opened: Instant::now(),
+            until_idle: spec.until_idle,
+            is_lasting,
+            group,
+            folders,
+            memory_topic,
+            outputs,
+            ledger: if is_lasting { Ledger::open(&state_folder)? } else { Ledger::default() }.into(),
+            tally: Tally::load(&state_folder).unwrap_or_default().into(),
+            state_folder,
+            notify,
+        })
+    }
+
+    pub fn answer(&self, member: Member, call: Call, is_paused: bool) -> anyhow::Result<Vec<u8>> {
+        Ok(match call {
+            Call::Hello => postcard::to_stdvec(&Welcome {
+                place: calls::place(),
+                prints: !self.is_lasting,
+                has_begun: self.tally.lock().has_begun,
+            }),
+            Call::Report(report) => postcard::to_stdvec(&self.hear(member, report)?),
+            Call::Take { topic: None, wait_millis, .. } if is_paused => {
+                std::thread::sleep(Duration::from_millis(wait_millis));
+                postcard::to_stdvec(&Vec::<Message>::new())
+            }
+            Call::Take { topic: None, most, wait_millis } => {
+                postcard::to_stdvec(&self.take_files(member, most, Duration::from_millis(wait_millis))?)
+            }
+            Call::Take { topic: Some(topic), most, wait_millis } => {
+                postcard::to_stdvec(&self.take(member, topic, most, Duration::from_millis(wait_millis)))
+            }
+            Call::Depth { topic: None } => postcard::to_stdvec(&self.folders.as_ref().map_or(0, Folders::depth)),
+            Call::Depth { topic: Some(topic) } => {
+                postcard::to_stdvec(&(self.group.state.lock().topics.entry(topic).or_default().unfinished() as u64))
+            }
+            Call::Offer { topic, messages } => postcard::to_stdvec(&self.offer(member, topic, messages)?),
+            Call::Commit(finished) => postcard::to_stdvec(&self.commit(&finished)?),
+        }?)
+    }
+
+    fn hear(&self, member: Member, report: Report) -> anyhow::Result<Orders> {
+        let (orders, news) = self.group.state.lock().hear(member, report, self.until_idle);
+        self.folders.iter().for_each(|folders| folders.shelf.lock().hear_from(member));
+        let mut tally = self.tally.lock();
+        tally.count(news.documents);
+        tally.dead_letters += news.dead_letters;
+        if std::mem::replace(&mut tally.has_begun, orders.may_work) != orders.may_work || news != Default::default() {
+            tally.save(&self.state_folder)?;
+        }
+        Ok(orders)
+    }
+
+    fn takers(&self) -> usize {
+        self.group.state.lock().rosters.get(&self.id).map_or(1, |roster| roster.len())
+    }
+
+    fn take_files(&self, member: Member, most: usize, wait: Duration) -> anyhow::Result<Vec<Message>> {
+        let Some(folders) = &self.folders else { return Ok(Vec::new()) };
+        loop {
+            let (messages, skipped) = folders.take(member, most, self.takers(), &self.ledger);
+            for (key, why) in skipped {
+                self.ledger.lock().add(&[key])?;
+                folders.shelf.lock().remove(key);
+                (self.notify)(&why);
+                let mut tally = self.tally.lock();
+                tally.skipped += 1;
+                tally.save(&self.state_folder)?;
+            }
+            if !messages.is_empty() {
+                return Ok(messages);
+            }
+            if !folders.shelf.lock().has_waiting() {
+                std::thread::sleep(wait.min(FOLDER_WAIT));
+                return Ok(messages);
+            }
+        }
+    }
+
+    fn take(&self, member: Member, topic: String, most: usize, wait: Duration) -> Vec<Arc<Message>> {
+        let (takers, deadline) = (self.takers(), Instant::now() + wait);
+        let mut state = self.group.state.lock();
+        loop {
+            let taken = state.topics.entry(topic.clone()).or_default().take(member, most, takers);
+            if !taken.is_empty() || self.group.changed.wait_until(&mut state, deadline).timed_out() {
+                return taken.into_iter().map(|(_, message)| message).collect();
+            }
+        }
+    }
+
+    fn offer(&self, member: Member, topic: String, messages: Option<Vec<Message>>) -> anyhow::Result<bool> {
+        let (mut state, deadline) = (self.group.state.lock(), Instant::now() + OFFER_WAIT);
+        if let Some(messages) = messages {
+            state.offered.insert(member, messages.iter().map(|message| message.ticket.key).collect());
+            let shelf = state.topics.entry(topic.clone()).or_default();
+            messages.into_iter().for_each(|message| shelf.add(message.ticket.key, message.into()));
+            self.group.changed.notify_all();
+        }
+        anyhow::ensure!(state.offered.contains_key(&member), "the server has restarted");
+        let is_waiting = |state: &mut super::group::State| {
+            state.offered[&member].iter().rev().any(|key| state.topics[&topic].has(*key))
+        };
+        Ok(!self.group.changed.wait_while_until(&mut state, is_waiting, deadline).timed_out())
+    }
+
+    fn commit(&self, finished: &[Finished]) -> anyhow::Result<()> {
+        self.outputs.write(finished, &self.ledger)?;
+        // A lasting server's copies have said so in their own logs.
+        for letter in
+            finished.iter().flat_map(|one| &one.outputs).filter(|output| output.consumer.is_none() && !self.is_lasting)
+        {
+            (self.notify)(&format!("{} It is in {}.", letter.name, self.outputs.dead_letters.display()));
+        }
+        let keys = finished.iter().map(|one| one.ticket.key);
+        if let Some(folders) = &self.folders {
+            let mut shelf = folders.shelf.lock();
+            keys.for_each(|key| shelf.remove(key));
+        } else if let Some(topic) = &self.memory_topic {
+            self.group
+                .state
+                .lock()
+                .topics
+                .get_mut(topic)
+                .into_iter()
+                .for_each(|shelf| keys.clone().for_each(|key| shelf.remove(key)));
+            self.group.changed.notify_all();
+        }
+        Ok(())
+    }
+
+    /// The oldest members are the ones to go.
+    pub fn set_roster(&self, members: u32, copies: Option<u32>) -> anyhow::Result<()> {
+        let (mut state, mut tally) = (self.group.state.lock(), self.tally.lock());
+        if copies.is_some() {
+            (tally.copies, tally.has_begun) = (copies, true);
+            tally.save(&self.state_folder)?;
+        }
+        state.rosters.insert(self.id, members.saturating_sub(tally.copies.unwrap_or(members))..members);
+        state.has_begun |= tally.has_begun;
+        Ok(())
+    }
+
+    pub fn view(&self) -> PipelineView {
+        let (state, tally) = (self.group.state.lock(), self.tally.lock());
+        let waiting = (!state.has_begun && self.opened.elapsed() > SLOW_START)
+            .then(|| format!("it waits for all {} copies to start", state.quorum));
+        PipelineView {
+            copies: state.rosters.get(&self.id).map_or(0, |roster| roster.len() as u32),
+            documents_per_second: tally.per_second(),
+            queue_depth: state.live(self.id).max_by_key(|(_, heard)| *heard).and_then(|(report, _)| report.depth),
+            trouble: state.live(self.id).find_map(|(report, _)| report.trouble.clone()).or(waiting),
+            ..super::totals(&tally)
+        }
+    }
+}

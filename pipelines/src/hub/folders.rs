@@ -1,0 +1,89 @@
+//! Shares a pipeline's files out among its copies.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anagrammer_proto::job::Member;
+use parking_lot::Mutex;
+
+use super::ledger::Ledger;
+use super::shelf::Shelf;
+use crate::calls::{Message, Ticket};
+use crate::folder_reader::{FolderReader, Reading};
+
+/// Folders are polled, which works on every file system. A large one is looked at less often.
+const SCAN_INTERVAL: Duration = Duration::from_millis(200);
+const SCANS_SHARE_OF_TIME: u32 = 10;
+const BATCH_BYTES: usize = 16 << 20;
+
+pub struct Folders {
+    reader: FolderReader,
+    /// The pipeline's own output.
+    left_out: Vec<PathBuf>,
+    pub shelf: Mutex<Shelf<PathBuf>>,
+    look: Mutex<Look>,
+}
+
+struct Look {
+    next: Instant,
+    /// Files that were not ready at the last look.
+    unready: u64,
+}
+
+impl Folders {
+    pub fn new(reader: FolderReader, left_out: Vec<PathBuf>) -> Folders {
+        Folders { reader, left_out, shelf: Mutex::default(), look: Look { next: Instant::now(), unready: 0 }.into() }
+    }
+
+    pub fn depth(&self) -> u64 {
+        let look = self.look.lock();
+        look.unready + self.shelf.lock().unfinished() as u64
+    }
+
+    /// Gives documents, and for each file that is not one its key and why.
+    pub fn take(
+        &self,
+        member: Member,
+        most: usize,
+        takers: usize,
+        ledger: &Mutex<Ledger>,
+    ) -> (Vec<Message>, Vec<(u128, String)>) {
+        let mut files = self.shelf.lock().take(member, most, takers);
+        if files.is_empty() && self.scan(ledger) {
+            files = self.shelf.lock().take(member, most, takers);
+        }
+        let (mut messages, mut skipped, mut bytes) = (Vec::new(), Vec::new(), 0);
+        // What is left over goes back with this copy's next call.
+        for (key, path) in files {
+            match self.reader.read(key, &path) {
+                Reading::Document(json) => {
+                    bytes += json.len();
+                    messages.push(Message { json, ticket: Ticket { key, is_repeatable: true } });
+                }
+                Reading::Skipped(why) => skipped.push((key, why)),
+                Reading::NotNow => {
+                    self.look.lock().unready += 1;
+                    self.shelf.lock().remove(key);
+                }
+            }
+            if bytes > BATCH_BYTES {
+                break;
+            }
+        }
+        (messages, skipped)
+    }
+
+    /// False if it is too soon.
+    fn scan(&self, ledger: &Mutex<Ledger>) -> bool {
+        let (mut look, began, mut found) = (self.look.lock(), Instant::now(), Vec::new());
+        if began < look.next {
+            return false;
+        }
+        self.reader.scan(&self.left_out, |key, path| found.extend((!ledger.lock().has(key)).then_some((key, path))));
+        found.sort_unstable_by(|a, b| a.1.as_os_str().cmp(b.1.as_os_str()));
+        let (ledger, mut shelf) = (ledger.lock(), self.shelf.lock());
+        found.into_iter().filter(|(key, _)| !ledger.has(*key)).for_each(|(key, path)| shelf.add(key, path));
+        *look = Look { next: Instant::now() + SCAN_INTERVAL.max(began.elapsed() * SCANS_SHARE_OF_TIME), unready: 0 };
+        true
+    }
+}

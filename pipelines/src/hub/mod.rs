@@ -1,0 +1,114 @@
+//! The part of every pipeline that stays on the server's machine: its folders, its output, its memory queues and
+//! its totals.
+
+mod desk;
+mod folders;
+mod group;
+mod ledger;
+mod outputs;
+mod shelf;
+mod tally;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+
+use anagrammer_proto::api::PipelineView;
+use anagrammer_proto::job::{JobId, Json, Member};
+use anyhow::Context;
+use parking_lot::Mutex;
+
+use self::desk::Desk;
+use self::group::Group;
+use self::tally::Tally;
+use crate::Spec;
+
+type Notify = Arc<dyn Fn(&str) + Send + Sync>;
+
+pub struct Hub {
+    desks: Mutex<BTreeMap<JobId, Arc<Desk>>>,
+    groups: Mutex<HashMap<String, Weak<Group>>>,
+    /// Whether the server outlasts its pipelines' submitters. If not, it prints for them, and keeps no ledger.
+    is_lasting: bool,
+    is_paused: AtomicBool,
+    notify: Notify,
+}
+
+impl Hub {
+    pub fn new(is_lasting: bool, notify: Notify) -> Hub {
+        Hub { desks: Mutex::default(), groups: Mutex::default(), is_lasting, is_paused: false.into(), notify }
+    }
+
+    fn desk(&self, job: JobId) -> anyhow::Result<Arc<Desk>> {
+        self.desks.lock().get(&job).cloned().with_context(|| format!("job {job} is not a pipeline that runs"))
+    }
+
+    fn try_open(&self, job: JobId, spec: &Json, members: u32, folder: &Path) -> anyhow::Result<()> {
+        let (spec, mut desks) = (spec.parse::<Spec>()?, self.desks.lock());
+        if desks.contains_key(&job) {
+            return Ok(());
+        }
+        let (name, quorum) = spec.group.clone().unwrap_or((String::new(), 0));
+        let mut groups = self.groups.lock();
+        groups.retain(|_, group| group.strong_count() > 0);
+        // A job without a group is one of its own.
+        let group = groups.get(&name).filter(|_| !name.is_empty()).and_then(Weak::upgrade).unwrap_or_default();
+        groups.insert(name, Arc::downgrade(&group));
+        group.state.lock().quorum = quorum.max(members);
+        let desk = Desk::open(job, &spec, folder.into(), group, self.is_lasting, self.notify.clone())?;
+        desk.set_roster(members, None)?;
+        desks.insert(job, desk.into());
+        Ok(())
+    }
+}
+
+fn totals(tally: &Tally) -> PipelineView {
+    PipelineView {
+        documents: tally.documents,
+        skipped: tally.skipped,
+        dead_letters: tally.dead_letters,
+        ..PipelineView::default()
+    }
+}
+
+fn text(error: anyhow::Error) -> String {
+    format!("{error:#}")
+}
+
+impl anagrammer_proto::kind::Hub for Hub {
+    fn open(&self, job: JobId, spec: &Json, members: u32, folder: &Path) -> Result<(), String> {
+        self.try_open(job, spec, members, folder).map_err(text)
+    }
+
+    fn open_jobs(&self) -> Vec<JobId> {
+        self.desks.lock().keys().copied().collect()
+    }
+
+    fn close(&self, job: JobId) {
+        if let Some(desk) = self.desks.lock().remove(&job) {
+            let mut state = desk.group.state.lock();
+            state.rosters.remove(&job);
+            state.reports.retain(|member, _| member.0 != job);
+            state.topics.values_mut().for_each(|shelf| shelf.put_back(|member, _| member.0 == job));
+        }
+    }
+
+    fn answer(&self, member: Member, call: &[u8]) -> Result<Vec<u8>, String> {
+        let answer =
+            || self.desk(member.0)?.answer(member, postcard::from_bytes(call)?, self.is_paused.load(Ordering::Relaxed));
+        answer().map_err(text)
+    }
+
+    fn scale(&self, job: JobId, members: u32, copies: u32) -> Result<(), String> {
+        self.desk(job).and_then(|desk| desk.set_roster(members, Some(copies))).map_err(text)
+    }
+
+    fn view(&self, job: JobId, folder: &Path) -> PipelineView {
+        self.desk(job).map_or_else(|_| totals(&Tally::load(folder).unwrap_or_default()), |desk| desk.view())
+    }
+
+    fn pause(&self) {
+        self.is_paused.store(true, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,70 @@
+//! As much of Baleen's type system as telling entities and filtering by type takes.
+
+pub const PACKAGE: &str = "uk.gov.dstl.baleen.types.";
+
+const ENTITIES: [&str; 19] = [
+    "semantic.Entity",
+    "semantic.Location",
+    "semantic.Temporal",
+    "geo.Coordinate",
+    "military.MilitaryPlatform",
+    "military.Weapon",
+    "common.Buzzword",
+    "common.Chemical",
+    "common.CommsIdentifier",
+    "common.DocumentReference",
+    "common.Frequency",
+    "common.Money",
+    "common.Nationality",
+    "common.Organisation",
+    "common.Person",
+    "common.Quantity",
+    "common.Url",
+    "common.Vehicle",
+    "common.Vulnerability",
+];
+const OTHERS: [&str; 9] = [
+    "semantic.Relation",
+    "semantic.Event",
+    "semantic.ReferenceTarget",
+    "metadata.Metadata",
+    "metadata.ProtectiveMarking",
+    "metadata.PublishedId",
+    "language.Sentence",
+    "language.WordToken",
+    "language.PhraseChunk",
+];
+
+/// The full name of an entity's type, from `Person`, `common.Person`, or any name with a package of its own.
+pub fn entity_named(name: &str) -> Result<String, String> {
+    among(&ENTITIES, name)
+}
+
+pub fn any_named(name: &str) -> Result<String, String> {
+    among(&[&ENTITIES[..], &OTHERS].concat(), name)
+}
+
+fn among(known: &[&str], name: &str) -> Result<String, String> {
+    let last = |name: &'_ str| name.rsplit('.').next().unwrap_or_default().to_string();
+    match known.iter().find(|known| {
+        [known.to_string(), last(known), format!("{PACKAGE}{known}")].iter().any(|form| form.eq_ignore_ascii_case(name))
+    }) {
+        Some(known) => Ok(format!("{PACKAGE}{known}")),
+        None if name.matches('.').count() >= 2 => Ok(name.into()),
+        None => Err(crate::config::unknown("type", &last(name), known.iter().map(|known| last(known)))),
+    }
+}
+
+/// A type from outside Baleen cannot be looked up. It counts as an entity if it has a value.
+pub fn is_entity(class: &str, has_value: bool) -> bool {
+    class.strip_prefix(PACKAGE).map_or(has_value, |name| ENTITIES.contains(&name))
+}
+
+pub fn is_a(class: &str, has_value: bool, wanted: &str) -> bool {
+    class == wanted
+        || match wanted.strip_prefix(PACKAGE) {
+            Some("semantic.Entity") => is_entity(class, has_value),
+            Some("semantic.Location") => class.strip_prefix(PACKAGE) == Some("geo.Coordinate"),
+            _ => false,
+        }
+}
