@@ -1,8 +1,24 @@
 # shellcheck shell=bash
 # Sourced by the scripts that set a machine up. Each function installs only what is missing.
 
+# Prints the comment that opens the calling script, and exits: with 0 if the argument asked for that, otherwise with 2.
+usage() {
+  local text
+  text=$(sed -n '1d; /^#/!q; s/^# \?//p' "$0")
+  case ${1-} in
+  -h | --help) echo "$text" && exit 0 ;;
+  *) echo "$text" >&2 && exit 2 ;;
+  esac
+}
+
 as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# A machine that has just booted may be upgrading itself, so this waits for the lock.
+apt_install() {
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=600 "$@" >/dev/null
 }
 
 need_packages() {
@@ -17,7 +33,7 @@ need_packages() {
   [ ${#missing[@]} = 0 ] && return
   echo "Installing ${missing[*]}" >&2
   as_root apt-get update -qq >&2
-  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  apt_install "${missing[@]}"
 }
 
 need_rust() {
@@ -28,10 +44,17 @@ need_rust() {
   curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path >&2
 }
 
-# Puts a real Mesos on PATH. Call it from the repository's root.
+# Puts a real Mesos on PATH, from target/mesos unless given another folder. Call it from the repository's root.
+# shellcheck disable=SC2120
 need_mesos() {
   need_packages python3 python3-pip g++ binutils libcurl3-gnutls libsasl2-2 libsasl2-modules util-linux
   local programs
-  programs=$(tools/mesos/install target/mesos)
+  programs=$(tools/mesos/install "${1:-target/mesos}")
   PATH="$programs:$PATH"
+}
+
+# Runs `cargo SUBCOMMAND ARGUMENT...` for the program, and prints where cargo has put it.
+build_program() {
+  cargo "$1" --locked --bin anagrammer --message-format json-render-diagnostics "${@:2}" |
+    sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
 }

@@ -1,0 +1,67 @@
+"""The packages on Debian 11, whose C library is older than the one that they are built with."""
+
+import unittest
+
+from guest import BOX_PACKAGES, Guest, bootstrap
+from support import folder_in_memory, package, run, until
+
+SERVICES = "anagrammer.service anagrammer-worker.service"
+
+
+def setUpModule():
+    global old
+    scratch = folder_in_memory()
+    old = Guest("old", scratch / "old", {})
+    bootstrap("bullseye", old.root, BOX_PACKAGES)
+    run("cp", package("*.deb"), package("*.tar.gz"), old.root / "srv")
+    unittest.addModuleCleanup(old.halt)
+    old.boot()
+
+
+class Packages(unittest.TestCase):
+    def assert_installed_under(self, prefix):
+        self.assertEqual(old.shell("command -v anagrammer"), f"{prefix}/bin/anagrammer\n")
+        self.assertIn('"silent"', old.shell("anagrammer listen; cat result.dot; rm result.dot", user="vagrant"))
+        self.assertIn("capacity", old.shell(f"zcat {prefix}/share/man/man1/anagrammer-worker.1.gz"))
+        completions = f"source {prefix}/share/bash-completion/completions/anagrammer; complete -p anagrammer"
+        self.assertIn("_anagrammer", old.shell(completions))
+        old.shell(f"cd {prefix}/share/doc/anagrammer; ls LICENSE NOTICE.md licenses/{{SCOWL,WordNet,linked}}.txt")
+
+    def assert_the_services_run_a_job(self):
+        ask = "ANAGRAMMER_STATE=/var/lib/anagrammer timeout 60 anagrammer"
+        old.shell("echo 'OPTIONS=--capacity 0' >>/etc/anagrammer/server.env; systemctl enable --now anagrammer")
+        until("the server answers", lambda: old.shell(f"{ask} jobs"))
+        old.shell("""
+            echo "ANAGRAMMER_TOKEN=$(cat /var/lib/anagrammer/token)" >>/etc/anagrammer/worker.env
+            systemctl enable --now anagrammer-worker
+        """)
+        old.shell(f"{ask} submit --wait --cwd / -- sh -c 'whoami; cat /proc/self/cgroup; env'")
+        output = old.shell(f"{ask} logs last")
+        self.assertRegex(output, r"(?s)\Aanagrammer\n.*anagrammer-worker.service")
+        self.assertNotIn(old.shell("cat /var/lib/anagrammer/token").strip(), output)
+
+    def test_the_deb_installs_upgrades_and_goes(self):
+        old.shell("dpkg --install /srv/*.deb")
+        self.assert_installed_under("/usr")
+        self.assertEqual(old.shell(f"systemctl is-enabled {SERVICES}", status=1), "disabled\ndisabled\n")
+        self.assertEqual(old.shell("stat --format=%a /etc/anagrammer/*"), "600\n600\n")
+        self.assert_the_services_run_a_job()
+
+        server = "systemctl show --value --property=MainPID anagrammer"
+        before = old.shell(server)
+        old.shell("dpkg --install /srv/*.deb; grep -x 'OPTIONS=--capacity 0' /etc/anagrammer/server.env")
+        self.assertNotIn(old.shell(server), [before, "0\n"])
+
+        old.shell("dpkg --purge anagrammer")
+        self.assertEqual(old.shell(server), "0\n")
+        self.assertEqual(old.shell("find /etc /usr -name '*anagrammer*'"), "")
+        old.shell("test -s /var/lib/anagrammer/token; rm -r /var/lib/anagrammer*; userdel anagrammer")
+
+    def test_the_tarball_works_under_usr_local(self):
+        old.shell("""
+            tar -xf /srv/*.tar.gz -C /usr/local --strip-components=1 --no-overwrite-dir
+            install -Dm600 -t /etc/anagrammer /usr/local/share/doc/anagrammer/settings/*
+            systemd-sysusers
+        """)
+        self.assert_installed_under("/usr/local")
+        self.assert_the_services_run_a_job()
