@@ -12,7 +12,7 @@ def setUpModule():
     global old
     scratch = folder_in_memory()
     old = Guest("old", scratch / "old", {})
-    bootstrap("bullseye", old.root, BOX_PACKAGES)
+    bootstrap("bullseye", old.root, f"{BOX_PACKAGES},libnss-myhostname,libnss-systemd")
     run("cp", package("*.deb"), package("*.tar.gz"), old.root / "srv")
     unittest.addModuleCleanup(old.halt)
     old.boot()
@@ -56,6 +56,13 @@ class Packages(unittest.TestCase):
         self.assertEqual(old.shell(server), "0\n")
         self.assertEqual(old.shell("find /etc /usr -name '*anagrammer*'"), "")
         old.shell("test -s /var/lib/anagrammer/token; rm -r /var/lib/anagrammer*; userdel anagrammer")
+
+    def test_the_old_systems_name_plugins_are_not_loaded(self):
+        old.shell("grep '^hosts:.*myhostname' /etc/nsswitch.conf; grep '^passwd:.*systemd' /etc/nsswitch.conf")
+        old.shell("tar -xf /srv/*.tar.gz -C /opt --strip-components=1")
+        self.assertIn("nowhere.invalid", old.shell("/opt/bin/anagrammer listen nowhere.invalid:5050", status=1))
+        nameless = "cd /tmp; setpriv --reuid=4321 /opt/bin/anagrammer listen localhost:5050 || echo status $?"
+        self.assertRegex(old.shell(nameless), r"(?s)--user.*status [12]\n")
 
     def test_the_tarball_works_under_usr_local(self):
         old.shell("""
