@@ -7,61 +7,47 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from subprocess import DEVNULL
 
 from measure import ANAGRAMMER, once, report, side_by_side
+from servers import everywhere, peak_mebibytes, serve
 
-COUNT = 10_000
-BARE = [str(Path(ANAGRAMMER).with_name("examples") / "bare_spawn"), str(COUNT), "2"]
-TRUES = ["--array", f"1-{COUNT}", "--", "/bin/true"]
+USUAL = 10_000
+BARE = str(Path(ANAGRAMMER).with_name("examples") / "bare_spawn")
 
 
 @contextmanager
-def started(*arguments: str, ready: str) -> Iterator[subprocess.Popen[str]]:
-    with subprocess.Popen([ANAGRAMMER, *arguments], stderr=subprocess.PIPE, text=True) as process:
-        if not process.stderr or not any(ready in line for line in process.stderr):
-            raise SystemExit(f"{arguments[0]} did not start")
-        try:
-            yield process
-        finally:
-            process.terminate()
+def hyperqueue(root: str) -> Iterator[list[str]]:
+    """With output files and a journal, as we keep both."""
+    hq = ["hq", "--server-dir", f"{root}/hq"]
+    with subprocess.Popen([*hq, "server", "start", "--journal", f"{root}/hq.journal"], stdout=DEVNULL, stderr=DEVNULL):
+        while subprocess.run([*hq, "server", "info"], capture_output=True, check=False).returncode:
+            time.sleep(0.05)
+        with subprocess.Popen([*hq, "worker", "start", "--cpus", "2"], stdout=DEVNULL, stderr=DEVNULL):
+            try:
+                yield [*hq, "submit", "--wait"]
+            finally:
+                once([*hq, "server", "stop"])
 
 
-def serve(state: str, *options: str) -> AbstractContextManager[subprocess.Popen[str]]:
-    return started("serve", "--state", state, "--port", "0", *options, ready="Listening")
-
-
-def peak_mebibytes(process: subprocess.Popen[str]) -> float:
-    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
-
-
-def throughput(root: str) -> None:
-    here, mesos, remote = (f"{root}/{name}" for name in ("here", "mesos", "remote"))
-    with (
-        serve(here, "--capacity", "2"),
-        serve(mesos, "--master", os.environ["MESOS_MASTER"]),
-        serve(remote, "--capacity", "0"),
-        started("worker", Path(remote, "address").read_text().strip(), "--state", remote, "--capacity=2", ready="Conn"),
-    ):
-        contenders = {
-            "serve": ([ANAGRAMMER, "submit", "--state", here, "--wait", *TRUES], 75),
-            "serve, a worker": ([ANAGRAMMER, "submit", "--state", remote, "--wait", *TRUES], 0),
-            "serve, Mesos": ([ANAGRAMMER, "submit", "--state", mesos, "--wait", *TRUES], 60),
-            "run": ([ANAGRAMMER, "run", "--capacity", "2", *TRUES], 0),
-            "xargs": (["sh", "-c", f"seq {COUNT} | xargs -P2 -I{{}} /bin/true"], 0),
-        }
-        bare, *costs = side_by_side(BARE, *(command for command, _ in contenders.values()), runs=3)
-    report(f"{COUNT} times /bin/true, bare posix_spawn", f"{COUNT / bare.seconds:.0f} jobs/s")
-    for (name, (_, target)), cost in zip(contenders.items(), costs, strict=True):
-        share = 100 * bare.seconds / cost.seconds
-        measured = f"{COUNT / cost.seconds:.0f} jobs/s, {share:.0f}% of that"
+def throughput(root: str, states: dict[str, str], count: int) -> None:
+    trues, targets = ["--array", f"1-{count}", "--", "/bin/true"], {"serve, this machine": 75, "serve, Mesos": 60}
+    contenders = {f"serve, {name}": [ANAGRAMMER, "submit", "--state", state, "--wait", *trues] for name, state in states.items()}
+    contenders["run"] = [ANAGRAMMER, "run", "--capacity", "2", *trues]
+    contenders["xargs"] = ["sh", "-c", f"seq {count} | xargs -P2 -I{{}} /bin/true"]
+    if count < USUAL:
+        contenders["GNU parallel"] = ["sh", "-c", f"seq {count} | parallel -j2 /bin/true"]
+    with ExitStack() as peers:
+        if shutil.which("hq"):
+            contenders["HyperQueue"] = [*peers.enter_context(hyperqueue(root)), *trues]
+        bare, *costs = side_by_side([BARE, str(count), "2"], *contenders.values(), runs=1 if count > USUAL else 3)
+    report(f"{count} times /bin/true, bare posix_spawn", f"{count / bare.seconds:.0f} jobs/s")
+    for name, cost in zip(contenders, costs, strict=True):
+        share, target = 100 * bare.seconds / cost.seconds, targets.get(name, 0) if count >= USUAL else 0
+        measured = f"{count / cost.seconds:.0f} jobs/s, {share:.0f}% of that"
         report(f"  {name}", measured, f"{target}%" if target else "", share >= target)
-    if shutil.which("parallel"):
-        cost = once(["sh", "-c", "seq 1000 | parallel -j2 /bin/true"])
-        share = 100 * bare.seconds / COUNT / (cost.seconds / 1000)
-        report("  GNU parallel (1000 runs)", f"{1000 / cost.seconds:.0f} jobs/s, {share:.0f}% of that")
 
 
 def latency(root: str) -> None:
@@ -107,7 +93,9 @@ def fair_share(root: str) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as root:
         os.environ["XDG_STATE_HOME"] = root
-        throughput(root)
+        with everywhere(root) as states:
+            for count in [USUAL // 100, USUAL, USUAL * 10]:
+                throughput(root, states, count)
         latency(root)
         backlog(root)
         fair_share(root)

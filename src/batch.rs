@@ -41,10 +41,8 @@ pub fn target(mut output: Location) -> Result<Location, Failure> {
 
 impl Options {
     pub fn check_fits(&self, kind: &str, at_once: u32) -> Result<(), Failure> {
-        let (needs, kind) = (
-            self.needs.clone().into_request(),
-            kind::find(anagrammer_kinds::infos(), kind).map_err(anyhow::Error::msg)?,
-        );
+        let (needs, kind) =
+            (self.needs.clone().into_request(), kind::find(crate::kinds::infos(), kind).map_err(anyhow::Error::msg)?);
         let (cpus, mem) =
             (needs.cpus.or(Some(kind.cpus)), needs.mem.clone().or(Some(kind.mebibytes.to_string().into())));
         self.venue.check_fits(&JobRequest { cpus, mem, ..needs }, at_once)
@@ -152,7 +150,7 @@ impl Batch<'_> {
         let folder = Scratch::new(&state_home())?;
         let files = members.iter().flat_map(|member| member.attempts.last()).flat_map(|attempt| &attempt.files);
         files.into_iter().try_for_each(|file| self.visit.client.download(job.id, file, folder.path()))?;
-        let kind = kind::find(anagrammer_kinds::infos(), job.definition.kind.as_deref().unwrap_or_default());
+        let kind = kind::find(crate::kinds::infos(), job.definition.kind.as_deref().unwrap_or_default());
         let replaces = Vec::from_iter(kind.iter().flat_map(|kind| kind.replaces).map(|pattern| pattern.to_string()));
         Parcel::Folder(tree::files_in(folder.path())?).deliver(target, &replaces, folder.path(), &|| false)
     }

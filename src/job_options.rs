@@ -49,10 +49,10 @@ pub struct JobOptions {
 #[derive(Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "The job")]
 pub struct Needs {
-    /// Cpus for each member [default: 1]
+    /// Cpus for each member [default: 1, or 0.1 for a pipeline]
     #[arg(long, value_name = "N")]
     cpus: Option<f64>,
-    /// Memory for each member [default: 128M for a command]
+    /// Memory for each member [default: 128M for a command; job-kinds lists the others']
     #[arg(long, value_name = "SIZE")]
     mem: Option<String>,
     /// Gpus for each member

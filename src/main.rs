@@ -8,6 +8,7 @@ mod graph_file;
 mod interrupt;
 mod job_file;
 mod job_options;
+mod kinds;
 mod kuhnuri;
 mod outcome;
 mod shorthand;

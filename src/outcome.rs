@@ -85,9 +85,10 @@ pub fn report(client: &Client, jobs: &[JobView], took: Duration) -> Result<(), F
                     attempt.ending()
                 ))
             );
-            last_lines(client, job.id, member.index, attempt)?
-                .iter()
-                .for_each(|line| eprintln!("    {}", printable(line)));
+            // A kind's error says it all, and its stdout is a log.
+            let is_explained = job.definition.kind.is_some() && attempt.error.is_some() && attempt.stderr.is_empty();
+            let lines = if is_explained { Vec::new() } else { last_lines(client, job.id, member.index, attempt)? };
+            lines.iter().for_each(|line| eprintln!("    {}", printable(line)));
             room -= 1;
         }
     }
@@ -116,7 +117,7 @@ pub fn report(client: &Client, jobs: &[JobView], took: Duration) -> Result<(), F
 }
 
 /// Of stderr, or of stdout if that is all there is.
-fn last_lines(client: &Client, job: JobId, member: u32, attempt: &AttemptView) -> Result<Vec<String>, Error> {
+pub fn last_lines(client: &Client, job: JobId, member: u32, attempt: &AttemptView) -> Result<Vec<String>, Error> {
     let (channel, output) =
         if attempt.stderr.is_empty() { (Channel::Stdout, &attempt.stdout) } else { (Channel::Stderr, &attempt.stderr) };
     let (offset, mut tail) = ((output.bytes - output.dropped).saturating_sub(TAIL_BYTES), Vec::new());

@@ -108,3 +108,11 @@ pub fn print_table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) 
 pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
     writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)
 }
+
+/// Whether stdout is a pipe whose other end is closed, as after `| head`.
+pub fn has_no_reader() -> bool {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    let stdout = io::stdout();
+    let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+    poll(&mut watched, Some(&Timespec::default())).is_ok() && watched[0].revents().contains(PollFlags::ERR)
+}

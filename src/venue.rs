@@ -88,7 +88,7 @@ impl Venue {
         block_on(async {
             let mut server = server::open(config, &self.machine).await?;
             let locator = Locator { url: Some(server.url.clone()), token: Some(server.token.clone()), state: None };
-            let client = Client::new(locator)?.knowing(anagrammer_kinds::infos());
+            let client = Client::new(locator)?.knowing(crate::kinds::infos());
             let visit = Visit { client, progress, interrupts: interrupts.clone(), start: Box::new(server.starter()) };
             let ran = tokio::select! {
                 ran = tokio::task::spawn_blocking(move || work(&visit)) => ran?,

@@ -119,7 +119,7 @@ impl AnagramIndex {
 }
 
 /// Greek writes one letter in two ways, by its place in the word.
-fn fold(letter: char) -> char {
+pub(crate) fn fold(letter: char) -> char {
     if letter == 'ς' { 'σ' } else { letter }
 }
 

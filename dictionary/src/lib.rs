@@ -5,6 +5,7 @@ mod function_words;
 mod index;
 mod inflection;
 mod list;
+pub mod phrases;
 mod sorted_table;
 mod wordnet;
 

@@ -10,6 +10,7 @@ pub mod host;
 pub mod lease_loop;
 pub mod pipe;
 mod stop;
+mod upgrade;
 pub mod words;
 pub mod worker;
 

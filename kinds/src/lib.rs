@@ -9,9 +9,6 @@ mod pipeline;
 pub mod sort;
 pub mod video;
 
-use std::sync::LazyLock;
-
-use anagrammer_proto::kind::KindInfo;
 pub use anagrammer_proto::kind::Unavailable;
 pub use job::Job;
 pub use kind::{Kind, Registered, register};
@@ -25,9 +22,3 @@ pub const KINDS: &[Registered] = &[
     register::<mapreduce::Reduce>(),
     register::<cineast::Cineast>(),
 ];
-
-/// For those who pass jobs on and do not run them.
-pub fn infos() -> &'static [KindInfo] {
-    static INFOS: LazyLock<Vec<KindInfo>> = LazyLock::new(|| KINDS.iter().map(|kind| kind.info).collect());
-    &INFOS
-}

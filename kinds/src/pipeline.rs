@@ -13,7 +13,7 @@ use crate::{Job, Kind};
 impl Kind for Spec {
     const NAME: &str = "pipeline";
     const CPUS: f64 = 0.1;
-    const MEBIBYTES: f64 = 64.0;
+
     const IS_LASTING: bool = true;
 
     fn check(&mut self, here: &Path) -> anyhow::Result<()> {

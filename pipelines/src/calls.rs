@@ -63,6 +63,7 @@ pub struct Welcome {
     /// Whether the hub prints for its copies. If not, each prints to its own log.
     pub prints: bool,
     pub has_begun: bool,
+    pub follows_crash: bool,
 }
 
 /// What consumers have made of one document.
@@ -102,6 +103,8 @@ pub enum Call {
         topic: String,
         messages: Option<Vec<Message>>,
     },
+    /// Names the document that this copy works on now, by its hash. Gives how many copies have died on it.
+    Begin(Option<u128>),
     Commit(Vec<Finished>),
 }
 

@@ -6,6 +6,7 @@ use std::ops::Range;
 use anyhow::Context;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
@@ -53,6 +54,16 @@ impl<'a> Entity<'a> {
 
 fn raw(value: &impl Serialize) -> Box<RawValue> {
     to_raw_value(value).expect("it is plain data")
+}
+
+/// Java allows half a pair. It becomes one replacement character, so offsets hold.
+fn without_lone_surrogates(mut bytes: Vec<u8>) -> String {
+    for at in 0..bytes.len().saturating_sub(2) {
+        if bytes[at] == 0xed && bytes[at + 1] >= 0xa0 {
+            bytes[at..at + 3].copy_from_slice("\u{fffd}".as_bytes());
+        }
+    }
+    String::from_utf8_lossy(&bytes).into()
 }
 
 impl Annotation {
@@ -104,8 +115,11 @@ impl Document {
         }
         let mut fields: BTreeMap<String, Box<RawValue>> =
             serde_json::from_slice(json).context("it is not a JSON object")?;
-        let text: String = serde_json::from_str(fields.get("text").context("it has no text")?.get())
-            .context("its text is not text")?;
+        let text: ByteBuf = serde_json::from_str(
+            fields.get("text").filter(|text| text.get().starts_with('"')).context("it has no text")?.get(),
+        )?;
+        let text =
+            String::from_utf8(text.into_vec()).unwrap_or_else(|error| without_lone_surrogates(error.into_bytes()));
         let listed =
             fields.remove("annotations").map(|list| serde_json::from_str::<Option<Vec<Box<RawValue>>>>(list.get()));
         let annotations = Vec::from_iter(
@@ -144,6 +158,10 @@ impl Document {
 
     pub fn set(&mut self, field: &str, value: &Value) {
         self.fields.insert(field.into(), raw(value));
+    }
+
+    pub fn take(&mut self, field: &str) -> Option<Value> {
+        serde_json::from_str(self.fields.remove(field)?.get()).ok()
     }
 
     pub fn entities(&self) -> Vec<&Annotation> {

@@ -17,6 +17,7 @@ use crate::config::Class;
 use crate::document::Document;
 
 const MAX_BYTES: u64 = 16 << 20;
+const STALL: Duration = Duration::from_secs(5);
 /// Linux's, which the libc crate lacks.
 const F_SETSIG: libc::c_int = 10;
 
@@ -32,7 +33,10 @@ pub enum Reading {
     Document(Vec<u8>),
     /// It has gone, or is being written. A later look will tell.
     NotNow,
-    Skipped(String),
+    /// As that, and for a while now.
+    HeldOpen,
+    /// With the key of the file as it is now. It gets another chance once it changes.
+    Skipped(u128, String),
 }
 
 impl FolderReader {
@@ -50,7 +54,7 @@ impl FolderReader {
                 accepted: RegexSetBuilder::new(whole_names)
                     .case_insensitive(true)
                     .build()
-                    .context("acceptedFilenames")?,
+                    .context("acceptedFilenames takes regular expressions, such as .*\\.txt")?,
                 settle: params.with("settle", "1s", parse_duration)?,
             })
         },
@@ -62,9 +66,10 @@ impl FolderReader {
         })
     }
 
-    /// Gives each file with a key that stays the same for as long as it is not to be read again. A folder that
+    /// Gives each file that is not done, with a key that stays the same for as long as it is not to be read again. A folder that
     /// cannot be read is given too, so that it is reported.
-    pub fn scan(&self, left_out: &[PathBuf], mut found: impl FnMut(u128, PathBuf)) {
+    pub fn scan(&self, left_out: &[PathBuf], is_done: impl Fn(u128) -> bool) -> Vec<(u128, PathBuf)> {
+        let mut found = Vec::new();
         for folder in &self.folders {
             let walk = WalkDir::new(folder).follow_links(true).max_depth(if self.recursive { usize::MAX } else { 1 });
             for entry in walk
@@ -76,21 +81,21 @@ impl FolderReader {
                     Ok(entry)
                         if !self.accepted.is_empty()
                             && !self.accepted.is_match(&entry.file_name().to_string_lossy()) => {}
-                    Ok(entry) => {
-                        _ = entry
-                            .path()
-                            .metadata()
-                            .map(|metadata| found(self.key(entry.path(), &metadata), entry.into_path()))
-                    }
-                    Err(error) => {
-                        _ = error.path().map(|path| found(key_of(&[path.as_os_str().as_encoded_bytes()]), path.into()))
-                    }
+                    Ok(entry) => found.extend(self.unless_done(entry.into_path(), &is_done)),
+                    Err(error) => found.extend(error.path().and_then(|path| self.unless_done(path.into(), &is_done))),
                 }
             }
         }
+        found
     }
 
-    /// A file that is removed and made anew is another file.
+    fn unless_done(&self, path: PathBuf, is_done: impl Fn(u128) -> bool) -> Option<(u128, PathBuf)> {
+        let metadata = path.metadata().or_else(|_| path.symlink_metadata()).ok()?;
+        let key = self.key(&path, &metadata);
+        (!is_done(key) && !is_done(key_of_version(key, &metadata))).then_some((key, path))
+    }
+
+    /// A file that is removed and made anew is another file, and so is an empty one that gets its content.
     fn key(&self, path: &Path, metadata: &Metadata) -> u128 {
         let born = metadata
             .created()
@@ -100,7 +105,7 @@ impl FolderReader {
         let version = if self.reprocess {
             [metadata.len(), metadata.mtime() as u64, metadata.mtime_nsec() as u64]
         } else {
-            [0; 3]
+            [metadata.len().min(1), 0, 0]
         };
         key_of(&[
             path.as_os_str().as_encoded_bytes(),
@@ -117,8 +122,15 @@ impl FolderReader {
             // A time in the future says nothing.
             let is_fresh = metadata.modified()?.elapsed().is_ok_and(|age| age < self.settle);
             let file = File::open(path)?;
-            if is_fresh || self.key(path, &metadata) != key || is_open_for_writing(&file) {
+            if is_fresh || self.key(path, &metadata) != key {
                 return Ok(Reading::NotNow);
+            }
+            if is_open_for_writing(&file) {
+                return Ok(if metadata.modified()?.elapsed().is_ok_and(|age| age > STALL) {
+                    Reading::HeldOpen
+                } else {
+                    Reading::NotNow
+                });
             }
             ensure!(metadata.len() <= MAX_BYTES, "it is over {} MiB", MAX_BYTES >> 20);
             let text = text_file::decode(&file, metadata.len())?;
@@ -136,10 +148,19 @@ impl FolderReader {
                 {
                     Reading::NotNow
                 }
-                _ => Reading::Skipped(format!("Skipped {}: {error:#}.", path.display())),
+                _ => path.metadata().or_else(|_| path.symlink_metadata()).map_or(Reading::NotNow, |metadata| {
+                    Reading::Skipped(
+                        key_of_version(self.key(path, &metadata), &metadata),
+                        format!("Skipped {}: {error:#}.", path.display()),
+                    )
+                }),
             }
         })
     }
+}
+
+fn key_of_version(key: u128, metadata: &Metadata) -> u128 {
+    key ^ (metadata.ctime() as u128) << 64 ^ metadata.ctime_nsec() as u128
 }
 
 /// The kernel grants a read lease only on a file that nobody has open for writing. For another user's file it

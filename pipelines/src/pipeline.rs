@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -137,6 +137,14 @@ impl Spec {
                 anyhow::Ok(())
             };
             add().context("consumers")?;
+        }
+        if let Reader::Queue(from) = &reader {
+            let is_same = |to: &Endpoint| to.topic == from.topic && to.broker.address() == from.broker.address();
+            ensure!(
+                !senders.iter().any(is_same),
+                "it sends to the queue that it reads, {}; give the sender another topic",
+                from.topic
+            );
         }
         Ok(Pipeline { reader, annotators, consumers, senders, files: travelling.take(), notices })
     }

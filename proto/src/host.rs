@@ -12,6 +12,8 @@ use crate::resources::Resources;
 
 /// A worker's HTTP connection is upgraded to this protocol: lines of JSON, with blank ones as heartbeats.
 pub const UPGRADE: &str = "anagrammer-worker/1";
+/// The same for an executor on Mesos that connects by itself. Its lines are its stream's envelopes.
+pub const STREAM_UPGRADE: &str = "anagrammer-stream/1";
 const HEARTBEAT: Duration = Duration::from_secs(2);
 const SILENCE_LIMIT: Duration = Duration::from_secs(15);
 const MAX_LINE_BYTES: u64 = 256 << 20;

@@ -24,6 +24,14 @@ pub const MEMBER_VARIABLE: &str = "ANAGRAMMER_MEMBER";
 /// The exit code for [`Unavailable`], as in sysexits.h.
 pub const UNAVAILABLE: u8 = 69;
 
+/// The exit code for [`Killed`], as in sysexits.h.
+pub const KILLED: u8 = 75;
+
+/// A process of the job was killed from outside. That counts as a loss, so the job runs again.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Killed(pub String);
+
 /// This host lacks something. The job goes to another, if there is one.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

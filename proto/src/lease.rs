@@ -17,6 +17,9 @@ pub struct LeaseId(pub u64);
 pub struct Contact {
     pub url: String,
     pub token: String,
+    /// Whether the executor should connect there for its stream too, to spare the master.
+    #[serde(default)]
+    pub takes_stream: bool,
 }
 
 /// Never used twice, so a new executor cannot be mistaken for one on its way out.

@@ -40,6 +40,7 @@ pub struct Rest {
 
 impl Rest {
     pub fn new(url: &str, token: &str) -> Rest {
+        crate::http::choose_cryptography();
         // The token must not go to a proxy or to wherever a redirect points.
         let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
         let config = config.timeout_connect(Some(CONNECT_TIMEOUT)).timeout_recv_response(Some(REPLY_TIMEOUT));

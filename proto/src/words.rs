@@ -9,14 +9,18 @@ use crate::resources::Resources;
 /// What one word job takes.
 pub const WORD_JOB: Resources = Resources::new(0.1, 32.0, 0.0);
 
+/// What a branch of a phrase's search takes. Unlike a word, it keeps a core busy.
+pub const PHRASE_JOB: Resources = Resources::new(1.0, 128.0, 0.0);
+
 /// The definition of a word that the dictionary lacks. It is an answer like any other.
 pub const NOT_A_WORD: &str = "Not a real word";
 
 /// A finder's spec: which words count as related.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Find {
     /// The same letters.
+    #[default]
     Exact,
     /// Some or all of the letters.
     Within,
@@ -45,4 +49,26 @@ pub struct Definition<'a> {
     pub task_id: Cow<'a, str>,
     #[serde(borrow)]
     pub word: Cow<'a, str>,
+}
+
+/// A finder's other spec. Each member's item is then a [`Branch`], in JSON.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PhraseSpec {
+    pub letters: String,
+    pub min_length: u32,
+    pub max_words: Option<u32>,
+    pub counts_only: bool,
+}
+
+/// A path in the search, and where it ends. Results are printed in the order of their paths.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Branch(pub Vec<u32>, pub u32);
+
+/// A finder's result for a branch.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Phrases {
+    pub count: u128,
+    pub found: String,
+    /// What it has left for other jobs.
+    pub rest: Vec<Branch>,
 }

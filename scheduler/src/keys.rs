@@ -6,13 +6,19 @@ use anagrammer_proto::stream::Envelope;
 #[derive(Clone, Copy)]
 pub struct Keys(pub [u8; 32]);
 
+impl Default for Keys {
+    fn default() -> Keys {
+        Keys::random()
+    }
+}
+
 impl Keys {
     pub fn random() -> Keys {
         Keys(rand::random())
     }
 
     pub fn contact(&self, executor: ExecutorId, url: &str) -> Contact {
-        Contact { url: url.into(), token: format!("{}.{}", executor.0, self.signature(executor)) }
+        Contact { url: url.into(), token: format!("{}.{}", executor.0, self.signature(executor)), takes_stream: false }
     }
 
     /// Fills in what the core leaves to the source: where the scheduler is now.

@@ -10,6 +10,7 @@ mod keys;
 pub mod mesos;
 pub mod server;
 pub mod store;
+mod ui;
 pub mod web;
 pub mod workloads;
 

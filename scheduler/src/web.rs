@@ -5,9 +5,14 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use anyhow::Context;
 use axum::Router;
+use axum::extract::Request;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::serve::ListenerExt;
 use bytes::Bytes;
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, UdpSocket, lookup_host};
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
@@ -20,6 +25,29 @@ pub fn publish(routes: &mut Router, name: &'static str, bytes: Bytes, executable
     let path = format!("/files/{}/{name}", &blake3::hash(&bytes).to_hex()[..32]);
     *routes = std::mem::take(routes).route(&path, get(async move || bytes));
     Download { location: Location::Served(path), name, executable }
+}
+
+pub(crate) fn bearer(headers: &HeaderMap) -> &str {
+    let credentials = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim())
+}
+
+/// Hands the request's connection to `talk`, if it asks for this protocol.
+pub(crate) fn upgrade<F: Future<Output = ()> + Send>(
+    request: Request,
+    protocol: &'static str,
+    talk: impl FnOnce(TokioIo<Upgraded>) -> F + Send + 'static,
+) -> Response {
+    if request.headers().get(header::UPGRADE).is_none_or(|asked| asked != protocol) {
+        return (StatusCode::BAD_REQUEST, format!("in this server's version, this upgrades to {protocol}"))
+            .into_response();
+    }
+    tokio::spawn(async move {
+        if let Ok(socket) = hyper::upgrade::on(request).await {
+            talk(TokioIo::new(socket)).await;
+        }
+    });
+    (StatusCode::SWITCHING_PROTOCOLS, [(header::CONNECTION, "upgrade"), (header::UPGRADE, protocol)]).into_response()
 }
 
 /// Listens on no more addresses than it has been told to, or than agents need.
@@ -51,6 +79,17 @@ impl Listeners {
             "http://{}",
             SocketAddr::new(if ip.is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { ip }, port)
         ))
+    }
+
+    /// The URL for people, who may be anywhere. `host` is this machine's name.
+    pub async fn public_url(&self, host: &str) -> anyhow::Result<String> {
+        match self.address.as_ref().map(|address| address.parse::<IpAddr>().is_ok_and(|ip| ip.is_unspecified())) {
+            None => self.local_url().await,
+            Some(true) => {
+                Ok(format!("http://{host}:{}", self.local_url().await?.rsplit(':').next().unwrap_or_default()))
+            }
+            Some(false) => self.url_for("localhost").await,
+        }
     }
 
     /// The URL for an agent at this address.

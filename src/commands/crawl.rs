@@ -1,37 +1,29 @@
 //! `anagrammer crawl`.
 
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anagrammer_dictionary::{AnagramIndex, Definitions, WordList, WordNet, normalize};
-use anagrammer_executors::Runner;
-use anagrammer_executors::words::{Definer, Finder};
-use anagrammer_proto::job::ExecutorKind;
+use anagrammer_kinds::Kind;
+use anagrammer_proto::location::Location;
 use anagrammer_proto::words::Find;
-use anagrammer_scheduler::core::{Counters, Source};
-use anagrammer_scheduler::hosts::Hosts;
-use anagrammer_scheduler::mesos::{Mesos, Status};
-use anagrammer_scheduler::server::MesosConfig;
-use anagrammer_scheduler::web::Listeners;
+use anagrammer_scheduler::CLOSING_TIME;
 use anagrammer_scheduler::workloads::crawl::{Crawl, WordGraph};
-use anagrammer_scheduler::{CLOSING_TIME, Engine, Keys};
+use anagrammer_transfer::Parcel;
 use anyhow::{Context, anyhow, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use crate::failure::Failure;
 use crate::graph_file::GraphFile;
 use crate::interrupt::Interrupts;
-use crate::terminal::Progress;
+use crate::kinds::SubmitOption;
+use crate::kinds::crawl::{Spec, seed};
+use crate::wiring::block_on;
 use crate::wiring::mesos::{self, Master};
-use crate::wiring::{block_on, host, join_locally};
+use crate::wiring::words::{WordEngine, Words, definitions};
 
 const WORDS_SHOWN: usize = 8;
 const DEFINITION_WIDTH: usize = 70;
-/// A crawl that stands still for this long says why.
-const STALL: Duration = Duration::from_secs(2);
 
 /// Crawl a word's anagrams, and theirs, into a graph with their meanings
 #[derive(clap::Args)]
@@ -59,12 +51,9 @@ pub struct Arguments {
     #[arg(short, long, value_name = "FILE", default_value = "result.dot")]
     output: PathBuf,
     #[command(flatten)]
+    server: SubmitOption,
+    #[command(flatten)]
     mesos: mesos::Options,
-}
-
-fn seed(text: &str) -> Result<String, String> {
-    let word = normalize(text).map_err(|problem| format!("the word {problem}"))?;
-    if word.is_empty() { Err("the word is empty".into()) } else { Ok(word) }
 }
 
 fn find_parser() -> impl TypedValueParser<Value = Find> {
@@ -97,39 +86,50 @@ impl Arguments {
             (Some(text), None) => Some(text.parse::<Master>().map_err(anyhow::Error::msg)?),
             (None, flag) => flag,
         };
-        Ok(if limit == 0 { usize::MAX } else { limit })
+        Ok(limit)
     }
 }
 
-pub fn run(arguments: Arguments) -> Result<(), Failure> {
-    block_on(crawl(arguments))
-}
-
-async fn crawl(mut arguments: Arguments) -> Result<(), Failure> {
-    let began = Instant::now();
+pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
     let limit = arguments.settle_master_and_limit().map_err(Failure::Input)?;
-    let Arguments { word, find, words, wordnet, output, mesos, .. } = arguments;
-    let file = GraphFile::new(&output).map_err(Failure::Input)?;
-    let list = words.as_deref().map_or_else(|| Ok(WordList::built_in()), WordList::read).map_err(Failure::input)?;
-    let definitions = definitions(wordnet).map_err(Failure::Input)?;
+    if arguments.server.submit { submit(arguments, limit) } else { block_on(crawl(arguments, limit)) }
+}
 
-    let mut engine = Engine::new(Counters { epoch: 1, ..Counters::default() });
-    let (progress, interrupts) = (Progress::open_ended(), Interrupts::listen(2)?);
-    if mesos.masters().is_some() {
-        let has_wordnet = matches!(definitions, Definitions::WordNet(_));
-        let glossary = has_wordnet.then(|| definitions.glossary(list.words().chain([word.as_str()])));
-        let data = [(ExecutorKind::Finder, words.map(|_| list.text().into())), (ExecutorKind::Definer, glossary)];
-        attach_mesos(&mut engine, mesos, data.into(), progress.clone())?;
-    } else {
-        let finder: Arc<dyn Runner> = Arc::new(Finder(AnagramIndex::new(list)));
-        let runners = [(ExecutorKind::Finder, finder), (ExecutorKind::Definer, Arc::new(Definer(definitions)))];
-        let (hosts, door) = Hosts::new(Keys::random());
-        engine.attach(Source::Hosts, |port| hosts.run(port, Vec::new()));
-        join_locally(&door, host::Options::default().hello("")?, host::threads(runners.into()));
-    }
+fn submit(
+    Arguments { word, find, words, wordnet, output, server, .. }: Arguments,
+    limit: usize,
+) -> Result<(), Failure> {
+    let (folder, name) = (tempfile::tempdir()?, output.file_name().unwrap_or_default().to_string_lossy().into_owned());
+    let spec = Spec {
+        word,
+        find,
+        limit,
+        words: words.map(Location::Path),
+        wordnet: wordnet.map(Location::Path),
+        file: Some(name.clone()),
+    };
+    server.run(spec.request(), folder.path())?;
+    Parcel::File(folder.path().join(name)).deliver(
+        &Location::Path(std::path::absolute(&output)?),
+        &[],
+        folder.path(),
+        &|| false,
+    )?;
+    Ok(writeln!(std::io::stdout(), "Wrote {}.", output.display())?)
+}
 
+async fn crawl(
+    Arguments { word, find, words, wordnet, output, mesos, .. }: Arguments,
+    limit: usize,
+) -> Result<(), Failure> {
+    let (began, file) = (Instant::now(), GraphFile::new(&output).map_err(Failure::Input)?);
+    let (words, definitions) =
+        (Words::read(words.as_deref()).map_err(Failure::Input)?, definitions(wordnet).map_err(Failure::Input)?);
+    let (interrupts, mut engine) =
+        (Interrupts::listen(2)?, WordEngine::start(Some(mesos), words, Some((definitions, &word)))?);
     let mut crawl = Crawl::new(&word, find, limit);
-    let crawled = drive(&mut engine, &mut crawl, &progress, interrupts).await;
+    let crawled = drive(&mut engine, &mut crawl, interrupts).await;
+    let WordEngine { engine, progress, .. } = engine;
     // With nothing known, an earlier result is worth more than a lone seed.
     let write = |crawl: &Crawl| {
         let worthwhile = crawl.progress().0 > 0 || !output.exists();
@@ -157,57 +157,16 @@ async fn crawl(mut arguments: Arguments) -> Result<(), Failure> {
     if crawl.is_done() { Ok(()) } else { Err(Failure::Interrupted) }
 }
 
-fn attach_mesos(
-    engine: &mut Engine,
-    options: mesos::Options,
-    data: BTreeMap<ExecutorKind, Option<Vec<u8>>>,
-    progress: Progress,
-) -> anyhow::Result<()> {
-    let mut routes = axum::Router::new();
-    if let Some(MesosConfig { masters, framework, lasting }) = options.config(&mut routes, data, false)? {
-        let listeners = Arc::new(Listeners::new(routes, options.address, options.port.unwrap_or(0)));
-        let notify = Arc::new(move |status: Status| _ = status.notice().inspect(|line| progress.notice(line)));
-        engine.attach(Source::Mesos, |port| {
-            Mesos { masters, framework, listeners, lasting, notify }.run(port, None, Vec::new())
-        });
-    }
-    Ok(())
-}
-
-fn definitions(folder: Option<PathBuf>) -> anyhow::Result<Definitions> {
-    let Some(folder) = folder.or_else(WordNet::locate) else {
-        eprintln!(
-            "hint: WordNet was not found, so words get synonyms in place of definitions. \
-             Install it with `apt install wordnet-base` or `brew install wordnet`, or pass --wordnet DIR."
-        );
-        return Ok(Definitions::Synonyms);
-    };
-    Ok(Definitions::WordNet(WordNet::open(&folder).context("WordNet is incomplete")?))
-}
-
 /// Returns when the crawl is done or interrupted.
-async fn drive(
-    engine: &mut Engine,
-    crawl: &mut Crawl,
-    progress: &Progress,
-    mut interrupts: Interrupts,
-) -> anyhow::Result<()> {
-    let mut explained = None;
+async fn drive(engine: &mut WordEngine, crawl: &mut Crawl, mut interrupts: Interrupts) -> anyhow::Result<()> {
     while !crawl.is_done() {
-        crawl.submit(&mut engine.core);
+        crawl.submit(&mut engine.engine.core);
         let (done, all) = crawl.progress();
-        progress.set(done as u64, all as u64);
+        engine.progress.set(done as u64, all as u64);
         tokio::select! {
-            records = engine.next_records() => records?.into_iter().try_for_each(|record| crawl.apply(record))?,
-            () = tokio::time::sleep(STALL) => {
-                let waiting = engine.core.waiting(crawl.newest_job());
-                if let Some(reason) = waiting.as_ref().filter(|_| waiting != explained) {
-                    progress.notice(&format!("Waiting for {reason}."));
-                }
-                explained = waiting;
-            }
+            records = engine.next_records(crawl.newest_job()) => records?.into_iter().try_for_each(|record| crawl.apply(record))?,
             () = interrupts.first() => {
-                progress.notice("Interrupted: writing what is known and cleaning up. Press Ctrl-C again to quit at once.");
+                engine.progress.notice("Interrupted: writing what is known and cleaning up. Press Ctrl-C again to quit at once.");
                 break;
             }
         }
@@ -233,7 +192,7 @@ fn summarize(graph: &WordGraph, output: &Path, took: Duration) -> std::io::Resul
 
 fn hint(crawl: &Crawl, limit: usize, file: &GraphFile, output: &Path) {
     let graph = crawl.graph();
-    if crawl.is_done() && graph.word_count() == 1 && limit > 1 && graph.find == Find::Exact {
+    if crawl.is_done() && graph.word_count() == 1 && limit != 1 && graph.find == Find::Exact {
         eprintln!(
             "hint: \"{}\" has no exact anagram. Try --find within (some of its letters) or --find step (a letter more or fewer).",
             graph.word(0).text

@@ -67,6 +67,11 @@ pub fn run(Arguments { input, transtype, output, param, toolkit, log, batch }: A
         let reported = batch.report(&details);
         eprintln!("The toolkit's log is in {}.", log.display());
         if let Some(value) = value(&details[0]) {
+            value["missing"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .for_each(|file| eprintln!("warning: the source refers to {file}, which is not there."));
             writeln!(std::io::stdout(), "Wrote {} files to {}", value["files"], output.container())?;
         }
         reported

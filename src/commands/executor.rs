@@ -34,7 +34,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         if arguments.pipe { Ok(pipe::serve(runner)?) } else { block_on(async { Ok(agent::serve(runner).await?) }) }
     };
     match &arguments.kind {
-        Kind::Finder { words } => serve(Arc::new(Finder(AnagramIndex::new(
+        Kind::Finder { words } => serve(Arc::new(Finder::new(AnagramIndex::new(
             words.as_deref().map_or_else(|| Ok(WordList::built_in()), WordList::read)?,
         )))),
         Kind::Definer { glossary } => {

@@ -14,7 +14,7 @@ pub fn run(_: Arguments) -> Result<(), Failure> {
     let mut out = std::io::stdout().lock();
     let description = |schema: &Value| schema["description"].as_str().unwrap_or_default().replace('\n', " ");
     writeln!(out, "# The kinds' fields\n\n`anagrammer job-kinds` prints this page. A field in bold is required.")?;
-    for kind in anagrammer_kinds::infos() {
+    for kind in crate::kinds::infos() {
         let schema = Value::from((kind.schema)());
         writeln!(
             out,
@@ -40,6 +40,7 @@ pub fn run(_: Arguments) -> Result<(), Failure> {
 fn type_of(schema: &Value) -> String {
     match schema["type"].as_str().or(schema["type"][0].as_str()).unwrap_or("any") {
         _ if schema["format"] == "location" => "path or URI".into(),
+        _ if schema["oneOf"].is_array() => "string".into(),
         "array" => format!("list of {}", type_of(&schema["items"])),
         "object" if schema["additionalProperties"].is_object() => {
             format!("map of {}", type_of(&schema["additionalProperties"]))

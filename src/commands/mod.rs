@@ -35,6 +35,7 @@ mod jobs;
 mod logs;
 mod man;
 mod mapreduce;
+mod phrases;
 mod pipeline;
 mod queue;
 mod retry;
@@ -51,6 +52,7 @@ mod worker;
 
 commands! {
     Crawl: crawl,
+    Phrases: phrases,
     Run: run,
     Mapreduce: mapreduce,
     Video: video,
@@ -94,7 +96,7 @@ impl StateOption {
     }
 
     pub fn client(&self) -> Result<Client, Failure> {
-        Ok(Client::new(self.locator())?.knowing(anagrammer_kinds::infos()))
+        Ok(Client::new(self.locator())?.knowing(crate::kinds::infos()))
     }
 }
 

@@ -14,6 +14,7 @@ use anyhow::{Context, anyhow, ensure};
 use crate::batch::{self, Batch};
 use crate::failure::Failure;
 use crate::outcome::Watcher;
+use crate::terminal::has_no_reader;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(200);
 /// `--submit` stays this long at most, to see the copies start or fail to.
@@ -146,6 +147,9 @@ fn watch(batch: &Batch, ids: &[JobId], is_enough: impl Fn(&[JobView]) -> bool) -
         }
         if visit.interrupts.count() > 0 {
             break Failure::Interrupted;
+        }
+        if has_no_reader() {
+            break std::io::Error::from(std::io::ErrorKind::BrokenPipe).into();
         }
         for ((job, watcher), said) in jobs.iter().zip(&mut watchers).zip(&mut said) {
             watcher.explain(&JobView { counts: anagrammer_client::Counts { running: 0, ..job.counts }, ..job.clone() });

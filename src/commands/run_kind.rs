@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use anagrammer_kinds::{Job, KINDS, Unavailable};
-use anagrammer_proto::kind::{ERROR_FILE, UNAVAILABLE};
+use anagrammer_kinds::{Job, Unavailable};
+use anagrammer_proto::kind::{ERROR_FILE, KILLED, Killed, UNAVAILABLE};
 use anyhow::Context;
 
 use crate::failure::Failure;
@@ -18,7 +18,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { kind, clean_up }: Arguments) -> Result<(), Failure> {
-    let kind = KINDS.iter().find(|known| known.info.name == kind).context("this version has no such kind")?;
+    let kind = crate::kinds::all().find(|known| known.info.name == kind).context("this version has no such kind")?;
     let (job, spec) = (Job::from_env()?, std::io::read_to_string(std::io::stdin())?);
     if clean_up {
         std::thread::spawn(|| {
@@ -35,7 +35,13 @@ pub fn run(Arguments { kind, clean_up }: Arguments) -> Result<(), Failure> {
                 job.work.join(ERROR_FILE),
                 format!("{:.3000}", job.in_submitters_terms(&format!("{error:#}"))),
             )?;
-            std::process::exit(if error.is::<Unavailable>() { UNAVAILABLE.into() } else { 1 })
+            std::process::exit(if error.is::<Unavailable>() {
+                UNAVAILABLE.into()
+            } else if error.is::<Killed>() {
+                KILLED.into()
+            } else {
+                1
+            })
         }
     }
 }

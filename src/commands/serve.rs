@@ -79,7 +79,13 @@ pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
         let own = Locator { url: Some(server.url.clone()), token: Some(server.token.clone()), state: None };
         let bridge = kuhnuri.map(|settings| Bridge::new(settings, Client::new(own)?, &server.url)).transpose()?;
         server.starter()();
-        eprintln!("Listening on {} with the state and the token in {}", server.url, state.display());
+        let token =
+            String::from_iter(url::form_urlencoded::byte_serialize(server.token.as_bytes())).replace('+', "%20");
+        eprintln!(
+            "Listening on {0} with the state and the token in {1}\nOpen {0}/#token={token}",
+            server.url,
+            state.display()
+        );
         let bridge = bridge.map(|bridge| {
             let interrupts = interrupts.clone();
             tokio::task::spawn_blocking(|| bridge.run(interrupts))

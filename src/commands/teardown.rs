@@ -40,7 +40,7 @@ pub fn run(Arguments { state, mesos }: Arguments) -> Result<(), Failure> {
     block_on(async {
         let mut server = Server::open(config).await?;
         server.await_master().await?;
-        Ok(server.close(Duration::ZERO).await?)
+        server.close(Duration::ZERO).await
     })?;
     if Store::open(folder)?.recover()?.framework_id.is_some() {
         return Err(anyhow!("the master was lost before it had removed the framework {id}; try again").into());

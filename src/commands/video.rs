@@ -12,9 +12,9 @@ use anyhow::{Context, bail, ensure};
 use crate::batch::{self, value};
 use crate::failure::Failure;
 
-const VIDEO_ENDINGS: [&str; 18] = [
-    "mp4", "m4v", "mov", "mkv", "webm", "avi", "mpg", "mpeg", "ts", "mts", "m2ts", "wmv", "flv", "ogv", "3gp", "vob",
-    "mxf", "y4m",
+const VIDEO_ENDINGS: [&str; 24] = [
+    "h264", "h265", "hevc", "ivf", "m2v", "nut", "mp4", "m4v", "mov", "mkv", "webm", "avi", "mpg", "mpeg", "ts", "mts",
+    "m2ts", "wmv", "flv", "ogv", "3gp", "vob", "mxf", "y4m",
 ];
 
 /// Find a video's shots, with their subtitles, keyframes and descriptors
@@ -88,6 +88,10 @@ fn in_folder(
     output: &Location,
 ) -> anyhow::Result<Vec<(Location, Vec<Location>, Location)>> {
     let Location::Path(output) = output else { bail!("a folder of videos needs a folder as its --output") };
+    ensure!(
+        output.extension().is_none_or(|ending| ending != "zip"),
+        "a folder of videos needs a folder as its --output, not an archive"
+    );
     let subtitle_folder = match subtitles {
         [] => folder,
         [Location::Path(other)] if other.is_dir() => other,

@@ -125,8 +125,20 @@ fn read(file: &Path) -> anyhow::Result<HashMap<String, Vec<String>>> {
             .map(|(key, value)| (key, vec![value.trim().into()]))
             .collect());
     }
-    let tree: Value =
-        hocon_rs::Config::parse_str(&text_file::read(file)?, None).with_context(|| file.display().to_string())?;
+    // `key = ${?VARIABLE}` must leave the earlier value if the variable is not set, and the library drops it.
+    let is_void = |line: &&str| {
+        let variable = line
+            .split_once("${?")
+            .filter(|(key, _)| !key.contains(['{', ',', '"']))
+            .and_then(|(_, rest)| rest.trim().strip_suffix('}'));
+        variable.is_some_and(|name| {
+            name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+                && std::env::var_os(name).is_none()
+        })
+    };
+    let text =
+        Vec::from_iter(text_file::read(file)?.lines().map(|line| if is_void(&line) { "" } else { line })).join("\n");
+    let tree: Value = hocon_rs::Config::parse_str(&text, None).with_context(|| file.display().to_string())?;
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     let sections = ["queue", "worker"]
         .into_iter()

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anagrammer_proto::api::SECRET_VARIABLE;
 use anagrammer_proto::job::ExecutorKind;
-use anagrammer_scheduler::Keys;
+
 use anagrammer_scheduler::mesos::{Download, Framework, Location, Masters, Program};
 use anagrammer_scheduler::server::MesosConfig;
 use anagrammer_scheduler::web::publish;
@@ -126,7 +126,7 @@ impl Options {
             principal: self.principal.clone(),
             failover_timeout: if lasting { LASTING_FAILOVER } else { PASSING_FAILOVER },
             programs,
-            keys: Keys::random(),
+            ..Framework::default()
         };
         Ok(Some(MesosConfig { masters, framework, lasting }))
     }

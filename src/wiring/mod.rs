@@ -3,6 +3,7 @@
 pub mod host;
 pub mod mesos;
 pub mod server;
+pub mod words;
 
 use anagrammer_executors::host::{Host, Start};
 use anagrammer_proto::host::Hello;
@@ -16,9 +17,7 @@ pub fn join_locally(door: &Door, mut hello: Hello, start: Start) {
     tokio::spawn(async move { Host::new(hello, start).serve(orders, reports).await });
 }
 
-pub fn block_on<T>(
-    work: impl Future<Output = Result<T, crate::failure::Failure>>,
-) -> Result<T, crate::failure::Failure> {
+pub fn block_on<T, E: From<std::io::Error>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(work);
     // A webhook that is waiting to try again must not keep the process alive.

@@ -33,7 +33,7 @@ pub fn config(
         output_limit: None,
         keep: None,
         static_files: None,
-        kinds: anagrammer_kinds::infos(),
+        kinds: crate::kinds::infos(),
         cthulhu: Settings { workspace: std::env::current_dir()?, cineast: None },
         mesos: mesos.config(&mut public, [(ExecutorKind::Generic, None)].into(), lasting)?,
         public,

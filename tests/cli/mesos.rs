@@ -1,6 +1,6 @@
 //! The crawl on real Mesos, in small, odd and failing clusters.
 
-use crate::support::{Cluster, Folder, QUICK_PINGS, await_that, list};
+use crate::support::{Cluster, Folder, QUICK_PINGS, Server, await_that, list};
 
 /// Upsets a long crawl once it is under way, and expects the whole graph all the same.
 fn survives(options: &str, upset: impl FnOnce(&mut Cluster)) {
@@ -85,4 +85,52 @@ fn a_cluster_with_nothing_usable_is_explained() {
     crawl.interrupt();
     crawl.finish().exits(130, "");
     await_that("the framework is gone", || list(&cluster.get("/frameworks")["frameworks"]).is_empty());
+}
+
+#[test]
+fn phrases_come_in_the_same_order_as_on_this_machine() {
+    let (mut cluster, folder) = (Cluster::start("--agents 2"), Folder::new());
+    let here = folder.run("phrases 'astronomers rule'").ok().out;
+    assert!(folder.run(&format!("phrases 'astronomers rule' --master {}", cluster.master)).ok().out == here);
+    cluster.assert_left_clean();
+
+    let mut upset = folder.start(&format!("phrases 'astronomers rule' --master {}", cluster.master));
+    let first = upset.read_stdout_line();
+    cluster.kill_executors("");
+    assert!(first + &upset.finish().ok().out == here);
+}
+
+#[test]
+fn the_mesos_pages_link_to_ours_and_a_sandbox_says_what_happened() {
+    let (mut cluster, folder) = (Cluster::start(""), Folder::new());
+    let server = Server::start(&folder, &format!("--master {}", cluster.master));
+    folder.run("submit --wait --name thumbnails -- sh -c 'exit 3' secret").exits(1, "");
+    assert_eq!(cluster.frameworks()[0]["webui_url"], format!("http://{}/", server.address));
+    assert!(cluster.tasks()[0]["name"].as_str().unwrap().ends_with("thumbnails"));
+    let stderr = cluster.sh("cat agent0/slaves/*/frameworks/*/executors/*/runs/latest/stderr");
+    assert!(stderr.contains("job 1 failed with exit code 3") && !stderr.contains("secret"), "{stderr}");
+}
+
+#[test]
+fn on_many_agents_jobs_bypass_the_master_and_survive_a_restart() {
+    let (mut cluster, folder) = (Cluster::start("--agents 8 --resources 'cpus:1;mem:512'"), Folder::new());
+    let options = format!("--master {}", cluster.master);
+    let server = Server::start(&folder, &options);
+    folder.run("submit --array 1-8 -- sh -c 'until [ -e @HERE/go ]; do sleep 0.1; done'").ok();
+    folder.run("submit --array 1-2000 -- sh -c 'echo {} >>@HERE/ran'").ok();
+    let mut await_links = |count: usize| {
+        await_that("the executors connect", || {
+            let stderr = cluster.sh("cat agent*/slaves/*/frameworks/*/executors/*/runs/latest/stderr 2>&1; true");
+            stderr.matches("straight from the scheduler").count() >= count
+        })
+    };
+    await_links(8);
+    drop(server);
+    let _server = Server::start(&folder, &options);
+    await_links(16);
+    let relayed = || cluster.get("/metrics/snapshot")["master/messages_executor_to_framework"].as_f64().unwrap();
+    let before = relayed();
+    folder.write("go", "");
+    folder.run("wait 1 2").exits(0, "2008 succeeded");
+    assert_eq!((folder.read("ran").lines().count(), relayed() - before < 20.0), (2000, true));
 }

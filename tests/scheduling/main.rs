@@ -1,5 +1,6 @@
 //! The core and the lease loop together, in virtual time.
 
+mod cluster_model;
 mod rig;
 mod session;
 

@@ -4,27 +4,31 @@ use std::time::Duration;
 
 use anagrammer_proto::mesos::scheduler::{Event, event};
 use anagrammer_proto::time::Time;
-use anagrammer_scheduler::Keys;
+
 use anagrammer_scheduler::mesos::{Framework, Output, Session};
+
+use crate::cluster_model::{Model, SLOTS};
 
 #[test]
 fn one_eviction_is_taken_for_our_own_doing_and_a_second_for_a_rival() {
-    let (user, host, role, programs) = Default::default();
-    let mut session = Session::new(Framework {
-        user,
-        host,
-        role,
-        principal: None,
-        failover_timeout: Duration::MAX,
-        programs,
-        keys: Keys([0; 32]),
-    });
+    let mut session = Session::new(Framework::default());
     let mut evict = |seconds| {
         let error = Some(event::Error { message: "Framework failed over".into() });
         session.event(Event { error, ..Event::default() }, Time(0) + Duration::from_secs(seconds));
-        std::iter::from_fn(|| session.poll()).last()
+        std::iter::from_fn(|| session.poll(Time(0))).last()
     };
     assert!(matches!(evict(0), Some(Output::Reconnect(_))));
     assert!(matches!(evict(3600), Some(Output::Reconnect(_))));
     assert!(matches!(evict(3601), Some(Output::Fatal(_))));
+}
+
+#[test]
+fn a_large_cluster_is_kept_busy_within_the_limit_on_calls() {
+    let figures = Model::new(3000, 300, 1000).run_until(300_000);
+    assert!(
+        (1000..=2000).contains(&figures.most_calls_in_a_second) && figures.calls < 100_000,
+        "{} calls",
+        figures.calls
+    );
+    assert!(figures.seconds < 2 * 300_000 / (3000 * SLOTS) && figures.placed < 310_000, "{} s", figures.seconds);
 }

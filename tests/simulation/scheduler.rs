@@ -41,16 +41,8 @@ impl World {
     pub fn start_scheduler(&mut self) {
         let recovered = self.store.recover().unwrap();
         let programs = [(ExecutorKind::Generic, Default::default())].into();
-        let (user, host, role) = ("user".into(), "host".into(), "*".into());
-        let framework = Framework {
-            user,
-            host,
-            role,
-            principal: None,
-            failover_timeout: Duration::MAX,
-            programs,
-            keys: Keys([0; 32]),
-        };
+        let framework =
+            Framework { failover_timeout: Duration::MAX, programs, keys: Keys([0; 32]), ..Framework::default() };
         let (mut core, mut session) = (Core::new(recovered.counters), Session::new(framework));
         recovered.framework_id.into_iter().for_each(|id| session.resume(id));
         for id in recovered.open_jobs {
@@ -198,7 +190,7 @@ impl World {
             }
         }
         while let Some(scheduler) = &mut self.scheduler {
-            if let Some(output) = scheduler.session.poll() {
+            if let Some(output) = scheduler.session.poll(now) {
                 match output {
                     Output::Event(event) => {
                         scheduler.core.handle(event, now);
@@ -211,6 +203,7 @@ impl World {
                         self.at(arrival.max(earliest), Step::Call(stream, call));
                         self.maybe_crash();
                     }
+                    Output::Direct(..) => unreachable!("no executor here connects by itself"),
                     Output::Reconnect(_) => self.reconnect(),
                     Output::Fatal(message) => panic!("{message}"),
                 }

@@ -1,5 +1,6 @@
 //! Zip files. Unpacking writes only inside its folder, and only so much.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
@@ -65,6 +66,21 @@ pub fn pack(files: &Tree, archive: &Path, compress: bool) -> anyhow::Result<()> 
         let options = SimpleFileOptions::default().compression_method(method).large_file(metadata.len() >= 1 << 31);
         zip.start_file(name, options.unix_permissions(metadata.permissions().mode()))?;
         io::copy(&mut file, &mut zip)?;
+    }
+    Ok(zip.finish()?.flush()?)
+}
+
+/// Writes the entries of `new`, and those of `old` that it lacks.
+pub fn merge(new: &Path, old: &Path, archive: &Path) -> anyhow::Result<()> {
+    let (mut zip, mut names) = (ZipWriter::new(BufWriter::new(File::create(archive)?)), HashSet::new());
+    for source in [new, old] {
+        let mut source = open(source)?;
+        for at in 0..source.len() {
+            let entry = source.by_index_raw(at)?;
+            if names.insert(entry.name_raw().to_vec()) {
+                zip.raw_copy_file(entry)?;
+            }
+        }
     }
     Ok(zip.finish()?.flush()?)
 }

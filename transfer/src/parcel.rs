@@ -12,6 +12,8 @@ use crate::{Scratch, archive, web};
 pub enum Parcel {
     File(PathBuf),
     Folder(Tree),
+    /// A zip, whose entries are added to the archive that is at the target.
+    Entries(PathBuf),
 }
 
 impl Parcel {
@@ -44,7 +46,9 @@ impl Parcel {
             (parcel, _) => return Ok(parcel),
         };
         let zip = drafts.join("parcel.zip");
-        archive::pack(&files, &zip, true).map(|()| Parcel::File(zip))
+        archive::pack(&files, &zip, true)?;
+        let is_part = matches!(target, Location::Jar(_, entry) if !entry.is_empty()) && target.path().is_some();
+        Ok(if is_part { Parcel::Entries(zip) } else { Parcel::File(zip) })
     }
 
     /// A new folder appears at once. Into one that exists, the files move one by one: the deepest first, and
@@ -60,6 +64,17 @@ impl Parcel {
             Parcel::File(file) => {
                 ensure!(!target.exists() || target.is_file(), "it is not a regular file");
                 place(&file, &draft)?;
+                return commit(scratch.path(), parent, || fs::rename(&draft, target));
+            }
+            Parcel::Entries(zip) => {
+                // Several members may be adding to it.
+                let lock = File::open(parent)?;
+                lock.lock()?;
+                if target.exists() {
+                    archive::merge(&zip, target, &draft)?
+                } else {
+                    place(&zip, &draft)?
+                }
                 return commit(scratch.path(), parent, || fs::rename(&draft, target));
             }
             Parcel::Folder(files) => files,
@@ -118,7 +133,9 @@ pub fn check_writable(target: &Location) -> anyhow::Result<()> {
         let existing = path.ancestors().skip(is_archive.into()).find(|part| part.components().as_path().exists());
         let existing = existing.unwrap_or(Path::new(".")).components().as_path();
         ensure!(existing.is_dir(), "{} is not a folder", existing.display());
-        Ok(Scratch::without_sweep(existing).map(drop)?)
+        Scratch::without_sweep(existing)
+            .map(drop)
+            .with_context(|| format!("nothing can be made in {}", existing.display()))
     };
     check().with_context(|| format!("cannot write {}", path.display()))
 }

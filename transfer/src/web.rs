@@ -36,6 +36,7 @@ struct Known {
 
 /// Trusts the system's authorities.
 pub fn http_config() -> ConfigBuilder<AgentScope> {
+    anagrammer_proto::http::choose_cryptography();
     let roots = anagrammer_proto::http::trusted_roots();
     let roots = RootCerts::from(roots.map(|root| Certificate::from_der(&root).to_owned()));
     ureq::Agent::config_builder().tls_config(TlsConfig::builder().root_certs(roots).build())

@@ -1,6 +1,8 @@
 //! Runs an executor under a Mesos agent, over the v1 executor API.
 
 mod environment;
+mod narrator;
+mod shortcut;
 mod tasks;
 
 use std::sync::Arc;
@@ -17,6 +19,8 @@ use hyper::StatusCode;
 use tokio::sync::mpsc;
 
 use self::environment::Environment;
+use self::narrator::{Narrator, say};
+use self::shortcut::Shortcut;
 use self::tasks::Tasks;
 use crate::{Executor, Runner};
 
@@ -27,11 +31,14 @@ const RETRY_PAUSE: Duration = Duration::from_millis(200);
 pub async fn serve(runner: Arc<dyn Runner>) -> anyhow::Result<()> {
     let environment = Environment::read().context("executors are started by a Mesos agent, not by hand")?;
     let (uplink, outbox) = mpsc::unbounded_channel();
-    let executor = Executor::start(runner, move |message| drop(uplink.send(message)));
+    let narrator = Arc::new(Narrator::new(runner));
+    let executor = Arc::new(Executor::start(narrator.clone(), move |message| drop(uplink.send(message))));
     let mut link = Link {
         client: Client::for_url(&environment.url),
         environment,
         executor,
+        narrator,
+        shortcut: None,
         outbox,
         tasks: Tasks::default(),
         clock: Clock::start(),
@@ -41,7 +48,7 @@ pub async fn serve(runner: Arc<dyn Runner>) -> anyhow::Result<()> {
         match link.converse(events).await {
             Ok(()) => return Ok(()),
             Err(error) if link.environment.recovery_timeout.is_zero() => bail!("lost the agent: {error}"),
-            Err(error) => eprintln!("Lost the agent ({error}). Jobs carry on while it comes back."),
+            Err(error) => say(format_args!("Lost the agent ({error}). Jobs carry on while it comes back.")),
         }
         tokio::time::sleep(RETRY_PAUSE).await;
     }
@@ -50,10 +57,19 @@ pub async fn serve(runner: Arc<dyn Runner>) -> anyhow::Result<()> {
 struct Link {
     environment: Environment,
     client: Client,
-    executor: Executor,
+    executor: Arc<Executor>,
+    narrator: Arc<Narrator>,
+    shortcut: Option<Shortcut>,
     outbox: mpsc::UnboundedReceiver<FromExecutor>,
     tasks: Tasks,
     clock: Clock,
+}
+
+/// The shortcut keeps the executor alive, and its jobs must end with us.
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.executor.abort();
+    }
 }
 
 impl Link {
@@ -102,7 +118,7 @@ impl Link {
         } else if let Some(message) = event.message {
             match serde_json::from_slice(&message.data) {
                 Ok(orders) => self.executor.deliver(ToExecutor::Orders(orders)),
-                Err(error) => eprintln!("Ignored a message that is not from our scheduler: {error}"),
+                Err(error) => say(format_args!("Ignored a message that is not from our scheduler: {error}")),
             }
         } else if let Some(lease) = event.kill.and_then(|kill| lease_of(&kill.task_id.value)) {
             self.tasks.mark_killed(lease);
@@ -110,18 +126,22 @@ impl Link {
         } else if let Some(acknowledged) = event.acknowledged {
             self.tasks.acknowledge(&acknowledged);
         } else if let Some(error) = event.error {
-            eprintln!("The agent reports: {}", error.message);
+            say(format_args!("The agent reports: {}", error.message));
         }
         Ok(())
     }
 
     async fn launch(&mut self, task: TaskInfo) -> Result<(), http::Error> {
         let Some(grant) = unpack(&task) else {
-            eprintln!("Task {} is not one of our leases.", task.task_id.value);
+            say(format_args!("Task {} is not one of our leases.", task.task_id.value));
             let update = self.tasks.update(task.task_id, TaskState::TaskFailed, self.clock.now());
             return self.send_update(update).await;
         };
-        eprintln!("Task {} starts: {}", task.task_id.value, task.name);
+        say(format_args!("Task {} starts: {}", task.task_id.value, task.name));
+        if let Some(contact) = grant.contact.as_ref().filter(|contact| contact.takes_stream && self.shortcut.is_none())
+        {
+            self.shortcut = Some(Shortcut::open(contact.clone(), self.executor.clone()));
+        }
         let update = self.tasks.start(grant.lease, task, self.clock.now());
         self.executor.deliver(ToExecutor::Grant(grant));
         self.send_update(update).await
@@ -130,13 +150,23 @@ impl Link {
     async fn forward(&mut self, message: FromExecutor) -> Result<(), http::Error> {
         match message {
             FromExecutor::Reports(reports) => {
+                let unsent = match &self.shortcut {
+                    Some(shortcut) => shortcut.send(reports),
+                    None => Some(reports),
+                };
+                let Some(reports) = unsent else { return Ok(()) };
                 let data = serde_json::to_vec(&reports).expect("reports are plain data");
                 self.send(Call { message: Some(call::Message { data }), ..self.call(call::Type::Message) }).await
             }
             FromExecutor::Forgotten => Ok(()),
             FromExecutor::Released(lease) => match self.tasks.end(lease, self.clock.now()) {
                 Some(update) => {
-                    eprintln!("Task {} ends: {}", update.status.task_id.value, update.status.state().as_str_name());
+                    say(format_args!(
+                        "Task {} ends: {}. {}",
+                        update.status.task_id.value,
+                        update.status.state().as_str_name(),
+                        self.narrator.sum_up(lease)
+                    ));
                     self.send_update(update).await
                 }
                 None => Ok(()),
@@ -146,9 +176,11 @@ impl Link {
 
     /// Tasks left open would be reported as failed. No acknowledgement is awaited, as none may come.
     async fn shut_down(&mut self) -> Result<(), http::Error> {
-        eprintln!("Shutting down, as asked.");
+        say("Shutting down, as asked.");
         self.tasks.open().into_iter().for_each(|lease| self.tasks.mark_killed(lease));
         self.executor.abort();
+        // This process will be gone before its own connection has sent anything.
+        self.shortcut = None;
         while let Ok(message) = self.outbox.try_recv() {
             if self.forward(message).await.is_err() {
                 break;

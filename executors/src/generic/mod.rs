@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use anagrammer_proto::command::{Channel, CommandResult, CommandSpec, MAX_VALUE_BYTES};
 use anagrammer_proto::job::{Json, Outcome};
-use anagrammer_proto::kind::{CONTACT_FILE, ERROR_FILE, UNAVAILABLE};
+use anagrammer_proto::kind::{CONTACT_FILE, ERROR_FILE, KILLED, UNAVAILABLE};
 use anagrammer_proto::lease::Contact;
 use anagrammer_proto::placeholders::has_placeholder;
 use anagrammer_proto::time::Time;
@@ -112,6 +112,7 @@ impl Generic {
         (result.stdout, result.stderr) = (stdout?, stderr?);
         if spec.kind.is_some() && !ending.interrupted && !ending.timed_out {
             result.error = std::fs::read_to_string(workspace.file(ERROR_FILE)).ok();
+            ending.interrupted = ending.exit_code == Some(KILLED.into()) || matches!(ending.signal, Some(9 | 15));
             if ending.exit_code == Some(UNAVAILABLE.into()) {
                 return Ok(Err(Unstartable(result.error.take().unwrap_or_default())));
             }

@@ -116,19 +116,16 @@ fn deliver(member: &Running, parcel: Parcel, target: &Location, number: usize, s
         return parcel.deliver(target, spec.replaces(), scratch, &|| stop.is_asked());
     }
     let drafts = tempfile::tempdir_in(scratch)?;
-    let (file, is_folder) = match parcel.wrap_for(target, drafts.path())? {
-        Parcel::File(file) => (file, false),
+    let (file, form) = match parcel.wrap_for(target, drafts.path())? {
+        Parcel::File(file) => (file, "file"),
+        Parcel::Entries(zip) => (zip, "entries"),
         Parcel::Folder(files) => {
             let zip = drafts.path().join("folder.zip");
-            archive::pack(&files, &zip, false).map(|()| (zip, true))?
+            archive::pack(&files, &zip, false).map(|()| (zip, "folder"))?
         }
     };
-    let url = format!(
-        "/executor/jobs/{}/targets/{}/{number}/{}?folder={is_folder}",
-        work.member.0,
-        work.member.1,
-        hash_of(&file)?
-    );
+    let url =
+        format!("/executor/jobs/{}/targets/{}/{number}/{}?form={form}", work.member.0, work.member.1, hash_of(&file)?);
     let sent = server.insist(stop, |rest| rest.request("PUT", &url, File::open(&file)?));
     sent.map(drop).with_context(|| format!("cannot write {}", target.container()))
 }

@@ -120,6 +120,11 @@ impl Build<'_> {
                 properties
                     .extend(self.params.get("args.filter").map(|filter| ("dita.input.valfile".into(), filter.clone())));
                 properties.insert("transtype".into(), transtype.into());
+                // Left to itself, this one writes into the toolkit's folder.
+                properties.extend(
+                    (transtype == "tocjs")
+                        .then(|| ("output.file".into(), self.output.join("toc.js").to_string_lossy().into())),
+                );
                 let mut command = self.through_ant(&scratch, &mut java, &mut properties)?;
                 command.arg("-propertyfile").arg(&file);
                 command

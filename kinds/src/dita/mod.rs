@@ -20,6 +20,8 @@ pub use self::sources::is_within;
 pub use self::toolkit::Toolkit;
 use crate::{Job, Kind};
 
+const MISSING_LISTED: usize = 20;
+
 /// Publishes a DITA map or topic with DITA-OT.
 #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -72,6 +74,11 @@ impl Kind for Dita {
             starts.push(job.fetch(file)?);
             params.insert(name.clone(), starts[starts.len() - 1].to_string_lossy().into());
         }
+        if let Some(css) = params.get("args.css").filter(|_| self.files.contains_key("args.css")).map(PathBuf::from) {
+            params.insert("args.cssroot".into(), css.parent().unwrap_or(&css).to_string_lossy().into());
+            params.insert("args.css".into(), css.file_name().unwrap_or_default().to_string_lossy().into());
+        }
+        let mut missing = Vec::new();
         let roots = self
             .confine_to
             .as_ref()
@@ -82,6 +89,7 @@ impl Kind for Dita {
         };
         for (number, (transtype, toolkit)) in (1..).zip(&steps) {
             let sources = Sources::gather([&[input.clone()], &starts[..]].concat(), roots.as_deref(), &|_| Ok(()))?;
+            missing.extend(sources.missing.iter().map(|file| job.in_submitters_terms(&file.to_string_lossy())));
             let output = if number == steps.len() { job.output.clone() } else { job.scratch()? };
             let reaches_outside = sources.has_topics_outside(input.parent().unwrap_or(&input));
             Build { toolkit, transtype, input: &input, output: &output, params: &params, reaches_outside }.run(job)?;
@@ -94,7 +102,10 @@ impl Kind for Dita {
         }
         let files = anagrammer_transfer::tree::files_in(&job.output)?.len();
         ensure!(files > 0, "the toolkit made no files");
-        Ok(json!({"files": files, "toolkits": Vec::from_iter(steps.iter().map(|(_, toolkit)| &toolkit.home))}))
+        missing.iter().for_each(|file| println!("Warning: the source refers to {file}, which is not there."));
+        Ok(
+            json!({"missing": missing[..missing.len().min(MISSING_LISTED)], "files": files, "toolkits": Vec::from_iter(steps.iter().map(|(_, toolkit)| &toolkit.home))}),
+        )
     }
 }
 

@@ -36,6 +36,13 @@ pub fn check(
     files: &mut BTreeMap<String, Location>,
     roots: Option<&[PathBuf]>,
 ) -> anyhow::Result<()> {
+    // A style sheet that is not copied is only linked to, and need not exist here.
+    if params.get("args.copycss").is_some_and(|copy| copy.0 == "yes")
+        && let Some(Text(css)) = params.remove("args.css")
+    {
+        let folder = params.remove("args.cssroot").unwrap_or_default();
+        files.insert("args.css".into(), Location::Path(PathBuf::from(folder.0).join(css)));
+    }
     for (name, Text(value)) in params.extract_if(.., |name, _| NAMING_FILES.contains(&name.as_str())) {
         let file = value.parse().map_err(|problem| anyhow!("the parameter {name}: {problem}"))?;
         files.insert(name, file);

@@ -15,8 +15,9 @@ const MAX_FILES: usize = 200_000;
 const REFERRING: [&str; 5] = ["href", "conref", "conrefend", "data", "imageref"];
 
 pub struct Sources {
-    /// Those that exist. What is missing is left for the toolkit to report, as a filter may leave it out.
     pub files: BTreeSet<PathBuf>,
+    /// Left for the toolkit to judge, as a filter may leave them out.
+    pub missing: Vec<PathBuf>,
 }
 
 impl Sources {
@@ -43,7 +44,7 @@ impl Sources {
             ensure!(seen.len() <= MAX_FILES, "the source refers to more than {MAX_FILES} files");
             files.insert(file);
         }
-        Ok(Sources { files })
+        Ok(Sources { missing: seen.into_iter().filter(|file| !file.exists()).collect(), files })
     }
 
     pub fn has_topics_outside(&self, folder: &Path) -> bool {

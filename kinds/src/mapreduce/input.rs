@@ -6,10 +6,13 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use anagrammer_proto::location::Location;
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
 const BUFFER_BYTES: usize = 128 << 10;
 const GZIP: &[u8] = b"\x1f\x8b";
+
+/// xz, zstd, zip and bzip2.
+const OTHER_PACKINGS: [&[u8]; 4] = [b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04", b"BZh91AY&SY"];
 
 /// A file, or some of its lines.
 #[derive(Clone, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
@@ -58,27 +61,29 @@ impl Piece {
         let (start, end) = self.range.unwrap_or((0, u64::MAX));
         file.seek(SeekFrom::Start(start))?;
         let mut raw = BufReader::new(file.take(end.saturating_sub(start)));
-        let is_zipped = start == 0 && raw.fill_buf().with_context(|| format!("cannot read {self}"))?.starts_with(GZIP);
+        let first = raw.fill_buf().with_context(|| format!("cannot read {self}"))?;
+        ensure!(
+            start > 0 || !OTHER_PACKINGS.iter().any(|mark| first.starts_with(mark)),
+            "{} is compressed, and not with gzip; unpack it first",
+            self.file
+        );
+        let is_zipped = start == 0 && first.starts_with(GZIP);
         let raw: Box<dyn Read> =
             if is_zipped { Box::new(flate2::bufread::MultiGzDecoder::new(raw)) } else { Box::new(raw) };
         let text = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(raw);
         let (mut text, mut last) = (BufReader::with_capacity(BUFFER_BYTES, text), b'\n');
         while let chunk @ &[first, ..] = text.fill_buf().with_context(|| format!("cannot read {self}"))? {
-            // A carriage return at the end of a chunk is held back, until it is known whether a line feed follows.
-            if last == b'\r' && first != b'\n' {
-                out.write_all(b"\r")?;
-            }
-            let (mut from, length) = (0, chunk.len());
-            for at in memchr::memchr_iter(b'\r', chunk).filter(|at| chunk.get(at + 1).is_none_or(|next| *next == b'\n'))
-            {
-                out.write_all(&chunk[from..at])?;
-                from = at + 1;
+            // A carriage return ends a line too, and a line feed after it adds nothing.
+            let (mut from, length) = (usize::from(last == b'\r' && first == b'\n'), chunk.len());
+            for at in memchr::memchr_iter(b'\r', chunk) {
+                out.write_all(&chunk[from..at]).and_then(|()| out.write_all(b"\n"))?;
+                from = at + 1 + usize::from(chunk.get(at + 1) == Some(&b'\n'));
             }
             out.write_all(&chunk[from..])?;
             last = chunk[length - 1];
             text.consume(length);
         }
-        Ok(if last == b'\n' { Ok(()) } else { out.write_all(b"\n") }?)
+        Ok(if b"\r\n".contains(&last) { Ok(()) } else { out.write_all(b"\n") }?)
     }
 }
 
@@ -86,7 +91,7 @@ impl Piece {
 proptest::proptest! {
     #![proptest_config(proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(5), cases: 64, ..Default::default() })]
     #[test]
-    fn pieces_hold_every_line_once(lines in proptest::collection::vec("[a-cé\t ]{0,9}", 1..30), size in 1..40u64, ending in "\r?\n") {
+    fn pieces_hold_every_line_once(lines in proptest::collection::vec("[a-cé\t ]{0,9}", 1..30), size in 1..40u64, ending in "\r|\r?\n") {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, format!("\u{feff}{}.", lines.join(&ending))).unwrap();
         let mut fed = Vec::new();

@@ -3,6 +3,7 @@ use std::path::Path;
 use std::process::Stdio;
 
 use anagrammer_proto::location::Location;
+use anagrammer_transfer::tree;
 use anyhow::ensure;
 use serde_json::{Value, json};
 
@@ -61,10 +62,11 @@ impl Kind for Map {
                     .run(Stdio::piped(), feed, |output| each_line(output, |line| sorter.add(line)))?;
                 anyhow::Ok(sorter)
             };
-        let paths = self.pieces.iter().map(|piece| job.fetch(&piece.file)).collect::<Result<Vec<_>, _>>()?;
-        let feed = Box::new(|out: &mut dyn Write| {
-            self.pieces.iter().zip(&paths).try_for_each(|(piece, path)| piece.feed(path, out))
-        });
+        let mut files = Vec::new();
+        for piece in &self.pieces {
+            files.extend(tree::files_in(&job.fetch(&piece.file)?)?.into_values().map(|path| (piece, path)));
+        }
+        let feed = Box::new(|out: &mut dyn Write| files.iter().try_for_each(|(piece, path)| piece.feed(path, out)));
         let mut sorter =
             sorted_output("mapper", &self.command, if self.combiner.is_some() { 1 } else { self.reducers }, feed)?;
         if let Some(combiner) = &self.combiner {

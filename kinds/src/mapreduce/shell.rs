@@ -1,8 +1,10 @@
 //! Runs a user's command between a writer and a reader.
 
 use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{ChildStdout, Command, Stdio};
 
+use anagrammer_proto::kind::Killed;
 use anyhow::ensure;
 
 const BUFFER_BYTES: usize = 128 << 10;
@@ -44,7 +46,10 @@ impl Shell<'_> {
             Some(io::ErrorKind::BrokenPipe) => Ok(()),
             _ => Err(error),
         })?;
-        ensure!(status.success(), "the {} `{}` failed ({status}) on {}", self.role, self.command, self.input);
+        let failure = format!("the {} `{}` failed ({status}) on {}", self.role, self.command, self.input);
+        // A shell reports its command's death by KILL as 137.
+        ensure!(status.signal() != Some(9) && status.code() != Some(137), Killed(failure));
+        ensure!(status.success(), failure);
         Ok(())
     }
 }

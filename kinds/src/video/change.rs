@@ -46,6 +46,23 @@ fn pan(a: &Sketch, b: &Sketch) -> (isize, isize) {
     (x as isize - reach_x as isize, y as isize - reach_y as isize)
 }
 
+/// Motion is not in whole pixels, so a value counts only as far as it lies outside those within half a pixel.
+fn unexplained(a: &Sketch, from: usize, b: &Sketch, to: usize) -> u32 {
+    let offsets = (0..BLOCK_HEIGHT).flat_map(|row| (0..BLOCK_WIDTH).map(move |column| row * a.width + column));
+    let excess = |offset: usize| {
+        let (own, new) = (i32::from(a.values[from + offset]), i32::from(b.values[to + offset]));
+        let beside = [-1, 1, -(a.width as isize), a.width as isize]
+            .map(|step| a.values.get((from + offset).wrapping_add_signed(step)));
+        let (low, high) = beside
+            .into_iter()
+            .flatten()
+            .map(|value| (own + i32::from(*value)) / 2)
+            .fold((own, own), |(low, high), value| (low.min(value), high.max(value)));
+        new.abs_diff(new.clamp(low, high))
+    };
+    offsets.map(excess).sum()
+}
+
 pub fn beyond_motion(a: &Sketch, b: &Sketch) -> Change {
     let ((pan_x, pan_y), width) = (pan(a, b), a.width);
     let rows = |sketch: &Sketch, at: usize| -> [[u8; BLOCK_WIDTH]; BLOCK_HEIGHT] {
@@ -70,7 +87,7 @@ pub fn beyond_motion(a: &Sketch, b: &Sketch) -> Change {
             let places = near.flat_map(|(dx, dy)| [place(x, y, dx, dy), place(x, y, pan_x + dx, pan_y + dy)]).flatten();
             let from = std::iter::once(to).chain(places).min_by_key(|from| cost(*from, to)).unwrap_or(to);
             let planes = (0..3).map(|plane| plane * width * a.height);
-            let left = planes.map(|plane| cost(plane + from, plane + to)).sum::<u32>() as f32
+            let left = planes.map(|plane| unexplained(a, plane + from, b, plane + to)).sum::<u32>() as f32
                 / (BLOCK_WIDTH * BLOCK_HEIGHT) as f32;
             (sum, changed, counted) = (sum + left, changed + u32::from(left > NOTICEABLE), counted + 1);
         }

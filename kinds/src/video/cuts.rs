@@ -12,9 +12,10 @@ use super::change::{self, Change};
 use super::frame::{Frame, Sketch};
 
 /// How many frames are kept on each side of the one that is judged.
-const MARGIN: usize = 32;
-const NEIGHBOURS: usize = 4;
-const NEIGHBOURHOOD_SECONDS: f64 = 0.5;
+const MARGIN: usize = 80;
+/// How many frames on each side a change is compared with. Repeated frames do not count.
+const NEIGHBOURS: usize = 3;
+const NEIGHBOURHOOD_SECONDS: f64 = 0.45;
 const LEAST_AMOUNT: f32 = 4.0;
 const LEAST_SPREAD: f32 = 0.4;
 /// So large a change is a cut however many others are near, if the frames beside it are still or its colours are new.
@@ -22,6 +23,8 @@ const UNMISTAKABLE: f32 = 30.0;
 const FLASH_SECONDS: f64 = 0.25;
 /// One that turns the picture white takes longer to die down.
 const WHITE_FLASH_SECONDS: f64 = 0.6;
+/// So brief a picture is a flash in any colour.
+const BLINK_SECONDS: f64 = 0.09;
 const WHITE: f32 = 215.0;
 
 struct Entry {
@@ -83,26 +86,49 @@ impl Cuts {
             && spread >= LEAST_SPREAD
             && self.stands_out(at, amount)
             && !change::is_only_exposure(self.sketch(at - 1), self.sketch(at))
+            && !self.is_blink(at, amount)
             && !self.is_flash(at, amount)
+    }
+
+    /// The nearest frames on one side that differ from the frame before them.
+    fn neighbours(&self, at: usize, step: isize) -> impl Iterator<Item = usize> {
+        let others = (1..MARGIN as isize).map_while(move |count| at.checked_add_signed(count * step));
+        let near = others.take_while(move |other| {
+            (1..self.window.len()).contains(other) && self.seconds_between(at, *other) <= NEIGHBOURHOOD_SECONDS
+        });
+        near.filter(move |other| self.window[*other].plain > self.window[at].plain / 4.0).take(NEIGHBOURS)
     }
 
     /// The largest change nearby is left out, as it may be the next cut.
     fn stands_out(&self, at: usize, amount: f32) -> bool {
-        let around = (at.saturating_sub(NEIGHBOURS).max(1)..self.window.len().min(at + NEIGHBOURS + 1))
-            .filter(|other| *other != at && self.seconds_between(at, *other) <= NEIGHBOURHOOD_SECONDS);
-        let rivals = around.clone().filter(|other| self.change(*other).amount > amount / 1.8).count();
-        let is_alone =
-            around.filter(|other| other.abs_diff(at) == 1).all(|other| self.change(other).amount < amount / 6.0);
+        let around = self.neighbours(at, -1).chain(self.neighbours(at, 1));
+        let rivals = around.filter(|other| self.change(*other).amount > amount / 1.8).count();
+        let is_alone = || {
+            [at - 1, at + 1]
+                .into_iter()
+                .filter(|other| (1..self.window.len()).contains(other))
+                .all(|other| self.change(other).amount < amount / 6.0)
+        };
         let has_new_colours = || change::in_colours(self.sketch(at - 1), self.sketch(at)) > 0.6;
-        rivals <= 1 || (amount >= UNMISTAKABLE && (is_alone || (has_new_colours() && !self.is_step_of_fade(at))))
+        rivals <= 1 || (amount >= UNMISTAKABLE && (is_alone() || has_new_colours()) && !self.is_step_of_fade(at))
     }
 
     /// In a fade, two steps go the same way, and so add up.
     fn is_step_of_fade(&self, at: usize) -> bool {
-        (at.max(2)..self.window.len().min(at + 2)).any(|later| {
-            let (first, second) = (self.window[later - 1].plain, self.window[later].plain);
-            let both = change::plain(self.sketch(later - 2), self.sketch(later));
-            first.min(second) > first.max(second) / 3.0 && both > 0.97 * (first + second)
+        [-1, 1].into_iter().filter_map(|step| self.neighbours(at, step).next()).any(|other| {
+            let (first, second) = (self.window[at].plain, self.window[other].plain);
+            let both = change::plain(self.sketch(at.min(other) - 1), self.sketch(at.max(other)));
+            first.min(second) > first.max(second) / 3.0 && both > 0.9 * (first + second)
+        })
+    }
+
+    /// Whether the picture is back almost at once, on either side of the change.
+    fn is_blink(&self, at: usize, amount: f32) -> bool {
+        [(at - 1, at, 1), (at, at - 1, -1)].into_iter().any(|(steady, odd, step): (usize, usize, isize)| {
+            let beyond = (1..MARGIN as isize).map_while(|count| odd.checked_add_signed(count * step));
+            let mut soon = beyond
+                .take_while(|other| *other < self.window.len() && self.seconds_between(odd, *other) <= BLINK_SECONDS);
+            soon.any(|other| change::beyond_motion(self.sketch(steady), self.sketch(other)).amount < amount / 5.0)
         })
     }
 

@@ -13,7 +13,7 @@ mod shot;
 mod subtitles;
 
 use anagrammer_proto::location::Location;
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use serde_json::Value;
 
 use self::cuts::Cuts;
@@ -56,7 +56,9 @@ impl Kind for Video {
             subtitles.read(&job.fetch(file)?).with_context(|| format!("cannot read the subtitles {file}"))?;
         }
         let undecodable = || format!("cannot decode {}", self.input);
-        let mut decoder = Decoder::start(&job.fetch(&self.input)?, &job.work, self.tolerate_damage)?;
+        let video = job.fetch(&self.input)?;
+        ensure!(!video.is_dir(), "{} is a folder; name one video in it", self.input);
+        let mut decoder = Decoder::start(&video, &job.work, self.tolerate_damage)?;
         let mut report = Report::create(&job.output, &self.input.name(), subtitles)?;
         let (mut cuts, mut shot) = (Cuts::default(), Shot::default());
         loop {

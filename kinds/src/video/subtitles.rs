@@ -7,8 +7,8 @@ use anyhow::{Context, ensure};
 use regex::Regex;
 
 const MAX_BYTES: u64 = 32 << 20;
-/// Subtitles' times are rounded to this, and frames' are not.
-const ROUNDING: f64 = 0.001;
+/// A cue that is timed to a cut often misses it by a frame or two.
+const SLACK_SECONDS: f64 = 0.085;
 
 static MARKUP: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"</?[a-zA-Z0-9][^<>]*>|\{\\[^}]*\}").expect("it is valid"));
@@ -40,11 +40,14 @@ impl Subtitles {
 
     /// The cues that show at some time in this span, one a line. Spans must come in order.
     pub fn text(&mut self, start: f64, end: f64) -> String {
-        while let Some(cue) = self.coming.pop_if(|cue| cue.start < end - ROUNDING) {
+        while let Some(cue) = self.coming.pop_if(|cue| cue.start < end) {
             self.showing.push(cue);
         }
-        self.showing.retain(|cue| cue.end > start + ROUNDING || cue.start >= start - ROUNDING);
-        Vec::from_iter(self.showing.iter().map(|cue| cue.text.as_str())).join("\n")
+        self.showing.retain(|cue| cue.end > start || cue.start >= start);
+        let overlaps = |cue: &&Cue| {
+            cue.end.min(end) - cue.start.max(start) >= SLACK_SECONDS.min((cue.end - cue.start).min(end - start) / 2.0)
+        };
+        Vec::from_iter(self.showing.iter().filter(overlaps).map(|cue| cue.text.as_str())).join("\n")
     }
 }
 

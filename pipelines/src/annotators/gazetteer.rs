@@ -65,7 +65,7 @@ impl Gazetteer {
 
     /// Adds a word, and gives the hash of the phrase.
     fn extend(&self, phrase: &mut String, word: &str) -> u32 {
-        let from = phrase.len();
+        let (from, word) = (phrase.len(), if word == "’" { "'" } else { word });
         if self.case_sensitive || word.is_ascii() {
             phrase.push_str(word)
         } else {

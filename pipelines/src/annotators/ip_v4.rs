@@ -12,7 +12,7 @@ pub const CLASS: Class<Box<dyn Annotator>> = Class {
     name: "regex.IpV4",
     keys: &[],
     build: |_| {
-        annotator(PATTERN, |found, _| {
+        annotator(PATTERN, |found| {
             found
                 .as_str()
                 .parse::<Ipv4Addr>()

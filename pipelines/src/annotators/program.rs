@@ -3,17 +3,22 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel, sync_channel};
 use std::time::Duration;
 
 use anagrammer_proto::units::parse_duration;
 use anyhow::{Context, bail, ensure};
 
+use parking_lot::Mutex;
+
 use super::Annotator;
 use crate::config::Class;
 use crate::document::Document;
 
 const MAX_LINE_BYTES: u64 = 100 << 20;
+/// A program that passes this field on cannot get out of step unnoticed.
+const SERIAL: &str = "anagrammerSerial";
 
 pub const CLASS: Class<Box<dyn Annotator>> = Class {
     name: "Program",
@@ -35,6 +40,7 @@ pub const CLASS: Class<Box<dyn Annotator>> = Class {
             timeout: params.with("timeout", "60s", parse_duration)?,
             running: None,
             has_answered: false,
+            asked: 0,
         }))
     },
 };
@@ -45,6 +51,7 @@ struct Program {
     timeout: Duration,
     running: Option<Running>,
     has_answered: bool,
+    asked: u64,
 }
 
 /// Its pipes have threads of their own, so that it can neither block us nor be blocked.
@@ -52,6 +59,8 @@ struct Running {
     child: Child,
     questions: Sender<Vec<u8>>,
     answers: Receiver<Vec<u8>>,
+    /// The last line of its stderr.
+    complaint: Arc<Mutex<String>>,
 }
 
 impl Drop for Running {
@@ -65,7 +74,12 @@ impl Program {
     fn spawn(&self) -> anyhow::Result<Running> {
         let name = &self.command[0];
         let mut command = Command::new(if name.contains('/') { self.folder.join(name) } else { name.into() });
-        command.args(&self.command[1..]).env("PYTHONUNBUFFERED", "1").stdin(Stdio::piped()).stdout(Stdio::piped());
+        command
+            .args(&self.command[1..])
+            .env("PYTHONUNBUFFERED", "1")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         if self.folder.is_dir() {
             command.current_dir(&self.folder);
         }
@@ -84,7 +98,16 @@ impl Program {
                 }
             }
         });
-        Ok(Running { child, questions, answers })
+        let (complaint, stderr) = (Arc::<Mutex<String>>::default(), child.stderr.take().expect("it is piped"));
+        let last = complaint.clone();
+        std::thread::spawn(move || {
+            for line in BufReader::new(stderr).split(b'\n').map_while(Result::ok) {
+                let line = String::from_utf8_lossy(&line);
+                eprintln!("{line}");
+                *last.lock() = format!(": {line:.300}");
+            }
+        });
+        Ok(Running { child, questions, answers, complaint })
     }
 }
 
@@ -97,6 +120,9 @@ impl Annotator for Program {
     /// After anything but a proper answer the program is started afresh, as its next line could be for this document.
     fn annotate(&mut self, document: &mut Document) -> anyhow::Result<()> {
         let mut running = self.running.take().map_or_else(|| self.spawn(), Ok)?;
+        self.asked += 1;
+        let own_error = document.take("error");
+        document.set(SERIAL, &self.asked.into());
         let mut line = document.to_json(|_| true);
         line.iter_mut().filter(|byte| b"\r\n".contains(byte)).for_each(|byte| *byte = b' ');
         line.push(b'\n');
@@ -120,22 +146,30 @@ impl Annotator for Program {
                     ))
                 );
                 bail!(
-                    "the program ended ({})",
-                    status.map_or("it closed its stdout".into(), |status| status.to_string())
+                    "the program ended ({}){}",
+                    status.map_or("it closed its stdout".into(), |status| status.to_string()),
+                    running.complaint.lock()
                 )
             }
         };
         self.has_answered = true;
-        let annotated = Document::parse(&answer);
-        let refusal = annotated
-            .is_err()
-            .then(|| serde_json::from_slice::<serde_json::Value>(&answer).ok()?.get("error").cloned())
-            .flatten();
+        let mut annotated = Document::parse(&answer);
+        let serial = annotated.as_mut().ok().and_then(|annotated| annotated.take(SERIAL));
+        ensure!(serial.is_none_or(|serial| serial == self.asked), "the program's answer is for another document");
+        let refusal = match &mut annotated {
+            Ok(annotated) => annotated.take("error"),
+            Err(_) => serde_json::from_slice::<serde_json::Value>(&answer)
+                .ok()
+                .and_then(|answer| answer.get("error").cloned()),
+        };
         if annotated.is_ok() || refusal.is_some() {
             self.running = Some(running);
         }
-        refusal.map_or(Ok(()), |error| Err(anyhow::anyhow!("the program says {error}")))?;
+        refusal
+            .filter(|error| !error.is_null())
+            .map_or(Ok(()), |error| Err(anyhow::anyhow!("the program says {error}")))?;
         *document = annotated.context("the program's answer is not a document")?;
+        own_error.inspect(|error| document.set("error", error));
         Ok(())
     }
 }

@@ -6,7 +6,8 @@ use crate::document::Entity;
 /// Digits alone could be anything. So a number must follow a word that says what it is, start with +, or have a
 /// form that is common in North America or Britain.
 const PATTERN: &str = r"(?x)
-    (?: (?-u:\b) (?i-u: tel|tele|telephone|phone|mobile|fax|call) (?i-u: \ (?: number|num|no))? [:.\ ]+ \+? | \+ )
+    \+1 [\ .-]? \(? [0-9]{3} \)? [\ .-]? [0-9]{3} [\ .-]? [0-9]{4} (?-u:\b)
+    | (?: (?-u:\b) (?i-u: tel|tele|telephone|phone|mobile|fax) (?i-u: \ (?: number|num|no))? [:.\ ]+ | \+ )
         (?: \( [0-9]{1,5} \) \ ? | [0-9]+ [\ .-]? )* [0-9] (?-u:\b)
     | (?: \( [0-9]{3} \) \ ? | (?-u:\b) [0-9]{3} - ) [0-9]{3} - [0-9]{4} (?-u:\b)
     | (?-u:\b) 0 (?: [0-9]{2} \ [0-9]{4} \ [0-9]{4} | [0-9]{3} \ [0-9]{3} \ [0-9]{4} | [0-9]{4} \ [0-9]{6} ) (?-u:\b)";
@@ -15,7 +16,7 @@ pub const CLASS: Class<Box<dyn Annotator>> = Class {
     name: "regex.Telephone",
     keys: &[],
     build: |_| {
-        annotator(PATTERN, |found, _| {
+        annotator(PATTERN, |found| {
             let number = found.as_str().trim_start_matches(|c: char| !c.is_ascii_digit() && !"+(".contains(c));
             let is_plausible = (7..=15).contains(&number.bytes().filter(u8::is_ascii_digit).count());
             is_plausible

@@ -6,10 +6,10 @@ use crate::document::Entity;
 const TYPE: &str = "uk.gov.dstl.baleen.types.common.Url";
 /// Brackets count in pairs, and the end of a sentence does not.
 const PATTERN: &str =
-    r#"(?-u:\b)(?i-u:https?://|ftp://|www\.)(?:[^\s<>"“”()，。]|\([^\s<>"()]*\))*(?:[\w/=&%#~+-]|\([^\s<>"()]*\))"#;
+    r#"(?-u:\b)(?i-u:https?://|ftp://|www\.)(?:[^\s<>"“”()\[\]，。]|\([^\s<>"()]*\))*(?:[\w/=&%#~+-]|\([^\s<>"()]*\))"#;
 
 pub const CLASS: Class<Box<dyn Annotator>> = Class {
     name: "regex.Url",
     keys: &[],
-    build: |_| annotator(PATTERN, |found, _| Some(Entity::new(TYPE, None, found.range()))),
+    build: |_| annotator(PATTERN, |found| Some(Entity::new(TYPE, None, found.range()))),
 };

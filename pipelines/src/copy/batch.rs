@@ -2,12 +2,12 @@
 
 use anagrammer_proto::kind::Unavailable;
 use anagrammer_proto::time::Time;
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use serde_json::json;
 
 use super::Link;
 use crate::annotators::Annotator;
-use crate::calls::{Finished, Message, Output, Ticket, key_of};
+use crate::calls::{Call, Finished, Message, Output, Ticket, key_of};
 use crate::consumers::{Consumer, Destination, file_stem};
 use crate::document::Document;
 use crate::transports::Endpoint;
@@ -22,6 +22,8 @@ pub struct Stages<'a> {
     pub senders: &'a [Endpoint],
     /// Whether stdout is the hub's.
     pub hub_prints: bool,
+    /// After a crash, the hub is told of this many more documents one by one.
+    pub wariness: u32,
 }
 
 #[derive(Default)]
@@ -39,11 +41,16 @@ impl Stages<'_> {
     pub fn process(&mut self, messages: &[Message], hub: &Link) -> anyhow::Result<Batch> {
         let mut batch = Batch { outgoing: vec![Vec::new(); self.senders.len()], ..Batch::default() };
         for message in messages {
-            let mut outcome = self.attempt(message, &mut batch);
-            for _ in 1..ATTEMPTS {
-                // Being stopped ends an annotator's program too, which is not the document's fault.
-                outcome = outcome.or_else(|_| hub.check_not_stopped().and_then(|()| self.attempt(message, &mut batch)));
-            }
+            let victims: u32 = if self.wariness > 0 {
+                hub.insist(|| hub.call(&Call::Begin(Some(key_of(&[&message.json])))))?
+            } else {
+                0
+            };
+            let outcome = if victims < ATTEMPTS {
+                self.attempt_often(message, &mut batch, hub)
+            } else {
+                Err(anyhow!("{victims} copies have died on it"))
+            };
             let outputs = match outcome {
                 Ok(outputs) => outputs,
                 Err(error) if error.is::<Unavailable>() || hub.check_not_stopped().is_err() => return Err(error),
@@ -51,7 +58,18 @@ impl Stages<'_> {
             };
             batch.finished.push(Finished { ticket: message.ticket, outputs });
         }
+        if self.wariness > 0 {
+            hub.insist(|| hub.call::<u32>(&Call::Begin(None)))?;
+            self.wariness = self.wariness.saturating_sub(messages.len() as u32);
+        }
         Ok(batch)
+    }
+
+    fn attempt_often(&mut self, message: &Message, batch: &mut Batch, hub: &Link) -> anyhow::Result<Vec<Output>> {
+        // Being stopped ends an annotator's program too, which is not the document's fault.
+        (1..ATTEMPTS).fold(self.attempt(message, batch), |outcome, _| {
+            outcome.or_else(|_| hub.check_not_stopped().and_then(|()| self.attempt(message, batch)))
+        })
     }
 
     /// Adds to the batch only if all goes well.

@@ -59,6 +59,21 @@ impl Link {
         Ok(orders)
     }
 
+    /// At once, so that a crash cannot lose a dead letter from the totals.
+    pub fn count(&self, documents: u64, dead_letters: u64) {
+        let mut report = self.report.lock();
+        report.counts.documents += documents;
+        report.counts.dead_letters += dead_letters;
+        drop(report);
+        _ = self.exchange();
+    }
+
+    /// For a copy that is stuck, and so cannot end in order.
+    pub fn check_still_wanted(&self) -> anyhow::Result<()> {
+        ensure!(!self.orders.lock().must_end, "it was scaled away");
+        self.check_not_stopped()
+    }
+
     pub fn check_not_stopped(&self) -> anyhow::Result<()> {
         ensure!(!self.is_stopped.load(Ordering::Relaxed), "it was told to stop");
         Ok(())
@@ -79,7 +94,7 @@ impl Link {
         let (mut rest, taken) = (self.rest.lock(), self.contact_file.with_extension("taken"));
         // Removed once read, so that the programs that annotators start do not find the token.
         if std::fs::rename(&self.contact_file, &taken).is_ok() {
-            let Contact { url, token } = serde_json::from_slice(&std::fs::read(&taken)?)?;
+            let Contact { url, token, .. } = serde_json::from_slice(&std::fs::read(&taken)?)?;
             std::fs::remove_file(taken)?;
             *rest = Some(Rest::new(&url, &token));
         }
@@ -97,7 +112,7 @@ impl Link {
                 }
                 Err(error) => self.complain(format!("{error:#}")),
             }
-            self.check_not_stopped()?;
+            self.check_still_wanted()?;
             std::thread::sleep(pause);
             pause = (pause * 2).min(Duration::from_secs(1));
         }

@@ -27,6 +27,8 @@ use crate::{Pipeline, Spec};
 const WAIT: Duration = Duration::from_millis(500);
 /// With `until_idle`, the end comes a few of these after the last document.
 const SHORT_WAIT: Duration = Duration::from_millis(20);
+/// Enough to meet all that the dead copy held.
+const WARY_DOCUMENTS: u32 = 4096;
 const DEPTH_INTERVAL: Duration = Duration::from_secs(2);
 
 struct Copy<'a> {
@@ -58,7 +60,15 @@ pub fn run(spec: &Spec, mut pipeline: Pipeline, hub: &Arc<Link>) -> anyhow::Resu
     let (receiver, Pipeline { consumers, senders, .. }) = (pipeline.receiver(), &pipeline);
     let mut copy = Copy {
         hub,
-        stages: Stages { name: &spec.name, receiver, annotators, consumers, senders, hub_prints: welcome.prints },
+        stages: Stages {
+            name: &spec.name,
+            receiver,
+            annotators,
+            consumers,
+            senders,
+            hub_prints: welcome.prints,
+            wariness: if welcome.follows_crash { WARY_DOCUMENTS } else { 0 },
+        },
         outlets: senders.iter().map(|sender| Outlet::new(sender, hub)).collect(),
         dead_letters: receiver.map(|receiver| Outlet::for_dead_letters(receiver, hub)),
         source: None,
@@ -130,14 +140,12 @@ impl Copy<'_> {
             let commit = Call::Commit(batch.finished);
             hub.insist(|| hub.call::<()>(&commit))?;
         }
+        hub.count(messages.len() as u64 - batch.failures, batch.failures);
         // If this fails the batch comes again, here or elsewhere.
         if let Err(error) = self.with_source(|source| source.acknowledge()) {
             hub.complain(format!("{error:#}"));
         }
         self.source.take_if(|source| is_resized && !source.resize(self.window.size));
-        let counts = &mut hub.report.lock().counts;
-        counts.documents += messages.len() as u64 - batch.failures;
-        counts.dead_letters += batch.failures;
         Ok(())
     }
 

@@ -65,7 +65,7 @@ impl<'a> Outlet<'a> {
                 (report.depth, report.trouble) =
                     (Some(capacity), Some(format!("the queue {} is full, and waits for a receiver", self.topic)));
             }
-            self.hub.check_not_stopped()?;
+            self.hub.check_still_wanted()?;
             std::thread::sleep(pause);
             pause = (pause * 2).min(LONGEST_PAUSE);
         }

@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 
 use anagrammer_proto::api::PipelineView;
 use anagrammer_proto::job::{JobId, Member};
+use anyhow::ensure;
 use parking_lot::Mutex;
 
 use super::Notify;
-use super::folders::Folders;
+use super::crashes::Crashes;
+use super::folders::{Folders, Skipped};
 use super::group::Group;
 use super::ledger::Ledger;
 use super::outputs::Outputs;
@@ -34,6 +36,7 @@ pub struct Desk {
     outputs: Outputs,
     ledger: Mutex<Ledger>,
     tally: Mutex<Tally>,
+    crashes: Mutex<Crashes>,
     notify: Notify,
 }
 
@@ -66,8 +69,10 @@ impl Desk {
 
         std::fs::create_dir_all(&state_folder)?;
         let state = state_folder.ancestors().nth(2).map(PathBuf::from);
+        group.outputs.lock().extend(outputs.paths().into_iter().chain(state));
+        group.state.lock().receivers.extend(memory_topic.clone().map(|topic| (id, topic)));
         let folders = if let Reader::Folders(reader) = pipeline.reader {
-            Some(Folders::new(reader, outputs.paths().into_iter().chain(state).collect()))
+            Some(Folders::new(reader, group.outputs.clone()))
         } else {
             None
         };
@@ -84,6 +89,7 @@ impl Desk {
             tally: Tally::load(&state_folder).unwrap_or_default().into(),
             state_folder,
             notify,
+            crashes: Mutex::default(),
         })
     }
 
@@ -93,7 +99,9 @@ impl Desk {
                 place: calls::place(),
                 prints: !self.is_lasting,
                 has_begun: self.tally.lock().has_begun,
+                follows_crash: self.crashes.lock().greet(member),
             }),
+            Call::Begin(document) => postcard::to_stdvec(&self.crashes.lock().begin(member, document)),
             Call::Report(report) => postcard::to_stdvec(&self.hear(member, report)?),
             Call::Take { topic: None, wait_millis, .. } if is_paused => {
                 std::thread::sleep(Duration::from_millis(wait_millis));
@@ -134,8 +142,8 @@ impl Desk {
         let Some(folders) = &self.folders else { return Ok(Vec::new()) };
         loop {
             let (messages, skipped) = folders.take(member, most, self.takers(), &self.ledger);
-            for (key, why) in skipped {
-                self.ledger.lock().add(&[key])?;
+            for Skipped { key, version, why } in skipped {
+                self.ledger.lock().add(&[version])?;
                 folders.shelf.lock().remove(key);
                 (self.notify)(&why);
                 let mut tally = self.tally.lock();
@@ -165,13 +173,17 @@ impl Desk {
 
     fn offer(&self, member: Member, topic: String, messages: Option<Vec<Message>>) -> anyhow::Result<bool> {
         let (mut state, deadline) = (self.group.state.lock(), Instant::now() + OFFER_WAIT);
+        ensure!(
+            state.receivers.values().any(|read| *read == topic),
+            "no pipeline receives from the memory queue {topic}"
+        );
         if let Some(messages) = messages {
             state.offered.insert(member, messages.iter().map(|message| message.ticket.key).collect());
             let shelf = state.topics.entry(topic.clone()).or_default();
             messages.into_iter().for_each(|message| shelf.add(message.ticket.key, message.into()));
             self.group.changed.notify_all();
         }
-        anyhow::ensure!(state.offered.contains_key(&member), "the server has restarted");
+        ensure!(state.offered.contains_key(&member), "the server has restarted");
         let is_waiting = |state: &mut super::group::State| {
             state.offered[&member].iter().rev().any(|key| state.topics[&topic].has(*key))
         };
@@ -223,7 +235,11 @@ impl Desk {
             copies: state.rosters.get(&self.id).map_or(0, |roster| roster.len() as u32),
             documents_per_second: tally.per_second(),
             queue_depth: state.live(self.id).max_by_key(|(_, heard)| *heard).and_then(|(report, _)| report.depth),
-            trouble: state.live(self.id).find_map(|(report, _)| report.trouble.clone()).or(waiting),
+            trouble: state
+                .live(self.id)
+                .find_map(|(report, _)| report.trouble.clone())
+                .or(waiting)
+                .or(self.folders.as_ref().and_then(Folders::trouble)),
             ..super::totals(&tally)
         }
     }

@@ -1,6 +1,7 @@
 //! Shares a pipeline's files out among its copies.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anagrammer_proto::job::Member;
@@ -18,21 +19,37 @@ const BATCH_BYTES: usize = 16 << 20;
 
 pub struct Folders {
     reader: FolderReader,
-    /// The pipeline's own output.
-    left_out: Vec<PathBuf>,
+    /// Where its group's output goes, which must not be read back.
+    left_out: Arc<Mutex<Vec<PathBuf>>>,
     pub shelf: Mutex<Shelf<PathBuf>>,
     look: Mutex<Look>,
+}
+
+pub struct Skipped {
+    pub key: u128,
+    pub version: u128,
+    pub why: String,
 }
 
 struct Look {
     next: Instant,
     /// Files that were not ready at the last look.
     unready: u64,
+    held_open: Option<PathBuf>,
 }
 
 impl Folders {
-    pub fn new(reader: FolderReader, left_out: Vec<PathBuf>) -> Folders {
-        Folders { reader, left_out, shelf: Mutex::default(), look: Look { next: Instant::now(), unready: 0 }.into() }
+    pub fn new(reader: FolderReader, left_out: Arc<Mutex<Vec<PathBuf>>>) -> Folders {
+        Folders {
+            reader,
+            left_out,
+            shelf: Mutex::default(),
+            look: Look { next: Instant::now(), unready: 0, held_open: None }.into(),
+        }
+    }
+
+    pub fn trouble(&self) -> Option<String> {
+        self.look.try_lock()?.held_open.as_ref().map(|path| format!("{} is still open for writing", path.display()))
     }
 
     pub fn depth(&self) -> u64 {
@@ -40,14 +57,14 @@ impl Folders {
         look.unready + self.shelf.lock().unfinished() as u64
     }
 
-    /// Gives documents, and for each file that is not one its key and why.
+    /// Gives documents, and the files that are not any.
     pub fn take(
         &self,
         member: Member,
         most: usize,
         takers: usize,
         ledger: &Mutex<Ledger>,
-    ) -> (Vec<Message>, Vec<(u128, String)>) {
+    ) -> (Vec<Message>, Vec<Skipped>) {
         let mut files = self.shelf.lock().take(member, most, takers);
         if files.is_empty() && self.scan(ledger) {
             files = self.shelf.lock().take(member, most, takers);
@@ -60,9 +77,13 @@ impl Folders {
                     bytes += json.len();
                     messages.push(Message { json, ticket: Ticket { key, is_repeatable: true } });
                 }
-                Reading::Skipped(why) => skipped.push((key, why)),
-                Reading::NotNow => {
-                    self.look.lock().unready += 1;
+                Reading::Skipped(version, why) => skipped.push(Skipped { key, version, why }),
+                reading => {
+                    let mut look = self.look.lock();
+                    look.unready += 1;
+                    if matches!(reading, Reading::HeldOpen) {
+                        look.held_open = Some(path);
+                    }
                     self.shelf.lock().remove(key);
                 }
             }
@@ -75,15 +96,20 @@ impl Folders {
 
     /// False if it is too soon.
     fn scan(&self, ledger: &Mutex<Ledger>) -> bool {
-        let (mut look, began, mut found) = (self.look.lock(), Instant::now(), Vec::new());
+        let (mut look, began) = (self.look.lock(), Instant::now());
         if began < look.next {
             return false;
         }
-        self.reader.scan(&self.left_out, |key, path| found.extend((!ledger.lock().has(key)).then_some((key, path))));
+        let left_out = self.left_out.lock().clone();
+        let mut found = self.reader.scan(&left_out, |key| ledger.lock().has(key));
         found.sort_unstable_by(|a, b| a.1.as_os_str().cmp(b.1.as_os_str()));
         let (ledger, mut shelf) = (ledger.lock(), self.shelf.lock());
         found.into_iter().filter(|(key, _)| !ledger.has(*key)).for_each(|(key, path)| shelf.add(key, path));
-        *look = Look { next: Instant::now() + SCAN_INTERVAL.max(began.elapsed() * SCANS_SHARE_OF_TIME), unready: 0 };
+        *look = Look {
+            next: Instant::now() + SCAN_INTERVAL.max(began.elapsed() * SCANS_SHARE_OF_TIME),
+            unready: 0,
+            held_open: None,
+        };
         true
     }
 }

@@ -1,6 +1,7 @@
 //! The pipelines of one configuration: they start together, fall idle together, and share memory queues.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -16,11 +17,14 @@ pub struct Group {
     pub state: Mutex<State>,
     /// Whenever a memory queue has changed.
     pub changed: Condvar,
+    pub outputs: Arc<Mutex<Vec<PathBuf>>>,
 }
 
 #[derive(Default)]
 pub struct State {
     pub topics: HashMap<String, Shelf<Arc<Message>>>,
+    /// The memory queue that each job reads, if any.
+    pub receivers: BTreeMap<JobId, String>,
     /// The keys that each sender waits for.
     pub offered: HashMap<Member, Vec<u128>>,
     /// For each job, the members that should be at work.

@@ -1,6 +1,7 @@
 //! The part of every pipeline that stays on the server's machine: its folders, its output, its memory queues and
 //! its totals.
 
+mod crashes;
 mod desk;
 mod folders;
 mod group;
@@ -49,11 +50,13 @@ impl Hub {
         if desks.contains_key(&job) {
             return Ok(());
         }
-        let (name, quorum) = spec.group.clone().unwrap_or((String::new(), 0));
+        // Jobs without a group share memory queues with each other, unless they are to end.
+        let (name, quorum) =
+            spec.group.clone().unwrap_or((if spec.until_idle { job.to_string() } else { String::new() }, 0));
         let mut groups = self.groups.lock();
         groups.retain(|_, group| group.strong_count() > 0);
-        // A job without a group is one of its own.
-        let group = groups.get(&name).filter(|_| !name.is_empty()).and_then(Weak::upgrade).unwrap_or_default();
+
+        let group = groups.get(&name).and_then(Weak::upgrade).unwrap_or_default();
         groups.insert(name, Arc::downgrade(&group));
         group.state.lock().quorum = quorum.max(members);
         let desk = Desk::open(job, &spec, folder.into(), group, self.is_lasting, self.notify.clone())?;
@@ -89,6 +92,7 @@ impl anagrammer_proto::kind::Hub for Hub {
         if let Some(desk) = self.desks.lock().remove(&job) {
             let mut state = desk.group.state.lock();
             state.rosters.remove(&job);
+            state.receivers.remove(&job);
             state.reports.retain(|member, _| member.0 != job);
             state.topics.values_mut().for_each(|shelf| shelf.put_back(|member, _| member.0 == job));
         }

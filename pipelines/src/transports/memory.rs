@@ -37,7 +37,7 @@ impl Connection for ThroughHub {
     fn send(&mut self, messages: &[Message]) -> anyhow::Result<()> {
         let (topic, mut messages) = (self.topic.clone().unwrap_or_default(), Some(messages.to_vec()));
         while !self.hub.call(&Call::Offer { topic: topic.clone(), messages: messages.take() })? {
-            self.hub.check_not_stopped()?;
+            self.hub.check_still_wanted()?;
         }
         Ok(())
     }

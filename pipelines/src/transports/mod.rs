@@ -35,9 +35,11 @@ const KAFKA: Class<Box<dyn Broker>> = Class {
 };
 
 pub const MEMORY_TIE: &str = "a memory transport does not reach across hosts; use a broker such as Redis";
+const DEFAULT_TOPIC: &str = "transport";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 
+#[derive(PartialEq)]
 pub struct Address {
     /// The keys that set it start with this.
     pub section: &'static str,
@@ -114,7 +116,7 @@ impl Endpoint {
         let capacity = params.number("capacity")?.or(broker.capacity()).map(|capacity: u64| capacity.max(1));
         Ok(Endpoint {
             broker,
-            topic: params.text_or("topic", "transport")?,
+            topic: params.text_or("topic", DEFAULT_TOPIC)?,
             capacity,
             whitelist: types("whitelist")?,
             blacklist: types("blacklist")?,

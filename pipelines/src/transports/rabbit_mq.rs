@@ -11,7 +11,7 @@ use lapin::{BasicProperties, Channel, ConnectionProperties, Consumer, ExchangeKi
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
-use super::{Address, Broker, CONNECT_TIMEOUT, Connection, REPLY_TIMEOUT};
+use super::{Address, Broker, CONNECT_TIMEOUT, Connection, DEFAULT_TOPIC, REPLY_TIMEOUT};
 use crate::calls::Message;
 use crate::config::Class;
 use crate::copy::Link;
@@ -63,16 +63,14 @@ pub const CLASS: Class<Box<dyn Broker>> = Class {
             .map(|path| std::fs::read(params.travelling(&path)).context("rabbitmq.keystorePath"))
             .transpose()?;
         let identity = keystore.zip(Some(params.text_or("rabbitmq.keystorePass", "")?));
+        let topic = params.text_or("topic", DEFAULT_TOPIC)?;
+        // Baleen's key is empty for every topic, so that each queue gets all the others' messages too.
         let is_routed = params.text("exchange")?.or(params.text("routingKey")?).is_some();
-        let route = (params.text_or("exchange", "test")?, params.text_or("routingKey", "")?);
-        Ok(Box::new(RabbitMq {
-            address,
-            uri,
-            identity,
-            topic: params.text_or("topic", "transport")?,
-            route,
-            is_routed,
-        }))
+        let route = (
+            params.text_or("exchange", "test")?,
+            params.text_or("routingKey", if topic == DEFAULT_TOPIC { "" } else { &topic })?,
+        );
+        Ok(Box::new(RabbitMq { address, uri, identity, topic, route, is_routed }))
     },
 };
 
@@ -84,8 +82,7 @@ struct RabbitMq {
     topic: String,
     /// An exchange and a routing key.
     route: (String, String),
-    /// Baleen's default route is the same for every topic, so each queue would get all the others' messages. Unless
-    /// one is chosen, we only listen on it, and send straight to the queue.
+    /// Unless a route is chosen, we only listen on it, and send straight to the queue.
     is_routed: bool,
 }
 

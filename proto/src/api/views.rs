@@ -226,6 +226,11 @@ pub struct AgentView {
     pub cpus: f64,
     pub mem: f64,
     pub gpus: f64,
+    /// What our leases hold of that.
+    #[serde(default)]
+    pub cpus_in_use: f64,
+    #[serde(default)]
+    pub mem_in_use: f64,
     pub leases: usize,
     pub attributes: BTreeMap<String, String>,
 }
@@ -245,6 +250,23 @@ pub struct KindView {
     pub name: String,
     pub cpus: f64,
     pub mem: f64,
+    /// Whether its members run until they are stopped.
+    pub lasting: bool,
     /// The JSON Schema of its `spec`.
     pub schema: serde_json::Value,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Overview {
+    pub server: ServerView,
+    pub queues: Vec<QueueView>,
+    /// The first hundred by name.
+    pub agents: Vec<AgentView>,
+    /// This and the next three are of all agents.
+    pub agent_count: usize,
+    pub cpus: f64,
+    pub cpus_in_use: f64,
+    pub leases: usize,
+    /// How many members finished in each of the last 120 seconds, oldest first.
+    pub throughput: Vec<u64>,
 }

@@ -84,7 +84,15 @@ impl Core {
     pub fn agents(&self) -> Vec<AgentView> {
         let views = self.agents.iter().map(|(id, agent)| {
             let ([cpus, mem, gpus], site) = (agent.capacity().amounts(), &agent.site);
+            let [cpus_in_use, mem_in_use, _] = agent
+                .leases
+                .iter()
+                .map(|id| self.lines[&self.leases[id].line].shape.resources)
+                .sum::<Resources>()
+                .amounts();
             AgentView {
+                cpus_in_use,
+                mem_in_use,
                 id: id.name.to_string(),
                 host: site.host.to_string(),
                 cpus,

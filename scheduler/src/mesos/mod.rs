@@ -5,6 +5,7 @@
 mod connection;
 
 mod launch;
+mod links;
 mod masters;
 mod pool;
 mod session;
@@ -21,10 +22,12 @@ use anyhow::bail;
 use self::connection::Connection;
 
 pub use self::launch::{Download, Location, Program};
+pub use self::links::Links;
+use self::links::News;
 pub use self::masters::Masters;
 pub use self::session::{Framework, Output, Session};
 use crate::Port;
-use crate::core::Survivor;
+use crate::core::{ExecutorId, Survivor};
 use crate::web::Listeners;
 
 /// A mistyped address should not keep anyone waiting.
@@ -37,6 +40,7 @@ pub struct Mesos {
     pub masters: Masters,
     pub framework: Framework,
     pub listeners: Arc<Listeners>,
+    pub links: Links,
     /// Whether the framework outlives this process. If so it never gives up on the master, and is not torn down.
     pub lasting: bool,
     /// Hears of each change in the connection.
@@ -67,12 +71,13 @@ impl Status {
 impl Mesos {
     /// `framework_id` and `survivors` are what an earlier run stored, if anything.
     pub async fn run(self, port: Port, framework_id: Option<String>, survivors: Vec<Survivor>) -> anyhow::Result<()> {
-        let Mesos { masters, framework, listeners, lasting, notify } = self;
+        let Mesos { masters, framework, listeners, links, lasting, notify } = self;
         let later_patience = if lasting { Duration::MAX } else { framework.failover_timeout };
         let mut patience = if lasting { later_patience } else { FIRST_CONTACT };
         let mut driver = Driver {
             session: Session::new(framework),
             listeners,
+            links,
             lasting,
             notify: notify.clone(),
             unroutable: HashSet::new(),
@@ -105,6 +110,7 @@ impl Mesos {
 struct Driver {
     session: Session,
     listeners: Arc<Listeners>,
+    links: Links,
     lasting: bool,
     notify: Notify,
     /// The addresses that the user has been told about.
@@ -116,16 +122,32 @@ struct Driver {
 impl Driver {
     /// Keeps answering the core while there is no master. Returns when the port closes.
     async fn bide(&mut self) {
-        while let Some(command) = self.port.commands.recv().await {
-            self.session.command(command, self.clock.now());
+        loop {
+            tokio::select! {
+                command = self.port.commands.recv() => match command {
+                    Some(command) => self.session.command(command, self.clock.now()),
+                    None => return,
+                },
+                Some((executor, news)) = self.links.next() => self.hear_link(executor, news),
+            }
             self.pass_on_events();
         }
     }
 
-    fn pass_on_events(&mut self) {
-        while let Some(output) = self.session.poll() {
-            if let Output::Event(event) = output {
-                _ = self.port.events.send(event);
+    fn hear_link(&mut self, executor: ExecutorId, news: News) {
+        match news {
+            News::Linked(is_linked) => self.session.set_linked(executor, is_linked),
+            News::Reports(reports) => self.session.hear(executor, reports),
+        }
+    }
+
+    /// Gives the next output that needs the master.
+    fn pass_on_events(&mut self) -> Option<Output> {
+        loop {
+            match self.session.poll(self.clock.now())? {
+                Output::Event(event) => _ = self.port.events.send(event),
+                Output::Direct(executor, orders) => self.links.send(executor, orders),
+                other => return Some(other),
             }
         }
     }
@@ -142,9 +164,10 @@ impl Driver {
     async fn converse(&mut self, mut connection: Connection, subscribed: Event) -> anyhow::Result<Option<String>> {
         self.session.event(subscribed, self.clock.now());
         loop {
-            while let Some(output) = self.session.poll() {
+            while let Some(output) = self.pass_on_events() {
                 match output {
-                    Output::Event(event) => _ = self.port.events.send(event),
+                    Output::Event(_) | Output::Direct(..) => {}
+
                     // One at a time, so that they arrive in order.
                     Output::Call(call) => {
                         if let Err(error) = connection.call(&call).await? {
@@ -161,11 +184,15 @@ impl Driver {
                                 Err(error) => return Ok(Some(error.to_string())),
                             },
                             command = self.port.commands.recv() => match command {
-                                Some(command) => self.session.command(command, self.clock.now()),
-                                None if self.lasting => return Ok(None),
+                                // All that have come, so that declines can go as one call.
+                    Some(command) => for command in std::iter::once(command).chain(std::iter::from_fn(|| self.port.commands.try_recv().ok())) {
+                        self.session.command(command, self.clock.now());
+                    },
+                    None if self.lasting => return Ok(None),
             None => return self.tear_down(&connection).await.map(|()| None),
                             },
-                            () = self.clock.sleep_until(self.session.deadline()) => self.session.tick(self.clock.now()),
+                            Some((executor, news)) = self.links.next() => self.hear_link(executor, news),
+                () = self.clock.sleep_until(self.session.deadline()) => self.session.tick(self.clock.now()),
                         }
         }
     }

@@ -75,7 +75,7 @@ async fn run(script: &str, job: &JobView, json: &[u8]) -> anyhow::Result<()> {
 }
 
 fn post(url: &str, json: &[u8]) -> Result<(), ureq::Error> {
-    let agent: ureq::Agent = ureq::Agent::config_builder().timeout_global(Some(WEBHOOK_TIMEOUT)).build().into();
+    let agent: ureq::Agent = anagrammer_transfer::http_config().timeout_global(Some(WEBHOOK_TIMEOUT)).build().into();
     let attempt = || agent.post(url).content_type("application/json").send(json).map(drop);
     WEBHOOK_PAUSES.into_iter().fold(attempt(), |outcome, pause| {
         outcome.or_else(|_| {

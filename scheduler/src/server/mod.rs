@@ -6,6 +6,7 @@ mod intake;
 mod refusal;
 mod request;
 mod service;
+mod throughput;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -23,7 +24,7 @@ use self::refusal::Refusal;
 use self::service::{Change, Handle, Service};
 use crate::core::{Event, Source};
 use crate::hosts::{Door, Hosts, LOCAL};
-use crate::mesos::{Framework, Masters, Mesos, Status};
+use crate::mesos::{Framework, Links, Masters, Mesos, Status};
 use crate::store::{self, Reader, StateFolder, Store};
 use crate::web::Listeners;
 use crate::{Engine, Keys};
@@ -143,16 +144,22 @@ impl Server {
                 (app.notify)(&format!("Job {id} cannot go on: {}", refusal.1));
             }
         }
-        let listeners =
-            Arc::new(Listeners::new(config.public.merge(api::routes(app.clone())), config.address, config.port));
+        let (links, link_routes) = Links::new(recovered.keys);
+        let listeners = Arc::new(Listeners::new(
+            config.public.merge(link_routes).merge(api::routes(app.clone())),
+            config.address,
+            config.port,
+        ));
         let url = listeners.local_url().await?;
         match config.mesos {
             Some(MesosConfig { masters, framework, lasting }) => {
-                let (app, framework) = (app.clone(), Framework { keys: recovered.keys, ..framework });
+                let web_ui = if lasting { Some(listeners.public_url(&app.host).await?) } else { None };
+                let (app, framework) = (app.clone(), Framework { keys: recovered.keys, web_ui, ..framework });
                 let mesos = Mesos {
                     masters,
                     framework,
                     listeners: listeners.clone(),
+                    links,
                     lasting,
                     notify: Arc::new(move |s| app.note(s)),
                 };

@@ -207,6 +207,9 @@ fn spec(
         }
         _ => {}
     }
+    if request.race && request.outputs.iter().any(|output| is_uri(output)) {
+        return Err("out: every member that succeeds would deliver to a URI, so a race takes only paths".into());
+    }
     let has_shipped = kind.is_some() && request.files.iter().any(|file| file.path.starts_with(SHIPPED_FOLDER));
     let mebibytes = resources(request)?.amounts()[1];
     let timeout = duration("timeout", &request.timeout)?;

@@ -13,6 +13,7 @@ use axum::http::StatusCode;
 use tokio::sync::{broadcast, mpsc, oneshot};
 
 use super::Refusal;
+use super::throughput::Throughput;
 use crate::Engine;
 use crate::core::{Core, Record, Rule};
 use crate::store::{NewJob, Store};
@@ -92,6 +93,7 @@ pub struct Service {
     engine: Engine,
     pub store: Store,
     pub totals: Totals,
+    pub throughput: Throughput,
     /// Set while the store refuses writes.
     pub store_fault: Option<String>,
     started: bool,
@@ -110,7 +112,18 @@ impl Service {
         notify: Arc<dyn Fn(&str) + Send + Sync>,
     ) -> Service {
         let (totals, blobs_pruned) = (Totals::default(), Instant::now());
-        Service { engine, store, totals, store_fault: None, started: false, keep, blobs_pruned, changes, notify }
+        Service {
+            engine,
+            store,
+            totals,
+            throughput: Throughput::default(),
+            store_fault: None,
+            started: false,
+            keep,
+            blobs_pruned,
+            changes,
+            notify,
+        }
     }
 
     pub fn spawn(self, calls: mpsc::UnboundedReceiver<Call>) -> std::io::Result<oneshot::Receiver<anyhow::Result<()>>> {
@@ -241,7 +254,7 @@ impl Service {
     }
 
     fn announce(&mut self, records: &[Record]) {
-        let mut changed = BTreeMap::new();
+        let (mut changed, finished) = (BTreeMap::new(), self.totals.members_finished);
         for record in records {
             match record {
                 Record::Assigned { first, .. } => _ = changed.entry(first.0).or_insert(false),
@@ -255,6 +268,7 @@ impl Service {
                 _ => {}
             }
         }
+        self.throughput.count(self.totals.members_finished - finished);
         changed.into_iter().for_each(|(job, ended)| _ = self.changes.send(Change { job, ended }));
     }
 

@@ -18,7 +18,7 @@ pub struct Reader(pub(super) Connection);
 pub struct JobQuery {
     pub state: Option<State>,
     pub queue: Option<String>,
-    /// Only jobs whose name contains this.
+    /// Only jobs whose name contains this, in upper or lower case.
     pub name: Option<String>,
     /// Only jobs with a lower id.
     pub before: Option<JobId>,
@@ -119,10 +119,14 @@ impl Reader {
             Some(over) => format!("state = '{over}'"),
         };
         let sql = format!(
-            "SELECT id FROM jobs WHERE id < ?1 AND {state} AND (?2 IS NULL OR queue = ?2) AND (?3 IS NULL OR instr(name, ?3)) ORDER BY id DESC LIMIT ?4"
+            "SELECT id FROM jobs WHERE id < ?1 AND {state} AND (?2 IS NULL OR queue = ?2) AND (?3 IS NULL OR name LIKE ?3 ESCAPE '\\') ORDER BY id DESC LIMIT ?4"
         );
         let before = query.before.and_then(|before| i64::try_from(before.0).ok()).unwrap_or(i64::MAX);
-        Ok(self.0.job_ids(&sql, (before, &query.queue, &query.name, limit))?)
+        let pattern = query
+            .name
+            .as_ref()
+            .map(|name| format!("%{}%", name.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_")));
+        Ok(self.0.job_ids(&sql, (before, &query.queue, pattern, limit))?)
     }
 
     pub fn jobs_to_notify(&self) -> Result<Vec<(JobId, Hooks)>, Error> {

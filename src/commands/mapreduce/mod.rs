@@ -15,9 +15,11 @@ use anyhow::anyhow;
 
 use crate::batch::{self, Batch, value};
 use crate::failure::Failure;
+use crate::outcome::last_lines;
 
 /// How often mappers are run, if their output keeps getting lost.
 const ROUNDS: usize = 3;
+const WARNINGS_SHOWN: usize = 3;
 const PARTS: &str = "part-[0-9][0-9][0-9][0-9][0-9]";
 
 /// Run a map/reduce of shell commands, on lines of key, tab, value
@@ -87,6 +89,7 @@ pub fn run(
         }
         let details = plan.carry_out(batch)?;
         if details.iter().all(has_succeeded) {
+            show_warnings(batch, &details)?;
             let parts = Parcel::Folder(
                 tree::files_in(&plan.scratch.join("parts"))?
                     .into_iter()
@@ -103,6 +106,16 @@ pub fn run(
             output.container()
         )?)
     })
+}
+
+/// A command in a pipeline can fail, and say so, without its shell failing.
+fn show_warnings(batch: &Batch, details: &[JobDetail]) -> Result<(), Failure> {
+    let attempts = details.iter().filter_map(|detail| Some((&detail.job, detail.members[0].attempts.last()?)));
+    for (job, attempt) in attempts.filter(|(_, attempt)| !attempt.stderr.is_empty()).take(WARNINGS_SHOWN) {
+        let lines = last_lines(&batch.visit.client, job.id, 0, attempt)?;
+        lines.iter().for_each(|line| batch.visit.progress.notice(&format!("{}: {line}", job.name)));
+    }
+    Ok(())
 }
 
 fn has_succeeded(detail: &JobDetail) -> bool {

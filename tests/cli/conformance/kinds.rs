@@ -94,9 +94,12 @@ fn uris_come_and_go(source: &mut Source) {
     folder.sh("zip -qr 'a é.zip' zipped");
     let inputs =
         format!("--in '{url}/w é.txt' --in file:@HERE/d%20%C3%A9 --in 'jar:file:@HERE/a é.zip!/zipped/z é.txt'");
-    let outputs = format!("--out {url}/{{}}.txt --out 'file://@HERE/new é/{{}}.txt' --out 'jar:file:@HERE/{{}}.zip!/'");
+    let outputs = format!(
+        "--out {url}/{{}}.txt --out 'file://@HERE/new é/{{}}.txt' --out 'jar:file:@HERE/{{}}.zip!/' --out 'jar:file:@HERE/all.zip!/{{}}.txt'"
+    );
     folder.run(&format!("run {options} --array 1-6 {inputs} {outputs} -- sh -c 'cat w* d*/* zipped/* >{{}}.txt'")).ok();
     assert_eq!([folder.read("new é/6.txt"), folder.sh("unzip -p 3.zip")], ["web\nfile\nzip\n"; 2]);
+    assert_eq!(folder.sh("unzip -Z1 all.zip").lines().count(), 6);
     let heard = heard.lock().unwrap();
     assert!(heard.contains(&"PUT /5.txt web\nfile\nzip\n".into()));
     assert_eq!(heard.iter().filter(|line| *line == "GET /w%20%C3%A9.txt ").count(), 1);

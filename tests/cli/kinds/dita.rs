@@ -53,6 +53,17 @@ fn a_map_on_the_web_brings_topics_from_outside_its_folder() {
 }
 
 #[test]
+fn a_style_sheet_travels_a_missing_image_is_mentioned_and_tocjs_delivers() {
+    let folder = with_guide();
+    folder.sh("echo 'p {}' >my.css; rm guide/images/*");
+    folder
+        .run("dita guide/guide.ditamap -f xhtml -o site -D args.css=my.css -D args.copycss=yes")
+        .exits(0, "letters.svg\", which is not there");
+    folder.run("dita guide/guide.ditamap -f tocjs -o site").ok();
+    assert!(folder.path("site/my.css").exists() && folder.read("site/toc.js").contains("Finding anagrams"));
+}
+
+#[test]
 fn failures_are_named_and_leave_no_output() {
     let folder = with_guide();
     let dita = |options| folder.run(&format!("dita guide/guide.ditamap -o site {options}"));

@@ -58,7 +58,7 @@ impl Rig {
         let worker = "transtypes = [copy, slow, xhtml]\r\n idle = 50ms\r\n roots = [root], temp = temp, data = data, log = logs, id = ${?WORKER_ID}";
         folder.write(
             "worker.conf",
-            format!("\u{feff}queue {{ url = \"{url}/\", username = worker }}\r\nworker {{\r\n{worker} }}\r\n"),
+            format!("\u{feff}queue {{ url = \"{url}/\", username = worker }}\r\nqueue.url = ${{?QUEUE_URL}}\r\nworker {{\r\n{worker} }}\r\n"),
         );
         Rig { folder, mock }
     }

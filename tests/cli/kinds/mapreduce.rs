@@ -27,6 +27,14 @@ fn a_failure_shows_the_command_its_input_and_its_stderr() {
 }
 
 #[test]
+fn a_mapper_that_is_killed_runs_again() {
+    let folder = Folder::new();
+    folder.write("a.txt", "b\ra\r");
+    folder.run("mapreduce --map 'cat; mkdir one && kill -9 $$; mkdir two && kill -9 $PPID; true' --reduce cat -o out a.txt").exits(0, "File exists");
+    assert_eq!(folder.read("out/part-00000"), "a\nb\n");
+}
+
+#[test]
 fn no_input_gives_empty_parts() {
     let folder = Folder::new();
     folder.write("empty", "");

@@ -58,6 +58,10 @@ fn pans_fades_and_flashes_are_not_cuts() {
         "testsrc2,eq=brightness='if(between(n,20,29),(30-n)/16,0)':eval=frame".into(),
         "smptebars=d=2[x];testsrc2=d=2[y];[x][y]xfade=duration=0.4:offset=0.5".into(),
         "mandelbrot=s=320x180".into(),
+        "nullsrc=s=200x60:d=0.04,geq=random(1)*255:128:128,scale=1280:360,loop=-1:1,crop=640:360:'floor(n/20)*4':0"
+            .into(),
+        "testsrc2,drawbox=t=fill:c=black:enable='eq(n,10)',drawbox=t=fill:c=red:enable='between(n,30,31)'".into(),
+        "smptebars=d=2:r=5[x];testsrc2=d=2:r=5[y];[x][y]xfade=duration=1:offset=0.4,fps=25".into(),
     ] {
         assert_eq!(cuts(&[(&graph, 50)]), [0; 0], "{graph}");
     }

@@ -53,10 +53,23 @@ fn each_annotator_finds_its_own_and_no_more() {
             "{annotator}"
         );
     }
-    let sums = annotations(&folder, "regex.Money", "$1,200.50, £1.1m, 1.234,5 €");
+    let sums = annotations(
+        &folder,
+        "regex.Money",
+        "$1,200.50, £1.1m, 1.234,5 €, 5 000 EUR, C$5B, €1.200, €0,125, in 2020 EUR 300",
+    );
     assert_eq!(
         Vec::from_iter(sums.iter().map(|sum| format!("{} {}", sum["amount"], sum["currency"]))),
-        [r#"1200.5 "USD""#, r#"1100000.0 "GBP""#, r#"1234.5 "EUR""#]
+        [
+            r#"1200.5 "USD""#,
+            r#"1100000.0 "GBP""#,
+            r#"1234.5 "EUR""#,
+            r#"5000.0 "EUR""#,
+            r#"5000000000.0 "CAD""#,
+            r#"1200.0 "EUR""#,
+            r#"0.125 "EUR""#,
+            r#"300.0 "EUR""#
+        ]
     );
 }
 
@@ -73,6 +86,17 @@ fn a_program_annotates_and_one_that_hangs_or_is_missing_is_named() {
     with("command: [no-such-program, x]").exits(1, "cannot start no-such-program");
     with("command: no-such-program").exits(1, "cannot start no-such-program");
     assert_eq!(folder.read("one.dead.jsonl").lines().count(), 1);
+}
+
+#[test]
+fn a_document_that_kills_its_copy_or_is_refused_is_set_aside_and_an_extra_line_loses_none() {
+    let folder = Folder::new();
+    folder.write_documents(0..6);
+    folder.write("odd.sh", r#"while read -r line; do case $line in
+        *user1@*) kill -9 $PPID;; *user2@*) echo "$line"; echo "$line";; *user4@*) echo "{\"error\": \"no\", ${line#?}";; *) echo "$line";; esac; done"#);
+    folder.write("one.yml", "collectionreader: {class: FolderReader, folders: files}\nannotators: [{class: Program, command: [sh, odd.sh]}]\nconsumers: [EntityCount]");
+    folder.run("pipeline one.yml --until-idle").exits(1, "2 dead-lettered");
+    assert!(folder.distinct() == 4 && folder.read("one.dead.jsonl").contains("3 copies have died on it"));
 }
 
 #[test]

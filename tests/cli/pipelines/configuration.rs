@@ -22,6 +22,7 @@ fn a_mistake_is_named_with_its_file_and_the_nearest_valid_name() {
         ("", "annotators: [gazetteer.File]", 2, "gazetteer.txt"),
         ("", "consumers: [print.Entity]", 2, "the nearest is \"print.Entities\""),
         ("", "include: processor.yml", 2, "does a file include itself?"),
+        ("", "consumers: [RedisTransportSender]", 2, "it sends to the queue that it reads"),
         ("redis: {prot: 1}", "", 2, "unknown key \"redis.prot\"; the nearest is \"redis.port\""),
         ("redis: {port: many}", "", 2, "redis.port cannot be \"many\""),
         ("redis: {port: 1}", "", 1, "processor.yml: cannot use the broker at localhost:1 (redis.host, redis.port)"),

@@ -22,6 +22,8 @@ fn it_keeps_watching_and_waits_for_writers() {
     drop(slow);
     await_that("the slow file is read", || folder.counted().len() == 2);
     assert!(folder.read("entityCount.tsv").ends_with("slow.txt\t2\n"));
+    folder.write("files/new/later.txt", "c@example.org");
+    await_that("the empty file is read once it has text", || folder.counted().len() == 3);
     running.interrupt();
     running.finish().exits(130, "");
     folder.run("pipeline one.yml --until-idle").exits(1, "1 skipped");

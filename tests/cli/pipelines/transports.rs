@@ -97,7 +97,7 @@ fn a_restarted_broker_loses_nothing(broker: &mut Broker) {
 #[test]
 fn a_baleen_can_sit_at_either_end() {
     let (folder, broker) = (Folder::new(), Broker::start("Redis"));
-    let theirs = r#"{"text":"😀 a@example.org","da":{"sourceUri":"s","timestamp":1,"odd":[]},"big":123456789012345678901234567890,
+    let theirs = r#"{"text":"😀 a@example.org \ud83d","da":{"sourceUri":"s","timestamp":1,"odd":[]},"big":123456789012345678901234567890,
         "annotations":[{"class":"org.x.Thing","begin":0,"end":2,"internalId":41,"_referent":40,"ratio":1.10},{"class":"uk.gov.dstl.baleen.types.common.Person"}]}"#;
     folder.write("theirs", theirs);
     let redis = |command: &str| folder.sh(&format!("redis-cli -p {} {command}", broker.ports[0]));
@@ -114,7 +114,7 @@ fn a_baleen_can_sit_at_either_end() {
             && !ours.contains("Person"),
         "{ours}"
     );
-    let email = &serde_json::from_str::<Value>(&ours).unwrap()["annotations"][1];
+    let email = &serde_json::from_str::<Value>(&ours.replace(r"\ud83d", "")).unwrap()["annotations"][1];
     assert!(
         email["begin"] == 3 && email["end"] == 16 && email["internalId"] == 42 && email["subType"] == "email",
         "{email}"

@@ -1,4 +1,5 @@
 mod broker;
+mod browser;
 mod cluster;
 mod server;
 pub mod web;
@@ -10,6 +11,7 @@ use std::process::{Child, ChildStderr, Command, Stdio};
 use std::time::{Duration, Instant};
 
 pub use broker::{Broker, free_port};
+pub use browser::Browser;
 pub use cluster::{Cluster, QUICK_PINGS};
 use serde_json::Value;
 pub use server::Server;
@@ -161,13 +163,14 @@ impl Running {
         self.child.id()
     }
 
-    /// Reads stderr up to the first new line with this text.
+    /// Reads stderr up to the first new line with this text, and gives what it has read.
     #[track_caller]
-    pub fn await_line(&mut self, text: &str) {
+    pub fn await_line(&mut self, text: &str) -> &str {
         let from = self.heard.len();
         while !self.heard[from..].contains(text) {
             assert!(self.stderr.read_line(&mut self.heard).unwrap() > 0, "it ended without {text:?}: {}", self.heard);
         }
+        &self.heard[from..]
     }
 
     pub fn read_stdout_line(&mut self) -> String {

@@ -5,21 +5,24 @@
 
 mod demand;
 mod offers;
+mod pacing;
 mod tasks;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use anagrammer_proto::job::ExecutorKind;
-use anagrammer_proto::lease::LeaseId;
+use anagrammer_proto::lease::{LeaseId, Order, Report};
 use anagrammer_proto::mesos::framework_info::{Capability, capability};
 use anagrammer_proto::mesos::scheduler::{Call, Event, call, event};
 use anagrammer_proto::mesos::{self, ExecutorInfo, FrameworkId, FrameworkInfo};
 use anagrammer_proto::resources::Resources;
+use anagrammer_proto::stream::Envelope;
 use anagrammer_proto::time::{Time, earliest};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) use self::offers::site;
+use self::pacing::{Pacer, Topic};
 use super::launch::{Program, parse_executor_id};
 use crate::Keys;
 use crate::core::{self, Command, ExecutorId};
@@ -29,6 +32,7 @@ const MISSED_HEARTBEATS: f64 = 3.0;
 /// time mean another scheduler with our id, and subscribing again would go on for ever.
 const RIVAL_WINDOW: Duration = Duration::from_secs(60);
 
+#[derive(Default)]
 pub struct Framework {
     /// Who the executors run as.
     pub user: String,
@@ -40,11 +44,15 @@ pub struct Framework {
     pub failover_timeout: Duration,
     pub programs: BTreeMap<ExecutorKind, Program>,
     pub keys: Keys,
+    /// What Mesos's own pages link to.
+    pub web_ui: Option<String>,
 }
 
 #[derive(Debug)]
 pub enum Output {
     Call(Box<Call>),
+    /// For an executor's own connection.
+    Direct(ExecutorId, Envelope<Order>),
     Event(core::Event),
     /// Drop the stream, call [`Session::disconnected`] and subscribe again.
     Reconnect(String),
@@ -57,10 +65,13 @@ pub struct Session {
     /// Set while subscribed.
     link: Option<Link>,
     outputs: VecDeque<Output>,
+    pacer: Pacer,
     demand: demand::Demand,
     agents: FxHashMap<String, Agent>,
     offers: FxHashMap<String, mesos::Offer>,
     executors: BTreeMap<ExecutorId, Executor>,
+    /// Those that have a connection of their own to us.
+    linked: FxHashSet<ExecutorId>,
     tasks: BTreeMap<LeaseId, tasks::Task>,
     reconciliation: tasks::Reconciliation,
     /// Acknowledgements that wait for the store, by the token that will release each.
@@ -101,10 +112,12 @@ impl Session {
             id: None,
             link: None,
             outputs: [Output::Event(core::Event::Connected(core::Source::Mesos, false))].into(),
+            pacer: Pacer::default(),
             demand: Default::default(),
             agents: Default::default(),
             offers: Default::default(),
             executors: BTreeMap::new(),
+            linked: FxHashSet::default(),
             tasks: BTreeMap::new(),
             reconciliation: Default::default(),
             unsynced: BTreeMap::new(),
@@ -131,6 +144,7 @@ impl Session {
             checkpoint: Some(true),
             roles: vec![self.framework.role.clone()],
             principal: self.framework.principal.clone(),
+            webui_url: self.framework.web_ui.clone(),
             capabilities: capabilities.map(|kind| Capability { r#type: Some(kind.into()) }).into(),
         };
         Call {
@@ -167,9 +181,15 @@ impl Session {
             Command::Send { executor, mut orders, .. } => {
                 let Some(Executor { agent, info, .. }) = self.executors.get(&executor) else { return };
                 self.framework.keys.sign_orders(&mut orders, executor, self.server_for(agent));
+                if self.linked.contains(&executor) {
+                    return self.outputs.push_back(Output::Direct(executor, orders));
+                }
                 let data = serde_json::to_vec(&orders).expect("orders are plain data");
                 let message = call::Message { agent_id: agent.clone(), executor_id: info.executor_id.clone(), data };
-                self.call(Call { message: Some(message), ..self.blank(call::Type::Message) });
+                self.call_about(
+                    Some(Topic::Orders(executor, orders.first)),
+                    Call { message: Some(message), ..self.blank(call::Type::Message) },
+                );
             }
             Command::Shutdown { executor, .. } => {
                 self.doubt_tasks_of(executor, now);
@@ -179,7 +199,11 @@ impl Session {
             }
             Command::Synced { token, .. } => {
                 if let Some(acknowledge) = self.unsynced.remove(&token) {
-                    self.call(Call { acknowledge: Some(acknowledge), ..self.blank(call::Type::Acknowledge) });
+                    let topic = Some(Topic::Task(acknowledge.task_id.value.clone()));
+                    self.call_about(
+                        topic,
+                        Call { acknowledge: Some(acknowledge), ..self.blank(call::Type::Acknowledge) },
+                    );
                 }
             }
             Command::Revive => self.demand.want(now),
@@ -201,11 +225,29 @@ impl Session {
 
     pub fn deadline(&self) -> Option<Time> {
         let link = self.link.as_ref()?;
-        earliest([Some(link.last_heard + link.silence_limit), self.demand.deadline(), self.reconciliation.deadline()])
+        earliest([
+            Some(link.last_heard + link.silence_limit),
+            self.demand.deadline(),
+            self.reconciliation.deadline(),
+            self.pacer.deadline(),
+        ])
     }
 
-    pub fn poll(&mut self) -> Option<Output> {
-        self.outputs.pop_front()
+    pub fn poll(&mut self, now: Time) -> Option<Output> {
+        self.outputs.pop_front().or_else(|| self.pacer.pop(now).map(|call| Output::Call(call.into())))
+    }
+
+    pub fn set_linked(&mut self, executor: ExecutorId, is_linked: bool) {
+        if is_linked {
+            self.linked.insert(executor)
+        } else {
+            self.linked.remove(&executor)
+        };
+    }
+
+    /// What has come over an executor's own connection.
+    pub fn hear(&mut self, executor: ExecutorId, reports: Envelope<Report>) {
+        self.tell(core::Event::Reports(executor, reports));
     }
 
     /// No RESCIND will come for the offers that were out. Updates that we did not acknowledge come again.
@@ -215,6 +257,7 @@ impl Session {
         self.tell(core::Event::Connected(core::Source::Mesos, false));
         self.offers.clear();
         self.outputs.retain(|output| matches!(output, Output::Event(_)));
+        self.pacer.clear();
     }
 
     pub fn has_route(&self, agent: &mesos::AgentId) -> bool {
@@ -294,10 +337,14 @@ impl Session {
     }
 
     /// Without a master the call is dropped. Everything that matters is sent again or reconciled.
-    fn call(&mut self, call: Call) {
+    fn call_about(&mut self, topic: Option<Topic>, call: Call) {
         if self.link.is_some() {
-            self.outputs.push_back(Output::Call(Box::new(call)));
+            self.pacer.push(topic, call);
         }
+    }
+
+    fn call(&mut self, call: Call) {
+        self.call_about(None, call);
     }
 
     fn tell(&mut self, event: core::Event) {

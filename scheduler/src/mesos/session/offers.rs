@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anagrammer_proto::lease::Contact;
 use anagrammer_proto::mesos::offer::{Operation, operation};
 use anagrammer_proto::mesos::scheduler::{Call, call, event};
 use anagrammer_proto::mesos::{Attribute, Filters, Offer, OfferId, TaskInfo, Unavailability};
@@ -17,6 +18,8 @@ use crate::mesos::pool::{Pool, total};
 
 /// Mesos refuses a task with no resources, so each keeps at least this.
 const TASK_MINIMUM: Resources = Resources::new(0.001, 0.0, 0.0);
+/// With this many agents, commands' streams alone could use up the calls that we allow ourselves.
+const LARGE_CLUSTER: usize = 8;
 /// Nothing starts on an agent this close to its maintenance.
 const MAINTENANCE_MARGIN: Duration = Duration::from_secs(300);
 
@@ -89,7 +92,8 @@ impl Session {
             let resources = pool.take(launch.resources.min(pool.left() - floor(later)));
             let (lease, shortfall) = (launch.grant.lease, launch.resources - total(&resources));
             let executor = Some(self.executors[&launch.executor].info.clone());
-            launch.grant.contact = Some(self.framework.keys.contact(launch.executor, self.server_for(&offer.agent_id)));
+            let contact = self.framework.keys.contact(launch.executor, self.server_for(&offer.agent_id));
+            launch.grant.contact = Some(Contact { takes_stream: self.agents.len() >= LARGE_CLUSTER, ..contact });
             let task = TaskInfo {
                 name: launch.name,
                 agent_id: offer.agent_id.clone(),

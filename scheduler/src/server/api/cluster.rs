@@ -1,23 +1,38 @@
 //! The server, its queues, its agents and its workers.
 
-use anagrammer_proto::api::{AgentView, KindView, QueueChange, QueueView, ServerView};
+use anagrammer_proto::api::{AgentView, KindView, Overview, QueueChange, QueueView, ServerView};
 use anagrammer_proto::host::{FromHost, UPGRADE, converse};
 use anagrammer_proto::kind::KindInfo;
 use axum::Json;
 use axum::extract::{Path, Request, State};
-use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
+
+use axum::response::Response;
 use bytes::Bytes;
-use hyper_util::rt::TokioIo;
 
 use super::{Context, Reply};
 use crate::hosts::LOCAL_ATTRIBUTE;
 use crate::server::Refusal;
 use crate::server::request::label;
+use crate::web::upgrade;
+
+const AGENTS_SHOWN: usize = 100;
 
 pub async fn server(State(app): Context) -> Reply<ServerView> {
     let (master, alone) = (app.master_status(), app.is_alone().await?);
     Ok(Json(ServerView { version: env!("CARGO_PKG_VERSION").into(), host: app.host.clone(), alone, master }))
+}
+
+pub async fn overview(State(app): Context) -> Reply<Overview> {
+    let Json(server) = server(State(app.clone())).await?;
+    let (queues, mut agents, leases) =
+        app.service.ask(|core| (core.queues(), core.agents(), core.lease_count())).await?;
+    let throughput = app.service.call(|service| Ok(service.throughput.samples())).await?;
+    let (cpus, cpus_in_use) =
+        agents.iter().fold((0.0, 0.0), |(all, used), agent| (all + agent.cpus, used + agent.cpus_in_use));
+    agents.sort_unstable_by(|a, b| (&a.host, &a.id).cmp(&(&b.host, &b.id)));
+    let agent_count = agents.len();
+    agents.truncate(AGENTS_SHOWN);
+    Ok(Json(Overview { server, queues, agents, agent_count, cpus, cpus_in_use, leases, throughput }))
 }
 
 pub async fn kinds(State(app): Context) -> Json<Vec<KindView>> {
@@ -25,6 +40,7 @@ pub async fn kinds(State(app): Context) -> Json<Vec<KindView>> {
         name: kind.name.into(),
         cpus: kind.cpus,
         mem: kind.mebibytes,
+        lasting: kind.is_lasting,
         schema: (kind.schema)().into(),
     };
     Json(app.kinds.iter().map(view).collect())
@@ -47,12 +63,8 @@ pub async fn change_queue(State(app): Context, Path(name): Path<String>, body: B
         .await
 }
 
-pub async fn connect_worker(State(app): Context, request: Request) -> Result<impl IntoResponse, Refusal> {
-    if request.headers().get(header::UPGRADE).is_none_or(|protocol| protocol != UPGRADE) {
-        return Err(Refusal::bad(format!("a worker of this server's version upgrades to {UPGRADE}")));
-    }
-    tokio::spawn(async move {
-        let Ok(socket) = hyper::upgrade::on(request).await else { return };
+pub async fn connect_worker(State(app): Context, request: Request) -> Response {
+    upgrade(request, UPGRADE, async move |socket| {
         let ((mut orders, reports), mut name) = (app.door.connect(), String::new());
         let hear = |mut message| {
             if let FromHost::Hello(hello) = &mut message {
@@ -64,9 +76,8 @@ pub async fn connect_worker(State(app): Context, request: Request) -> Result<imp
             }
             _ = reports.send(message);
         };
-        if let Err(error) = converse(TokioIo::new(socket), &mut orders, hear).await {
+        if let Err(error) = converse(socket, &mut orders, hear).await {
             (app.notify)(&format!("The worker {name} is away: {error}."));
         }
-    });
-    Ok((StatusCode::SWITCHING_PROTOCOLS, [(header::CONNECTION, "upgrade"), (header::UPGRADE, UPGRADE)]))
+    })
 }

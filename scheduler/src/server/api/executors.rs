@@ -76,15 +76,23 @@ async fn keep_output(State(app): Context, Path((job, blob)): Path<(JobId, String
 
 #[derive(Deserialize)]
 struct Wrapping {
-    /// Whether the body is a zip of a folder's files.
-    folder: bool,
+    form: Form,
+}
+
+/// Which [`Parcel`] the body is. A folder comes as a zip.
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Form {
+    File,
+    Folder,
+    Entries,
 }
 
 /// Writes to one of the job's `file:` targets, which are on this machine. The executor has no say in where that is.
 async fn deliver(
     State(app): Context,
     Path((job, index, target, blob)): Path<(JobId, u32, usize, String)>,
-    Query(Wrapping { folder }): Query<Wrapping>,
+    Query(Wrapping { form }): Query<Wrapping>,
     body: Body,
 ) -> Result<(), Refusal> {
     let item = look_up(&app, Member(job, index)).await?.item.unwrap_or_default();
@@ -97,11 +105,12 @@ async fn deliver(
     let mut content = blobs::reader(body);
     let mut write = move || {
         receive(&mut content, &blob, &received, Permissions::from_mode(0o666))?;
-        let parcel = match folder {
-            true => archive::unpack(&received, &unpacked, u64::MAX)
+        let parcel = match form {
+            Form::Folder => archive::unpack(&received, &unpacked, u64::MAX)
                 .and_then(|()| files_in(&unpacked))
                 .map(Parcel::Folder)?,
-            false => Parcel::File(received.clone()),
+            Form::File => Parcel::File(received.clone()),
+            Form::Entries => Parcel::Entries(received.clone()),
         };
         parcel.write(&target, spec.replaces())
     };

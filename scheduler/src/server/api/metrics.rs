@@ -1,6 +1,6 @@
 //! For monitoring: health, and figures in Prometheus's text format.
 
-use anagrammer_proto::api::PipelineView;
+use anagrammer_proto::api::{JobView, PipelineView};
 use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
@@ -27,11 +27,9 @@ pub async fn metrics(State(app): Context) -> Result<impl IntoResponse, Refusal> 
     let by_queue = |value: fn(&_) -> u64| {
         queues.iter().map(|queue| (format!("{{queue={}}}", json!(queue.name)), value(queue) as f64)).collect()
     };
-    let mut pipelines = Vec::new();
-    for id in app.hub.open_jobs() {
-        let job = app.job(id).await?;
-        pipelines.extend(job.pipeline.map(|view| (format!("{{job=\"{id}\",pipeline={}}}", json!(job.name)), view)));
-    }
+    let Json(pipelines) = super::pipelines::list(State(app.clone())).await?;
+    let labelled = |job: JobView| Some((format!("{{job=\"{}\",pipeline={}}}", job.id, json!(job.name)), job.pipeline?));
+    let pipelines = Vec::from_iter(pipelines.into_iter().filter_map(labelled));
     let by_pipeline = |value: fn(&PipelineView) -> Option<f64>| {
         pipelines.iter().filter_map(|(labels, view)| Some((labels.clone(), value(view)?))).collect()
     };

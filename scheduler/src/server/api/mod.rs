@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use anagrammer_proto::api::*;
 use axum::extract::{DefaultBodyLimit, Request, State as Shared};
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -23,6 +23,7 @@ use axum::{Json, Router};
 use self::openapi::Table;
 use super::{App, Refusal};
 use crate::store::{JobQuery, MemberQuery};
+use crate::web::bearer;
 
 type Context = Shared<Arc<App>>;
 type Reply<T> = Result<Json<T>, Refusal>;
@@ -74,6 +75,9 @@ pub(super) fn routes(app: Arc<App>) -> Router {
     api.get("/agents", cluster::agents, "List the agents and workers, and this machine").gives::<Vec<AgentView>>();
     api.get("/kinds", cluster::kinds, "List the kinds of job, each with the schema of its spec")
         .gives::<Vec<KindView>>();
+    api.get("/overview", cluster::overview, "The server, its queues, its hosts and its throughput at a glance")
+        .gives::<Overview>();
+    api.get("/pipelines", pipelines::list, "List the pipelines that run").gives::<Vec<JobView>>();
     api.get("/server", cluster::server, "Describe the server").gives::<ServerView>();
     api.get("/workers", cluster::connect_worker, "For `anagrammer worker`, which upgrades this connection");
     let (api, document) = api.finish();
@@ -84,6 +88,7 @@ pub(super) fn routes(app: Arc<App>) -> Router {
     guarded
         .layer(middleware::from_fn_with_state(app.clone(), require_token))
         .merge(executors::routes(app.clone()))
+        .merge(crate::ui::routes())
         .route("/health", get(metrics::health))
         .route("/api/v1/health", get(metrics::health))
         .route("/api/v1/openapi.json", get(async move || Json(document)))
@@ -91,11 +96,6 @@ pub(super) fn routes(app: Arc<App>) -> Router {
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .layer(middleware::map_response(finish_response))
         .with_state(app)
-}
-
-fn bearer(headers: &HeaderMap) -> &str {
-    let credentials = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim())
 }
 
 async fn require_token(Shared(app): Context, request: Request, next: Next) -> Response {

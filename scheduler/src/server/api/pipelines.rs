@@ -23,6 +23,12 @@ pub async fn call(
     tokio::task::spawn_blocking(move || app.hub.answer(Member(job, index), &call)).await?.map_err(Refusal::bad)
 }
 
+pub async fn list(State(app): Context) -> Reply<Vec<JobView>> {
+    let ids = app.hub.open_jobs();
+    let views = app.read(|reader| ids.into_iter().map(|id| reader.job(id)).collect()).await?;
+    app.explain(views).await.map(Json)
+}
+
 pub async fn scale(State(app): Context, Path(reference): Path<String>, body: Bytes) -> Reply<JobView> {
     let Scale { copies } = serde_json::from_slice(&body).map_err(|error| Refusal::bad(error.to_string()))?;
     let (id, _one_at_a_time) = (app.find(reference).await?, app.scaling.lock().await);

@@ -83,6 +83,13 @@ impl WordGraph {
         &self.graph[NodeIndex::new(at)]
     }
 
+    pub(super) fn earlier_relatives(&self, at: usize) -> Vec<usize> {
+        let mut earlier =
+            Vec::from_iter(self.graph.neighbors(NodeIndex::new(at)).map(NodeIndex::index).filter(|other| *other < at));
+        earlier.sort_unstable();
+        earlier
+    }
+
     pub fn word_count(&self) -> usize {
         self.graph.node_count()
     }

@@ -6,14 +6,14 @@ mod json;
 
 use std::collections::BTreeMap;
 
-use anagrammer_proto::job::{ExecutorKind, JobId, Json, Member, Outcome};
+use anagrammer_proto::job::{ExecutorKind, JobId, Json, Member};
 use anagrammer_proto::words::{Anagrams, Definition, Find, WORD_JOB};
-use anyhow::{Context, bail};
+use anyhow::Context;
 use petgraph::graph::NodeIndex;
 use rustc_hash::FxHashMap;
 
 pub use self::graph::{Word, WordGraph};
-use crate::core::{Attempt, Core, Job, MAX_LOSSES, Record, Verdict};
+use crate::core::{Core, Job, Record};
 
 pub struct Crawl {
     graph: WordGraph,
@@ -30,11 +30,11 @@ pub struct Crawl {
 }
 
 impl Crawl {
-    /// `limit` counts distinct words, the seed included.
+    /// `limit` counts distinct words, the seed included. 0 is no limit.
     pub fn new(seed: &str, find: Find, limit: usize) -> Crawl {
         Crawl {
             graph: WordGraph::new(seed, find),
-            limit,
+            limit: if limit == 0 { usize::MAX } else { limit },
             specs: [
                 (ExecutorKind::Finder, "anagrams", Json::of(&find)),
                 (ExecutorKind::Definer, "meanings", Json::of(&())),
@@ -63,17 +63,10 @@ impl Crawl {
 
     /// Fails if a word could not be searched or defined, since the graph would then be wrong.
     pub fn apply(&mut self, record: Record) -> anyhow::Result<()> {
-        let Record::Attempted(Attempt { member: Member(job, index), verdict, last: true, .. }) = record else {
-            return Ok(());
-        };
+        let Some((Member(job, index), result)) = super::result_of(record) else { return Ok(()) };
         let Some(&(kind, first)) = self.jobs.get(&job) else { return Ok(()) };
         let at = first + index as usize;
-        let word = &self.graph.word(at).text;
-        let result = match verdict {
-            Verdict::Ran(Outcome::Succeeded(result)) => result,
-            Verdict::Ran(other) => bail!("the {kind} failed on \"{word}\": {}", other.result().text()),
-            Verdict::Lost(cause) => bail!("gave up on the {kind} for \"{word}\" after {MAX_LOSSES} attempts: {cause}"),
-        };
+        let result = result.with_context(|| format!("the {kind} for \"{}\"", self.graph.word(at).text))?;
         match kind {
             ExecutorKind::Finder => _ = self.early.insert(at, result),
             _ => {
@@ -94,6 +87,13 @@ impl Crawl {
     /// How many jobs are done, and how many there are so far.
     pub fn progress(&self) -> (usize, usize) {
         (self.searched + self.defined, 2 * self.graph.word_count())
+    }
+
+    /// The word as a line of JSON, once all of it is known. Its links are to earlier words, first the one that led to it.
+    pub fn line_for(&self, at: usize) -> Option<String> {
+        let word = (at < self.searched).then(|| self.graph.word(at))?;
+        let line = serde_json::json!({"word": word.text, "definition": word.definition()?, "depth": word.depth, "links": self.graph.earlier_relatives(at)});
+        Some(format!("{line}\n"))
     }
 
     pub fn is_done(&self) -> bool {

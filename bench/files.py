@@ -1,0 +1,42 @@
+"""Logs and file transfer on each offer source, beside a plain copy that is synced to disk."""
+
+import os
+import tempfile
+
+from measure import ANAGRAMMER, report, side_by_side
+from servers import everywhere
+
+
+def compare(what: str, states: dict[str, str], plain: str, ours: str) -> None:
+    """Both are scripts. `$ours` is the program, with its server set."""
+    scripts = [plain, *(f"ours={ANAGRAMMER}; export ANAGRAMMER_STATE={state}; {ours}" for state in states.values())]
+    copy, *costs = side_by_side(*(["sh", "-ec", script] for script in scripts), runs=3)
+    ratios = ", ".join(f"{where} {cost.seconds / copy.seconds:.1f}" for where, cost in zip(states, costs, strict=True))
+    report(what, f"a copy takes {copy.seconds * 1000:.0f} ms; times that: {ratios}")
+
+
+def write(path: str, size: int) -> None:
+    with open(path, "wb") as file:
+        for written in range(0, size, 10**6):
+            file.write(os.urandom(min(size - written, 10**6)))
+    os.sync()
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as root, everywhere(root, "--output-limit=0") as states:
+        data, folder = f"{root}/data", f"{root}/small"
+        copy = f"cp {data} copy; sync copy"
+        for size in [10**4, 3 * 10**7, 3 * 10**8]:
+            write(data, size)
+            # A new last line each time, or the caches would have it.
+            fresh = f"date +%N >>{data}"
+            compare(f"a file in, {size / 10**6:g} MB", states, copy, f"{fresh}; $ours submit --wait --in {data} -- true")
+            compare("  out, and fetched", states, copy, f"{fresh}; $ours submit --wait --out copy -- cp {data} copy; $ours fetch last")
+            compare("  as a log, and read", states, copy, f"{fresh}; $ours submit --wait -- cat {data}; $ours logs last >/dev/null")
+        os.mkdir(folder)
+        fresh = f"for n in $(seq 1000); do echo $$ $n >{folder}/$n; done"
+        compare("1,000 small files in", states, f"{fresh}; cp -r {folder} copy; sync copy/*", f"{fresh}; $ours submit --wait --in {folder} -- true")
+
+
+if __name__ == "__main__":
+    main()

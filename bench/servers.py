@@ -1,0 +1,42 @@
+"""Servers and workers that last as long as a `with` block."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from measure import ANAGRAMMER
+
+
+@contextmanager
+def started(*arguments: str, ready: str) -> Iterator[subprocess.Popen[str]]:
+    with subprocess.Popen([ANAGRAMMER, *arguments], stderr=subprocess.PIPE, text=True) as process:
+        if not process.stderr or not any(ready in line for line in process.stderr):
+            raise SystemExit(f"{arguments[0]} did not start")
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def serve(state: str, *options: str) -> AbstractContextManager[subprocess.Popen[str]]:
+    return started("serve", "--state", state, "--port", "0", *options, ready="Listening")
+
+
+def peak_mebibytes(process: subprocess.Popen[str]) -> float:
+    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
+
+
+@contextmanager
+def everywhere(root: str, *options: str) -> Iterator[dict[str, str]]:
+    """A server with two cpus on each offer source, and their state folders by name."""
+    here, mesos, remote = (f"{root}/{name}" for name in ("here", "mesos", "remote"))
+    with (
+        serve(here, "--capacity", "2", *options),
+        serve(mesos, "--master", os.environ["MESOS_MASTER"], *options),
+        serve(remote, "--capacity", "0", *options),
+        started("worker", Path(remote, "address").read_text().strip(), "--state", remote, "--capacity=2", ready="Conn"),
+    ):
+        yield {"this machine": here, "a worker": remote, "Mesos": mesos}

@@ -1,0 +1,63 @@
+// The REST API, and the token for it.
+
+const TOKEN = "anagrammer-token";
+
+export class Refusal extends Error {
+  /** @param {number} status 0 if the server cannot be reached. @param {string} message */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** @param {string} token */
+export function keepToken(token) {
+  localStorage.setItem(TOKEN, token.trim());
+}
+
+/** @param {string} path @param {RequestInit} [options] */
+export async function request(path, options = {}) {
+  const token = (localStorage.getItem(TOKEN) ?? "").replace(/[^ -~]/g, "");
+  const reply = await fetch(`api/v1${path}`, { ...options, headers: { authorization: `Bearer ${token}` } }).catch(
+    () => {
+      throw new Refusal(0, "The server cannot be reached.");
+    },
+  );
+  if (reply.ok) return reply;
+  const problem = await reply.json().catch(() => ({ error: reply.statusText }));
+  throw new Refusal(reply.status, problem.error);
+}
+
+/** @param {string} path @returns {Promise<any>} */
+export async function get(path) {
+  return (await request(path)).json();
+}
+
+/** @param {string} path @param {unknown} [body] @returns {Promise<any>} */
+export async function send(path, body = null, method = "POST") {
+  return (await request(path, { method, body: JSON.stringify(body) })).json();
+}
+
+/**
+ * The type is ours to choose, so that a job's file is never taken for a page.
+ * @param {string} path @param {string} type
+ */
+export async function objectUrl(path, type) {
+  return URL.createObjectURL(new Blob([await (await request(path)).blob()], { type }));
+}
+
+/** @param {string} path @param {string} name */
+export async function download(path, name) {
+  const href = await objectUrl(path, "application/octet-stream");
+  Object.assign(document.createElement("a"), { href, download: name.split("/").pop() }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/**
+ * Hands over a reply's text as it arrives.
+ * @param {string} path @param {AbortSignal} signal @param {(text: string) => void} take
+ */
+export async function stream(path, signal, take) {
+  const reader = (await request(path, { signal })).body?.pipeThrough(new TextDecoderStream()).getReader();
+  for (let part = await reader?.read(); part && !part.done; part = await reader?.read()) take(part.value);
+}

@@ -1,0 +1,36 @@
+// Numbers and times, as people read them.
+
+const NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
+
+/** @param {number} number */
+export const count = (number) => NUMBERS.format(number);
+
+/** @param {number} mebibytes */
+export const memory = (mebibytes) => (mebibytes < 1024 ? `${count(mebibytes)} MiB` : `${count(mebibytes / 1024)} GiB`);
+
+/** @param {number} seconds */
+export function duration(seconds) {
+  if (seconds < 1) return `${Math.max(0, Math.round(seconds * 1000))} ms`;
+  if (seconds < 120) return `${count(seconds)} s`;
+  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${count(seconds / 3600)} h`;
+}
+
+/** In the reader's own time zone, with the date unless it is today. @param {string | null} time */
+export function moment(time) {
+  if (!time) return "";
+  const at = new Date(time);
+  return at.toDateString() === new Date().toDateString() ? at.toLocaleTimeString() : at.toLocaleString();
+}
+
+/** @param {{ started: string | null, ended: string | null }} job */
+export function took({ started, ended }) {
+  return started ? duration(((ended ? Date.parse(ended) : Date.now()) - Date.parse(started)) / 1000) : "";
+}
+
+/** @param {string[]} words */
+export function commandLine(words) {
+  return words.map((word) => (/^[\w./=:{}@%+,-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
+}
+
+/** @param {{ state: string }} job */
+export const isOver = ({ state }) => state !== "queued" && state !== "running";

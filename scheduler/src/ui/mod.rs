@@ -1,0 +1,52 @@
+//! The web UI: plain files, built into the binary.
+//!
+//! They hold no data, so they need no token. The page keeps the token and sends it in a header, never as a
+//! cookie, so another origin's requests carry nothing.
+
+use axum::Router;
+use axum::http::header;
+use axum::routing::get;
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+macro_rules! files {
+    ($($name:literal),* $(,)?) => { [$((concat!("/ui/", $name), include_str!($name))),*] };
+}
+
+pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
+    let files = files![
+        "style.css",
+        "icon.svg",
+        "app.js",
+        "api.js",
+        "dom.js",
+        "format.js",
+        "fields.js",
+        "graph.js",
+        "layout.js",
+        "log.js",
+        "pages/crawl.js",
+        "pages/form.js",
+        "pages/job.js",
+        "pages/jobs.js",
+        "pages/login.js",
+        "pages/member.js",
+        "pages/overview.js",
+        "pages/pipelines.js",
+    ];
+    files.into_iter().chain([("/", include_str!("index.html"))]).fold(Router::new(), |router, (path, text)| {
+        let kind = match path.rsplit('.').next() {
+            Some("js") => "text/javascript; charset=utf-8",
+            Some("css") => "text/css; charset=utf-8",
+            Some("svg") => "image/svg+xml",
+            _ => "text/html; charset=utf-8",
+        };
+        let headers = [
+            (header::CONTENT_TYPE, kind),
+            (header::CONTENT_SECURITY_POLICY, POLICY),
+            (header::CACHE_CONTROL, "no-cache"),
+        ];
+        router.route(path, get(async move || (headers, text)))
+    })
+}

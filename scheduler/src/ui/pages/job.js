@@ -1,0 +1,115 @@
+import { get, send } from "../api.js";
+import { button, card, empty, facts, h, keepFresh, link, progress, state, table, update } from "../dom.js";
+import { commandLine, duration, isOver, memory, moment, took } from "../format.js";
+import { ending, showMember } from "./member.js";
+import { pipelineCard } from "./pipelines.js";
+
+const MEMBERS_PER_PAGE = 20;
+
+/** @param {import("../dom.js").Visit} visit */
+export async function job({ main, signal, query, id: reference }) {
+  const first = await get(`/jobs/${reference}`);
+  const { id } = first;
+  const view = { index: Number(query.get("member") ?? first.winner ?? 0), from: 0, onlyFailed: false };
+  const [summary, members, chosen] = [h("div", "stack"), h("div", "stack"), h("div", "stack")];
+  const member = showMember(chosen, first, signal);
+  document.title = `${first.name} · Anagrammer`;
+  main.append(summary, members, chosen);
+  const refresh = keepFresh(signal, async () => {
+    const listed = `/jobs/${id}/members?limit=${MEMBERS_PER_PAGE}&from=${view.from}${view.onlyFailed ? "&state=failed" : ""}`;
+    const [page, one] = await Promise.all([get(listed), get(`/jobs/${id}/members?limit=1&from=${view.index}`)]);
+    const change = (/** @type {object} */ changes) => () => Object.assign(view, changes) && refresh();
+    update(
+      summary,
+      describe(page.job, () => refresh()),
+    );
+    update(members, page.job.counts.total > 1 && memberCard(page, view, change));
+    member(one.members[0]);
+  });
+}
+
+/** @param {any} job @param {() => unknown} refresh */
+function describe(job, refresh) {
+  const act = (/** @type {string} */ action) => () => send(`/jobs/${job.id}/${action}`).then(refresh);
+  const code = (/** @type {string} */ text) => text && h("code", "", text);
+  const spec = Object.entries(job.spec ?? {}).filter(
+    ([, value]) => value && Object.keys(Object(value)).length + Number(typeof value !== "object") > 0,
+  );
+  return [
+    h(
+      "div",
+      "row",
+      h("h1", "", job.name),
+      state(job.state),
+      h("span", "faint grow", `job ${job.id}`),
+      job.kind === "crawl" && link(`#/crawl/${job.id}`, "See its graph"),
+      !isOver(job) && button("Cancel", act("cancel")),
+      isOver(job) && job.state !== "succeeded" && button("Retry", act("retry"), "primary"),
+    ),
+    h(
+      "div",
+      "stack",
+      job.waiting && h("p", "notice", `${job.counts.running > 0 ? "The other members are" : "It is"} ${job.waiting}.`),
+      job.set_aside.length > 0 && h("p", "notice", `These hosts cannot start it: ${job.set_aside.join(", ")}.`),
+      card(
+        "",
+        facts({
+          Members: progress(job.counts),
+          Winner: job.winner !== null && `member ${job.winner}`,
+          Kind: job.kind,
+          Script: job.script && h("pre", "", job.script),
+          Command: code(commandLine(job.command)),
+          ...Object.fromEntries(
+            spec.map(([name, value]) => [
+              name[0].toUpperCase() + name.slice(1).replaceAll("_", " "),
+              code(typeof value === "string" ? value : JSON.stringify(value)),
+            ]),
+          ),
+          "Delivers to": code(job.out.join(" ")),
+          "Runs in": code(job.cwd),
+          Needs: `${job.cpus} cpu, ${memory(job.mem)}${job.gpus ? `, ${job.gpus} gpu` : ""}`,
+          Queue: `${job.queue}, priority ${job.priority}`,
+          After:
+            job.after.length > 0 &&
+            job.after.map((/** @type {number} */ other) => [link(`#/jobs/${other}`, `job ${other}`), " "]),
+          Submitted: moment(job.submitted),
+          [isOver(job) ? "Took" : "Running for"]: took(job),
+        }),
+      ),
+      job.pipeline && pipelineCard(job, refresh),
+    ),
+  ];
+}
+
+/** @param {any} page @param {{ index: number, from: number, onlyFailed: boolean }} view @param {(changes: object) => () => unknown} change */
+function memberCard({ job, members, next }, view, change) {
+  const rows = members.map((/** @type {any} */ member) => {
+    const last = member.attempts.at(-1);
+    const name = member.item ?? member.index;
+    return [
+      button(member.index === view.index ? h("b", "", `▸ ${name}`) : name, change({ index: member.index }), "quiet"),
+      state(member.state),
+      member.host ?? last?.host,
+      member.attempts.length || "",
+      last?.seconds ? duration(last.seconds) : "",
+      last && ending(last),
+    ];
+  });
+  return card(
+    "",
+    h(
+      "div",
+      "row",
+      h("h2", "grow", "Members"),
+      (job.counts.failed > 0 || view.onlyFailed) &&
+        button(
+          view.onlyFailed ? "Show all" : "Show only failed",
+          change({ onlyFailed: !view.onlyFailed, from: 0 }),
+          "quiet",
+        ),
+      view.from > 0 && button("← First", change({ from: 0 }), "quiet"),
+      next !== null && button("Next →", change({ from: next }), "quiet"),
+    ),
+    rows.length > 0 ? table(["Member", "State", "Host", "Attempts", "Time", "Ending"], rows) : empty("There are none."),
+  );
+}

@@ -1,0 +1,139 @@
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use anagrammer_dictionary::phrases::{Branch, Printer, Puzzle, letters_of};
+use anagrammer_kinds::{Job, Kind};
+use anagrammer_proto::location::Location;
+use anagrammer_proto::words::{self, PhraseSpec};
+use anagrammer_scheduler::CLOSING_TIME;
+use anagrammer_scheduler::workloads::phrases::Search;
+use anyhow::{Context, ensure};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use crate::wiring::words::{WordEngine, Words};
+use crate::wiring::{block_on, mesos};
+
+pub const FILE: &str = "phrases.txt";
+
+/// Lists a phrase's anagrams in `phrases.txt`, on one host.
+#[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema, clap::Args)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    /// The phrase; case, accents and all but letters are ignored
+    pub text: String,
+    /// A word list, one word a line, in place of the built-in English
+    #[arg(long, value_name = "FILE")]
+    pub words: Option<Location>,
+    /// At most this many words, not counting those in `containing`
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_words: Option<u32>,
+    /// Only words of at least this many letters
+    #[arg(long, value_name = "N")]
+    pub min_length: Option<u32>,
+    /// Only anagrams that start with this, which need not be in the list
+    #[arg(long, value_name = "WORD")]
+    pub containing: Option<String>,
+    /// Give only how many there are
+    #[arg(long)]
+    #[serde(default)]
+    pub count: bool,
+}
+
+impl Spec {
+    pub fn for_finders(&self) -> anyhow::Result<PhraseSpec> {
+        let mut letters = Vec::from_iter(letters_of(&self.text));
+        ensure!(!letters.is_empty(), "the phrase has no letters");
+        for (word, letter) in self.containing.iter().flat_map(|word| letters_of(word).map(move |letter| (word, letter)))
+        {
+            letters.swap_remove(
+                letters
+                    .iter()
+                    .position(|own| *own == letter)
+                    .with_context(|| format!("the phrase lacks the {letter} for \"{word}\""))?,
+            );
+        }
+        letters.sort_unstable();
+        Ok(PhraseSpec {
+            letters: letters.into_iter().collect(),
+            min_length: self.min_length.unwrap_or(1),
+            max_words: self.max_words,
+            counts_only: self.count,
+        })
+    }
+
+    pub fn puzzle(&self, words: &Words) -> anyhow::Result<Puzzle> {
+        let spec = self.for_finders()?;
+        Puzzle::new(&words.list, &spec.letters, spec.min_length, spec.max_words).map_err(anyhow::Error::msg)
+    }
+
+    /// Gives the count, or `None` if it was `stopped`.
+    pub async fn search(
+        &self,
+        (words, puzzle): (Words, Puzzle),
+        mesos: Option<mesos::Options>,
+        mut out: impl Write + Send + 'static,
+        stopped: impl Future<Output = ()>,
+    ) -> anyhow::Result<Option<u128>> {
+        let is_remote = mesos.as_ref().is_some_and(|options| options.masters().is_some());
+        let (Branch { path, end }, mut engine) = (Branch::whole(), WordEngine::start(mesos, words, None)?);
+        engine.progress.clear();
+        let mut search = Search::new(&self.for_finders()?, words::Branch(path, end));
+        let contained = self.containing.iter().flat_map(|text| text.split_whitespace());
+        let (prefix, (outputs, mut queue)) =
+            (String::from_iter(contained.map(|word| word.to_lowercase() + " ")), mpsc::channel::<String>(4));
+        // On a thread of its own, so that a reader that pauses does not stop us answering the master.
+        let printing = tokio::task::spawn_blocking(move || {
+            let mut printer = Printer::new(&puzzle, &prefix, BufWriter::with_capacity(1 << 16, &mut out));
+            std::iter::from_fn(|| queue.blocking_recv())
+                .try_for_each(|found| printer.print(&found))
+                .map(|()| drop(printer))?;
+            Ok::<_, std::io::Error>(out)
+        });
+        let searched = tokio::select! { searched = drive(&mut engine, &mut search, outputs) => searched.map(Some), () = stopped => Ok(None) };
+        engine.engine.close(if is_remote { CLOSING_TIME } else { Duration::ZERO }, |_| Ok(())).await?;
+        let Some(()) = searched? else { return Ok(None) };
+        let mut out = printing.await??;
+        if self.count {
+            writeln!(out, "{}", search.count)?;
+        }
+        Ok(Some(search.count))
+    }
+}
+
+/// Ends early if the printer does.
+async fn drive(engine: &mut WordEngine, search: &mut Search, outputs: mpsc::Sender<String>) -> anyhow::Result<()> {
+    while !search.is_done() {
+        search.submit(&mut engine.engine.core);
+        tokio::select! {
+            records = engine.next_records(search.newest_job) => records?.into_iter().try_for_each(|record| search.apply(record))?,
+            Ok(room) = outputs.reserve(), if search.has_output() => room.send(search.take_output().unwrap_or_default()),
+            () = outputs.closed() => break,
+        }
+    }
+    Ok(())
+}
+
+impl Kind for Spec {
+    const NAME: &str = "phrases";
+
+    fn check(&mut self, _: &Path) -> anyhow::Result<()> {
+        self.for_finders().map(drop)
+    }
+
+    fn title(&mut self) -> String {
+        Self::NAME.into()
+    }
+
+    fn inputs(&mut self) -> Vec<&mut Location> {
+        self.words.iter_mut().collect()
+    }
+
+    fn run(&self, job: &Job) -> anyhow::Result<Value> {
+        let words = Words::read(self.words.as_ref().map(|list| job.fetch(list)).transpose()?.as_deref())?;
+        let (puzzle, out) = (self.puzzle(&words)?, std::fs::File::create(job.output.join(FILE))?);
+        let count = block_on(self.search((words, puzzle), None, out, std::future::pending()))?;
+        Ok(json!({"count": count.map(|count| u64::try_from(count).unwrap_or(u64::MAX))}))
+    }
+}

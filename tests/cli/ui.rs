@@ -1,0 +1,195 @@
+//! The web UI, in a real browser.
+
+use serde_json::json;
+
+use crate::support::{Browser, Folder, Server, await_that, list, web};
+
+const TAB: &str = "\u{e004}";
+const ENTER: &str = "\u{e007}";
+
+/// Logs in by the link that the server prints.
+fn visit(options: &str) -> (Folder, Server, Browser) {
+    let (folder, browser) = (Folder::new(), Browser::start());
+    let mut server = Server::start(&folder, options);
+    browser.open(server.process.await_line("Open ").split_whitespace().last().unwrap());
+    browser.await_text("No jobs yet");
+    (folder, server, browser)
+}
+
+#[test]
+fn only_the_token_opens_it_and_a_lost_server_is_shown() {
+    let (folder, browser) = (Folder::new(), Browser::start());
+    let server = Server::start(&folder, "");
+    let (port, token) = (server.port().to_string(), server.token.clone());
+    browser.open(&format!("http://{}/#/jobs", server.address));
+    browser.await_text("Log in");
+    browser.press(&format!("wrong{ENTER}"));
+    await_that("it is refused", || browser.eval("document.querySelector('.error').textContent") != "");
+    browser.photograph("login");
+    browser.fill("token", &format!("{token}{ENTER}"));
+    browser.await_text("No jobs yet");
+    browser.press(&format!("{TAB}{TAB}{TAB}{TAB}{ENTER}"));
+    browser.await_text("More options");
+
+    browser.open(&format!("http://{}/#/jobs/7", server.address));
+    browser.await_text("Not found");
+    browser.click("Overview");
+    browser.await_text("this machine");
+    browser.photograph("overview-empty");
+    drop(server);
+    browser.await_text("cannot be reached");
+    browser.photograph("unreachable");
+    let _server = Server::start(&folder, &format!("--port {port}"));
+    await_that("it is back", || !browser.text().contains("cannot be reached"));
+    browser.assert_no_errors();
+}
+
+#[test]
+fn a_page_from_another_origin_can_do_nothing() {
+    let (folder, server, browser) = visit("");
+    assert_eq!(browser.eval("location.hash"), "#/", "the token stays in the address");
+    browser.open(&web::serve(|_| web::reply(200, "Content-Type: text/html\r\n", "<p>Elsewhere")));
+    let call = |options: &str| {
+        let url = format!("http://{}/api/v1/jobs", server.address);
+        browser
+            .eval(&format!("fetch('{url}', {{credentials: 'include', {options}}}).then(r => r.type, () => 'blocked')"))
+    };
+    assert_eq!(call("method: 'POST', mode: 'no-cors', body: '{\"script\": \"true\"}'"), "opaque");
+    assert_eq!(call(""), "blocked");
+    assert_eq!(folder.ask("jobs"), json!([]));
+}
+
+#[test]
+fn a_job_is_created_followed_cancelled_and_retried_and_its_text_stays_text() {
+    let (folder, _server, browser) = visit("");
+    let markup = "<img src=x onerror=document.title=1>";
+    browser.click("New job");
+    browser.click("Submit");
+    await_that("an empty job is refused", || browser.eval("document.querySelector('.error').textContent") != "");
+    let go = folder.path("go");
+    let script = format!("echo '{markup}' | tee page.html\nuntil [ -e {} ]; do sleep 0.02; done", go.display());
+    browser.fill("script", &format!("{script}\necho It is $((6 * 7))"));
+    browser.click("More options");
+    browser.fill("name", markup);
+    browser.fill("out", "page.html");
+    browser.photograph("new-job");
+    browser.click("Submit");
+    await_that("the log is live", || {
+        browser.eval("document.querySelector('pre[aria-label]')?.textContent") == format!("{markup}\n")
+    });
+    browser.click("Cancel");
+    browser.click("Retry");
+    folder.write("go", "");
+    browser.await_text("It is 42");
+    browser.await_text("succeeded");
+    browser.devtools("Browser.setDownloadBehavior", json!({"behavior": "allow", "downloadPath": folder.path("got")}));
+    browser.click("page.html");
+    folder.await_file("got/page.html");
+    browser.photograph("job");
+    assert_eq!(
+        browser.eval("[document.title, document.querySelectorAll('main img').length]"),
+        json!([format!("{markup} · Anagrammer"), 0])
+    );
+    browser.assert_no_errors();
+}
+
+#[test]
+fn jobs_are_searched_filtered_and_paged_and_say_why_they_wait() {
+    let (folder, server, browser) = visit("--capacity 2");
+    let jobs = Vec::from_iter((1..=60).map(|n| json!({"name": format!("Photo {n}"), "command": ["true"]})));
+    assert_eq!(server.call("POST /api/v1/jobs", &json!(jobs).to_string()).0, 201);
+    folder.run("submit --wait --name checks --array 1-300 -- sh -c 'echo no {} >&2; test {} != 7'").exits(1, "");
+    folder.run("submit --name training --gpus 2 --queue models -- true").ok();
+    browser.await_text("models");
+    browser.photograph("overview");
+    browser.click("Jobs");
+    browser.await_text("Photo 13");
+    browser.photograph("jobs");
+    browser.click("Older →");
+    let shows = |names: &[&str]| {
+        await_that(&format!("only {names:?} are listed"), || {
+            list(&browser.eval("[...document.querySelectorAll('td a')].map(a => a.textContent)")) == names
+        })
+    };
+    browser.await_text("Photo 12");
+    browser.fill("name", "photo 6");
+    shows(&["Photo 60", "Photo 6"]);
+    browser.fill("name", "nothing");
+    browser.await_text("No job matches");
+    browser.click("Jobs");
+    browser.click("failed");
+    shows(&["checks"]);
+    browser.click("checks");
+    browser.click("Show only failed");
+    browser.click("7");
+    browser.await_text("no 7");
+    browser.photograph("array");
+    browser.click("Jobs");
+    browser.click("training");
+    browser.await_text("It is waiting");
+    browser.photograph("waiting");
+    browser.assert_no_errors();
+}
+
+#[test]
+fn a_crawl_is_drawn_explored_and_downloaded() {
+    let (folder, _server, browser) = visit("");
+    browser.click("Crawl");
+    browser.fill("limit", "1");
+    browser.click("Start");
+    browser.await_text("1 word, 0 links");
+    let meaning = || browser.eval("document.querySelector('.meaning').textContent").as_str().unwrap().to_string();
+    await_that("a click finds the word", || {
+        browser.drag(0);
+        meaning().contains("hear with intention")
+    });
+    browser.drag(200);
+    browser.drag(0);
+    assert_eq!(meaning(), "", "the word has not moved");
+
+    browser.fill("limit", "2000");
+    browser.click("Start");
+    browser.await_text("2,000 words");
+    browser.devtools("Browser.setDownloadBehavior", json!({"behavior": "allow", "downloadPath": folder.path("got")}));
+    browser.click("Download result.dot");
+    folder.await_file("got/result.dot");
+    folder.run("listen 2000 --find step").ok();
+    assert!(folder.read("got/result.dot") == folder.read("result.dot"));
+    browser.eval("document.querySelector('canvas').focus()");
+    await_that("the keys go from word to word", || {
+        browser.press("+n");
+        meaning().contains("1 step from the seed")
+    });
+    browser.photograph("crawl");
+    browser.assert_no_errors();
+}
+
+#[test]
+fn each_kind_has_a_form_and_videos_and_pipelines_have_their_own_views() {
+    let (folder, server, browser) = visit("--workspace .");
+    browser.click("New job");
+    for kind in list(&server.call("GET /api/v1/kinds", "").1) {
+        browser.click(kind["name"].as_str().unwrap());
+        for field in kind["schema"]["properties"].as_object().unwrap().keys() {
+            assert_eq!(browser.eval(&format!("document.getElementsByName('{field}').length")), 1, "{field}");
+        }
+    }
+    folder.sh("ffmpeg -v error -filter_complex 'testsrc2=d=1[a];smptebars=d=1[b];[a][b]concat' film.mp4");
+    browser.click("video");
+    browser.fill("input", "film.mp4");
+    browser.photograph("new-video");
+    browser.click("Submit");
+    await_that("both shots have their pictures", || {
+        browser.eval("[...document.querySelectorAll('.shots img')].filter(shot => shot.naturalWidth).length") == 2
+    });
+    browser.photograph("video");
+
+    folder.sh("cp -rp $EXAMPLES/pipeline/. .");
+    folder.run("pipeline config.yml --submit").ok();
+    browser.click("Pipelines");
+    browser.await_text("Documents\n2");
+    browser.click("More");
+    browser.await_text("2 of 2 copies");
+    browser.photograph("pipelines");
+    browser.assert_no_errors();
+}
