@@ -20,7 +20,13 @@ SECONDS = 40
 def calls() -> float:
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with opener.open(f"http://{os.environ['MESOS_MASTER']}/metrics/snapshot") as reply:
-        return float(sum(count for name, count in json.load(reply).items() if name.startswith("master/frameworks/") and name.endswith("/calls")))
+        return float(
+            sum(
+                count
+                for name, count in json.load(reply).items()
+                if name.startswith("master/frameworks/") and name.endswith("/calls")
+            )
+        )
 
 
 def measure(agents: int) -> None:
@@ -30,14 +36,30 @@ def measure(agents: int) -> None:
         began = time.perf_counter()
         once([ANAGRAMMER, "submit", "--state", state, "--wait", "--each-line", f"{state}/lengths", "--", "sleep"])
         seconds = time.perf_counter() - began
-        report(f"{agents} real agents", f"slots {100 * sum(lengths) / (seconds * agents * SLOTS):.0f}% busy, {calls() / seconds:.0f} calls/s")
+        report(
+            f"{agents} real agents",
+            f"slots {100 * sum(lengths) / (seconds * agents * SLOTS):.0f}% busy, {calls() / seconds:.0f} calls/s",
+        )
     subprocess.run([Path(ANAGRAMMER).parent / "examples/scale", str(agents), str(len(lengths))], check=True)
 
 
 def main() -> None:
     cluster = Path(__file__).parent.parent / "tools/mesos/cluster"
     for agents in ["8", "64"]:
-        subprocess.run([cluster, "--agents", agents, "--resources", f"cpus:{SLOTS};mem:4096", "--", sys.executable, __file__, agents], check=True)
+        subprocess.run(
+            [
+                cluster,
+                "--agents",
+                agents,
+                "--resources",
+                f"cpus:{SLOTS};mem:4096",
+                "--",
+                sys.executable,
+                __file__,
+                agents,
+            ],
+            check=True,
+        )
 
 
 if __name__ == "__main__":

@@ -31,7 +31,9 @@ def access(state: str) -> tuple[str, str]:
 
 def ask(state: str, path: str, body: object = None) -> float:
     url, token = access(state)
-    request = urllib.request.Request(f"{url}/{path}", json.dumps(body).encode() if body else None, {"Authorization": token})
+    request = urllib.request.Request(
+        f"{url}/{path}", json.dumps(body).encode() if body else None, {"Authorization": token}
+    )
     began = time.perf_counter()
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
         reply.read()
@@ -52,12 +54,19 @@ def submissions(root: str, clients: int, capacity: int) -> None:
     script.write_text("""wrk.method = "POST"; wrk.body = '{"command": ["true"]}'""")
     with serve(state, f"--capacity={capacity}"):
         url, token = access(state)
-        said = once(["wrk", "-t1", f"-c{clients}", "-d5s", "-s", str(script), "-H", f"Authorization: {token}", f"{url}/jobs"]).output
+        said = once(
+            ["wrk", "-t1", f"-c{clients}", "-d5s", "-s", str(script), "-H", f"Authorization: {token}", f"{url}/jobs"]
+        ).output
     if "Non-2xx" in said or "Socket errors" in said:
         raise SystemExit(said)
     rate = float(re.findall(r"Requests/sec: *([\d.]+)", said)[0])
     measured = f"{rate:.0f}/s, {rate / syncs_a_second(root):.1f} times the disk's syncs"
-    report(f"submissions, {clients} clients, {capacity} jobs running", measured, "5000" if clients == 32 else "", rate >= 5000)
+    report(
+        f"submissions, {clients} clients, {capacity} jobs running",
+        measured,
+        "5000" if clients == 32 else "",
+        rate >= 5000,
+    )
 
 
 def queries(state: str) -> None:
@@ -68,7 +77,9 @@ def queries(state: str) -> None:
             if batch + 1 in (1, 10, 100):
                 times = {name: statistics.median(ask(state, path) for _ in range(9)) for name, path in QUERIES.items()}
                 measured = ", ".join(f"{name} {seconds * 1000:.1f}" for name, seconds in times.items())
-                report(f"the UI's queries in ms, {(batch + 1) * BATCH} jobs, {peak_mebibytes(server):.0f} MiB", measured)
+                report(
+                    f"the UI's queries in ms, {(batch + 1) * BATCH} jobs, {peak_mebibytes(server):.0f} MiB", measured
+                )
 
 
 def main() -> None:

@@ -34,7 +34,9 @@ def hyperqueue(root: str) -> Iterator[list[str]]:
 
 def throughput(root: str, states: dict[str, str], count: int) -> None:
     trues, targets = ["--array", f"1-{count}", "--", "/bin/true"], {"serve, this machine": 75, "serve, Mesos": 60}
-    contenders = {f"serve, {name}": [ANAGRAMMER, "submit", "--state", state, "--wait", *trues] for name, state in states.items()}
+    contenders = {
+        f"serve, {name}": [ANAGRAMMER, "submit", "--state", state, "--wait", *trues] for name, state in states.items()
+    }
     contenders["run"] = [ANAGRAMMER, "run", "--capacity", "2", *trues]
     contenders["xargs"] = ["sh", "-c", f"seq {count} | xargs -P2 -I{{}} /bin/true"]
     if count < USUAL:

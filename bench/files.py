@@ -30,12 +30,29 @@ def main() -> None:
             write(data, size)
             # A new last line each time, or the caches would have it.
             fresh = f"date +%N >>{data}"
-            compare(f"a file in, {size / 10**6:g} MB", states, copy, f"{fresh}; $ours submit --wait --in {data} -- true")
-            compare("  out, and fetched", states, copy, f"{fresh}; $ours submit --wait --out copy -- cp {data} copy; $ours fetch last")
-            compare("  as a log, and read", states, copy, f"{fresh}; $ours submit --wait -- cat {data}; $ours logs last >/dev/null")
+            compare(
+                f"a file in, {size / 10**6:g} MB", states, copy, f"{fresh}; $ours submit --wait --in {data} -- true"
+            )
+            compare(
+                "  out, and fetched",
+                states,
+                copy,
+                f"{fresh}; $ours submit --wait --out copy -- cp {data} copy; $ours fetch last",
+            )
+            compare(
+                "  as a log, and read",
+                states,
+                copy,
+                f"{fresh}; $ours submit --wait -- cat {data}; $ours logs last >/dev/null",
+            )
         os.mkdir(folder)
         fresh = f"for n in $(seq 1000); do echo $$ $n >{folder}/$n; done"
-        compare("1,000 small files in", states, f"{fresh}; cp -r {folder} copy; sync copy/*", f"{fresh}; $ours submit --wait --in {folder} -- true")
+        compare(
+            "1,000 small files in",
+            states,
+            f"{fresh}; cp -r {folder} copy; sync copy/*",
+            f"{fresh}; $ours submit --wait --in {folder} -- true",
+        )
 
 
 if __name__ == "__main__":

@@ -26,9 +26,16 @@ def main() -> None:
         for where, state in states.items():
             for order, lengths in [("first", long + short), ("last", short + long)]:
                 Path(root, "lengths").write_text("".join(f"{length:.4f}\n" for length in lengths))
-                cost = once([ANAGRAMMER, "submit", "--state", state, "--wait", "--each-line", f"{root}/lengths", "--", "sleep"])
+                cost = once(
+                    [ANAGRAMMER, "submit", "--state", state, "--wait", "--each-line", f"{root}/lengths", "--", "sleep"]
+                )
                 excess = 100 * (cost.seconds / perfect(lengths) - 1)
-                report(f"mixed lengths, long ones {order}, {where}", f"{cost.seconds:.1f} s, {excess:.1f}% over perfect", "5%", excess <= 5)
+                report(
+                    f"mixed lengths, long ones {order}, {where}",
+                    f"{cost.seconds:.1f} s, {excess:.1f}% over perfect",
+                    "5%",
+                    excess <= 5,
+                )
 
 
 if __name__ == "__main__":

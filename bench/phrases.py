@@ -29,16 +29,37 @@ def counted(*command: str) -> list[str]:
 def main() -> None:
     with tempfile.NamedTemporaryFile("w") as words:
         listed = Path("/usr/share/dict/american-english").read_text().split()
-        print(*(word for word in listed if word.isascii() and word.isalpha() and word.islower() and word[1:]), sep="\n", file=words, flush=True)
+        print(
+            *(word for word in listed if word.isascii() and word.isalpha() and word.islower() and word[1:]),
+            sep="\n",
+            file=words,
+            flush=True,
+        )
         for phrase, most, fewest in CASES:
-            ours = [ANAGRAMMER, "phrases", phrase, "--words", words.name, f"--min-length={fewest}", *[f"--max-words={most}"][:most]]
+            ours = [
+                ANAGRAMMER,
+                "phrases",
+                phrase,
+                "--words",
+                words.name,
+                f"--min-length={fewest}",
+                *[f"--max-words={most}"][:most],
+            ]
             theirs = ["/usr/games/an", "-d", words.name, f"-m{fewest}", *[f"-l{most}"][:most], phrase]
-            local, mesos, an = side_by_side(counted(*ours), counted(*ours, "--master", os.environ["MESOS_MASTER"]), counted(*theirs), runs=3)
+            local, mesos, an = side_by_side(
+                counted(*ours), counted(*ours, "--master", os.environ["MESOS_MASTER"]), counted(*theirs), runs=3
+            )
             if not local.output == mesos.output == an.output:
                 raise SystemExit(f"{phrase}: the answers differ")
             ratio = an.seconds / local.seconds
-            measured = f"an {an.seconds:.2f} s; {ratio:.0f} times as fast, {an.seconds / mesos.seconds:.1f} on Mesos; {local.megabytes:.0f} MB"
-            report(f"{phrase}, {most or 'any'} words, {int(an.output)} lines", measured, "10" if an.seconds > 1 else "", ratio >= 10)
+            measured = f"an {an.seconds:.2f} s; {ratio:.0f} times as fast in {local.megabytes:.0f} MB"
+            measured += f", {an.seconds / mesos.seconds:.1f} on Mesos"
+            report(
+                f"{phrase}, {most or 'any'} words, {int(an.output)} lines",
+                measured,
+                "10" if an.seconds > 1 else "",
+                ratio >= 10,
+            )
 
 
 if __name__ == "__main__":

@@ -57,12 +57,17 @@ def broker(name: str, folder: Path) -> Iterator[int]:
 def on_brokers(files: Path, names: list[str]) -> None:
     for name in names:
         with broker(name.lower(), files.parent / name) as port:
-            commands = pipeline(files, name, ["regex.Email"], port=port), [PLAIN_LOOP, name.lower(), str(port), str(files)]
+            commands = (
+                pipeline(files, name, ["regex.Email"], port=port),
+                [PLAIN_LOOP, name.lower(), str(port), str(files)],
+            )
             ours, plain = side_by_side(*commands, runs=3 if name == "Redis" else 1)
         if not ours.output.count("@example.org") == plain.output.count("@example.org") == DOCUMENTS:
             raise SystemExit(f"{name}: documents are missing")
         ratio = plain.seconds / ours.seconds
-        report(f"pipeline, {name}", f"{DOCUMENTS / ours.seconds:.0f}/s, {ratio:.2f} times the plain loop", "2", ratio >= 2)
+        report(
+            f"pipeline, {name}", f"{DOCUMENTS / ours.seconds:.0f}/s, {ratio:.2f} times the plain loop", "2", ratio >= 2
+        )
 
 
 def in_memory(files: Path) -> None:

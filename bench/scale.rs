@@ -22,7 +22,8 @@ fn main() {
         let busy = 100 * figures.finished as usize / (figures.seconds * agents * SLOTS);
         let verdict = if rate >= 500_000.0 && figures.most_calls_in_a_second <= 2000 { "met" } else { "MISSED" };
         println!(
-            "{agents:>6} agents, {jobs:>8} jobs of {members:>4}: {rate:>8.0} placements/s, slots {busy}% busy, calls/s {} on average and {} at most; \
+            "{agents:>6} agents, {jobs:>8} jobs of {members:>4}: {rate:>8.0} placements/s, slots {busy}% busy, \
+             calls/s {} on average and {} at most; \
              targets 500000 and 2000: {verdict}",
             figures.calls / figures.seconds,
             figures.most_calls_in_a_second

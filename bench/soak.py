@@ -7,8 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from commands import serve
 from measure import ANAGRAMMER, report
+from servers import serve
 
 MINUTES = float(os.environ.get("SOAK_MINUTES", "20"))
 KEEP_SECONDS = 30

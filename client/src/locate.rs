@@ -65,7 +65,10 @@ impl Locator {
         let (first, second) =
             if given.is_some() { (variable(TOKEN_VARIABLE), own) } else { (own, variable(TOKEN_VARIABLE)) };
         let token = self.token.clone().or(first).or(second).ok_or_else(|| {
-            Error::NoServer(format!("there is no token for {url}. Set {TOKEN_VARIABLE} to what the file `{TOKEN_FILE}` in the server's state folder holds"))
+            Error::NoServer(format!(
+                "there is no token for {url}. \
+                 Set {TOKEN_VARIABLE} to what the file `{TOKEN_FILE}` in the server's state folder holds"
+            ))
         })?;
         Ok((url, token))
     }

@@ -48,6 +48,7 @@ struct State {
     /// One for each slot whose thread is running.
     stops: BTreeMap<LeaseId, Arc<Stop>>,
     timer_set_for: Option<Time>,
+    contact: Option<Contact>,
     dropped: bool,
 }
 
@@ -60,6 +61,7 @@ impl Executor {
             waiting: BTreeMap::new(),
             stops: BTreeMap::new(),
             timer_set_for: None,
+            contact: None,
             dropped: false,
         });
         let shared = Arc::new(Shared {
@@ -83,6 +85,11 @@ impl Executor {
         }
         state.machine.handle(message, self.0.clock.now());
         self.0.settle(&mut state);
+    }
+
+    /// Where the scheduler last said that it is.
+    pub fn contact(&self) -> Option<Contact> {
+        self.0.state.lock().contact.clone()
     }
 
     /// Kills the running members and ends every lease. Returns once they are gone.
@@ -155,8 +162,10 @@ impl Shared {
         while let Some(message) = state.machine.poll(now) {
             (self.uplink)(message);
         }
-        let State { machine, waiting, stops, .. } = state;
-        machine.take_contact().into_iter().for_each(|contact| self.runner.set_contact(contact));
+        let State { machine, waiting, stops, contact, .. } = state;
+        if let Some(newest) = machine.take_contact() {
+            self.runner.set_contact(contact.insert(newest).clone());
+        }
         machine.take_stops().iter().filter_map(|lease| stops.get(lease)).for_each(|stop| stop.terminate());
         for (_, wake) in waiting.extract_if(.., |lease, _| !machine.is_idle(*lease)) {
             wake.notify_one();

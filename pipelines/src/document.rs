@@ -100,7 +100,10 @@ impl Document {
     /// The JSON of a new document.
     pub fn json_of(text: &str, source: &str) -> Vec<u8> {
         let mut json = Vec::with_capacity(text.len() + 512);
-        let about = json!({"docType": null, "lang": "x-unspecified", "sourceUri": source, "classification": null, "caveats": [], "releasability": []});
+        let about = json!({
+            "docType": null, "lang": "x-unspecified", "sourceUri": source,
+            "classification": null, "caveats": [], "releasability": [],
+        });
         json.extend(b"{\"text\":");
         serde_json::to_writer(&mut json, text).expect("it is plain data");
         json.extend(format!(r#","lang":"x-unspecified","da":{about},"annotations":[]}}"#).as_bytes());

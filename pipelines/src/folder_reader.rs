@@ -66,7 +66,8 @@ impl FolderReader {
         })
     }
 
-    /// Gives each file that is not done, with a key that stays the same for as long as it is not to be read again. A folder that
+    /// Gives each file that is not done, with a key that stays the same for as long as it is not to be
+    /// read again. A folder that
     /// cannot be read is given too, so that it is reported.
     pub fn scan(&self, left_out: &[PathBuf], is_done: impl Fn(u128) -> bool) -> Vec<(u128, PathBuf)> {
         let mut found = Vec::new();

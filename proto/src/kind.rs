@@ -50,10 +50,12 @@ pub struct KindInfo {
     pub is_lasting: bool,
     pub schema: fn() -> schemars::Schema,
     /// Checks a spec and makes its paths absolute. Gives it back, with a name for the job.
-    pub settle: fn(&Json, &Path) -> Result<(Json, String), String>,
+    pub settle: fn(&Json, &Path) -> Result<SpecAndName, String>,
     /// The files on this machine that a settled spec needs. One that is missing is an error.
     pub files: fn(&Json) -> Result<Vec<PathBuf>, String>,
 }
+
+pub type SpecAndName = (Json, String);
 
 /// The part of a lasting kind that stays in the server. `folder` is for the job's own state.
 pub trait Hub: Send + Sync {

@@ -68,6 +68,8 @@ impl Listeners {
     /// `address` is where to listen and what agents are told. If it is not one of this machine's, as with a
     /// name or a NAT gateway, all of them listen.
     pub fn new(routes: Router, address: Option<String>, port: u16) -> Listeners {
+        let address =
+            address.map(|name| if name.eq_ignore_ascii_case("localhost") { "127.0.0.1".into() } else { name });
         Listeners { routes, address, port, bound: Mutex::default() }
     }
 

@@ -164,7 +164,9 @@ async fn drive(engine: &mut WordEngine, crawl: &mut Crawl, mut interrupts: Inter
         let (done, all) = crawl.progress();
         engine.progress.set(done as u64, all as u64);
         tokio::select! {
-            records = engine.next_records(crawl.newest_job()) => records?.into_iter().try_for_each(|record| crawl.apply(record))?,
+            records = engine.next_records(crawl.newest_job()) => {
+                records?.into_iter().try_for_each(|record| crawl.apply(record))?
+            }
             () = interrupts.first() => {
                 engine.progress.notice("Interrupted: writing what is known and cleaning up. Press Ctrl-C again to quit at once.");
                 break;
@@ -194,7 +196,8 @@ fn hint(crawl: &Crawl, limit: usize, file: &GraphFile, output: &Path) {
     let graph = crawl.graph();
     if crawl.is_done() && graph.word_count() == 1 && limit != 1 && graph.find == Find::Exact {
         eprintln!(
-            "hint: \"{}\" has no exact anagram. Try --find within (some of its letters) or --find step (a letter more or fewer).",
+            "hint: \"{}\" has no exact anagram. \
+             Try --find within (some of its letters) or --find step (a letter more or fewer).",
             graph.word(0).text
         );
     } else if file.is_dot() && (2..=500).contains(&graph.word_count()) {

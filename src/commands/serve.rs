@@ -79,24 +79,30 @@ pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
         let own = Locator { url: Some(server.url.clone()), token: Some(server.token.clone()), state: None };
         let bridge = kuhnuri.map(|settings| Bridge::new(settings, Client::new(own)?, &server.url)).transpose()?;
         server.starter()();
-        let token =
-            String::from_iter(url::form_urlencoded::byte_serialize(server.token.as_bytes())).replace('+', "%20");
-        eprintln!(
-            "Listening on {0} with the state and the token in {1}\nOpen {0}/#token={token}",
-            server.url,
-            state.display()
-        );
+        eprintln!("Listening on {} with the state and the token in {}", server.url, state.display());
+        if !is_journalled() {
+            let token = String::from_iter(url::form_urlencoded::byte_serialize(server.token.as_bytes()));
+            eprintln!("Open {}/#token={}", server.url, token.replace('+', "%20"));
+        }
         let bridge = bridge.map(|bridge| {
             let interrupts = interrupts.clone();
             tokio::task::spawn_blocking(|| bridge.run(interrupts))
         });
         tokio::select! {
             error = server.failure() => return Err(error.into()),
-            () = interrupts.first() => eprintln!("Stopping. Jobs on agents and workers carry on; those on this machine run again at the next start."),
+            () = interrupts.first() => eprintln!(
+                "Stopping. Jobs on agents and workers carry on; those on this machine run again at the next start."
+            ),
         }
         if let Some(bridge) = bridge {
             _ = tokio::time::timeout(STOPPING_TIME, bridge).await;
         }
         Ok(server.close(STOPPING_TIME).await?)
     })
+}
+
+/// Whether stderr is systemd's journal, which people can read who must not have the token.
+fn is_journalled() -> bool {
+    let own = rustix::fs::fstat(std::io::stderr()).map(|stat| format!("{}:{}", stat.st_dev, stat.st_ino));
+    own.is_ok_and(|own| std::env::var("JOURNAL_STREAM") == Ok(own))
 }

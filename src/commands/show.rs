@@ -95,7 +95,8 @@ fn describe_pipeline(view: &PipelineView) -> String {
     let depth = queue_depth.map(|depth| format!(", {depth} queued")).unwrap_or_default();
     let trouble = trouble.as_ref().map(|trouble| format!("; {trouble}")).unwrap_or_default();
     format!(
-        "multiplicity {copies}, {documents} documents, {documents_per_second} a second{depth}, {skipped} skipped, {dead_letters} dead-lettered{trouble}"
+        "multiplicity {copies}, {documents} documents, {documents_per_second} a second{depth}, \
+         {skipped} skipped, {dead_letters} dead-lettered{trouble}"
     )
 }
 

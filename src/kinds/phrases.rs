@@ -91,7 +91,10 @@ impl Spec {
                 .map(|()| drop(printer))?;
             Ok::<_, std::io::Error>(out)
         });
-        let searched = tokio::select! { searched = drive(&mut engine, &mut search, outputs) => searched.map(Some), () = stopped => Ok(None) };
+        let searched = tokio::select! {
+            searched = drive(&mut engine, &mut search, outputs) => searched.map(Some),
+            () = stopped => Ok(None),
+        };
         engine.engine.close(if is_remote { CLOSING_TIME } else { Duration::ZERO }, |_| Ok(())).await?;
         let Some(()) = searched? else { return Ok(None) };
         let mut out = printing.await??;
@@ -107,7 +110,9 @@ async fn drive(engine: &mut WordEngine, search: &mut Search, outputs: mpsc::Send
     while !search.is_done() {
         search.submit(&mut engine.engine.core);
         tokio::select! {
-            records = engine.next_records(search.newest_job) => records?.into_iter().try_for_each(|record| search.apply(record))?,
+            records = engine.next_records(search.newest_job) => {
+                records?.into_iter().try_for_each(|record| search.apply(record))?
+            }
             Ok(room) = outputs.reserve(), if search.has_output() => room.send(search.take_output().unwrap_or_default()),
             () = outputs.closed() => break,
         }

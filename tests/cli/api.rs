@@ -96,3 +96,11 @@ fn refusals_are_json_that_names_the_cause() {
         assert!(reply.0 == status && reply.1["error"].as_str().unwrap().contains(named), "{request}: {reply:?}");
     }
 }
+
+#[test]
+fn the_journal_is_not_given_the_token() {
+    let folder = Folder::new();
+    let said = folder.sh("touch log; JOURNAL_STREAM=$(stat -c %d:%i log) anagrammer serve --port 0 2>>log &
+        until grep -q Listening log; do sleep 0.01; done; kill $!; wait; cat log");
+    assert!(said.contains("Stopping") && !said.contains("#token="), "{said}");
+}

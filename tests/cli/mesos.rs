@@ -105,7 +105,7 @@ fn the_mesos_pages_link_to_ours_and_a_sandbox_says_what_happened() {
     let (mut cluster, folder) = (Cluster::start(""), Folder::new());
     let server = Server::start(&folder, &format!("--master {}", cluster.master));
     folder.run("submit --wait --name thumbnails -- sh -c 'exit 3' secret").exits(1, "");
-    assert_eq!(cluster.frameworks()[0]["webui_url"], format!("http://{}/", server.address));
+    assert_eq!(cluster.frameworks()[0]["webui_url"], format!("http://{}", server.address));
     assert!(cluster.tasks()[0]["name"].as_str().unwrap().ends_with("thumbnails"));
     let stderr = cluster.sh("cat agent0/slaves/*/frameworks/*/executors/*/runs/latest/stderr");
     assert!(stderr.contains("job 1 failed with exit code 3") && !stderr.contains("secret"), "{stderr}");

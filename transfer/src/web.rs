@@ -52,7 +52,10 @@ pub fn is_not_found(error: &anyhow::Error) -> bool {
 }
 
 fn with_retries<T>(is_stopped: &dyn Fn() -> bool, attempt: impl Fn() -> anyhow::Result<T>) -> anyhow::Result<T> {
-    let is_final = |error: &anyhow::Error| matches!(error.downcast_ref(), Some(ureq::Error::StatusCode(status @ ..500)) if ![408, 429].contains(status));
+    let is_final = |error: &anyhow::Error| match error.downcast_ref() {
+        Some(ureq::Error::StatusCode(status @ ..500)) => ![408, 429].contains(status),
+        _ => false,
+    };
     for pause in PAUSES {
         match attempt() {
             Err(error) if !is_final(&error) && !is_stopped() => std::thread::sleep(Duration::from_millis(pause)),

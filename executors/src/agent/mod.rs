@@ -138,12 +138,12 @@ impl Link {
             return self.send_update(update).await;
         };
         say(format_args!("Task {} starts: {}", task.task_id.value, task.name));
-        if let Some(contact) = grant.contact.as_ref().filter(|contact| contact.takes_stream && self.shortcut.is_none())
-        {
-            self.shortcut = Some(Shortcut::open(contact.clone(), self.executor.clone()));
-        }
+        let takes_stream = grant.contact.as_ref().is_some_and(|contact| contact.takes_stream);
         let update = self.tasks.start(grant.lease, task, self.clock.now());
         self.executor.deliver(ToExecutor::Grant(grant));
+        if takes_stream {
+            self.shortcut.get_or_insert_with(|| Shortcut::open(self.executor.clone()));
+        }
         self.send_update(update).await
     }
 

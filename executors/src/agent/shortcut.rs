@@ -18,13 +18,14 @@ const RETRY_PAUSE: Duration = Duration::from_secs(4);
 pub struct Shortcut(Arc<Mutex<Option<UnboundedSender<Envelope<Report>>>>>);
 
 impl Shortcut {
-    pub fn open(Contact { url, token, .. }: Contact, executor: Arc<Executor>) -> Shortcut {
+    pub fn open(executor: Arc<Executor>) -> Shortcut {
         let shortcut = Shortcut(Arc::default());
         let uplink = shortcut.0.clone();
         tokio::spawn(async move {
             loop {
-                if let Ok(Attempt::Open(socket)) =
-                    connect(&format!("{url}/executor/stream"), &token, STREAM_UPGRADE).await
+                if let Some(Contact { url, token, .. }) = executor.contact()
+                    && let Ok(Attempt::Open(socket)) =
+                        connect(&format!("{url}/executor/stream"), &token, STREAM_UPGRADE).await
                 {
                     say("Jobs now come straight from the scheduler, and not through the master.");
                     let (sender, mut reports) = unbounded_channel();

@@ -103,9 +103,8 @@ impl Kind for Dita {
         let files = anagrammer_transfer::tree::files_in(&job.output)?.len();
         ensure!(files > 0, "the toolkit made no files");
         missing.iter().for_each(|file| println!("Warning: the source refers to {file}, which is not there."));
-        Ok(
-            json!({"missing": missing[..missing.len().min(MISSING_LISTED)], "files": files, "toolkits": Vec::from_iter(steps.iter().map(|(_, toolkit)| &toolkit.home))}),
-        )
+        let toolkits = Vec::from_iter(steps.iter().map(|(_, toolkit)| &toolkit.home));
+        Ok(json!({"missing": missing[..missing.len().min(MISSING_LISTED)], "files": files, "toolkits": toolkits}))
     }
 }
 

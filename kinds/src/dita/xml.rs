@@ -34,7 +34,7 @@ pub fn outline(file: &Path) -> anyhow::Result<Outline> {
     let (mut source, mut bytes, mut outline) = (std::fs::File::open(file)?, Vec::new(), Outline::default());
     (&mut source).take(1024).read_to_end(&mut bytes)?;
     let start = UTF_8.decode(&bytes).0.replace('\0', "");
-    if !start.trim_start().chars().next().is_none_or(|first| first == '<') {
+    if start.trim_start().starts_with(|first| first != '<') {
         return Ok(outline);
     }
     let declared = start

@@ -13,6 +13,9 @@ use super::sorter::Sorter;
 use super::{MAX_REDUCERS, Piece};
 use crate::{Job, Kind};
 
+/// Writes a command's stdin.
+type Feed<'a> = Box<dyn FnOnce(&mut dyn Write) -> anyhow::Result<()> + Send + 'a>;
+
 /// The rest is for the user's commands.
 const SORTING_SHARE: f64 = 0.5;
 
@@ -55,13 +58,12 @@ impl Kind for Map {
         };
         let budget =
             (job.mebibytes * SORTING_SHARE * f64::from(1 << 20)) as usize >> usize::from(self.combiner.is_some());
-        let sorted_output =
-            |role, command, reducers, feed: Box<dyn FnOnce(&mut dyn Write) -> anyhow::Result<()> + Send + '_>| {
-                let mut sorter = Sorter::new(reducers, budget, job.scratch()?);
-                Shell { role, command, input: &input }
-                    .run(Stdio::piped(), feed, |output| each_line(output, |line| sorter.add(line)))?;
-                anyhow::Ok(sorter)
-            };
+        let sorted_output = |role, command, reducers, feed: Feed<'_>| {
+            let mut sorter = Sorter::new(reducers, budget, job.scratch()?);
+            Shell { role, command, input: &input }
+                .run(Stdio::piped(), feed, |output| each_line(output, |line| sorter.add(line)))?;
+            anyhow::Ok(sorter)
+        };
         let mut files = Vec::new();
         for piece in &self.pieces {
             files.extend(tree::files_in(&job.fetch(&piece.file)?)?.into_values().map(|path| (piece, path)));

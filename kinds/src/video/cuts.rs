@@ -82,8 +82,11 @@ impl Cuts {
             return false;
         }
         let Change { amount, spread } = self.change(at);
+        // Fine detail that has moved by part of a pixel leaves a little unexplained everywhere.
+        let is_jolt = || amount < 0.3 * plain(at) && change::in_colours(self.sketch(at - 1), self.sketch(at)) < 0.06;
         amount >= LEAST_AMOUNT
             && spread >= LEAST_SPREAD
+            && !is_jolt()
             && self.stands_out(at, amount)
             && !change::is_only_exposure(self.sketch(at - 1), self.sketch(at))
             && !self.is_blink(at, amount)
@@ -102,13 +105,16 @@ impl Cuts {
     /// The largest change nearby is left out, as it may be the next cut.
     fn stands_out(&self, at: usize, amount: f32) -> bool {
         let around = self.neighbours(at, -1).chain(self.neighbours(at, 1));
-        let rivals = around.filter(|other| self.change(*other).amount > amount / 1.8).count();
+
         let is_alone = || {
             [at - 1, at + 1]
                 .into_iter()
                 .filter(|other| (1..self.window.len()).contains(other))
                 .all(|other| self.change(other).amount < amount / 6.0)
         };
+        // Between still frames, a far larger change is another cut and no part of the same motion.
+        let is_rival = |other: f32| other > amount / 1.8 && !(other > 3.0 * amount && is_alone());
+        let rivals = around.filter(|other| is_rival(self.change(*other).amount)).count();
         let has_new_colours = || change::in_colours(self.sketch(at - 1), self.sketch(at)) > 0.6;
         rivals <= 1 || (amount >= UNMISTAKABLE && (is_alone() || has_new_colours()) && !self.is_step_of_fade(at))
     }

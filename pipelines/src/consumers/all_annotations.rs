@@ -22,7 +22,10 @@ impl Consumer for AllAnnotations {
     }
 
     fn render(&self, document: &Document) -> String {
-        let sofa = json!({"type": "uima.cas.Sofa", "sofaNum": 1, "sofaID": "_InitialView", "mimeType": "text", "sofaString": document.text});
+        let sofa = json!({
+            "type": "uima.cas.Sofa", "sofaNum": 1, "sofaID": "_InitialView",
+            "mimeType": "text", "sofaString": document.text,
+        });
         let annotations = Vec::from_iter(document.annotations.iter().map(|annotation| annotation.json.get()));
         format!("{{\"sofa\":{sofa},\"annotations\":[{}]}}\n", annotations.join(","))
     }

@@ -78,8 +78,10 @@ impl Broker for ActiveMq {
             b"",
         );
         stomp.flush()?;
+        let has_spoken =
+            stomp.await_frame(CONNECT_TIMEOUT).context("it does not answer in STOMP; is this its OpenWire port?")?;
         ensure!(
-            stomp.read(CONNECT_TIMEOUT)?.is_some_and(|frame| frame.command == "CONNECTED"),
+            has_spoken && stomp.read(CONNECT_TIMEOUT)?.is_some_and(|frame| frame.command == "CONNECTED"),
             "it does not answer in STOMP"
         );
         let queue = format!("/queue/{}", escaped(topic));

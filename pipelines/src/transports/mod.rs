@@ -161,6 +161,11 @@ impl Endpoint {
             .to_socket_addrs()
             .ok()?
             .all(|address| address.ip().is_loopback() || address.ip().is_unspecified());
-        is_loopback.then(|| format!("{section}.host is {host}, a loopback address, which on another host is not your broker; give an address that all hosts reach"))
+        is_loopback.then(|| {
+            format!(
+                "{section}.host is {host}, a loopback address, which on another host is not your broker; \
+                 give an address that all hosts reach"
+            )
+        })
     }
 }

@@ -101,7 +101,7 @@ impl Stomp {
     }
 
     /// Skips the line ends between frames.
-    fn await_frame(&mut self, wait: Duration) -> anyhow::Result<bool> {
+    pub fn await_frame(&mut self, wait: Duration) -> anyhow::Result<bool> {
         loop {
             if self.stream.buffer().is_empty() {
                 self.socket.set_nonblocking(wait.is_zero())?;

@@ -24,6 +24,7 @@ pub struct JobRequest {
     /// The program and its arguments. No shell is added.
     pub command: Vec<Text>,
     /// A script, run by `sh` unless its first line is `#!...`. `command` is then its arguments.
+    #[schemars(extend("format" = "text"))]
     pub script: Option<String>,
     /// A built-in kind of job, in place of a command. `/api/v1/kinds` lists them.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -6,7 +6,7 @@ use anagrammer_proto::api::State;
 use anagrammer_proto::job::{Member, Outcome};
 
 use super::losses::MAX_LOSSES;
-use super::{Attempt, Core, ExecutorId, Record, Verdict};
+use super::{Attempt, Core, ExecutorId, Record, Verdict, pop_due};
 
 /// Doubling stops here, unless the job's own first wait is longer.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
@@ -105,8 +105,7 @@ impl Core {
     /// A host may have been mended, and the others may have left. So a job gets all of them back, unless it is
     /// running elsewhere and has members that could ill afford another loss.
     pub(super) fn review_set_asides(&mut self) {
-        while let Some(&(at, job)) = self.reviews.first().filter(|(at, _)| *at <= self.now) {
-            self.reviews.remove(&(at, job));
+        while let Some(job) = pop_due(&mut self.reviews, self.now) {
             let has_losses =
                 self.setbacks.range(Member(job, 0)..=Member(job, u32::MAX)).any(|(_, setbacks)| setbacks.losses > 0);
             match self.jobs.get(&job) {
@@ -118,8 +117,7 @@ impl Core {
     }
 
     pub(super) fn queue_due_retries(&mut self) {
-        while let Some(&(at, member)) = self.delayed.first().filter(|(at, _)| *at <= self.now) {
-            self.delayed.remove(&(at, member));
+        while let Some(member) = pop_due(&mut self.delayed, self.now) {
             self.jobs.entry(member.0).and_modify(|open| open.delayed -= 1);
             self.enqueue(member, 1);
         }

@@ -10,7 +10,7 @@ use anagrammer_proto::stream::Stream;
 use anagrammer_proto::time::{Time, earliest};
 use rustc_hash::FxHashMap;
 
-use super::{AgentId, Command, Core, ExecutorId, Offer, Record, Shape, Site, Source};
+use super::{AgentId, Command, Core, ExecutorId, Offer, Record, Shape, Site, Source, pop_due};
 
 /// An executor without leases holds a little of its agent, but saves the next lease a start.
 const IDLE_LIMIT: Duration = Duration::from_secs(5);
@@ -132,8 +132,7 @@ impl Core {
     }
 
     pub(super) fn wake_executors(&mut self) {
-        while let Some(&(at, id)) = self.wake_ups.first().filter(|(at, _)| *at <= self.now) {
-            self.wake_ups.remove(&(at, id));
+        while let Some(id) = pop_due(&mut self.wake_ups, self.now) {
             self.stirred.insert(id);
             if let Some(executor) =
                 self.executors.get_mut(&id).filter(|executor| self.disconnected.contains(&executor.agent.source))

@@ -144,3 +144,8 @@ impl Core {
         self.leases.len()
     }
 }
+
+fn pop_due<T: Ord>(timers: &mut BTreeSet<(Time, T)>, now: Time) -> Option<T> {
+    timers.first().filter(|(at, _)| *at <= now)?;
+    timers.pop_first().map(|(_, due)| due)
+}

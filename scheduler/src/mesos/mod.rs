@@ -3,7 +3,6 @@
 //! [`Session`] makes the decisions. This file does its input and output.
 
 mod connection;
-
 mod launch;
 mod links;
 mod masters;
@@ -20,14 +19,13 @@ use anagrammer_proto::time::Clock;
 use anyhow::bail;
 
 use self::connection::Connection;
-
 pub use self::launch::{Download, Location, Program};
 pub use self::links::Links;
 use self::links::News;
 pub use self::masters::Masters;
 pub use self::session::{Framework, Output, Session};
 use crate::Port;
-use crate::core::{ExecutorId, Survivor};
+use crate::core::{Command, ExecutorId, Survivor};
 use crate::web::Listeners;
 
 /// A mistyped address should not keep anyone waiting.
@@ -91,9 +89,10 @@ impl Mesos {
         }
         for again in std::iter::once(false).chain(std::iter::repeat(true)) {
             let subscribe = driver.session.subscribe();
+            let opening = Connection::open(&masters, &subscribe, patience, |cause| notify(Status::Unreachable(cause)));
             let (connection, subscribed) = tokio::select! {
-            connected = Connection::open(&masters, &subscribe, patience, |cause| notify(Status::Unreachable(cause))) => connected?,
-            () = driver.bide() => break,
+                connected = opening => connected?,
+                () = driver.bide() => break,
             };
             if subscribed.subscribed.is_some() {
                 notify(Status::Connected { again });
@@ -167,7 +166,6 @@ impl Driver {
             while let Some(output) = self.pass_on_events() {
                 match output {
                     Output::Event(_) | Output::Direct(..) => {}
-
                     // One at a time, so that they arrive in order.
                     Output::Call(call) => {
                         if let Err(error) = connection.call(&call).await? {
@@ -179,21 +177,25 @@ impl Driver {
                 }
             }
             tokio::select! {
-                            event = connection.next_event() => match event {
-                                Ok(event) => self.hear(event).await,
-                                Err(error) => return Ok(Some(error.to_string())),
-                            },
-                            command = self.port.commands.recv() => match command {
-                                // All that have come, so that declines can go as one call.
-                    Some(command) => for command in std::iter::once(command).chain(std::iter::from_fn(|| self.port.commands.try_recv().ok())) {
-                        self.session.command(command, self.clock.now());
-                    },
+                event = connection.next_event() => match event {
+                    Ok(event) => self.hear(event).await,
+                    Err(error) => return Ok(Some(error.to_string())),
+                },
+                command = self.port.commands.recv() => match command {
+                    Some(command) => self.take_commands(command),
                     None if self.lasting => return Ok(None),
-            None => return self.tear_down(&connection).await.map(|()| None),
-                            },
-                            Some((executor, news)) = self.links.next() => self.hear_link(executor, news),
+                    None => return self.tear_down(&connection).await.map(|()| None),
+                },
+                Some((executor, news)) = self.links.next() => self.hear_link(executor, news),
                 () = self.clock.sleep_until(self.session.deadline()) => self.session.tick(self.clock.now()),
-                        }
+            }
+        }
+    }
+
+    /// All that have come, so that declines can go as one call.
+    fn take_commands(&mut self, first: Command) {
+        for command in std::iter::once(first).chain(std::iter::from_fn(|| self.port.commands.try_recv().ok())) {
+            self.session.command(command, self.clock.now());
         }
     }
 

@@ -45,7 +45,8 @@ fn apply(db: &Connection, record: &Record, now: Time) -> rusqlite::Result<usize>
     match record {
         Record::Framework(id) => db.set_meta("framework", id),
         Record::Leased { lease, shape, executor, agent, site } => {
-            db.run("INSERT OR IGNORE INTO executors VALUES (?, ?, ?, ?)", (executor.0, to_json(&shape.kind), to_json(agent), to_json(site)))?;
+            let row = (executor.0, to_json(&shape.kind), to_json(agent), to_json(site));
+            db.run("INSERT OR IGNORE INTO executors VALUES (?, ?, ?, ?)", row)?;
             db.run("INSERT INTO leases VALUES (?, ?, ?)", (lease.0, executor.0, to_json(shape)))?;
             db.set_meta("next_lease", lease.0 + 1)
         }
@@ -53,14 +54,16 @@ fn apply(db: &Connection, record: &Record, now: Time) -> rusqlite::Result<usize>
         Record::ExecutorEnded(executor) => db.run("DELETE FROM executors WHERE id = ?", [executor.0]),
         Record::Assigned { first: Member(job, first), count, executor, lease } => {
             let mut insert = db.prepare_cached("INSERT INTO assignments VALUES (?, ?, ?, ?)")?;
-            (*first..first + count).try_for_each(|member| insert.execute((job.0, member, executor.0, lease.0)).map(drop))?;
+            (*first..first + count)
+                .try_for_each(|member| insert.execute((job.0, member, executor.0, lease.0)).map(drop))?;
             db.run("UPDATE jobs SET started = ? WHERE id = ? AND started IS NULL", (now.0, job.0))
         }
         Record::Requeued(member) => unassign(db, *member),
         Record::Attempted(attempt) => insert_attempt(db, attempt, now).and_then(|_| unassign(db, attempt.member)),
         Record::Cancelling(job) => db.run("UPDATE jobs SET cancelling = 1 WHERE id = ?", [job.0]),
         Record::Ended(job, state) => db.run(
-            "UPDATE jobs SET state = ?1, ended = ?2, notify = (SELECT hooks IS NOT NULL FROM specs WHERE job = ?3) WHERE id = ?3",
+            "UPDATE jobs SET state = ?1, ended = ?2,
+                 notify = (SELECT hooks IS NOT NULL FROM specs WHERE job = ?3) WHERE id = ?3",
             (state.to_string(), now.0, job.0),
         ),
     }
@@ -85,7 +88,8 @@ fn insert_attempt(
         }
     };
     db.run(
-        "INSERT INTO attempts VALUES (?1, ?2, 1 + (SELECT count(*) FROM attempts WHERE job = ?1 AND member = ?2), ?3, ?4, ?5, ?6, ?7)",
+        "INSERT INTO attempts
+         VALUES (?1, ?2, 1 + (SELECT count(*) FROM attempts WHERE job = ?1 AND member = ?2), ?3, ?4, ?5, ?6, ?7)",
         (member.0.0, member.1, outcome, if *last { "result" } else { "setback" }, &**host, now.0, result.text()),
     )
 }

@@ -62,7 +62,8 @@ impl Reader {
                 db.all(&sql, (id, query.from, limit), |row| row.get(0))?
             }
         };
-        let sql = "SELECT min(member), site ->> 'host' FROM assignments JOIN executors ON id = executor WHERE job = ? GROUP BY lease";
+        let sql = "SELECT min(member), site ->> 'host' FROM assignments JOIN executors ON id = executor
+                   WHERE job = ? GROUP BY lease";
         let running = BTreeMap::<u32, String>::from_iter(db.all(sql, [id], |row| row.try_into())?);
         let items =
             db.one("SELECT items FROM specs WHERE job = ?", [id], |row| from_json(row, 0))?.unwrap_or(Items::None);
@@ -78,7 +79,8 @@ impl Reader {
             } else {
                 State::Queued
             };
-            let sql = "SELECT outcome, host, recorded, result, standing = 'result' FROM attempts WHERE job = ? AND member = ? ORDER BY number";
+            let sql = "SELECT outcome, host, recorded, result, standing = 'result' FROM attempts
+                       WHERE job = ? AND member = ? ORDER BY number";
             let attempts = db.all(sql, (id, index), |row| {
                 // A runner that could not make a result of its own reports plain text.
                 let result = from_json(row, 3)

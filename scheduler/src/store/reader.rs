@@ -119,7 +119,8 @@ impl Reader {
             Some(over) => format!("state = '{over}'"),
         };
         let sql = format!(
-            "SELECT id FROM jobs WHERE id < ?1 AND {state} AND (?2 IS NULL OR queue = ?2) AND (?3 IS NULL OR name LIKE ?3 ESCAPE '\\') ORDER BY id DESC LIMIT ?4"
+            "SELECT id FROM jobs WHERE id < ?1 AND {state} AND (?2 IS NULL OR queue = ?2)
+             AND (?3 IS NULL OR name LIKE ?3 ESCAPE '\\') ORDER BY id DESC LIMIT ?4"
         );
         let before = query.before.and_then(|before| i64::try_from(before.0).ok()).unwrap_or(i64::MAX);
         let pattern = query

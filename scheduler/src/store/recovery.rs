@@ -104,7 +104,8 @@ impl Store {
         }
 
         // One that has been pruned had succeeded, or this job would be over too.
-        let sql = "SELECT id, state IS NULL FROM dependencies JOIN jobs ON id = after WHERE job = ? AND state IS NOT 'succeeded'";
+        let sql = "SELECT id, state IS NULL FROM dependencies JOIN jobs ON id = after
+                   WHERE job = ? AND state IS NOT 'succeeded'";
         for (earlier, is_open) in db.all(sql, [id.0], |row| <(u64, bool)>::try_from(row))? {
             progress.after.extend(is_open.then_some(JobId(earlier)));
             progress.fate = progress.fate.or((!is_open).then_some(State::Skipped));

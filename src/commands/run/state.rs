@@ -36,7 +36,8 @@ impl RunState {
             && runs.read_dir().into_iter().flatten().flatten().any(is_unfinished)
         {
             bail!(
-                "the unfinished run of this command had other lines, indexes, script or input. Put those back, or leave --resume out to run everything"
+                "the unfinished run of this command had other lines, indexes, script or input. \
+                 Put those back, or leave --resume out to run everything"
             );
         }
         let mut twin = 0;

@@ -119,7 +119,8 @@ impl Session {
             _ if because(Reason::InvalidOffers) => Some(Ending::Withdrawn),
             _ if status.message().contains("chown") || status.message().contains("No such user") => {
                 Some(Ending::Failed(format!(
-                    "an agent cannot run tasks as the user \"{}\"; pass --user with one that every agent has (Mesos says: {})",
+                    "an agent cannot run tasks as the user \"{}\"; \
+                     pass --user with one that every agent has (Mesos says: {})",
                     self.framework.user,
                     status.message()
                 )))

@@ -92,7 +92,9 @@ impl Crawl {
     /// The word as a line of JSON, once all of it is known. Its links are to earlier words, first the one that led to it.
     pub fn line_for(&self, at: usize) -> Option<String> {
         let word = (at < self.searched).then(|| self.graph.word(at))?;
-        let line = serde_json::json!({"word": word.text, "definition": word.definition()?, "depth": word.depth, "links": self.graph.earlier_relatives(at)});
+        let (definition, links) = (word.definition()?, self.graph.earlier_relatives(at));
+        let line =
+            serde_json::json!({"word": word.text, "definition": definition, "depth": word.depth, "links": links});
         Some(format!("{line}\n"))
     }
 
