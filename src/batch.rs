@@ -1,5 +1,6 @@
-//! Runs jobs of the built-in kinds to their end, for the commands that do so: `video`, `dita`, `mapreduce`, `pipeline`.
+//! Runs jobs of the built-in kinds to their end, for the commands that do so, such as `video` and `dita`.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anagrammer_client::{Client, JobDetail, JobId, JobRequest, State, state_home};
@@ -154,6 +155,13 @@ impl Batch<'_> {
         let replaces = Vec::from_iter(kind.iter().flat_map(|kind| kind.replaces).map(|pattern| pattern.to_string()));
         Parcel::Folder(tree::files_in(folder.path())?).deliver(target, &replaces, folder.path(), &|| false)
     }
+}
+
+/// Runs one job and downloads its files, into a folder that the server may have no right to write.
+pub fn run_and_fetch(visit: &Visit, job: JobRequest, folder: &Path) -> Result<(), Failure> {
+    let batch =
+        Batch { visit, is_local: false, shares_machine: false, needs: JobRequest::default(), began: Instant::now() };
+    batch.report(&batch.run(vec![(job, Location::Path(folder.into()))], |_, _| Ok(true))?)
 }
 
 /// What a job that has succeeded returned.

@@ -1,6 +1,6 @@
 //! The file that a crawl leaves. It is replaced whole or not at all.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{BufWriter, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -49,13 +49,21 @@ impl GraphFile {
     }
 
     pub fn write(&self, graph: &WordGraph) -> anyhow::Result<()> {
+        self.replace(|out| match &self.format {
+            Format::Dot => Ok(graph.write_dot(out)?),
+            Format::Json => Ok(graph.write_json(out)?),
+            Format::Picture(format) => Ok(out.write_all(&draw(graph, format)?)?),
+        })
+    }
+
+    pub fn copy_from(&self, source: &Path) -> anyhow::Result<()> {
+        self.replace(|out| Ok(std::io::copy(&mut File::open(source)?, out).map(drop)?))
+    }
+
+    fn replace(&self, fill: impl FnOnce(&mut BufWriter<&File>) -> anyhow::Result<()>) -> anyhow::Result<()> {
         let draft = self.draft()?;
         let mut out = BufWriter::with_capacity(1 << 16, draft.as_file());
-        match &self.format {
-            Format::Dot => graph.write_dot(&mut out)?,
-            Format::Json => graph.write_json(&mut out)?,
-            Format::Picture(format) => out.write_all(&draw(graph, format)?)?,
-        }
+        fill(&mut out)?;
         out.into_inner().map_err(|error| error.into_error())?.sync_all()?;
         if let Ok(old) = self.path.metadata() {
             draft.as_file().set_permissions(old.permissions())?;

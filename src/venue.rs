@@ -39,6 +39,11 @@ pub struct Visit {
 }
 
 impl Visit {
+    pub fn to_server(state: &StateOption) -> Result<Visit, Failure> {
+        let (progress, interrupts) = (Progress::with_eta(), Interrupts::listen(3)?);
+        Ok(Visit { client: state.client()?, progress, interrupts, start: Box::new(|| {}) })
+    }
+
     /// A server of the command's own hands nothing out before this.
     pub fn start(&self) {
         (self.start)();
@@ -76,10 +81,10 @@ impl Venue {
         own_state: PathBuf,
         work: impl FnOnce(&Visit) -> Result<(), Failure> + Send + 'static,
     ) -> Result<(), Failure> {
-        let (progress, interrupts) = (Progress::with_eta(), Interrupts::listen(3)?);
         if self.submit {
-            return work(&Visit { client: self.state.client()?, progress, interrupts, start: Box::new(|| {}) });
+            return work(&Visit::to_server(&self.state)?);
         }
+        let (progress, interrupts) = (Progress::with_eta(), Interrupts::listen(3)?);
         let notices = progress.clone();
         let config = Config {
             notify: Arc::new(move |line| notices.notice(line)),

@@ -5,7 +5,8 @@ use std::process::Command;
 
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::kind::{
-    CACHE_VARIABLE, MEBIBYTES_VARIABLE, MEMBER_VARIABLE, OUTPUT_FOLDER, SHIPPED_FOLDER, Unavailable, WORK_VARIABLE,
+    CACHE_VARIABLE, CPUS_VARIABLE, MEBIBYTES_VARIABLE, MEMBER_VARIABLE, OUTPUT_FOLDER, SHIPPED_FOLDER, Unavailable,
+    WORK_VARIABLE,
 };
 use anagrammer_proto::location::Location;
 use anagrammer_proto::time::Time;
@@ -16,7 +17,8 @@ pub struct Job {
     pub member: Member,
     /// An empty folder. What is in it at the end is delivered, if the job succeeds.
     pub output: PathBuf,
-    /// The memory that the job has asked for.
+    /// The cpus and the memory that the job has asked for.
+    pub cpus: f64,
     pub mebibytes: f64,
     /// The whole work folder, which goes when the attempt is over.
     pub work: PathBuf,
@@ -35,6 +37,7 @@ impl Job {
         Ok(Job {
             member: Member(JobId(job.parse()?), index.parse()?),
             output: work.join(OUTPUT_FOLDER),
+            cpus: variable(CPUS_VARIABLE)?.parse()?,
             mebibytes,
             work,
             cache,

@@ -1,6 +1,6 @@
 //! As much of Baleen's type system as telling entities and filtering by type takes.
 
-pub const PACKAGE: &str = "uk.gov.dstl.baleen.types.";
+const PACKAGE: &str = "uk.gov.dstl.baleen.types.";
 
 const ENTITIES: [&str; 19] = [
     "semantic.Entity",

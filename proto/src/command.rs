@@ -47,6 +47,7 @@ pub struct CommandSpec {
 #[serde(default)]
 pub struct KindSpec {
     pub name: String,
+    pub cpus: f64,
     pub mebibytes: f64,
     /// See [`crate::kind::KindInfo`] for this and the next two.
     pub replaces: Vec<String>,

@@ -10,6 +10,7 @@ use crate::location::Location;
 
 pub const WORK_VARIABLE: &str = "ANAGRAMMER_WORK";
 pub const CACHE_VARIABLE: &str = "ANAGRAMMER_CACHE";
+pub const CPUS_VARIABLE: &str = "ANAGRAMMER_CPUS";
 pub const MEBIBYTES_VARIABLE: &str = "ANAGRAMMER_MEBIBYTES";
 /// In the work folder: what the kind delivers.
 pub const OUTPUT_FOLDER: &str = "out";

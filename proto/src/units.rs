@@ -43,3 +43,9 @@ pub fn parse_range(text: &str) -> Result<(i64, i64, u32), String> {
     let steps = u32::try_from((last - first) / step).ok().filter(|steps| *steps < MAX_MEMBERS);
     Ok((first, step, 1 + steps.ok_or_else(|| format!("the range {text} has more than {MAX_MEMBERS} members"))?))
 }
+
+/// `1 word`, `2 words`.
+pub fn counted(count: impl std::fmt::Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}

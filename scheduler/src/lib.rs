@@ -7,12 +7,14 @@ pub mod core;
 mod engine;
 pub mod hosts;
 mod keys;
+mod listeners;
 pub mod mesos;
 pub mod server;
 pub mod store;
 mod ui;
-pub mod web;
+mod web;
 pub mod workloads;
 
 pub use engine::{CLOSING_TIME, Engine, Port};
 pub use keys::Keys;
+pub use listeners::Listeners;

@@ -1,39 +1,18 @@
-//! Where the scheduler listens for HTTP, and under which URL each agent reaches it.
+//! What the API and the executors' own connections both need of a request.
 
-use std::collections::HashMap;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-
-use anyhow::Context;
-use axum::Router;
 use axum::extract::Request;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
-use axum::serve::ListenerExt;
-use bytes::Bytes;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
-use tokio::net::{TcpListener, UdpSocket, lookup_host};
-use tokio::sync::Mutex;
-use tokio::task::JoinSet;
 
-use crate::mesos::{Download, Location};
-
-/// Adds a file for the Mesos fetcher. It needs no login and its URL is public, so it must not be secret.
-pub fn publish(routes: &mut Router, name: &'static str, bytes: Bytes, executable: bool) -> Download {
-    // The fetcher never checks its cache again, so the path holds the content's hash.
-    let path = format!("/files/{}/{name}", &blake3::hash(&bytes).to_hex()[..32]);
-    *routes = std::mem::take(routes).route(&path, get(async move || bytes));
-    Download { location: Location::Served(path), name, executable }
-}
-
-pub(crate) fn bearer(headers: &HeaderMap) -> &str {
+pub fn bearer(headers: &HeaderMap) -> &str {
     let credentials = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim())
 }
 
 /// Hands the request's connection to `talk`, if it asks for this protocol.
-pub(crate) fn upgrade<F: Future<Output = ()> + Send>(
+pub fn upgrade<F: Future<Output = ()> + Send>(
     request: Request,
     protocol: &'static str,
     talk: impl FnOnce(TokioIo<Upgraded>) -> F + Send + 'static,
@@ -48,99 +27,4 @@ pub(crate) fn upgrade<F: Future<Output = ()> + Send>(
         }
     });
     (StatusCode::SWITCHING_PROTOCOLS, [(header::CONNECTION, "upgrade"), (header::UPGRADE, protocol)]).into_response()
-}
-
-/// Listens on no more addresses than it has been told to, or than agents need.
-pub struct Listeners {
-    routes: Router,
-    address: Option<String>,
-    port: u16,
-    bound: Mutex<Bound>,
-}
-
-#[derive(Default)]
-struct Bound {
-    ports: HashMap<IpAddr, u16>,
-    servers: JoinSet<std::io::Result<()>>,
-}
-
-impl Listeners {
-    /// `address` is where to listen and what agents are told. If it is not one of this machine's, as with a
-    /// name or a NAT gateway, all of them listen.
-    pub fn new(routes: Router, address: Option<String>, port: u16) -> Listeners {
-        let address =
-            address.map(|name| if name.eq_ignore_ascii_case("localhost") { "127.0.0.1".into() } else { name });
-        Listeners { routes, address, port, bound: Mutex::default() }
-    }
-
-    /// The URL for programs on this machine.
-    pub async fn local_url(&self) -> anyhow::Result<String> {
-        let ip = self.chosen_ip().await.unwrap_or(Ipv4Addr::LOCALHOST.into());
-        let port = self.listen(ip).await?;
-        Ok(format!(
-            "http://{}",
-            SocketAddr::new(if ip.is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { ip }, port)
-        ))
-    }
-
-    /// The URL for people, who may be anywhere. `host` is this machine's name.
-    pub async fn public_url(&self, host: &str) -> anyhow::Result<String> {
-        match self.address.as_ref().map(|address| address.parse::<IpAddr>().is_ok_and(|ip| ip.is_unspecified())) {
-            None => self.local_url().await,
-            Some(true) => {
-                Ok(format!("http://{host}:{}", self.local_url().await?.rsplit(':').next().unwrap_or_default()))
-            }
-            Some(false) => self.url_for("localhost").await,
-        }
-    }
-
-    /// The URL for an agent at this address.
-    pub async fn url_for(&self, agent: &str) -> anyhow::Result<String> {
-        let facing = async || {
-            address_facing(agent).await.with_context(|| format!("no route to the agent at {agent}; pass --address"))
-        };
-        let ip = match self.chosen_ip().await {
-            Some(ip) => ip,
-            None => facing().await?,
-        };
-        let port = self.listen(ip).await?;
-        Ok(match self.address.as_ref().map(|address| address.parse::<IpAddr>().map_err(|_| address)) {
-            Some(Err(name)) => format!("http://{name}:{port}"),
-            Some(Ok(told)) if !told.is_unspecified() => format!("http://{}", SocketAddr::new(told, port)),
-            _ => format!("http://{}", SocketAddr::new(facing().await?, port)),
-        })
-    }
-
-    async fn chosen_ip(&self) -> Option<IpAddr> {
-        let Ok(ip) = self.address.as_ref()?.parse::<IpAddr>() else { return Some(Ipv4Addr::UNSPECIFIED.into()) };
-        Some(if UdpSocket::bind((ip, 0)).await.is_ok() { ip } else { any_address_like(ip) })
-    }
-
-    async fn listen(&self, ip: IpAddr) -> anyhow::Result<u16> {
-        let Bound { ports, servers } = &mut *self.bound.lock().await;
-        if let Some(port) = ports.get(&ip) {
-            return Ok(*port);
-        }
-        let wanted = SocketAddr::new(ip, self.port);
-        let listener = TcpListener::bind(wanted)
-            .await
-            .with_context(|| format!("cannot listen on {wanted}; choose another --port"))?;
-        let port = *ports.entry(ip).or_insert(listener.local_addr()?.port());
-        servers.spawn(
-            axum::serve(listener.tap_io(|socket| _ = socket.set_nodelay(true)), self.routes.clone()).into_future(),
-        );
-        Ok(port)
-    }
-}
-
-/// Connecting a UDP socket sends nothing, but makes the kernel choose a route.
-async fn address_facing(host: &str) -> std::io::Result<IpAddr> {
-    let other = lookup_host((host, 9)).await?.next().ok_or(std::io::ErrorKind::NotFound)?;
-    let probe = UdpSocket::bind((any_address_like(other.ip()), 0)).await?;
-    probe.connect(other).await?;
-    Ok(probe.local_addr()?.ip())
-}
-
-fn any_address_like(ip: IpAddr) -> IpAddr {
-    if ip.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() }
 }

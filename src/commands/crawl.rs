@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use anagrammer_kinds::Kind;
 use anagrammer_proto::location::Location;
+use anagrammer_proto::units::counted;
 use anagrammer_proto::words::Find;
 use anagrammer_scheduler::CLOSING_TIME;
 use anagrammer_scheduler::workloads::crawl::{Crawl, WordGraph};
-use anagrammer_transfer::Parcel;
+
 use anyhow::{Context, anyhow, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
@@ -20,7 +21,7 @@ use crate::kinds::SubmitOption;
 use crate::kinds::crawl::{Spec, seed};
 use crate::wiring::block_on;
 use crate::wiring::mesos::{self, Master};
-use crate::wiring::words::{WordEngine, Words, definitions};
+use crate::wiring::words::{Place, WordEngine, Words, definitions};
 
 const WORDS_SHOWN: usize = 8;
 const DEFINITION_WIDTH: usize = 70;
@@ -83,6 +84,7 @@ impl Arguments {
         })?;
         self.mesos.master = match (master, self.mesos.master.take()) {
             (Some(_), Some(_)) => bail!("the master is given twice"),
+            (Some(_), None) if self.server.submit => bail!("--submit runs it where the server does, so give no MASTER"),
             (Some(text), None) => Some(text.parse::<Master>().map_err(anyhow::Error::msg)?),
             (None, flag) => flag,
         };
@@ -99,6 +101,7 @@ fn submit(
     Arguments { word, find, words, wordnet, output, server, .. }: Arguments,
     limit: usize,
 ) -> Result<(), Failure> {
+    let file = GraphFile::new(&output).map_err(Failure::Input)?;
     let (folder, name) = (tempfile::tempdir()?, output.file_name().unwrap_or_default().to_string_lossy().into_owned());
     let spec = Spec {
         word,
@@ -109,12 +112,7 @@ fn submit(
         file: Some(name.clone()),
     };
     server.run(spec.request(), folder.path())?;
-    Parcel::File(folder.path().join(name)).deliver(
-        &Location::Path(std::path::absolute(&output)?),
-        &[],
-        folder.path(),
-        &|| false,
-    )?;
+    file.copy_from(&folder.path().join(name))?;
     Ok(writeln!(std::io::stdout(), "Wrote {}.", output.display())?)
 }
 
@@ -126,7 +124,7 @@ async fn crawl(
     let (words, definitions) =
         (Words::read(words.as_deref()).map_err(Failure::Input)?, definitions(wordnet).map_err(Failure::Input)?);
     let (interrupts, mut engine) =
-        (Interrupts::listen(2)?, WordEngine::start(Some(mesos), words, Some((definitions, &word)))?);
+        (Interrupts::listen(2)?, WordEngine::start(Place::Chosen(mesos.into()), words, Some((definitions, &word)))?);
     let mut crawl = Crawl::new(&word, find, limit);
     let crawled = drive(&mut engine, &mut crawl, interrupts).await;
     let WordEngine { engine, progress, .. } = engine;
@@ -187,8 +185,7 @@ fn summarize(graph: &WordGraph, output: &Path, took: Duration) -> std::io::Resul
     if graph.word_count() > WORDS_SHOWN {
         writeln!(out, "… and {} more", graph.word_count() - WORDS_SHOWN)?;
     }
-    let count = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-    let (words, links) = (count(graph.word_count(), "word"), count(graph.relation_count(), "link"));
+    let (words, links) = (counted(graph.word_count(), "word"), counted(graph.relation_count(), "link"));
     writeln!(out, "\nWrote {words} and {links} to {} in {:.2} s.", output.display(), took.as_secs_f64())
 }
 

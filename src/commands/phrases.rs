@@ -10,12 +10,12 @@ use crate::interrupt::Interrupts;
 use crate::kinds::SubmitOption;
 use crate::kinds::phrases::{FILE, Spec};
 use crate::terminal::has_no_reader;
-use crate::wiring::words::Words;
+use crate::wiring::words::{Place, Words};
 use crate::wiring::{block_on, mesos};
 
 const READER_CHECK: Duration = Duration::from_millis(100);
 
-/// Print every anagram of a phrase, of one word or more
+// The spec's own comment would otherwise become the help.
 #[derive(clap::Args)]
 #[command(about = "Print every anagram of a phrase, of one word or more", long_about = None)]
 pub struct Arguments {
@@ -31,9 +31,8 @@ pub fn run(Arguments { spec, server, mesos }: Arguments) -> Result<(), Failure> 
     if server.submit {
         let folder = tempfile::tempdir()?;
         server.run(spec.request(), folder.path())?;
-        return Ok(
-            std::io::copy(&mut std::fs::File::open(folder.path().join(FILE))?, &mut std::io::stdout()).map(drop)?
-        );
+        let printed = std::io::copy(&mut std::fs::File::open(folder.path().join(FILE))?, &mut std::io::stdout());
+        return if has_no_reader() { Ok(()) } else { Ok(printed.map(drop)?) };
     }
     let file = spec
         .words
@@ -50,7 +49,9 @@ pub fn run(Arguments { spec, server, mesos }: Arguments) -> Result<(), Failure> 
     let stopped = async {
         tokio::select! { () = interrupts.first() => {}, () = deserted => {} }
     };
-    match block_on(spec.search((words, puzzle), Some(mesos), std::io::stdout(), stopped)).map_err(Failure::from) {
+    match block_on(spec.search((words, puzzle), Place::Chosen(mesos.into()), std::io::stdout(), stopped))
+        .map_err(Failure::from)
+    {
         Ok(None) if interrupts.count() > 0 => Err(Failure::Interrupted),
         // Whoever has stopped reading has what they wanted.
         Err(_) if has_no_reader() => Ok(()),

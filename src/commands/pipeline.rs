@@ -9,6 +9,7 @@ use anagrammer_client::{Channel, Client, JobId, JobRequest, JobView, PipelineVie
 use anagrammer_kinds::Kind;
 use anagrammer_pipelines::config::Configuration;
 use anagrammer_pipelines::{Pipeline, Spec};
+use anagrammer_proto::units::counted;
 use anyhow::{Context, anyhow, ensure};
 
 use crate::batch::{self, Batch};
@@ -180,7 +181,7 @@ fn summarize(batch: &Batch, ids: &[JobId], took: Duration) -> Result<(), Failure
     for id in ids {
         let job = batch.visit.client.job(&id.to_string())?.job;
         let PipelineView { documents, skipped: its_skipped, dead_letters, .. } = job.pipeline.unwrap_or_default();
-        eprintln!("{}: {documents} document{}", job.name, if documents == 1 { "" } else { "s" });
+        eprintln!("{}: {}", job.name, counted(documents, "document"));
         (skipped, dead) = (skipped + its_skipped, dead + dead_letters);
     }
     eprintln!("{skipped} skipped, {dead} dead-lettered in {:.2} s.", took.as_secs_f64());

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anagrammer_kinds::Kind;
 use anagrammer_kinds::video::{SHOTS_FILE, SUMMARY_FILE, Video};
 use anagrammer_proto::location::Location;
+use anagrammer_proto::units::counted;
 use anyhow::{Context, bail, ensure};
 
 use crate::batch::{self, value};
@@ -57,12 +58,7 @@ pub fn run(Arguments { input, subtitles, output, tolerate_damage, batch }: Argum
             let ((input, output), progress) = (&names[at], &batch.visit.progress);
             match value(detail).and_then(|summary| summary["shots"].as_u64()) {
                 Some(shots) => progress.clear_while(|| {
-                    writeln!(
-                        std::io::stdout(),
-                        "{input}: {shots} shot{} in {output}",
-                        if shots == 1 { "" } else { "s" }
-                    )
-                    .map(|()| true)
+                    writeln!(std::io::stdout(), "{input}: {} in {output}", counted(shots, "shot")).map(|()| true)
                 })?,
                 None if names.len() > 1 => progress.notice(&format!("{input} failed; carrying on.")),
                 None => {}

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::graph_file::GraphFile;
 use crate::wiring::block_on;
-use crate::wiring::words::{WordEngine, Words, definitions};
+use crate::wiring::words::{Place, WordEngine, Words, definitions};
 
 /// More would be no picture that anyone could read.
 const WORDS_PRINTED: usize = 3000;
@@ -66,7 +66,7 @@ impl Kind for Spec {
         let file = GraphFile::new(&job.output.join(self.file.as_deref().unwrap_or("result.dot")))?;
         let (mut crawl, mut printed) = (Crawl::new(&self.word, self.find, self.limit), 0);
         block_on(async {
-            let mut engine = WordEngine::start(None, words, Some((definitions, &self.word)))?;
+            let mut engine = WordEngine::start(Place::Share(job.cpus), words, Some((definitions, &self.word)))?;
             while !crawl.is_done() {
                 crawl.submit(&mut engine.engine.core);
                 engine

@@ -6,12 +6,13 @@ pub mod phrases;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use anagrammer_client::{JobRequest, State};
+use anagrammer_client::JobRequest;
 use anagrammer_kinds::{KINDS, Registered, register};
 use anagrammer_proto::kind::KindInfo;
 
 use crate::commands::StateOption;
 use crate::failure::Failure;
+use crate::venue::Visit;
 
 const OWN: &[Registered] = &[register::<crawl::Spec>(), register::<phrases::Spec>()];
 
@@ -37,15 +38,6 @@ pub struct SubmitOption {
 impl SubmitOption {
     /// Runs the job, and downloads its files into `folder`.
     pub fn run(&self, job: JobRequest, folder: &Path) -> Result<(), Failure> {
-        let client = self.state.client()?;
-        let id = client.submit(vec![job])?[0];
-        crate::outcome::wait_for(&client, &[id])?;
-        let attempts = client
-            .job(&id.to_string())?
-            .members
-            .into_iter()
-            .filter(|member| member.state == State::Succeeded)
-            .flat_map(|member| member.attempts);
-        Ok(attempts.flat_map(|attempt| attempt.files).try_for_each(|file| client.download(id, &file, folder))?)
+        crate::batch::run_and_fetch(&Visit::to_server(&self.state)?, job, folder)
     }
 }

@@ -12,8 +12,8 @@ use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use crate::wiring::words::{WordEngine, Words};
-use crate::wiring::{block_on, mesos};
+use crate::wiring::block_on;
+use crate::wiring::words::{Place, WordEngine, Words};
 
 pub const FILE: &str = "phrases.txt";
 
@@ -42,7 +42,7 @@ pub struct Spec {
 }
 
 impl Spec {
-    pub fn for_finders(&self) -> anyhow::Result<PhraseSpec> {
+    fn for_finders(&self) -> anyhow::Result<PhraseSpec> {
         let mut letters = Vec::from_iter(letters_of(&self.text));
         ensure!(!letters.is_empty(), "the phrase has no letters");
         for (word, letter) in self.containing.iter().flat_map(|word| letters_of(word).map(move |letter| (word, letter)))
@@ -72,12 +72,12 @@ impl Spec {
     pub async fn search(
         &self,
         (words, puzzle): (Words, Puzzle),
-        mesos: Option<mesos::Options>,
+        place: Place,
         mut out: impl Write + Send + 'static,
         stopped: impl Future<Output = ()>,
     ) -> anyhow::Result<Option<u128>> {
-        let is_remote = mesos.as_ref().is_some_and(|options| options.masters().is_some());
-        let (Branch { path, end }, mut engine) = (Branch::whole(), WordEngine::start(mesos, words, None)?);
+        let is_remote = place.is_remote();
+        let (Branch { path, end }, mut engine) = (Branch::whole(), WordEngine::start(place, words, None)?);
         engine.progress.clear();
         let mut search = Search::new(&self.for_finders()?, words::Branch(path, end));
         let contained = self.containing.iter().flat_map(|text| text.split_whitespace());
@@ -138,7 +138,7 @@ impl Kind for Spec {
     fn run(&self, job: &Job) -> anyhow::Result<Value> {
         let words = Words::read(self.words.as_ref().map(|list| job.fetch(list)).transpose()?.as_deref())?;
         let (puzzle, out) = (self.puzzle(&words)?, std::fs::File::create(job.output.join(FILE))?);
-        let count = block_on(self.search((words, puzzle), None, out, std::future::pending()))?;
+        let count = block_on(self.search((words, puzzle), Place::Share(job.cpus), out, std::future::pending()))?;
         Ok(json!({"count": count.map(|count| u64::try_from(count).unwrap_or(u64::MAX))}))
     }
 }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use anagrammer_proto::api::SECRET_VARIABLE;
 use anagrammer_proto::job::ExecutorKind;
 
-use anagrammer_scheduler::mesos::{Download, Framework, Location, Masters, Program};
+use anagrammer_scheduler::mesos::{Download, Framework, Location, Masters, Program, publish};
 use anagrammer_scheduler::server::MesosConfig;
-use anagrammer_scheduler::web::publish;
+
 use anyhow::Context;
 use axum::Router;
 

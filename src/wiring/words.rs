@@ -13,8 +13,8 @@ use anagrammer_scheduler::core::{Counters, Record, Source, Waiting};
 use anagrammer_scheduler::hosts::Hosts;
 use anagrammer_scheduler::mesos::{Mesos, Status};
 use anagrammer_scheduler::server::MesosConfig;
-use anagrammer_scheduler::web::Listeners;
-use anagrammer_scheduler::{Engine, Keys};
+
+use anagrammer_scheduler::{Engine, Keys, Listeners};
 use anyhow::Context;
 
 use super::{host, join_locally, mesos};
@@ -45,6 +45,19 @@ pub fn definitions(folder: Option<PathBuf>) -> anyhow::Result<Definitions> {
     Ok(Definitions::WordNet(WordNet::open(&folder).context("WordNet is incomplete")?))
 }
 
+pub enum Place {
+    /// Mesos if the options name a master, or else all of this machine.
+    Chosen(Box<mesos::Options>),
+    /// So many of this machine's cpus, as a job has.
+    Share(f64),
+}
+
+impl Place {
+    pub fn is_remote(&self) -> bool {
+        matches!(self, Place::Chosen(options) if options.masters().is_some())
+    }
+}
+
 pub struct WordEngine {
     pub engine: Engine,
     pub progress: Progress,
@@ -53,24 +66,24 @@ pub struct WordEngine {
 
 impl WordEngine {
     /// `defining` has the definitions, and a word beyond the list that needs one.
-    pub fn start(
-        mesos: Option<mesos::Options>,
-        words: Words,
-        defining: Option<(Definitions, &str)>,
-    ) -> anyhow::Result<WordEngine> {
+    pub fn start(place: Place, words: Words, defining: Option<(Definitions, &str)>) -> anyhow::Result<WordEngine> {
         let (mut engine, progress) =
             (Engine::new(Counters { epoch: 1, ..Counters::default() }), Progress::open_ended());
-        match mesos.filter(|options| options.masters().is_some()) {
-            Some(options) => {
+        match place {
+            Place::Chosen(options) if options.masters().is_some() => {
                 let mut data =
                     BTreeMap::from([(ExecutorKind::Finder, (!words.is_built_in).then(|| words.list.text().into()))]);
                 data.extend(defining.map(|(definitions, seed)| {
                     let has_wordnet = matches!(definitions, Definitions::WordNet(_));
                     (ExecutorKind::Definer, has_wordnet.then(|| definitions.glossary(words.list.words().chain([seed]))))
                 }));
-                attach_mesos(&mut engine, options, data, progress.clone())?;
+                attach_mesos(&mut engine, *options, data, progress.clone())?;
             }
-            None => {
+            here => {
+                let mut machine = host::Options::default();
+                if let Place::Share(cpus) = here {
+                    machine.capacity = Some(cpus.max(1.0));
+                }
                 let mut runners = BTreeMap::from([(
                     ExecutorKind::Finder,
                     Arc::new(Finder::new(AnagramIndex::new(words.list))) as Arc<dyn Runner>,
@@ -80,7 +93,7 @@ impl WordEngine {
                 }));
                 let (hosts, door) = Hosts::new(Keys::random());
                 engine.attach(Source::Hosts, |port| hosts.run(port, Vec::new()));
-                join_locally(&door, host::Options::default().hello("")?, host::threads(runners));
+                join_locally(&door, machine.hello("")?, host::threads(runners));
             }
         }
         Ok(WordEngine { engine, progress, explained: None })

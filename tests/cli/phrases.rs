@@ -1,6 +1,6 @@
 //! `anagrammer phrases`, beside Debian's `an`.
 
-use crate::support::{Folder, Server};
+use crate::support::{Folder, Server, await_that};
 
 /// Neither the order of the lines nor that of a line's words is part of the answer.
 fn combinations(text: &str) -> Vec<Vec<&str>> {
@@ -56,4 +56,15 @@ fn a_server_gives_the_same_phrases_and_graph() {
     folder.run("listen 30 --find step --submit -o there.json").ok();
     folder.run("listen 30 --find step -o here.json").ok();
     assert_eq!(folder.read("there.json"), folder.read("here.json"));
+}
+
+#[test]
+fn an_interrupt_cancels_a_submitted_search() {
+    let folder = Folder::new();
+    let _server = Server::start(&folder, "");
+    let search = folder.start("phrases 'the quick brown fox jumps over the lazy dog again and again' --count --submit");
+    await_that("it runs", || folder.ask("jobs")[0]["state"] == "running");
+    search.interrupt();
+    search.finish().exits(130, "");
+    assert_eq!(folder.ask("show 1")["state"], "cancelled");
 }

@@ -103,11 +103,7 @@ impl Puzzle {
             harvest: Harvest::default(),
         };
         search.harvest.found.extend(taken.iter().filter(|_| !counts_only).map(|class| printer::mark(*class)));
-        let below = if node.length == 0 && !taken.is_empty() {
-            search.found()
-        } else {
-            search.among(node, 0..search.stack.len(), branch.end)
-        };
+        let below = search.among(node, 0..search.stack.len(), branch.end);
         let ways = taken.chunk_by(|a, b| a == b).map(|run| picks(self.classes[run[0] as usize].words.len(), run.len()));
         let Search { memo, harvest, .. } = search;
         self.memos.lock().expect("no search panics under it").push(memo);

@@ -8,6 +8,7 @@ use anagrammer_proto::command::CommandResult;
 use anagrammer_proto::job::{JobId, Member, Outcome};
 use anagrammer_proto::lease::{Contact, LeaseId};
 use anagrammer_proto::time::Time;
+use anagrammer_proto::units::counted;
 use parking_lot::Mutex;
 
 use crate::lease_loop::Work;
@@ -40,10 +41,7 @@ impl Narrator {
             "It ran nothing.".into(),
             |Tally { ran, failed, jobs: (first, last) }| {
                 let jobs = if first == last { format!("job {first}") } else { format!("jobs {first} to {last}") };
-                format!(
-                    "It ran {ran} member{} of {jobs}, and {failed} did not succeed.",
-                    if ran == 1 { "" } else { "s" }
-                )
+                format!("It ran {} of {jobs}, and {failed} did not succeed.", counted(ran, "member"))
             },
         )
     }

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anagrammer_proto::command::{CommandSpec, KindSpec};
-use anagrammer_proto::kind::{CACHE_VARIABLE, MEBIBYTES_VARIABLE, MEMBER_VARIABLE, OUTPUT_FOLDER, WORK_VARIABLE};
+use anagrammer_proto::kind::{
+    CACHE_VARIABLE, CPUS_VARIABLE, MEBIBYTES_VARIABLE, MEMBER_VARIABLE, OUTPUT_FOLDER, WORK_VARIABLE,
+};
 use anagrammer_transfer::Cache;
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
@@ -51,6 +53,7 @@ impl Launch {
         let ours = [
             (WORK_VARIABLE, workspace.path().to_string_lossy().into()),
             (CACHE_VARIABLE, cache.parent.to_string_lossy().into()),
+            (CPUS_VARIABLE, kind.cpus.to_string()),
             (MEBIBYTES_VARIABLE, kind.mebibytes.to_string()),
             (MEMBER_VARIABLE, format!("{} {}", work.member.0, work.member.1)),
         ];

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use anagrammer_proto::units::counted;
 use html_escape::encode_text;
 use jpeg_encoder::{ColorType, Encoder};
 use serde::Serialize;
@@ -92,8 +93,7 @@ impl Report {
     }
 
     pub fn finish(mut self, stamp: Option<&str>) -> anyhow::Result<Value> {
-        let plural = if self.shots == 1 { "" } else { "s" };
-        writeln!(self.sheet, "</main><footer>{} shot{plural} in {}</footer>", self.shots, clock(self.end))?;
+        writeln!(self.sheet, "</main><footer>{} in {}</footer>", counted(self.shots, "shot"), clock(self.end))?;
         self.sheet.flush()?;
         self.lines.flush()?;
         let summary = json!({

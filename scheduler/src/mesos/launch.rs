@@ -5,6 +5,9 @@ use anagrammer_proto::mesos::{
     self, CommandInfo, ContainerInfo, ExecutorInfo, Image, Resource, command_info, container_info, executor_info, image,
 };
 use anagrammer_proto::resources::Resources;
+use axum::Router;
+use axum::routing::get;
+use bytes::Bytes;
 
 use crate::core::ExecutorId;
 
@@ -35,7 +38,7 @@ pub enum Location {
     Elsewhere(String),
 }
 
-pub fn executor_name(kind: ExecutorKind) -> &'static str {
+fn executor_name(kind: ExecutorKind) -> &'static str {
     match kind {
         ExecutorKind::Finder => "anagram-finder",
         ExecutorKind::Definer => "definer-executor",
@@ -87,4 +90,12 @@ fn container(name: &str) -> ContainerInfo {
         r#type: container_info::Type::Mesos.into(),
         mesos: Some(container_info::MesosInfo { image: Some(image) }),
     }
+}
+
+/// Adds a file for the Mesos fetcher. It needs no login and its URL is public, so it must not be secret.
+pub fn publish(routes: &mut Router, name: &'static str, bytes: Bytes, executable: bool) -> Download {
+    // The fetcher never checks its cache again, so the path holds the content's hash.
+    let path = format!("/files/{}/{name}", &blake3::hash(&bytes).to_hex()[..32]);
+    *routes = std::mem::take(routes).route(&path, get(async move || bytes));
+    Download { location: Location::Served(path), name, executable }
 }

@@ -76,6 +76,10 @@ impl Links {
         Some((executor, News::Linked(self.open.contains_key(&executor))))
     }
 
+    pub fn close(&mut self, executor: ExecutorId) {
+        self.open.remove(&executor);
+    }
+
     /// What is lost is sent again, as through the master.
     pub fn send(&self, executor: ExecutorId, orders: Envelope<Order>) {
         self.open.get(&executor).map(|downlink| downlink.send(orders));

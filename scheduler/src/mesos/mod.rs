@@ -13,20 +13,20 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anagrammer_proto::http;
 use anagrammer_proto::mesos::AgentId;
-use anagrammer_proto::mesos::scheduler::Event;
+use anagrammer_proto::mesos::scheduler::{Call, Event};
 use anagrammer_proto::time::Clock;
 use anyhow::bail;
 
 use self::connection::Connection;
-pub use self::launch::{Download, Location, Program};
+pub use self::launch::{Download, Location, Program, publish};
 pub use self::links::Links;
 use self::links::News;
 pub use self::masters::Masters;
 pub use self::session::{Framework, Output, Session};
-use crate::Port;
 use crate::core::{Command, ExecutorId, Survivor};
-use crate::web::Listeners;
+use crate::{Listeners, Port};
 
 /// A mistyped address should not keep anyone waiting.
 const FIRST_CONTACT: Duration = Duration::from_secs(6);
@@ -119,42 +119,56 @@ struct Driver {
 }
 
 impl Driver {
-    /// Keeps answering the core while there is no master. Returns when the port closes.
+    /// Keeps the core and the executors' own connections going, without the master. Returns when the port closes.
     async fn bide(&mut self) {
         loop {
+            self.pass_on();
             tokio::select! {
                 command = self.port.commands.recv() => match command {
-                    Some(command) => self.session.command(command, self.clock.now()),
+                    Some(command) => self.take_commands(command),
                     None => return,
                 },
                 Some((executor, news)) = self.links.next() => self.hear_link(executor, news),
             }
-            self.pass_on_events();
         }
     }
 
     fn hear_link(&mut self, executor: ExecutorId, news: News) {
+        // Cut off, a forgotten executor speaks through the master, and is then told to shut down.
+        if !self.session.knows(executor) {
+            self.links.close(executor);
+            return self.session.set_linked(executor, false);
+        }
         match news {
             News::Linked(is_linked) => self.session.set_linked(executor, is_linked),
             News::Reports(reports) => self.session.hear(executor, reports),
         }
     }
 
-    /// Gives the next output that needs the master.
-    fn pass_on_events(&mut self) -> Option<Output> {
-        loop {
-            match self.session.poll(self.clock.now())? {
+    /// Hands over what does not need the master.
+    fn pass_on(&mut self) {
+        while let Some(output) = self.session.poll_meanwhile() {
+            match output {
                 Output::Event(event) => _ = self.port.events.send(event),
                 Output::Direct(executor, orders) => self.links.send(executor, orders),
-                other => return Some(other),
+                _ => unreachable!("the session keeps the others"),
             }
+        }
+    }
+
+    /// Calls go one at a time, so that they arrive in order. A slow master holds up nothing else.
+    async fn call(&mut self, connection: &Connection, call: &Call) -> anyhow::Result<Result<(), http::Error>> {
+        let mut calling = std::pin::pin!(connection.call(call));
+        tokio::select! {
+            called = &mut calling => called,
+            () = self.bide() => calling.await,
         }
     }
 
     async fn tear_down(&mut self, connection: &Connection) -> anyhow::Result<()> {
         if connection.call(&self.session.teardown()).await?.is_ok() {
             self.session.removed();
-            self.pass_on_events();
+            self.pass_on();
         }
         Ok(())
     }
@@ -163,18 +177,15 @@ impl Driver {
     async fn converse(&mut self, mut connection: Connection, subscribed: Event) -> anyhow::Result<Option<String>> {
         self.session.event(subscribed, self.clock.now());
         loop {
-            while let Some(output) = self.pass_on_events() {
-                match output {
-                    Output::Event(_) | Output::Direct(..) => {}
-                    // One at a time, so that they arrive in order.
-                    Output::Call(call) => {
-                        if let Err(error) = connection.call(&call).await? {
-                            return Ok(Some(error.to_string()));
-                        }
-                    }
-                    Output::Reconnect(cause) => return Ok(Some(cause)),
-                    Output::Fatal(message) => bail!("the master has dismissed this scheduler: {message}"),
-                }
+            self.pass_on();
+            match self.session.poll(self.clock.now()) {
+                Some(Output::Call(call)) => match self.call(&connection, &call).await? {
+                    Ok(()) => continue,
+                    Err(error) => return Ok(Some(error.to_string())),
+                },
+                Some(Output::Reconnect(cause)) => return Ok(Some(cause)),
+                Some(Output::Fatal(message)) => bail!("the master has dismissed this scheduler: {message}"),
+                Some(Output::Event(_) | Output::Direct(..)) | None => {}
             }
             tokio::select! {
                 event = connection.next_event() => match event {

@@ -1,6 +1,8 @@
 //! The durable queue: a [`Store`] and an engine on a thread of their own, behind a REST API.
 
 mod api;
+mod app;
+mod censor;
 mod hooks;
 mod intake;
 mod refusal;
@@ -12,22 +14,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anagrammer_proto::api::JobView;
 use anagrammer_proto::cthulhu;
-use anagrammer_proto::job::JobId;
 use anagrammer_proto::kind::{Hub, KindInfo};
 use axum::Router;
 use parking_lot::Mutex;
 use tokio::sync::{broadcast, oneshot, watch};
 
+use self::app::App;
 use self::refusal::Refusal;
-use self::service::{Change, Handle, Service};
+use self::service::{Handle, Service};
 use crate::core::{Event, Source};
-use crate::hosts::{Door, Hosts, LOCAL};
-use crate::mesos::{Framework, Links, Masters, Mesos, Status};
-use crate::store::{self, Reader, StateFolder, Store};
-use crate::web::Listeners;
-use crate::{Engine, Keys};
+use crate::hosts::{Door, Hosts};
+use crate::mesos::{Framework, Links, Masters, Mesos};
+use crate::store::{StateFolder, Store};
+use crate::{Engine, Listeners};
 
 pub struct Config {
     pub state: PathBuf,
@@ -68,30 +68,6 @@ pub struct Server {
     app: Arc<App>,
     ended: oneshot::Receiver<anyhow::Result<()>>,
     _listeners: Arc<Listeners>,
-}
-
-/// What every request can reach.
-struct App {
-    service: Handle,
-    folder: StateFolder,
-    readers: Mutex<Vec<Reader>>,
-    changes: broadcast::Sender<Change>,
-    token: blake3::Hash,
-    keys: Keys,
-    door: Door,
-    host: String,
-    has_capacity: bool,
-    output_limit: Option<u64>,
-    static_files: Option<PathBuf>,
-    kinds: &'static [KindInfo],
-    cthulhu: cthulhu::Settings,
-    hub: Arc<dyn Hub>,
-    scaling: tokio::sync::Mutex<()>,
-    /// Whether jobs are kept to be looked at later.
-    is_lasting: bool,
-    /// With a master, whether we are subscribed to it.
-    master: Option<watch::Sender<bool>>,
-    notify: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
 impl Server {
@@ -206,69 +182,5 @@ impl Server {
         self.app.hub.pause();
         self.app.service.close(patience);
         if self.ended.is_terminated() { Ok(()) } else { self.ended.await? }
-    }
-}
-
-impl App {
-    fn note(&self, status: Status) {
-        status.notice().inspect(|line| (self.notify)(line));
-        if let (Some(master), Status::Connected { .. } | Status::Disconnected(_)) = (&self.master, &status) {
-            master.send_replace(matches!(status, Status::Connected { .. }));
-        }
-    }
-
-    /// Whether this machine is the only one that there is to run jobs on.
-    async fn is_alone(&self) -> Result<bool, Refusal> {
-        Ok(self.has_capacity
-            && self.master.is_none()
-            && !self.service.ask(|core| core.has_agent_besides(LOCAL)).await?)
-    }
-
-    fn master_status(&self) -> Option<String> {
-        self.master.as_ref().map(|connected| if *connected.borrow() { "connected" } else { "disconnected" }.into())
-    }
-
-    async fn read<T: Send + 'static>(
-        &self,
-        read: impl FnOnce(&Reader) -> Result<T, store::Error> + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let (spare, folder) = (self.readers.lock().pop(), self.folder.clone());
-        let (reader, outcome) = tokio::task::spawn_blocking(move || {
-            let reader = spare.map_or_else(|| Reader::open(&folder), Ok)?;
-            let outcome = reader.snapshot(read);
-            Ok::<_, store::Error>((reader, outcome))
-        })
-        .await??;
-        self.readers.lock().push(reader);
-        Ok(outcome?)
-    }
-
-    async fn find(&self, reference: String) -> Result<JobId, Refusal> {
-        self.read(move |reader| reader.find(&reference)).await
-    }
-
-    async fn job(&self, id: JobId) -> Result<JobView, Refusal> {
-        let view = self.read(move |reader| reader.job(id)).await?;
-        Ok(self.explain(vec![view]).await?.remove(0))
-    }
-
-    /// Adds what only the core and the hub know.
-    async fn explain(&self, mut views: Vec<JobView>) -> Result<Vec<JobView>, Refusal> {
-        let is_lasting = |name: &String| self.kinds.iter().any(|kind| kind.name == name && kind.is_lasting);
-        for view in views.iter_mut().filter(|view| view.definition.kind.as_ref().is_some_and(is_lasting)) {
-            view.pipeline = Some(self.hub.view(view.id, &self.folder.hub(view.id)));
-        }
-        if views.iter().all(|view| view.state.is_over()) {
-            return Ok(views);
-        }
-        self.service
-            .ask(|core| {
-                for view in &mut views {
-                    (view.waiting, view.set_aside) =
-                        (core.waiting(view.id).map(|why| format!("waiting for {why}")), core.hosts_set_aside(view.id));
-                }
-                views
-            })
-            .await
     }
 }

@@ -15,8 +15,8 @@ use anagrammer_proto::resources::Resources;
 use anagrammer_proto::time::Time;
 use anagrammer_proto::units::{parse_duration, parse_mebibytes, parse_range};
 use petgraph::graph::DiGraph;
-use serde_json::Value;
 
+use super::censor::{shown, without_login};
 use crate::core::{DEFAULT_QUEUE, Items, Job};
 use crate::hosts::LOCAL_ATTRIBUTE;
 use crate::mesos::MESOS_ATTRIBUTE;
@@ -29,7 +29,6 @@ const MAX_SPEC_BYTES: usize = 1 << 20;
 /// Linux's limit on one argument or variable.
 const MAX_TEXT_BYTES: usize = (128 << 10) - 64;
 const MAX_NAME_BYTES: usize = 200;
-const ITEMS_SHOWN: usize = 100;
 
 /// What a server adds to every job's spec.
 #[derive(Clone, Copy)]
@@ -238,6 +237,7 @@ fn spec(
         kind: kind.map(|kind| KindSpec {
             name: kind.name.into(),
             is_lasting: kind.is_lasting,
+            cpus: request.cpus.unwrap_or(DEFAULT_CPUS),
             mebibytes,
             replaces: kind.replaces.iter().map(|pattern| pattern.to_string()).collect(),
             previews: kind.previews.filter(|_| terms.keeps_previews).map(String::from),
@@ -294,33 +294,6 @@ fn passable(what: &str, text: &str) -> Result<(), String> {
         (_, true) => Err(format!("{what} is too long: the limit is 128 KiB")),
         _ => Ok(()),
     }
-}
-
-/// A spec as the API shows it: without passwords, and without long lists.
-fn shown(spec: &Json) -> Value {
-    fn censored(value: Value) -> Value {
-        let is_secret = |key: &str| key.to_lowercase().contains("pass");
-        match value {
-            Value::String(text) => without_login(&text).into(),
-            Value::Array(items) => items.into_iter().take(ITEMS_SHOWN).map(censored).collect(),
-            Value::Object(fields) => fields
-                .into_iter()
-                .map(|(key, value)| {
-                    let value = if is_secret(&key) { "(hidden)".into() } else { censored(value) };
-                    (key, value)
-                })
-                .collect(),
-            other => other,
-        }
-    }
-    censored(spec.parse().unwrap_or_default())
-}
-
-fn without_login(text: &str) -> String {
-    text.parse::<Location>()
-        .ok()
-        .filter(|location| location.path().is_none())
-        .map_or(text.into(), |web| web.to_string())
 }
 
 fn is_web_url(text: &str) -> bool {

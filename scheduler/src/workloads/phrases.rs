@@ -11,7 +11,7 @@ use crate::core::{Core, Job, Record};
 
 /// Branches that may be out for each slot, so that none waits for the scheduler.
 const AHEAD: usize = 16;
-/// Results that have come before their turn. Past this, only the first branch in line is searched.
+/// Results that have come before their turn. Past this, only branches that come before them all are searched.
 const WAITING_BYTES: usize = 16 << 20;
 
 pub struct Search {

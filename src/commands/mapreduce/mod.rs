@@ -9,7 +9,7 @@ use anagrammer_client::{JobDetail, JobRequest, State, state_home};
 use anagrammer_kinds::Kind;
 use anagrammer_kinds::mapreduce::{LOST_RUN, MAX_REDUCERS, Map, Reduce, run_name};
 use anagrammer_proto::location::Location;
-use anagrammer_proto::units::parse_mebibytes;
+use anagrammer_proto::units::{counted, parse_mebibytes};
 use anagrammer_transfer::{Parcel, Scratch, tree};
 use anyhow::anyhow;
 
@@ -99,12 +99,7 @@ pub fn run(
             parts.deliver(&output, &[PARTS.into()], &plan.scratch, &|| false)?;
         }
         batch.report(&details)?;
-        Ok(writeln!(
-            std::io::stdout(),
-            "Wrote {reducers} part{} to {}",
-            if reducers == 1 { "" } else { "s" },
-            output.container()
-        )?)
+        Ok(writeln!(std::io::stdout(), "Wrote {} to {}", counted(reducers, "part"), output.container())?)
     })
 }
 

@@ -237,6 +237,15 @@ impl Session {
         self.outputs.pop_front().or_else(|| self.pacer.pop(now).map(|call| Output::Call(call.into())))
     }
 
+    /// As [`Self::poll`], but leaves all that needs the master.
+    pub fn poll_meanwhile(&mut self) -> Option<Output> {
+        self.outputs.pop_front_if(|output| matches!(output, Output::Event(_) | Output::Direct(..)))
+    }
+
+    pub fn knows(&self, executor: ExecutorId) -> bool {
+        self.executors.contains_key(&executor)
+    }
+
     pub fn set_linked(&mut self, executor: ExecutorId, is_linked: bool) {
         if is_linked {
             self.linked.insert(executor)

@@ -1,11 +1,12 @@
 // Starts a crawl, which is a job that prints a line for each word, and draws those lines as they come.
 
 import { download, get, send, stream } from "../api.js";
-import { button, card, complain, empty, form, h, keepFresh, link, state, update } from "../dom.js";
+import { button, card, empty, form, h, keepFresh, link, state, update } from "../dom.js";
 import { count, isOver } from "../format.js";
 import { Graph } from "../graph.js";
 import { ending } from "./member.js";
 
+const WORDS_DRAWN = 3000;
 const RELATIONS = { step: "a letter more or fewer", within: "some of its letters", exact: "the same letters" };
 
 /** @param {import("../dom.js").Visit} visit */
@@ -21,7 +22,7 @@ export async function crawl({ main, signal, id }) {
   ];
   const canvas = h("canvas", {
     tabIndex: 0,
-    ariaLabel: "The graph. Arrow keys pan, + and - zoom, 0 fits, and N and P go to the next or previous word.",
+    ariaLabel: "The graph. Arrow keys pan, + and - zoom, 0 fits, and n and p go to the next or previous word.",
   });
   const graph = new Graph(canvas, signal, (word) => {
     meaning.hidden = !word;
@@ -52,10 +53,15 @@ export async function crawl({ main, signal, id }) {
   const refresh = keepFresh(signal, async () => {
     update(status, describe(await get(`/jobs/${id}`), graph.words.length));
   });
-  stream(`/jobs/${id}/members/0/stdout?follow=true`, signal, take).then(
-    refresh,
-    (error) => signal.aborted || complain(error),
-  );
+  const follow = async () => {
+    await stream(`/jobs/${id}/members/0/stdout?follow=true`, signal, take);
+    const now = await get(`/jobs/${id}?wait=2`);
+    await refresh();
+    return isOver(now) && graph.words.length >= Math.min(now.value?.words ?? 0, WORDS_DRAWN);
+  };
+  // After a lost attempt or a restart of the server, the crawl starts afresh, and so does this page.
+  const isWhole = await follow().catch(() => false);
+  if (!isWhole) setTimeout(() => signal.aborted || dispatchEvent(new Event("hashchange")), 2000);
 }
 
 /** @param {{ word: string, find: string, limit: number }} spec */

@@ -1,0 +1,105 @@
+//! What the API's routes share.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anagrammer_proto::api::JobView;
+use anagrammer_proto::cthulhu;
+use anagrammer_proto::job::JobId;
+use anagrammer_proto::kind::{Hub, KindInfo};
+use parking_lot::Mutex;
+use tokio::sync::{broadcast, watch};
+
+use super::Refusal;
+use super::service::{Change, Handle};
+use crate::Keys;
+use crate::hosts::{Door, LOCAL};
+use crate::mesos::Status;
+use crate::store::{self, Reader, StateFolder};
+
+pub struct App {
+    pub service: Handle,
+    pub folder: StateFolder,
+    pub readers: Mutex<Vec<Reader>>,
+    pub changes: broadcast::Sender<Change>,
+    pub token: blake3::Hash,
+    pub keys: Keys,
+    pub door: Door,
+    pub host: String,
+    pub has_capacity: bool,
+    pub output_limit: Option<u64>,
+    pub static_files: Option<PathBuf>,
+    pub kinds: &'static [KindInfo],
+    pub cthulhu: cthulhu::Settings,
+    pub hub: Arc<dyn Hub>,
+    pub scaling: tokio::sync::Mutex<()>,
+    /// Whether jobs are kept to be looked at later.
+    pub is_lasting: bool,
+    /// With a master, whether we are subscribed to it.
+    pub master: Option<watch::Sender<bool>>,
+    pub notify: Arc<dyn Fn(&str) + Send + Sync>,
+}
+
+impl App {
+    pub fn note(&self, status: Status) {
+        status.notice().inspect(|line| (self.notify)(line));
+        if let (Some(master), Status::Connected { .. } | Status::Disconnected(_)) = (&self.master, &status) {
+            master.send_replace(matches!(status, Status::Connected { .. }));
+        }
+    }
+
+    /// Whether this machine is the only one that there is to run jobs on.
+    pub async fn is_alone(&self) -> Result<bool, Refusal> {
+        Ok(self.has_capacity
+            && self.master.is_none()
+            && !self.service.ask(|core| core.has_agent_besides(LOCAL)).await?)
+    }
+
+    pub fn master_status(&self) -> Option<String> {
+        self.master.as_ref().map(|connected| if *connected.borrow() { "connected" } else { "disconnected" }.into())
+    }
+
+    pub async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Reader) -> Result<T, store::Error> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let (spare, folder) = (self.readers.lock().pop(), self.folder.clone());
+        let (reader, outcome) = tokio::task::spawn_blocking(move || {
+            let reader = spare.map_or_else(|| Reader::open(&folder), Ok)?;
+            let outcome = reader.snapshot(read);
+            Ok::<_, store::Error>((reader, outcome))
+        })
+        .await??;
+        self.readers.lock().push(reader);
+        Ok(outcome?)
+    }
+
+    pub async fn find(&self, reference: String) -> Result<JobId, Refusal> {
+        self.read(move |reader| reader.find(&reference)).await
+    }
+
+    pub async fn job(&self, id: JobId) -> Result<JobView, Refusal> {
+        let view = self.read(move |reader| reader.job(id)).await?;
+        Ok(self.explain(vec![view]).await?.remove(0))
+    }
+
+    /// Adds what only the core and the hub know.
+    pub async fn explain(&self, mut views: Vec<JobView>) -> Result<Vec<JobView>, Refusal> {
+        let is_lasting = |name: &String| self.kinds.iter().any(|kind| kind.name == name && kind.is_lasting);
+        for view in views.iter_mut().filter(|view| view.definition.kind.as_ref().is_some_and(is_lasting)) {
+            view.pipeline = Some(self.hub.view(view.id, &self.folder.hub(view.id)));
+        }
+        if views.iter().all(|view| view.state.is_over()) {
+            return Ok(views);
+        }
+        self.service
+            .ask(|core| {
+                for view in &mut views {
+                    (view.waiting, view.set_aside) =
+                        (core.waiting(view.id).map(|why| format!("waiting for {why}")), core.hosts_set_aside(view.id));
+                }
+                views
+            })
+            .await
+    }
+}
