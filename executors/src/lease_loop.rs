@@ -142,7 +142,7 @@ impl LeaseLoop {
             lease,
             member: Member(job, index),
             spec: spec.clone(),
-            item,
+            item: item.into(),
         });
         match self.slots.get_mut(&lease).filter(|slot| !slot.closed) {
             Some(slot) => slot.backlog.extend(work.map(|work| (work, now))),

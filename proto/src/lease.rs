@@ -4,7 +4,9 @@
 
 use std::time::Duration;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::job::{ExecutorKind, JobId, Json, Member, Outcome};
 use crate::stream::Envelope;
@@ -48,8 +50,11 @@ pub struct Batch {
     pub job: JobId,
     pub spec: Json,
     pub first: u32,
-    pub items: Vec<String>,
+    pub items: BatchItems,
 }
+
+/// A slow job goes alone and its item is short, so most batches need no allocation.
+pub type BatchItems = SmallVec<[CompactString; 1]>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -34,8 +34,8 @@ impl Core {
             Verdict::Ran(Outcome::Interrupted(_)) | Verdict::Lost(_) => self.after_loss(member),
         };
         let failed = !matches!(verdict, Verdict::Ran(Outcome::Succeeded(_)));
-        let (host, last) = (self.executors[&executor].site.host.clone(), matches!(sequel, Sequel::Over));
-        self.outbox.record(Record::Attempted(Attempt { member, host, verdict, last }));
+        let (site, last) = (self.executors[&executor].site.clone(), matches!(sequel, Sequel::Over));
+        self.outbox.record(Record::Attempted(Attempt { member, site, verdict, last }));
         match sequel {
             Sequel::Over => {
                 self.setbacks.remove(&member);
@@ -109,7 +109,7 @@ impl Core {
             let has_losses =
                 self.setbacks.range(Member(job, 0)..=Member(job, u32::MAX)).any(|(_, setbacks)| setbacks.losses > 0);
             match self.jobs.get(&job) {
-                Some(open) if open.holders.is_empty() || !has_losses => self.reshape(job, open.job.shape.clone()),
+                Some(open) if open.entrusted == 0 || !has_losses => self.reshape(job, open.job.shape.clone()),
                 Some(_) => _ = self.reviews.insert((self.now + REVIEW_INTERVAL, job)),
                 None => {}
             }

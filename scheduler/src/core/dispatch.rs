@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
 use anagrammer_proto::job::Member;
-use anagrammer_proto::lease::{Batch, LeaseId, Order};
+use anagrammer_proto::lease::{Batch, BatchItems, LeaseId, Order};
 
 use super::lease::Phase;
 use super::losses::QUARANTINE_LOSSES;
@@ -22,14 +22,16 @@ impl Core {
         let (mut blocked, mut capped) = (BTreeSet::new(), BTreeSet::new());
         let (former_hold, mut first_in_line) = (self.hold.take(), true);
         while let Some(Reverse((head, line))) = heads.pop() {
-            let queue = self.lines[&line].shape.queue.clone();
-            if capped.contains(&queue) {
+            if capped.contains(&self.lines[&line].shape.queue) {
                 continue;
             }
-            if self.feed_lease(line, head) || (!self.is_at_cap(&queue) && self.launch(line, head, &mut offers)) {
+            if self.feed_lease(line, head)
+                || (!self.is_at_cap(&self.lines[&line].shape.queue) && self.launch(line, head, &mut offers))
+            {
                 heads.extend(self.lines[&line].queue.head().map(|head| Reverse((head, line))));
                 continue;
             }
+            let queue = self.lines[&line].shape.queue.clone();
             if self.is_at_cap(&queue) {
                 self.end_idle_leases_in(&queue);
                 capped.insert(queue);
@@ -68,7 +70,7 @@ impl Core {
     }
 
     /// Moves up to `most` members from the head of a lease's queue to the lease, and gives their items.
-    pub(super) fn assign(&mut self, id: LeaseId, head: Place, most: u32) -> Vec<String> {
+    pub(super) fn assign(&mut self, id: LeaseId, head: Place, most: u32) -> BatchItems {
         let Member(job_id, first) = head.member;
         let lease = self.leases.get_mut(&id).expect("the caller chose this lease");
         let line = self.lines.get_mut(&lease.line).expect("a lease's line outlives it");

@@ -8,8 +8,8 @@ use anagrammer_proto::job::Member;
 use anagrammer_proto::lease::{LeaseId, Order};
 use anagrammer_proto::stream::Stream;
 use anagrammer_proto::time::{Time, earliest};
-use rustc_hash::FxHashMap;
 
+use super::held::Held;
 use super::{AgentId, Command, Core, ExecutorId, Offer, Record, Shape, Site, Source, pop_due};
 
 /// An executor without leases holds a little of its agent, but saves the next lease a start.
@@ -26,11 +26,11 @@ pub struct Executor {
     pub incarnation: Option<u32>,
     pub leases: BTreeSet<LeaseId>,
     /// Its members stay its own after their lease has ended, until it accounts for them or is lost.
-    pub held: FxHashMap<Member, LeaseId>,
+    pub held: Held,
     pub last_active: Time,
     /// Started for one member that is suspected of killing executors.
     pub quarantine: bool,
-    /// Its entry in [`Core::wake_ups`].
+    /// Its entry in [`Core::wake_ups`], which may be too early: that is cheaper than moving it at every message.
     wake_at: Option<Time>,
 }
 
@@ -62,7 +62,7 @@ impl Core {
             stream: Stream::new(self.counters.epoch, 0),
             incarnation: None,
             leases: BTreeSet::new(),
-            held: FxHashMap::default(),
+            held: Held::default(),
             last_active: self.now,
             quarantine: false,
             wake_at: None,
@@ -70,30 +70,40 @@ impl Core {
     }
 
     /// Notes that an executor has these members, until [`Self::release`].
-    pub(super) fn entrust(&mut self, Member(job, first): Member, count: u32, id: ExecutorId, lease: LeaseId) {
-        self.executors
-            .entry(id)
-            .and_modify(|executor| executor.held.extend((first..first + count).map(|at| (Member(job, at), lease))));
-        self.jobs.entry(job).and_modify(|open| *open.holders.entry(id).or_default() += count);
-        self.leases.entry(lease).and_modify(|lease| lease.held += count);
+    pub(super) fn entrust(&mut self, first: Member, count: u32, id: ExecutorId, lease: LeaseId) {
+        self.executors.get_mut(&id).into_iter().for_each(|executor| executor.held.add(first, count, lease));
+        if let Some(open) = self.jobs.get_mut(&first.0) {
+            open.entrusted += count;
+            open.visited.insert(id);
+        }
+        self.leases.get_mut(&lease).into_iter().for_each(|lease| lease.held += count);
     }
 
-    /// Takes a member from its executor, and names the lease that had it. A stranger's word counts for nothing.
-    pub(super) fn release(&mut self, id: ExecutorId, member: Member) -> Option<LeaseId> {
-        let lease = self.executors.get_mut(&id)?.held.remove(&member)?;
-        self.leases.entry(lease).and_modify(|lease| lease.held -= 1);
-        let holders = &mut self.jobs.get_mut(&member.0)?.holders;
-        holders.entry(id).and_modify(|count| *count -= 1);
-        if holders.get(&id) == Some(&0) {
-            holders.remove(&id);
+    /// Takes a member from its executor, if that lease has it. A stranger's word counts for nothing.
+    ///
+    /// After a restart an executor repeats what we had stored but not confirmed, and by then the member may have
+    /// gone to another of its leases.
+    pub(super) fn release(&mut self, id: ExecutorId, lease: LeaseId, member: Member) -> bool {
+        if !self.executors.get_mut(&id).is_some_and(|executor| executor.held.remove(member, lease)) {
+            return false;
         }
-        Some(lease)
+        self.leases.get_mut(&lease).into_iter().for_each(|lease| lease.held -= 1);
+        self.jobs.get_mut(&member.0).map(|open| open.entrusted -= 1).is_some()
+    }
+
+    /// Releases the chosen members, and gives them in order.
+    pub(super) fn take_back(&mut self, id: ExecutorId, chosen: impl Fn(Member, LeaseId) -> bool) -> Vec<Member> {
+        let held = self.executors.get(&id).into_iter().flat_map(|executor| executor.held.iter());
+        let mut members = Vec::from_iter(held.filter(|(member, lease)| chosen(*member, *lease)));
+        members.retain(|(member, lease)| self.release(id, *lease, *member));
+        members.sort_unstable();
+        members.into_iter().map(|(member, _)| member).collect()
     }
 
     pub(super) fn order(&mut self, id: ExecutorId, order: Order) {
         if let Some(executor) = self.executors.get_mut(&id) {
             executor.stream.push(order);
-            self.stirred.insert(id);
+            self.stirred.push(id);
         }
     }
 
@@ -133,26 +143,28 @@ impl Core {
 
     pub(super) fn wake_executors(&mut self) {
         while let Some(id) = pop_due(&mut self.wake_ups, self.now) {
-            self.stirred.insert(id);
-            if let Some(executor) =
-                self.executors.get_mut(&id).filter(|executor| self.disconnected.contains(&executor.agent.source))
-            {
+            self.stirred.push(id);
+            let executor = self.executors.get_mut(&id).expect("a wake-up goes with its executor");
+            executor.wake_at = None;
+            if self.disconnected.contains(&executor.agent.source) {
                 executor.last_active = self.now;
-            } else if self.executors[&id].expiry().is_some_and(|expiry| expiry <= self.now) {
+            } else if executor.expiry().is_some_and(|expiry| expiry <= self.now) {
                 self.lose_executor(id, "its executor fell silent");
             }
         }
     }
 
     pub(super) fn flush_streams(&mut self) {
-        for id in std::mem::take(&mut self.stirred) {
+        for id in self.stirred.drain(..) {
             let Some(executor) = self.executors.get_mut(&id) else { continue };
             while let Some(orders) = executor.stream.poll(self.now) {
-                self.outbox.command(Command::Send { agent: executor.agent.clone(), executor: id, orders });
+                self.outbox.command(Command::Send { source: executor.agent.source, executor: id, orders });
             }
-            executor.wake_at.map(|at| self.wake_ups.remove(&(at, id)));
-            executor.wake_at = earliest([executor.stream.deadline(), executor.expiry()]);
-            self.wake_ups.extend(executor.wake_at.map(|at| (at, id)));
+            let due = earliest([executor.stream.deadline(), executor.expiry()]);
+            if let Some(due) = due.filter(|due| executor.wake_at.is_none_or(|set| *due < set)) {
+                executor.wake_at.replace(due).map(|former| self.wake_ups.remove(&(former, id)));
+                self.wake_ups.insert((due, id));
+            }
         }
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anagrammer_proto::job::{ExecutorKind, Json};
 use anagrammer_proto::resources::Resources;
+use compact_str::{CompactString, ToCompactString};
 use serde::{Deserialize, Serialize};
 
 use super::Shape;
@@ -70,10 +71,10 @@ impl Items {
         }
     }
 
-    pub fn get(&self, index: u32) -> Option<String> {
+    pub fn get(&self, index: u32) -> Option<CompactString> {
         match self {
             Items::None => None,
-            Items::Range { first, step, .. } => Some((first + step * i64::from(index)).to_string()),
+            Items::Range { first, step, .. } => Some((first + step * i64::from(index)).to_compact_string()),
             Items::List(List { text, ends }) => {
                 let start = index.checked_sub(1).map_or(Some(&0), |previous| ends.get(previous as usize))?;
                 Some(text[*start..*ends.get(index as usize)?].into())

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anagrammer_proto::api::State;
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::lease::Order;
+use rustc_hash::FxHashSet;
 
 use super::queue::Place;
 use super::shape::LineId;
@@ -36,8 +37,10 @@ pub struct OpenJob {
     pub job: Arc<Job>,
     pub line: LineId,
     pub unfinished: u32,
-    /// How many of its members each executor has.
-    pub holders: BTreeMap<ExecutorId, u32>,
+    /// How many of its members executors have.
+    pub entrusted: u32,
+    /// Every executor that has had one. Keeping this exact would cost more than all else that a result does.
+    pub visited: FxHashSet<ExecutorId>,
     pub delayed: u32,
     pub after: BTreeSet<JobId>,
     /// Members that are not queued until `after` is empty.
@@ -62,16 +65,18 @@ impl Core {
         self.last_job = self.last_job.max(id);
         let line = self.join_line(job.shape.clone());
         self.withdraw(id);
-        let holders = self.forget_job(id).map(|former| former.holders).unwrap_or_default();
+        let (entrusted, visited) =
+            self.forget_job(id).map(|former| (former.entrusted, former.visited)).unwrap_or_default();
         self.setbacks.extend(setbacks.into_iter().map(|(index, setbacks)| (Member(id, index), setbacks)));
         self.dependants.extend(after.iter().map(|earlier| (*earlier, id)));
         self.recall_less_urgent(job.priority);
-        let unfinished = pending.iter().map(|range| range.len() as u32).chain(holders.values().copied()).sum();
+        let unfinished = pending.iter().map(|range| range.len() as u32).sum::<u32>() + entrusted;
         let open = OpenJob {
             job: job.into(),
             line,
             unfinished,
-            holders,
+            entrusted,
+            visited,
             delayed: 0,
             after,
             parked: pending,
@@ -99,7 +104,8 @@ impl Core {
         let waiting = self.withdraw(id).iter().map(|range| range.len() as u32).sum();
         let Some(open) = self.jobs.get_mut(&id) else { return };
         open.fate = Some(fate);
-        for executor in open.holders.keys().copied().collect::<Vec<_>>() {
+        let visited = BTreeSet::from_iter(open.visited.iter().copied());
+        for executor in visited.into_iter().filter(|executor| self.holds(*executor, id)).collect::<Vec<_>>() {
             self.order(executor, Order::Cancel(id));
         }
         self.drop_members(id, waiting);

@@ -1,6 +1,5 @@
 //! What the core does when a lease ends or an executor is lost.
 
-use anagrammer_proto::job::Member;
 use anagrammer_proto::lease::LeaseId;
 
 use super::lease::Phase;
@@ -25,7 +24,7 @@ impl Core {
             }
             Ending::Failed(cause) | Ending::Missing(cause) => {
                 self.retire(executor);
-                for member in self.take_back(executor, Some(id)) {
+                for member in self.take_back(executor, |_, lease| lease == id) {
                     // An agent that cannot launch is always free, and would get all of the member's attempts.
                     if self.losses_of(member) >= QUARANTINE_LOSSES {
                         self.set_aside(executor, member);
@@ -34,7 +33,7 @@ impl Core {
                 }
             }
             Ending::Withdrawn => {
-                let members = self.take_back(executor, Some(id));
+                let members = self.take_back(executor, |_, lease| lease == id);
                 self.requeue(&members);
             }
         }
@@ -42,20 +41,10 @@ impl Core {
     }
 
     pub(super) fn lose_executor(&mut self, id: ExecutorId, cause: &str) {
-        for member in self.take_back(id, None) {
+        for member in self.take_back(id, |_, _| true) {
             self.conclude(id, member, Verdict::Lost(cause.into()));
         }
         self.remove_executor(id);
-    }
-
-    /// Releases the members of one lease, or of all.
-    fn take_back(&mut self, executor: ExecutorId, only: Option<LeaseId>) -> Vec<Member> {
-        let held = self.executors.get(&executor).into_iter().flat_map(|executor| &executor.held);
-        let mut members: Vec<_> =
-            held.filter(|(_, lease)| only.is_none_or(|only| only == **lease)).map(|(member, _)| *member).collect();
-        members.sort_unstable();
-        members.retain(|member| self.release(executor, *member).is_some());
-        members
     }
 
     pub(super) fn remove_lease(&mut self, id: LeaseId) {
@@ -75,7 +64,7 @@ impl Core {
             agent.last_lease_ended = self.now;
         }
         self.outbox.record(Record::LeaseEnded(id));
-        self.stirred.insert(lease.executor);
+        self.stirred.push(lease.executor);
         self.capacity_changed = true;
         self.remove_line_if_unused(lease.line);
     }

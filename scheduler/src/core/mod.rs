@@ -8,6 +8,7 @@ mod agents;
 mod attempts;
 mod dispatch;
 mod executors;
+mod held;
 mod hold;
 mod job;
 mod lease;
@@ -74,7 +75,7 @@ pub struct Core {
     leases: FxHashMap<LeaseId, lease::Lease>,
     executors: FxHashMap<ExecutorId, executors::Executor>,
     /// Executors whose stream or deadline may have changed in this round.
-    stirred: BTreeSet<ExecutorId>,
+    stirred: Vec<ExecutorId>,
     wake_ups: BTreeSet<(Time, ExecutorId)>,
 }
 

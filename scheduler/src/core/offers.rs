@@ -69,7 +69,7 @@ impl Core {
             site: offer.site.clone(),
         });
 
-        let item = self.assign(id, head, 1).remove(0);
+        let item = self.assign(id, head, 1).remove(0).into();
         let job = &self.jobs[&head.member.0].job;
         let term = TERM.max(TERM_PER_LEASE * self.leases.len() as u32);
         let grant = Grant {

@@ -90,7 +90,7 @@ pub enum Command {
         launches: Vec<Launch>,
     },
     Send {
-        agent: AgentId,
+        source: Source,
         executor: ExecutorId,
         orders: Envelope<Order>,
     },
@@ -112,10 +112,8 @@ impl Command {
     /// `None` for the commands that go to every source.
     pub fn source(&self) -> Option<Source> {
         match self {
-            Command::Answer { agent, .. } | Command::Send { agent, .. } | Command::Shutdown { agent, .. } => {
-                Some(agent.source)
-            }
-            Command::Synced { source, .. } => Some(*source),
+            Command::Answer { agent, .. } | Command::Shutdown { agent, .. } => Some(agent.source),
+            Command::Send { source, .. } | Command::Synced { source, .. } => Some(*source),
             Command::Revive | Command::Suppress => None,
         }
     }
@@ -160,7 +158,7 @@ pub enum Record {
 #[derive(Clone, Debug)]
 pub struct Attempt {
     pub member: Member,
-    pub host: Arc<str>,
+    pub site: Arc<Site>,
     pub verdict: Verdict,
     /// Whether this is the member's result. It has exactly one.
     pub last: bool,

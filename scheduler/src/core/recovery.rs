@@ -55,10 +55,7 @@ impl Core {
     }
 
     pub(super) fn on_holding(&mut self, id: ExecutorId, holding: Vec<Member>) {
-        let mut strayed: Vec<_> =
-            self.executors[&id].held.keys().copied().filter(|member| !holding.contains(member)).collect();
-        strayed.sort_unstable();
-        strayed.retain(|member| self.release(id, *member).is_some());
+        let strayed = self.take_back(id, |member, _| !holding.contains(&member));
         self.requeue(&strayed);
     }
 }

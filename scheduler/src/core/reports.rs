@@ -1,11 +1,11 @@
 //! What executors tell the core: results, and members that they give back.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anagrammer_proto::job::{Member, Outcome};
 use anagrammer_proto::lease::{LeaseId, Order, Report};
 use anagrammer_proto::stream::Envelope;
+use smallvec::SmallVec;
 
 use super::lease::Phase;
 use super::{Core, ExecutorId, Record, Verdict};
@@ -17,8 +17,8 @@ impl Core {
             return self.lose_executor(id, "its executor died and was started again");
         }
         executor.last_active = self.now;
-        self.stirred.insert(id);
-        let mut changed = BTreeSet::new();
+        self.stirred.push(id);
+        let mut changed = SmallVec::<[LeaseId; 4]>::new();
         for report in executor.stream.receive(envelope, self.now) {
             changed.extend(match report {
                 Report::Began(lease) => self.on_began(lease),
@@ -33,6 +33,7 @@ impl Core {
                 Report::Closed(lease) => self.leases.get_mut(&lease).map(|l| l.phase = Phase::Closed).and(Some(lease)),
             });
         }
+        changed.dedup();
         changed.into_iter().for_each(|lease| self.sort_lease(lease));
     }
 
@@ -58,7 +59,7 @@ impl Core {
         took: Duration,
         outcome: Outcome,
     ) -> Option<LeaseId> {
-        self.release_from(executor, id, member)?;
+        self.release(executor, id, member).then_some(())?;
         if let Some(lease) = self.leases.get_mut(&id).filter(|_| !self.jobs[&member.0].job.shape.lasting) {
             lease.measure(&self.jobs[&member.0].job.spec, took);
         }
@@ -70,7 +71,7 @@ impl Core {
     }
 
     fn on_returned(&mut self, executor: ExecutorId, id: LeaseId, mut members: Vec<Member>) -> Option<LeaseId> {
-        members.retain(|member| self.release_from(executor, id, *member).is_some());
+        members.retain(|member| self.release(executor, id, *member));
         self.requeue(&members);
         let lease = self.leases.get_mut(&id)?;
         if !members.is_empty() {
@@ -78,13 +79,6 @@ impl Core {
         }
         lease.recalling = false;
         Some(id)
-    }
-
-    /// After a restart an executor repeats what we had stored but not confirmed, and by then the member may have
-    /// gone to another of its leases.
-    fn release_from(&mut self, executor: ExecutorId, lease: LeaseId, member: Member) -> Option<LeaseId> {
-        self.executors.get(&executor)?.held.get(&member).filter(|holder| **holder == lease)?;
-        self.release(executor, member)
     }
 
     pub(super) fn requeue(&mut self, members: &[Member]) {

@@ -27,7 +27,7 @@ impl Core {
     /// `None` if none of the job's members is waiting.
     pub fn waiting(&self, job: JobId) -> Option<Waiting> {
         let open = self.jobs.get(&job)?;
-        let (shape, waiting) = (&self.lines[&open.line].shape, open.unfinished - open.holders.values().sum::<u32>());
+        let (shape, waiting) = (&self.lines[&open.line].shape, open.unfinished - open.entrusted);
         let (rule, wanted) = (self.rule(&shape.queue), shape.resources);
         Some(match self.agents.most_for(shape) {
             _ if waiting == 0 => return None,
@@ -53,7 +53,7 @@ impl Core {
     }
 
     pub fn holds(&self, executor: ExecutorId, job: JobId) -> bool {
-        self.jobs.get(&job).is_some_and(|open| open.holders.contains_key(&executor))
+        self.executors.get(&executor).is_some_and(|executor| executor.held.has_any_of(job))
     }
 
     /// Every queue that has a rule or work, and the default one.

@@ -130,8 +130,9 @@ impl Roster {
     pub fn command(&mut self, command: Command) {
         match command {
             Command::Answer { agent, offer, launches } => self.answer(&agent.name, &offer, launches),
-            Command::Send { agent, executor, mut orders } => {
-                if let Some(Host { link: Some(link), hello, .. }) = self.hosts.get(&agent.name) {
+            Command::Send { executor, mut orders, .. } => {
+                let home = self.hosts.values().find(|host| host.executors.contains(&executor));
+                if let Some(Host { link: Some(link), hello, .. }) = home {
                     self.keys.sign_orders(&mut orders, executor, &hello.url);
                     self.outputs.push_back(Output::Send(*link, ToHost::Deliver(executor, ToExecutor::Orders(orders))));
                 }

@@ -75,7 +75,7 @@ fn unassign(db: &Connection, Member(job, member): Member) -> rusqlite::Result<us
 
 fn insert_attempt(
     db: &Connection,
-    Attempt { member, host, verdict, last }: &Attempt,
+    Attempt { member, site, verdict, last }: &Attempt,
     now: Time,
 ) -> rusqlite::Result<usize> {
     let (outcome, result) = match verdict {
@@ -90,6 +90,6 @@ fn insert_attempt(
     db.run(
         "INSERT INTO attempts
          VALUES (?1, ?2, 1 + (SELECT count(*) FROM attempts WHERE job = ?1 AND member = ?2), ?3, ?4, ?5, ?6, ?7)",
-        (member.0.0, member.1, outcome, if *last { "result" } else { "setback" }, &**host, now.0, result.text()),
+        (member.0.0, member.1, outcome, if *last { "result" } else { "setback" }, &*site.host, now.0, result.text()),
     )
 }

@@ -101,7 +101,8 @@ impl Reader {
                     .one("SELECT list FROM items WHERE job = ? AND chunk = ?", (id, chunk.0), |row| from_json(row, 0))?
                     .unwrap_or_default();
             }
-            let item = chunk.1.get((index % ITEMS_PER_CHUNK) as usize).cloned().or_else(|| items.get(index));
+            let item =
+                chunk.1.get((index % ITEMS_PER_CHUNK) as usize).cloned().or_else(|| items.get(index).map(String::from));
             members.push(StoredMember { index, item, state, host, attempts });
         }
         Ok(members)
