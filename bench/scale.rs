@@ -5,6 +5,10 @@ mod cluster_model;
 
 use cluster_model::{Model, SLOTS};
 
+/// The same as the program's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() {
     let given = Vec::from_iter(std::env::args().skip(1).map(|number| number.parse::<u32>().expect("a number")));
     let usual = vec![

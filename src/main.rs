@@ -22,6 +22,9 @@ use clap::{CommandFactory, Parser};
 
 use crate::failure::Failure;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs jobs on this machine, on workers or on Mesos.
 ///
 /// `anagrammer WORD [MASTER] [LIMIT]` is short for `anagrammer crawl WORD [MASTER] [LIMIT]`.

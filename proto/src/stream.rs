@@ -14,7 +14,7 @@ const MAX_ITEMS: usize = 1024;
 const FIRST_RESEND: Duration = Duration::from_millis(500);
 const SLOWEST_RESEND: Duration = Duration::from_secs(8);
 /// A confirmation waits this long for an item to travel with.
-const CONFIRM_DELAY: Duration = Duration::from_millis(100);
+const CONFIRM_DELAY: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Envelope<T> {

@@ -74,7 +74,7 @@ impl Core {
         let Member(job_id, first) = head.member;
         let lease = self.leases.get_mut(&id).expect("the caller chose this lease");
         let line = self.lines.get_mut(&lease.line).expect("a lease's line outlives it");
-        let job = self.jobs[&job_id].job.clone();
+        let job = &self.jobs[&job_id].job;
         let (count, executor) = (line.queue.take(most), lease.executor);
         if !lease.knows_pace_of(&job.spec) {
             lease.forget_pace();
@@ -82,10 +82,11 @@ impl Core {
         if lease.held + count > 1 {
             line.laxest_ahead = line.laxest_ahead.max(Some(head.priority));
         }
+        let items = (first..first + count).map(|index| job.items.get(index).unwrap_or_default()).collect();
         self.entrust(head.member, count, executor, id);
         self.sort_lease(id);
         self.outbox.record(Record::Assigned { first: head.member, count, executor, lease: id });
-        (first..first + count).map(|index| job.items.get(index).unwrap_or_default()).collect()
+        items
     }
 
     /// A lease that has run dry takes half of what waits in another.

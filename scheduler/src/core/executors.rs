@@ -74,7 +74,7 @@ impl Core {
         self.executors.get_mut(&id).into_iter().for_each(|executor| executor.held.add(first, count, lease));
         if let Some(open) = self.jobs.get_mut(&first.0) {
             open.entrusted += count;
-            open.visited.insert(id);
+            open.visited.extend(open.last_visited.replace(id));
         }
         self.leases.get_mut(&lease).into_iter().for_each(|lease| lease.held += count);
     }

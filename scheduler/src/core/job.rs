@@ -16,7 +16,7 @@ pub const DEFAULT_QUEUE: &str = "default";
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
     /// Shown to everyone who can see the cluster, so never the job's arguments.
-    pub name: String,
+    pub name: CompactString,
     pub shape: Shape,
     /// Lower runs first.
     pub priority: i32,

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::Arc;
 
 use anagrammer_proto::api::State;
 use anagrammer_proto::job::{JobId, Member};
@@ -34,13 +33,14 @@ pub struct Setbacks {
 }
 
 pub struct OpenJob {
-    pub job: Arc<Job>,
+    pub job: Job,
     pub line: LineId,
     pub unfinished: u32,
     /// How many of its members executors have.
     pub entrusted: u32,
-    /// Every executor that has had one. Keeping this exact would cost more than all else that a result does.
+    /// With the next, every executor that has had one. Keeping it exact would cost a cache miss for each result.
     pub visited: FxHashSet<ExecutorId>,
+    pub last_visited: Option<ExecutorId>,
     pub delayed: u32,
     pub after: BTreeSet<JobId>,
     /// Members that are not queued until `after` is empty.
@@ -60,23 +60,28 @@ impl Core {
     }
 
     /// Takes up a stored job. If the job is open already, all but its members on executors is replaced.
-    pub fn admit(&mut self, id: JobId, job: Job, progress: Progress) {
+    pub fn admit(&mut self, id: JobId, mut job: Job, progress: Progress) {
         let Progress { pending, setbacks, any_failed, after, fate } = progress;
         self.last_job = self.last_job.max(id);
         let line = self.join_line(job.shape.clone());
+        // The same, but with its text shared among all the line's jobs.
+        job.shape.clone_from(&self.lines[&line].shape);
         self.withdraw(id);
-        let (entrusted, visited) =
-            self.forget_job(id).map(|former| (former.entrusted, former.visited)).unwrap_or_default();
+        let (entrusted, visited, last_visited) = self
+            .forget_job(id)
+            .map(|former| (former.entrusted, former.visited, former.last_visited))
+            .unwrap_or_default();
         self.setbacks.extend(setbacks.into_iter().map(|(index, setbacks)| (Member(id, index), setbacks)));
         self.dependants.extend(after.iter().map(|earlier| (*earlier, id)));
         self.recall_less_urgent(job.priority);
         let unfinished = pending.iter().map(|range| range.len() as u32).sum::<u32>() + entrusted;
         let open = OpenJob {
-            job: job.into(),
+            job,
             line,
             unfinished,
             entrusted,
             visited,
+            last_visited,
             delayed: 0,
             after,
             parked: pending,
@@ -84,7 +89,7 @@ impl Core {
             cut_short: false,
             any_failed,
         };
-        self.jobs.insert(id, open);
+        self.jobs.insert(id, open.into());
         self.perhaps_over.push(id);
         match fate {
             Some(fate) => self.stop(id, fate),
@@ -104,7 +109,7 @@ impl Core {
         let waiting = self.withdraw(id).iter().map(|range| range.len() as u32).sum();
         let Some(open) = self.jobs.get_mut(&id) else { return };
         open.fate = Some(fate);
-        let visited = BTreeSet::from_iter(open.visited.iter().copied());
+        let visited = BTreeSet::from_iter(open.visited.iter().copied().chain(open.last_visited));
         for executor in visited.into_iter().filter(|executor| self.holds(*executor, id)).collect::<Vec<_>>() {
             self.order(executor, Order::Cancel(id));
         }
@@ -148,7 +153,7 @@ impl Core {
     }
 
     pub(super) fn enqueue(&mut self, first: Member, count: u32) {
-        let OpenJob { job, line, fate, .. } = &self.jobs[&first.0];
+        let OpenJob { job, line, fate, .. } = &*self.jobs[&first.0];
         if fate.is_some() {
             return self.drop_members(first.0, count);
         }
@@ -188,7 +193,7 @@ impl Core {
         }
     }
 
-    fn forget_job(&mut self, id: JobId) -> Option<OpenJob> {
+    fn forget_job(&mut self, id: JobId) -> Option<Box<OpenJob>> {
         let open = self.jobs.remove(&id)?;
         self.setbacks.extract_if(Member(id, 0)..=Member(id, u32::MAX), |_, _| true).for_each(drop);
         self.leave_line(open.line);

@@ -49,7 +49,7 @@ pub struct Core {
     closing: bool,
     outbox: outbox::Outbox,
 
-    jobs: FxHashMap<JobId, lifecycle::OpenJob>,
+    jobs: FxHashMap<JobId, Box<lifecycle::OpenJob>>,
     last_job: JobId,
     perhaps_over: Vec<JobId>,
     /// Pairs of a job and one that comes after it.

@@ -102,7 +102,7 @@ impl Store {
             }
             transaction.run(
                 "UPDATE jobs SET name = ?, queue = ?, priority = ? WHERE id = ?",
-                (&new.job.name, &*new.job.shape.queue, new.job.priority, id.0),
+                (&*new.job.name, &*new.job.shape.queue, new.job.priority, id.0),
             )?;
             write_spec(&transaction, id, new)?;
         }
@@ -171,7 +171,7 @@ fn repeat_of(db: &Connection, new: &NewJob) -> Result<Option<JobId>, Error> {
 
 fn insert_job(db: &Connection, new: &NewJob) -> rusqlite::Result<JobId> {
     let Job { name, shape, priority, items, .. } = &new.job;
-    let values = (&new.key, name, &*shape.queue, priority, items.count(), Time::now().0);
+    let values = (&new.key, name.as_str(), &*shape.queue, priority, items.count(), Time::now().0);
     db.run("INSERT INTO jobs (key, name, queue, priority, total, submitted) VALUES (?, ?, ?, ?, ?, ?)", values)?;
     let id = JobId(db.last_insert_rowid() as u64);
     write_spec(db, id, new).map(|()| id)
