@@ -31,7 +31,7 @@ def main() -> None:
             # A new last line each time, or the caches would have it.
             fresh = f"date +%N >>{data}"
             compare(
-                f"a file in, {size / 10**6:g} MB", states, copy, f"{fresh}; $ours submit --wait --in {data} -- true"
+                f"a file in, {size / 10**6:g} MB", states, copy, f"{fresh}; cd {root}; $ours submit --wait --in data -- true"
             )
             compare(
                 "  out, and fetched",
@@ -51,7 +51,7 @@ def main() -> None:
             "1,000 small files in",
             states,
             f"{fresh}; cp -r {folder} copy; sync copy/*",
-            f"{fresh}; $ours submit --wait --in {folder} -- true",
+            f"{fresh}; cd {root}; $ours submit --wait --in small -- true",
         )
 
 

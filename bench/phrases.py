@@ -17,8 +17,8 @@ CASES = [
     ("twelve angry men and a dog", 3, 1),
     ("the meaning of life", 4, 1),
     ("a rolling stone gathers", 3, 1),
-    ("waltz nymph for quick jigs", 0, 3),
-    ("national public radio", 0, 4),
+    ("national public radio", 0, 3),
+    ("hello big wide world", 0, 1),
 ]
 
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import random
+import shlex
 import socket
 import subprocess
 import sys
@@ -74,10 +75,13 @@ def in_memory(files: Path) -> None:
     (light,) = side_by_side(pipeline(files, "Memory", ["regex.Email"]), runs=3)
     report("pipeline, memory", f"{DOCUMENTS / light.seconds:.0f}/s, {light.megabytes:.0f} MB")
     few = write_documents(files.parent / "few", DOCUMENTS // 10)
-    heavy: list[object] = ["regex.Email", *[{"class": "regex.Custom", "pattern": r"\b(\w+) \1\b"}] * 2]
-    one, two = side_by_side(pipeline(few, "Memory", heavy), pipeline(few, "Memory", heavy, copies=2), runs=3)
+    heavy: list[object] = ["regex.Email", *[{"class": "regex.Custom", "pattern": r"\b(\w+) \1\b"}] * 10]
+    single = pipeline(few, "Memory", heavy)
+    apart = ["sh", "-ec", f"{shlex.join(single)} & {shlex.join(single)}; wait $!"]
+    one, two, both = side_by_side(single, pipeline(few, "Memory", heavy, copies=2), apart, runs=3)
     ratio = one.seconds / two.seconds
     report("pipeline, memory, slow annotators, 2 copies", f"{ratio:.2f} times as fast as 1", "1.7", ratio >= 1.7)
+    report("  2 pipelines that share only the machine", f"{2 * one.seconds / both.seconds:.2f} times as fast as 1")
     commands = []
     for count in [100, 100_000]:
         terms = files.parent / f"{count}.txt"

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anagrammer_client::{Client, JobDetail, JobId, JobRequest, State, state_home};
 use anagrammer_proto::kind;
 use anagrammer_proto::location::Location;
-use anagrammer_transfer::{Parcel, Scratch, check_writable, tree};
+use anagrammer_transfer::{Parcel, Scratch, check_writable, overlapped, tree};
 
 use crate::failure::Failure;
 use crate::job_options::Needs;
@@ -150,7 +150,8 @@ impl Batch<'_> {
     fn fetch(&self, JobDetail { job, members, .. }: &JobDetail, target: &Location) -> anyhow::Result<()> {
         let folder = Scratch::new(&state_home())?;
         let files = members.iter().flat_map(|member| member.attempts.last()).flat_map(|attempt| &attempt.files);
-        files.into_iter().try_for_each(|file| self.visit.client.download(job.id, file, folder.path()))?;
+        let client = &self.visit.client;
+        overlapped(&Vec::from_iter(files), |file| client.download(job.id, file, folder.path()))?;
         let kind = kind::find(crate::kinds::infos(), job.definition.kind.as_deref().unwrap_or_default());
         let replaces = Vec::from_iter(kind.iter().flat_map(|kind| kind.replaces).map(|pattern| pattern.to_string()));
         Parcel::Folder(tree::files_in(folder.path())?).deliver(target, &replaces, folder.path(), &|| false)

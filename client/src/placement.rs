@@ -75,9 +75,10 @@ impl Client {
 
     fn upload(&self, blobs: BTreeMap<&String, &PathBuf>) -> Result<(), Error> {
         if !blobs.is_empty() {
-            for blob in self.rest().send::<Vec<String>>("POST", "/blobs", &Vec::from_iter(blobs.keys()))? {
-                self.rest().request("PUT", &format!("/blobs/{blob}"), File::open(blobs[&blob])?)?;
-            }
+            let missing = self.rest().send::<Vec<String>>("POST", "/blobs", &Vec::from_iter(blobs.keys()))?;
+            anagrammer_transfer::overlapped(&missing, |blob| {
+                self.rest().request("PUT", &format!("/blobs/{blob}"), File::open(blobs[blob])?).map(drop)
+            })?;
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! `FolderReader`: finds the files in folders that are ready to be read, and reads them.
 
+use std::convert::Infallible;
 use std::fs::{File, Metadata};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
@@ -18,6 +19,7 @@ use crate::document::Document;
 
 const MAX_BYTES: u64 = 16 << 20;
 const STALL: Duration = Duration::from_secs(5);
+const FILES_WORTH_A_THREAD: usize = 2000;
 /// Linux's, which the libc crate lacks.
 const F_SETSIG: libc::c_int = 10;
 
@@ -67,10 +69,9 @@ impl FolderReader {
     }
 
     /// Gives each file that is not done, with a key that stays the same for as long as it is not to be
-    /// read again. A folder that
-    /// cannot be read is given too, so that it is reported.
-    pub fn scan(&self, left_out: &[PathBuf], is_done: impl Fn(u128) -> bool) -> Vec<(u128, PathBuf)> {
-        let mut found = Vec::new();
+    /// read again. A folder that cannot be read is given too, so that it is reported.
+    pub fn scan(&self, left_out: &[PathBuf], is_done: impl Fn(u128) -> bool + Sync) -> Vec<(u128, PathBuf)> {
+        let mut paths = Vec::new();
         for folder in &self.folders {
             let walk = WalkDir::new(folder).follow_links(true).max_depth(if self.recursive { usize::MAX } else { 1 });
             for entry in walk
@@ -82,18 +83,23 @@ impl FolderReader {
                     Ok(entry)
                         if !self.accepted.is_empty()
                             && !self.accepted.is_match(&entry.file_name().to_string_lossy()) => {}
-                    Ok(entry) => found.extend(self.unless_done(entry.into_path(), &is_done)),
-                    Err(error) => found.extend(error.path().and_then(|path| self.unless_done(path.into(), &is_done))),
+                    Ok(entry) => paths.push(entry.into_path()),
+                    Err(error) => paths.extend(error.path().map(PathBuf::from)),
                 }
             }
         }
-        found
+        let shares = Vec::from_iter(paths.chunks(FILES_WORTH_A_THREAD));
+        let look = |paths: &&[PathBuf]| {
+            Ok::<_, Infallible>(Vec::from_iter(paths.iter().filter_map(|path| self.unless_done(path, &is_done))))
+        };
+        let Ok(found) = anagrammer_transfer::overlapped(&shares, look);
+        found.into_iter().flatten().collect()
     }
 
-    fn unless_done(&self, path: PathBuf, is_done: impl Fn(u128) -> bool) -> Option<(u128, PathBuf)> {
+    fn unless_done(&self, path: &Path, is_done: impl Fn(u128) -> bool) -> Option<(u128, PathBuf)> {
         let metadata = path.metadata().or_else(|_| path.symlink_metadata()).ok()?;
-        let key = self.key(&path, &metadata);
-        (!is_done(key) && !is_done(key_of_version(key, &metadata))).then_some((key, path))
+        let key = self.key(path, &metadata);
+        (!is_done(key) && !is_done(key_of_version(key, &metadata))).then(|| (key, path.into()))
     }
 
     /// A file that is removed and made anew is another file, and so is an empty one that gets its content.

@@ -1,12 +1,14 @@
 //! Files that travel with a job. Each is known by the hash of its content.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+const CHUNK_BYTES: u64 = 256 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -59,11 +61,22 @@ pub fn is_blob_name(text: &str) -> bool {
 pub fn receive(content: &mut impl Read, blob: &str, target: &Path, permissions: fs::Permissions) -> io::Result<()> {
     let folder = target.parent().unwrap_or(Path::new("."));
     let mut draft = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
-    io::copy(content, &mut draft)?;
-    if hash_of(draft.path())? != blob {
-        return Err(io::Error::new(io::ErrorKind::InvalidData, format!("the content does not have the hash {blob}")));
-    }
+    copy_checked(content, blob, draft.as_file_mut())?;
     draft.as_file().sync_data()?;
     draft.persist(target)?;
     Ok(())
+}
+
+/// For a file that need not outlast a crash. After an error its content is of no use.
+pub fn copy_checked(content: &mut impl Read, blob: &str, file: &mut File) -> io::Result<()> {
+    let (mut hasher, mut chunk) = (blake3::Hasher::new(), Vec::new());
+    while content.take(CHUNK_BYTES).read_to_end(&mut chunk)? > 0 {
+        hasher.update(&chunk);
+        file.write_all(&chunk)?;
+        chunk.clear();
+    }
+    match hasher.finalize().to_hex().as_str() == blob {
+        true => Ok(()),
+        false => Err(io::Error::new(io::ErrorKind::InvalidData, format!("the content does not have the hash {blob}"))),
+    }
 }

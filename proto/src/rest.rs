@@ -43,7 +43,10 @@ impl Rest {
         crate::http::choose_cryptography();
         // The token must not go to a proxy or to wherever a redirect points.
         let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
-        let config = config.timeout_connect(Some(CONNECT_TIMEOUT)).timeout_recv_response(Some(REPLY_TIMEOUT));
+        let config = config
+            .max_idle_connections_per_host(8)
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_recv_response(Some(REPLY_TIMEOUT));
         Rest {
             agent: config.build().into(),
             url: url.trim_end_matches('/').into(),

@@ -5,6 +5,7 @@
 pub mod archive;
 mod cache;
 mod fetch;
+mod overlap;
 mod parcel;
 mod scratch;
 pub mod text_file;
@@ -13,6 +14,7 @@ mod web;
 
 pub use cache::Cache;
 pub use fetch::Fetcher;
+pub use overlap::overlapped;
 pub use parcel::{Parcel, check_writable, sync_all};
 pub use scratch::Scratch;
 pub use web::{http_config, is_not_found};

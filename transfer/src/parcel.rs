@@ -114,14 +114,8 @@ fn commit(drafts: &Path, folder: &Path, rename: impl FnOnce() -> std::io::Result
     Ok(File::open(folder)?.sync_all()?)
 }
 
-/// Syncs that run at once share the file system's commits.
 pub fn sync_all(paths: &[PathBuf]) -> std::io::Result<()> {
-    std::thread::scope(|scope| {
-        let sync = |some: &[PathBuf]| some.iter().try_for_each(|path| File::open(path)?.sync_all());
-        let threads =
-            Vec::from_iter(paths.chunks(paths.len().div_ceil(16).max(1)).map(|some| scope.spawn(move || sync(some))));
-        threads.into_iter().try_for_each(|thread| thread.join().expect("syncing does not panic"))
-    })
+    crate::overlapped(paths, |path| File::open(path)?.sync_all()).map(drop)
 }
 
 /// So that no work is done for a folder or an archive that could not be written.

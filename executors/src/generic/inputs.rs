@@ -1,12 +1,12 @@
 //! Makes the folder in which a member runs, with its files.
 
 use std::collections::HashMap;
-use std::fs::{self, File, Metadata, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, File, Metadata};
+
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anagrammer_proto::files::{FileEntry, inside, receive};
+use anagrammer_proto::files::{FileEntry, copy_checked, inside};
 use anagrammer_proto::kind::{SHIPPED_FOLDER, shipped_name};
 use anagrammer_proto::location::{Location, is_uri};
 use anagrammer_transfer::{Cache, Fetcher, tree};
@@ -75,7 +75,7 @@ impl Folder {
             let fetch = |target: &Path| {
                 server.insist(stop, |rest| {
                     let mut content = rest.request("GET", &format!("/executor/jobs/{job}/blobs/{blob}"), ())?;
-                    receive(&mut content, blob, target, Permissions::from_mode(0o600))
+                    copy_checked(&mut content, blob, &mut File::create(target)?)
                         .map_err(|error| rest.while_receiving(error))
                 })
             };

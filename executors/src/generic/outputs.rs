@@ -72,7 +72,7 @@ pub fn hand_over(
         files.len() <= MAX_RETURNED_FILES,
         "the job left more than {MAX_RETURNED_FILES} files; narrow them with --out, or give it a URI"
     );
-    files.into_iter().map(|(name, path)| upload(member, name, &path)).collect()
+    anagrammer_transfer::overlapped(&Vec::from_iter(files), |(name, path)| upload(member, name.clone(), path))
 }
 
 /// The file or folder that a command's target stands for. A final slash stands for all that is new.

@@ -59,13 +59,15 @@ impl Link {
         Ok(orders)
     }
 
-    /// At once, so that a crash cannot lose a dead letter from the totals.
+    /// A dead letter is reported at once, so that a crash cannot lose it from the totals.
     pub fn count(&self, documents: u64, dead_letters: u64) {
         let mut report = self.report.lock();
         report.counts.documents += documents;
         report.counts.dead_letters += dead_letters;
         drop(report);
-        _ = self.exchange();
+        if dead_letters > 0 {
+            _ = self.exchange();
+        }
     }
 
     /// For a copy that is stuck, and so cannot end in order.

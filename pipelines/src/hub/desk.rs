@@ -128,7 +128,8 @@ impl Desk {
         let mut tally = self.tally.lock();
         tally.count(news.documents);
         tally.dead_letters += news.dead_letters;
-        if std::mem::replace(&mut tally.has_begun, orders.may_work) != orders.may_work || news != Default::default() {
+        let has_just_begun = std::mem::replace(&mut tally.has_begun, orders.may_work) != orders.may_work;
+        if has_just_begun || news.dead_letters > 0 || tally.is_due(news.documents == 0) {
             tally.save(&self.state_folder)?;
         }
         Ok(orders)

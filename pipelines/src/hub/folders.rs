@@ -8,6 +8,7 @@ use anagrammer_proto::job::Member;
 use parking_lot::Mutex;
 
 use super::ledger::Ledger;
+use super::read_ahead::ReadAhead;
 use super::shelf::Shelf;
 use crate::calls::{Message, Ticket};
 use crate::folder_reader::{FolderReader, Reading};
@@ -18,7 +19,8 @@ const SCANS_SHARE_OF_TIME: u32 = 10;
 const BATCH_BYTES: usize = 16 << 20;
 
 pub struct Folders {
-    reader: FolderReader,
+    reader: Arc<FolderReader>,
+    ahead: Mutex<ReadAhead>,
     /// Where its group's output goes, which must not be read back.
     left_out: Arc<Mutex<Vec<PathBuf>>>,
     pub shelf: Mutex<Shelf<PathBuf>>,
@@ -41,7 +43,8 @@ struct Look {
 impl Folders {
     pub fn new(reader: FolderReader, left_out: Arc<Mutex<Vec<PathBuf>>>) -> Folders {
         Folders {
-            reader,
+            reader: reader.into(),
+            ahead: Mutex::default(),
             left_out,
             shelf: Mutex::default(),
             look: Look { next: Instant::now(), unready: 0, held_open: None }.into(),
@@ -69,10 +72,11 @@ impl Folders {
         if files.is_empty() && self.scan(ledger) {
             files = self.shelf.lock().take(member, most, takers);
         }
+        let mut read = std::mem::take(&mut *self.ahead.lock()).finish();
         let (mut messages, mut skipped, mut bytes) = (Vec::new(), Vec::new(), 0);
         // What is left over goes back with this copy's next call.
         for (key, path) in files {
-            match self.reader.read(key, &path) {
+            match read.remove(&key).map_or_else(|| self.reader.read(key, &path), Reading::Document) {
                 Reading::Document(json) => {
                     bytes += json.len();
                     messages.push(Message { json, ticket: Ticket { key, is_repeatable: true } });
@@ -90,6 +94,10 @@ impl Folders {
             if bytes > BATCH_BYTES {
                 break;
             }
+        }
+        if bytes <= BATCH_BYTES {
+            let next = self.shelf.lock().peek(most, takers);
+            *self.ahead.lock() = ReadAhead::start(self.reader.clone(), next, BATCH_BYTES);
         }
         (messages, skipped)
     }

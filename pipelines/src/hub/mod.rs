@@ -7,6 +7,7 @@ mod folders;
 mod group;
 mod ledger;
 mod outputs;
+mod read_ahead;
 mod shelf;
 mod tally;
 

@@ -44,12 +44,21 @@ impl<T: Clone> Shelf<T> {
     /// A copy has one batch at a time, so whatever it still holds never reached it, or died with it.
     pub fn take(&mut self, member: Member, most: usize, takers: usize) -> Vec<(u128, T)> {
         self.put_back(|holder, heard| holder == member || heard.elapsed() > SILENCE_LIMIT);
-        // Shares shrink towards the end, so that all finish together.
-        let share = most.min(self.waiting.len().div_ceil(2 * takers.max(1) - 1));
+        let share = self.share(most, takers);
         let waiting = std::iter::from_fn(|| self.waiting.pop_front());
         let taken = Vec::from_iter(waiting.filter(|(key, _)| self.keys.contains(key)).take(share));
         self.held.insert(member, (Instant::now(), taken.clone()));
         taken
+    }
+
+    /// What the next [`Self::take`] is likely to give.
+    pub fn peek(&self, most: usize, takers: usize) -> Vec<(u128, T)> {
+        self.waiting.iter().take(self.share(most, takers)).cloned().collect()
+    }
+
+    /// Shares shrink towards the end, so that all finish together.
+    fn share(&self, most: usize, takers: usize) -> usize {
+        most.min(self.waiting.len().div_ceil(2 * takers.max(1) - 1))
     }
 
     pub fn put_back(&mut self, is_gone: impl Fn(Member, Instant) -> bool) {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 const RATE_SPAN: Duration = Duration::from_secs(5);
+const SAVE_INTERVAL: Duration = Duration::from_secs(1);
 const FILE: &str = "tally.json";
 
 #[derive(Default, Serialize, Deserialize)]
@@ -21,6 +22,9 @@ pub struct Tally {
     pub has_begun: bool,
     #[serde(skip)]
     recent: VecDeque<(Instant, u64)>,
+    /// Since when there are documents that the file does not count.
+    #[serde(skip)]
+    unsaved: Option<Instant>,
 }
 
 impl Tally {
@@ -28,7 +32,13 @@ impl Tally {
         serde_json::from_slice(&std::fs::read(folder.join(FILE)).ok()?).ok()
     }
 
-    pub fn save(&self, folder: &Path) -> io::Result<()> {
+    /// Saving at each batch would slow the pipeline down, so a count waits for a lull or for a second.
+    pub fn is_due(&self, is_lull: bool) -> bool {
+        self.unsaved.is_some_and(|since| is_lull || since.elapsed() > SAVE_INTERVAL)
+    }
+
+    pub fn save(&mut self, folder: &Path) -> io::Result<()> {
+        self.unsaved = None;
         let draft = folder.join("tally.draft");
         std::fs::write(&draft, serde_json::to_vec(self)?)?;
         std::fs::rename(draft, folder.join(FILE))
@@ -36,6 +46,7 @@ impl Tally {
 
     pub fn count(&mut self, documents: u64) {
         self.documents += documents;
+        self.unsaved = self.unsaved.or((documents > 0).then(Instant::now));
         self.recent.push_back((Instant::now(), documents));
         while self.recent.pop_front_if(|(at, _)| at.elapsed() > RATE_SPAN).is_some() {}
     }

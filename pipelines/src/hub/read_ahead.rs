@@ -1,0 +1,37 @@
+//! Reads the next batch of files while a copy works on the last, which would otherwise take turns with it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use foldhash::HashMap;
+
+use crate::folder_reader::{FolderReader, Reading};
+
+#[derive(Default)]
+pub struct ReadAhead(Option<JoinHandle<HashMap<u128, Vec<u8>>>>);
+
+impl ReadAhead {
+    pub fn start(reader: Arc<FolderReader>, files: Vec<(u128, PathBuf)>, most_bytes: usize) -> ReadAhead {
+        ReadAhead((!files.is_empty()).then(|| {
+            std::thread::spawn(move || {
+                let (mut documents, mut bytes) = (HashMap::default(), 0);
+                for (key, path) in files {
+                    if let Reading::Document(json) = reader.read(key, &path) {
+                        bytes += json.len();
+                        documents.insert(key, json);
+                    }
+                    if bytes > most_bytes {
+                        break;
+                    }
+                }
+                documents
+            })
+        }))
+    }
+
+    /// The documents by their files' keys. A file that is not among them is for the caller to read.
+    pub fn finish(self) -> HashMap<u128, Vec<u8>> {
+        self.0.and_then(|thread| thread.join().ok()).unwrap_or_default()
+    }
+}
