@@ -34,6 +34,11 @@ pub struct Batch<'a> {
     began: Instant,
 }
 
+fn scratch() -> anyhow::Result<Scratch> {
+    std::fs::create_dir_all(state_home())?;
+    Ok(Scratch::new(&state_home())?)
+}
+
 /// An absolute location that can be written.
 pub fn target(mut output: Location) -> Result<Location, Failure> {
     output.anchor(&std::env::current_dir()?);
@@ -57,8 +62,7 @@ impl Options {
     ) -> Result<(), Failure> {
         self.check_fits(kind, 1)?;
         let needs = self.needs.into_request();
-        std::fs::create_dir_all(state_home())?;
-        let state = Scratch::new(&state_home())?;
+        let state = scratch()?;
         self.venue.visit(state.path().into(), move |visit| {
             visit.start();
             let server = visit.client.server()?;
@@ -148,7 +152,7 @@ impl Batch<'_> {
     }
 
     fn fetch(&self, JobDetail { job, members, .. }: &JobDetail, target: &Location) -> anyhow::Result<()> {
-        let folder = Scratch::new(&state_home())?;
+        let folder = scratch()?;
         let files = members.iter().flat_map(|member| member.attempts.last()).flat_map(|attempt| &attempt.files);
         let client = &self.visit.client;
         overlapped(&Vec::from_iter(files), |file| client.download(job.id, file, folder.path()))?;

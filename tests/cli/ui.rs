@@ -68,10 +68,12 @@ fn a_job_is_created_followed_cancelled_and_retried_and_its_text_stays_text() {
     await_that("an empty job is refused", || browser.eval("document.querySelector('.error').textContent") != "");
     let go = folder.path("go");
     let script = format!("echo '{markup}' | tee page.html\nuntil [ -e {} ]; do sleep 0.02; done", go.display());
-    browser.fill("script", &format!("{script}\necho It is $((6 * 7))"));
+    browser.fill("script", &format!("{script}\necho It is $((6 * FACTOR))"));
     browser.click("More options");
     browser.fill("name", markup);
     browser.fill("out", "page.html");
+    browser.fill("mem", "64M");
+    browser.fill("env", "FACTOR=7");
     browser.photograph("new-job");
     browser.click("Submit");
     await_that("the log is live", || {
@@ -82,6 +84,7 @@ fn a_job_is_created_followed_cancelled_and_retried_and_its_text_stays_text() {
     folder.write("go", "");
     browser.await_text("It is 42");
     browser.await_text("succeeded");
+    browser.await_text("1 cpu, 64 MiB");
     browser.devtools("Browser.setDownloadBehavior", json!({"behavior": "allow", "downloadPath": folder.path("got")}));
     browser.click("page.html");
     folder.await_file("got/page.html");
@@ -116,7 +119,7 @@ fn jobs_are_searched_filtered_and_paged_and_say_why_they_wait() {
     shows(&["Photo 60", "Photo 6"]);
     browser.fill("name", "nothing");
     browser.await_text("No job matches");
-    browser.click("Jobs");
+    browser.fill("name", "t\u{e003}");
     browser.click("failed");
     shows(&["checks"]);
     browser.click("checks");

@@ -17,7 +17,7 @@ const MARGIN: usize = 80;
 const NEIGHBOURS: usize = 3;
 const NEIGHBOURHOOD_SECONDS: f64 = 0.45;
 const LEAST_AMOUNT: f32 = 4.0;
-const LEAST_SPREAD: f32 = 0.4;
+const LEAST_SPREAD: f32 = 0.45;
 /// So large a change is a cut however many others are near, if the frames beside it are still or its colours are new.
 const UNMISTAKABLE: f32 = 30.0;
 const FLASH_SECONDS: f64 = 0.25;
@@ -124,7 +124,7 @@ impl Cuts {
         [-1, 1].into_iter().filter_map(|step| self.neighbours(at, step).next()).any(|other| {
             let (first, second) = (self.window[at].plain, self.window[other].plain);
             let both = change::plain(self.sketch(at.min(other) - 1), self.sketch(at.max(other)));
-            first.min(second) > first.max(second) / 3.0 && both > 0.9 * (first + second)
+            first.min(second) > first.max(second) / 3.0 && both > 0.75 * (first + second)
         })
     }
 

@@ -155,6 +155,7 @@ pub fn parse_naming_fields<T: serde::de::DeserializeOwned>(json: &str) -> Result
 
 /// A string. A number or a boolean is read as its text.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[schemars(inline)]
 pub struct Text(pub String);
 
 impl<T: Into<String>> From<T> for Text {

@@ -157,7 +157,7 @@ export function facts(named) {
 export function bar(parts, whole) {
   const pieces = Object.entries(parts).map(([name, part]) => {
     const piece = h("span", name);
-    piece.style.width = `${Math.ceil((100 * part) / (whole || 1))}%`;
+    piece.style.width = `${part && Math.max(3, (100 * part) / whole)}%`;
     return piece;
   });
   return h("span", "bar", pieces);
