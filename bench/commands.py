@@ -44,7 +44,7 @@ def throughput(root: str, states: dict[str, str], count: int) -> None:
     with ExitStack() as peers:
         if shutil.which("hq"):
             contenders["HyperQueue"] = [*peers.enter_context(hyperqueue(root)), *trues]
-        bare, *costs = side_by_side([BARE, str(count), "2"], *contenders.values(), runs=1 if count > USUAL else 3)
+        bare, *costs = side_by_side([BARE, str(count), "2"], *contenders.values(), runs=1 if count > USUAL else 5)
     report(f"{count} times /bin/true, bare posix_spawn", f"{count / bare.seconds:.0f} jobs/s")
     for name, cost in zip(contenders, costs, strict=True):
         share, target = 100 * bare.seconds / cost.seconds, targets.get(name, 0) if count >= USUAL else 0

@@ -31,7 +31,10 @@ def main() -> None:
             # A new last line each time, or the caches would have it.
             fresh = f"date +%N >>{data}"
             compare(
-                f"a file in, {size / 10**6:g} MB", states, copy, f"{fresh}; cd {root}; $ours submit --wait --in data -- true"
+                f"a file in, {size / 10**6:g} MB",
+                states,
+                copy,
+                f"{fresh}; cd {root}; $ours submit --wait --in data -- true",
             )
             compare(
                 "  out, and fetched",

@@ -24,6 +24,7 @@ def main() -> None:
     long = [2.0, *(chance.uniform(0.5, 2) for _ in range(39))]
     with tempfile.TemporaryDirectory() as root, everywhere(root) as states:
         for where, state in states.items():
+            once([ANAGRAMMER, "submit", "--state", state, "--wait", "--", "true"])  # So that its executor is up.
             for order, lengths in [("first", long + short), ("last", short + long)]:
                 Path(root, "lengths").write_text("".join(f"{length:.4f}\n" for length in lengths))
                 cost = once(

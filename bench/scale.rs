@@ -1,36 +1,56 @@
-//! The core's speed and the master's load, on a model of a large cluster. Arguments: AGENTS MEMBERS, for one case.
+//! The core's speed, the store's and the master's load, on a model of a large cluster.
+//!
+//! usage: scale [AGENTS MEMBERS]
 
 #[path = "../tests/scheduling/cluster_model.rs"]
 mod cluster_model;
 
+use std::time::{Duration, Instant};
+
+use anagrammer_scheduler::store::{StateFolder, Store};
 use cluster_model::{Model, SLOTS};
 
 /// The same as the program's.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() {
-    let given = Vec::from_iter(std::env::args().skip(1).map(|number| number.parse::<u32>().expect("a number")));
-    let usual = vec![
-        (8, 20, 100),
-        (100, 1000, 1000),
-        (1000, 10_000, 1000),
-        (10_000, 3000, 1000),
-        (10_000, 10_000, 1000),
-        (10_000, 10_000_000, 1),
-    ];
-    let cases = if let [agents, members] = given[..] { vec![(agents as usize, 1, members)] } else { usual };
-    for (agents, jobs, members) in cases {
-        let figures = Model::new(agents, jobs, members).run_until((jobs * u64::from(members)).min(3_000_000));
-        let rate = figures.placed as f64 / figures.in_core.as_secs_f64();
-        let busy = 100 * figures.finished as usize / (figures.seconds * agents * SLOTS);
-        let verdict = if rate >= 500_000.0 && figures.most_calls_in_a_second <= 2000 { "met" } else { "MISSED" };
-        println!(
-            "{agents:>6} agents, {jobs:>8} jobs of {members:>4}: {rate:>8.0} placements/s, slots {busy}% busy, \
-             calls/s {} on average and {} at most; \
-             targets 500000 and 2000: {verdict}",
-            figures.calls / figures.seconds,
-            figures.most_calls_in_a_second
-        );
+const MOST_RUN: u64 = 3_000_000;
+
+fn core(agents: usize, jobs: u64, members: u32) {
+    let figures = Model::new(agents, jobs, members).run_until(MOST_RUN.min(jobs * u64::from(members)), |_| {});
+    let rate = figures.placed as f64 / figures.in_core.as_secs_f64();
+    let busy = 100 * figures.finished as usize / (figures.seconds * agents * SLOTS);
+    let (calls, most_calls) = (figures.calls / figures.seconds, figures.most_calls_in_a_second);
+    let verdict = if rate >= 500_000.0 && most_calls <= 2000 { "met" } else { "MISSED" };
+    println!(
+        "{agents:>6} agents, {jobs:>8} jobs of {members:>4}: {rate:>8.0} placements/s, slots {busy}% busy, \
+         calls/s {calls} on average and {most_calls} at most; targets 500000 and 2000: {verdict}"
+    );
+}
+
+/// Each round's records are one synced commit, as in the server.
+fn store(agents: usize) -> anyhow::Result<()> {
+    let (folder, mut spent) = (tempfile::tempdir()?, Duration::ZERO);
+    let mut store = Store::open(StateFolder::new(folder.path().into()))?;
+    let figures = Model::new(agents, 10_000, 1000).run_until(MOST_RUN / 3, |records| {
+        let began = Instant::now();
+        store.record(records).expect("the disk has room");
+        spent += began.elapsed();
+    });
+    println!("{agents:>6} agents, the store: {:.0} results/s", figures.finished as f64 / spent.as_secs_f64());
+    Ok(())
+}
+
+fn main() -> anyhow::Result<()> {
+    if let [_, agents, members] = &Vec::from_iter(std::env::args())[..] {
+        core(agents.parse()?, 1, members.parse()?);
+        return Ok(());
     }
+    for agents in [100, 1000, 10_000] {
+        core(agents, 10_000, 1000);
+    }
+    core(10_000, 3000, 1000);
+    core(10_000, 3_000_000, 1);
+    core(10_000, 10_000_000, 1);
+    store(10_000)
 }

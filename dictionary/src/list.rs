@@ -46,7 +46,13 @@ impl WordList {
         let mut words = String::with_capacity(bytes.len());
         for (number, line) in (1..).zip(String::from_utf8_lossy(&bytes).lines()) {
             for word in line.split('\r') {
-                words += &normalize(word).map_err(|problem| malformed(format!("line {number} {problem}")))?;
+                // Most are in that form already, and finding this out is far quicker.
+                match word.len() <= MAX_WORD_CHARS && word.bytes().all(|byte| byte.is_ascii_lowercase()) {
+                    true => words += word,
+                    false => {
+                        words += &normalize(word).map_err(|problem| malformed(format!("line {number} {problem}")))?
+                    }
+                }
                 words.push('\n');
             }
         }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anagrammer_executors::lease_loop::{LeaseLoop, Next};
+use anagrammer_proto::command::CommandResult;
 use anagrammer_proto::job::{ExecutorKind, Json, Outcome};
 use anagrammer_proto::lease::{ExecutorId, FromExecutor, LeaseId, ToExecutor};
 use anagrammer_proto::mesos::scheduler::{Call, Event, call, event};
@@ -101,7 +102,7 @@ impl Model {
             is_suppressed: false,
             tick: 0,
             calls_by_tick,
-            result: Json::of(&()),
+            result: Json::of(&CommandResult { exit_code: Some(0), started: Time::now(), ..CommandResult::default() }),
             figures,
         }
     }
@@ -110,7 +111,7 @@ impl Model {
         Time(0) + TICK * self.tick as u32
     }
 
-    pub fn run_until(mut self, finished: u64) -> Figures {
+    pub fn run_until(mut self, finished: u64, mut store: impl FnMut(&[Record])) -> Figures {
         while self.figures.finished < finished {
             assert!(self.tick < 100_000 * TICKS_A_SECOND, "the work has stalled");
             self.calls_by_tick.push(0);
@@ -120,7 +121,7 @@ impl Model {
             self.wake_ups.remove(&self.tick).into_iter().flatten().for_each(|at| self.run_agent(at));
             self.session.tick(self.now());
             self.run_session();
-            self.run_core();
+            self.run_core(&mut store);
             self.run_session();
             self.tick += 1;
         }
@@ -133,7 +134,7 @@ impl Model {
         }
     }
 
-    fn run_core(&mut self) {
+    fn run_core(&mut self, store: impl FnMut(&[Record])) {
         let (now, began, mut commands, mut stored) = (self.now(), Instant::now(), Vec::new(), Vec::new());
         self.to_core.drain(..).for_each(|event| self.core.handle(event, now));
         self.core.decide(now);
@@ -147,6 +148,7 @@ impl Model {
             }
         }
         self.figures.in_core += began.elapsed();
+        stored.iter().map(Vec::as_slice).for_each(store);
         for record in stored.into_iter().flatten() {
             match record {
                 Record::Assigned { count, .. } => self.figures.placed += u64::from(count),

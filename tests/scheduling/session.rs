@@ -24,7 +24,7 @@ fn one_eviction_is_taken_for_our_own_doing_and_a_second_for_a_rival() {
 
 #[test]
 fn a_large_cluster_is_kept_busy_within_the_limit_on_calls() {
-    let figures = Model::new(3000, 300, 1000).run_until(300_000);
+    let figures = Model::new(3000, 300, 1000).run_until(300_000, |_| {});
     assert!(
         (1000..=2000).contains(&figures.most_calls_in_a_second) && figures.calls < 100_000,
         "{} calls",
