@@ -67,6 +67,14 @@ pub fn receive(content: &mut impl Read, blob: &str, target: &Path, permissions: 
     Ok(())
 }
 
+/// Writes a file that only its owner can read, whole or not at all.
+pub fn write_private(target: &Path, content: &[u8]) -> io::Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(Path::new(".")))?;
+    draft.write_all(content)?;
+    draft.as_file().sync_all()?;
+    Ok(draft.persist(target).map(drop)?)
+}
+
 /// For a file that need not outlast a crash. After an error its content is of no use.
 pub fn copy_checked(content: &mut impl Read, blob: &str, file: &mut File) -> io::Result<()> {
     let (mut hasher, mut chunk) = (blake3::Hasher::new(), Vec::new());

@@ -158,13 +158,10 @@ async fn crawl(
 /// Returns when the crawl is done or interrupted.
 async fn drive(engine: &mut WordEngine, crawl: &mut Crawl, mut interrupts: Interrupts) -> anyhow::Result<()> {
     while !crawl.is_done() {
-        crawl.submit(&mut engine.engine.core);
         let (done, all) = crawl.progress();
         engine.progress.set(done as u64, all as u64);
         tokio::select! {
-            records = engine.next_records(crawl.newest_job()) => {
-                records?.into_iter().try_for_each(|record| crawl.apply(record))?
-            }
+            advanced = engine.advance(crawl) => advanced?,
             () = interrupts.first() => {
                 engine.progress.notice("Interrupted: writing what is known and cleaning up. Press Ctrl-C again to quit at once.");
                 break;

@@ -68,12 +68,7 @@ impl Kind for Spec {
         block_on(async {
             let mut engine = WordEngine::start(Place::Share(job.cpus), words, Some((definitions, &self.word)))?;
             while !crawl.is_done() {
-                crawl.submit(&mut engine.engine.core);
-                engine
-                    .next_records(crawl.newest_job())
-                    .await?
-                    .into_iter()
-                    .try_for_each(|record| crawl.apply(record))?;
+                engine.advance(&mut crawl).await?;
                 let lines = Vec::from_iter((printed..WORDS_PRINTED).map_while(|at| crawl.line_for(at)));
                 std::io::stdout().write_all(lines.concat().as_bytes())?;
                 printed += lines.len();

@@ -1,10 +1,11 @@
 //! A task that we have taken from the queue. It is on disk until the queue has its result.
 
 use std::fs::{self, File};
-use std::io::Write;
+
 use std::path::{Path, PathBuf};
 
 use anagrammer_client::JobId;
+use anagrammer_proto::files::write_private;
 use anagrammer_proto::time::Time;
 use anyhow::Context;
 use serde_json::Value;
@@ -44,10 +45,7 @@ impl Claim {
     }
 
     pub fn save(&self, folder: &Path) -> anyhow::Result<()> {
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        draft.write_all(&serde_json::to_vec(self)?)?;
-        draft.as_file().sync_all()?;
-        draft.persist(self.file(folder))?;
+        write_private(&self.file(folder), &serde_json::to_vec(self)?)?;
         Ok(File::open(folder)?.sync_all()?)
     }
 }

@@ -13,6 +13,7 @@ use anagrammer_scheduler::core::{Counters, Record, Source, Waiting};
 use anagrammer_scheduler::hosts::Hosts;
 use anagrammer_scheduler::mesos::{Mesos, Status};
 use anagrammer_scheduler::server::MesosConfig;
+use anagrammer_scheduler::workloads::crawl::Crawl;
 
 use anagrammer_scheduler::{Engine, Keys, Listeners};
 use anyhow::Context;
@@ -97,6 +98,12 @@ impl WordEngine {
             }
         }
         Ok(WordEngine { engine, progress, explained: None })
+    }
+
+    /// Submits what the crawl has found, and takes in the next results. Safe to cancel.
+    pub async fn advance(&mut self, crawl: &mut Crawl) -> anyhow::Result<()> {
+        crawl.submit(&mut self.engine.core);
+        self.next_records(crawl.newest_job()).await?.into_iter().try_for_each(|record| crawl.apply(record))
     }
 
     /// While there are none, it says why the `newest` job waits. Safe to cancel.

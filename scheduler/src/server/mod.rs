@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anagrammer_proto::cthulhu;
+use anagrammer_proto::files::write_private;
 use anagrammer_proto::kind::{Hub, KindInfo};
 use axum::Router;
 use parking_lot::Mutex;
@@ -149,8 +150,8 @@ impl Server {
                 engine.core.handle(lost, engine.clock.now());
             }),
         }
-        folder.write_private(&folder.token(), &token)?;
-        folder.write_private(&folder.address(), &url)?;
+        write_private(&folder.token(), format!("{token}\n").as_bytes())?;
+        write_private(&folder.address(), format!("{url}\n").as_bytes())?;
         let ended = Service::new(engine, store, config.keep, app.changes.clone(), config.notify).spawn(calls)?;
         tokio::spawn(api::pipelines::close_finished_forever(app.clone()));
         tokio::spawn(hooks::call_forever(app.clone()));

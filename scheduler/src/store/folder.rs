@@ -1,7 +1,7 @@
 //! What lies where in a state folder.
 
 use std::fs::DirBuilder;
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -65,14 +65,6 @@ impl StateFolder {
 
     pub fn log(&self, member: Member, started: Time, channel: Channel) -> PathBuf {
         self.logs(member).join(format!("{}.{channel}", started.0))
-    }
-
-    /// Writes one line that only the owner can read, whole or not at all.
-    pub fn write_private(&self, path: &Path, line: &str) -> io::Result<()> {
-        let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
-        writeln!(draft, "{line}")?;
-        draft.as_file().sync_all()?;
-        draft.persist(path).map(drop).map_err(|error| error.error)
     }
 
     /// Makes a new file's name, and those of the folders above it, survive a power loss.
