@@ -7,7 +7,7 @@ use super::Link;
 use crate::calls::Message;
 use crate::transports::{Connection, Endpoint};
 
-const FIRST_PAUSE: Duration = Duration::from_micros(200);
+const FIRST_PAUSE: Duration = Duration::from_micros(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// A queue that is full for this long is worth mentioning.
 const STALL: Duration = Duration::from_secs(5);
@@ -67,7 +67,7 @@ impl<'a> Outlet<'a> {
             }
             self.hub.check_still_wanted()?;
             std::thread::sleep(pause);
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            pause = (pause * 5 / 4).min(LONGEST_PAUSE);
         }
     }
 }
