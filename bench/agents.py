@@ -40,7 +40,7 @@ def measure(agents: int) -> None:
             f"{agents} real agents",
             f"slots {100 * sum(lengths) / (seconds * agents * SLOTS):.0f}% busy, {calls() / seconds:.0f} calls/s",
         )
-    subprocess.run([Path(ANAGRAMMER).parent / "examples/scale", str(agents), str(len(lengths))], check=True)
+    subprocess.run([Path(ANAGRAMMER).parent / "examples/scale", str(agents), "1", str(len(lengths))], check=True)
 
 
 def main() -> None:

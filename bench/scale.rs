@@ -1,6 +1,6 @@
 //! The core's speed, the store's and the master's load, on a model of a large cluster.
 //!
-//! usage: scale [AGENTS MEMBERS]
+//! usage: scale [AGENTS JOBS MEMBERS]
 
 #[path = "../tests/scheduling/cluster_model.rs"]
 mod cluster_model;
@@ -42,8 +42,8 @@ fn store(agents: usize) -> anyhow::Result<()> {
 }
 
 fn main() -> anyhow::Result<()> {
-    if let [_, agents, members] = &Vec::from_iter(std::env::args())[..] {
-        core(agents.parse()?, 1, members.parse()?);
+    if let [_, agents, jobs, members] = &Vec::from_iter(std::env::args())[..] {
+        core(agents.parse()?, jobs.parse()?, members.parse()?);
         return Ok(());
     }
     for agents in [100, 1000, 10_000] {
