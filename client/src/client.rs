@@ -1,9 +1,10 @@
 //! The REST API's calls.
 
+use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
 use std::sync::RwLock;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anagrammer_proto::api::*;
 use anagrammer_proto::command::Channel;
@@ -151,6 +152,13 @@ impl Client {
         let named =
             |error: std::io::Error| std::io::Error::new(error.kind(), format!("cannot write {}: {error}", file.path));
         let (target, blob) = (file.prepare(folder).map_err(named)?, file.blob.as_deref().unwrap_or_default());
+        // A job on this machine may have left it there itself. It is touched all the same, for `make`.
+        let keep = |there: File| there.set_modified(SystemTime::now()).and_then(|()| there.sync_data());
+        if FileEntry::describe(&target, file.path.clone()).is_ok_and(|there| there == *file)
+            && File::open(&target).and_then(keep).is_ok()
+        {
+            return Ok(());
+        }
         let mut content = self.rest().request("GET", &format!("/jobs/{id}/files/{blob}"), ())?;
         Ok(receive(&mut content, blob, &target, file.permissions()).map_err(named)?)
     }
