@@ -78,7 +78,7 @@ def in_memory(files: Path) -> None:
     heavy: list[object] = ["regex.Email", *[{"class": "regex.Custom", "pattern": r"\b(\w+) \1\b"}] * 10]
     single = pipeline(few, "Memory", heavy)
     apart = ["sh", "-ec", f"{shlex.join(single)} & {shlex.join(single)}; wait $!"]
-    one, two, both = side_by_side(single, pipeline(few, "Memory", heavy, copies=2), apart, runs=3)
+    one, two, both = side_by_side(single, pipeline(few, "Memory", heavy, copies=2), apart, runs=7)
     ratio = one.seconds / two.seconds
     report("pipeline, memory, slow annotators, 2 copies", f"{ratio:.2f} times as fast as 1", "1.7", ratio >= 1.7)
     report("  2 pipelines that share only the machine", f"{2 * one.seconds / both.seconds:.2f} times as fast as 1")

@@ -1,5 +1,6 @@
 //! The `anagrammer` command. This crate alone wires the scheduler to the executors.
 
+mod allocator;
 mod batch;
 mod commands;
 mod cthulhu;
@@ -21,9 +22,6 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use crate::failure::Failure;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Runs jobs on this machine, on workers or on Mesos.
 ///

@@ -41,6 +41,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
             serve(Arc::new(Definer(glossary.as_deref().map_or(Ok(Definitions::Synonyms), Definitions::read_glossary)?)))
         }
         Kind::Generic => {
+            crate::allocator::allow_huge_pages();
             let generic = Arc::new(Generic::new(std::path::absolute(&arguments.work_dir)?, std::env::temp_dir())?);
             let served = serve(generic.clone());
             generic.clean_up();

@@ -18,6 +18,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { kind, clean_up }: Arguments) -> Result<(), Failure> {
+    crate::allocator::allow_huge_pages();
     let kind = crate::kinds::all().find(|known| known.info.name == kind).context("this version has no such kind")?;
     let (job, spec) = (Job::from_env()?, std::io::read_to_string(std::io::stdin())?);
     if clean_up {

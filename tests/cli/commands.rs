@@ -73,6 +73,19 @@ fn a_server_keeps_the_files_that_members_leave() {
     folder.run("submit --wait --array 1-2 -- sh -c 'echo {} >same'").ok();
     folder.run("fetch 1 -o got").exits(0, "different files");
     assert_eq!([folder.read("got/same"), folder.read("got/same.~1~")], ["1\n", "2\n"]);
+    let inode = folder.sh("stat -c %i got/same");
+    folder.write("got/same.~1~", "3\n");
+    folder.run("fetch 1 -o got").ok();
+    assert_eq!((folder.sh("stat -c %i got/same"), folder.read("got/same.~1~")), (inode, "2\n".into()));
+}
+
+#[test]
+fn jobs_may_use_huge_pages() {
+    let (folder, ask) = (Folder::new(), "grep THP_enabled /proc/self/status");
+    assert_eq!(folder.run(&format!("run -- {ask}")).ok().out, folder.sh(ask));
+    folder.write("line", "x\n");
+    folder.run(&format!("mapreduce --map 'cat >/dev/null; {ask}' --reduce cat -o out line")).ok();
+    assert_eq!(folder.read("out/part-00000"), folder.sh(ask));
 }
 
 #[test]
