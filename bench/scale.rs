@@ -21,10 +21,14 @@ fn core(agents: usize, jobs: u64, members: u32) {
     let rate = figures.placed as f64 / figures.in_core.as_secs_f64();
     let busy = 100 * figures.finished as usize / (figures.seconds * agents * SLOTS);
     let (calls, most_calls) = (figures.calls / figures.seconds, figures.most_calls_in_a_second);
-    let verdict = if rate >= 500_000.0 && most_calls <= 2000 { "met" } else { "MISSED" };
+    let verdict = match agents {
+        ..10_000 => "",
+        _ if rate >= 500_000.0 && most_calls <= 2000 => "; targets 500000 and 2000: met",
+        _ => "; targets 500000 and 2000: MISSED",
+    };
     println!(
         "{agents:>6} agents, {jobs:>8} jobs of {members:>4}: {rate:>8.0} placements/s, slots {busy}% busy, \
-         calls/s {calls} on average and {most_calls} at most; targets 500000 and 2000: {verdict}"
+         calls/s {calls} on average and {most_calls} at most{verdict}"
     );
 }
 
