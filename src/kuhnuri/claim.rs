@@ -1,7 +1,6 @@
 //! A task that we have taken from the queue. It is on disk until the queue has its result.
 
 use std::fs::{self, File};
-
 use std::path::{Path, PathBuf};
 
 use anagrammer_client::JobId;
