@@ -1,7 +1,7 @@
 //! What Mesos's master would do for hosts that have none: counts their resources and offers what is free.
 //! A pure state machine.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,7 +34,6 @@ struct Host {
     link: Option<LinkId>,
     hello: Hello,
     site: Arc<Site>,
-    executors: BTreeSet<ExecutorId>,
     leases: BTreeMap<LeaseId, (ExecutorId, Resources)>,
     /// The offer that is out, if any.
     offer: Option<u64>,
@@ -45,6 +44,8 @@ pub struct Roster {
     keys: Keys,
     hosts: BTreeMap<Arc<str>, Host>,
     names: BTreeMap<LinkId, Arc<str>>,
+    /// Each executor's host.
+    homes: BTreeMap<ExecutorId, Arc<str>>,
     /// The hosts that are away, and when each is given up.
     absent: BTreeMap<Arc<str>, Time>,
     offers_made: u64,
@@ -57,6 +58,7 @@ impl Roster {
             keys,
             hosts: BTreeMap::new(),
             names: BTreeMap::new(),
+            homes: BTreeMap::new(),
             absent: BTreeMap::new(),
             offers_made: 0,
             outputs: VecDeque::new(),
@@ -65,17 +67,18 @@ impl Roster {
 
     pub fn adopt(&mut self, survivor: &Survivor, now: Time) {
         let host = self.hosts.entry(survivor.agent.name.clone()).or_default();
-        host.executors.insert(survivor.id);
+        self.homes.insert(survivor.id, survivor.agent.name.clone());
         host.leases.extend(survivor.leases.iter().map(|(lease, shape)| (*lease, (survivor.id, shape.resources))));
         self.absent.insert(survivor.agent.name.clone(), now + RETURN_LIMIT);
     }
 
     pub fn hear(&mut self, link: LinkId, message: FromHost) {
-        let host = self.names.get(&link).and_then(|name| self.hosts.get_mut(name));
+        let name = self.names.get(&link);
+        let host = name.and_then(|name| self.hosts.get_mut(name));
         match (message, host) {
             (FromHost::Hello(hello), _) => self.greet(link, hello),
-            (FromHost::Message(executor, FromExecutor::Reports(reports)), Some(host))
-                if host.executors.contains(&executor) =>
+            (FromHost::Message(executor, FromExecutor::Reports(reports)), Some(_))
+                if self.homes.get(&executor) == name =>
             {
                 self.tell(Event::Reports(executor, reports));
             }
@@ -83,7 +86,7 @@ impl Roster {
                 let ended = host.leases.remove(&lease).map(|_| Event::LeaseEnded(lease, Ending::Released));
                 self.outputs.extend(ended.map(Output::Event));
             }
-            (FromHost::Exited(executor, cause), Some(host)) if host.executors.contains(&executor) => {
+            (FromHost::Exited(executor, cause), Some(_)) if self.homes.get(&executor) == name => {
                 self.tell(Event::ExecutorLost { executor, cause });
             }
             _ => {}
@@ -102,11 +105,11 @@ impl Roster {
                 if arrived { Ending::Released } else { Ending::Withdrawn },
             )));
         }
-        for executor in host.executors.iter().copied().filter(|executor| !hello.executors.contains(executor)) {
+        for (&executor, _) in self.homes.iter().filter(|(id, home)| **home == name && !hello.executors.contains(id)) {
             self.outputs
                 .push_back(Output::Event(Event::ExecutorLost { executor, cause: "its executor is gone".into() }));
         }
-        let strays = hello.executors.iter().filter(|executor| !host.executors.contains(executor));
+        let strays = hello.executors.iter().filter(|executor| self.homes.get(executor) != Some(&name));
         self.outputs.extend(strays.map(|executor| Output::Send(link, ToHost::Shutdown(*executor))));
         host.site = Arc::new(Site {
             host: hello.host.as_str().into(),
@@ -131,7 +134,7 @@ impl Roster {
         match command {
             Command::Answer { agent, offer, launches } => self.answer(&agent.name, &offer, launches),
             Command::Send { executor, mut orders, .. } => {
-                let home = self.hosts.values().find(|host| host.executors.contains(&executor));
+                let home = self.homes.get(&executor).and_then(|name| self.hosts.get(name));
                 if let Some(Host { link: Some(link), hello, .. }) = home {
                     self.keys.sign_orders(&mut orders, executor, &hello.url);
                     self.outputs.push_back(Output::Send(*link, ToHost::Deliver(executor, ToExecutor::Orders(orders))));
@@ -139,7 +142,7 @@ impl Roster {
             }
             Command::Shutdown { agent, executor } => {
                 let Some(host) = self.hosts.get_mut(&agent.name) else { return };
-                host.executors.remove(&executor);
+                self.homes.remove(&executor);
                 host.leases.retain(|_, (owner, _)| *owner != executor);
                 self.outputs.extend(host.link.map(|link| Output::Send(link, ToHost::Shutdown(executor))));
             }
@@ -161,7 +164,7 @@ impl Roster {
         };
         host.offer = None;
         for Launch { executor, resources, mut grant, .. } in launches {
-            host.executors.insert(executor);
+            self.homes.insert(executor, name.clone());
             host.leases.insert(grant.lease, (executor, resources));
             grant.contact = Some(self.keys.contact(executor, &host.hello.url));
             self.outputs.push_back(Output::Send(link, ToHost::Deliver(executor, ToExecutor::Grant(grant))));
@@ -185,7 +188,8 @@ impl Roster {
     pub fn tick(&mut self, now: Time) {
         for (name, _) in self.absent.extract_if(.., |_, limit| *limit <= now).collect::<Vec<_>>() {
             self.tell(Event::AgentLost(agent(&name)));
-            for executor in self.hosts.remove(&name).unwrap_or_default().executors {
+            self.hosts.remove(&name);
+            for (executor, _) in self.homes.extract_if(.., |_, home| *home == name).collect::<Vec<_>>() {
                 self.tell(Event::ExecutorLost { executor, cause: "its worker was lost".into() });
             }
         }
