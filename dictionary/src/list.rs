@@ -13,7 +13,11 @@ const MAX_WORD_CHARS: usize = 200;
 const MAX_LIST_BYTES: u64 = 256 << 20;
 
 /// Lower case, composed, with single spaces and none at either end. The error says what is wrong with the word.
-pub fn normalize(word: &str) -> Result<String, String> {
+pub fn normalize(word: &str) -> Result<Cow<'_, str>, String> {
+    // Most are in that form already, and finding this out is far quicker.
+    if word.len() <= MAX_WORD_CHARS && word.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        return Ok(word.into());
+    }
     let parts: Vec<_> = word.split(|c: char| c.is_whitespace() || c == '\u{feff}').filter(|p| !p.is_empty()).collect();
     let word: String = parts.join(" ").to_lowercase().nfc().collect();
     if word.contains(|c: char| c.is_control() || c == char::REPLACEMENT_CHARACTER) {
@@ -21,7 +25,7 @@ pub fn normalize(word: &str) -> Result<String, String> {
     } else if word.chars().count() > MAX_WORD_CHARS {
         Err(format!("is longer than {MAX_WORD_CHARS} letters"))
     } else {
-        Ok(word)
+        Ok(word.into())
     }
 }
 
@@ -46,13 +50,7 @@ impl WordList {
         let mut words = String::with_capacity(bytes.len());
         for (number, line) in (1..).zip(String::from_utf8_lossy(&bytes).lines()) {
             for word in line.split('\r') {
-                // Most are in that form already, and finding this out is far quicker.
-                match word.len() <= MAX_WORD_CHARS && word.bytes().all(|byte| byte.is_ascii_lowercase()) {
-                    true => words += word,
-                    false => {
-                        words += &normalize(word).map_err(|problem| malformed(format!("line {number} {problem}")))?
-                    }
-                }
+                words += &normalize(word).map_err(|problem| malformed(format!("line {number} {problem}")))?;
                 words.push('\n');
             }
         }

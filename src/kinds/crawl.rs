@@ -38,7 +38,7 @@ pub struct Spec {
 
 pub fn seed(text: &str) -> Result<String, String> {
     let word = normalize(text).map_err(|problem| format!("the word {problem}"))?;
-    if word.is_empty() { Err("the word is empty".into()) } else { Ok(word) }
+    if word.is_empty() { Err("the word is empty".into()) } else { Ok(word.into()) }
 }
 
 impl Kind for Spec {
