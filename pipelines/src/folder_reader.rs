@@ -97,7 +97,7 @@ impl FolderReader {
     }
 
     fn unless_done(&self, path: &Path, is_done: impl Fn(u128) -> bool) -> Option<(u128, PathBuf)> {
-        let metadata = path.metadata().or_else(|_| path.symlink_metadata()).ok()?;
+        let metadata = metadata_of(path).ok()?;
         let key = self.key(path, &metadata);
         (!is_done(key) && !is_done(key_of_version(key, &metadata))).then(|| (key, path.into()))
     }
@@ -155,7 +155,7 @@ impl FolderReader {
                 {
                     Reading::NotNow
                 }
-                _ => path.metadata().or_else(|_| path.symlink_metadata()).map_or(Reading::NotNow, |metadata| {
+                _ => metadata_of(path).map_or(Reading::NotNow, |metadata| {
                     Reading::Skipped(
                         key_of_version(self.key(path, &metadata), &metadata),
                         format!("Skipped {}: {error:#}.", path.display()),
@@ -164,6 +164,11 @@ impl FolderReader {
             }
         })
     }
+}
+
+/// A link that leads nowhere is described itself, so that it can be reported.
+fn metadata_of(path: &Path) -> std::io::Result<Metadata> {
+    path.metadata().or_else(|_| path.symlink_metadata())
 }
 
 fn key_of_version(key: u128, metadata: &Metadata) -> u128 {

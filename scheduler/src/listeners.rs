@@ -45,12 +45,10 @@ impl Listeners {
 
     /// The URL for people, who may be anywhere. `host` is this machine's name.
     pub async fn public_url(&self, host: &str) -> anyhow::Result<String> {
-        match self.address.as_ref().map(|address| address.parse::<IpAddr>().is_ok_and(|ip| ip.is_unspecified())) {
+        match self.address.as_ref().map(|address| address.parse::<IpAddr>()) {
             None => self.local_url().await,
-            Some(true) => {
-                Ok(format!("http://{host}:{}", self.local_url().await?.rsplit(':').next().unwrap_or_default()))
-            }
-            Some(false) => self.url_for("localhost").await,
+            Some(Ok(ip)) if ip.is_unspecified() => Ok(format!("http://{host}:{}", self.listen(ip).await?)),
+            Some(_) => self.url_for("localhost").await,
         }
     }
 

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anagrammer_dictionary::{AnagramIndex, Definitions, WordList};
+use anagrammer_dictionary::{AnagramIndex, Definitions};
 use anagrammer_executors::generic::Generic;
 use anagrammer_executors::words::{Definer, Finder};
 use anagrammer_executors::{Runner, agent, pipe};
 
 use crate::failure::Failure;
 use crate::wiring::block_on;
+use crate::wiring::words::Words;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -34,9 +35,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         if arguments.pipe { Ok(pipe::serve(runner)?) } else { block_on(async { Ok(agent::serve(runner).await?) }) }
     };
     match &arguments.kind {
-        Kind::Finder { words } => serve(Arc::new(Finder::new(AnagramIndex::new(
-            words.as_deref().map_or_else(|| Ok(WordList::built_in()), WordList::read)?,
-        )))),
+        Kind::Finder { words } => serve(Arc::new(Finder::new(AnagramIndex::new(Words::read(words.as_deref())?.list)))),
         Kind::Definer { glossary } => {
             serve(Arc::new(Definer(glossary.as_deref().map_or(Ok(Definitions::Synonyms), Definitions::read_glossary)?)))
         }

@@ -42,8 +42,8 @@ pub const CLASS: Class<Box<dyn Annotator>> = Class {
 
 fn money(found: Match) -> Option<Entity<'static>> {
     static PARTS: LazyLock<Regex> = LazyLock::new(|| Regex::new(NUMBER).expect("it is valid"));
-    let (earlier, parts) = (PARTS.find_iter(found.as_str()).count() > 1, PARTS.captures_iter(found.as_str()).last()?);
-    let start = if earlier { parts.get(0)?.start() - "EUR ".len() } else { 0 };
+    let (earlier, parts) = PARTS.captures_iter(found.as_str()).enumerate().last()?;
+    let start = if earlier > 0 { parts.get(0)?.start() - "EUR ".len() } else { 0 };
     let lower = found.as_str().to_lowercase();
     let by_name = || NAMES.iter().find(|(name, _)| lower.contains(name)).map(|(_, code)| *code);
     let currency = CODES.split('|').find(|code| found.as_str().contains(code)).or_else(by_name)?;

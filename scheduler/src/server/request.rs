@@ -210,7 +210,7 @@ fn spec(
         return Err("out: every member that succeeds would deliver to a URI, so a race takes only paths".into());
     }
     let has_shipped = kind.is_some() && request.files.iter().any(|file| file.path.starts_with(SHIPPED_FOLDER));
-    let mebibytes = resources(request)?.amounts()[1];
+    let [cpus, mebibytes, _] = resources(request)?.amounts();
     let timeout = duration("timeout", &request.timeout)?;
     if timeout == Some(Duration::ZERO) {
         return Err("timeout: it must be above zero".into());
@@ -237,7 +237,7 @@ fn spec(
         kind: kind.map(|kind| KindSpec {
             name: kind.name.into(),
             is_lasting: kind.is_lasting,
-            cpus: request.cpus.unwrap_or(DEFAULT_CPUS),
+            cpus,
             mebibytes,
             replaces: kind.replaces.iter().map(|pattern| pattern.to_string()).collect(),
             previews: kind.previews.filter(|_| terms.keeps_previews).map(String::from),

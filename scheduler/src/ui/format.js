@@ -5,6 +5,9 @@ const NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 /** @param {number} number */
 export const count = (number) => NUMBERS.format(number);
 
+/** @param {number} number @param {string} noun */
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
 /** @param {number} mebibytes */
 export const memory = (mebibytes) => (mebibytes < 1024 ? `${count(mebibytes)} MiB` : `${count(mebibytes / 1024)} GiB`);
 

@@ -2,7 +2,7 @@
 
 import { download, get, send, stream } from "../api.js";
 import { button, card, empty, form, h, keepFresh, link, state, update } from "../dom.js";
-import { count, isOver } from "../format.js";
+import { count, counted, isOver } from "../format.js";
 import { Graph } from "../graph.js";
 import { ending } from "./member.js";
 
@@ -31,7 +31,7 @@ export async function crawl({ main, signal, id }) {
       word && [
         h("h2", "", word.word),
         h("p", "", word.definition),
-        h("small", "", `${word.depth} step${word.depth === 1 ? "" : "s"} from the seed`),
+        h("small", "", `${counted(word.depth, "step")} from the seed`),
       ],
     );
   });
@@ -94,7 +94,7 @@ function describe(job, shown) {
   const attempt = job.members[0].attempts.at(-1);
   const result = attempt?.files.find((/** @type {any} */ file) => file.path === "result.dot");
   const found = job.value?.words ?? shown;
-  const totals = `${count(found)} word${found === 1 ? "" : "s"}${job.value ? `, ${count(job.value.links)} links` : ""}${shown && shown < found ? `; the first ${count(shown)} are drawn` : ""}`;
+  const totals = `${counted(found, "word")}${job.value ? `, ${count(job.value.links)} links` : ""}${shown && shown < found ? `; the first ${count(shown)} are drawn` : ""}`;
   const hint = found === 1 && isOver(job) ? ". It has no such relatives; try another relation" : "";
   return [
     state(job.state),

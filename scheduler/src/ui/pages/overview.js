@@ -1,6 +1,6 @@
 import { get, send } from "../api.js";
 import { bar, button, card, empty, figure, h, keepFresh, link, state, table, update } from "../dom.js";
-import { count, memory } from "../format.js";
+import { count, counted, memory } from "../format.js";
 import { jobTable, noJobsYet } from "./jobs.js";
 
 const RECENT_JOBS = 5;
@@ -39,14 +39,10 @@ function figures({ server, queues, throughput, cpus, cpus_in_use, leases, agent_
   return h(
     "div",
     "figures",
-    figure("Running", total("running"), `in ${count(leases)} lease${leases === 1 ? "" : "s"}`),
+    figure("Running", total("running"), `in ${counted(leases, "lease")}`),
     figure("Queued", total("queued"), "ready to run"),
     figure("Throughput", count(sum(throughput.slice(-RATE_SECONDS)) / RATE_SECONDS), "members a second"),
-    figure(
-      "Offers in use",
-      `${count(cpus_in_use)} / ${count(cpus)}`,
-      `cpus, on ${count(agent_count)} host${agent_count === 1 ? "" : "s"}`,
-    ),
+    figure("Offers in use", `${count(cpus_in_use)} / ${count(cpus)}`, `cpus, on ${counted(agent_count, "host")}`),
     figure(
       "Mesos master",
       server.master ? state(server.master) : "none",
