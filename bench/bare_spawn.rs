@@ -2,6 +2,14 @@
 //!
 //! usage: bare_spawn COUNT THREADS
 
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::print_stdout,
+    clippy::print_stderr,
+    reason = "a benchmark may panic"
+)]
+
 fn main() {
     let numbers: Vec<usize> = std::env::args().skip(1).map(|text| text.parse().expect("a number")).collect();
     let [count, threads] = numbers[..] else { panic!("usage: bare_spawn COUNT THREADS") };

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 const SYNONYMS_KEPT: usize = 4;
 
+#[expect(clippy::expect_used, reason = "cargo runs this")]
 fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
     let folder = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
@@ -17,6 +18,7 @@ fn is_plain(word: &str) -> bool {
 }
 
 /// Leaves out names, possessives and lone letters.
+#[expect(clippy::expect_used, reason = "the list is built in")]
 fn words() -> String {
     let all = anagrambot::default_wordlist::default_wordlist_content().expect("the crate's list is switched on");
     let kept: BTreeSet<_> = all.lines().filter(|word| word.len() > 1 && is_plain(word)).collect();

@@ -1,5 +1,7 @@
 //! Counts the words of each file named on the command line, one task a file, on a running server.
 
+#![allow(clippy::print_stdout, reason = "an example is kept short")]
+
 use std::path::PathBuf;
 
 use anagrammer_client::{Client, Task, TaskError, serve_task};

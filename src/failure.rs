@@ -3,6 +3,8 @@
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
+use anagrammer_unix::say;
+
 pub const INTERRUPTED: u8 = 130;
 
 pub enum Failure {
@@ -26,7 +28,7 @@ impl Failure {
             Failure::Interrupted => return INTERRUPTED.into(),
         };
         if !is_closed_pipe(&error) {
-            eprintln!("error: {error:#}");
+            say!("error: {error:#}");
         }
         status.into()
     }

@@ -4,6 +4,7 @@ use std::io::Read;
 use std::time::{Duration, Instant};
 
 use anagrammer_client::{AttemptView, Channel, Client, Counts, Error, JobId, JobView, State};
+use anagrammer_unix::say;
 
 use crate::failure::Failure;
 use crate::terminal::{Progress, printable};
@@ -75,7 +76,7 @@ pub fn report(client: &Client, jobs: &[JobView], took: Duration) -> Result<(), F
         {
             let Some(attempt) = member.attempts.last() else { continue };
             let item = member.item.as_deref().map(|item| format!(" [{item}]")).unwrap_or_default();
-            eprintln!(
+            say!(
                 "{}",
                 printable(&format!(
                     "Job {} ({}){item} failed on {}: {}",
@@ -88,15 +89,15 @@ pub fn report(client: &Client, jobs: &[JobView], took: Duration) -> Result<(), F
             // A kind's error says it all, and its stdout is a log.
             let is_explained = job.definition.kind.is_some() && attempt.error.is_some() && attempt.stderr.is_empty();
             let lines = if is_explained { Vec::new() } else { last_lines(client, job.id, member.index, attempt)? };
-            lines.iter().for_each(|line| eprintln!("    {}", printable(line)));
+            lines.iter().for_each(|line| say!("    {}", printable(line)));
             room -= 1;
         }
     }
     for job in jobs.iter().filter(|job| job.definition.race) {
         let winner = job.winner.map(|winner| client.members(job.id, winner, "limit=1")).transpose()?;
         match winner.and_then(|page| page.members.into_iter().next()) {
-            Some(member) => eprintln!("The race was won by [{}].", printable(&member.item.unwrap_or_default())),
-            None => eprintln!("The race has no winner."),
+            Some(member) => say!("The race was won by [{}].", printable(&member.item.unwrap_or_default())),
+            None => say!("The race has no winner."),
         }
     }
     let sum = |count: fn(&Counts) -> u32| jobs.iter().map(|job| u64::from(count(&job.counts))).sum::<u64>();
@@ -107,12 +108,7 @@ pub fn report(client: &Client, jobs: &[JobView], took: Duration) -> Result<(), F
     ];
     let others: String =
         others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}")).collect();
-    eprintln!(
-        "{} succeeded, {} failed{others} in {:.2} s.",
-        sum(|c| c.succeeded),
-        sum(|c| c.failed),
-        took.as_secs_f64()
-    );
+    say!("{} succeeded, {} failed{others} in {:.2} s.", sum(|c| c.succeeded), sum(|c| c.failed), took.as_secs_f64());
     if jobs.iter().all(|job| job.state == State::Succeeded) { Ok(()) } else { Err(Failure::Jobs) }
 }
 

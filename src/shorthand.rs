@@ -2,6 +2,8 @@
 
 use std::ffi::OsString;
 
+use anagrammer_unix::say;
+
 /// Words that people type when they want a command. All are English, so all are still crawled.
 const GUESSES: [&str; 6] = ["status", "list", "start", "stop", "version", "kill"];
 
@@ -12,7 +14,7 @@ pub fn expand(mut arguments: Vec<OsString>, program: &clap::Command) -> Vec<OsSt
     });
     if arguments.len() > 1 && (!is_command || text(2).is_some_and(names_master)) {
         if arguments.len() == 2 {
-            text(1).and_then(|word| hint(word, program)).inspect(|hint| eprintln!("{hint}"));
+            text(1).and_then(|word| hint(word, program)).inspect(|hint| say!("{hint}"));
         }
         arguments.insert(1, "crawl".into());
     }

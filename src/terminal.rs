@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
+use anagrammer_unix::say;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 #[derive(Clone)]
@@ -58,7 +59,7 @@ impl Progress {
     }
 
     pub fn notice(&self, line: &str) {
-        self.0.suspend(|| eprintln!("{}", printable(line)));
+        self.0.suspend(|| say!("{}", printable(line)));
     }
 
     pub fn clear(&self) {

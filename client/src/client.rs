@@ -1,14 +1,11 @@
 //! The REST API's calls.
 
-use std::fs::File;
 use std::io::{Read, Write};
-use std::path::Path;
 use std::sync::RwLock;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anagrammer_proto::api::*;
 use anagrammer_proto::command::Channel;
-use anagrammer_proto::files::{FileEntry, receive};
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::kind::KindInfo;
 use anagrammer_proto::rest::Rest;
@@ -26,7 +23,7 @@ pub struct Client {
     pub(crate) kinds: &'static [KindInfo],
 }
 
-fn encoded(text: &str) -> impl std::fmt::Display {
+pub(crate) fn encoded(text: &str) -> impl std::fmt::Display {
     utf8_percent_encode(text, NON_ALPHANUMERIC)
 }
 
@@ -77,13 +74,6 @@ impl Client {
     /// Whether the server's `file:` URIs mean the same as ours.
     pub fn shares_machine_with(server: &ServerView) -> bool {
         whoami::hostname().is_ok_and(|host| host == server.host)
-    }
-
-    /// Submits all or none, as the command line does: with this process's folder and environment where the
-    /// server has only this machine, and otherwise with the files that each job names.
-    pub fn submit(&self, mut jobs: Vec<JobRequest>) -> Result<Vec<JobId>, Error> {
-        self.place(&mut jobs)?;
-        Ok(self.rest().send::<Submitted>("POST", "/jobs", &jobs)?.ids)
     }
 
     /// `reference` is an id, a name or `last`.
@@ -147,30 +137,8 @@ impl Client {
         Ok(())
     }
 
-    /// Writes a file that a member left, whole or not at all, under `folder`.
-    pub fn download(&self, id: JobId, file: &FileEntry, folder: &Path) -> Result<(), Error> {
-        let named =
-            |error: std::io::Error| std::io::Error::new(error.kind(), format!("cannot write {}: {error}", file.path));
-        let (target, blob) = (file.prepare(folder).map_err(named)?, file.blob.as_deref().unwrap_or_default());
-        // A job on this machine may have left it there itself. It is touched all the same, for `make`.
-        let keep = |there: File| there.set_modified(SystemTime::now()).and_then(|()| there.sync_data());
-        if FileEntry::describe(&target, file.path.clone()).is_ok_and(|there| there == *file)
-            && File::open(&target).and_then(keep).is_ok()
-        {
-            return Ok(());
-        }
-        let mut content = self.rest().request("GET", &format!("/jobs/{id}/files/{blob}"), ())?;
-        Ok(receive(&mut content, blob, &target, file.permissions()).map_err(named)?)
-    }
-
     pub fn cancel(&self, reference: &str) -> Result<JobView, Error> {
         Ok(self.rest().send("POST", &format!("/jobs/{}/cancel", encoded(reference)), &())?)
-    }
-
-    /// Runs again what has not succeeded: as before, or as `replacement` says.
-    pub fn retry(&self, reference: &str, mut replacement: Option<JobRequest>) -> Result<JobView, Error> {
-        self.place(replacement.as_mut_slice())?;
-        Ok(self.rest().send("POST", &format!("/jobs/{}/retry", encoded(reference)), &replacement)?)
     }
 
     /// Changes how many copies of a pipeline run.

@@ -4,8 +4,10 @@
 //! `examples/word_count.rs` is a whole program that does so.
 
 mod client;
+mod download;
 mod locate;
 mod placement;
+mod submit;
 mod task;
 
 pub use anagrammer_proto::api::*;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anagrammer_proto::api::{JobRequest, State};
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::{JobId, Json};
+use anagrammer_unix::say;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -38,7 +39,7 @@ pub fn serve_task<T: Task>() {
             let output = task.process()?;
             Ok::<_, TaskError>(std::fs::write(std::env::var("ANAGRAMMER_RESULT")?, serde_json::to_vec(&output)?)?)
         };
-        std::process::exit(run().inspect_err(|error| eprintln!("{error}")).map_or(1, |()| 0));
+        std::process::exit(run().inspect_err(|error| say!("{error}")).map_or(1, |()| 0));
     }
 }
 

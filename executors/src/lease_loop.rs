@@ -24,6 +24,8 @@ pub struct Work {
     pub lease: LeaseId,
     pub member: Member,
     pub spec: Json,
+    /// The submitter's variables, as a JSON object. The spec's own come on top.
+    pub environment: Option<Json>,
     pub item: String,
 }
 
@@ -101,7 +103,7 @@ impl LeaseLoop {
         }
         self.stream.follow(epoch);
         self.contact = contact;
-        let backlog = VecDeque::from([(Work { lease, member, spec, item }, now)]);
+        let backlog = VecDeque::from([(Work { lease, member, spec, environment: None, item }, now)]);
         self.slots.insert(lease, Slot { backlog, running: None, since: now, term_ends: now + term, closed: false });
         self.report(Report::Began(lease), now + REPORT_DELAY);
     }
@@ -142,6 +144,7 @@ impl LeaseLoop {
             lease,
             member: Member(job, index),
             spec: spec.clone(),
+            environment: None,
             item: item.into(),
         });
         match self.slots.get_mut(&lease).filter(|slot| !slot.closed) {

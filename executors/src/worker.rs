@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anagrammer_proto::host::{UPGRADE, converse};
+use anagrammer_unix::say;
 use anyhow::bail;
 use hyper::StatusCode;
 use tokio::sync::mpsc::unbounded_channel;
@@ -18,15 +19,15 @@ pub async fn serve(mut host: Host, url: &str, token: &str) -> anyhow::Result<()>
     loop {
         match connect(&format!("{url}/api/v1/workers"), token, UPGRADE).await? {
             Attempt::Open(socket) => {
-                eprintln!("Connected to {url}.");
+                say!("Connected to {url}.");
                 let ((to_host, orders), (reports, mut from_host)) = (unbounded_channel(), unbounded_channel());
                 let talk = converse(socket, &mut from_host, move |order| _ = to_host.send(order));
                 if let (Err(error), ()) = tokio::join!(talk, host.serve(orders, reports)) {
-                    eprintln!("Lost the server: {error}. Jobs carry on while it is away.");
+                    say!("Lost the server: {error}. Jobs carry on while it is away.");
                 }
             }
             Attempt::Failed(error) if !has_complained => {
-                eprintln!("Cannot reach {url}: {}. Trying until it answers.", error.root_cause())
+                say!("Cannot reach {url}: {}. Trying until it answers.", error.root_cause())
             }
             Attempt::Failed(_) => {}
             Attempt::Refused(StatusCode::UNAUTHORIZED) => bail!(

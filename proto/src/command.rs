@@ -31,6 +31,10 @@ pub struct CommandSpec {
     pub inputs: Vec<String>,
     /// Patterns for the files to bring back, or URIs to deliver to. With none, all new files come back.
     pub outputs: Vec<String>,
+    /// With `cwd`: the outputs stay where they are. The result lists them with their hashes, and none is sent.
+    pub leaves_outputs: bool,
+    /// The submitter's umask.
+    pub umask: Option<u32>,
     /// How many bytes to keep of each stream.
     pub output_limit: Option<u64>,
     /// When a job with inputs was submitted. Each host asks for a URL once for that job.

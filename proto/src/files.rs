@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 const CHUNK_BYTES: u64 = 256 << 10;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FileEntry {
     /// Relative to the job's folder.
@@ -19,13 +19,24 @@ pub struct FileEntry {
     pub blob: Option<String>,
     #[serde(default)]
     pub executable: bool,
+    /// The permission bits, where they are known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mode: Option<u32>,
+    /// What a symbolic link points to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link: Option<String>,
 }
 
 impl FileEntry {
     pub fn describe(source: &Path, path: String) -> io::Result<FileEntry> {
         let metadata = source.metadata()?;
         let blob = metadata.is_file().then(|| hash_of(source)).transpose()?;
-        Ok(FileEntry { path, executable: blob.is_some() && metadata.permissions().mode() & 0o100 != 0, blob })
+        Ok(FileEntry {
+            path,
+            executable: blob.is_some() && metadata.permissions().mode() & 0o100 != 0,
+            blob,
+            ..FileEntry::default()
+        })
     }
 
     /// Where the entry goes under `folder`, with the folders above it made.

@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use crate::api::Account;
 use crate::lease::{ExecutorId, FromExecutor, LeaseId, ToExecutor};
 use crate::resources::Resources;
 
 /// A worker's HTTP connection is upgraded to this protocol: lines of JSON, with blank ones as heartbeats.
-pub const UPGRADE: &str = "anagrammer-worker/1";
+pub const UPGRADE: &str = "anagrammer-worker/2";
 /// The same for an executor on Mesos that connects by itself. Its lines are its stream's envelopes.
 pub const STREAM_UPGRADE: &str = "anagrammer-stream/1";
 const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -26,6 +27,9 @@ pub struct Hello {
     pub host: String,
     pub capacity: Resources,
     pub attributes: BTreeMap<String, String>,
+    pub account: Account,
+    /// Whether it has the same folders as the server, though it may be another machine or user.
+    pub shares_folders: bool,
     /// Where this host reaches the scheduler.
     pub url: String,
     pub executors: Vec<ExecutorId>,

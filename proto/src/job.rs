@@ -44,6 +44,7 @@ impl fmt::Display for ExecutorKind {
 pub struct Json(#[schemars(with = "serde_json::Value")] Arc<RawValue>);
 
 impl Json {
+    #[expect(clippy::expect_used, reason = "only a map with keys that are not text fails, and we have none")]
     pub fn of(value: &impl Serialize) -> Json {
         Json(serde_json::value::to_raw_value(value).expect("specs and results are plain data").into())
     }
@@ -77,6 +78,8 @@ pub enum Outcome {
     Failed(Json),
     /// This host cannot start it, though another may.
     Unstartable(Json),
+    /// The host is in trouble, as with a full disk or an exhausted limit. The job is not to blame.
+    HostFault(Json),
     /// Stopped from outside, by a cancel or because the lease was revoked.
     Interrupted(Json),
 }
@@ -86,6 +89,7 @@ impl Outcome {
         let (Outcome::Succeeded(result)
         | Outcome::Failed(result)
         | Outcome::Unstartable(result)
+        | Outcome::HostFault(result)
         | Outcome::Interrupted(result)) = self;
         result
     }

@@ -1,5 +1,13 @@
 //! Seeded property tests of the framing, the resource arithmetic and the numbered streams.
 
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::print_stdout,
+    clippy::print_stderr,
+    reason = "a test fails by panicking"
+)]
+
 use std::time::Duration;
 
 use anagrammer_proto::recordio::{self, Decoder, Error};

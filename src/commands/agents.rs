@@ -1,6 +1,7 @@
 //! `anagrammer agents`.
 
 use anagrammer_client::AgentView;
+use anagrammer_unix::say;
 
 use super::StateOption;
 use crate::failure::Failure;
@@ -19,7 +20,7 @@ pub struct Arguments {
 pub fn run(Arguments { json, state }: Arguments) -> Result<(), Failure> {
     let client = state.client()?;
     let agents = client.agents()?;
-    client.server()?.master.inspect(|status| eprintln!("Mesos master: {status}."));
+    client.server()?.master.inspect(|status| say!("Mesos master: {status}."));
     let row = |a: &AgentView| {
         [a.host.clone(), a.cpus.to_string(), a.mem.to_string(), a.gpus.to_string(), a.leases.to_string(), a.id.clone()]
     };

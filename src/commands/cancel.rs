@@ -1,5 +1,7 @@
 //! `anagrammer cancel`.
 
+use anagrammer_unix::say;
+
 use super::{NamedJobs, StateOption};
 use crate::failure::Failure;
 
@@ -16,9 +18,9 @@ pub fn run(Arguments { jobs, state }: Arguments) -> Result<(), Failure> {
     let client = state.client()?;
     for before in jobs.look_up(&client)? {
         match client.cancel(&before.id.to_string())? {
-            job if before.state.is_over() => eprintln!("Job {} was already over: {}.", job.id, job.state),
-            job if job.state.is_over() => eprintln!("Job {} is {}.", job.id, job.state),
-            job => eprintln!("Job {} is stopping.", job.id),
+            job if before.state.is_over() => say!("Job {} was already over: {}.", job.id, job.state),
+            job if job.state.is_over() => say!("Job {} is {}.", job.id, job.state),
+            job => say!("Job {} is stopping.", job.id),
         }
     }
     Ok(())

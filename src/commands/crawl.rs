@@ -10,6 +10,7 @@ use anagrammer_proto::units::counted;
 use anagrammer_proto::words::Find;
 use anagrammer_scheduler::CLOSING_TIME;
 use anagrammer_scheduler::workloads::crawl::{Crawl, WordGraph};
+use anagrammer_unix::say;
 
 use anyhow::{Context, anyhow, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
@@ -189,12 +190,12 @@ fn summarize(graph: &WordGraph, output: &Path, took: Duration) -> std::io::Resul
 fn hint(crawl: &Crawl, limit: usize, file: &GraphFile, output: &Path) {
     let graph = crawl.graph();
     if crawl.is_done() && graph.word_count() == 1 && limit != 1 && graph.find == Find::Exact {
-        eprintln!(
+        say!(
             "hint: \"{}\" has no exact anagram. \
              Try --find within (some of its letters) or --find step (a letter more or fewer).",
             graph.word(0).text
         );
     } else if file.is_dot() && (2..=500).contains(&graph.word_count()) {
-        eprintln!("hint: for a picture, run `dot -Tsvg -O {}`.", output.display());
+        say!("hint: for a picture, run `dot -Tsvg -O {}`.", output.display());
     }
 }

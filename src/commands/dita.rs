@@ -10,6 +10,7 @@ use anagrammer_kinds::Kind;
 use anagrammer_kinds::dita::{Dita, Toolkit};
 use anagrammer_proto::location::Location;
 use anagrammer_proto::time::Time;
+use anagrammer_unix::say;
 use anyhow::Context;
 
 use crate::batch::{self, value};
@@ -65,13 +66,13 @@ pub fn run(Arguments { input, transtype, output, param, toolkit, log, batch }: A
             }
         }
         let reported = batch.report(&details);
-        eprintln!("The toolkit's log is in {}.", log.display());
+        say!("The toolkit's log is in {}.", log.display());
         if let Some(value) = value(&details[0]) {
             value["missing"]
                 .as_array()
                 .into_iter()
                 .flatten()
-                .for_each(|file| eprintln!("warning: the source refers to {file}, which is not there."));
+                .for_each(|file| say!("warning: the source refers to {file}, which is not there."));
             writeln!(std::io::stdout(), "Wrote {} files to {}", value["files"], output.container())?;
         }
         reported

@@ -1,6 +1,7 @@
 //! `anagrammer jobs`.
 
 use anagrammer_client::{JobView, State};
+use anagrammer_unix::say;
 
 use super::StateOption;
 use crate::failure::Failure;
@@ -60,7 +61,7 @@ pub fn run(Arguments { status, queue, name, limit, json, state }: Arguments) -> 
             .chain(jobs.iter().map(row)),
     )?;
     if before.is_some() {
-        eprintln!("These are the newest {limit}. For all, pass --limit 0.");
+        say!("These are the newest {limit}. For all, pass --limit 0.");
     }
     Ok(())
 }

@@ -10,6 +10,7 @@ use anagrammer_kinds::Kind;
 use anagrammer_pipelines::config::Configuration;
 use anagrammer_pipelines::{Pipeline, Spec};
 use anagrammer_proto::units::counted;
+use anagrammer_unix::say;
 use anyhow::{Context, anyhow, ensure};
 
 use crate::batch::{self, Batch};
@@ -86,7 +87,7 @@ fn check(
         checked.push(Checked { spec, copies, tie });
         built.push(pipeline);
     }
-    notices.iter().chain(built.iter().flat_map(|pipeline| &pipeline.notices)).for_each(|notice| eprintln!("{notice}"));
+    notices.iter().chain(built.iter().flat_map(|pipeline| &pipeline.notices)).for_each(|notice| say!("{notice}"));
     let read = BTreeSet::from_iter(built.iter().filter_map(|pipeline| pipeline.memory_topics().0));
     for (pipeline, Checked { spec, .. }) in built.iter().zip(&checked) {
         if let Some(topic) = pipeline.memory_topics().1.into_iter().find(|topic| !read.contains(topic)) {
@@ -181,9 +182,9 @@ fn summarize(batch: &Batch, ids: &[JobId], took: Duration) -> Result<(), Failure
     for id in ids {
         let job = batch.visit.client.job(&id.to_string())?.job;
         let PipelineView { documents, skipped: its_skipped, dead_letters, .. } = job.pipeline.unwrap_or_default();
-        eprintln!("{}: {}", job.name, counted(documents, "document"));
+        say!("{}: {}", job.name, counted(documents, "document"));
         (skipped, dead) = (skipped + its_skipped, dead + dead_letters);
     }
-    eprintln!("{skipped} skipped, {dead} dead-lettered in {:.2} s.", took.as_secs_f64());
+    say!("{skipped} skipped, {dead} dead-lettered in {:.2} s.", took.as_secs_f64());
     if skipped + dead == 0 { Ok(()) } else { Err(Failure::Jobs) }
 }

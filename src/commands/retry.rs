@@ -1,5 +1,7 @@
 //! `anagrammer retry`.
 
+use anagrammer_unix::say;
+
 use super::{NamedJobs, StateOption};
 use crate::failure::Failure;
 
@@ -20,7 +22,7 @@ pub fn run(Arguments { jobs, wait, state }: Arguments) -> Result<(), Failure> {
     for before in jobs.look_up(&client)? {
         let counts = before.counts;
         ids.push(client.retry(&before.id.to_string(), None)?.id);
-        eprintln!(
+        say!(
             "Job {}: {} of {} members are queued again.",
             before.id,
             counts.failed + counts.cancelled + counts.skipped,

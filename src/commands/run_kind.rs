@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anagrammer_kinds::{Job, Unavailable};
 use anagrammer_proto::kind::{ERROR_FILE, KILLED, Killed, UNAVAILABLE};
+use anagrammer_unix::say;
 use anyhow::Context;
 
 use crate::failure::Failure;
@@ -24,7 +25,7 @@ pub fn run(Arguments { kind, clean_up }: Arguments) -> Result<(), Failure> {
     if clean_up {
         std::thread::spawn(|| {
             std::thread::sleep(CLEAN_UP_LIMIT);
-            eprintln!("it took over {CLEAN_UP_LIMIT:?}");
+            say!("it took over {CLEAN_UP_LIMIT:?}");
             std::process::exit(1);
         });
         return Ok((kind.clean_up)(&spec, &job)?);

@@ -1,5 +1,7 @@
 //! `anagrammer scale`.
 
+use anagrammer_unix::say;
+
 use super::StateOption;
 use crate::failure::Failure;
 
@@ -16,6 +18,6 @@ pub struct Arguments {
 
 pub fn run(Arguments { job, copies, state }: Arguments) -> Result<(), Failure> {
     let job = state.client()?.scale(&job, copies)?;
-    eprintln!("Job {} ({}) is to have {copies} cop{}.", job.id, job.name, if copies == 1 { "y" } else { "ies" });
+    say!("Job {} ({}) is to have {copies} cop{}.", job.id, job.name, if copies == 1 { "y" } else { "ies" });
     Ok(())
 }

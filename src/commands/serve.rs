@@ -8,6 +8,7 @@ use anagrammer_proto::api::TOKEN_VARIABLE;
 use anagrammer_proto::cthulhu::{Cineast, Settings};
 use anagrammer_proto::units::{parse_duration, parse_mebibytes};
 use anagrammer_scheduler::server::Config;
+use anagrammer_unix::say;
 
 use super::StateOption;
 use crate::failure::Failure;
@@ -79,10 +80,10 @@ pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
         let own = Locator { url: Some(server.url.clone()), token: Some(server.token.clone()), state: None };
         let bridge = kuhnuri.map(|settings| Bridge::new(settings, Client::new(own)?, &server.url)).transpose()?;
         server.starter()();
-        eprintln!("Listening on {} with the state and the token in {}", server.url, state.display());
+        say!("Listening on {} with the state and the token in {}", server.url, state.display());
         if !is_journalled() {
             let token = String::from_iter(url::form_urlencoded::byte_serialize(server.token.as_bytes()));
-            eprintln!("Open {}/#token={}", server.url, token.replace('+', "%20"));
+            say!("Open {}/#token={}", server.url, token.replace('+', "%20"));
         }
         let bridge = bridge.map(|bridge| {
             let interrupts = interrupts.clone();
@@ -90,7 +91,7 @@ pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
         });
         tokio::select! {
             error = server.failure() => return Err(error.into()),
-            () = interrupts.first() => eprintln!(
+            () = interrupts.first() => say!(
                 "Stopping. Jobs on agents and workers carry on; those on this machine run again at the next start."
             ),
         }

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use anagrammer_client::{Counts, JobDetail, MemberView, PipelineView};
+use anagrammer_unix::say;
 
 use super::StateOption;
 use crate::failure::Failure;
@@ -48,13 +49,13 @@ pub fn run(Arguments { job, all, failed, json, state }: Arguments) -> Result<(),
         ["MEMBER", "ITEM", "STATE", "ATTEMPT", "HOST", "SECONDS", "ENDING", "VALUE AND FILES"].map(String::from);
     print_table([heading].into_iter().chain(detail.members.iter().flat_map(rows)))?;
     if !failed && detail.members.len() < detail.job.counts.total as usize {
-        eprintln!("For the other members, pass --all or --failed.");
+        say!("For the other members, pass --all or --failed.");
     }
     Ok(())
 }
 
 fn facts(JobDetail { job, value, .. }: &JobDetail) -> Vec<(&'static str, String)> {
-    let (Counts { total, queued, running, succeeded, failed, cancelled, skipped }, spec) =
+    let (Counts { total, queued, running, succeeded, failed, cancelled, skipped, .. }, spec) =
         (job.counts, &job.definition);
     let counts = [
         (succeeded, "succeeded"),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anagrammer_scheduler::server::{Config, Server};
 use anagrammer_scheduler::store::{StateFolder, Store};
+use anagrammer_unix::say;
 use anyhow::{Context, anyhow};
 
 use super::StateOption;
@@ -30,7 +31,7 @@ pub fn run(Arguments { state, mesos }: Arguments) -> Result<(), Failure> {
     }
     let Some(id) = Store::open(folder.clone()).context("the server must be stopped first")?.recover()?.framework_id
     else {
-        eprintln!("This state has no framework.");
+        say!("This state has no framework.");
         return Ok(());
     };
     let config = Config {
@@ -45,6 +46,6 @@ pub fn run(Arguments { state, mesos }: Arguments) -> Result<(), Failure> {
     if Store::open(folder)?.recover()?.framework_id.is_some() {
         return Err(anyhow!("the master was lost before it had removed the framework {id}; try again").into());
     }
-    eprintln!("The framework {id} is gone.");
+    say!("The framework {id} is gone.");
     Ok(())
 }

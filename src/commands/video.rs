@@ -8,6 +8,7 @@ use anagrammer_kinds::Kind;
 use anagrammer_kinds::video::{SHOTS_FILE, SUMMARY_FILE, Video};
 use anagrammer_proto::location::Location;
 use anagrammer_proto::units::counted;
+use anagrammer_unix::say;
 use anyhow::{Context, bail, ensure};
 
 use crate::batch::{self, value};
@@ -124,7 +125,7 @@ fn in_folder(
         }
     }
     if done > 0 {
-        eprintln!("Skipped {done} of {}, as already done.", done + to_do.len());
+        say!("Skipped {done} of {}, as already done.", done + to_do.len());
     }
     Ok(to_do)
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anagrammer_client::Locator;
 use anagrammer_executors::host::Host;
+use anagrammer_proto::host::Hello;
 use anyhow::anyhow;
 
 use super::StateOption;
@@ -18,6 +19,9 @@ pub struct Arguments {
     /// A copy of the file `token` in the server's state folder [default: use $ANAGRAMMER_TOKEN]
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
+    /// This machine has the server's folders, as over NFS, so it may run jobs that are --here by default
+    #[arg(long)]
+    shared_folders: bool,
     /// Read before the arguments are; see `serve --config`
     #[arg(long, hide = true)]
     config: Option<PathBuf>,
@@ -38,6 +42,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     if !url.starts_with("http://") || !arguments.machine.runs_jobs(false) {
         return Err(Failure::Input(anyhow!("a worker needs an http:// URL and a capacity above 0")));
     }
-    let host = Host::new(arguments.machine.hello(&url)?, arguments.machine.processes()?);
+    let hello = Hello { shares_folders: arguments.shared_folders, ..arguments.machine.hello(&url)? };
+    let host = Host::new(hello, arguments.machine.processes()?);
     block_on(async { Ok(anagrammer_executors::worker::serve(host, &url, &token).await?) })
 }

@@ -13,6 +13,7 @@ use anagrammer_client::{Channel, Client, JobDetail, JobRequest, State};
 use anagrammer_kinds::Kind;
 use anagrammer_kinds::dita::Dita;
 use anagrammer_proto::time::Time;
+use anagrammer_unix::say;
 use serde_json::json;
 
 use self::claim::Claim;
@@ -41,7 +42,7 @@ pub struct Bridge {
 impl Bridge {
     pub fn new(settings: Settings, client: Client, own_url: &str) -> anyhow::Result<Bridge> {
         if settings.roots.is_empty() {
-            eprintln!("Kuhnuri: with no --kuhnuri-root, every task will be refused.");
+            say!("Kuhnuri: with no --kuhnuri-root, every task will be refused.");
         }
         let (claims, queue, now) = (Claim::load_all(&settings.data)?, Queue::new(&settings, own_url), Instant::now());
         Ok(Bridge { settings, queue, client, claims, next_poll: now, next_call: now, trouble: None })
@@ -55,7 +56,7 @@ impl Bridge {
         while interrupts.count() == 0 {
             let trouble = self.step().err().map(|error| printable(&format!("{error:#}")));
             if let Some(news) = trouble.as_ref().filter(|_| trouble != self.trouble) {
-                eprintln!("Kuhnuri: {news}. Trying again.");
+                say!("Kuhnuri: {news}. Trying again.");
             }
             if trouble.is_some() || self.next_call <= Instant::now() {
                 self.trouble = trouble;
@@ -132,12 +133,12 @@ impl Bridge {
                 .map(|uri| ("output".into(), json!(uri))),
         );
         let (name, ending) = (read.as_ref().map_or(&*claim.key, Task::id), log.last().filter(|_| !succeeded));
-        eprintln!("{}", printable(&format!("Kuhnuri: task {name}: {}", ending.map_or("done", String::as_str))));
+        say!("{}", printable(&format!("Kuhnuri: task {name}: {}", ending.map_or("done", String::as_str))));
         if let Some(folder) = &settings.logs
             && let Err(error) = fs::create_dir_all(folder)
                 .and_then(|()| fs::write(folder.join(format!("{name}.log")), log.join("\n") + "\n"))
         {
-            eprintln!("Kuhnuri: cannot write to {}: {error}", folder.display());
+            say!("Kuhnuri: cannot write to {}: {error}", folder.display());
         }
         claim.result = Some(json!({"task": task, "log": log[log.len().saturating_sub(LOG_LINES)..]}));
         claim.save(&settings.data)
@@ -151,7 +152,7 @@ impl Bridge {
             let receipt = self.queue.submit(result).inspect_err(|_| self.claims[at..].rotate_left(1))?;
             let file = self.claims.remove(at).file(&self.settings.data);
             if matches!(receipt, Receipt::Disowned) {
-                eprintln!(
+                say!(
                     "Kuhnuri: the queue has given a task to another. Our result is in {}",
                     file.with_extension("refused").display()
                 );

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anagrammer_executors::host::{Downlink, Start, Uplink};
 use anagrammer_executors::{Executor, Runner, generic, pipe};
-use anagrammer_proto::api::SECRET_VARIABLES;
+use anagrammer_proto::api::{Account, SECRET_VARIABLES};
 use anagrammer_proto::host::Hello;
 use anagrammer_proto::job::ExecutorKind;
 use anagrammer_proto::resources::Resources;
@@ -61,6 +61,7 @@ impl Options {
             host: self.hostname.clone().map_or_else(whoami::hostname, Ok)?,
             capacity: Resources::new(cpus, mem, self.capacity_gpus.into()),
             attributes: self.attribute.iter().cloned().collect(),
+            account: Account::current(),
             url: url.into(),
             ..Hello::default()
         })

@@ -7,6 +7,7 @@ use anagrammer_pipelines::hub::Hub;
 use anagrammer_proto::cthulhu::Settings;
 use anagrammer_proto::job::ExecutorKind;
 use anagrammer_scheduler::server::{Config, Server};
+use anagrammer_unix::say;
 use axum::Router;
 
 use super::{host, join_locally, mesos};
@@ -21,7 +22,7 @@ pub fn config(
     mesos: &mesos::Options,
     lasting: bool,
 ) -> anyhow::Result<Config> {
-    let notify = Arc::new(|line: &str| eprintln!("{}", printable(line)));
+    let notify = Arc::new(|line: &str| say!("{}", printable(line)));
     let mut public = Router::new();
     Ok(Config {
         state,

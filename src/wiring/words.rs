@@ -14,6 +14,7 @@ use anagrammer_scheduler::hosts::Hosts;
 use anagrammer_scheduler::mesos::{Mesos, Status};
 use anagrammer_scheduler::server::MesosConfig;
 use anagrammer_scheduler::workloads::crawl::Crawl;
+use anagrammer_unix::say;
 
 use anagrammer_scheduler::{Engine, Keys, Listeners};
 use anyhow::Context;
@@ -37,7 +38,7 @@ impl Words {
 
 pub fn definitions(folder: Option<PathBuf>) -> anyhow::Result<Definitions> {
     let Some(folder) = folder.or_else(WordNet::locate) else {
-        eprintln!(
+        say!(
             "hint: WordNet was not found, so words get synonyms in place of definitions. \
              Install it with `apt install wordnet-base` or `brew install wordnet`, or pass --wordnet DIR."
         );

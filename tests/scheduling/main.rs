@@ -1,5 +1,13 @@
 //! The core and the lease loop together, in virtual time.
 
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::print_stdout,
+    clippy::print_stderr,
+    reason = "a test fails by panicking"
+)]
+
 mod cluster_model;
 mod rig;
 mod session;

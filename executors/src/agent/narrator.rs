@@ -17,7 +17,7 @@ use crate::{Runner, Stop};
 const FAILURES_TOLD: u64 = 20;
 
 pub fn say(line: impl std::fmt::Display) {
-    eprintln!("{} {line}", Time::now().rfc3339());
+    anagrammer_unix::say!("{} {line}", Time::now().rfc3339());
 }
 
 pub struct Narrator {
@@ -57,6 +57,7 @@ impl Runner for Narrator {
             Ok(Outcome::Succeeded(_)) => return outcome,
             Ok(Outcome::Interrupted(_)) => "was stopped".into(),
             Ok(Outcome::Unstartable(_)) => "cannot start on this host".into(),
+            Ok(Outcome::HostFault(_)) => "met trouble on this host".into(),
             Ok(Outcome::Failed(result)) => {
                 match result.parse::<CommandResult>().map(|result| (result.exit_code, result.signal)) {
                     Ok((Some(code @ 1..), _)) => format!("failed with exit code {code}"),

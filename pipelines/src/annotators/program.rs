@@ -8,6 +8,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel, sync_channel}
 use std::time::Duration;
 
 use anagrammer_proto::units::parse_duration;
+use anagrammer_unix::say;
 use anyhow::{Context, bail, ensure};
 
 use parking_lot::Mutex;
@@ -103,7 +104,7 @@ impl Program {
         std::thread::spawn(move || {
             for line in BufReader::new(stderr).split(b'\n').map_while(Result::ok) {
                 let line = String::from_utf8_lossy(&line);
-                eprintln!("{line}");
+                say!("{line}");
                 *last.lock() = format!(": {line:.300}");
             }
         });

@@ -2,6 +2,7 @@
 
 use anagrammer_proto::kind::Unavailable;
 use anagrammer_proto::time::Time;
+use anagrammer_unix::say;
 use anyhow::{Context, anyhow, ensure};
 use serde_json::json;
 
@@ -113,7 +114,7 @@ impl Stages<'_> {
             ),
         };
         let notice = format!("Gave up on {source}: {error}.");
-        eprintln!("{notice}");
+        say!("{notice}");
         document.set("deadLetter", &note);
         let json = document.to_json(|_| true);
         batch.failures += 1;

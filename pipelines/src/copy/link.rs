@@ -8,6 +8,7 @@ use std::time::Duration;
 use anagrammer_proto::job::Member;
 use anagrammer_proto::lease::Contact;
 use anagrammer_proto::rest::{self, Rest};
+use anagrammer_unix::say;
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -123,7 +124,7 @@ impl Link {
     pub fn complain(&self, trouble: String) {
         let mut report = self.report.lock();
         if report.trouble.is_none() {
-            eprintln!("{trouble}");
+            say!("{trouble}");
         }
         (report.trouble, report.idle_since) = (Some(trouble), None);
     }

@@ -1,8 +1,10 @@
 //! The bodies of the REST API. Their doc comments become its OpenAPI document.
 
+mod origin;
 mod request;
 mod views;
 
+pub use origin::*;
 pub use request::*;
 pub use views::*;
 

@@ -82,6 +82,9 @@ pub struct JobRequest {
     pub files: Vec<FileEntry>,
     /// Any JSON. The job reads it on stdin, or from the file named in `$ANAGRAMMER_INPUT`.
     pub input: Option<Json>,
+    /// Keep all of stdout and stderr, whatever the server's limit. `run --submit` sets this.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub whole_output: bool,
     /// Submitting the same job with the same key again gives the first one's id, and adds nothing.
     pub key: Option<String>,
     /// A shell command that the server runs when the job ends, with the job's JSON on stdin.

@@ -4,6 +4,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Origin;
 use crate::command::Output;
 use crate::files::FileEntry;
 use crate::job::{JobId, Json};
@@ -107,6 +108,9 @@ pub struct Definition {
     pub script: Option<String>,
     pub kind: Option<String>,
     pub spec: Option<serde_json::Value>,
+    /// What `include` and `in` name.
+    #[serde(rename = "in")]
+    pub inputs: Vec<String>,
     pub out: Vec<String>,
     pub race: bool,
     pub cpus: f64,
@@ -117,10 +121,15 @@ pub struct Definition {
     /// In seconds.
     pub timeout: Option<f64>,
     pub cwd: Option<String>,
+    /// Whether it has its submitter's environment, and runs only on hosts that share their folders.
+    pub here: bool,
+    /// Where it was submitted, if that was by a command or by the Rust client.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
     pub local: bool,
     pub image: Option<String>,
     pub constraints: BTreeMap<String, String>,
-    /// The variables' names, without their values.
+    /// The names of the variables that the job sets, without their values.
     pub env: Vec<String>,
 }
 
@@ -131,6 +140,9 @@ pub struct Counts {
     pub queued: u32,
     pub running: u32,
     pub succeeded: u32,
+    /// Of those that succeeded, the ones that took over an earlier result and did not run.
+    #[serde(default)]
+    pub reused: u32,
     pub failed: u32,
     pub cancelled: u32,
     pub skipped: u32,
@@ -179,7 +191,7 @@ pub struct MemberView {
 pub struct AttemptView {
     /// From 1.
     pub number: u32,
-    /// `succeeded`, `failed`, `unstartable`, `interrupted` or `lost`.
+    /// `succeeded`, `failed`, `unstartable`, `host fault`, `interrupted` or `lost`.
     pub outcome: String,
     pub host: String,
     pub started: Option<String>,
@@ -239,7 +251,7 @@ pub struct AgentView {
 pub struct ServerView {
     pub version: String,
     pub host: String,
-    /// Whether the server's own machine is the only one that it has to run jobs on.
+    /// Whether it was started for its own machine, so that its own user's jobs run `here` by default.
     pub alone: bool,
     /// The state of the connection to Mesos, if there is to be one.
     pub master: Option<String>,

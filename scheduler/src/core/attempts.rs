@@ -31,7 +31,7 @@ impl Core {
             Verdict::Ran(Outcome::Unstartable(_)) if self.set_aside(executor, member) => Sequel::Again,
             Verdict::Ran(Outcome::Failed(_)) if self.jobs[&member.0].job.shape.lasting => self.after_loss(member),
             Verdict::Ran(Outcome::Failed(_) | Outcome::Unstartable(_)) => self.after_failure(member),
-            Verdict::Ran(Outcome::Interrupted(_)) | Verdict::Lost(_) => self.after_loss(member),
+            Verdict::Ran(Outcome::Interrupted(_) | Outcome::HostFault(_)) | Verdict::Lost(_) => self.after_loss(member),
         };
         let failed = !matches!(verdict, Verdict::Ran(Outcome::Succeeded(_)));
         let (site, last) = (self.executors[&executor].site.clone(), matches!(sequel, Sequel::Over));

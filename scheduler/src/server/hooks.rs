@@ -25,10 +25,10 @@ const PAUSE: Duration = Duration::from_millis(50);
 pub(super) async fn call_forever(app: Arc<App>) {
     let (mut changes, mut calls, mut calling) = (app.changes.subscribe(), JoinSet::new(), HashSet::new());
     loop {
-        for (id, hooks) in app.read(|reader| reader.jobs_to_notify()).await.unwrap_or_default() {
+        for (id, job, hooks) in app.read(|reader| reader.jobs_to_notify()).await.unwrap_or_default() {
             if calling.len() < AT_ONCE && calling.insert(id) {
                 let app = app.clone();
-                calls.spawn(async move { call(&app, id, hooks).await.ok().map(|()| id) });
+                calls.spawn(async move { call(&app, id, job, hooks).await.ok().map(|()| id) });
             }
         }
         tokio::time::sleep(PAUSE).await;
@@ -42,7 +42,7 @@ pub(super) async fn call_forever(app: Arc<App>) {
     }
 }
 
-async fn call(app: &App, id: JobId, hooks: Hooks) -> Result<(), Refusal> {
+async fn call(app: &App, notification: u64, id: JobId, hooks: Hooks) -> Result<(), Refusal> {
     let job = app.job(id).await?;
     let json = serde_json::to_vec(&job).expect("a view is plain data");
     if let Some(command) = hooks.command
@@ -55,7 +55,7 @@ async fn call(app: &App, id: JobId, hooks: Hooks) -> Result<(), Refusal> {
     {
         (app.notify)(&format!("Job {id}'s webhook failed: {error}"));
     }
-    app.service.call(move |service| Ok(service.store.mark_notified(id)?)).await
+    app.service.call(move |service| Ok(service.store.mark_notified(notification)?)).await
 }
 
 async fn run(script: &str, job: &JobView, json: &[u8]) -> anyhow::Result<()> {

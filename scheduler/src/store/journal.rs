@@ -35,10 +35,6 @@ impl Store {
             .run("REPLACE INTO queues VALUES (?, ?, ?, ?)", (queue, rule.cap, rule.paused, rule.backlog))
             .map(drop)
     }
-
-    pub fn mark_notified(&mut self, job: JobId) -> rusqlite::Result<()> {
-        self.connection.run("UPDATE jobs SET notify = 0 WHERE id = ?", [job.0]).map(drop)
-    }
 }
 
 fn apply(db: &Connection, record: &Record, now: Time) -> rusqlite::Result<usize> {
@@ -61,11 +57,14 @@ fn apply(db: &Connection, record: &Record, now: Time) -> rusqlite::Result<usize>
         Record::Requeued(member) => unassign(db, *member),
         Record::Attempted(attempt) => insert_attempt(db, attempt, now).and_then(|_| unassign(db, attempt.member)),
         Record::Cancelling(job) => db.run("UPDATE jobs SET cancelling = 1 WHERE id = ?", [job.0]),
-        Record::Ended(job, state) => db.run(
-            "UPDATE jobs SET state = ?1, ended = ?2,
-                 notify = (SELECT hooks IS NOT NULL FROM specs WHERE job = ?3) WHERE id = ?3",
-            (state.to_string(), now.0, job.0),
-        ),
+        Record::Ended(job, state) => {
+            let row = (state.to_string(), now.0, job.0);
+            db.run("UPDATE jobs SET state = ?, ended = ? WHERE id = ?", row.clone())?;
+            db.run(
+                "INSERT INTO notifications (state, ended, job) SELECT ?, ?, job FROM specs WHERE job = ? AND hooks IS NOT NULL",
+                row,
+            )
+        }
     }
 }
 
@@ -82,6 +81,7 @@ fn insert_attempt(
         Verdict::Ran(Outcome::Succeeded(result)) => ("succeeded", result.clone()),
         Verdict::Ran(Outcome::Failed(result)) => ("failed", result.clone()),
         Verdict::Ran(Outcome::Unstartable(result)) => ("unstartable", result.clone()),
+        Verdict::Ran(Outcome::HostFault(result)) => ("host fault", result.clone()),
         Verdict::Ran(Outcome::Interrupted(result)) => ("interrupted", result.clone()),
         Verdict::Lost(cause) => {
             ("lost", Json::of(&CommandResult { error: Some(format!("lost: {cause}")), ..CommandResult::default() }))

@@ -1,8 +1,10 @@
 //! The server's state: one SQLite database with one writer, and the files beside it.
 
 mod folder;
+mod inputs;
 mod journal;
 mod members;
+mod notifications;
 mod prune;
 mod reader;
 mod recovery;
@@ -24,7 +26,7 @@ pub use self::recovery::Recovered;
 pub use self::submissions::{After, Hooks, NewJob};
 
 /// Each one takes the schema to the version of its number. A released one is never edited.
-const MIGRATIONS: [&str; 2] = [include_str!("1.sql"), include_str!("2.sql")];
+const MIGRATIONS: [&str; 3] = [include_str!("1.sql"), include_str!("2.sql"), include_str!("3.sql")];
 const ITEMS_PER_CHUNK: u32 = 1024;
 /// Room to keep every statement prepared.
 const STATEMENTS: usize = 64;

@@ -18,7 +18,7 @@ impl Store {
         let (db, began) = (self.connection.transaction()?, Instant::now());
         let cutoff = (Time::now() - (Time(0) + keep)).as_micros() as u64;
         let mut old =
-            db.job_ids("SELECT id FROM jobs WHERE ended < ? AND NOT notify ORDER BY ended LIMIT 1000", [cutoff])?;
+            db.job_ids("SELECT id FROM jobs WHERE ended < ? AND id NOT IN (SELECT job FROM notifications) ORDER BY ended LIMIT 1000", [cutoff])?;
         let any = !old.is_empty();
         let mut removed = 0;
         for job in old.iter().take_while(|_| began.elapsed() < SLICE) {

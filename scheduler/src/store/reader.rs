@@ -2,14 +2,13 @@
 
 use anagrammer_proto::api::{Counts, Definition, JobView, State};
 use anagrammer_proto::command::CommandSpec;
-use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::time::Time;
 use rusqlite::{Connection, OpenFlags};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Error, Hooks, Sql, StateFolder, from_json};
+use super::{Error, Sql, StateFolder, from_json};
 
 pub struct Reader(pub(super) Connection);
 
@@ -63,7 +62,7 @@ impl Reader {
         // A lease runs one member at a time; the others that it has are still waiting.
         let sql =
             "SELECT name, queue, priority, total, succeeded, failed, state, submitted, started, ended, definition,
-                       (SELECT count(DISTINCT lease) FROM assignments WHERE job = id)
+                       (SELECT count(DISTINCT lease) FROM assignments WHERE job = id), reused
                    FROM jobs JOIN specs ON job = id WHERE id = ?";
         let after = self.0.job_ids("SELECT after FROM dependencies WHERE job = ?", [id.0])?;
         let view = self.0.one(sql, [id.0], |row| {
@@ -72,6 +71,7 @@ impl Reader {
                 succeeded: row.get(4)?,
                 failed: row.get(5)?,
                 running: row.get(11)?,
+                reused: row.get(12)?,
                 ..Counts::default()
             };
             let open = if counts.running > 0 { State::Running } else { State::Queued };
@@ -130,33 +130,8 @@ impl Reader {
         Ok(self.0.job_ids(&sql, (before, &query.queue, pattern, limit))?)
     }
 
-    pub fn jobs_to_notify(&self) -> Result<Vec<(JobId, Hooks)>, Error> {
-        let sql = "SELECT id, hooks FROM jobs JOIN specs ON job = id WHERE notify ORDER BY id LIMIT 100";
-        Ok(self.0.all(sql, [], |row| Ok((JobId(row.get(0)?), from_json(row, 1)?)))?)
-    }
-
-    /// The job's file at `path`, or all under it.
-    pub fn inputs(&self, job: JobId, path: &str) -> Result<Vec<FileEntry>, Error> {
-        let (from, to) =
-            if path.is_empty() { (String::new(), char::MAX.into()) } else { (format!("{path}/"), format!("{path}0")) };
-        let sql = "SELECT path, blob, executable FROM inputs WHERE job = ?1 AND path = ?2
-                   UNION SELECT path, blob, executable FROM inputs WHERE job = ?1 AND path > ?3 AND path < ?4";
-        let entries = self.0.all(sql, (job.0, path, from, to), |row| {
-            Ok(FileEntry { path: row.get(0)?, blob: row.get(1)?, executable: row.get(2)? })
-        })?;
-        if entries.is_empty() {
-            Err(Error::Unknown(format!("the file {path} was not submitted with the job")))
-        } else {
-            Ok(entries)
-        }
-    }
-
     pub fn spec(&self, job: JobId) -> Result<CommandSpec, Error> {
         let spec = self.0.one("SELECT core -> 'spec' FROM specs WHERE job = ?", [job.0], |row| from_json(row, 0))?;
         spec.ok_or_else(|| Error::Unknown(format!("there is no job {job}")))
-    }
-
-    pub fn has_input(&self, job: JobId, blob: &str) -> Result<bool, Error> {
-        Ok(self.0.one("SELECT 1 FROM inputs WHERE blob = ? AND job = ?", (blob, job.0), |_| Ok(()))?.is_some())
     }
 }

@@ -115,10 +115,8 @@ impl Store {
         for job in &reopened {
             transaction
                 .run("UPDATE attempts SET standing = 'past' WHERE job = ? AND outcome != 'succeeded'", [job.0])?;
-            transaction.run(
-                "UPDATE jobs SET state = NULL, ended = NULL, cancelling = 0, notify = 0, failed = 0 WHERE id = ?",
-                [job.0],
-            )?;
+            transaction
+                .run("UPDATE jobs SET state = NULL, ended = NULL, cancelling = 0, failed = 0 WHERE id = ?", [job.0])?;
         }
         transaction.commit()?;
         Ok(reopened)
@@ -195,9 +193,5 @@ fn write_spec(db: &Connection, id: JobId, new: &NewJob) -> rusqlite::Result<()> 
             db.run("REPLACE INTO items VALUES (?, ?, ?)", (id.0, chunk, to_json(&list)))?;
         }
     }
-    db.run("DELETE FROM inputs WHERE job = ?", [id.0])?;
-    for file in &new.files {
-        db.run("REPLACE INTO inputs VALUES (?, ?, ?, ?)", (id.0, &file.path, &file.blob, file.executable))?;
-    }
-    Ok(())
+    super::inputs::replace_inputs(db, id, &new.files)
 }

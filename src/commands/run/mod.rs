@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anagrammer_client::{Client, JobId, JobRequest, QueueChange, needs_fresh_folder};
+use anagrammer_unix::say;
 
 use self::state::RunState;
 pub use self::written::Written;
@@ -30,16 +31,17 @@ pub struct Arguments {
 pub fn run(Arguments { resume, job, venue }: Arguments) -> Result<(), Failure> {
     let mut job = job.into_request().map_err(Failure::Input)?;
     if job.items.as_ref().is_some_and(Vec::is_empty) {
-        eprintln!("There are no lines, so there is nothing to run.");
+        say!("There are no lines, so there is nothing to run.");
         return if job.race { Err(Failure::Jobs) } else { Ok(()) };
     }
     if venue.submit {
+        job.whole_output = true;
         return venue
             .visit(Default::default(), |visit| printer::print(visit, visit.client.submit(vec![job])?[0], None));
     }
     venue.check_fits(&job, 1)?;
     let Some(state) = RunState::claim(&job, resume).map_err(Failure::Input)? else {
-        eprintln!("All of this has succeeded before, so there is nothing to resume.");
+        say!("All of this has succeeded before, so there is nothing to resume.");
         return Ok(());
     };
     job.local = venue.is_this_machine();
@@ -58,7 +60,7 @@ pub fn run(Arguments { resume, job, venue }: Arguments) -> Result<(), Failure> {
     let has_begun = has_begun.load(Ordering::SeqCst);
     state.settle(ran.is_ok(), has_begun)?;
     if has_begun && matches!(ran, Err(Failure::Jobs | Failure::Interrupted)) {
-        eprintln!("To run only what has not succeeded, repeat the command with --resume.");
+        say!("To run only what has not succeeded, repeat the command with --resume.");
     }
     ran
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anagrammer_client::{JobRequest, state_home};
+use anagrammer_unix::say;
 use anyhow::{Context, bail, ensure};
 
 /// How long an unfinished run can be resumed.
@@ -59,7 +60,7 @@ impl RunState {
         let state = RunState { resume, is_resumed: resume && root.join("state").exists(), root, _lock: lock };
         if !state.is_resumed {
             if resume {
-                eprintln!("This command has not been run from this folder before, so all of it runs.");
+                say!("This command has not been run from this folder before, so all of it runs.");
             }
             state.clear();
         }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anagrammer_client::{Client, Error, JobId, MemberView};
 use anagrammer_proto::files::FileEntry;
+use anagrammer_unix::say;
 use anyhow::anyhow;
 
 use crate::failure::Failure;
@@ -48,12 +49,12 @@ impl Written {
             let mut path = file.path.clone();
             if is_taken {
                 path = format!("{path}.~{}~", member.index);
-                eprintln!("Several members left different files named {:?}. This one's is {path:?}.", file.path);
+                say!("Several members left different files named {:?}. This one's is {path:?}.", file.path);
             }
             match client.download(id, &FileEntry { path: path.clone(), ..file.clone() }, folder) {
                 Ok(()) => paths.push(folder.join(path)),
                 Err(Error::Io(error)) => {
-                    eprintln!("error: {error}");
+                    say!("error: {error}");
                     self.failures += 1;
                 }
                 Err(error) => return Err(error),

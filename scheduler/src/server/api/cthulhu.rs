@@ -16,7 +16,7 @@ use bytes::Bytes;
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{Context, Reply, blobs, jobs};
+use super::{Context, Reply, blobs, jobs, submissions};
 use crate::server::{App, Refusal};
 use crate::store::{JobQuery, MemberQuery};
 
@@ -26,7 +26,7 @@ const OUTPUT_SHOWN: u64 = 64 << 10;
 
 pub fn routes() -> Router<Arc<App>> {
     Router::new()
-        .route("/cthulhu/jobs", get(list).post(jobs::submit))
+        .route("/cthulhu/jobs", get(list).post(submissions::submit))
         .route("/cthulhu/jobs/cineast", post(submit_for_cineast))
         .route("/cthulhu/data/{*path}", get(download).post(upload).layer(DefaultBodyLimit::disable()))
         .route("/cthulhu/jobs/{name}", get(show).delete(jobs::cancel))
@@ -66,7 +66,7 @@ async fn submit_for_cineast(app: Context, body: Bytes) -> Reply<Submitted> {
     let mut job: serde_json::Map<_, _> =
         serde_json::from_slice(&body).map_err(|error| Refusal::bad(error.to_string()))?;
     job.insert("type".into(), "CineastJob".into());
-    jobs::submit(app, Value::from(job).to_string().into()).await
+    submissions::submit(app, Value::from(job).to_string().into()).await
 }
 
 async fn download(State(app): Context, Path(path): Path<String>) -> Result<Response, Refusal> {

@@ -2,14 +2,12 @@
 
 use std::collections::HashMap;
 use std::fs::Permissions;
-use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
-use anagrammer_proto::command::Channel;
 use anagrammer_proto::files::{FileEntry, inside, receive};
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::location::{Location, is_uri};
-use anagrammer_proto::time::Time;
 use anagrammer_transfer::tree::files_in;
 use anagrammer_transfer::{Parcel, Scratch, archive};
 use axum::body::Body;
@@ -19,7 +17,6 @@ use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
-use bytes::Bytes;
 use serde::Deserialize;
 
 use super::logs::look_up;
@@ -30,7 +27,7 @@ pub fn routes(app: Arc<App>) -> Router<Arc<App>> {
     Router::new()
         .route("/executor/jobs/{job}/inputs", post(inputs))
         .route("/executor/jobs/{job}/blobs/{blob}", get(fetch_input).put(keep_output))
-        .route("/executor/jobs/{job}/logs/{index}/{started}/{channel}", put(append_log))
+        .route("/executor/jobs/{job}/logs/{index}/{started}/{channel}", put(super::logs::append))
         .route("/executor/jobs/{job}/targets/{index}/{target}/{blob}", put(deliver))
         .route("/executor/jobs/{job}/hub/{index}", post(super::pipelines::call))
         .route_layer(middleware::from_fn_with_state(app, require_holder))
@@ -117,38 +114,4 @@ async fn deliver(
     tokio::task::spawn_blocking(move || write().map(|()| drop(scratch)))
         .await?
         .map_err(|error| Refusal::bad(format!("{error:#}")))
-}
-
-#[derive(Deserialize)]
-struct Chunk {
-    offset: u64,
-    last: bool,
-}
-
-/// Safe to repeat. The last chunk is on disk before the result that refers to it can be sent.
-async fn append_log(
-    State(app): Context,
-    Path((job, index, started, channel)): Path<(JobId, u32, Time, Channel)>,
-    Query(chunk): Query<Chunk>,
-    bytes: Bytes,
-) -> Result<(), Refusal> {
-    let append = move || {
-        let (member, folder) = (Member(job, index), &app.folder);
-        std::fs::create_dir_all(folder.logs(member))?;
-        let path = folder.log(member, started, channel);
-        let file = std::fs::File::options().create(true).truncate(false).write(true).open(&path)?;
-        if file.metadata()?.len() < chunk.offset {
-            return Err(Refusal(
-                StatusCode::CONFLICT,
-                format!("the server has lost part of the {channel} that it was sent"),
-            ));
-        }
-        file.write_all_at(&bytes, chunk.offset)?;
-        if chunk.last {
-            file.sync_data()?;
-            folder.sync_name(&path)?;
-        }
-        Ok(())
-    };
-    tokio::task::spawn_blocking(append).await?
 }

@@ -1,4 +1,4 @@
-//! Submitting, listing, following, cancelling and retrying jobs.
+//! Listing, following and cancelling jobs.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -11,7 +11,6 @@ use axum::Json;
 use axum::extract::{Path, Query, State as Shared};
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
-use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::broadcast::{Receiver, error::RecvError};
@@ -19,8 +18,6 @@ use tokio::time::{Instant, timeout_at};
 use tokio_stream::wrappers::ReceiverStream;
 
 use super::{Context, Reply};
-use crate::server::Refusal;
-use crate::server::intake::prepare;
 use crate::server::service::Change;
 use crate::store::{JobQuery, MemberQuery};
 
@@ -47,14 +44,6 @@ fn page_size(limit: Option<u32>) -> u32 {
 async fn await_change(changes: &mut Receiver<Change>, until: Instant, matters: impl Fn(Change) -> bool) -> bool {
     Instant::now() < until
         && timeout_at(until, async { while changes.recv().await.is_ok_and(|change| !matters(change)) {} }).await.is_ok()
-}
-
-pub async fn submit(Shared(app): Context, body: Bytes) -> Reply<Submitted> {
-    let submitted = app.service.submit(prepare(&app, body).await?).await;
-    // The route exists. What does not is a job that the request names.
-    let ids = submitted
-        .map_err(|refusal| if refusal.0 == 404 { Refusal::bad(format!("after: {}", refusal.1)) } else { refusal })?;
-    Ok(Json(Submitted { id: ids[0], ids }))
 }
 
 pub async fn list(Shared(app): Context, Query(query): Query<JobQuery>) -> Reply<JobPage> {
@@ -134,14 +123,6 @@ pub async fn members(
 pub async fn cancel(Shared(app): Context, Path(reference): Path<String>) -> Reply<JobView> {
     let id = app.find(reference).await?;
     app.service.call(move |service| service.cancel(id)).await?;
-    app.job(id).await.map(Json)
-}
-
-pub async fn retry(Shared(app): Context, Path(reference): Path<String>, body: Bytes) -> Reply<JobView> {
-    let id = app.find(reference).await?;
-    let replacement =
-        if matches!(body.trim_ascii(), b"" | b"null" | b"{}") { None } else { prepare(&app, body).await?.pop() };
-    app.service.call(move |service| service.retry(id, replacement.as_ref())).await?;
     app.job(id).await.map(Json)
 }
 

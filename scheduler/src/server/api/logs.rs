@@ -1,16 +1,17 @@
 //! Streams a member's output, finished or live, without holding it in memory.
 
 use std::io::{self, SeekFrom};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anagrammer_proto::command::Channel;
-use anagrammer_proto::job::Member;
+use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::time::Time;
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use bytes::Bytes;
 use schemars::JsonSchema;
@@ -124,4 +125,38 @@ impl Log {
         }
         Ok(())
     }
+}
+
+#[derive(Deserialize)]
+pub struct Chunk {
+    offset: u64,
+    last: bool,
+}
+
+/// Safe to repeat. The last chunk is on disk before the result that refers to it can be sent.
+pub async fn append(
+    State(app): Context,
+    Path((job, index, started, channel)): Path<(JobId, u32, Time, Channel)>,
+    Query(chunk): Query<Chunk>,
+    bytes: Bytes,
+) -> Result<(), Refusal> {
+    let append = move || {
+        let (member, folder) = (Member(job, index), &app.folder);
+        std::fs::create_dir_all(folder.logs(member))?;
+        let path = folder.log(member, started, channel);
+        let file = std::fs::File::options().create(true).truncate(false).write(true).open(&path)?;
+        if file.metadata()?.len() < chunk.offset {
+            return Err(Refusal(
+                StatusCode::CONFLICT,
+                format!("the server has lost part of the {channel} that it was sent"),
+            ));
+        }
+        file.write_all_at(&bytes, chunk.offset)?;
+        if chunk.last {
+            file.sync_data()?;
+            folder.sync_name(&path)?;
+        }
+        Ok(())
+    };
+    tokio::task::spawn_blocking(append).await?
 }

@@ -9,6 +9,7 @@ mod logs;
 mod metrics;
 mod openapi;
 pub(super) mod pipelines;
+mod submissions;
 
 use std::sync::Arc;
 
@@ -30,22 +31,13 @@ type Reply<T> = Result<Json<T>, Refusal>;
 
 pub(super) fn routes(app: Arc<App>) -> Router {
     let mut api = Table::default();
-    api.post("/jobs", jobs::submit, "Submit a job or a list of jobs, all or none. They are on disk when this returns.")
-        .takes::<openapi::OneOrMany<JobRequest>>()
-        .gives::<Submitted>();
+    submissions::add_routes(&mut api);
     api.get("/jobs", jobs::list, "List jobs").query::<JobQuery>().gives::<JobPage>();
     api.get("/jobs/{id}", jobs::show, "Show a job, by id, by name or as `last`")
         .query::<jobs::Wait>()
         .gives::<JobDetail>();
     api.post("/jobs/{id}/cancel", jobs::cancel, "Drop a job's waiting members and stop its running ones")
         .gives::<JobView>();
-    api.post(
-        "/jobs/{id}/retry",
-        jobs::retry,
-        "Run again what has not succeeded, as before or as a new request in the body says",
-    )
-    .takes::<Option<JobRequest>>()
-    .gives::<JobView>();
     api.post("/jobs/{id}/scale", pipelines::scale, "Change how many copies of a pipeline run")
         .takes::<Scale>()
         .gives::<JobView>();

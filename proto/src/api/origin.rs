@@ -1,0 +1,53 @@
+//! Who submitted a job, and from where.
+
+use std::collections::BTreeMap;
+
+use anagrammer_unix::os_text;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// One user on one machine. Processes with the same account see the same files.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Account {
+    pub host: String,
+    /// Tells apart machines that have the same name.
+    pub machine: String,
+    pub uid: u32,
+}
+
+impl Account {
+    /// This process's.
+    pub fn current() -> Account {
+        // The machine's id is confidential, so only a hash of it leaves.
+        let id = std::fs::read("/etc/machine-id").unwrap_or_default();
+        let machine = blake3::Hash::from(blake3::derive_key("anagrammer account", &id));
+        Account {
+            host: os_text::encode_bytes(rustix::system::uname().nodename().to_bytes()),
+            machine: machine.to_hex()[..16].into(),
+            uid: rustix::process::geteuid().as_raw(),
+        }
+    }
+
+    pub fn is_on_machine_of(&self, other: &Account) -> bool {
+        self.host == other.host && self.machine == other.machine
+    }
+}
+
+/// Where a job came from. With this its files can be read again, when it is retried or has waited for others.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Origin {
+    pub account: Account,
+    /// The folder from which the job's relative paths start.
+    pub folder: String,
+    pub umask: Option<u32>,
+    /// The file from which `script` was read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub script: Option<String>,
+    /// The file from which `input` was read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<String>,
+    /// Where each included path is, by its name in the job's folder.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub includes: BTreeMap<String, String>,
+}

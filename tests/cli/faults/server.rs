@@ -1,0 +1,1 @@
+//! What the server shows, and what it costs to ask.
