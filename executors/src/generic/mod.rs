@@ -83,7 +83,7 @@ impl Generic {
         workspace: &mut Workspace,
         result: &mut CommandResult,
     ) -> anyhow::Result<Result<Ending, Unstartable>> {
-        let spec = workspace.spec(&work.spec)?;
+        let spec = workspace.spec(work)?;
         let member = Running { work, spec: &spec, server: &self.server, stop };
         let folder = Folder::stage(&member, workspace, &self.cache)?;
         if spec.kind.as_ref().is_some_and(|kind| kind.is_lasting) {

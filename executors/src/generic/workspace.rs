@@ -7,11 +7,14 @@ use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::job::Json;
 use tempfile::TempDir;
 
+use crate::lease_loop::Work;
+
 pub const INPUT_FILE: &str = "input.json";
 
 pub struct Workspace {
     root: TempDir,
-    last_spec: Option<(Json, Arc<CommandSpec>)>,
+    /// The last spec and environment, and the two parsed and merged.
+    last_spec: Option<(Json, Option<Json>, Arc<CommandSpec>)>,
     /// The last program that was looked up, and where it was found.
     pub last_program: Option<(String, PathBuf)>,
     soiled: bool,
@@ -25,12 +28,23 @@ impl Workspace {
         Ok(Workspace { root, last_spec: None, last_program: None, soiled: false, folder_used: false })
     }
 
-    pub fn spec(&mut self, json: &Json) -> serde_json::Result<Arc<CommandSpec>> {
-        if let Some((_, spec)) = self.last_spec.as_ref().filter(|(known, _)| known == json) {
+    /// The member's spec, with the submitter's variables beneath its own.
+    pub fn spec(&mut self, work: &Work) -> serde_json::Result<Arc<CommandSpec>> {
+        if let Some((json, environment, spec)) = &self.last_spec
+            && *json == work.spec
+            && *environment == work.environment
+        {
             return Ok(spec.clone());
         }
+        let mut spec: CommandSpec = work.spec.parse()?;
+        if let Some(environment) = &work.environment {
+            let own = std::mem::replace(&mut spec.env, environment.parse()?);
+            spec.env.extend(own);
+        }
+        let spec = Arc::new(spec);
         self.last_program = None;
-        Ok(self.last_spec.insert((json.clone(), Arc::new(json.parse()?))).1.clone())
+        self.last_spec = Some((work.spec.clone(), work.environment.clone(), spec.clone()));
+        Ok(spec)
     }
 
     /// An empty folder for the member to run in.
