@@ -1,28 +1,61 @@
 //! Brings a member's files from the server.
 
-use std::fs::File;
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::time::SystemTime;
 
-use anagrammer_proto::files::{FileEntry, receive};
+use anagrammer_proto::files::{FileEntry, copy_checked, mode_in_place_of};
 use anagrammer_proto::job::JobId;
+use anagrammer_unix::os_text;
 
 use crate::{Client, Error};
 
 impl Client {
-    /// Writes a file that a member left, whole or not at all, under `folder`.
+    /// Writes a file, folder or link that a member left under `folder`, whole or not at all.
+    ///
+    /// It replaces a file or link of that name. A new file has the member's mode, less this process's umask.
     pub fn download(&self, id: JobId, file: &FileEntry, folder: &Path) -> Result<(), Error> {
-        let named =
-            |error: std::io::Error| std::io::Error::new(error.kind(), format!("cannot write {}: {error}", file.path));
-        let (target, blob) = (file.prepare(folder).map_err(named)?, file.blob.as_deref().unwrap_or_default());
+        self.write(id, file, folder).map_err(|error| match error {
+            Error::Io(error) => io::Error::new(error.kind(), format!("cannot write {}: {error}", file.path)).into(),
+            other => other,
+        })
+    }
+
+    fn write(&self, id: JobId, file: &FileEntry, folder: &Path) -> Result<(), Error> {
+        let target = file.prepare(folder)?;
+        let parent = target.parent().unwrap_or(folder);
+        let mut drafts = tempfile::Builder::new();
+        let Some(blob) = &file.blob else {
+            if let Some(link) = &file.link {
+                let draft = drafts.make_in(parent, |draft| symlink(os_text::path(link), draft))?;
+                draft.persist(&target).map_err(io::Error::from)?;
+            }
+            return Ok(());
+        };
+        let former = target.metadata().ok();
+        if former.as_ref().is_some_and(|former| !former.is_file()) && !target.is_symlink() {
+            return Err(io::Error::other("there is something of that name that is not a regular file").into());
+        }
+        let mode = file.permissions().mode();
+        let inherited =
+            former.map(|former| Permissions::from_mode(mode_in_place_of(former.permissions().mode(), mode)));
         // A job on this machine may have left it there itself. It is touched all the same, for `make`.
-        let keep = |there: File| there.set_modified(SystemTime::now()).and_then(|()| there.sync_data());
-        if FileEntry::describe(&target, file.path.clone()).is_ok_and(|there| there == *file)
-            && File::open(&target).and_then(keep).is_ok()
+        let touch = |there: File| there.set_modified(SystemTime::now()).and_then(|()| there.sync_data());
+        if let Some(permissions) = inherited.clone()
+            && file.is_at(&target)
+            && fs::set_permissions(&target, permissions).and_then(|()| touch(File::open(&target)?)).is_ok()
         {
             return Ok(());
         }
         let mut content = self.rest().request("GET", &format!("/jobs/{id}/files/{blob}"), ())?;
-        Ok(receive(&mut content, blob, &target, file.permissions()).map_err(named)?)
+        let mut draft = drafts.permissions(inherited.clone().unwrap_or(file.permissions())).tempfile_in(parent)?;
+        if let Some(permissions) = inherited {
+            draft.as_file().set_permissions(permissions)?;
+        }
+        copy_checked(&mut content, blob, draft.as_file_mut())?;
+        draft.as_file().sync_data()?;
+        Ok(draft.persist(&target).map(drop).map_err(io::Error::from)?)
     }
 }

@@ -4,7 +4,8 @@ use std::fmt;
 use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
 
-use percent_encoding::percent_decode_str;
+use anagrammer_unix::os_text;
+use percent_encoding::percent_decode;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -32,8 +33,10 @@ pub fn is_uri(text: &str) -> bool {
     scheme(text).is_some()
 }
 
+/// Without percent-encoding, as [`os_text::encode`] writes names.
 pub fn decoded(text: &str) -> String {
-    percent_decode_str(text).decode_utf8_lossy().into()
+    let bytes = os_text::decode(text);
+    os_text::encode_bytes(&Vec::from_iter(percent_decode(bytes.as_encoded_bytes())))
 }
 
 /// Without `.` and `..`, resolved as in a URL and not by following links. A final slash stays.
@@ -51,12 +54,12 @@ impl FromStr for Location {
     fn from_str(text: &str) -> Result<Location, String> {
         match scheme(text).as_deref() {
             None if text.is_empty() => Err("the path is empty".into()),
-            None => Ok(Location::Path(text.into())),
+            None => Ok(Location::Path(os_text::path(text))),
             Some("file") => {
                 let rest = &text["file:".len()..];
                 let path = rest.strip_prefix("//localhost").or(rest.strip_prefix("//")).unwrap_or(rest);
                 let elsewhere = || format!("{text} names another host; for this one, write file:/PATH");
-                path.starts_with('/').then(|| Location::Path(decoded(path).into())).ok_or_else(elsewhere)
+                path.starts_with('/').then(|| Location::Path(os_text::path(&decoded(path)))).ok_or_else(elsewhere)
             }
             Some("http" | "https") => text.parse().map(Location::Web).map_err(|error| format!("{text}: {error}")),
             Some("jar") => {
@@ -104,7 +107,7 @@ impl Location {
     /// What follows the last slash.
     pub fn name(&self) -> String {
         let whole = match self {
-            Location::Path(path) => path.to_string_lossy().into(),
+            Location::Path(path) => os_text::encode(path),
             Location::Web(url) => decoded(url.path()),
             Location::Jar(_, entry) => entry.clone(),
         };
@@ -114,18 +117,18 @@ impl Location {
     /// With a `file:` URI for an absolute path.
     pub fn uri(&self) -> String {
         match self {
-            Location::Path(path) if path.is_absolute() => format!("file:{}", escaped(&path.to_string_lossy())),
-            Location::Path(path) => path.to_string_lossy().into(),
+            Location::Path(path) if path.is_absolute() => format!("file:{}", escaped(&os_text::encode(path))),
+            Location::Path(path) => os_text::encode(path),
             Location::Web(url) => url.to_string(),
             Location::Jar(archive, entry) => format!("jar:{}!/{}", archive.uri(), escaped(entry)),
         }
     }
 }
 
-fn escaped(path: &str) -> impl fmt::Display {
+fn escaped(path: &str) -> String {
     const KEPT: percent_encoding::AsciiSet =
         percent_encoding::NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
-    percent_encoding::utf8_percent_encode(path, &KEPT)
+    percent_encoding::percent_encode(os_text::decode(path).as_encoded_bytes(), &KEPT).to_string()
 }
 
 /// For people: without the password that a URL may have.
@@ -150,7 +153,7 @@ impl TryFrom<String> for Location {
 impl From<Location> for String {
     fn from(location: Location) -> String {
         match location {
-            Location::Path(path) => path.to_string_lossy().into(),
+            Location::Path(path) => os_text::encode(path),
             other => other.uri(),
         }
     }

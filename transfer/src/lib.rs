@@ -3,6 +3,7 @@
 //! A [`Fetcher`] turns a location into a file on this host. A [`Parcel`] is delivered to a location.
 
 pub mod archive;
+pub mod backup;
 mod cache;
 mod fetch;
 mod overlap;

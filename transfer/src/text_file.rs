@@ -4,20 +4,46 @@ use std::io::Read;
 use std::path::Path;
 
 use anagrammer_proto::api::MAX_REQUEST_BYTES;
+use anagrammer_unix::{os_text, stdio};
 use anyhow::{Context, bail, ensure};
+use encoding_rs::{Encoding, UTF_8};
 
 /// `-` is stdin.
 pub fn read(path: &Path) -> anyhow::Result<String> {
-    let read = || if path == "-" { decode(std::io::stdin(), 0) } else { decode(std::fs::File::open(path)?, 0) };
-    read().with_context(|| format!("cannot read {}", path.display()))
+    read_with(path, |bytes| text_of(&bytes))
+}
+
+/// Like [`read`], for lines that may be file names: bytes that are not UTF-8 are kept, as [`os_text`] keeps them.
+pub fn read_lines(path: &Path) -> anyhow::Result<String> {
+    read_with(path, |bytes| match Encoding::for_bom(&bytes) {
+        Some((encoding, _)) if encoding != UTF_8 => text_of(&bytes),
+        mark => checked(&os_text::encode_bytes(&bytes[mark.map_or(0, |(_, length)| length)..]), false),
+    })
 }
 
 /// Lines end in `\n`, however they ended in the source.
 pub fn decode(source: impl Read, expected_bytes: u64) -> anyhow::Result<String> {
-    let mut bytes = Vec::with_capacity(expected_bytes as usize + 1);
+    text_of(&bytes_of(source, expected_bytes)?)
+}
+
+fn read_with(path: &Path, decode: impl Fn(Vec<u8>) -> anyhow::Result<String>) -> anyhow::Result<String> {
+    let read = || if path == "-" { bytes_of(stdio::stdin(), 0) } else { bytes_of(std::fs::File::open(path)?, 0) };
+    read().and_then(decode).with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn bytes_of(source: impl Read, expected_bytes: u64) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity((expected_bytes as usize).min(MAX_REQUEST_BYTES) + 1);
     source.take(MAX_REQUEST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= MAX_REQUEST_BYTES, "it is too large: the limit is {} MiB", MAX_REQUEST_BYTES >> 20);
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    Ok(bytes)
+}
+
+fn text_of(bytes: &[u8]) -> anyhow::Result<String> {
+    let (text, _, is_malformed) = UTF_8.decode(bytes);
+    checked(&text, is_malformed)
+}
+
+fn checked(text: &str, is_malformed: bool) -> anyhow::Result<String> {
     if let Some(at) =
         memchr::memchr(0, text.as_bytes()).or_else(|| is_malformed.then(|| text.find('\u{fffd}')).flatten())
     {

@@ -10,6 +10,7 @@ use anagrammer_proto::files::{FileEntry, copy_checked, inside};
 use anagrammer_proto::kind::{SHIPPED_FOLDER, shipped_name};
 use anagrammer_proto::location::{Location, is_uri};
 use anagrammer_transfer::{Cache, Fetcher, tree};
+use anagrammer_unix::os_text;
 use anyhow::Context;
 
 use super::Running;
@@ -28,14 +29,14 @@ fn stamp(metadata: &Metadata) -> (Option<SystemTime>, u64) {
 impl Folder {
     pub fn stage(member: &Running, workspace: &mut Workspace, cache: &Cache) -> anyhow::Result<Folder> {
         let spec = member.spec;
-        let path = spec.cwd.as_ref().map_or_else(|| workspace.fresh_folder(), PathBuf::from);
+        let path = spec.cwd.as_deref().map_or_else(|| workspace.fresh_folder(), os_text::path);
         let mut folder = Folder { path, staged: HashMap::new() };
         // The job may count on a folder that exists where it was submitted.
-        for output in spec.outputs.iter().map(|template| member.expand(template)).filter(|_| spec.cwd.is_none()) {
+        for output in spec.outputs.iter().map(|template| member.expand(template)).filter(|_| folder.path.is_dir()) {
             if let Some((parent, _)) =
                 output.rsplit_once('/').filter(|(parent, _)| !parent.contains(['*', '?']) && !is_uri(&output))
             {
-                fs::create_dir_all(folder.path.join(inside(parent).map_err(anyhow::Error::msg)?))?;
+                fs::create_dir_all(folder.path.join(os_text::path(&inside(parent).map_err(anyhow::Error::msg)?)))?;
             }
         }
         if spec.inputs.is_empty() {

@@ -9,6 +9,7 @@ use anagrammer_proto::location::{Location, is_uri};
 use anagrammer_proto::placeholders::expand;
 use anagrammer_transfer::tree::Tree;
 use anagrammer_transfer::{Parcel, archive};
+use anagrammer_unix::os_text;
 use anyhow::{Context, ensure};
 use walkdir::WalkDir;
 
@@ -43,7 +44,7 @@ pub fn hand_over(
             let target: Location = output.parse().map_err(anyhow::Error::msg)?;
             let name = if spec.kind.is_some() { String::new() } else { output_name(&target, &output) };
             if succeeded {
-                let source = root.join(&name);
+                let source = root.join(os_text::path(&name));
                 ensure!(source.exists(), "the job left no file {name}");
                 let parcel = if source.is_file() {
                     Parcel::File(source)
@@ -61,15 +62,15 @@ pub fn hand_over(
                 &root,
                 &if spec.has_items { expand(template, &glob::Pattern::escape(&member.work.item)) } else { name },
             ));
-        } else if root.join(&name).exists() {
-            returned.push(root.join(name));
+        } else if root.join(os_text::path(&name)).exists() {
+            returned.push(root.join(os_text::path(&name)));
         } else {
             ensure!(!succeeded, "the job left no file {name}");
         }
     }
     let files = new_files(folder, &root, returned)?;
     ensure!(
-        files.len() <= MAX_RETURNED_FILES,
+        spec.leaves_outputs || files.len() <= MAX_RETURNED_FILES,
         "the job left more than {MAX_RETURNED_FILES} files; narrow them with --out, or give it a URI"
     );
     anagrammer_transfer::overlapped(&Vec::from_iter(files), |(name, path)| upload(member, name.clone(), path))
@@ -94,16 +95,17 @@ fn new_files(folder: &Folder, root: &Path, starts: impl IntoIterator<Item = Path
     for found in starts.into_iter().flat_map(WalkDir::new) {
         let found = found?;
         if !found.file_type().is_dir() && folder.is_new(found.path()) {
-            let name = found.path().strip_prefix(root)?;
-            let name = name.to_str().with_context(|| format!("the name of {} is not UTF-8", name.display()))?;
-            files.insert(name.into(), found.into_path());
+            files.insert(os_text::encode(found.path().strip_prefix(root)?), found.into_path());
         }
     }
     Ok(files)
 }
 
-fn upload(Running { work, server, stop, .. }: &Running, name: String, path: &Path) -> anyhow::Result<FileEntry> {
+fn upload(Running { work, spec, server, stop, .. }: &Running, name: String, path: &Path) -> anyhow::Result<FileEntry> {
     let entry = FileEntry::describe(path, name.clone()).with_context(|| format!("cannot read {name}"))?;
+    if spec.leaves_outputs {
+        return Ok(entry);
+    }
     let url = format!("/executor/jobs/{}/blobs/{}", work.member.0, entry.blob.as_deref().unwrap_or_default());
     server.insist(stop, |rest| rest.request("PUT", &url, File::open(path)?))?;
     Ok(entry)
