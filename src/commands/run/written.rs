@@ -68,7 +68,7 @@ impl Written {
         };
         let definition = self.definition(client, id)?;
         let has_folder = definition.cwd.is_some();
-        let is_named = definition.outputs.iter().any(|output| !is_uri(output));
+        let is_named = definition.out.iter().any(|output| !is_uri(output));
         match &mut self.record {
             Some(record) if record.delivered(attempt).is_some() => return Ok(Vec::new()),
             // The job made them where they are wanted.
