@@ -21,6 +21,7 @@ impl Reader {
                 executable: row.get(2)?,
                 mode: row.get(3)?,
                 link: row.get(4)?,
+                ..FileEntry::default()
             })
         })?;
         if entries.is_empty() { Err(Error::Unknown(format!("there is no file {path}"))) } else { Ok(entries) }
