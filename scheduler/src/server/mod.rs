@@ -3,8 +3,10 @@
 mod api;
 mod app;
 mod censor;
+mod holds;
 mod hooks;
 mod intake;
+mod readers;
 mod refusal;
 mod request;
 mod service;

@@ -1,0 +1,90 @@
+//! The jobs that clients are waiting for or reading, which must not be pruned under them.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anagrammer_proto::job::JobId;
+use parking_lot::Mutex;
+
+/// Bridges the gap between two requests of one client, and lets clients come back after a restart.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// Ranges of ids, each from its first to its last.
+type Ranges = Vec<(JobId, JobId)>;
+
+/// Clones share one record.
+#[derive(Clone)]
+pub struct Holds(Arc<Mutex<Record>>);
+
+struct Record {
+    next_key: u64,
+    open: HashMap<u64, Ranges>,
+    /// In the order of their release.
+    lingering: VecDeque<(Instant, Ranges)>,
+}
+
+/// Keeps its jobs until shortly after it is dropped.
+pub struct Hold {
+    holds: Holds,
+    key: u64,
+}
+
+impl Default for Holds {
+    fn default() -> Holds {
+        let every_job = vec![(JobId(0), JobId(u64::MAX))];
+        let record = Record { next_key: 0, open: HashMap::new(), lingering: [(Instant::now(), every_job)].into() };
+        Holds(Arc::new(Mutex::new(record)))
+    }
+}
+
+impl Holds {
+    /// Holds one job.
+    pub fn hold(&self, job: JobId) -> Hold {
+        self.hold_ranges(vec![(job, job)])
+    }
+
+    /// Holds the jobs from the first of each pair to the second.
+    pub fn hold_ranges(&self, ranges: Ranges) -> Hold {
+        let mut record = self.0.lock();
+        let key = record.next_key;
+        record.next_key += 1;
+        record.open.insert(key, ranges);
+        Hold { holds: self.clone(), key }
+    }
+
+    /// Tells whether a job was held at the time of this call.
+    pub fn snapshot(&self) -> impl Fn(JobId) -> bool + use<> {
+        let mut record = self.0.lock();
+        record.expire();
+        let lingering = record.lingering.iter().map(|(_, ranges)| ranges);
+        let mut ranges: Ranges = record.open.values().chain(lingering).flatten().copied().collect();
+        drop(record);
+        ranges.sort_unstable();
+        // Each range is stretched to the furthest end so far, so that one search finds the answer.
+        let mut furthest = JobId(0);
+        for (_, last) in &mut ranges {
+            furthest = furthest.max(*last);
+            *last = furthest;
+        }
+        move |job| {
+            ranges[..ranges.partition_point(|(first, _)| *first <= job)].last().is_some_and(|range| job <= range.1)
+        }
+    }
+}
+
+impl Record {
+    fn expire(&mut self) {
+        while self.lingering.pop_front_if(|(released, _)| released.elapsed() > LINGER).is_some() {}
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let mut record = self.holds.0.lock();
+        record.expire();
+        if let Some(ranges) = record.open.remove(&self.key) {
+            record.lingering.push_back((Instant::now(), ranges));
+        }
+    }
+}
