@@ -2,6 +2,7 @@
 
 mod definitions;
 mod function_words;
+mod hunspell;
 mod index;
 mod inflection;
 mod list;

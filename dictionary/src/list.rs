@@ -1,13 +1,15 @@
 //! Word lists, and the one form in which words are compared and shown.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use unicode_normalization::UnicodeNormalization;
 
 use crate::Error;
+use crate::hunspell::{self, Affixes};
 
 const MAX_WORD_CHARS: usize = 200;
 const MAX_LIST_BYTES: u64 = 256 << 20;
@@ -38,30 +40,55 @@ impl WordList {
         WordList(include_str!(concat!(env!("OUT_DIR"), "/words.txt")).into())
     }
 
+    /// Reads one word a line, or a Hunspell dictionary.
     pub fn read(path: &Path) -> Result<WordList, Error> {
-        let malformed = |problem| Error::Malformed { path: path.into(), problem };
-        let file = File::open(path).map_err(Error::reading(path))?;
-        let mut decoded = encoding_rs_io::DecodeReaderBytes::new(file).take(MAX_LIST_BYTES + 1);
-        let mut bytes = Vec::new();
-        decoded.read_to_end(&mut bytes).map_err(Error::reading(path))?;
-        if decoded.limit() == 0 {
-            return Err(malformed(format!("a word list may hold {} MiB at most", MAX_LIST_BYTES >> 20)));
-        }
-        let mut words = String::with_capacity(bytes.len());
-        for (number, line) in (1..).zip(String::from_utf8_lossy(&bytes).lines()) {
-            for word in line.split('\r') {
-                words += &normalize(word).map_err(|problem| malformed(format!("line {number} {problem}")))?;
-                words.push('\n');
+        let (encoding, affixes) = match WordList::affix_file(path) {
+            Some(file) => {
+                let bytes = read_bytes(&file)?;
+                let encoding =
+                    hunspell::encoding(&bytes).map_err(|problem| Error::Malformed { path: file, problem })?;
+                (encoding, Affixes::parse(&encoding.decode(&bytes).0))
+            }
+            None => (encoding_rs::UTF_8, Affixes::default()),
+        };
+        let bytes = read_bytes(path)?;
+        let text = encoding.decode(&bytes).0;
+        let affixes = (is_dic(path) || hunspell::is_dictionary(&text)).then_some(&affixes);
+        WordList::parse(&text, affixes).map_err(|problem| Error::Malformed { path: path.into(), problem })
+    }
+
+    /// The `.aff` beside a Hunspell dictionary.
+    pub fn affix_file(list: &Path) -> Option<PathBuf> {
+        Some(list.with_extension("aff")).filter(|file| is_dic(list) && file.is_file())
+    }
+
+    fn parse(text: &str, affixes: Option<&Affixes>) -> Result<WordList, String> {
+        let mut words = String::with_capacity(text.len());
+        let mut forbidden = HashSet::new();
+        for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
+            let mut problem = None;
+            let mut take = |word: &str, is_allowed: bool| match normalize(word) {
+                Ok(plain) if is_allowed => words.extend([&plain, "\n"]),
+                // A dictionary may forbid a word in one letter case and allow it in another.
+                Ok(_) => _ = forbidden.insert(word.to_string()),
+                Err(found) => problem = Some(found),
+            };
+            match affixes {
+                Some(_) if number == 1 && hunspell::is_count(line) => {}
+                Some(affixes) => affixes.expand(line, &mut take),
+                None => take(line, true),
+            }
+            if let Some(problem) = problem {
+                return Err(format!("line {number} {problem}"));
+            }
+            if words.len() as u64 > MAX_LIST_BYTES {
+                return Err(too_long());
             }
         }
-        let mut words: Vec<_> = words.lines().filter(|word| !word.is_empty()).collect();
+        let mut words: Vec<_> = words.lines().filter(|word| !word.is_empty() && !forbidden.contains(*word)).collect();
         words.sort();
         words.dedup();
-        if words.is_empty() {
-            Err(malformed("the list has no words".into()))
-        } else {
-            Ok(WordList(words.join("\n").into()))
-        }
+        if words.is_empty() { Err("the list has no words".into()) } else { Ok(WordList(words.join("\n").into())) }
     }
 
     pub fn words(&self) -> impl Iterator<Item = &str> {
@@ -72,4 +99,19 @@ impl WordList {
     pub fn text(&self) -> &str {
         &self.0
     }
+}
+
+fn is_dic(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("dic"))
+}
+
+fn too_long() -> String {
+    format!("a word list may hold {} MiB at most", MAX_LIST_BYTES >> 20)
+}
+
+fn read_bytes(path: &Path) -> Result<Vec<u8>, Error> {
+    let mut file = File::open(path).map_err(Error::reading(path))?.take(MAX_LIST_BYTES + 1);
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).map_err(Error::reading(path))?;
+    if file.limit() == 0 { Err(Error::Malformed { path: path.into(), problem: too_long() }) } else { Ok(bytes) }
 }

@@ -106,3 +106,34 @@ fn the_stand_in_gives_synonyms() {
     assert!(Definitions::Synonyms.define("silent").unwrap().contains("mute"));
     assert!(Definitions::Synonyms.define("inlets").unwrap().starts_with("inlet: "));
 }
+
+fn read_hunspell(dic: &[u8], aff: &[u8]) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("xx.dic"), dic).unwrap();
+    std::fs::write(folder.path().join("xx.aff"), aff).unwrap();
+    WordList::read(&folder.path().join("xx.dic")).unwrap().text().replace('\n', " ")
+}
+
+#[test]
+fn a_hunspell_dictionary_without_its_affixes_gives_its_stems() {
+    let list = read(b"4\n\tA comment\nlisten/SDG\nice cream/M po:noun\nand\\/or\tst:x\nsilent\n").unwrap();
+    assert_eq!(list.text(), "and/or\nice cream\nlisten\nsilent");
+    assert_eq!(read(b"4\nand/or").unwrap().text(), "4\nand/or");
+}
+
+#[test]
+fn a_hunspell_dictionary_is_spelt_out_by_its_affixes() {
+    let aff = b"SET ISO8859-1\nNEEDAFFIX n\nONLYINCOMPOUND o\nFORBIDDENWORD f\n\
+        PFX U Y 1\nPFX U 0 un .\n\
+        SFX S Y 2\nSFX S y ies [^aeiou]y\nSFX S 0 s [^y]\n\
+        SFX R N 1\nSFX R 0 er/S .\n";
+    let dic = b"6\ntry/SU\ncaf\xe9/S\ntalk/RUn\nwork/So\nsheep/S\nsheeps/f\n";
+    assert_eq!(read_hunspell(dic, aff), "café cafés sheep talker talkers tries try untalk untries untry");
+    for (aff, flags) in [
+        ("FLAG long\nSFX Aa Y 1\nSFX Aa 0 s\nSFX aB Y 1\nSFX aB 0 x", "AaBb"),
+        ("FLAG num\nSFX 12 Y 1\nSFX 12 0 s\nSFX 1 Y 1\nSFX 1 0 x", "7,12"),
+        ("AF 2\nAF X\nAF S\nSFX S Y 1\nSFX S 0 s\nSFX X Y 1\nSFX X 0 x", "2"),
+    ] {
+        assert_eq!(read_hunspell(format!("1\ncat/{flags}").as_bytes(), aff.as_bytes()), "cat cats");
+    }
+}

@@ -10,7 +10,7 @@ use anagrammer_proto::units::counted;
 use anagrammer_proto::words::Find;
 use anagrammer_scheduler::CLOSING_TIME;
 use anagrammer_scheduler::workloads::crawl::{Crawl, WordGraph};
-use anagrammer_unix::say;
+use anagrammer_unix::{os_text, say, stdio};
 
 use anyhow::{Context, anyhow, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
@@ -20,6 +20,7 @@ use crate::graph_file::GraphFile;
 use crate::interrupt::Interrupts;
 use crate::kinds::SubmitOption;
 use crate::kinds::crawl::{Spec, seed};
+use crate::shorthand::is_master;
 use crate::wiring::block_on;
 use crate::wiring::mesos::{self, Master};
 use crate::wiring::words::{Place, WordEngine, Words, definitions};
@@ -43,7 +44,7 @@ pub struct Arguments {
     /// Which words count as related
     #[arg(long, default_value = "exact", ignore_case = true, value_parser = find_parser())]
     find: Find,
-    /// A word list, one word a line [default: built-in English]
+    /// A word list: one word a line, or a Hunspell .dic [default: built-in English]
     #[arg(long, value_name = "FILE")]
     words: Option<PathBuf>,
     /// WordNet's database folder [default: $WNSEARCHDIR, or where it is usually installed]
@@ -73,7 +74,6 @@ fn find_parser() -> impl TypedValueParser<Value = Find> {
 impl Arguments {
     /// A lone argument after the word is LIMIT unless it looks like an address.
     fn settle_master_and_limit(&mut self) -> anyhow::Result<usize> {
-        let is_master = |text: &str| text.contains(':') || text.eq_ignore_ascii_case("local");
         let (master, limit) = match (self.second.take(), self.third.take()) {
             (Some(limit), None) if !is_master(&limit) => (None, Some(limit)),
             both => both,
@@ -103,18 +103,18 @@ fn submit(
     limit: usize,
 ) -> Result<(), Failure> {
     let file = GraphFile::new(&output).map_err(Failure::Input)?;
-    let (folder, name) = (tempfile::tempdir()?, output.file_name().unwrap_or_default().to_string_lossy().into_owned());
+    let name = output.file_name().unwrap_or_default();
     let spec = Spec {
         word,
         find,
         limit,
         words: words.map(Location::Path),
         wordnet: wordnet.map(Location::Path),
-        file: Some(name.clone()),
+        file: Some(os_text::encode(name)),
     };
-    server.run(spec.request(), folder.path())?;
+    let folder = server.run(spec.request())?;
     file.copy_from(&folder.path().join(name))?;
-    Ok(writeln!(std::io::stdout(), "Wrote {}.", output.display())?)
+    Ok(writeln!(stdio::stdout(), "Wrote {}.", output.display())?)
 }
 
 async fn crawl(
@@ -173,7 +173,7 @@ async fn drive(engine: &mut WordEngine, crawl: &mut Crawl, mut interrupts: Inter
 }
 
 fn summarize(graph: &WordGraph, output: &Path, took: Duration) -> std::io::Result<()> {
-    let mut out = std::io::stdout().lock();
+    let mut out = stdio::stdout();
     let width = graph.words().take(WORDS_SHOWN).map(|word| word.text.chars().count()).max().unwrap_or(0);
     for word in graph.words().take(WORDS_SHOWN) {
         let definition = word.definition().unwrap_or_default();

@@ -1,7 +1,8 @@
 //! `anagrammer job-kinds`.
 
-use std::io::Write;
+use std::io::{BufWriter, Write};
 
+use anagrammer_unix::stdio;
 use serde_json::Value;
 
 use crate::failure::Failure;
@@ -11,7 +12,7 @@ use crate::failure::Failure;
 pub struct Arguments {}
 
 pub fn run(_: Arguments) -> Result<(), Failure> {
-    let mut out = std::io::stdout().lock();
+    let mut out = BufWriter::new(stdio::stdout());
     let description = |schema: &Value| schema["description"].as_str().unwrap_or_default().replace('\n', " ");
     writeln!(out, "# The kinds' fields\n\n`anagrammer job-kinds` prints this page. A field in bold is required.")?;
     for kind in crate::kinds::infos() {
@@ -34,7 +35,7 @@ pub fn run(_: Arguments) -> Result<(), Failure> {
             writeln!(out, "| {bold}`{name}`{bold} | {} | {} |", type_of(field), description(field))?;
         }
     }
-    Ok(())
+    Ok(out.flush()?)
 }
 
 fn type_of(schema: &Value) -> String {

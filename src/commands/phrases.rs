@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anagrammer_kinds::Kind;
+use anagrammer_unix::stdio;
 use anyhow::Context;
 
 use crate::failure::Failure;
@@ -29,9 +30,8 @@ pub struct Arguments {
 
 pub fn run(Arguments { spec, server, mesos }: Arguments) -> Result<(), Failure> {
     if server.submit {
-        let folder = tempfile::tempdir()?;
-        server.run(spec.request(), folder.path())?;
-        let printed = std::io::copy(&mut std::fs::File::open(folder.path().join(FILE))?, &mut std::io::stdout());
+        let folder = server.run(spec.request())?;
+        let printed = std::io::copy(&mut std::fs::File::open(folder.path().join(FILE))?, &mut stdio::stdout());
         return if has_no_reader() { Ok(()) } else { Ok(printed.map(drop)?) };
     }
     let file = spec
@@ -49,7 +49,7 @@ pub fn run(Arguments { spec, server, mesos }: Arguments) -> Result<(), Failure> 
     let stopped = async {
         tokio::select! { () = interrupts.first() => {}, () = deserted => {} }
     };
-    match block_on(spec.search((words, puzzle), Place::Chosen(mesos.into()), std::io::stdout(), stopped))
+    match block_on(spec.search((words, puzzle), Place::Chosen(mesos.into()), stdio::stdout(), stopped))
         .map_err(Failure::from)
     {
         Ok(None) if interrupts.count() > 0 => Err(Failure::Interrupted),

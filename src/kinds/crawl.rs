@@ -1,11 +1,12 @@
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anagrammer_dictionary::{WordNet, normalize};
 use anagrammer_kinds::{Job, Kind};
 use anagrammer_proto::location::Location;
 use anagrammer_proto::words::Find;
 use anagrammer_scheduler::workloads::crawl::Crawl;
+use anagrammer_unix::{os_text, stdio};
 use anyhow::ensure;
 use serde_json::{Value, json};
 
@@ -59,18 +60,22 @@ impl Kind for Spec {
         self.words.iter_mut().chain(&mut self.wordnet).collect()
     }
 
+    fn companions(&self) -> anyhow::Result<Vec<PathBuf>> {
+        Ok(super::affixes_of(self.words.as_ref()))
+    }
+
     fn run(&self, job: &Job) -> anyhow::Result<Value> {
         let [words, wordnet] =
             [&self.words, &self.wordnet].map(|input| input.as_ref().map(|input| job.fetch(input)).transpose());
         let (words, definitions) = (Words::read(words?.as_deref())?, definitions(wordnet?)?);
-        let file = GraphFile::new(&job.output.join(self.file.as_deref().unwrap_or("result.dot")))?;
+        let file = GraphFile::new(&job.output.join(os_text::decode(self.file.as_deref().unwrap_or("result.dot"))))?;
         let (mut crawl, mut printed) = (Crawl::new(&self.word, self.find, self.limit), 0);
         block_on(async {
             let mut engine = WordEngine::start(Place::Share(job.cpus), words, Some((definitions, &self.word)))?;
             while !crawl.is_done() {
                 engine.advance(&mut crawl).await?;
                 let lines = Vec::from_iter((printed..WORDS_PRINTED).map_while(|at| crawl.line_for(at)));
-                std::io::stdout().write_all(lines.concat().as_bytes())?;
+                stdio::stdout().write_all(lines.concat().as_bytes())?;
                 printed += lines.len();
             }
             anyhow::Ok(())

@@ -3,12 +3,15 @@
 pub mod crawl;
 pub mod phrases;
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use anagrammer_client::JobRequest;
+use anagrammer_dictionary::WordList;
 use anagrammer_kinds::{KINDS, Registered, register};
 use anagrammer_proto::kind::KindInfo;
+use anagrammer_proto::location::Location;
+use anagrammer_transfer::Scratch;
 
 use crate::commands::StateOption;
 use crate::failure::Failure;
@@ -36,8 +39,18 @@ pub struct SubmitOption {
 }
 
 impl SubmitOption {
-    /// Runs the job, and downloads its files into `folder`.
-    pub fn run(&self, job: JobRequest, folder: &Path) -> Result<(), Failure> {
-        crate::batch::run_and_fetch(&Visit::to_server(&self.state)?, job, folder)
+    /// Runs the job, and gives a private folder with its files.
+    pub fn run(&self, job: JobRequest) -> Result<Scratch, Failure> {
+        let folder = Scratch::new(&std::env::temp_dir())?;
+        crate::batch::run_and_fetch(&Visit::to_server(&self.state)?, job, folder.path())?;
+        Ok(folder)
+    }
+}
+
+/// The file of affixes that must travel with a word list, if it has one.
+fn affixes_of(words: Option<&Location>) -> Vec<PathBuf> {
+    match words {
+        Some(Location::Path(list)) => Vec::from_iter(WordList::affix_file(list)),
+        _ => Vec::new(),
     }
 }

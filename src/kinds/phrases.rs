@@ -1,5 +1,5 @@
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anagrammer_dictionary::phrases::{Branch, Printer, Puzzle, letters_of};
@@ -10,7 +10,7 @@ use anagrammer_scheduler::CLOSING_TIME;
 use anagrammer_scheduler::workloads::phrases::Search;
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::wiring::block_on;
 use crate::wiring::words::{Place, WordEngine, Words};
@@ -23,7 +23,7 @@ pub const FILE: &str = "phrases.txt";
 pub struct Spec {
     /// The phrase; case, accents and all but letters are ignored
     pub text: String,
-    /// A word list, one word a line, in place of the built-in English
+    /// A word list, one word a line or a Hunspell .dic, in place of the built-in English
     #[arg(long, value_name = "FILE")]
     pub words: Option<Location>,
     /// At most this many words, not counting those in `containing`
@@ -84,13 +84,14 @@ impl Spec {
         let (prefix, (outputs, mut queue)) =
             (String::from_iter(contained.map(|word| word.to_lowercase() + " ")), mpsc::channel::<String>(4));
         // On a thread of its own, so that a reader that pauses does not stop us answering the master.
-        let printing = tokio::task::spawn_blocking(move || {
+        let (report, printing) = oneshot::channel();
+        let print = move || {
             let mut printer = Printer::new(&puzzle, &prefix, BufWriter::with_capacity(1 << 16, &mut out));
-            std::iter::from_fn(|| queue.blocking_recv())
-                .try_for_each(|found| printer.print(&found))
-                .map(|()| drop(printer))?;
-            Ok::<_, std::io::Error>(out)
-        });
+            let printed = std::iter::from_fn(|| queue.blocking_recv()).try_for_each(|found| printer.print(&found));
+            drop(printer);
+            _ = report.send(printed.map(|()| out));
+        };
+        std::thread::Builder::new().spawn(print).context("cannot start a thread")?;
         let searched = tokio::select! {
             searched = drive(&mut engine, &mut search, outputs) => searched.map(Some),
             () = stopped => Ok(None),
@@ -133,6 +134,10 @@ impl Kind for Spec {
 
     fn inputs(&mut self) -> Vec<&mut Location> {
         self.words.iter_mut().collect()
+    }
+
+    fn companions(&self) -> anyhow::Result<Vec<PathBuf>> {
+        Ok(super::affixes_of(self.words.as_ref()))
     }
 
     fn run(&self, job: &Job) -> anyhow::Result<Value> {

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{Folder, Running, list};
+use crate::support::{Folder, Running, Server, list};
 
 fn laid_out(folder: &Folder) -> Value {
     let drawn = Command::new("dot")
@@ -63,10 +63,44 @@ fn a_picture_comes_from_graphviz() {
 fn hints_come_when_they_help() {
     let folder = Folder::new();
     folder.run("word").exits(0, "--find within");
-    folder.run("status").exits(0, "not a command");
     folder.run("job").exits(0, "`anagrammer jobs`");
-    folder.run("crwal").exits(0, "`anagrammer crawl`");
     assert!(!folder.run("listen").ok().err.contains("--find"));
+}
+
+#[test]
+fn what_was_meant_as_a_command_is_refused_and_not_crawled() {
+    let folder = Folder::new();
+    folder.write("result.dot", "old");
+    for (arguments, word, command) in [
+        ("kill 7", "kill", "cancel"),
+        ("kill -9 --all", "kill", "cancel"),
+        ("STOP 7", "stop", "cancel"),
+        ("status", "status", "jobs"),
+        ("stauts --json", "stauts", "jobs"),
+        ("server", "server", "serve"),
+        ("cancle 7", "cancle", "cancel"),
+        ("mapred", "mapred", "mapreduce"),
+        ("job 7", "job", "jobs"),
+        ("--state elsewhere jobs", "jobs", "jobs"),
+    ] {
+        let ran = folder.run(arguments).exits(2, &format!("`anagrammer {command}"));
+        assert!(ran.err.contains(&format!("`anagrammer crawl {word}`")), "{}", ran.err);
+    }
+    assert_eq!(folder.read("result.dot"), "old");
+    for crawl in ["crawl stop", "stop local", "stop --master local", "stop --find exact", "tops", "opst"] {
+        assert!(folder.run(crawl).ok().out.contains("\npots "), "{crawl}");
+    }
+}
+
+#[test]
+fn a_hunspell_dictionary_travels_with_its_affixes() {
+    let folder = Folder::new();
+    let _server = Server::start(&folder, "");
+    folder.write("en.dic", "3\ninlet/S\nlisten/S po:verb\nsilent\n");
+    folder.write("en.aff", "SET UTF-8\nSFX S Y 1\nSFX S 0 s .\n");
+    folder.run("listen --words en.dic --submit -o found.json").ok();
+    let graph = folder.json("found.json");
+    assert_eq!(Vec::from_iter(list(&graph["nodes"]).iter().map(|node| &node["word"])), ["listen", "inlets", "silent"]);
 }
 
 #[test]

@@ -13,6 +13,7 @@ const FIRST_MARK: u32 = 0x80;
 const SURROGATES: std::ops::Range<u32> = 0xd800..0xe000;
 pub const MAX_CLASSES: usize = 1_000_000;
 
+#[expect(clippy::expect_used, reason = "a puzzle has at most MAX_CLASSES")]
 pub fn mark(class: u32) -> char {
     let code = class + FIRST_MARK;
     char::from_u32(if code < SURROGATES.start { code } else { code + SURROGATES.len() as u32 })

@@ -92,7 +92,7 @@ impl Puzzle {
         let stack = (first..self.classes.len() as u32)
             .map(|class| self.candidate(class))
             .filter(|word| self.alphabet.fits(word.counts, node.letters));
-        let memo = self.memos.lock().expect("no search panics under it").pop().unwrap_or_default();
+        let memo = self.memos.lock().unwrap_or_else(std::sync::PoisonError::into_inner).pop().unwrap_or_default();
         let mut search = Search {
             puzzle: self,
             counts_only,
@@ -106,7 +106,7 @@ impl Puzzle {
         let below = search.among(node, 0..search.stack.len(), branch.end);
         let ways = taken.chunk_by(|a, b| a == b).map(|run| picks(self.classes[run[0] as usize].words.len(), run.len()));
         let Search { memo, harvest, .. } = search;
-        self.memos.lock().expect("no search panics under it").push(memo);
+        self.memos.lock().unwrap_or_else(std::sync::PoisonError::into_inner).push(memo);
         Harvest { count: ways.fold(below, u128::saturating_mul), ..harvest }
     }
 }

@@ -22,15 +22,19 @@ impl WordGraph {
         writeln!(out, r##"  edge [color="#4a5a6b", penwidth=1.4, len=2.2];"##)?;
         // In two parts of about equal cost, as the other cores are idle by now.
         let split = self.word_count() * 2 / 3;
+        let second_part = || {
+            let mut text = Vec::new();
+            Self::write_words(self.words().skip(split), &mut text)?;
+            self.write_edges(&mut text).map(|()| text)
+        };
         std::thread::scope(|scope| {
-            let rest = scope.spawn(|| {
-                let mut text = Vec::new();
-                Self::write_words(self.words().skip(split), &mut text)
-                    .and_then(|()| self.write_edges(&mut text))
-                    .map(|()| text)
-            });
+            let helper = std::thread::Builder::new().spawn_scoped(scope, second_part);
             Self::write_words(self.words().take(split), out)?;
-            out.write_all(&rest.join().expect("formatting does not panic")?)
+            let text = match helper {
+                Ok(helper) => helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                Err(_) => second_part(),
+            };
+            out.write_all(&text?)
         })
     }
 
