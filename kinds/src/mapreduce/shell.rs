@@ -4,8 +4,9 @@ use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ChildStdout, Command, Stdio};
 
-use anagrammer_proto::kind::Killed;
-use anyhow::ensure;
+use anagrammer_proto::kind::{Killed, Unavailable};
+use anagrammer_unix::os_text;
+use anyhow::{Context, ensure};
 
 const BUFFER_BYTES: usize = 128 << 10;
 const PIPE_BYTES: usize = 1 << 20;
@@ -26,18 +27,23 @@ impl Shell<'_> {
         feed: impl FnOnce(&mut dyn Write) -> anyhow::Result<()> + Send,
         read: impl FnOnce(ChildStdout) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let mut child =
-            Command::new("/bin/sh").args(["-c", self.command]).stdin(Stdio::piped()).stdout(stdout).spawn()?;
-        let stdin = child.stdin.take().expect("it is piped");
+        let mut shell = Command::new("/bin/sh");
+        shell.arg("-c").arg(os_text::decode(self.command)).stdin(Stdio::piped()).stdout(stdout);
+        let mut child = shell.spawn().with_context(|| format!("cannot start the {}", self.role))?;
+        let stdin = child.stdin.take().context("its stdin is not a pipe")?;
         _ = rustix::pipe::fcntl_setpipe_size(&stdin, PIPE_BYTES);
         let (fed, read) = std::thread::scope(|scope| {
-            let feeder = scope.spawn(|| {
+            let feeder = std::thread::Builder::new().spawn_scoped(scope, || {
                 let mut stdin = BufWriter::with_capacity(BUFFER_BYTES, stdin);
                 feed(&mut stdin).and_then(|()| Ok(stdin.flush()?))
             });
             let stdout = child.stdout.take().inspect(|stdout| _ = rustix::pipe::fcntl_setpipe_size(stdout, PIPE_BYTES));
             let read = stdout.map_or(Ok(()), read);
-            (feeder.join().expect("feeding does not panic"), read)
+            let fed = match feeder {
+                Ok(feeder) => feeder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                Err(error) => Err(Unavailable(format!("cannot start a thread: {error}")).into()),
+            };
+            (fed, read)
         });
         let status = child.wait()?;
         read?;

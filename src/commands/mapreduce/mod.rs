@@ -11,8 +11,10 @@ use anagrammer_kinds::mapreduce::{LOST_RUN, MAX_REDUCERS, Map, Reduce, run_name}
 use anagrammer_proto::location::Location;
 use anagrammer_proto::units::{counted, parse_mebibytes};
 use anagrammer_transfer::{Parcel, Scratch, tree};
+use anagrammer_unix::stdio;
 use anyhow::anyhow;
 
+use self::splits::Snapshot;
 use crate::batch::{self, Batch, value};
 use crate::failure::Failure;
 use crate::outcome::last_lines;
@@ -52,6 +54,7 @@ pub struct Arguments {
 
 struct Plan {
     mappers: Vec<Map>,
+    snapshot: Snapshot,
     reduce: String,
     reducers: u32,
     scratch: PathBuf,
@@ -72,7 +75,7 @@ pub fn run(
         .map_or_else(|| std::fs::create_dir_all(state_home()).map(|()| state_home()), |folder| Ok(folder.into()))?;
     let scratch = Scratch::new(&beside)?;
     let size = split.map(|mebibytes| (mebibytes * f64::from(1 << 20)) as u64);
-    let shares = splits::share_out(&inputs, &output, size, scratch.path()).map_err(Failure::Input)?;
+    let (shares, snapshot) = splits::share_out(&inputs, &output, size, scratch.path()).map_err(Failure::Input)?;
     let mappers = Vec::from_iter(shares.into_iter().map(|pieces| Map {
         command: map.clone(),
         combiner: combine.clone(),
@@ -80,7 +83,7 @@ pub fn run(
         reducers,
     }));
     let mut plan =
-        Plan { mapped: vec![None; mappers.len()], mappers, reduce, reducers, scratch: scratch.path().into() };
+        Plan { mapped: vec![None; mappers.len()], mappers, snapshot, reduce, reducers, scratch: scratch.path().into() };
     batch.run(Map::NAME, move |batch| {
         for (number, piece) in
             plan.mappers.iter_mut().flat_map(|mapper| &mut mapper.pieces).enumerate().filter(|_| !batch.is_local)
@@ -99,13 +102,13 @@ pub fn run(
             parts.deliver(&output, &[PARTS.into()], &plan.scratch, &|| false)?;
         }
         batch.report(&details)?;
-        Ok(writeln!(std::io::stdout(), "Wrote {} to {}", counted(reducers, "part"), output.container())?)
+        Ok(writeln!(stdio::stdout(), "Wrote {} to {}", counted(reducers, "part"), output.container())?)
     })
 }
 
 /// A command in a pipeline can fail, and say so, without its shell failing.
 fn show_warnings(batch: &Batch, details: &[JobDetail]) -> Result<(), Failure> {
-    let attempts = details.iter().filter_map(|detail| Some((&detail.job, detail.members[0].attempts.last()?)));
+    let attempts = details.iter().filter_map(|detail| Some((&detail.job, detail.members.first()?.attempts.last()?)));
     for (job, attempt) in attempts.filter(|(_, attempt)| !attempt.stderr.is_empty()).take(WARNINGS_SHOWN) {
         let lines = last_lines(&batch.visit.client, job.id, 0, attempt)?;
         lines.iter().for_each(|line| batch.visit.progress.notice(&format!("{}: {line}", job.name)));
@@ -130,6 +133,7 @@ impl Plan {
             if !details.iter().all(has_succeeded) {
                 return Ok(details);
             }
+            self.snapshot.check_unchanged()?;
             if !self.mapped.contains(&None) {
                 let reduced = self.reduce(batch)?;
                 if !self.mapped.contains(&None) {
@@ -187,11 +191,10 @@ impl Plan {
         });
         std::fs::create_dir_all(self.scratch.join("parts"))?;
         let details = batch.run(jobs.collect(), |_, detail| Ok(has_succeeded(detail)))?;
-        let error = details.last().and_then(|detail| detail.members[0].attempts.last()?.error.as_ref());
-        if let Some(run) =
-            error.and_then(|error| error.strip_prefix(LOST_RUN)?.split(':').next()?.parse::<usize>().ok())
-        {
-            self.mapped[sources[details.len() - 1][run]] = None;
+        let error = details.last().and_then(|detail| detail.members.first()?.attempts.last()?.error.as_ref());
+        let run = error.and_then(|error| error.strip_prefix(LOST_RUN)?.split(':').next()?.parse::<usize>().ok());
+        if let Some(mapper) = run.and_then(|run| sources[details.len() - 1].get(run)) {
+            self.mapped[*mapper] = None;
             self.forget_lost_output();
         }
         Ok(details)

@@ -1,4 +1,4 @@
-use crate::support::Folder;
+use crate::support::{Folder, Server};
 
 #[test]
 fn ten_times_the_memory_sorts_as_sort_does() {
@@ -29,7 +29,7 @@ fn a_failure_shows_the_command_its_input_and_its_stderr() {
 #[test]
 fn a_mapper_that_is_killed_runs_again() {
     let folder = Folder::new();
-    folder.write("a.txt", "b\ra\r");
+    folder.write("a.txt", "b\r\na\r\n");
     folder.run("mapreduce --map 'cat; mkdir one && kill -9 $$; mkdir two && kill -9 $PPID; true' --reduce cat -o out a.txt").exits(0, "File exists");
     assert_eq!(folder.read("out/part-00000"), "a\nb\n");
 }
@@ -40,4 +40,38 @@ fn no_input_gives_empty_parts() {
     folder.write("empty", "");
     folder.run("mapreduce --map cat --reduce cat --reducers 2 -o out empty").ok();
     assert_eq!([folder.read("out/part-00000"), folder.read("out/part-00001")], ["", ""]);
+}
+
+/// On a server without a slot of its own, each mapper is sent a copy of its piece.
+#[test]
+fn marks_and_carriage_returns_inside_a_file_are_data() {
+    let folder = Folder::new();
+    let marks: [&[u8]; 4] = [b"\xff\xfe", b"\xef\xbb\xbf", b"\x1f\x8b", b"PK\x03\x04"];
+    let lines = marks.map(|mark| [mark, b"a\rb\n"].concat().repeat(300));
+    folder.write("lines", [b"first\n".to_vec(), lines.concat()].concat());
+    let server = Server::start(&folder, "--capacity 0");
+    let _worker = server.worker(&folder, "");
+    for place in ["", "--submit"] {
+        folder.run(&format!("mapreduce {place} --split 2K --map cat --reduce cat -o out lines")).ok();
+        folder.sh("LC_ALL=C sort lines | cmp - out/part-00000; rm -r out");
+    }
+}
+
+#[test]
+fn an_input_that_changes_meanwhile_fails_it() {
+    let folder = Folder::new();
+    for change in ["truncate -s 10 lines", "seq 2 9999 >new; mv new lines", "echo more >>lines"] {
+        folder.sh("seq 9999 >lines");
+        let ran = folder.run(&format!("mapreduce --map 'cat; {change}' --reduce cat -o out lines"));
+        ran.exits(1, "lines changed while it was being read");
+    }
+    assert!(!folder.path("out").exists());
+}
+
+#[test]
+fn stdin_is_read_from_where_it_stands_and_a_file_of_no_stated_size_to_its_end() {
+    let folder = Folder::new();
+    folder.write("lines", "heading\nrow\n");
+    folder.sh("(read heading; anagrammer mapreduce --map cat --reduce cat -o out - /proc/sys/kernel/ostype) <lines");
+    assert_eq!(folder.read("out/part-00000"), "Linux\nrow\n");
 }
