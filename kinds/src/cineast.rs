@@ -1,12 +1,12 @@
 //! Runs vitrivr's cineast as cthulhu does.
 
 use std::fs;
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::Stdio;
 
 use anagrammer_proto::files::inside;
 use anagrammer_proto::location::Location;
+use anagrammer_unix::stdio;
 use anyhow::ensure;
 use serde_json::{Map, Value};
 
@@ -72,8 +72,7 @@ impl Kind for Cineast {
         java.args(self.settings.iter().flat_map(|settings| ["--config".as_ref(), settings.as_os_str()]));
         let mut child = java.stderr(Stdio::piped()).spawn()?;
         let complaints =
-            child.stderr.take().map_or(Ok(0), |mut stderr| std::io::copy(&mut stderr, &mut std::io::stderr()))?;
-        std::io::stderr().flush()?;
+            child.stderr.take().map_or(Ok(0), |mut stderr| std::io::copy(&mut stderr, &mut stdio::stderr()))?;
         let status = child.wait()?;
         ensure!(status.success(), "cineast failed ({status})");
         ensure!(complaints == 0 || self.settings.is_none(), "cineast wrote to stderr, which counts as failing");

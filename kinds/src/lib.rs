@@ -22,3 +22,8 @@ pub const KINDS: &[Registered] = &[
     register::<mapreduce::Reduce>(),
     register::<cineast::Cineast>(),
 ];
+
+#[expect(clippy::expect_used, reason = "every pattern is a constant that the tests compile")]
+fn pattern(text: &str) -> regex::Regex {
+    regex::Regex::new(text).expect("it is valid")
+}

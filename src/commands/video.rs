@@ -8,7 +8,7 @@ use anagrammer_kinds::Kind;
 use anagrammer_kinds::video::{SHOTS_FILE, SUMMARY_FILE, Video};
 use anagrammer_proto::location::Location;
 use anagrammer_proto::units::counted;
-use anagrammer_unix::say;
+use anagrammer_unix::{os_text, say, stdio};
 use anyhow::{Context, bail, ensure};
 
 use crate::batch::{self, value};
@@ -59,7 +59,7 @@ pub fn run(Arguments { input, subtitles, output, tolerate_damage, batch }: Argum
             let ((input, output), progress) = (&names[at], &batch.visit.progress);
             match value(detail).and_then(|summary| summary["shots"].as_u64()) {
                 Some(shots) => progress.clear_while(|| {
-                    writeln!(std::io::stdout(), "{input}: {} in {output}", counted(shots, "shot")).map(|()| true)
+                    writeln!(stdio::stdout(), "{input}: {} in {output}", counted(shots, "shot")).map(|()| true)
                 })?,
                 None if names.len() > 1 => progress.notice(&format!("{input} failed; carrying on.")),
                 None => {}
@@ -141,11 +141,7 @@ fn by_stem(folder: &Path, endings: &[&str]) -> anyhow::Result<BTreeMap<String, V
         if entry.path().is_file()
             && name.extension().is_some_and(|ending| endings.iter().any(|known| ending.eq_ignore_ascii_case(known)))
         {
-            let stem = name
-                .with_extension("")
-                .to_str()
-                .with_context(|| format!("the name of {} is not UTF-8", name.display()))?
-                .to_lowercase();
+            let stem = os_text::encode(name.with_extension("")).to_lowercase();
             found.entry(stem).or_default().push(name.into());
         }
     }

@@ -63,6 +63,7 @@ fn unexplained(a: &Sketch, from: usize, b: &Sketch, to: usize) -> u32 {
     offsets.map(excess).sum()
 }
 
+#[expect(clippy::expect_used, reason = "`place` admits only blocks that lie inside")]
 pub fn beyond_motion(a: &Sketch, b: &Sketch) -> Change {
     let ((pan_x, pan_y), width) = (pan(a, b), a.width);
     let rows = |sketch: &Sketch, at: usize| -> [[u8; BLOCK_WIDTH]; BLOCK_HEIGHT] {

@@ -2,10 +2,11 @@
 //!
 //! A cut is a change that motion does not explain, that covers much of the picture, and that stands out from the
 //! changes around it. A pan fails the first test and a fade the last. A flash passes all three, and is told by the
-//! picture coming back.
+//! picture coming back. With only a few pictures a second, motion too leaves much unexplained, so more is asked.
 
 use std::cell::OnceCell;
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use super::change::{self, Change};
@@ -16,10 +17,17 @@ const MARGIN: usize = 80;
 /// How many frames on each side a change is compared with. Repeated frames do not count.
 const NEIGHBOURS: usize = 3;
 const NEIGHBOURHOOD_SECONDS: f64 = 0.45;
+/// A frame that differs by no more than this from the one before may be a repeat, with an encoder's noise.
+const REPEAT: f32 = 2.0;
 const LEAST_AMOUNT: f32 = 4.0;
 const LEAST_SPREAD: f32 = 0.45;
 /// So large a change is a cut however many others are near, if the frames beside it are still or its colours are new.
 const UNMISTAKABLE: f32 = 30.0;
+/// Pictures that come this far apart, from 8 down to 2 a second, are sparse, and can be compared.
+const SPARSE_SECONDS: RangeInclusive<f64> = 0.115..=0.55;
+const LEAST_SPARSE_SPREAD: f32 = 0.94;
+/// Between sparse pictures, so large a change is a cut even in fast motion, if it brings some new colours.
+const SPARSE_UNMISTAKABLE: f32 = 23.0;
 const FLASH_SECONDS: f64 = 0.25;
 /// One that turns the picture white takes longer to die down.
 const WHITE_FLASH_SECONDS: f64 = 0.6;
@@ -32,6 +40,7 @@ struct Entry {
     /// Both from the frame before.
     plain: f32,
     change: OnceCell<Change>,
+    is_transient: OnceCell<bool>,
 }
 
 #[derive(Default)]
@@ -46,7 +55,12 @@ impl Cuts {
     pub fn push(&mut self, frame: Option<Frame>) {
         let Some(frame) = frame else { return self.is_over = true };
         let plain = self.window.back().map_or(0.0, |last| change::plain(&last.frame.sketch, &frame.sketch));
-        self.window.push_back(Entry { frame: frame.into(), plain, change: OnceCell::new() });
+        self.window.push_back(Entry {
+            frame: frame.into(),
+            plain,
+            change: OnceCell::new(),
+            is_transient: OnceCell::new(),
+        });
     }
 
     /// The next frame that can be judged, and whether a cut comes before it.
@@ -83,48 +97,108 @@ impl Cuts {
         }
         let Change { amount, spread } = self.change(at);
         // Fine detail that has moved by part of a pixel leaves a little unexplained everywhere.
-        let is_jolt = || amount < 0.3 * plain(at) && change::in_colours(self.sketch(at - 1), self.sketch(at)) < 0.06;
+        let is_jolt = || amount < 0.3 * plain(at) && self.new_colours(at) < 0.06;
         amount >= LEAST_AMOUNT
             && spread >= LEAST_SPREAD
             && !is_jolt()
-            && self.stands_out(at, amount)
+            && if self.may_be_sparse_motion(at) { self.stands_out_of_motion(at) } else { self.stands_out(at, amount) }
             && !change::is_only_exposure(self.sketch(at - 1), self.sketch(at))
             && !self.is_blink(at, amount)
             && !self.is_flash(at, amount)
     }
 
+    /// Whether a nearby change is the start or the end of a flash or of a bad frame.
+    fn is_transient(&self, at: usize) -> bool {
+        let amount = self.change(at).amount;
+        *self.window[at].is_transient.get_or_init(|| self.is_blink(at, amount) || self.is_flash(at, amount))
+    }
+
+    /// The other frames on one side that have a frame before them, nearest first.
+    fn others(&self, at: usize, step: isize) -> impl Iterator<Item = usize> {
+        let others = (1..MARGIN as isize).map_while(move |count| at.checked_add_signed(count * step));
+        others.take_while(|other| (1..self.window.len()).contains(other))
+    }
+
+    /// The next few new pictures on one side, for as long as each follows soon on the last.
+    fn pictures(&self, at: usize, step: isize) -> Vec<usize> {
+        let least = REPEAT.min(self.window[at].plain / 8.0);
+        let mut pictures = Vec::new();
+        for other in self.others(at, step).filter(|other| self.window[*other].plain > least).take(NEIGHBOURS) {
+            if self.seconds_between(*pictures.last().unwrap_or(&at), other) > *SPARSE_SECONDS.end() {
+                break;
+            }
+            pictures.push(other);
+        }
+        pictures
+    }
+
+    /// Footage may have a low frame rate, or repeat each picture to fill a higher one.
+    fn is_sparse(&self, at: usize) -> bool {
+        let mut pictures = [self.pictures(at, -1), vec![at], self.pictures(at, 1)].concat();
+        pictures.sort_unstable();
+        let gaps = Vec::from_iter(pictures.windows(2).map(|pair| self.seconds_between(pair[0], pair[1])));
+        let shortest = gaps.iter().copied().fold(f64::INFINITY, f64::min);
+        let is_regular = gaps.len() >= NEIGHBOURS && gaps.iter().all(|gap| *gap < 1.6 * shortest);
+        self.seconds_between(at - 1, at) >= *SPARSE_SECONDS.start()
+            || (is_regular && SPARSE_SECONDS.contains(&shortest))
+    }
+
+    /// Motion keeps most colours, and the search for it explains some of the change.
+    fn may_be_sparse_motion(&self, at: usize) -> bool {
+        self.change(at).amount < 0.85 * self.window[at].plain && self.is_sparse(at) && self.new_colours(at) < 0.5
+    }
+
+    fn stands_out_of_motion(&self, at: usize) -> bool {
+        let Change { amount, spread } = self.change(at);
+        let sides = [-1, 1].map(|step| self.pictures(at, step));
+        let mut beside = sides.iter().filter_map(|side| side.first());
+        let is_amid_stillness = self.is_alone(at) && beside.all(|other| self.change(*other).amount < amount / 6.0);
+        let is_rival = |other: &&usize| self.change(**other).amount > amount / 1.6 && !self.is_transient(**other);
+        let has_rivals = || sides.iter().flatten().filter(is_rival).nth(1).is_some();
+        let is_unmistakable =
+            amount >= SPARSE_UNMISTAKABLE && self.new_colours(at) >= 0.2 && !self.is_step_of_fade(at, 0.9);
+        is_amid_stillness || (spread >= LEAST_SPARSE_SPREAD && (is_unmistakable || !has_rivals()))
+    }
+
+    /// Whether the frames beside it are still by comparison.
+    fn is_alone(&self, at: usize) -> bool {
+        let mut beside = self.others(at, -1).take(1).chain(self.others(at, 1).take(1));
+        beside.all(|other| self.change(other).amount < self.change(at).amount / 6.0)
+    }
+
+    fn new_colours(&self, at: usize) -> f32 {
+        change::in_colours(self.sketch(at - 1), self.sketch(at))
+    }
+
     /// The nearest frames on one side that differ from the frame before them.
     fn neighbours(&self, at: usize, step: isize) -> impl Iterator<Item = usize> {
-        let others = (1..MARGIN as isize).map_while(move |count| at.checked_add_signed(count * step));
-        let near = others.take_while(move |other| {
-            (1..self.window.len()).contains(other) && self.seconds_between(at, *other) <= NEIGHBOURHOOD_SECONDS
+        let near = self.others(at, step).take_while(move |other| {
+            let frames = at.abs_diff(*other);
+            let seconds = self.seconds_between(at, *other);
+            seconds <= NEIGHBOURHOOD_SECONDS
+                || (frames <= NEIGHBOURS && seconds <= frames as f64 * SPARSE_SECONDS.end())
         });
         near.filter(move |other| self.window[*other].plain > self.window[at].plain / 4.0).take(NEIGHBOURS)
     }
 
-    /// The largest change nearby is left out, as it may be the next cut.
+    /// The largest change nearby is left out, as it may be the next cut. So are flashes, however many.
     fn stands_out(&self, at: usize, amount: f32) -> bool {
         let around = self.neighbours(at, -1).chain(self.neighbours(at, 1));
-
-        let is_alone = || {
-            [at - 1, at + 1]
-                .into_iter()
-                .filter(|other| (1..self.window.len()).contains(other))
-                .all(|other| self.change(other).amount < amount / 6.0)
-        };
         // Between still frames, a far larger change is another cut and no part of the same motion.
-        let is_rival = |other: f32| other > amount / 1.8 && !(other > 3.0 * amount && is_alone());
-        let rivals = around.filter(|other| is_rival(self.change(*other).amount)).count();
-        let has_new_colours = || change::in_colours(self.sketch(at - 1), self.sketch(at)) > 0.6;
-        rivals <= 1 || (amount >= UNMISTAKABLE && (is_alone() || has_new_colours()) && !self.is_step_of_fade(at))
+        let is_rival = |other: f32| other > amount / 1.8 && !(other > 3.0 * amount && self.is_alone(at));
+        let mut rivals = around.filter(|other| is_rival(self.change(*other).amount) && !self.is_transient(*other));
+        rivals.nth(1).is_none()
+            || (amount >= UNMISTAKABLE
+                && (self.is_alone(at) || self.new_colours(at) > 0.6)
+                && !self.is_step_of_fade(at, 0.75))
     }
 
-    /// In a fade, two steps go the same way, and so add up.
-    fn is_step_of_fade(&self, at: usize) -> bool {
+    /// In a fade, two steps go the same way, and so add up: to at least this `share` of their sum.
+    fn is_step_of_fade(&self, at: usize, share: f32) -> bool {
         [-1, 1].into_iter().filter_map(|step| self.neighbours(at, step).next()).any(|other| {
             let (first, second) = (self.window[at].plain, self.window[other].plain);
             let both = change::plain(self.sketch(at.min(other) - 1), self.sketch(at.max(other)));
-            first.min(second) > first.max(second) / 3.0 && both > 0.75 * (first + second)
+            first.min(second) > first.max(second) / 3.0 && both > share * (first + second)
         })
     }
 

@@ -1,6 +1,6 @@
 //! Small frames from ffmpeg, with their times.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Stdio};
@@ -34,33 +34,26 @@ pub struct Decoder {
 impl Decoder {
     pub fn start(video: &Path, scratch: &Path, tolerates_damage: bool) -> anyhow::Result<Decoder> {
         let log = scratch.join("ffmpeg.log");
+        // ffmpeg 5.1 renamed this option, and 9 dropped the old name. Trying is quicker than asking for the version.
+        let mut decoder = Decoder::spawn(video, &log, "-fps_mode", tolerates_damage)?;
+        let is_unknown = |log: Vec<u8>| String::from_utf8_lossy(&log).contains("Unrecognized option 'fps_mode'");
+        if decoder.pixels.fill_buf()?.is_empty() && !decoder.ffmpeg.wait()?.success() && is_unknown(fs::read(&log)?) {
+            return Decoder::spawn(video, &log, "-vsync", tolerates_damage);
+        }
+        Ok(decoder)
+    }
+
+    fn spawn(video: &Path, log: &Path, sync_option: &str, tolerates_damage: bool) -> anyhow::Result<Decoder> {
         let mut command = program("ffmpeg", "ffmpeg")?;
-        command.args([
-            "-nostdin",
-            "-hide_banner",
-            "-nostats",
-            "-loglevel",
-            "repeat+level+info",
-            "-filter_threads",
-            "1",
-        ]);
+        command.args(["-nostdin", "-hide_banner", "-nostats", "-loglevel", "repeat+level+info"]);
+        command.env("AV_LOG_FORCE_NOCOLOR", "1");
         // Deblocking is a fifth of the work, and does not show at this size.
-        command.args(["-skip_loop_filter", "all", "-protocol_whitelist", "file", "-i"]).arg(video);
-        command.args([
-            "-map",
-            "0:V:0",
-            "-vsync",
-            "passthrough",
-            "-vf",
-            FILTERS,
-            "-f",
-            "rawvideo",
-            "-flush_packets",
-            "0",
-            "-",
-        ]);
-        let mut ffmpeg = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(&log)?).spawn()?;
-        let pixels = ffmpeg.stdout.take().expect("it is piped");
+        command.args(["-filter_threads", "1", "-skip_loop_filter", "all"]);
+        command.args(["-protocol_whitelist", "file", "-i"]).arg(video);
+        command.args(["-map", "0:V:0", sync_option, "passthrough", "-vf", FILTERS]);
+        command.args(["-f", "rawvideo", "-flush_packets", "0", "-"]);
+        let mut ffmpeg = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(log)?).spawn()?;
+        let pixels = ffmpeg.stdout.take().context("ffmpeg's output is not a pipe")?;
         _ = rustix::pipe::fcntl_setpipe_size(&pixels, PIPE_BYTES);
         Ok(Decoder {
             ffmpeg,

@@ -42,6 +42,7 @@ impl Shot {
     }
 
     /// The candidate nearest to the mean.
+    #[expect(clippy::expect_used, reason = "the decoder fails on a video without frames, and a cut begins with one")]
     pub fn keyframe(&self, mean: &[f32]) -> &Frame {
         let distance = |frame: &&Rc<Frame>| {
             frame

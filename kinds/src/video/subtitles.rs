@@ -4,14 +4,32 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use anyhow::{Context, ensure};
-use regex::Regex;
+use regex::{Captures, Regex};
+
+use crate::pattern;
 
 const MAX_BYTES: u64 = 32 << 20;
 /// A cue that is timed to a cut often misses it by a frame or two.
 const SLACK_SECONDS: f64 = 0.085;
 
-static MARKUP: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"</?[a-zA-Z0-9][^<>]*>|\{\\[^}]*\}").expect("it is valid"));
+const UTF_32: [&[u8]; 2] = [b"\xff\xfe\0\0", b"\0\0\xfe\xff"];
+
+/// Only what players know is markup. Anything else in brackets is shown, and so is text.
+static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?xi)
+        (?<path> \b[a-z]:\\[^\s<{]* )                     # Not markup, whatever follows its backslashes.
+        | (?<space> <br\s*/?> | </?(p|div)> | (?-i: \\[Nnh] ) )
+        | <(/\s*)? (b|i|u|s|c|v|em|strong|font|span|lang|ruby|rt|rp|sub|sup|small|big|strike|p|div) (\.[^\s<>]+)?
+            (\s+ [\w:-]+ \s*=\s* ("[^"<>]*" | '[^'<>]*' | [^\s<>]*))* \s*/?>
+        | <(v|lang) (\.[^\s<>]+)? \s [^<>]* >             # WebVTT's speaker and language.
+        | <(\d+:)?\d\d:\d\d[.,]\d+>                       # WebVTT's time within a cue.
+        | \{\\[^}]*\}                                     # SubStation's overrides.
+        | \{[cfhopsy]:[^{}\s][^{}]*\}                     # MicroDVD's.
+        | \{/?[bius]\}
+        "#,
+    )
+});
 
 struct Cue {
     start: f64,
@@ -30,6 +48,7 @@ impl Subtitles {
     pub fn read(&mut self, file: &Path) -> anyhow::Result<()> {
         ensure!(file.metadata()?.len() <= MAX_BYTES, "they are over {} MiB", MAX_BYTES >> 20);
         let bytes = std::fs::read(file)?;
+        ensure!(!UTF_32.iter().any(|mark| bytes.starts_with(mark)), "they are in UTF-32; save them as UTF-8");
         // SRT has no one encoding. A byte-order mark overrides the guess.
         let mut detector = chardetng::EncodingDetector::new();
         detector.feed(&bytes, true);
@@ -55,8 +74,6 @@ fn parse(text: &str) -> anyhow::Result<Vec<Cue>> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let lines =
         Vec::from_iter(text.lines().map(|line| line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')));
-    let is_timing =
-        |line: &str| line.contains("->") && line.starts_with(|c: char| c.is_ascii_digit()) && line.contains(':');
     let is_counter = |at: usize| {
         lines[at].parse::<u32>().is_ok()
             && lines[at + 1..].iter().find(|line| !line.is_empty()).is_some_and(|line| is_timing(line))
@@ -65,24 +82,39 @@ fn parse(text: &str) -> anyhow::Result<Vec<Cue>> {
         lines.iter().find(|line| !line.is_empty()).is_some_and(|first| first.to_uppercase().starts_with("WEBVTT"));
     let mut cues = Vec::new();
     for (at, line) in lines.iter().enumerate().filter(|(_, line)| is_timing(line)) {
-        let span = line.split_once("->").and_then(|(start, rest)| {
-            Some((seconds(start.trim_end_matches('-'))?, seconds(rest.split_whitespace().next()?)?))
-        });
-        let (start, end) =
-            span.with_context(|| format!("line {} is not two times such as 00:00:01,500 --> 00:00:03,000", at + 1))?;
+        let (start, end) = span(line)
+            .with_context(|| format!("line {} is not two times such as 00:00:01,500 --> 00:00:03,000", at + 1))?;
         // In SRT, blank lines inside a cue are an accident. In WebVTT a note or the next cue's name follows one.
         let own = (at + 1..lines.len()).take_while(|at| !is_timing(lines[*at]) && !is_counter(*at)).map(|at| lines[at]);
         let own = own.skip_while(|line| line.is_empty() && !is_vtt).take_while(|line| !(is_vtt && line.is_empty()));
-        let plain = MARKUP.replace_all(&Vec::from_iter(own).join(" "), "").into_owned();
-        let text = Vec::from_iter(html_escape::decode_html_entities(&plain).split_whitespace()).join(" ");
-        cues.push(Cue { start, end, text });
+        cues.push(Cue { start, end, text: without_markup(&Vec::from_iter(own).join(" ")) });
     }
     ensure!(
         !cues.is_empty() || is_vtt || text.trim().is_empty(),
         "they are neither SRT nor WebVTT: no line has times with --> between"
     );
-    cues.retain(|cue| !cue.text.is_empty());
+    cues.retain(|cue| !cue.text.is_empty() && cue.start < cue.end);
     Ok(cues)
+}
+
+/// A short arrow is also common in text, as in "9:30 -> 10:00", so it counts only between times with fractions.
+fn is_timing(line: &str) -> bool {
+    let has_arrow = line.contains("-->") || (line.contains([',', '.']) && span(line).is_some());
+    has_arrow && line.starts_with(|c: char| c.is_ascii_digit()) && line.contains(':')
+}
+
+fn span(line: &str) -> Option<(f64, f64)> {
+    let (start, rest) = line.split_once("->")?;
+    Some((seconds(start.trim_end_matches('-'))?, seconds(rest.split_whitespace().next()?)?))
+}
+
+fn without_markup(text: &str) -> String {
+    let plain = MARKUP.replace_all(text, |found: &Captures| match found.name("path") {
+        Some(path) => path.as_str().to_string(),
+        None if found.name("space").is_some() => " ".into(),
+        None => String::new(),
+    });
+    Vec::from_iter(html_escape::decode_html_entities(&plain).split_whitespace()).join(" ")
 }
 
 /// `[HH:]MM:SS[.mmm]`, with a comma or a point.
@@ -103,4 +135,27 @@ fn untidy_files_give_the_same_cues() {
         let cues = Vec::from_iter(parse(text).unwrap().into_iter().map(|cue| (cue.start, cue.end, cue.text)));
         assert_eq!(cues, [(1.0, 2.5, "Tom & Jo are 1 < 2".into()), (60.0, 61.0, "42".to_string())], "{text:?}");
     }
+}
+
+#[test]
+fn markup_goes_and_all_else_stays() {
+    for (marked, plain) in [
+        (r##"<FONT color="#ff0000" face='A B' size=3>red</font> <B>and</ b> {b}bold{/b}"##, "red and bold"),
+        (r"one\Ntwo\hthree\nfour<br>five<br />six", "one two three four five six"),
+        (r"{y:i}{C:$0000ff}{\pos(1,2)\i1}quiet", "quiet"),
+        ("<v.loud Mr Li><c.a.b>so</c> <lang en-GB>it</lang> <01:00:01.500>goes</v>", "so it goes"),
+        ("&lt;i&gt; is a tag", "<i> is a tag"),
+    ] {
+        assert_eq!(without_markup(marked), plain);
+    }
+    for text in ["4<5 and 9>8", "a<b and c>d", "<<Salut>>", "<sighs> <jo@example.org>", "{a, b} {x: 1}", r"C:\new\home"]
+    {
+        assert_eq!(without_markup(text), text);
+    }
+}
+
+#[test]
+fn a_cue_of_no_length_is_dropped_and_an_arrow_in_text_is_kept() {
+    let cues = parse("00:01,0 --> 00:01,0\nnever\n\n00:02,0 -> 00:03,0\n9:30 -> 10:00\n1: a->b\n").unwrap();
+    assert_eq!(Vec::from_iter(cues.into_iter().map(|cue| cue.text)), ["9:30 -> 10:00 1: a->b"]);
 }

@@ -23,6 +23,10 @@ fn film(folder: &Folder, name: &str, scenes: &[(&str, u32)]) {
 fn cuts(scenes: &[(&str, u32)]) -> Vec<u64> {
     let folder = Folder::new();
     film(&folder, "film.mp4", scenes);
+    cuts_in_film(&folder)
+}
+
+fn cuts_in_film(folder: &Folder) -> Vec<u64> {
     folder.run("video film.mp4 -o out").ok();
     folder.json_lines("out/shots.jsonl").iter().skip(1).map(|shot| shot["first_frame"].as_u64().unwrap()).collect()
 }
@@ -67,6 +71,47 @@ fn pans_fades_and_flashes_are_not_cuts() {
     }
 }
 
+/// Small, and at the graph's own frame rate.
+fn cuts_in_graph(graph: &str) -> Vec<u64> {
+    let folder = Folder::new();
+    folder.sh(&format!("ffmpeg -v error -filter_complex \"{graph}\" -pix_fmt yuv420p -preset ultrafast film.mp4"));
+    cuts_in_film(&folder)
+}
+
+#[test]
+fn bad_frames_on_both_sides_do_not_hide_a_cut() {
+    let dim = "eq=brightness=-0.2:contrast=0.5:saturation=0.3";
+    let scenes =
+        format!("mandelbrot=s=256x64,trim=end_frame=12,{dim}[a];testsrc2=s=256x64:d=0.48,{dim}[b];[a][b]concat");
+    for (spoil, frames) in [("c=white", "eq(n,9)+eq(n,14)"), ("y=32:h=24:c=lime", "eq(n,10)+between(n,14,15)")] {
+        assert_eq!(cuts_in_graph(&format!("{scenes},drawbox=t=fill:{spoil}:enable='{frames}'")), [12], "{spoil}");
+    }
+}
+
+#[test]
+fn motion_between_few_pictures_a_second_is_no_cut() {
+    let ground = "nullsrc=s=24x12:r=2:d=0.5,geq=random(1)*255:128:128,scale=320:160,loop=9:1";
+    let scenes = format!("{ground},rotate=n*0.15,crop=256:64,setsar=1[a];testsrc2=s=256x64:r=2:d=2[b];[a][b]concat");
+    assert_eq!(cuts_in_graph(&format!("{scenes},fps=2")), [10]);
+    assert_eq!(cuts_in_graph(&format!("{scenes},fps=10")), [50]);
+}
+
+/// Debian's ffmpeg has both names of the option, so a script in front of it refuses one, as 4.4 and 9 do.
+#[test]
+fn old_and_new_ffmpegs_are_told_to_keep_every_frame() {
+    let folder = Folder::new();
+    film(&folder, "film.mp4", &[("testsrc2", 2)]);
+    for unknown in ["fps_mode", "vsync"] {
+        let refusal = format!("echo \"[error] Unrecognized option '{unknown}'.\" >&2; exit 1");
+        folder.write(
+            "bin/ffmpeg",
+            format!("#!/bin/sh\ncase $* in *-{unknown}*) {refusal};; esac\nPATH=${{PATH#*:}} exec ffmpeg \"$@\"\n"),
+        );
+        folder.sh("chmod +x bin/ffmpeg; PATH=$PWD/bin:$PATH anagrammer video film.mp4 -o out");
+        assert_eq!(folder.json("out/video.json")["frames"], 2);
+    }
+}
+
 #[test]
 fn descriptors_describe_the_picture() {
     let folder = Folder::new();
@@ -93,7 +138,7 @@ fn a_folder_pairs_subtitles_skips_what_is_done_and_passes_what_is_corrupt() {
     film(&folder, "in/more/b.mkv", &[("testsrc2", 100)]);
     folder.write(
         "in/été 1.fr.SRT",
-        b"1\r\n00:00:00,100 --> 00:00:00,900\r\nC'est l'\xe9t\xe9 \xe0 c\xf4t\xe9 <script>\r\n",
+        b"1\r\n00:00:00,100 --> 00:00:00,900\r\nC'est l'\xe9t\xe9 \xe0 c\xf4t\xe9 <font color=red>\r\n",
     );
     folder.write("in/bad.mp4", "no video");
     folder.sh("head -c $(($(stat -c %s in/more/b.mkv) / 2)) in/more/b.mkv >in/cut.mkv");
@@ -115,6 +160,8 @@ fn what_is_missing_is_named() {
         .exits(1, "no program ffmpeg");
     folder.run("video film.mp4 --subtitles absent.srt -o out").exits(2, "absent.srt");
     folder.run("video film.mp4 --subtitles film.mp4 -o out").exits(1, "neither SRT nor WebVTT");
+    folder.write("wide.srt", b"\xff\xfe\0\x001\0\0\0");
+    folder.run("video film.mp4 --subtitles wide.srt -o out").exits(1, "in UTF-32");
     folder.run("video film.mp4 -o /proc/out").exits(2, "cannot write /proc/out");
     assert!(!folder.path("out").exists());
 }
