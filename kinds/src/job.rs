@@ -1,5 +1,6 @@
 //! What a kind has at hand while it runs.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -11,6 +12,7 @@ use anagrammer_proto::kind::{
 use anagrammer_proto::location::Location;
 use anagrammer_proto::time::Time;
 use anagrammer_transfer::{Cache, Fetcher};
+use anagrammer_unix::{os_text, stdio};
 use anyhow::Context;
 
 pub struct Job {
@@ -28,19 +30,20 @@ pub struct Job {
 impl Job {
     /// As the executor describes it.
     pub fn from_env() -> anyhow::Result<Job> {
-        let variable =
-            |name| std::env::var(name).with_context(|| format!("{name} is not set; only an executor runs this"));
-        let work = PathBuf::from(variable(WORK_VARIABLE)?);
-        let (cache, mebibytes) = (Cache::new(variable(CACHE_VARIABLE)?.into()), variable(MEBIBYTES_VARIABLE)?.parse()?);
+        let variable = |name| {
+            let value = std::env::var_os(name).map(os_text::encode);
+            value.with_context(|| format!("{name} is not set; only an executor runs this"))
+        };
+        let work = os_text::path(&variable(WORK_VARIABLE)?);
         let member = variable(MEMBER_VARIABLE)?;
         let (job, index) = member.split_once(' ').context("the member is malformed")?;
         Ok(Job {
             member: Member(JobId(job.parse()?), index.parse()?),
             output: work.join(OUTPUT_FOLDER),
             cpus: variable(CPUS_VARIABLE)?.parse()?,
-            mebibytes,
+            mebibytes: variable(MEBIBYTES_VARIABLE)?.parse()?,
             work,
-            cache,
+            cache: Cache::new(os_text::path(&variable(CACHE_VARIABLE)?)),
         })
     }
 
@@ -69,6 +72,11 @@ impl Job {
     pub fn in_submitters_terms(&self, text: &str) -> String {
         text.replace(&*self.work.join(SHIPPED_FOLDER).to_string_lossy(), "")
     }
+}
+
+/// Writes a line to the job's stdout.
+pub fn log(line: &str) -> std::io::Result<()> {
+    stdio::stdout().write_all(format!("{line}\n").as_bytes())
 }
 
 /// A program on this host's PATH.

@@ -1,17 +1,19 @@
 //! `anagrammer dita`.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anagrammer_client::{Channel, state_home};
+use anagrammer_client::{Channel, Text, state_home};
 use anagrammer_kinds::Kind;
 use anagrammer_kinds::dita::{Dita, Toolkit};
 use anagrammer_proto::location::Location;
 use anagrammer_proto::time::Time;
-use anagrammer_unix::say;
-use anyhow::Context;
+use anagrammer_unix::{os_text, say, stdio};
+use anyhow::{Context, anyhow};
 
 use crate::batch::{self, value};
 use crate::failure::Failure;
@@ -44,23 +46,34 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { input, transtype, output, param, toolkit, log, batch }: Arguments) -> Result<(), Failure> {
-    let (output, toolkit) = (batch::target(output)?, toolkit.map(std::path::absolute).transpose()?);
+    let output = batch::target(output)?;
+    let toolkit = toolkit.map(std::path::absolute).transpose()?;
+    if let Some(home) = toolkit.as_ref().filter(|home| home.to_str().is_none()) {
+        return Err(Failure::Input(anyhow!("Java cannot open {}, as that name is not UTF-8", home.display())));
+    }
+    let installed = match Toolkit::installed(toolkit.as_deref()) {
+        Err(_) if !batch.venue.is_this_machine() => Vec::new(),
+        installed => installed?,
+    };
     if batch.venue.is_this_machine() {
-        let installed = Toolkit::installed(toolkit.as_deref())?;
         transtype
             .iter()
             .try_for_each(|transtype| Toolkit::choose(&installed, transtype).map(drop))
             .map_err(Failure::input)?;
     }
-    let params = param.into_iter().map(|(name, value)| (name, value.into())).collect();
+    let mut params = BTreeMap::from_iter(param.into_iter().map(|(name, value)| (name, Text(value))));
+    let files = take_declared_files(&mut params, &installed);
     let job =
-        Dita { input, transtypes: transtype, params, files: Default::default(), toolkit, confine_to: None }.request();
+        Dita { input, transtypes: transtype, params, files, file_lists: BTreeMap::new(), toolkit, confine_to: None }
+            .request();
+    // A log quotes the source. One that the user has named gets the usual mode.
+    let mode = if log.is_some() { 0o666 } else { 0o600 };
     let log = log.map_or_else(new_log, Ok)?;
-    let mut log_file =
-        File::create(&log).with_context(|| format!("cannot write {}", log.display())).map_err(Failure::Input)?;
+    let opened = File::options().write(true).create(true).truncate(true).mode(mode).open(&log);
+    let mut log_file = opened.with_context(|| format!("cannot write {}", log.display())).map_err(Failure::Input)?;
     batch.run(Dita::NAME, move |batch| {
         let details = batch.run(vec![(job, output.clone())], |_, _| Ok(true))?;
-        for attempt in &details[0].members[0].attempts {
+        for attempt in details[0].members.iter().flat_map(|member| &member.attempts) {
             for channel in [Channel::Stdout, Channel::Stderr] {
                 batch.visit.client.copy_output(details[0].job.id, 0, attempt, channel, &mut log_file)?;
             }
@@ -73,10 +86,19 @@ pub fn run(Arguments { input, transtype, output, param, toolkit, log, batch }: A
                 .into_iter()
                 .flatten()
                 .for_each(|file| say!("warning: the source refers to {file}, which is not there."));
-            writeln!(std::io::stdout(), "Wrote {} files to {}", value["files"], output.container())?;
+            writeln!(stdio::stdout(), "Wrote {} files to {}", value["files"], output.container())?;
         }
         reported
     })
+}
+
+/// The job knows which of the toolkit's own parameters name files. A plug-in's are known only where it is installed.
+fn take_declared_files(params: &mut BTreeMap<String, Text>, installed: &[Toolkit]) -> BTreeMap<String, Location> {
+    let names_file = |name: &String, Text(value): &mut Text| {
+        let is_declared = installed.iter().any(|toolkit| toolkit.file_parameters.contains(name));
+        is_declared && name != "args.input.dir" && os_text::path(value).exists()
+    };
+    params.extract_if(.., names_file).map(|(name, Text(value))| (name, Location::Path(os_text::path(&value)))).collect()
 }
 
 fn new_log() -> std::io::Result<PathBuf> {
@@ -86,5 +108,5 @@ fn new_log() -> std::io::Result<PathBuf> {
         log.metadata().and_then(|log| log.modified()).is_ok_and(|at| at.elapsed().unwrap_or_default() > LOGS_KEPT)
     };
     folder.read_dir()?.flatten().filter(is_old).for_each(|log| _ = fs::remove_file(log.path()));
-    Ok(folder.join(format!("dita-{}.log", Time::now().0)))
+    Ok(folder.join(format!("dita-{}-{}.log", Time::now().0, std::process::id())))
 }

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use anagrammer_client::JobId;
 use anagrammer_proto::files::write_private;
@@ -18,11 +19,20 @@ pub struct Claim {
     pub job: Option<JobId>,
     /// What to tell the queue.
     pub result: Option<Value>,
+    /// When the queue first failed on that result.
+    #[serde(skip)]
+    pub first_failure: Option<Instant>,
 }
 
 impl Claim {
     pub fn new(task: Value) -> Claim {
-        Claim { key: format!("kuhnuri-{}-{:08x}", Time::now().0, rand::random::<u32>()), task, job: None, result: None }
+        Claim {
+            key: format!("kuhnuri-{}-{:08x}", Time::now().0, rand::random::<u32>()),
+            task,
+            job: None,
+            result: None,
+            first_failure: None,
+        }
     }
 
     /// Oldest first.

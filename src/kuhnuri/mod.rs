@@ -14,6 +14,7 @@ use anagrammer_kinds::Kind;
 use anagrammer_kinds::dita::Dita;
 use anagrammer_proto::time::Time;
 use anagrammer_unix::say;
+use anyhow::bail;
 use serde_json::json;
 
 use self::claim::Claim;
@@ -24,8 +25,10 @@ use crate::interrupt::Interrupts;
 use crate::terminal::printable;
 
 const TICK: Duration = Duration::from_millis(100);
-/// The queue is sent the end of a long log.
+/// A result keeps the end of a long log.
 const LOG_LINES: usize = 5000;
+/// How long a result is offered to a queue that is up, and fails on it.
+const FAILURES_BORNE: Duration = Duration::from_secs(24 * 3600);
 const CHAINS_KEPT: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub struct Bridge {
@@ -107,7 +110,8 @@ impl Bridge {
     }
 
     fn log(&self, JobDetail { job, members, .. }: &JobDetail) -> anyhow::Result<Vec<String>> {
-        let (attempt, mut bytes) = (members[0].attempts.last(), Vec::new());
+        let attempt = members.first().and_then(|member| member.attempts.last());
+        let mut bytes = Vec::new();
         for (attempt, channel) in
             attempt.iter().flat_map(|attempt| [(attempt, Channel::Stdout), (attempt, Channel::Stderr)])
         {
@@ -148,17 +152,24 @@ impl Bridge {
         while let Some((at, result)) =
             self.claims.iter().enumerate().find_map(|(at, claim)| Some((at, claim.result.as_ref()?)))
         {
-            // One that the queue will not take goes to the back.
-            let receipt = self.queue.submit(result).inspect_err(|_| self.claims[at..].rotate_left(1))?;
+            let receipt = self.queue.submit(result).and_then(|receipt| match receipt {
+                Receipt::Failed(status)
+                    if self.claims[at].first_failure.get_or_insert_with(Instant::now).elapsed() < FAILURES_BORNE =>
+                {
+                    bail!("it answers a result with {status}")
+                }
+                other => Ok(other),
+            });
+            // One that is to be offered again goes to the back.
+            let receipt = receipt.inspect_err(|_| self.claims[at..].rotate_left(1))?;
             let file = self.claims.remove(at).file(&self.settings.data);
-            if matches!(receipt, Receipt::Disowned) {
-                say!(
-                    "Kuhnuri: the queue has given a task to another. Our result is in {}",
-                    file.with_extension("refused").display()
-                );
-                fs::copy(&file, file.with_extension("refused"))?;
+            if let Receipt::Refused(status) | Receipt::Failed(status) = receipt {
+                let kept = file.with_extension("refused");
+                fs::rename(&file, &kept)?;
+                say!("Kuhnuri: the queue refuses a result with {status}. It is kept in {}", kept.display());
+            } else {
+                fs::remove_file(file)?;
             }
-            fs::remove_file(file)?;
             // A chain's next step is there now.
             self.next_poll = Instant::now();
             self.prune_chains();

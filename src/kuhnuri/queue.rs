@@ -10,6 +10,9 @@ use ureq::http::{Request, Response};
 use super::Settings;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// The queue is a Play application, and keeps that framework's limit of 100 kB.
+const MAX_BODY_BYTES: usize = 100_000;
+const MAX_LINE_CHARS: usize = 4000;
 const TOKEN_HEADER: &str = "x-auth-token";
 
 pub struct Queue {
@@ -21,8 +24,10 @@ pub struct Queue {
 
 pub enum Receipt {
     Taken,
-    /// The task is no longer ours, so asking again would not help.
-    Disowned,
+    /// With this status, which says that asking again would not help.
+    Refused(u16),
+    /// With this status, which may be passing trouble or may be the answer for ever.
+    Failed(u16),
 }
 
 impl Queue {
@@ -47,11 +52,21 @@ impl Queue {
         }
     }
 
+    /// Sends as much of the log's end as the queue takes. An error means that the queue is out of reach.
     pub fn submit(&mut self, result: &Value) -> anyhow::Result<Receipt> {
-        match self.call("PUT", "work", result)?.status().as_u16() {
-            200..300 => Ok(Receipt::Taken),
-            403 => Ok(Receipt::Disowned),
-            status => bail!("it answers a result with {status}"),
+        let mut limit = MAX_BODY_BYTES;
+        loop {
+            return match self.call("PUT", "work", &shortened(result, limit))?.status().as_u16() {
+                200..300 => Ok(Receipt::Taken),
+                // The queue, or a proxy before it, has a lower limit than the usual one.
+                413 if limit > 0 => {
+                    limit /= 4;
+                    continue;
+                }
+                status @ (400 | 403 | 410 | 413 | 422) => Ok(Receipt::Refused(status)),
+                status @ (401 | 408 | 429 | 502..=504) => bail!("it answers a result with {status}"),
+                status => Ok(Receipt::Failed(status)),
+            };
         }
     }
 
@@ -89,4 +104,24 @@ impl Queue {
         self.token.take_if(|_| !reply.as_ref().is_ok_and(|reply| !reply.status().is_server_error()));
         Ok(reply?)
     }
+}
+
+/// The result with only as many of its log's last lines as fit in `limit` bytes of JSON.
+fn shortened(result: &Value, limit: usize) -> Value {
+    if result.to_string().len() <= limit {
+        return result.clone();
+    }
+    let log = result["log"].as_array().map_or(&[][..], Vec::as_slice);
+    let mut kept = vec![json!("[The start of the log is left out.]")];
+    let mut size = json!({"task": result["task"], "log": kept}).to_string().len();
+    for line in log.iter().rev().filter_map(Value::as_str) {
+        let line = json!(format!("{line:.MAX_LINE_CHARS$}"));
+        size += line.to_string().len() + ",".len();
+        if size > limit {
+            break;
+        }
+        kept.push(line);
+    }
+    kept[1..].reverse();
+    json!({"task": result["task"], "log": kept})
 }

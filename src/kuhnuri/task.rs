@@ -82,6 +82,7 @@ impl Task {
             transtypes: vec![self.transtype.clone()],
             params: self.params.clone(),
             files: BTreeMap::new(),
+            file_lists: BTreeMap::new(),
             toolkit: None,
             confine_to: Some(settings.folders()),
         };

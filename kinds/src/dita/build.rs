@@ -1,4 +1,4 @@
-//! Runs one transtype, in a JVM of its own, and reads from the log whether it worked.
+//! Runs one transtype, in a JVM of its own.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -12,9 +12,12 @@ use anagrammer_proto::location::Location;
 use anyhow::{bail, ensure};
 use regex::Regex;
 
+use super::filters;
+use super::log::Findings;
+use super::sources::{Sources, is_document};
 use super::toolkit::{Toolkit, matching};
-use crate::job::program;
-use crate::{Job, Unavailable};
+use crate::job::{self, program};
+use crate::{Job, Unavailable, pattern};
 
 const SYSTEM_JARS: &str = "/usr/share/java";
 const LIBRARIES: [&str; 4] = ["xml-resolver.jar", "xercesImpl.jar", "icu4j.jar", "commons-codec.jar"];
@@ -26,17 +29,8 @@ const XSLT_PROCESSORS: [(&str, &str); 3] = [
 ];
 /// The rest of the job's memory is for the JVM itself.
 const HEAP_SHARE: f64 = 0.75;
-const ERRORS_SHOWN: usize = 5;
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("it is valid")
-}
 static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern("\x1b\\[[0-9;]*m"));
-static ERROR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[(ERROR|FATAL)\]|\[DOT[A-Z]\d+[EF]\]|^Error: "));
-static UNREADABLE_TOPIC: LazyLock<Regex> = LazyLock::new(|| pattern("DOTJ013E|DOTX008E|DOTJ012F"));
-static NO_MEMORY: LazyLock<Regex> = LazyLock::new(|| {
-    pattern("OutOfMemoryError|Too small (maximum|initial) heap|Could not reserve enough space|GC triggered before VM")
-});
 
 pub struct Build<'a> {
     pub toolkit: &'a Toolkit,
@@ -44,27 +38,20 @@ pub struct Build<'a> {
     pub input: &'a Path,
     pub output: &'a Path,
     pub params: &'a BTreeMap<String, String>,
-    /// Whether some topics lie outside the map's folder.
-    pub reaches_outside: bool,
-}
-
-#[derive(Default)]
-struct Findings {
-    errors: Vec<String>,
-    last_failure: String,
-    lacks_topic: bool,
-    lacks_memory: bool,
+    /// The parameters that name files, with where those are on this host.
+    pub files: &'a BTreeMap<&'a str, Vec<PathBuf>>,
+    pub sources: &'a Sources,
 }
 
 impl Build<'_> {
     pub fn run(&self, job: &Job) -> anyhow::Result<()> {
         let (reader, writer) = std::io::pipe()?;
         let mut child = self.command(job)?.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
-        println!("Making {} with {}", self.transtype, self.toolkit.home.display());
+        job::log(&format!("Making {} with {}", self.transtype, self.toolkit.home.display()))?;
         let mut findings = Findings::default();
         for line in BufReader::new(reader).split(b'\n') {
             let line = job.in_submitters_terms(&COLOUR.replace_all(&String::from_utf8_lossy(&line?), ""));
-            println!("{line}");
+            job::log(&line)?;
             findings.note(line.trim());
         }
         let status = child.wait()?;
@@ -86,8 +73,17 @@ impl Build<'_> {
         let (temp, file) = (scratch.join("temp"), scratch.join("build.properties"));
         let transtype = self.toolkit.spelling_of(self.transtype).map_or(self.transtype, String::as_str);
         let mut properties = self.params.clone();
+        for (name, list) in self.files {
+            let value = match list.as_slice() {
+                [_, _, ..] if *name == "args.filter" && self.toolkit.command().is_none() => {
+                    filters::merge(list, &job.scratch()?)?.to_string_lossy().into()
+                }
+                _ => Vec::from_iter(list.iter().map(|file| file.to_string_lossy())).join(":"),
+            };
+            properties.insert(name.to_string(), value);
+        }
         // By default the toolkit leaves such topics out, or writes them outside the output folder.
-        if self.reaches_outside {
+        if self.sources.has_topics_outside(self.input.parent().unwrap_or(self.input)) {
             properties.entry("generate.copy.outer".into()).or_insert("3".into());
         }
         let mut java = format!(
@@ -97,12 +93,16 @@ impl Build<'_> {
         let mut command = match self.toolkit.command() {
             Some(dita) => {
                 let mode = properties.remove("processing-mode").filter(|mode| ["lax", "skip"].contains(&mode.as_str()));
+                // From version 4 a strict build stops at a missing image. Errors in the log fail ours in either mode.
+                let lacks_image = self.sources.missing.iter().any(|file| !is_document(file));
+                let usual_mode =
+                    if lacks_image && !self.params.contains_key("processing-mode") { "lax" } else { "strict" };
                 let is_plain = self.input.to_str().is_some_and(|path| !path.contains(['$', '`', '"', '\\', '\'']));
                 let input =
                     if is_plain { self.input.into() } else { PathBuf::from(Location::Path(self.input.into()).uri()) };
                 let mut command = Command::new(dita);
                 command.arg("-i").arg(input).args(["-f", transtype]).arg("-o").arg(self.output).arg("-t").arg(&temp);
-                command.arg(format!("--processing-mode={}", mode.as_deref().unwrap_or("strict")));
+                command.arg(format!("--processing-mode={}", mode.as_deref().unwrap_or(usual_mode)));
                 command
                     .arg(format!("--propertyfile={}", file.display()))
                     .env_remove("DITA_HOME")
@@ -117,8 +117,8 @@ impl Build<'_> {
                     ("args.logdir", &scratch),
                 ];
                 properties.extend(places.map(|(name, path)| (name.into(), path.to_string_lossy().into())));
-                properties
-                    .extend(self.params.get("args.filter").map(|filter| ("dita.input.valfile".into(), filter.clone())));
+                let filter = properties.get("args.filter").cloned();
+                properties.extend(filter.map(|filter| ("dita.input.valfile".into(), filter)));
                 properties.insert("transtype".into(), transtype.into());
                 // Left to itself, this one writes into the toolkit's folder.
                 properties.extend(
@@ -197,18 +197,4 @@ fn without_calls_to_java(home: &Path, scratch: &Path) -> anyhow::Result<PathBuf>
         }
     }
     Ok(overlay.join("xsl"))
-}
-
-impl Findings {
-    fn note(&mut self, line: &str) {
-        self.lacks_memory |= NO_MEMORY.is_match(line);
-        self.lacks_topic |= UNREADABLE_TOPIC.is_match(line);
-        let message = line.trim_start_matches("[pipeline] ").trim_start_matches("[xslt] ");
-        if (ERROR.is_match(message) || UNREADABLE_TOPIC.is_match(message)) && self.errors.len() < ERRORS_SHOWN {
-            self.errors.push(format!("{message:.300}"));
-        }
-        if line.starts_with('/') && line.contains(".xml:") {
-            self.last_failure = format!("{line:.400}");
-        }
-    }
 }

@@ -1,8 +1,12 @@
 //! Publishes DITA with DITA-OT.
 
 mod build;
+mod filters;
+mod lightweight;
+mod log;
 mod parameters;
 mod sources;
+mod theme;
 mod toolkit;
 mod xml;
 
@@ -11,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 use anagrammer_proto::api::Text;
 use anagrammer_proto::location::Location;
+use anagrammer_transfer::tree;
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
@@ -18,7 +23,7 @@ use self::build::Build;
 use self::sources::Sources;
 pub use self::sources::is_within;
 pub use self::toolkit::Toolkit;
-use crate::{Job, Kind};
+use crate::{Job, Kind, job};
 
 const MISSING_LISTED: usize = 20;
 
@@ -33,9 +38,12 @@ pub struct Dita {
     /// The toolkit's parameters.
     #[serde(default)]
     pub params: BTreeMap<String, Text>,
-    /// Parameters whose value is a file that must travel. `args.filter` and its like need not be named here.
+    /// Parameters whose value is a file or a folder that must travel. `args.filter` and its like need not be named here.
     #[serde(default)]
     pub files: BTreeMap<String, Location>,
+    /// The same, for parameters whose value is a list of files.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub file_lists: BTreeMap<String, Vec<Location>>,
     /// A toolkit's folder on the host. By default, the first there that has the transtype.
     pub toolkit: Option<PathBuf>,
     /// For a source that is not trusted: the only folders that it may refer to.
@@ -46,22 +54,39 @@ impl Kind for Dita {
     const NAME: &str = "dita";
     const MEBIBYTES: f64 = 768.0;
 
-    fn check(&mut self, _: &Path) -> anyhow::Result<()> {
+    fn check(&mut self, here: &Path) -> anyhow::Result<()> {
         ensure!(!self.transtypes.is_empty(), "transtypes: there must be one at least");
-        parameters::check(&mut self.params, &mut self.files, self.confine_to.as_deref())
+        parameters::check(self, here)?;
+        for path in self
+            .inputs()
+            .iter()
+            .filter_map(|input| if let Location::Path(path) = input { Some(here.join(path)) } else { None })
+        {
+            ensure!(path.to_str().is_some(), "Java cannot open {}, as that name is not UTF-8", path.display());
+        }
+        Ok(())
     }
 
     fn inputs(&mut self) -> Vec<&mut Location> {
-        std::iter::once(&mut self.input).chain(self.files.values_mut()).collect()
+        let listed = self.file_lists.values_mut().flatten();
+        std::iter::once(&mut self.input).chain(self.files.values_mut()).chain(listed).collect()
     }
 
     fn companions(&self) -> anyhow::Result<Vec<PathBuf>> {
-        let paths = std::iter::once(&self.input).chain(self.files.values()).filter_map(|input| match input {
-            Location::Path(path) => Some(entry_point(path)),
-            _ => None,
-        });
-        let sources = Sources::gather(paths.collect::<Result<_, _>>()?, self.confine_to.as_deref(), &|_| Ok(()))?;
-        Ok(sources.files.into_iter().collect())
+        let mut starts = Vec::new();
+        if let Location::Path(path) = &self.input {
+            starts.push(entry_point(path)?);
+        }
+        for (name, list) in self.named_files() {
+            for file in list {
+                let Location::Path(path) = file else { continue };
+                starts.extend(tree::files_in(path)?.into_values());
+                if name == "theme" {
+                    starts.extend(theme::files(path)?);
+                }
+            }
+        }
+        Ok(Sources::gather(starts, self.confine_to.as_deref(), &|_| Ok(()))?.files.into_iter().collect())
     }
 
     fn run(&self, job: &Job) -> anyhow::Result<Value> {
@@ -69,12 +94,11 @@ impl Kind for Dita {
         let toolkits = self.transtypes.iter().map(|transtype| Toolkit::choose(&installed, transtype));
         let steps = Vec::from_iter(self.transtypes.iter().zip(toolkits.collect::<Result<Vec<_>, _>>()?));
         let mut params = BTreeMap::from_iter(self.params.iter().map(|(name, value)| (name.clone(), value.0.clone())));
-        let mut starts = Vec::new();
-        for (name, file) in &self.files {
-            starts.push(job.fetch(file)?);
-            params.insert(name.clone(), starts[starts.len() - 1].to_string_lossy().into());
+        let mut files = BTreeMap::new();
+        for (name, list) in self.named_files() {
+            files.insert(name, list.iter().map(|file| job.fetch(file)).collect::<anyhow::Result<Vec<_>>>()?);
         }
-        if let Some(css) = params.get("args.css").filter(|_| self.files.contains_key("args.css")).map(PathBuf::from) {
+        if let Some(css) = files.remove("args.css").and_then(|mut list| list.pop()) {
             params.insert("args.cssroot".into(), css.parent().unwrap_or(&css).to_string_lossy().into());
             params.insert("args.css".into(), css.file_name().unwrap_or_default().to_string_lossy().into());
         }
@@ -88,11 +112,25 @@ impl Kind for Dita {
             other => entry_point(&job.fetch(other)?)?,
         };
         for (number, (transtype, toolkit)) in (1..).zip(&steps) {
-            let sources = Sources::gather([&[input.clone()], &starts[..]].concat(), roots.as_deref(), &|_| Ok(()))?;
+            let gather = |starts| Sources::gather(starts, roots.as_deref(), &|_| Ok(()));
+            let mut sources = gather(vec![input.clone()])?;
+            for (name, list) in &files {
+                // What a header or a stylesheet links to need not be a file.
+                let named = gather(list.clone())?;
+                sources.missing.extend(named.missing.into_iter().filter(|_| parameters::is_source(name)));
+            }
             missing.extend(sources.missing.iter().map(|file| job.in_submitters_terms(&file.to_string_lossy())));
             let output = if number == steps.len() { job.output.clone() } else { job.scratch()? };
-            let reaches_outside = sources.has_topics_outside(input.parent().unwrap_or(&input));
-            Build { toolkit, transtype, input: &input, output: &output, params: &params, reaches_outside }.run(job)?;
+            Build {
+                toolkit,
+                transtype,
+                input: &input,
+                output: &output,
+                params: &params,
+                files: &files,
+                sources: &sources,
+            }
+            .run(job)?;
             if number < steps.len() {
                 let namesake = Some(output.join(input.file_name().unwrap_or_default())).filter(|map| map.exists());
                 input = namesake
@@ -100,11 +138,20 @@ impl Kind for Dita {
                     .with_context(|| format!("{transtype} made no DITA for the next step"))?;
             }
         }
-        let files = anagrammer_transfer::tree::files_in(&job.output)?.len();
+        let files = tree::files_in(&job.output)?.len();
         ensure!(files > 0, "the toolkit made no files");
-        missing.iter().for_each(|file| println!("Warning: the source refers to {file}, which is not there."));
+        for file in &missing {
+            job::log(&format!("Warning: the source refers to {file}, which is not there."))?;
+        }
         let toolkits = Vec::from_iter(steps.iter().map(|(_, toolkit)| &toolkit.home));
         Ok(json!({"missing": missing[..missing.len().min(MISSING_LISTED)], "files": files, "toolkits": toolkits}))
+    }
+}
+
+impl Dita {
+    fn named_files(&self) -> impl Iterator<Item = (&str, &[Location])> {
+        let single = self.files.iter().map(|(name, file)| (name.as_str(), std::slice::from_ref(file)));
+        single.chain(self.file_lists.iter().map(|(name, list)| (name.as_str(), list.as_slice())))
     }
 }
 

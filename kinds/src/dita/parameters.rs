@@ -1,19 +1,40 @@
 //! Checks the parameters that go to the toolkit.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anagrammer_proto::api::Text;
-use anagrammer_proto::location::Location;
+use anagrammer_proto::location::{Location, is_uri};
 use anyhow::{anyhow, ensure};
 
+use super::Dita;
 use super::sources::is_within;
 
 /// The job sets these.
 const RESERVED: [&str; 6] = ["args.input", "transtype", "output.dir", "dita.temp.dir", "args.logdir", "dita.dir"];
-const NAMING_FILES: [&str; 6] = ["args.filter", "dita.input.valfile", "args.hdr", "args.hdf", "args.ftr", "args.xsl"];
+/// Those of the toolkit's own parameters that name a file or a folder.
+const NAMING_FILES: [&str; 16] = [
+    "args.filter",
+    "args.fo.userconfig",
+    "args.ftr",
+    "args.hdf",
+    "args.hdr",
+    "args.html5.toc.xsl",
+    "args.htmlhelp.includefile",
+    "args.resources",
+    "args.xhtml.toc.xsl",
+    "args.xsl",
+    "args.xsl.pdf",
+    "custom.xep.config",
+    "customization.dir",
+    "dita.input.valfile",
+    "result.rewrite-rule.xsl",
+    "theme",
+];
+/// These may name several files, with colons between.
+const NAMING_LISTS: [&str; 2] = ["args.filter", "args.resources"];
 /// Parts of the names of parameters that choose code to run, or a place to read or write.
-const POWERFUL: [&str; 14] = [
+const POWERFUL: [&str; 15] = [
+    "theme",
     "xsl",
     "dir",
     "file",
@@ -30,12 +51,14 @@ const POWERFUL: [&str; 14] = [
     "copy.outer",
 ];
 
-/// Moves the parameters that name files from `params` to `files`.
-pub fn check(
-    params: &mut BTreeMap<String, Text>,
-    files: &mut BTreeMap<String, Location>,
-    roots: Option<&[PathBuf]>,
-) -> anyhow::Result<()> {
+/// Whether the toolkit reads this parameter's files as part of the source, and not as its look.
+pub fn is_source(name: &str) -> bool {
+    NAMING_LISTS.contains(&name) || name == "dita.input.valfile"
+}
+
+/// Moves the parameters that name files from `params` to `files` and `file_lists`.
+pub fn check(Dita { params, files, file_lists, confine_to, .. }: &mut Dita, here: &Path) -> anyhow::Result<()> {
+    let roots = confine_to.as_deref();
     // A style sheet that is not copied is only linked to, and need not exist here.
     if params.get("args.copycss").is_some_and(|copy| copy.0 == "yes")
         && let Some(Text(css)) = params.remove("args.css")
@@ -44,10 +67,18 @@ pub fn check(
         files.insert("args.css".into(), Location::Path(PathBuf::from(folder.0).join(css)));
     }
     for (name, Text(value)) in params.extract_if(.., |name, _| NAMING_FILES.contains(&name.as_str())) {
-        let file = value.parse().map_err(|problem| anyhow!("the parameter {name}: {problem}"))?;
-        files.insert(name, file);
+        let parse = |text: &str| text.parse().map_err(|problem| anyhow!("the parameter {name}: {problem}"));
+        let is_one = parse(&value)
+            .is_ok_and(|whole: Location| is_uri(&value) || whole.path().is_some_and(|path| here.join(path).exists()));
+        if NAMING_LISTS.contains(&name.as_str()) && value.contains(':') && !is_one {
+            let list = value.split(':').filter(|part| !part.is_empty()).map(parse).collect::<Result<_, _>>()?;
+            file_lists.insert(name, list);
+        } else {
+            let file = parse(&value)?;
+            files.insert(name, file);
+        }
     }
-    for name in params.keys().chain(files.keys()) {
+    for name in params.keys().chain(files.keys()).chain(file_lists.keys()) {
         let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
         ensure!(is_name, "\"{name}\" is not a parameter's name");
         ensure!(!RESERVED.contains(&name.as_str()), "the parameter {name} is set by the job itself");
@@ -69,7 +100,8 @@ pub fn check(
             "the parameter {name} looks like a path, which is not allowed for a source that is not trusted"
         );
     }
-    for (name, file) in files {
+    let listed = file_lists.iter().flat_map(|(name, list)| list.iter().map(move |file| (name, file)));
+    for (name, file) in files.iter().chain(listed) {
         ensure!(
             file.path().is_some_and(|path| is_within(path, roots)),
             "the parameter {name} names {file}, which is outside the allowed folders"

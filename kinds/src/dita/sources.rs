@@ -8,10 +8,12 @@ use anagrammer_transfer::is_not_found;
 use anyhow::{Context, ensure};
 use url::Url;
 
+use super::lightweight::Format;
 use super::xml::{Outline, outline};
 use crate::Job;
 
 const MAX_FILES: usize = 200_000;
+const TOPIC_ENDINGS: [&str; 6] = ["dita", "xml", "md", "markdown", "mdita", "hdita"];
 const REFERRING: [&str; 5] = ["href", "conref", "conrefend", "data", "imageref"];
 
 pub struct Sources {
@@ -20,15 +22,23 @@ pub struct Sources {
     pub missing: Vec<PathBuf>,
 }
 
+struct Reference {
+    file: PathBuf,
+    /// As the referring element states it.
+    format: Option<Format>,
+}
+
 impl Sources {
     /// With `roots`, a reference that leads anywhere else is an error. `provide` may make a file before it is read.
     pub fn gather(
-        mut pending: Vec<PathBuf>,
+        starts: Vec<PathBuf>,
         roots: Option<&[PathBuf]>,
         provide: &dyn Fn(&Path) -> anyhow::Result<()>,
     ) -> anyhow::Result<Sources> {
-        let (mut seen, mut files) = (BTreeSet::from_iter(pending.clone()), BTreeSet::new());
-        while let Some(file) = pending.pop() {
+        let mut seen = BTreeSet::from_iter(starts.clone());
+        let mut files = BTreeSet::new();
+        let mut pending = Vec::from_iter(starts.into_iter().map(|file| Reference { file, format: None }));
+        while let Some(Reference { file, format }) = pending.pop() {
             ensure!(
                 roots.is_none_or(|roots| is_within(&file, roots)),
                 "the source refers to {}, which is outside the allowed folders",
@@ -38,9 +48,9 @@ impl Sources {
             if !file.is_file() {
                 continue;
             }
-            let found = outline(&file).and_then(|outline| references(&outline, &file, roots.is_some()));
+            let found = read(&file, format).and_then(|outline| references(&outline, &file, roots.is_some()));
             let found = found.with_context(|| format!("cannot use {}", file.display()))?;
-            pending.extend(found.into_iter().filter(|other| seen.insert(other.clone())));
+            pending.extend(found.into_iter().filter(|other| seen.insert(other.file.clone())));
             ensure!(seen.len() <= MAX_FILES, "the source refers to more than {MAX_FILES} files");
             files.insert(file);
         }
@@ -48,11 +58,27 @@ impl Sources {
     }
 
     pub fn has_topics_outside(&self, folder: &Path) -> bool {
-        let is_topic = |file: &&PathBuf| {
-            file.extension().is_some_and(|ending| ending == "dita" || ending == "xml" || ending == "md")
-        };
+        let is_topic = |file: &&PathBuf| has_ending(file, &TOPIC_ENDINGS);
         self.files.iter().filter(is_topic).any(|file| !file.starts_with(folder))
     }
+}
+
+fn has_ending(file: &Path, endings: &[&str]) -> bool {
+    file.extension().is_some_and(|ending| endings.iter().any(|known| ending.eq_ignore_ascii_case(known)))
+}
+
+/// Whether its name is that of a topic or a map, and not of an image or the like.
+pub fn is_document(file: &Path) -> bool {
+    file.extension().is_none() || has_ending(file, &TOPIC_ENDINGS) || has_ending(file, &["ditamap", "mditamap"])
+}
+
+/// Any file is read as XML too, since that is how the toolkit reads it when no format is stated.
+fn read(file: &Path, format: Option<Format>) -> anyhow::Result<Outline> {
+    let mut outline = outline(file)?;
+    if let Some(format) = format.or_else(|| Format::named(file.extension()?.to_str()?)) {
+        outline.elements.extend(format.references(file)?);
+    }
+    Ok(outline)
 }
 
 /// Links are followed, in as much of the path as exists.
@@ -68,7 +94,7 @@ pub fn is_within(path: &Path, roots: &[PathBuf]) -> bool {
         && real(path).is_some_and(|path| roots.iter().filter_map(|root| real(root)).any(|root| path.starts_with(root)))
 }
 
-fn references(outline: &Outline, file: &Path, is_confined: bool) -> anyhow::Result<Vec<PathBuf>> {
+fn references(outline: &Outline, file: &Path, is_confined: bool) -> anyhow::Result<Vec<Reference>> {
     let folder = file.parent().unwrap_or(file);
     let resolve = |reference: &str| match reference.split('#').next().unwrap_or_default().trim() {
         "" => None,
@@ -77,7 +103,8 @@ fn references(outline: &Outline, file: &Path, is_confined: bool) -> anyhow::Resu
     };
     // The quoted parts of a document type name its DTD and its entities, which may be files of the source.
     let declared = outline.doctype.split(['"', '\'']).skip(1).step_by(2).filter(|name| !name.starts_with(['-', '+']));
-    let mut found = Vec::from_iter(declared.clone().filter_map(resolve).filter(|path| path.is_file()));
+    let own = declared.clone().filter_map(resolve).filter(|path| path.is_file());
+    let mut found = Vec::from_iter(own.map(|file| Reference { file, format: None }));
     if is_confined {
         ensure!(outline.fault.is_none(), "it is not well formed: {}", outline.fault.as_deref().unwrap_or_default());
         let is_stock = |name: &str| !is_uri(name) || name.split('/').nth(2) == Some("docs.oasis-open.org");
@@ -101,7 +128,8 @@ fn references(outline: &Outline, file: &Path, is_confined: bool) -> anyhow::Resu
                 !(is_confined && is_read && is_remote),
                 "it reads {reference}; mark a link with scope=\"external\""
             );
-            found.extend(resolve(reference).filter(|path| is_read || (is_confined && path.is_file())));
+            let file = resolve(reference).filter(|path| is_read || (is_confined && path.is_file()));
+            found.extend(file.map(|file| Reference { file, format: element.get("format").and_then(Format::named) }));
         }
     }
     Ok(found)

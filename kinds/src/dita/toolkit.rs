@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 
-use super::xml::outline;
+use super::xml::{Element, outline};
 use crate::Unavailable;
 
 /// Current toolkits gather their plug-ins in one of the first two. In old ones each speaks for itself.
@@ -15,6 +15,8 @@ const PLUGIN_LISTS: [&[&str]; 3] =
 pub struct Toolkit {
     pub home: PathBuf,
     pub transtypes: BTreeSet<String>,
+    /// The parameters that it and its plug-ins declare as naming a file or a folder.
+    pub file_parameters: BTreeSet<String>,
 }
 
 impl Toolkit {
@@ -37,15 +39,18 @@ impl Toolkit {
     fn at(home: PathBuf) -> Toolkit {
         let declared = |patterns: &[&str]| {
             let files = patterns.iter().flat_map(|pattern| matching(&home, pattern));
-            let elements = files.flat_map(|file| outline(&file).unwrap_or_default().elements);
-            let names = elements.filter_map(|element| match (element.name.as_str(), element.get("extension")) {
-                ("transtype", _) if element.get("abstract") != Some("true") => element.get("name").map(String::from),
-                ("feature", Some("dita.conductor.transtype.check")) => element.get("value").map(String::from),
-                _ => None,
-            });
-            Some(BTreeSet::from_iter(names)).filter(|names| !names.is_empty())
+            let elements = Vec::from_iter(files.flat_map(|file| outline(&file).unwrap_or_default().elements));
+            elements.iter().any(|element| transtype(element).is_some()).then_some(elements)
         };
-        Toolkit { transtypes: PLUGIN_LISTS.into_iter().find_map(declared).unwrap_or_default(), home }
+        let elements = PLUGIN_LISTS.into_iter().find_map(declared).unwrap_or_default();
+        let names_file =
+            |element: &&Element| element.name == "param" && matches!(element.get("type"), Some("file" | "dir"));
+        let file_parameters = elements.iter().filter(names_file).filter_map(|element| element.get("name"));
+        Toolkit {
+            transtypes: elements.iter().filter_map(transtype).map(String::from).collect(),
+            file_parameters: file_parameters.map(String::from).collect(),
+            home,
+        }
     }
 
     /// Another host may have a toolkit with this transtype.
@@ -65,6 +70,14 @@ impl Toolkit {
     /// Old toolkits have none, and are run through Ant.
     pub fn command(&self) -> Option<PathBuf> {
         Some(self.home.join("bin/dita")).filter(|command| command.is_file())
+    }
+}
+
+fn transtype(element: &Element) -> Option<&str> {
+    match (element.name.as_str(), element.get("extension")) {
+        ("transtype", _) if element.get("abstract") != Some("true") => element.get("name"),
+        ("feature", Some("dita.conductor.transtype.check")) => element.get("value"),
+        _ => None,
     }
 }
 

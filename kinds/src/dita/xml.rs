@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use encoding_rs::{Encoding, UTF_8};
 use quick_xml::events::Event;
 
@@ -24,18 +24,23 @@ pub struct Element {
 }
 
 impl Element {
+    pub fn new<const N: usize>(name: &str, attributes: [(&str, &str); N]) -> Element {
+        Element { name: name.into(), attributes: attributes.map(|(name, value)| (name.into(), value.into())).into() }
+    }
+
     pub fn get(&self, attribute: &str) -> Option<&str> {
         self.attributes.get(attribute).map(String::as_str)
     }
 }
 
-/// Empty for a file that is not XML. Only the elements that have attributes are listed.
-pub fn outline(file: &Path) -> anyhow::Result<Outline> {
-    let (mut source, mut bytes, mut outline) = (std::fs::File::open(file)?, Vec::new(), Outline::default());
+/// Empty for a file that is not XML.
+fn read(file: &Path) -> anyhow::Result<String> {
+    let mut source = std::fs::File::open(file)?;
+    let mut bytes = Vec::new();
     (&mut source).take(1024).read_to_end(&mut bytes)?;
     let start = UTF_8.decode(&bytes).0.replace('\0', "");
     if start.trim_start().starts_with(|first| first != '<') {
-        return Ok(outline);
+        return Ok(String::new());
     }
     let declared = start
         .split("?>")
@@ -43,7 +48,30 @@ pub fn outline(file: &Path) -> anyhow::Result<Outline> {
         .and_then(|declaration| declaration.split_once("encoding")?.1.split(['"', '\'']).nth(1));
     source.take(MAX_BYTES).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_BYTES, "it is over {} MiB", MAX_BYTES >> 20);
-    let text = declared.and_then(|label| Encoding::for_label(label.as_bytes())).unwrap_or(UTF_8).decode(&bytes).0;
+    Ok(declared.and_then(|label| Encoding::for_label(label.as_bytes())).unwrap_or(UTF_8).decode(&bytes).0.into())
+}
+
+/// All that is between the outermost tags.
+pub fn root_content(file: &Path) -> anyhow::Result<String> {
+    let text = read(file)?;
+    let mut reader = quick_xml::Reader::from_str(&text);
+    loop {
+        match reader.read_event()? {
+            Event::Start(root) => {
+                let span = reader.read_to_end(root.name())?;
+                return Ok(text.get(span.start as usize..span.end as usize).unwrap_or_default().into());
+            }
+            Event::Empty(_) => return Ok(String::new()),
+            Event::Eof => bail!("{} is not XML", file.display()),
+            _ => {}
+        }
+    }
+}
+
+/// Empty for a file that is not XML. Only the elements that have attributes are listed.
+pub fn outline(file: &Path) -> anyhow::Result<Outline> {
+    let text = read(file)?;
+    let mut outline = Outline::default();
     let mut reader = quick_xml::Reader::from_str(&text);
     loop {
         match reader.read_event() {

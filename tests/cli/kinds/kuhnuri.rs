@@ -17,6 +17,7 @@ struct Mock {
     transtypes: Value,
     refuses_results: bool,
     refusals: u32,
+    body_limit: Option<usize>,
 }
 
 impl Mock {
@@ -36,6 +37,8 @@ impl Mock {
                 self.transtypes = body;
                 self.waiting.pop_front().map_or(web::reply(204, "", ""), |task| web::reply(200, "", task.to_string()))
             }
+            "PUT /api/v1/work" if request.body.len() > self.body_limit.unwrap_or(102_400) => web::reply(413, "", ""),
+            "PUT /api/v1/work" if body["task"]["id"] == "unwanted" => web::reply(422, "", ""),
             "PUT /api/v1/work" if self.refuses_results => (self.refusals += 1, web::reply(503, "", "")).1,
             "PUT /api/v1/work" => (self.results.push(body), web::reply(200, "", "{}")).1,
             _ => web::reply(200, "", ""),
@@ -168,4 +171,23 @@ fn an_unknown_transtype_stops_the_start() {
     folder
         .run("serve --port 0 --config worker.properties --kuhnuri http://127.0.0.1:1/")
         .exits(2, "no transtype \"html9\"");
+}
+
+#[test]
+fn a_long_log_is_shortened_until_the_queue_takes_it_and_a_refusal_is_final() {
+    let rig = Rig::new();
+    rig.folder.sh("echo 'seq -f \"a \\\"quoted\\\" line of the log, number %g\" 9000' >>toolkit/bin/dita");
+    let _server = rig.serve();
+    for (id, limit, least_lines) in [("usual", None, 2000), ("proxied", Some(10_000), 100)] {
+        rig.mock.lock().unwrap().body_limit = limit;
+        rig.post(id, json!({}));
+        let result = rig.result(id);
+        let log = list(&result["log"]);
+        assert!(result["task"]["status"] == "done" && log.len() > least_lines, "{result}");
+        assert_eq!(log[0], "[The start of the log is left out.]");
+        assert_eq!(log[log.len() - 1], "a \"quoted\" line of the log, number 9000");
+    }
+    rig.post("unwanted", json!({}));
+    await_that("the result is set aside", || rig.folder.sh("ls data").contains(".refused"));
+    assert!(!rig.folder.sh("ls data").contains(".task"));
 }
