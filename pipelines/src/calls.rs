@@ -26,13 +26,25 @@ impl Message {
 pub fn key_of(parts: &[&[u8]]) -> u128 {
     let mut hasher = blake3::Hasher::new();
     parts.iter().for_each(|part| _ = hasher.update(part));
-    u128::from_le_bytes(*hasher.finalize().as_bytes().first_chunk().expect("a hash is longer"))
+    let mut key = [0; 16];
+    hasher.finalize_xof().fill(&mut key);
+    u128::from_le_bytes(key)
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Counts {
     pub documents: u64,
     pub dead_letters: u64,
+}
+
+impl Counts {
+    /// The later of two reports from one session. Two threads of a copy report, and one may overtake the other.
+    pub fn max(self, other: Counts) -> Counts {
+        Counts {
+            documents: self.documents.max(other.documents),
+            dead_letters: self.dead_letters.max(other.dead_letters),
+        }
+    }
 }
 
 /// How a copy is doing.

@@ -52,6 +52,7 @@ impl<'a> Entity<'a> {
     }
 }
 
+#[expect(clippy::expect_used, reason = "plain data is always JSON")]
 fn raw(value: &impl Serialize) -> Box<RawValue> {
     to_raw_value(value).expect("it is plain data")
 }
@@ -98,6 +99,7 @@ impl Annotation {
 
 impl Document {
     /// The JSON of a new document.
+    #[expect(clippy::expect_used, reason = "text is always JSON, and memory takes every write")]
     pub fn json_of(text: &str, source: &str) -> Vec<u8> {
         let mut json = Vec::with_capacity(text.len() + 512);
         let about = json!({
@@ -143,6 +145,7 @@ impl Document {
     }
 
     /// With only the annotations that are `wanted`.
+    #[expect(clippy::expect_used, reason = "the parts are JSON already, and memory takes every write")]
     pub fn to_json(&self, wanted: impl Fn(&Annotation) -> bool) -> Vec<u8> {
         let mut json = Vec::with_capacity(self.text.len() + 1024);
         let mut serializer = serde_json::Serializer::new(&mut json);
@@ -173,6 +176,19 @@ impl Document {
         entities
     }
 
+    /// The spans, in bytes, that are marked as text. `None` if there are no such marks.
+    pub fn text_blocks(&self) -> Option<Vec<Range<usize>>> {
+        let mut marks = self.annotations.iter().filter(|annotation| annotation.class == types::TEXT).peekable();
+        marks.peek()?;
+        let bytes_of_units =
+            self.text.char_indices().flat_map(|(at, letter)| std::iter::repeat_n(at, letter.len_utf16()));
+        let bytes_of_units = Vec::from_iter(bytes_of_units);
+        let byte = |unit: usize| bytes_of_units.get(unit).copied().unwrap_or(self.text.len());
+        let mut blocks = Vec::from_iter(marks.map(|mark| byte(mark.begin)..byte(mark.end.max(mark.begin))));
+        blocks.sort_by_key(|block| block.start);
+        Some(blocks)
+    }
+
     pub fn add(&mut self, Entity { class, sub_type, span, value, confidence, more }: Entity) {
         #[derive(Serialize)]
         #[serde(rename_all = "camelCase")]
@@ -190,7 +206,9 @@ impl Document {
             #[serde(flatten)]
             more: Map<String, Value>,
         }
-        let (begin, end, id) = (self.units_before(span.start), self.units_before(span.end), self.next_id);
+        let begin = self.units_before(span.start);
+        let end = self.units_before(span.end);
+        let id = self.next_id;
         let value = value.unwrap_or_else(|| self.text[span].into());
         let json = raw(&Wire {
             r#type: class,

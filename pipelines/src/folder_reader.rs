@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::fs::{File, Metadata};
+use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use anagrammer_proto::units::parse_duration;
 use anagrammer_transfer::text_file;
+use anagrammer_unix::os_text;
 use anyhow::{Context, ensure};
 use regex::{RegexSet, RegexSetBuilder};
 use walkdir::WalkDir;
@@ -82,7 +84,7 @@ impl FolderReader {
                     Ok(entry) if entry.file_type().is_dir() => {}
                     Ok(entry)
                         if !self.accepted.is_empty()
-                            && !self.accepted.is_match(&entry.file_name().to_string_lossy()) => {}
+                            && !self.accepted.is_match(&os_text::encode(entry.file_name())) => {}
                     Ok(entry) => paths.push(entry.into_path()),
                     Err(error) => paths.extend(error.path().map(PathBuf::from)),
                 }
@@ -97,7 +99,11 @@ impl FolderReader {
     }
 
     fn unless_done(&self, path: &Path, is_done: impl Fn(u128) -> bool) -> Option<(u128, PathBuf)> {
-        let metadata = metadata_of(path).ok()?;
+        let metadata = match metadata_of(path) {
+            Ok(metadata) => metadata,
+            Err(error) if error.kind() == ErrorKind::NotFound => return None,
+            Err(_) => return Some((key_of_path(path), path.into())).filter(|(key, _)| !is_done(*key)),
+        };
         let key = self.key(path, &metadata);
         (!is_done(key) && !is_done(key_of_version(key, &metadata))).then(|| (key, path.into()))
     }
@@ -124,7 +130,10 @@ impl FolderReader {
     pub fn read(&self, key: u128, path: &Path) -> Reading {
         let read = || {
             let metadata = path.metadata()?;
-            ensure!(!metadata.is_dir() || path.read_dir().is_err(), std::io::Error::from(std::io::ErrorKind::NotFound));
+            if metadata.is_dir() {
+                path.read_dir()?;
+                return Ok(Reading::NotNow);
+            }
             ensure!(metadata.is_file(), "it is not a file that can be read");
             // A time in the future says nothing.
             let is_fresh = metadata.modified()?.elapsed().is_ok_and(|age| age < self.settle);
@@ -143,31 +152,38 @@ impl FolderReader {
             let text = text_file::decode(&file, metadata.len())?;
             let is_unchanged = file.metadata()?.modified()? == metadata.modified()?;
             Ok(if is_unchanged {
-                Reading::Document(Document::json_of(&text, &path.to_string_lossy()))
+                Reading::Document(Document::json_of(&text, &os_text::encode(path)))
             } else {
                 Reading::NotNow
             })
         };
-        read().unwrap_or_else(|error: anyhow::Error| {
-            match error.downcast_ref::<std::io::Error>().map(std::io::Error::kind) {
-                Some(std::io::ErrorKind::NotFound)
-                    if !path.is_symlink() && !self.folders.iter().any(|folder| folder == path) =>
-                {
-                    Reading::NotNow
-                }
-                _ => metadata_of(path).map_or(Reading::NotNow, |metadata| {
-                    Reading::Skipped(
-                        key_of_version(self.key(path, &metadata), &metadata),
-                        format!("Skipped {}: {error:#}.", path.display()),
-                    )
-                }),
-            }
-        })
+        read().unwrap_or_else(|error| self.after_failure(path, &error))
+    }
+
+    fn after_failure(&self, path: &Path, error: &anyhow::Error) -> Reading {
+        let cause = error.downcast_ref::<io::Error>().and_then(io::Error::raw_os_error);
+        let is_gone =
+            cause == Some(libc::ENOENT) && !path.is_symlink() && !self.folders.iter().any(|folder| folder == path);
+        // A limit of this process is not the file's fault.
+        if is_gone || matches!(cause, Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)) {
+            return Reading::NotNow;
+        }
+        let version = match metadata_of(path) {
+            Ok(metadata) => key_of_version(self.key(path, &metadata), &metadata),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Reading::NotNow,
+            Err(_) => key_of_path(path),
+        };
+        Reading::Skipped(version, format!("Skipped {}: {error:#}.", path.display()))
     }
 }
 
+/// For a file of which nothing but its name can be seen.
+fn key_of_path(path: &Path) -> u128 {
+    key_of(&[path.as_os_str().as_encoded_bytes()])
+}
+
 /// A link that leads nowhere is described itself, so that it can be reported.
-fn metadata_of(path: &Path) -> std::io::Result<Metadata> {
+fn metadata_of(path: &Path) -> io::Result<Metadata> {
     path.metadata().or_else(|_| path.symlink_metadata())
 }
 
@@ -185,7 +201,7 @@ fn is_open_for_writing(file: &File) -> bool {
         return false;
     }
     let is_granted = control(libc::F_SETLEASE, libc::F_RDLCK) == 0;
-    let is_busy = !is_granted && std::io::Error::last_os_error().kind() == std::io::ErrorKind::WouldBlock;
+    let is_busy = !is_granted && io::Error::last_os_error().kind() == ErrorKind::WouldBlock;
     if is_granted {
         control(libc::F_SETLEASE, libc::F_UNLCK);
     }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use anagrammer_unix::os_text;
 use anyhow::{Context, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -29,7 +30,10 @@ pub struct Spec {
     #[schemars(extend("format" = "text"))]
     pub config: Value,
     /// Where its relative paths start.
-    pub folder: Option<PathBuf>,
+    pub folder: Option<String>,
+    /// Permissions that its output must not have, besides those that the server's own umask takes away.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub umask: Option<u32>,
     /// End once the folders are read and the queues are drained.
     #[serde(default)]
     pub until_idle: bool,
@@ -57,10 +61,11 @@ pub struct Pipeline {
 impl Spec {
     /// Makes it stand on its own: with an absolute folder, and with its includes read.
     pub fn settle(&mut self, here: &Path) -> anyhow::Result<()> {
-        let folder = self.folder.insert(here.join(self.folder.clone().unwrap_or_default()));
+        let folder = here.join(os_text::path(self.folder.as_deref().unwrap_or_default()));
+        self.folder = Some(os_text::encode(&folder));
         let config = self.config.as_str().map_or(Ok(self.config.clone()), config::parse);
         self.config =
-            config.and_then(|config| config::with_includes(config, folder, 0)).with_context(|| self.label())?;
+            config.and_then(|config| config::with_includes(config, &folder, &folder)).with_context(|| self.label())?;
         Ok(())
     }
 
@@ -68,8 +73,8 @@ impl Spec {
         self.source.clone().unwrap_or_else(|| self.name.clone())
     }
 
-    pub fn folder(&self) -> &Path {
-        self.folder.as_deref().unwrap_or(Path::new("/"))
+    pub fn folder(&self) -> PathBuf {
+        os_text::path(self.folder.as_deref().unwrap_or("/"))
     }
 
     /// For the hub, which must not need their files, nor hold what they load.
@@ -90,8 +95,14 @@ impl Spec {
 
     fn try_build(&self, locate: &dyn Fn(&Path) -> PathBuf) -> anyhow::Result<Pipeline> {
         let mut top = into_map(self.config.clone(), "a pipeline")?;
-        let [readers, annotating, consuming] = SECTIONS.map(|section| into_list(take(&mut top, section)));
-        let ignored = WITHOUT_EFFECT.iter().filter(|key| take(&mut top, key).is_some());
+        let [mut readers, annotating, consuming] = SECTIONS.map(|section| into_list(take(&mut top, section)));
+        if let Some(section) = SECTIONS.iter().find(|section| take(&mut top, section).is_some()) {
+            bail!("{section} is there twice");
+        }
+        // In older configurations the extractor is one of the reader's parameters.
+        let extractor = readers.first_mut().and_then(|reader| take(reader.as_object_mut()?, "contentextractor"));
+        top.extend(extractor.map(|extractor| ("contentextractor.class".into(), extractor)));
+        let ignored = WITHOUT_EFFECT.iter().filter(|section| config::remove_section(&mut top, section));
         let notices = ignored
             .map(|key| {
                 format!("{}: {key} has no effect; annotators run in the order written, on plain text.", self.label())
@@ -108,7 +119,7 @@ impl Spec {
         let maker = Maker {
             globals: checked(Params::flatten("", top), &all_keys)?,
             locate,
-            folder: self.folder(),
+            folder: &self.folder(),
             travelling: &travelling,
         };
         let Ok([reader]) = <[Value; 1]>::try_from(readers) else { bail!("there must be one collectionreader") };
@@ -121,7 +132,8 @@ impl Spec {
             Ok((class.name, maker.make(class, own)?))
         });
         let annotators = annotators.collect::<anyhow::Result<_>>().context("annotators")?;
-        let (mut consumers, mut senders) = (Vec::new(), Vec::new());
+        let mut consumers = Vec::new();
+        let mut senders = Vec::new();
         for entry in consuming {
             let add = || {
                 let (name, own) = split(entry)?;
@@ -161,9 +173,20 @@ impl Pipeline {
 
     /// Connects to each broker once.
     pub fn check_brokers(&self) -> anyhow::Result<()> {
-        self.endpoints()
-            .filter(|endpoint| endpoint.broker.address().is_some())
-            .try_for_each(|endpoint| endpoint.connect(None, 0).map(drop))
+        let is_remote = |endpoint: &&Endpoint| endpoint.broker.address().is_some();
+        self.receiver()
+            .iter()
+            .copied()
+            .filter(is_remote)
+            .try_for_each(|receiver| receiver.connect(None, 0).map(drop))?;
+        for sender in self.senders.iter().filter(is_remote) {
+            let mut connection = sender.connect(None, 0)?;
+            ensure!(
+                sender.capacity.is_none() || connection.depth()?.is_some(),
+                "capacity: this broker does not tell how long a queue is; set the limit in the broker"
+            );
+        }
+        Ok(())
     }
 
     /// The memory queue that it reads, and those that it writes.
@@ -189,7 +212,9 @@ struct Maker<'a> {
 
 impl Maker<'_> {
     fn params(&self, own: Vec<(String, Value)>, keys: &[&str]) -> anyhow::Result<Params<'_>> {
-        let values = self.globals.clone().into_iter().chain(checked(own, keys)?).collect();
+        // As in Baleen, a key without a value does not hide the global one.
+        let own = checked(own, keys)?.into_iter().filter(|(_, value)| !value.is_null());
+        let values = self.globals.clone().into_iter().chain(own).collect();
         Ok(Params { values, locate: self.locate, folder: self.folder, travelling: self.travelling })
     }
 

@@ -2,6 +2,9 @@
 
 const PACKAGE: &str = "uk.gov.dstl.baleen.types.";
 
+/// Marks a part of a document as its text, as opposed to headers, tables and the like.
+pub const TEXT: &str = "uk.gov.dstl.baleen.types.language.Text";
+
 const ENTITIES: [&str; 19] = [
     "semantic.Entity",
     "semantic.Location",
@@ -23,13 +26,14 @@ const ENTITIES: [&str; 19] = [
     "common.Vehicle",
     "common.Vulnerability",
 ];
-const OTHERS: [&str; 9] = [
+const OTHERS: [&str; 10] = [
     "semantic.Relation",
     "semantic.Event",
     "semantic.ReferenceTarget",
     "metadata.Metadata",
     "metadata.ProtectiveMarking",
     "metadata.PublishedId",
+    "language.Text",
     "language.Sentence",
     "language.WordToken",
     "language.PhraseChunk",
@@ -37,7 +41,11 @@ const OTHERS: [&str; 9] = [
 
 /// The full name of an entity's type, from `Person`, `common.Person`, or any name with a package of its own.
 pub fn entity_named(name: &str) -> Result<String, String> {
-    among(&ENTITIES, name)
+    let class = among(&ENTITIES, name)?;
+    if class.starts_with("uk.gov.dstl.baleen.") && !is_entity(&class, false) {
+        return Err(format!("{name} is not a type of entity"));
+    }
+    Ok(class)
 }
 
 pub fn any_named(name: &str) -> Result<String, String> {

@@ -65,8 +65,8 @@ pub trait Hub: Send + Sync {
     fn close(&self, job: JobId);
     /// May block for a moment.
     fn answer(&self, member: Member, call: &[u8]) -> Result<Vec<u8>, String>;
-    /// The job has so many members now, of which `copies` are to stay at work.
-    fn scale(&self, job: JobId, members: u32, copies: u32) -> Result<(), String>;
+    /// The job has so many members now, of which `copies` are to stay at work. Gives the indexes of those that go.
+    fn scale(&self, job: JobId, members: u32, copies: u32) -> Result<Vec<u32>, String>;
     fn view(&self, job: JobId, folder: &Path) -> PipelineView;
     /// The server is stopping, so nothing new should be begun.
     fn pause(&self);
@@ -93,7 +93,8 @@ impl KindInfo {
         }
         let given = job.spec.as_ref().ok_or(format!("a {} job needs a spec", self.name))?;
         let (spec, name) = (self.settle)(given, here).map_err(|problem| format!("spec: {problem}"))?;
-        (job.kind, job.spec) = (Some(self.name.into()), Some(spec));
+        job.kind = Some(self.name.into());
+        job.spec = Some(spec);
         job.name.get_or_insert(name.chars().filter(|letter| !letter.is_control()).take(50).collect());
         job.cpus.get_or_insert(self.cpus);
         job.mem.get_or_insert(Text(self.mebibytes.to_string()));
@@ -108,5 +109,8 @@ impl KindInfo {
 
 /// A submitter's file's name among its job's files.
 pub fn shipped_name(path: &Path) -> String {
-    format!("{SHIPPED_FOLDER}{}", crate::location::normalized(path).to_string_lossy().trim_end_matches('/'))
+    format!(
+        "{SHIPPED_FOLDER}{}",
+        anagrammer_unix::os_text::encode(crate::location::normalized(path)).trim_end_matches('/')
+    )
 }

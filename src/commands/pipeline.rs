@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 use anagrammer_client::{Channel, Client, JobId, JobRequest, JobView, PipelineView, State};
 use anagrammer_kinds::Kind;
 use anagrammer_pipelines::config::Configuration;
+use anagrammer_pipelines::hub::is_unwritable;
 use anagrammer_pipelines::{Pipeline, Spec};
 use anagrammer_proto::units::counted;
-use anagrammer_unix::say;
+use anagrammer_unix::{say, stdio};
 use anyhow::{Context, anyhow, ensure};
 
 use crate::batch::{self, Batch};
@@ -53,10 +54,12 @@ pub fn run(Arguments { config, until_idle, batch }: Arguments) -> Result<(), Fai
         if is_submitted && !until_idle {
             let has_started = |jobs: &[JobView]| {
                 began.elapsed() > STARTING_TIME
-                    || jobs.iter().all(|job| job.pipeline.as_ref().is_some_and(|view| view.queue_depth.is_some()))
+                    || jobs.iter().all(|job| {
+                        job.pipeline.as_ref().is_some_and(|view| view.queue_depth.is_some() || view.documents > 0)
+                    })
             };
             watch(batch, &ids, has_started)?;
-            return Ok(ids.iter().try_for_each(|id| writeln!(std::io::stdout(), "{id}"))?);
+            return Ok(ids.iter().try_for_each(|id| writeln!(stdio::stdout(), "{id}"))?);
         }
         let watched = watch(batch, &ids, |jobs| jobs.iter().all(|job| job.state.is_over()));
         if is_submitted {
@@ -75,9 +78,14 @@ fn check(
     until_idle: bool,
     has_master: bool,
 ) -> Result<Vec<Checked>, Failure> {
-    let (mut checked, mut built) = (Vec::new(), Vec::<Pipeline>::new());
+    let mut checked = Vec::new();
+    let mut built = Vec::<Pipeline>::new();
+    // It can only be read by setting it. No other thread runs yet.
+    let umask = rustix::process::umask(rustix::fs::Mode::empty());
+    rustix::process::umask(umask);
     for (mut spec, copies) in pipelines {
         spec.until_idle = until_idle;
+        spec.umask = Some(umask.bits());
         let pipeline = spec.settle("/".as_ref()).and_then(|()| spec.build_here()).map_err(Failure::Input)?;
         let uses_memory = pipeline.memory_topics() != (None, Vec::new());
         let tie = uses_memory.then(|| format!("{}: {}", spec.label(), anagrammer_pipelines::MEMORY_TIE));
@@ -126,7 +134,8 @@ fn requests(pipelines: &[Checked], batch: &Batch) -> anyhow::Result<Vec<JobReque
 
 /// Unless it comes to `is_enough`, all the jobs are cancelled.
 fn watch(batch: &Batch, ids: &[JobId], is_enough: impl Fn(&[JobView]) -> bool) -> Result<(), Failure> {
-    let (visit, mut said) = (batch.visit, vec![None; ids.len()]);
+    let visit = batch.visit;
+    let mut said = vec![None; ids.len()];
     let mut watchers = Vec::from_iter(ids.iter().map(|_| Watcher::new(visit.progress.clone())));
     visit.progress.clear();
     let mut waited_for = ids[0];
@@ -153,6 +162,10 @@ fn watch(batch: &Batch, ids: &[JobId], is_enough: impl Fn(&[JobView]) -> bool) -
         if has_no_reader() {
             break std::io::Error::from(std::io::ErrorKind::BrokenPipe).into();
         }
+        let mut troubles = jobs.iter().filter_map(|job| Some((&job.name, job.pipeline.as_ref()?.trouble.as_ref()?)));
+        if let Some((name, trouble)) = troubles.find(|(_, trouble)| is_unwritable(trouble)) {
+            break anyhow!("{name}: {trouble}").into();
+        }
         for ((job, watcher), said) in jobs.iter().zip(&mut watchers).zip(&mut said) {
             watcher.explain(&JobView { counts: anagrammer_client::Counts { running: 0, ..job.counts }, ..job.clone() });
             let trouble = job.pipeline.as_ref().and_then(|view| view.trouble.clone());
@@ -172,18 +185,20 @@ fn watch(batch: &Batch, ids: &[JobId], is_enough: impl Fn(&[JobView]) -> bool) -
 fn print_logs(client: &Client, id: JobId) -> Result<(), anagrammer_client::Error> {
     client.each_member(id, 0, "attempted=true", |member| {
         member.attempts.iter().try_for_each(|attempt| {
-            client.copy_output(id, member.index, attempt, Channel::Stdout, &mut std::io::stdout())
+            client.copy_output(id, member.index, attempt, Channel::Stdout, &mut stdio::stdout())
         })
     })
 }
 
 fn summarize(batch: &Batch, ids: &[JobId], took: Duration) -> Result<(), Failure> {
-    let (mut skipped, mut dead) = (0, 0);
+    let mut skipped = 0;
+    let mut dead = 0;
     for id in ids {
         let job = batch.visit.client.job(&id.to_string())?.job;
         let PipelineView { documents, skipped: its_skipped, dead_letters, .. } = job.pipeline.unwrap_or_default();
         say!("{}: {}", job.name, counted(documents, "document"));
-        (skipped, dead) = (skipped + its_skipped, dead + dead_letters);
+        skipped += its_skipped;
+        dead += dead_letters;
     }
     say!("{skipped} skipped, {dead} dead-lettered in {:.2} s.", took.as_secs_f64());
     if skipped + dead == 0 { Ok(()) } else { Err(Failure::Jobs) }

@@ -2,22 +2,25 @@ use anyhow::{Context, ensure};
 use fancy_regex::Regex;
 
 use super::Annotator;
+use super::finder::{self, Finder, WHOLE_DOCUMENT};
+use super::java_pattern::translated;
 use crate::config::Class;
-use crate::document::{Document, Entity};
+use crate::document::Entity;
 use crate::types::entity_named;
 
 pub const CLASS: Class<Box<dyn Annotator>> = Class {
     name: "regex.Custom",
-    keys: &["pattern", "type", "subType", "group", "caseSensitive", "confidence"],
+    keys: &["pattern", "type", "subType", "group", "caseSensitive", "confidence", WHOLE_DOCUMENT],
     build: |params| {
         let flags = if params.flag("caseSensitive", false)? { "" } else { "(?i)" };
-        let pattern = Regex::new(&(flags.to_string() + &params.text("pattern")?.context("it needs a pattern")?))
-            .context("pattern")?;
+        let pattern = params.text("pattern")?.context("it needs a pattern")?;
+        let pattern = Regex::new(&format!("{flags}{}", translated(&pattern))).context("pattern")?;
         let group = params.number("group")?.unwrap_or(0);
         ensure!(group < pattern.captures_len(), "group: the pattern has no group {group}");
-        let (class, confidence) =
-            (params.with("type", "Entity", entity_named)?, params.number("confidence")?.unwrap_or(1.0));
-        Ok(Box::new(Custom { pattern, group, class, sub_type: params.text("subType")?, confidence }))
+        let class = params.with("type", "Entity", entity_named)?;
+        let confidence: f64 = params.number("confidence")?.unwrap_or(1.0);
+        ensure!(confidence.is_finite(), "confidence must be a number");
+        finder::annotator(Custom { pattern, group, class, sub_type: params.text("subType")?, confidence }, params)
     },
 };
 
@@ -29,11 +32,11 @@ struct Custom {
     confidence: f64,
 }
 
-impl Annotator for Custom {
+impl Finder for Custom {
     /// As in Baleen, the span is the whole match, and the group gives the value.
-    fn annotate(&mut self, document: &mut Document) -> anyhow::Result<()> {
+    fn find(&self, text: &str) -> anyhow::Result<Vec<Entity<'_>>> {
         let mut found = Vec::new();
-        for groups in self.pattern.captures_iter(&document.text) {
+        for groups in self.pattern.captures_iter(text) {
             let groups = groups?;
             let Some(whole) = groups.get(0).filter(|whole| !whole.range().is_empty()) else { continue };
             let value = groups.get(self.group).map(|group| group.as_str().into());
@@ -43,7 +46,6 @@ impl Annotator for Custom {
                 ..Entity::new(&self.class, self.sub_type.as_deref(), whole.range())
             });
         }
-        found.into_iter().for_each(|entity| document.add(entity));
-        Ok(())
+        Ok(found)
     }
 }

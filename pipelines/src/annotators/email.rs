@@ -1,4 +1,5 @@
 use super::Annotator;
+use super::finder::WHOLE_DOCUMENT;
 use super::pattern::{COMMS_IDENTIFIER, annotator};
 use crate::config::Class;
 use crate::document::Entity;
@@ -8,6 +9,8 @@ const PATTERN: &str = r"[A-Za-z0-9_À-ÖØ-öø-ž][A-Za-z0-9_À-ÖØ-öø-ž.%+
 
 pub const CLASS: Class<Box<dyn Annotator>> = Class {
     name: "regex.Email",
-    keys: &[],
-    build: |_| annotator(PATTERN, |found| Some(Entity::new(COMMS_IDENTIFIER, Some("email"), found.range()))),
+    keys: &[WHOLE_DOCUMENT],
+    build: |params| {
+        annotator(PATTERN, params, |found| Some(Entity::new(COMMS_IDENTIFIER, Some("email"), found.range())))
+    },
 };

@@ -7,20 +7,32 @@ use anyhow::ensure;
 use foldhash::fast::RandomState;
 
 use super::Annotator;
+use super::finder::{self, Finder};
+use super::plural::plurals;
 use crate::config::Params;
-use crate::document::{Document, Entity};
+use crate::document::Entity;
 use crate::types::entity_named;
 
 pub struct Gazetteer {
     /// The hash of each term's first word, its first two and so on. Small enough for the processor's cache, and
     /// most words end here.
     beginnings: foldhash::HashSet<u32>,
-    /// With a space after each word.
+    /// As [`Gazetteer::extend`] spells them.
     terms: foldhash::HashSet<Box<str>>,
     hasher: RandomState,
     case_sensitive: bool,
+    spacing: Spacing,
     class: String,
     sub_type: Option<String>,
+}
+
+/// How the space between two words must match the term's.
+#[derive(Clone, Copy)]
+enum Spacing {
+    Any,
+    Exact,
+    /// A run of spaces and tabs counts as one space, and a line's end as itself.
+    Collapsed,
 }
 
 /// A run of letters and digits is a word. So is each other mark, and each character of scripts without spaces.
@@ -42,7 +54,13 @@ fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
 impl Gazetteer {
     /// Each line has a term, or several with the separator between.
     pub fn build<'a>(lines: impl Iterator<Item = &'a str>, params: &Params) -> anyhow::Result<Box<dyn Annotator>> {
+        let spacing = match params.text("exactWhitespace")? {
+            None => Spacing::Any,
+            Some(_) if params.flag("exactWhitespace", true)? => Spacing::Exact,
+            Some(_) => Spacing::Collapsed,
+        };
         let mut gazetteer = Gazetteer {
+            spacing,
             beginnings: Default::default(),
             terms: Default::default(),
             hasher: RandomState::default(),
@@ -50,22 +68,46 @@ impl Gazetteer {
             class: params.with("type", "Entity", entity_named)?,
             sub_type: params.text("subtype")?,
         };
-        let (separator, mut phrase) = (params.text_or("termSeparator", ",")?, String::new());
-        for term in lines.flat_map(|line| line.split(&separator)).filter(|term| !term.trim().is_empty()) {
-            phrase.clear();
-            for word in words(term) {
-                let hash = gazetteer.extend(&mut phrase, &term[word]);
-                gazetteer.beginnings.insert(hash);
+        let separator = params.text_or("termSeparator", ",")?;
+        let has_plurals = params.flag("plural", false)?;
+        for term in lines.flat_map(|line| line.split(&separator)).map(str::trim).filter(|term| !term.is_empty()) {
+            gazetteer.add(term);
+            if has_plurals {
+                plurals(term).iter().for_each(|plural| gazetteer.add(plural));
             }
-            gazetteer.terms.insert(phrase.as_str().into());
         }
         ensure!(!gazetteer.terms.is_empty(), "it has no terms");
-        Ok(Box::new(gazetteer))
+        finder::annotator(gazetteer, params)
     }
 
-    /// Adds a word, and gives the hash of the phrase.
-    fn extend(&self, phrase: &mut String, word: &str) -> u32 {
-        let (from, word) = (phrase.len(), if word == "’" { "'" } else { word });
+    fn add(&mut self, term: &str) {
+        let mut phrase = String::new();
+        let mut end = 0;
+        for word in words(term) {
+            let hash = self.extend(&mut phrase, &term[end..word.start], &term[word.clone()]);
+            self.beginnings.insert(hash);
+            end = word.end;
+        }
+        self.terms.insert(phrase.into());
+    }
+
+    /// Adds a word and the space before it, and gives the hash of the phrase.
+    fn extend(&self, phrase: &mut String, space: &str, word: &str) -> u32 {
+        match self.spacing {
+            Spacing::Any => phrase.push(' '),
+            Spacing::Exact => phrase.push_str(space),
+            Spacing::Collapsed => {
+                for letter in space.chars() {
+                    if matches!(letter, '\n'..='\r' | '\u{85}' | '\u{2028}' | '\u{2029}') {
+                        phrase.push(letter);
+                    } else if !phrase.ends_with(' ') {
+                        phrase.push(' ');
+                    }
+                }
+            }
+        }
+        let from = phrase.len();
+        let word = if word == "’" { "'" } else { word };
         if self.case_sensitive || word.is_ascii() {
             phrase.push_str(word)
         } else {
@@ -74,27 +116,30 @@ impl Gazetteer {
         if !self.case_sensitive {
             phrase[from..].make_ascii_lowercase();
         }
-        phrase.push(' ');
         let mut hasher = self.hasher.build_hasher();
         hasher.write(phrase.as_bytes());
         hasher.finish() as u32
     }
 }
 
-impl Annotator for Gazetteer {
-    fn annotate(&mut self, document: &mut Document) -> anyhow::Result<()> {
-        let (words, mut phrase) = (Vec::from_iter(words(&document.text)), String::new());
+impl Finder for Gazetteer {
+    fn find(&self, text: &str) -> anyhow::Result<Vec<Entity<'_>>> {
+        let words = Vec::from_iter(words(text));
+        let mut phrase = String::new();
+        let mut found = Vec::new();
         for (at, first) in words.iter().enumerate() {
             phrase.clear();
+            let mut end = first.start;
             for word in &words[at..] {
-                if !self.beginnings.contains(&self.extend(&mut phrase, &document.text[word.clone()])) {
+                if !self.beginnings.contains(&self.extend(&mut phrase, &text[end..word.start], &text[word.clone()])) {
                     break;
                 }
+                end = word.end;
                 if self.terms.contains(phrase.as_str()) {
-                    document.add(Entity::new(&self.class, self.sub_type.as_deref(), first.start..word.end));
+                    found.push(Entity::new(&self.class, self.sub_type.as_deref(), first.start..end));
                 }
             }
         }
-        Ok(())
+        Ok(found)
     }
 }

@@ -1,6 +1,7 @@
 use std::net::Ipv4Addr;
 
 use super::Annotator;
+use super::finder::WHOLE_DOCUMENT;
 use super::pattern::{COMMS_IDENTIFIER, annotator};
 use crate::config::Class;
 use crate::document::Entity;
@@ -10,9 +11,9 @@ const PATTERN: &str = r"(?-u:\b)[0-9]+(?:\.[0-9]+){3,}(?-u:\b)";
 
 pub const CLASS: Class<Box<dyn Annotator>> = Class {
     name: "regex.IpV4",
-    keys: &[],
-    build: |_| {
-        annotator(PATTERN, |found| {
+    keys: &[WHOLE_DOCUMENT],
+    build: |params| {
+        annotator(PATTERN, params, |found| {
             found
                 .as_str()
                 .parse::<Ipv4Addr>()

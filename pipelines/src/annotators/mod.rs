@@ -2,12 +2,15 @@
 
 mod custom;
 mod email;
+mod finder;
 mod gazetteer;
 mod gazetteer_file;
 mod gazetteer_list;
 mod ip_v4;
+mod java_pattern;
 mod money;
 mod pattern;
+mod plural;
 mod program;
 mod telephone;
 mod url;

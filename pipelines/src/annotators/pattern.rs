@@ -3,7 +3,9 @@
 use regex::{Match, Regex};
 
 use super::Annotator;
-use crate::document::{Document, Entity};
+use super::finder::{self, Finder};
+use crate::config::Params;
+use crate::document::Entity;
 
 pub const COMMS_IDENTIFIER: &str = "uk.gov.dstl.baleen.types.common.CommsIdentifier";
 
@@ -12,14 +14,12 @@ type Judge = fn(Match) -> Option<Entity<'static>>;
 
 struct Pattern(Regex, Judge);
 
-pub fn annotator(pattern: &str, judge: Judge) -> anyhow::Result<Box<dyn Annotator>> {
-    Ok(Box::new(Pattern(Regex::new(pattern)?, judge)))
+pub fn annotator(pattern: &str, params: &Params, judge: Judge) -> anyhow::Result<Box<dyn Annotator>> {
+    finder::annotator(Pattern(Regex::new(pattern)?, judge), params)
 }
 
-impl Annotator for Pattern {
-    fn annotate(&mut self, document: &mut Document) -> anyhow::Result<()> {
-        let found = Vec::from_iter(self.0.find_iter(&document.text).filter_map(self.1));
-        found.into_iter().for_each(|entity| document.add(entity));
-        Ok(())
+impl Finder for Pattern {
+    fn find(&self, text: &str) -> anyhow::Result<Vec<Entity<'_>>> {
+        Ok(self.0.find_iter(text).filter_map(self.1).collect())
     }
 }

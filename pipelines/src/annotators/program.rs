@@ -1,14 +1,16 @@
 //! Passes each document, as a line of JSON, through a program that keeps running.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel, sync_channel};
+use std::thread::Builder;
 use std::time::Duration;
 
+use anagrammer_proto::kind::Unavailable;
 use anagrammer_proto::units::parse_duration;
-use anagrammer_unix::say;
+use anagrammer_unix::{os_text, say};
 use anyhow::{Context, bail, ensure};
 
 use parking_lot::Mutex;
@@ -18,6 +20,7 @@ use crate::config::Class;
 use crate::document::Document;
 
 const MAX_LINE_BYTES: u64 = 100 << 20;
+const MAX_STDERR_LINE_BYTES: u64 = 64 << 10;
 /// A program that passes this field on cannot get out of step unnoticed.
 const SERIAL: &str = "anagrammerSerial";
 
@@ -72,44 +75,65 @@ impl Drop for Running {
 }
 
 impl Program {
-    fn spawn(&self) -> anyhow::Result<Running> {
-        let name = &self.command[0];
-        let mut command = Command::new(if name.contains('/') { self.folder.join(name) } else { name.into() });
-        command
-            .args(&self.command[1..])
-            .env("PYTHONUNBUFFERED", "1")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+    fn launch(&self, program: &Path, arguments: impl IntoIterator<Item = PathBuf>) -> std::io::Result<Child> {
+        let mut command = Command::new(program);
+        command.args(arguments).env("PYTHONUNBUFFERED", "1");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if self.folder.is_dir() {
             command.current_dir(&self.folder);
         }
-        let mut child = command.spawn().with_context(|| format!("cannot start {name}"))?;
-        let (Some(mut stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else {
-            unreachable!("both are piped")
-        };
-        let ((questions, asked), (answer, answers)) = (channel::<Vec<u8>>(), sync_channel(1));
-        std::thread::spawn(move || asked.iter().try_for_each(|line| stdin.write_all(&line)));
-        std::thread::spawn(move || {
-            let (mut stdout, mut line) = (BufReader::new(stdout), Vec::new());
-            while (&mut stdout).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).is_ok_and(|count| count > 0) {
-                let whole = std::mem::take(&mut line);
-                if !whole.trim_ascii().is_empty() && answer.send(whole).is_err() {
-                    break;
-                }
-            }
-        });
-        let (complaint, stderr) = (Arc::<Mutex<String>>::default(), child.stderr.take().expect("it is piped"));
-        let last = complaint.clone();
-        std::thread::spawn(move || {
-            for line in BufReader::new(stderr).split(b'\n').map_while(Result::ok) {
-                let line = String::from_utf8_lossy(&line);
-                say!("{line}");
-                *last.lock() = format!(": {line:.300}");
-            }
-        });
-        Ok(Running { child, questions, answers, complaint })
+        command.spawn()
     }
+
+    /// A failure here is the host's, and says nothing about the document.
+    fn spawn(&self) -> anyhow::Result<Running> {
+        self.try_spawn().map_err(|error| Unavailable(format!("cannot start {}: {error}", self.command[0])).into())
+    }
+
+    fn try_spawn(&self) -> std::io::Result<Running> {
+        let name = &self.command[0];
+        let program = if name.contains('/') { self.folder.join(os_text::path(name)) } else { os_text::path(name) };
+        let arguments = self.command[1..].iter().map(|argument| os_text::path(argument));
+        let child = match self.launch(&program, arguments.clone()) {
+            // A script without a `#!` line is the shell's, as for execvp.
+            Err(error) if error.raw_os_error() == Some(libc::ENOEXEC) => {
+                let through_shell = ["-c".into(), r#"exec "$0" "$@""#.into(), program];
+                self.launch("/bin/sh".as_ref(), through_shell.into_iter().chain(arguments))?
+            }
+            launched => launched?,
+        };
+        let (questions, asked) = channel::<Vec<u8>>();
+        let (answer, answers) = sync_channel(1);
+        let mut running = Running { child, questions, answers, complaint: Arc::default() };
+        let Child { stdin, stdout, stderr, .. } = &mut running.child;
+        let (Some(mut stdin), Some(stdout), Some(stderr)) = (stdin.take(), stdout.take(), stderr.take()) else {
+            unreachable!("all are piped")
+        };
+        let complaint = running.complaint.clone();
+        Builder::new().spawn(move || asked.iter().try_for_each(|line| stdin.write_all(&line)))?;
+        Builder::new().spawn(move || {
+            let mut answers = lines(stdout, MAX_LINE_BYTES).filter(|line| !line.trim_ascii().is_empty());
+            answers.try_for_each(|line| answer.send(line))
+        })?;
+        Builder::new().spawn(move || {
+            for line in lines(stderr, MAX_STDERR_LINE_BYTES) {
+                let line = String::from_utf8_lossy(line.trim_ascii_end());
+                say!("{line}");
+                *complaint.lock() = format!(": {line:.300}");
+            }
+        })?;
+        Ok(running)
+    }
+}
+
+/// A line that is longer than `most_bytes` comes in parts.
+fn lines(source: impl Read, most_bytes: u64) -> impl Iterator<Item = Vec<u8>> {
+    let mut source = BufReader::new(source);
+    std::iter::from_fn(move || {
+        let mut line = Vec::new();
+        (&mut source).take(most_bytes).read_until(b'\n', &mut line).ok().filter(|count| *count > 0)?;
+        Some(line)
+    })
 }
 
 impl Annotator for Program {
@@ -139,13 +163,7 @@ impl Annotator for Program {
                 // These are the shell's ways to say that there is no such program.
                 let is_missing =
                     !self.has_answered && matches!(status.and_then(|status| status.code()), Some(126 | 127));
-                ensure!(
-                    !is_missing,
-                    anagrammer_proto::kind::Unavailable(format!(
-                        "cannot start {}",
-                        self.command[self.command.len() - 1]
-                    ))
-                );
+                ensure!(!is_missing, Unavailable(format!("cannot start {}", self.command[self.command.len() - 1])));
                 bail!(
                     "the program ended ({}){}",
                     status.map_or("it closed its stdout".into(), |status| status.to_string()),

@@ -1,4 +1,5 @@
 use super::Annotator;
+use super::finder::WHOLE_DOCUMENT;
 use super::pattern::annotator;
 use crate::config::Class;
 use crate::document::Entity;
@@ -10,6 +11,6 @@ const PATTERN: &str =
 
 pub const CLASS: Class<Box<dyn Annotator>> = Class {
     name: "regex.Url",
-    keys: &[],
-    build: |_| annotator(PATTERN, |found| Some(Entity::new(TYPE, None, found.range()))),
+    keys: &[WHOLE_DOCUMENT],
+    build: |params| annotator(PATTERN, params, |found| Some(Entity::new(TYPE, None, found.range()))),
 };

@@ -1,19 +1,21 @@
 //! Reads Baleen's configuration: a list of pipelines, and each pipeline's file.
 
+mod includes;
 mod params;
 mod yaml;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anagrammer_proto::api::MAX_COPIES;
+use anagrammer_unix::os_text;
 use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::{Map, Value, json};
 
+pub(crate) use self::includes::with_includes;
 pub use self::params::{Class, Params};
 pub use self::yaml::parse;
 use crate::Spec;
 
-const MAX_INCLUDE_DEPTH: usize = 16;
 /// Baleen's own, which have no counterpart here.
 const WITHOUT_EFFECT: [&str; 3] = ["web", "logging", "metrics"];
 
@@ -39,6 +41,13 @@ pub(crate) fn take(map: &mut Map<String, Value>, key: &str) -> Option<Value> {
     map.remove(&written).filter(|value| !value.is_null())
 }
 
+/// Takes out a key and those that continue it with a dot. Says whether there were any.
+pub(crate) fn remove_section(map: &mut Map<String, Value>, section: &str) -> bool {
+    let before = map.len();
+    map.retain(|key, _| !key.split('.').next().is_some_and(|first| first.eq_ignore_ascii_case(section)));
+    map.len() < before
+}
+
 fn read(file: &Path) -> anyhow::Result<Value> {
     parse(&anagrammer_transfer::text_file::read(file)?).with_context(|| file.display().to_string())
 }
@@ -57,16 +66,20 @@ pub(crate) fn into_list(value: Option<Value>) -> Vec<Value> {
 impl Configuration {
     /// `file` may also be one pipeline's own.
     pub fn read(file: &Path) -> anyhow::Result<Configuration> {
-        let mut top = into_map(read(file)?, &file.display().to_string())?;
+        let name = file.display().to_string();
         let beside = std::path::absolute(file)?.parent().unwrap_or(file).to_owned();
-        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-        let is_pipeline = top.keys().any(|key| key.eq_ignore_ascii_case("collectionreader"));
+        let top = with_includes(read(file)?, &beside, &beside).context(name.clone())?;
+        let mut top = into_map(top, &name)?;
+        let stem = os_text::encode(file.file_stem().unwrap_or_default());
+        let has = |wanted: &str| top.keys().any(|key| key.eq_ignore_ascii_case(wanted));
+        ensure!(!has("jobs"), "{name}: jobs: Baleen's scheduled jobs are not supported, only its pipelines");
+        let is_pipeline = !has("pipelines") && ["collectionreader", "annotators", "consumers"].into_iter().any(has);
         let listed = if is_pipeline {
             Some(json!([{"name": stem, "config": std::mem::take(&mut top)}]))
         } else {
             take(&mut top, "pipelines")
         };
-        let ignored = WITHOUT_EFFECT.iter().filter(|key| take(&mut top, key).is_some());
+        let ignored = WITHOUT_EFFECT.iter().filter(|section| remove_section(&mut top, section));
         let notices =
             ignored.map(|key| format!("{}: {key} is Baleen's own, and has no effect here.", file.display())).collect();
         if let Some(key) = top.keys().next() {
@@ -76,7 +89,8 @@ impl Configuration {
                 unknown("key", key, WITHOUT_EFFECT.iter().chain(&["pipelines", "collectionreader"]))
             );
         }
-        let (mut pipelines, group) = (Vec::<(Spec, u32)>::new(), format!("{:016x}", rand::random::<u64>()));
+        let mut pipelines = Vec::<(Spec, u32)>::new();
+        let group = format!("{:016x}", rand::random::<u64>());
         for (number, entry) in (1..).zip(into_list(listed)) {
             let (spec, copies) = pipeline(entry, number, file, &beside)
                 .with_context(|| format!("{}: pipeline {number}", file.display()))?;
@@ -112,45 +126,13 @@ fn pipeline(entry: Value, number: u32, listing: &Path, beside: &Path) -> anyhow:
             } else {
                 beside.into()
             };
-            (read(&folder.join(file))?, file.into(), folder)
+            let path = folder.join(file);
+            let config = with_includes(read(&path)?, &folder, path.parent().unwrap_or(&folder));
+            (config.context(file.to_string())?, file.into(), folder)
         }
         (None, Some(inline)) => (inline, listing.display().to_string(), beside.into()),
         _ => bail!("it needs either a file or a config"),
     };
     let name = name.as_ref().and_then(Value::as_str).map_or(format!("pipeline{number}"), String::from);
-    Ok((Spec { name, config, folder: Some(folder), source: Some(source), ..Spec::default() }, copies))
-}
-
-/// Puts each included file's keys, or its entries, in the place of the `include` that names it.
-pub(crate) fn with_includes(value: Value, folder: &Path, depth: usize) -> anyhow::Result<Value> {
-    ensure!(
-        depth <= MAX_INCLUDE_DEPTH,
-        "includes nest more than {MAX_INCLUDE_DEPTH} deep; does a file include itself?"
-    );
-    let included = |name: Value| {
-        let file: PathBuf = folder.join(name.as_str().context("include needs a file's name")?);
-        with_includes(read(&file)?, folder, depth + 1)
-    };
-    Ok(match value {
-        Value::Array(entries) => {
-            let entries = entries
-                .into_iter()
-                .map(|entry| with_includes(entry, folder, depth).map(|entry| into_list(Some(entry))));
-            entries.collect::<anyhow::Result<Vec<_>>>()?.concat().into()
-        }
-        Value::Object(mut map) => {
-            let mut whole = Map::new();
-            for part in into_list(take(&mut map, "include")).into_iter().map(included) {
-                match part? {
-                    entries @ Value::Array(_) if map.is_empty() => return Ok(entries),
-                    part => whole.extend(into_map(part, "an included file")?),
-                }
-            }
-            for (key, value) in map {
-                whole.insert(key, with_includes(value, folder, depth)?);
-            }
-            whole.into()
-        }
-        text => text,
-    })
+    Ok((Spec { name, config, folder: Some(os_text::encode(folder)), source: Some(source), ..Spec::default() }, copies))
 }

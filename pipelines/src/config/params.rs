@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anagrammer_proto::location::normalized;
+use anagrammer_unix::os_text;
 use anyhow::{Context, anyhow};
 use serde_json::{Map, Value};
 
@@ -84,7 +85,7 @@ impl Params<'_> {
 
     /// A path on the submitter's machine.
     pub fn path(&self, path: &str) -> PathBuf {
-        normalized(&self.folder.join(path))
+        normalized(&self.folder.join(os_text::path(path)))
     }
 
     /// Where that path is on this host.

@@ -5,8 +5,15 @@ use serde_json::{Map, Value};
 
 /// A first reading gives the shape. The second, guided by it, can ask for each scalar as text.
 pub fn parse(text: &str) -> anyhow::Result<Value> {
-    let shape: Value = serde_saphyr::from_str(text)?;
-    Ok(serde_saphyr::with_deserializer_from_str(text, |yaml| Like(&shape).deserialize(yaml))?)
+    let text = String::from_iter(text.split_inclusive('\n').map(indented_with_spaces));
+    let shape: Value = serde_saphyr::from_str(&text)?;
+    Ok(serde_saphyr::with_deserializer_from_str(&text, |yaml| Like(&shape).deserialize(yaml))?)
+}
+
+/// YAML forbids tabs in indentation, and Baleen reads each as four spaces.
+fn indented_with_spaces(line: &str) -> String {
+    let content = line.trim_start_matches([' ', '\t']);
+    line[..line.len() - content.len()].replace('\t', "    ") + content
 }
 
 struct Like<'a>(&'a Value);

@@ -34,13 +34,16 @@ impl Consumer for Html5 {
 
     /// Marks must nest, so an entity that sticks out of another is cut off where that one ends.
     fn render(&self, document: &Document) -> String {
-        let (title, css) = (encode_text(&document.source), self.css.as_deref().map(encode_double_quoted_attribute));
+        let title = encode_text(&document.source);
+        let css = self.css.as_deref().map(encode_double_quoted_attribute);
         let style =
             css.map_or(format!("<style>{STYLE}</style>"), |css| format!("<link rel=\"stylesheet\" href=\"{css}\">"));
         let mut page = format!(
             "<!doctype html>\n<meta charset=\"utf-8\">\n<title>{title}</title>\n{style}\n<h1>{title}</h1>\n<main>"
         );
-        let (mut entities, mut ends, mut at) = (document.entities().into_iter().peekable(), Vec::new(), 0);
+        let mut entities = document.entities().into_iter().peekable();
+        let mut ends = Vec::new();
+        let mut at = 0;
         for letter in document.text.chars() {
             while let Some(entity) = entities.next_if(|entity| entity.begin <= at) {
                 let name = encode_double_quoted_attribute(entity.class.rsplit('.').next().unwrap_or_default());

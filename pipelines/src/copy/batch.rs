@@ -55,7 +55,7 @@ impl Stages<'_> {
             let outputs = match outcome {
                 Ok(outputs) => outputs,
                 Err(error) if error.is::<Unavailable>() || hub.check_not_stopped().is_err() => return Err(error),
-                Err(error) => self.give_up(message, &format!("{error:#}"), &mut batch),
+                Err(error) => self.give_up(message, &format!("{error:#}"), &mut batch)?,
             };
             batch.finished.push(Finished { ticket: message.ticket, outputs });
         }
@@ -81,8 +81,8 @@ impl Stages<'_> {
             .iter_mut()
             .try_for_each(|(name, annotator)| annotator.annotate(&mut document).context(*name))?;
         let outgoing = self.senders.iter().enumerate().map(|(at, sender)| {
-            let (json, most) =
-                (document.to_json(|annotation| sender.passes(annotation)), sender.broker.max_message_bytes());
+            let json = document.to_json(|annotation| sender.passes(annotation));
+            let most = sender.broker.max_message_bytes();
             ensure!(json.len() <= most, "it has {} bytes, and the queue {} takes {most}", json.len(), sender.topic);
             let key = key_of(&[&message.ticket.key.to_le_bytes(), &at.to_le_bytes(), self.name.as_bytes()]);
             Ok(Message { json, ticket: Ticket { key, ..message.ticket } })
@@ -104,15 +104,12 @@ impl Stages<'_> {
     }
 
     /// A dead letter is the document with one more field, so it can be sent again as it is.
-    fn give_up(&self, message: &Message, error: &str, batch: &mut Batch) -> Vec<Output> {
+    fn give_up(&self, message: &Message, error: &str, batch: &mut Batch) -> anyhow::Result<Vec<Output>> {
         let note = json!({"error": error, "pipeline": self.name, "attempts": ATTEMPTS, "time": Time::now().rfc3339()});
-        let (mut document, source) = match Document::parse(&message.json) {
-            Ok(document) => (document.clone(), document.source),
-            Err(_) => (
-                Document::parse(&Document::json_of(&String::from_utf8_lossy(&message.json), "")).expect("we made it"),
-                "a message".into(),
-            ),
-        };
+        let parsed = Document::parse(&message.json);
+        let source = parsed.as_ref().map_or("a message".into(), |document| document.source.clone());
+        let wrapped = |_| Document::parse(&Document::json_of(&String::from_utf8_lossy(&message.json), ""));
+        let mut document = parsed.or_else(wrapped)?;
         let notice = format!("Gave up on {source}: {error}.");
         say!("{notice}");
         document.set("deadLetter", &note);
@@ -122,12 +119,12 @@ impl Stages<'_> {
             receiver.broker.address().is_some() && json.len() <= receiver.broker.max_message_bytes()
         }) {
             batch.dead_letters.push(Message::new(json));
-            return Vec::new();
+            return Ok(Vec::new());
         }
-        vec![Output {
+        Ok(vec![Output {
             consumer: None,
             name: notice,
             text: String::from_utf8_lossy(&json).replace(['\r', '\n'], " ") + "\n",
-        }]
+        }])
     }
 }

@@ -31,8 +31,8 @@ impl Link {
     pub fn open(contact_file: PathBuf, Member(job, index): Member) -> anyhow::Result<Arc<Link>> {
         let is_stopped = Arc::<AtomicBool>::default();
         signal_hook::flag::register(signal_hook::consts::SIGTERM, is_stopped.clone())?;
-        let (report, path) =
-            (Report { session: rand::random(), ..Report::default() }, format!("/executor/jobs/{job}/hub/{index}"));
+        let report = Report { session: rand::random(), ..Report::default() };
+        let path = format!("/executor/jobs/{job}/hub/{index}");
         Ok(Arc::new(Link {
             contact_file,
             path,
@@ -43,13 +43,14 @@ impl Link {
         }))
     }
 
-    pub fn keep_in_touch(self: Arc<Link>) {
-        std::thread::spawn(move || {
+    pub fn keep_in_touch(self: Arc<Link>) -> std::io::Result<()> {
+        let report_forever = move || {
             loop {
                 std::thread::sleep(HEARTBEAT);
                 _ = self.exchange();
             }
-        });
+        };
+        std::thread::Builder::new().spawn(report_forever).map(drop)
     }
 
     /// Sends the report, and takes new orders.
@@ -94,7 +95,8 @@ impl Link {
     }
 
     fn rest(&self) -> anyhow::Result<Rest> {
-        let (mut rest, taken) = (self.rest.lock(), self.contact_file.with_extension("taken"));
+        let mut rest = self.rest.lock();
+        let taken = self.contact_file.with_extension("taken");
         // Removed once read, so that the programs that annotators start do not find the token.
         if std::fs::rename(&self.contact_file, &taken).is_ok() {
             let Contact { url, token, .. } = serde_json::from_slice(&std::fs::read(&taken)?)?;
@@ -126,6 +128,7 @@ impl Link {
         if report.trouble.is_none() {
             say!("{trouble}");
         }
-        (report.trouble, report.idle_since) = (Some(trouble), None);
+        report.trouble = Some(trouble);
+        report.idle_since = None;
     }
 }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anagrammer_proto::kind::Unavailable;
+use anagrammer_unix::stdio;
 use anyhow::ensure;
 
 use self::batch::Stages;
@@ -57,7 +58,8 @@ pub fn run(spec: &Spec, mut pipeline: Pipeline, hub: &Arc<Link>) -> anyhow::Resu
         .iter_mut()
         .try_for_each(|(_, annotator)| annotator.start())
         .map_err(|error| unfit(format!("{error:#}")))?;
-    let (receiver, Pipeline { consumers, senders, .. }) = (pipeline.receiver(), &pipeline);
+    let receiver = pipeline.receiver();
+    let Pipeline { consumers, senders, .. } = &pipeline;
     let mut copy = Copy {
         hub,
         stages: Stages {
@@ -69,14 +71,14 @@ pub fn run(spec: &Spec, mut pipeline: Pipeline, hub: &Arc<Link>) -> anyhow::Resu
             hub_prints: welcome.prints,
             wariness: if welcome.follows_crash { WARY_DOCUMENTS } else { 0 },
         },
-        outlets: senders.iter().map(|sender| Outlet::new(sender, hub)).collect(),
+        outlets: senders.iter().map(|sender| Outlet::new(sender, receiver, hub)).collect(),
         dead_letters: receiver.map(|receiver| Outlet::for_dead_letters(receiver, hub)),
         source: None,
         window: Window::new(),
         until_idle: spec.until_idle,
         measured_depth: None,
     };
-    hub.clone().keep_in_touch();
+    hub.clone().keep_in_touch()?;
     let worked = copy.work();
     _ = hub.exchange();
     worked
@@ -105,7 +107,7 @@ impl Copy<'_> {
             }
             let may_be_idle = self.until_idle && messages.is_empty();
             if may_be_idle || self.measured_depth.is_none_or(|at| at.elapsed() > DEPTH_INTERVAL) {
-                let is_drained = self.measure_depth()? == 0;
+                let is_drained = self.measure_depth()?;
                 hub.report.lock().idle_since = (may_be_idle && is_drained).then_some(orders.activity);
             }
             if may_be_idle {
@@ -115,7 +117,8 @@ impl Copy<'_> {
     }
 
     fn with_source<T>(&mut self, call: impl FnOnce(&mut dyn Connection) -> anyhow::Result<T>) -> anyhow::Result<T> {
-        let (hub, window) = (self.hub.clone(), self.window.size);
+        let hub = self.hub.clone();
+        let window = self.window.size;
         let mut source = match (self.source.take(), self.stages.receiver) {
             (Some(source), _) => source,
             (None, Some(receiver)) => receiver.connect(Some(hub), window)?,
@@ -125,7 +128,8 @@ impl Copy<'_> {
     }
 
     fn finish(&mut self, messages: &[Message]) -> anyhow::Result<()> {
-        let (hub, began) = (self.hub, Instant::now());
+        let hub = self.hub;
+        let began = Instant::now();
         let batch = self.stages.process(messages, hub)?;
         let is_resized = self.window.measure(
             messages.len(),
@@ -134,7 +138,7 @@ impl Copy<'_> {
         );
         self.outlets.iter_mut().zip(&batch.outgoing).try_for_each(|(outlet, messages)| outlet.send(messages))?;
         self.dead_letters.iter_mut().try_for_each(|outlet| outlet.send(&batch.dead_letters))?;
-        std::io::stdout().write_all(batch.printed.as_bytes())?;
+        stdio::stdout().write_all(batch.printed.as_bytes())?;
         let is_from_hub = self.stages.receiver.is_none_or(|receiver| receiver.broker.address().is_none());
         if is_from_hub || batch.finished.iter().any(|finished| !finished.outputs.is_empty()) {
             let commit = Call::Commit(batch.finished);
@@ -149,14 +153,17 @@ impl Copy<'_> {
         Ok(())
     }
 
-    /// Gives how much waits for this copy. Asking the queues that it sends to also finds out a broker's restart.
-    fn measure_depth(&mut self) -> anyhow::Result<u64> {
-        let sent = self.outlets.iter_mut().map(Outlet::depth).sum::<anyhow::Result<u64>>()?;
+    /// Says whether nothing waits for this copy. Asking the queues that it sends to also finds out a broker's restart.
+    fn measure_depth(&mut self) -> anyhow::Result<bool> {
+        let sent = self.outlets.iter_mut().map(Outlet::depth).collect::<anyhow::Result<Vec<_>>>()?;
         let hub = self.hub;
         let waiting = hub.insist(|| self.with_source(|source| source.depth()))?;
-        hub.report.lock().depth =
-            Some(if self.stages.receiver.is_none() && !self.outlets.is_empty() { sent } else { waiting });
+        let shows_sent = self.stages.receiver.is_none() && !sent.is_empty();
+        hub.report.lock().depth = if shows_sent { sent.into_iter().sum() } else { waiting };
         self.measured_depth = Some(Instant::now());
-        Ok(waiting)
+        match waiting {
+            Some(waiting) => Ok(waiting == 0),
+            None => hub.insist(|| self.with_source(|source| source.is_quiet())),
+        }
     }
 }

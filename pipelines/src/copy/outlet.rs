@@ -16,18 +16,25 @@ pub struct Outlet<'a> {
     endpoint: &'a Endpoint,
     topic: String,
     capacity: Option<u64>,
+    /// Whether the copy's documents come from the same broker.
+    is_relay: bool,
     hub: &'a Arc<Link>,
     connection: Option<Box<dyn Connection>>,
 }
 
 impl<'a> Outlet<'a> {
-    pub fn new(endpoint: &'a Endpoint, hub: &'a Arc<Link>) -> Outlet<'a> {
+    pub fn new(endpoint: &'a Endpoint, receiver: Option<&Endpoint>, hub: &'a Arc<Link>) -> Outlet<'a> {
         let capacity = endpoint.capacity.filter(|_| endpoint.broker.address().is_some());
-        Outlet { endpoint, topic: endpoint.topic.clone(), capacity, hub, connection: None }
+        let is_relay = receiver.is_some_and(|receiver| receiver.broker.address() == endpoint.broker.address());
+        Outlet { endpoint, topic: endpoint.topic.clone(), capacity, is_relay, hub, connection: None }
     }
 
     pub fn for_dead_letters(receiver: &'a Endpoint, hub: &'a Arc<Link>) -> Outlet<'a> {
-        Outlet { topic: format!("{}.dead", receiver.topic), capacity: None, ..Outlet::new(receiver, hub) }
+        Outlet {
+            topic: format!("{}.dead", receiver.topic),
+            capacity: None,
+            ..Outlet::new(receiver, Some(receiver), hub)
+        }
     }
 
     fn with<T>(&mut self, mut call: impl FnMut(&mut dyn Connection) -> anyhow::Result<T>) -> anyhow::Result<T> {
@@ -40,14 +47,15 @@ impl<'a> Outlet<'a> {
         })
     }
 
-    pub fn depth(&mut self) -> anyhow::Result<u64> {
+    pub fn depth(&mut self) -> anyhow::Result<Option<u64>> {
         self.with(|connection| connection.depth())
     }
 
     pub fn send(&mut self, mut messages: &[Message]) -> anyhow::Result<()> {
         while !messages.is_empty() {
             let (some, rest) = messages.split_at(self.await_room()?.min(messages.len()));
-            self.with(|connection| connection.send(some))?;
+            let is_relay = self.is_relay;
+            self.with(|connection| if is_relay { connection.relay(some) } else { connection.send(some) })?;
             messages = rest;
         }
         Ok(())
@@ -55,15 +63,16 @@ impl<'a> Outlet<'a> {
 
     fn await_room(&mut self) -> anyhow::Result<usize> {
         let Some(capacity) = self.capacity else { return Ok(usize::MAX) };
-        let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
+        let began = Instant::now();
+        let mut pause = FIRST_PAUSE;
         loop {
-            if let room @ 1.. = capacity.saturating_sub(self.depth()?) {
+            if let room @ 1.. = capacity.saturating_sub(self.depth()?.unwrap_or(0)) {
                 return Ok(room as usize);
             }
             if began.elapsed() > STALL {
                 let mut report = self.hub.report.lock();
-                (report.depth, report.trouble) =
-                    (Some(capacity), Some(format!("the queue {} is full, and waits for a receiver", self.topic)));
+                report.depth = Some(capacity);
+                report.trouble = Some(format!("the queue {} is full, and waits for a receiver", self.topic));
             }
             self.hub.check_still_wanted()?;
             std::thread::sleep(pause);

@@ -32,7 +32,8 @@ impl Window {
         let grows = wanted >= 3 * self.size || (wanted == MOST && self.size < MOST);
         let is_worthwhile = grows || (3 * wanted <= self.size && self.changed.elapsed() > SHRINKING_INTERVAL);
         if is_worthwhile {
-            (self.size, self.changed) = (wanted, Instant::now());
+            self.size = wanted;
+            self.changed = Instant::now();
         }
         is_worthwhile
     }

@@ -1,12 +1,14 @@
 //! The hub's part of one pipeline: answers its copies' calls.
 
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anagrammer_proto::api::PipelineView;
 use anagrammer_proto::job::{JobId, Member};
-use anyhow::ensure;
+use anagrammer_unix::os_text;
+use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 
 use super::Notify;
@@ -14,9 +16,9 @@ use super::crashes::Crashes;
 use super::folders::{Folders, Skipped};
 use super::group::Group;
 use super::ledger::Ledger;
-use super::outputs::Outputs;
+use super::outputs::{Outputs, unwritable};
 use super::tally::Tally;
-use crate::calls::{self, Call, Finished, Message, Orders, Report, Welcome};
+use crate::calls::{self, Call, Counts, Finished, Message, Orders, Report, Welcome};
 use crate::pipeline::Reader;
 use crate::{Pipeline, Spec};
 
@@ -50,8 +52,12 @@ impl Pipeline {
     }
 
     fn outputs(&self, spec: &Spec) -> Outputs {
-        let dead_letters = spec.folder().join(format!("{}.dead.jsonl", spec.name.replace('/', "_")));
-        Outputs { destinations: self.consumers.iter().map(|consumer| consumer.destination()).collect(), dead_letters }
+        let name = format!("{}.dead.jsonl", spec.name.replace('/', "_"));
+        Outputs {
+            destinations: self.consumers.iter().map(|consumer| consumer.destination()).collect(),
+            dead_letters: spec.folder().join(os_text::path(&name)),
+            umask: spec.umask.unwrap_or(0),
+        }
     }
 }
 
@@ -59,15 +65,20 @@ impl Desk {
     pub fn open(
         id: JobId,
         spec: &Spec,
+        members: u32,
         state_folder: PathBuf,
         group: Arc<Group>,
         is_lasting: bool,
         notify: Notify,
     ) -> anyhow::Result<Desk> {
         let pipeline = spec.build_without_annotators()?;
-        let (outputs, memory_topic) = (pipeline.outputs(spec), pipeline.memory_topics().0.map(String::from));
+        let outputs = pipeline.outputs(spec);
+        let memory_topic = pipeline.memory_topics().0.map(String::from);
 
-        std::fs::create_dir_all(&state_folder)?;
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&state_folder)?;
+        let ledger = if is_lasting { Ledger::open(&state_folder)? } else { Ledger::default() };
+        let mut tally = Tally::load(&state_folder).unwrap_or_default();
+        tally.catch_up(members, ledger.entries());
         let state = state_folder.ancestors().nth(2).map(PathBuf::from);
         group.outputs.lock().extend(outputs.paths().into_iter().chain(state));
         group.state.lock().receivers.extend(memory_topic.clone().map(|topic| (id, topic)));
@@ -85,8 +96,8 @@ impl Desk {
             folders,
             memory_topic,
             outputs,
-            ledger: if is_lasting { Ledger::open(&state_folder)? } else { Ledger::default() }.into(),
-            tally: Tally::load(&state_folder).unwrap_or_default().into(),
+            ledger: ledger.into(),
+            tally: tally.into(),
             state_folder,
             notify,
             crashes: Mutex::default(),
@@ -102,7 +113,7 @@ impl Desk {
                 follows_crash: self.crashes.lock().greet(member),
             }),
             Call::Begin(document) => postcard::to_stdvec(&self.crashes.lock().begin(member, document)),
-            Call::Report(report) => postcard::to_stdvec(&self.hear(member, report)?),
+            Call::Report(report) => postcard::to_stdvec(&self.hear(member, report)),
             Call::Take { topic: None, wait_millis, .. } if is_paused => {
                 std::thread::sleep(Duration::from_millis(wait_millis));
                 postcard::to_stdvec(&Vec::<Message>::new())
@@ -122,17 +133,28 @@ impl Desk {
         }?)
     }
 
-    fn hear(&self, member: Member, report: Report) -> anyhow::Result<Orders> {
-        let (orders, news) = self.group.state.lock().hear(member, report, self.until_idle);
+    /// Whether its documents come from folders or from memory. Then each passes through [`Self::commit`], and is
+    /// counted there.
+    fn is_source(&self) -> bool {
+        self.folders.is_some() || self.memory_topic.is_some()
+    }
+
+    fn hear(&self, member: Member, report: Report) -> Orders {
+        let Report { session, counts, .. } = report;
+        let orders = self.group.state.lock().hear(member, report, self.until_idle);
         self.folders.iter().for_each(|folders| folders.shelf.lock().hear_from(member));
         let mut tally = self.tally.lock();
-        tally.count(news.documents);
-        tally.dead_letters += news.dead_letters;
+        let news = if self.is_source() { Counts::default() } else { tally.news(member.1, session, counts) };
+        tally.count(news);
         let has_just_begun = std::mem::replace(&mut tally.has_begun, orders.may_work) != orders.may_work;
         if has_just_begun || news.dead_letters > 0 || tally.is_due(news.documents == 0) {
-            tally.save(&self.state_folder)?;
+            tally.save_or_postpone(&self.state_folder);
         }
-        Ok(orders)
+        orders
+    }
+
+    pub fn save_totals(&self) {
+        self.tally.lock().save_or_postpone(&self.state_folder);
     }
 
     fn takers(&self) -> usize {
@@ -144,12 +166,13 @@ impl Desk {
         loop {
             let (messages, skipped) = folders.take(member, most, self.takers(), &self.ledger);
             for Skipped { key, version, why } in skipped {
-                self.ledger.lock().add(&[version])?;
+                self.ledger.lock().add(&[version]);
                 folders.shelf.lock().remove(key);
                 (self.notify)(&why);
                 let mut tally = self.tally.lock();
                 tally.skipped += 1;
-                tally.save(&self.state_folder)?;
+                tally.count_ledger_entries(1);
+                tally.save_or_postpone(&self.state_folder);
             }
             if !messages.is_empty() {
                 return Ok(messages);
@@ -162,7 +185,8 @@ impl Desk {
     }
 
     fn take(&self, member: Member, topic: String, most: usize, wait: Duration) -> Vec<Arc<Message>> {
-        let (takers, deadline) = (self.takers(), Instant::now() + wait);
+        let takers = self.takers();
+        let deadline = Instant::now() + wait;
         let mut state = self.group.state.lock();
         loop {
             let taken = state.topics.entry(topic.clone()).or_default().take(member, most, takers);
@@ -173,7 +197,8 @@ impl Desk {
     }
 
     fn offer(&self, member: Member, topic: String, messages: Option<Vec<Message>>) -> anyhow::Result<bool> {
-        let (mut state, deadline) = (self.group.state.lock(), Instant::now() + OFFER_WAIT);
+        let mut state = self.group.state.lock();
+        let deadline = Instant::now() + OFFER_WAIT;
         ensure!(
             state.receivers.values().any(|read| *read == topic),
             "no pipeline receives from the memory queue {topic}"
@@ -186,16 +211,19 @@ impl Desk {
         }
         ensure!(state.offered.contains_key(&member), "the server has restarted");
         let is_waiting = |state: &mut super::group::State| {
-            state.offered[&member].iter().rev().any(|key| state.topics[&topic].has(*key))
+            state.topics.get(&topic).is_some_and(|shelf| state.offered[&member].iter().rev().any(|key| shelf.has(*key)))
         };
         Ok(!self.group.changed.wait_while_until(&mut state, is_waiting, deadline).timed_out())
     }
 
     fn commit(&self, finished: &[Finished]) -> anyhow::Result<()> {
-        self.outputs.write(finished, &self.ledger)?;
+        let written = self.outputs.write(finished, &self.ledger)?;
+        if self.is_source() {
+            self.count(&written);
+        }
         // A lasting server's copies have said so in their own logs.
         for letter in
-            finished.iter().flat_map(|one| &one.outputs).filter(|output| output.consumer.is_none() && !self.is_lasting)
+            written.iter().flat_map(|one| &one.outputs).filter(|output| output.consumer.is_none() && !self.is_lasting)
         {
             (self.notify)(&format!("{} It is in {}.", letter.name, self.outputs.dead_letters.display()));
         }
@@ -216,20 +244,39 @@ impl Desk {
         Ok(())
     }
 
-    /// The oldest members are the ones to go.
-    pub fn set_roster(&self, members: u32, copies: Option<u32>) -> anyhow::Result<()> {
-        let (mut state, mut tally) = (self.group.state.lock(), self.tally.lock());
-        if copies.is_some() {
-            (tally.copies, tally.has_begun) = (copies, true);
-            tally.save(&self.state_folder)?;
+    fn count(&self, written: &[&Finished]) {
+        let is_dead = |one: &&&Finished| one.outputs.iter().any(|output| output.consumer.is_none());
+        let dead_letters = written.iter().filter(is_dead).count() as u64;
+        let mut tally = self.tally.lock();
+        tally.count(Counts { documents: written.len() as u64 - dead_letters, dead_letters });
+        tally.count_ledger_entries(written.iter().filter(|one| one.ticket.is_repeatable).count());
+        if dead_letters > 0 {
+            tally.save_or_postpone(&self.state_folder);
         }
-        state.rosters.insert(self.id, members.saturating_sub(tally.copies.unwrap_or(members))..members);
+    }
+
+    /// Notes that the job has so many members. If only `copies` are to stay, it gives those that it drops.
+    pub fn set_roster(&self, members: u32, copies: Option<u32>) -> anyhow::Result<Vec<u32>> {
+        let mut state = self.group.state.lock();
+        let mut tally = self.tally.lock();
+        let mut surplus = Vec::new();
+        if let Some(copies) = copies {
+            surplus = state.surplus(self.id, (0..members).filter(|index| !tally.dropped.contains(index)), copies);
+            tally.dropped.extend(&surplus);
+            tally.has_begun = true;
+            if let Err(error) = tally.save(&self.state_folder) {
+                surplus.iter().for_each(|index| _ = tally.dropped.remove(index));
+                return Err(error).with_context(unwritable(&self.state_folder));
+            }
+        }
+        state.rosters.insert(self.id, (0..members).filter(|index| !tally.dropped.contains(index)).collect());
         state.has_begun |= tally.has_begun;
-        Ok(())
+        Ok(surplus)
     }
 
     pub fn view(&self) -> PipelineView {
-        let (state, tally) = (self.group.state.lock(), self.tally.lock());
+        let state = self.group.state.lock();
+        let tally = self.tally.lock();
         let waiting = (!state.has_begun && self.opened.elapsed() > SLOW_START)
             .then(|| format!("it waits for all {} copies to start", state.quorum));
         PipelineView {

@@ -73,7 +73,9 @@ impl Folders {
             files = self.shelf.lock().take(member, most, takers);
         }
         let mut read = std::mem::take(&mut *self.ahead.lock()).finish();
-        let (mut messages, mut skipped, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let mut messages = Vec::new();
+        let mut skipped = Vec::new();
+        let mut bytes = 0;
         // What is left over goes back with this copy's next call.
         for (key, path) in files {
             match read.remove(&key).map_or_else(|| self.reader.read(key, &path), Reading::Document) {
@@ -104,14 +106,16 @@ impl Folders {
 
     /// False if it is too soon.
     fn scan(&self, ledger: &Mutex<Ledger>) -> bool {
-        let (mut look, began) = (self.look.lock(), Instant::now());
+        let mut look = self.look.lock();
+        let began = Instant::now();
         if began < look.next {
             return false;
         }
         let left_out = self.left_out.lock().clone();
         let mut found = self.reader.scan(&left_out, |key| ledger.lock().has(key));
         found.sort_unstable_by(|a, b| a.1.as_os_str().cmp(b.1.as_os_str()));
-        let (ledger, mut shelf) = (ledger.lock(), self.shelf.lock());
+        let ledger = ledger.lock();
+        let mut shelf = self.shelf.lock();
         found.into_iter().filter(|(key, _)| !ledger.has(*key)).for_each(|(key, path)| shelf.add(key, path));
         *look = Look {
             next: Instant::now() + SCAN_INTERVAL.max(began.elapsed() * SCANS_SHARE_OF_TIME),

@@ -1,16 +1,20 @@
 //! The pipelines of one configuration: they start together, fall idle together, and share memory queues.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anagrammer_proto::job::{JobId, Member};
 use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex};
 
 use super::shelf::{SILENCE_LIMIT, Shelf};
-use crate::calls::{Counts, Message, Orders, Report};
+use crate::calls::{Message, Orders, Report};
+
+/// A copy reports several times in this span, if it runs.
+const RECENTLY: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Group {
@@ -28,7 +32,7 @@ pub struct State {
     /// The keys that each sender waits for.
     pub offered: HashMap<Member, Vec<u128>>,
     /// For each job, the members that should be at work.
-    pub rosters: BTreeMap<JobId, std::ops::Range<u32>>,
+    pub rosters: BTreeMap<JobId, BTreeSet<u32>>,
     pub reports: BTreeMap<Member, (Report, Instant)>,
     /// How many copies must be there before any starts.
     pub quorum: u32,
@@ -38,43 +42,45 @@ pub struct State {
 }
 
 impl State {
-    /// Gives the orders, and what the copy has done since its last report.
-    pub fn hear(&mut self, member: Member, report: Report, ends_when_idle: bool) -> (Orders, Counts) {
-        let former =
-            self.reports.get(&member).map(|(former, _)| former).filter(|former| former.session == report.session);
-        let (known, is_new) = (former.map(|former| former.counts).unwrap_or_default(), former.is_none());
-        // Two threads of a copy report, and one may overtake the other.
-        let counts = Counts {
-            documents: report.counts.documents.max(known.documents),
-            dead_letters: report.counts.dead_letters.max(known.dead_letters),
-        };
-        self.activity += u64::from(is_new || counts != known);
+    /// Takes a copy's report, and gives its orders.
+    pub fn hear(&mut self, member: Member, report: Report, ends_when_idle: bool) -> Orders {
+        let former = self.reports.get(&member).filter(|(former, _)| former.session == report.session);
+        let known = former.map(|(former, _)| former.counts);
+        let counts = report.counts.max(known.unwrap_or_default());
+        self.activity += u64::from(known != Some(counts));
         self.reports.insert(member, (Report { counts, ..report }, Instant::now()));
         self.topics.values_mut().for_each(|shelf| shelf.hear_from(member));
         self.has_begun |= self.reports.len() as u32 >= self.quorum;
         self.is_over |= ends_when_idle && self.has_begun && self.is_idle();
         let is_wanted = self.rosters.get(&member.0).is_some_and(|roster| roster.contains(&member.1));
-        let orders = Orders { may_work: self.has_begun, must_end: self.is_over || !is_wanted, activity: self.activity };
-        (
-            orders,
-            Counts {
-                documents: counts.documents - known.documents,
-                dead_letters: counts.dead_letters - known.dead_letters,
-            },
-        )
+        Orders { may_work: self.has_begun, must_end: self.is_over || !is_wanted, activity: self.activity }
+    }
+
+    /// Those of the job's members that are of least use, beyond the `copies` that are to stay. Of those that have
+    /// never reported the newest go, as they are last in the queue.
+    pub fn surplus(&self, job: JobId, members: impl Iterator<Item = u32>, copies: u32) -> Vec<u32> {
+        let mut members = Vec::from_iter(members);
+        members.sort_by_cached_key(|index| {
+            let report = self.reports.get(&Member(job, *index));
+            let is_working =
+                report.is_some_and(|(report, heard)| heard.elapsed() < RECENTLY && report.trouble.is_none());
+            (is_working, report.map(|(_, heard)| *heard), Reverse(*index))
+        });
+        members.truncate(members.len().saturating_sub(copies as usize));
+        members
     }
 
     /// Every copy has found no work since any last did some. So nothing is on its way from one to another.
     fn is_idle(&self) -> bool {
-        let mut members = self.rosters.iter().flat_map(|(job, roster)| roster.clone().map(|index| Member(*job, index)));
+        let mut members = self.rosters.iter().flat_map(|(job, roster)| roster.iter().map(|index| Member(*job, *index)));
         members
             .all(|member| self.reports.get(&member).is_some_and(|(report, _)| report.idle_since == Some(self.activity)))
     }
 
     /// Those of the job's copies that are at work.
     pub fn live(&self, job: JobId) -> impl Iterator<Item = &(Report, Instant)> {
-        let roster = self.rosters.get(&job).cloned().unwrap_or_default();
-        let reports = self.reports.range(Member(job, roster.start)..Member(job, roster.end)).map(|(_, report)| report);
+        let roster = self.rosters.get(&job).into_iter().flatten();
+        let reports = roster.filter_map(move |index| self.reports.get(&Member(job, *index)));
         reports.filter(|(_, heard)| heard.elapsed() < SILENCE_LIMIT)
     }
 }

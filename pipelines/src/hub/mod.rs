@@ -23,6 +23,7 @@ use parking_lot::Mutex;
 
 use self::desk::Desk;
 use self::group::Group;
+pub use self::outputs::is_unwritable;
 use self::tally::Tally;
 use crate::Spec;
 
@@ -47,7 +48,8 @@ impl Hub {
     }
 
     fn try_open(&self, job: JobId, spec: &Json, members: u32, folder: &Path) -> anyhow::Result<()> {
-        let (spec, mut desks) = (spec.parse::<Spec>()?, self.desks.lock());
+        let spec = spec.parse::<Spec>()?;
+        let mut desks = self.desks.lock();
         if desks.contains_key(&job) {
             return Ok(());
         }
@@ -60,7 +62,7 @@ impl Hub {
         let group = groups.get(&name).and_then(Weak::upgrade).unwrap_or_default();
         groups.insert(name, Arc::downgrade(&group));
         group.state.lock().quorum = quorum.max(members);
-        let desk = Desk::open(job, &spec, folder.into(), group, self.is_lasting, self.notify.clone())?;
+        let desk = Desk::open(job, &spec, members, folder.into(), group, self.is_lasting, self.notify.clone())?;
         desk.set_roster(members, None)?;
         desks.insert(job, desk.into());
         Ok(())
@@ -91,6 +93,7 @@ impl anagrammer_proto::kind::Hub for Hub {
 
     fn close(&self, job: JobId) {
         if let Some(desk) = self.desks.lock().remove(&job) {
+            desk.save_totals();
             let mut state = desk.group.state.lock();
             state.rosters.remove(&job);
             state.receivers.remove(&job);
@@ -105,7 +108,7 @@ impl anagrammer_proto::kind::Hub for Hub {
         answer().map_err(text)
     }
 
-    fn scale(&self, job: JobId, members: u32, copies: u32) -> Result<(), String> {
+    fn scale(&self, job: JobId, members: u32, copies: u32) -> Result<Vec<u32>, String> {
         self.desk(job).and_then(|desk| desk.set_roster(members, Some(copies))).map_err(text)
     }
 

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use anagrammer_unix::{os_text, stdio};
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 
@@ -19,21 +21,35 @@ pub struct Outputs {
     /// For each consumer.
     pub destinations: Vec<Destination>,
     pub dead_letters: PathBuf,
+    /// The submitter's, as the server's own may show more.
+    pub umask: u32,
 }
 
-fn unwritable(path: &Path) -> impl Fn() -> String {
-    move || format!("cannot write {}", path.display())
+const UNWRITABLE: &str = "cannot write ";
+
+pub fn unwritable(path: &Path) -> impl Fn() -> String {
+    move || format!("{UNWRITABLE}{}", path.display())
 }
 
-fn open_to_append(path: &Path) -> anyhow::Result<File> {
-    let open = || {
-        fs::create_dir_all(path.parent().unwrap_or(path))
-            .and_then(|()| File::options().create(true).append(true).open(path))
-    };
-    open().with_context(unwritable(path))
+/// Whether a pipeline's trouble is that its output cannot be written.
+pub fn is_unwritable(trouble: &str) -> bool {
+    trouble.starts_with(UNWRITABLE)
 }
 
 impl Outputs {
+    fn make_folder(&self, folder: &Path) -> std::io::Result<()> {
+        fs::DirBuilder::new().recursive(true).mode(0o777 & !self.umask).create(folder)
+    }
+
+    fn open_to_append(&self, path: &Path) -> std::io::Result<File> {
+        File::options().create(true).append(true).mode(0o666 & !self.umask).open(path)
+    }
+
+    fn open_with_folder(&self, path: &Path) -> anyhow::Result<File> {
+        let folder = path.parent().unwrap_or(path);
+        self.make_folder(folder).and_then(|()| self.open_to_append(path)).with_context(unwritable(path))
+    }
+
     pub fn paths(&self) -> Vec<PathBuf> {
         let paths = self.destinations.iter().filter_map(|destination| match destination {
             Destination::Stdout => None,
@@ -45,67 +61,79 @@ impl Outputs {
     pub fn prepare(&self) -> anyhow::Result<()> {
         self.destinations.iter().try_for_each(|destination| match destination {
             Destination::Stdout => Ok(()),
-            Destination::Append(file) => open_to_append(file).map(drop),
-            Destination::Files(folder, _) => fs::create_dir_all(folder).with_context(unwritable(folder)),
+            Destination::Append(file) => self.open_with_folder(file).map(drop),
+            Destination::Files(folder, _) => self.make_folder(folder).with_context(unwritable(folder)),
         })
     }
 
-    /// Leaves out what the ledger has, and then adds the rest to it. Syncs whatever nobody would deliver again.
-    pub fn write(&self, finished: &[Finished], ledger: &Mutex<Ledger>) -> anyhow::Result<()> {
+    /// Leaves out what the ledger has, and then adds the rest to it, and gives that. Syncs whatever nobody would
+    /// deliver again.
+    pub fn write<'a>(&self, finished: &'a [Finished], ledger: &Mutex<Ledger>) -> anyhow::Result<Vec<&'a Finished>> {
         let must_sync = ledger.lock().is_stored() || finished.iter().any(|one| !one.ticket.is_repeatable);
         let files = self.write_files(finished)?;
         if must_sync {
             anagrammer_transfer::sync_all(&files)?;
         }
-        let (mut ledger, appending) = (ledger.lock(), APPENDING.lock());
+        let mut ledger = ledger.lock();
+        let appending = APPENDING.lock();
         let new = Vec::from_iter(finished.iter().filter(|one| !ledger.has(one.ticket.key)));
-        let (mut printed, mut lines) = (String::new(), BTreeMap::<&Path, String>::new());
+        let mut printed = String::new();
+        let mut lines = BTreeMap::<&Path, Vec<u8>>::new();
         for output in new.iter().flat_map(|one| &one.outputs) {
             match output.consumer.map(|at| self.destinations.get(at)) {
-                None => *lines.entry(&self.dead_letters).or_default() += &output.text,
-                Some(Some(Destination::Append(file))) => *lines.entry(file).or_default() += &output.text,
+                None => lines.entry(&self.dead_letters).or_default().extend(output.text.as_bytes()),
+                Some(Some(Destination::Append(file))) => {
+                    lines.entry(file).or_default().extend(os_text::decode(&output.text).as_encoded_bytes())
+                }
                 Some(Some(Destination::Stdout)) => printed += &output.text,
                 Some(_) => {}
             }
         }
-        let (mut opened, mut appends) = (Vec::new(), Vec::new());
+        let mut opened = Vec::new();
+        let mut appends = Vec::new();
         for (path, text) in lines {
-            opened.push(open_to_append(path)?);
-            appends.push(Append { file: path.into(), offset: opened[appends.len()].metadata()?.len(), text });
+            let file = self.open_with_folder(path)?;
+            appends.push(Append { file: os_text::encode(path), offset: file.metadata()?.len(), text });
+            opened.push(file);
         }
         let keys = Vec::from_iter(new.iter().filter(|one| one.ticket.is_repeatable).map(|one| one.ticket.key));
-        ledger.intend(&keys, &appends)?;
-        std::io::stdout().write_all(printed.as_bytes())?;
+        // The intent vouches for one batch only, so the ledger must have all before it.
+        let intended = ledger.save().and_then(|()| ledger.intend(&keys, &appends));
+        intended.with_context(unwritable("the server's state".as_ref()))?;
         let appended = opened.iter().zip(&appends).try_for_each(|(mut file, append)| {
-            file.write_all(append.text.as_bytes()).with_context(unwritable(&append.file))
+            file.write_all(&append.text).with_context(unwritable(&os_text::path(&append.file)))
         });
+        // What is printed cannot be taken back, so it comes last.
+        let print = |()| stdio::stdout().write_all(printed.as_bytes()).with_context(unwritable("to stdout".as_ref()));
         // The copy will try again, and half a line must not stand before it.
         appended
+            .and_then(print)
             .inspect_err(|_| opened.iter().zip(&appends).for_each(|(file, append)| _ = file.set_len(append.offset)))?;
         drop(appending);
         let is_regular = |file: &&File| file.metadata().is_ok_and(|metadata| metadata.is_file());
         opened.iter().filter(|_| must_sync).filter(is_regular).try_for_each(File::sync_data)?;
-        Ok(ledger.add(&keys)?)
+        ledger.add(&keys);
+        Ok(new)
     }
 
     /// Gives the files, and the folders that they are in.
     fn write_files(&self, finished: &[Finished]) -> anyhow::Result<Vec<PathBuf>> {
-        let (mut written, mut folders) = (Vec::new(), Vec::new());
+        let mut written = Vec::new();
+        let mut folders = Vec::new();
         for output in finished.iter().flat_map(|one| &one.outputs) {
             let Some(Destination::Files(folder, ending)) = output.consumer.and_then(|at| self.destinations.get(at))
             else {
                 continue;
             };
             ensure!(!output.name.contains('/'), "\"{}\" is not a file's name", output.name);
-            let (draft, path) = (
-                folder.join(format!(".{:016x}.draft", rand::random::<u64>())),
-                folder.join(format!("{}.{ending}", output.name)),
-            );
+            let draft = folder.join(format!(".{:016x}.draft", rand::random::<u64>()));
+            let path = folder.join(os_text::path(&format!("{}.{ending}", output.name)));
             if !folders.contains(folder) {
-                fs::create_dir_all(folder).with_context(unwritable(folder))?;
+                self.make_folder(folder).with_context(unwritable(folder))?;
                 folders.push(folder.clone());
             }
-            let whole = fs::write(&draft, &output.text).and_then(|()| fs::rename(&draft, &path));
+            let drafted = self.open_to_append(&draft).and_then(|mut file| file.write_all(output.text.as_bytes()));
+            let whole = drafted.and_then(|()| fs::rename(&draft, &path));
             whole.inspect_err(|_| _ = fs::remove_file(&draft)).with_context(unwritable(&path))?;
             written.push(path);
         }

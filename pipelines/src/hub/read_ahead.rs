@@ -13,21 +13,25 @@ pub struct ReadAhead(Option<JoinHandle<HashMap<u128, Vec<u8>>>>);
 
 impl ReadAhead {
     pub fn start(reader: Arc<FolderReader>, files: Vec<(u128, PathBuf)>, most_bytes: usize) -> ReadAhead {
-        ReadAhead((!files.is_empty()).then(|| {
-            std::thread::spawn(move || {
-                let (mut documents, mut bytes) = (HashMap::default(), 0);
-                for (key, path) in files {
-                    if let Reading::Document(json) = reader.read(key, &path) {
-                        bytes += json.len();
-                        documents.insert(key, json);
-                    }
-                    if bytes > most_bytes {
-                        break;
-                    }
+        if files.is_empty() {
+            return ReadAhead(None);
+        }
+        let read = move || {
+            let mut documents = HashMap::default();
+            let mut bytes = 0;
+            for (key, path) in files {
+                if let Reading::Document(json) = reader.read(key, &path) {
+                    bytes += json.len();
+                    documents.insert(key, json);
                 }
-                documents
-            })
-        }))
+                if bytes > most_bytes {
+                    break;
+                }
+            }
+            documents
+        };
+        // Without a thread, the caller reads them all.
+        ReadAhead(std::thread::Builder::new().spawn(read).ok())
     }
 
     /// The documents by their files' keys. A file that is not among them is for the caller to read.

@@ -29,7 +29,8 @@ pub const CLASS: Class<Box<dyn Broker>> = Class {
         "offset",
     ],
     build: |params| {
-        let (address, mut config) = (Address::read(params, "kafka", 9092)?, ClientConfig::new());
+        let address = Address::read(params, "kafka", 9092)?;
+        let mut config = ClientConfig::new();
         let ours = [
             ("bootstrap.servers", format!("{}:{}", address.host, address.port)),
             ("group.id", params.text_or("kafka.consumerGroupId", "1")?),
@@ -175,16 +176,16 @@ impl Connection for Line {
     }
 
     /// How far the group's committed offsets are behind.
-    fn depth(&mut self) -> anyhow::Result<u64> {
-        let (metadata, mut partitions) =
-            (self.consumer.fetch_metadata(Some(&self.topic), REPLY_TIMEOUT)?, TopicPartitionList::new());
+    fn depth(&mut self) -> anyhow::Result<Option<u64>> {
+        let metadata = self.consumer.fetch_metadata(Some(&self.topic), REPLY_TIMEOUT)?;
+        let mut partitions = TopicPartitionList::new();
         metadata
             .topics()
             .iter()
             .flat_map(|topic| topic.partitions())
             .for_each(|partition| _ = partitions.add_partition(&self.topic, partition.id()));
         if partitions.count() == 0 {
-            return Ok(0);
+            return Ok(Some(0));
         }
         let committed = self.consumer.committed_offsets(partitions, REPLY_TIMEOUT)?;
         let lags = committed.elements().into_iter().map(|partition| {
@@ -196,7 +197,7 @@ impl Connection for Line {
             };
             Ok((end - done.max(first)).max(0) as u64)
         });
-        lags.sum()
+        lags.sum::<anyhow::Result<u64>>().map(Some)
     }
 
     /// Joining a group again takes seconds, so a new window must not need a new connection.

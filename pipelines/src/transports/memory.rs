@@ -35,7 +35,8 @@ impl Broker for Memory {
 
 impl Connection for ThroughHub {
     fn send(&mut self, messages: &[Message]) -> anyhow::Result<()> {
-        let (topic, mut messages) = (self.topic.clone().unwrap_or_default(), Some(messages.to_vec()));
+        let topic = self.topic.clone().unwrap_or_default();
+        let mut messages = Some(messages.to_vec());
         while !self.hub.call(&Call::Offer { topic: topic.clone(), messages: messages.take() })? {
             self.hub.check_still_wanted()?;
         }
@@ -60,7 +61,7 @@ impl Connection for ThroughHub {
         true
     }
 
-    fn depth(&mut self) -> anyhow::Result<u64> {
-        self.hub.call(&Call::Depth { topic: self.topic.clone() })
+    fn depth(&mut self) -> anyhow::Result<Option<u64>> {
+        self.hub.call(&Call::Depth { topic: self.topic.clone() }).map(Some)
     }
 }

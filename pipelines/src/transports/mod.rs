@@ -12,7 +12,7 @@ use std::net::ToSocketAddrs;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
 use crate::calls::Message;
 use crate::config::{Class, Params};
@@ -49,8 +49,8 @@ pub struct Address {
 
 impl Address {
     fn read(params: &Params, section: &'static str, usual_port: u16) -> anyhow::Result<Address> {
-        let (host, port) =
-            (params.text_or(&format!("{section}.host"), "localhost")?, params.number(&format!("{section}.port"))?);
+        let host = params.text_or(&format!("{section}.host"), "localhost")?;
+        let port = params.number(&format!("{section}.port"))?;
         Ok(Address { section, host, port: port.unwrap_or(usual_port) })
     }
 }
@@ -77,14 +77,24 @@ pub trait Connection {
     /// Returns once the messages are safe with the broker.
     fn send(&mut self, messages: &[Message]) -> anyhow::Result<()>;
 
+    /// The same, for messages that take the place of those that this copy holds in the same broker.
+    fn relay(&mut self, messages: &[Message]) -> anyhow::Result<()> {
+        self.send(messages)
+    }
+
     /// Waits for the first message only.
     fn receive(&mut self, wait: Duration) -> anyhow::Result<Vec<Message>>;
 
     /// For all that have been received.
     fn acknowledge(&mut self) -> anyhow::Result<()>;
 
-    /// How many messages wait.
-    fn depth(&mut self) -> anyhow::Result<u64>;
+    /// How many messages wait, if the broker can tell.
+    fn depth(&mut self) -> anyhow::Result<Option<u64>>;
+
+    /// For a broker that cannot: whether it sends nothing for long enough to take the queue for empty.
+    fn is_quiet(&mut self) -> anyhow::Result<bool> {
+        Ok(true)
+    }
 
     /// False if it takes a new connection to change the window.
     fn resize(&mut self, _window: usize) -> bool {
@@ -114,13 +124,9 @@ impl Endpoint {
         };
         let broker = (class.build)(params)?;
         let capacity = params.number("capacity")?.or(broker.capacity()).map(|capacity: u64| capacity.max(1));
-        Ok(Endpoint {
-            broker,
-            topic: params.text_or("topic", DEFAULT_TOPIC)?,
-            capacity,
-            whitelist: types("whitelist")?,
-            blacklist: types("blacklist")?,
-        })
+        let topic = params.text_or("topic", DEFAULT_TOPIC)?;
+        ensure!(!topic.contains('\0'), "topic cannot have a NUL character");
+        Ok(Endpoint { broker, topic, capacity, whitelist: types("whitelist")?, blacklist: types("blacklist")? })
     }
 
     pub fn connect(&self, hub: Option<Arc<Link>>, window: usize) -> anyhow::Result<Box<dyn Connection>> {

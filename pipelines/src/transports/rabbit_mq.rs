@@ -1,13 +1,16 @@
 //! RabbitMQ: a durable queue, persistent messages, confirmed sends, and acknowledgements by the batch.
+//!
+//! A queue or an exchange that exists is used as it is. Declaring it again would need all of its arguments.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use futures_util::{FutureExt, StreamExt};
 use lapin::options::*;
+use lapin::protocol::{AMQPErrorKind, AMQPSoftError};
 use lapin::uri::{AMQPAuthority, AMQPScheme, AMQPUri, AMQPUserInfo};
-use lapin::{BasicProperties, Channel, ConnectionProperties, Consumer, ExchangeKind};
+use lapin::{BasicProperties, Channel, ConnectionProperties, Consumer, ErrorKind, ExchangeKind};
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
@@ -17,11 +20,13 @@ use crate::config::Class;
 use crate::copy::Link;
 
 const PERSISTENT: u8 = 2;
+/// AMQP's limit for a name, less the ending of the queue for dead letters.
+const MAX_NAME_BYTES: usize = 255 - ".dead".len();
+const FULL_QUEUE_PAUSE: Duration = Duration::from_millis(50);
 
 /// It has a thread of its own, so that heartbeats go on while an annotator takes its time.
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("a thread can be started")
-});
+static RUNTIME: LazyLock<std::io::Result<Runtime>> =
+    LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build());
 
 pub const CLASS: Class<Box<dyn Broker>> = Class {
     name: "RabbitMQ",
@@ -47,6 +52,9 @@ pub const CLASS: Class<Box<dyn Broker>> = Class {
             !uses_javas_trust,
             "rabbitmq.trustAll and rabbitmq.truststorePath are not supported; name the authority's PEM file in SSL_CERT_FILE"
         );
+        for key in ["topic", "exchange", "routingKey", "rabbitmq.virtualHost"] {
+            ensure!(params.text_or(key, "")?.len() <= MAX_NAME_BYTES, "{key} can have {MAX_NAME_BYTES} bytes at most");
+        }
         let address = Address::read(params, "rabbitmq", 5672)?;
         let userinfo = AMQPUserInfo {
             username: params.text_or("rabbitmq.user", "guest")?,
@@ -94,10 +102,47 @@ struct Line {
     window: usize,
     consumer: Option<Consumer>,
     last_tag: Option<u64>,
+    hub: Option<Arc<Link>>,
 }
 
 fn run<T>(limit: Duration, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    RUNTIME.block_on(async { timeout(limit, work).await.context("the broker does not answer")? })
+    let runtime = RUNTIME.as_ref().map_err(|error| anyhow!("cannot start a thread: {error}"))?;
+    runtime.block_on(async { timeout(limit, work).await.context("the broker does not answer")? })
+}
+
+fn is_refusal(error: &lapin::Error, reason: AMQPSoftError) -> bool {
+    matches!(error.kind(), ErrorKind::ProtocolError(error) if *error.kind() == AMQPErrorKind::Soft(reason))
+}
+
+/// Asks whether it exists, and makes it only if not. A refusal closes its channel, so each step has its own.
+async fn declare_if_missing(
+    connection: &lapin::Connection,
+    declare: impl AsyncFn(&Channel, bool) -> lapin::Result<()>,
+) -> lapin::Result<()> {
+    let mut channel = connection.create_channel().await?;
+    match declare(&channel, true).await {
+        Err(error) if is_refusal(&error, AMQPSoftError::NOTFOUND) => {
+            channel = connection.create_channel().await?;
+            declare(&channel, false).await?
+        }
+        found => found?,
+    }
+    channel.close(200, "".into()).await
+}
+
+impl RabbitMq {
+    async fn bind(&self, connection: &lapin::Connection) -> lapin::Result<()> {
+        let (exchange, key) = &self.route;
+        let declare = async |channel: &Channel, passive| {
+            let options = ExchangeDeclareOptions { passive, durable: true, ..Default::default() };
+            channel.exchange_declare(exchange.as_str().into(), ExchangeKind::Direct, options, Default::default()).await
+        };
+        declare_if_missing(connection, declare).await?;
+        let channel = connection.create_channel().await?;
+        let [queue, exchange, key] = [&self.topic, exchange, key].map(|name| name.as_str().into());
+        channel.queue_bind(queue, exchange, key, Default::default(), Default::default()).await?;
+        channel.close(200, "".into()).await
+    }
 }
 
 impl Broker for RabbitMq {
@@ -110,7 +155,7 @@ impl Broker for RabbitMq {
         16 << 20
     }
 
-    fn connect(&self, topic: &str, window: usize, _: Option<Arc<Link>>) -> anyhow::Result<Box<dyn Connection>> {
+    fn connect(&self, topic: &str, window: usize, hub: Option<Arc<Link>>) -> anyhow::Result<Box<dyn Connection>> {
         run(CONNECT_TIMEOUT, async {
             let identity =
                 self.identity.clone().map(|(der, password)| lapin::tcp::OwnedIdentity::PKCS12 { der, password });
@@ -122,25 +167,21 @@ impl Broker for RabbitMq {
                 lapin::runtime::default_runtime()?,
             )
             .await?;
-            let (channel, (exchange, key)) = (connection.create_channel().await?, &self.route);
-            channel.confirm_select(Default::default()).await?;
-            channel.queue_declare(topic.into(), QueueDeclareOptions::durable(), Default::default()).await?;
+            let declare = async |channel: &Channel, passive| {
+                let options = QueueDeclareOptions { passive, ..QueueDeclareOptions::durable() };
+                channel.queue_declare(topic.into(), options, Default::default()).await.map(drop)
+            };
+            declare_if_missing(&connection, declare).await?;
             let is_own = topic == self.topic;
             if is_own && (self.is_routed || window > 0) {
-                let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
-                channel
-                    .exchange_declare(exchange.as_str().into(), ExchangeKind::Direct, durable, Default::default())
-                    .await?;
-                channel
-                    .queue_bind(
-                        topic.into(),
-                        exchange.as_str().into(),
-                        key.as_str().into(),
-                        Default::default(),
-                        Default::default(),
-                    )
-                    .await?;
+                match self.bind(&connection).await {
+                    // A user who may only use the queue works with the bindings that it has.
+                    Err(error) if is_refusal(&error, AMQPSoftError::ACCESSREFUSED) => {}
+                    bound => bound?,
+                }
             }
+            let channel = connection.create_channel().await?;
+            channel.confirm_select(Default::default()).await?;
             let route = if is_own && self.is_routed { self.route.clone() } else { (String::new(), topic.into()) };
             Ok(Box::new(Line {
                 connection,
@@ -150,25 +191,32 @@ impl Broker for RabbitMq {
                 window,
                 consumer: None,
                 last_tag: None,
+                hub,
             }) as Box<dyn Connection>)
         })
     }
 }
 
 impl Connection for Line {
-    /// A broker that is short of memory holds senders back, for as long as it takes.
+    /// A broker that is short of memory holds senders back, for as long as it takes. A queue at its `x-max-length`
+    /// may refuse part of a batch, and only that part is sent again.
     fn send(&mut self, messages: &[Message]) -> anyhow::Result<()> {
-        run(Duration::MAX, async {
-            let (options, (exchange, key)) =
-                (BasicPublishOptions { mandatory: true, ..Default::default() }, &self.route);
-            let publish = |message| self.publish(exchange, key, options, message);
-            let confirms = futures_util::future::try_join_all(messages.iter().map(publish)).await?;
-            ensure!(
-                confirms.into_iter().all(|confirm| confirm.is_ack() && confirm.take_message().is_none()),
-                "the broker has refused a message"
-            );
-            Ok(())
-        })
+        let mut unsent = Vec::from_iter(messages);
+        loop {
+            let publishing = futures_util::future::try_join_all(unsent.iter().map(|message| self.publish(message)));
+            let mut accepted = run(Duration::MAX, publishing)?.into_iter();
+            let before = unsent.len();
+            unsent.retain(|_| accepted.next() != Some(true));
+            if unsent.is_empty() {
+                return Ok(());
+            }
+            let hub = self.hub.as_ref().context("the broker has refused a message")?;
+            if unsent.len() == before {
+                hub.complain(format!("the queue {} refuses messages; is it full?", self.queue));
+            }
+            hub.check_still_wanted()?;
+            std::thread::sleep(FULL_QUEUE_PAUSE);
+        }
     }
 
     fn receive(&mut self, wait: Duration) -> anyhow::Result<Vec<Message>> {
@@ -190,7 +238,8 @@ impl Connection for Line {
                     )
                 }
             };
-            let (mut next, mut messages) = (timeout(wait, consumer.next()).await.ok(), Vec::new());
+            let mut next = timeout(wait, consumer.next()).await.ok();
+            let mut messages = Vec::new();
             while let Some(delivery) = next {
                 let delivery = delivery.context("the broker has ended the subscription")??;
                 self.last_tag = Some(delivery.delivery_tag);
@@ -206,29 +255,32 @@ impl Connection for Line {
         run(REPLY_TIMEOUT, async { Ok(self.channel.basic_ack(tag, BasicAckOptions { multiple: true }).await?) })
     }
 
-    fn depth(&mut self) -> anyhow::Result<u64> {
+    fn depth(&mut self) -> anyhow::Result<Option<u64>> {
         let passive = QueueDeclareOptions { passive: true, ..Default::default() };
         run(REPLY_TIMEOUT, async {
-            Ok(self
-                .channel
-                .queue_declare(self.queue.as_str().into(), passive, Default::default())
-                .await?
-                .message_count()
-                .into())
+            let queue = self.channel.queue_declare(self.queue.as_str().into(), passive, Default::default()).await?;
+            Ok(Some(queue.message_count().into()))
         })
     }
 }
 
 impl Line {
-    async fn publish(
-        &self,
-        exchange: &str,
-        key: &str,
-        options: BasicPublishOptions,
-        message: &Message,
-    ) -> lapin::Result<lapin::Confirmation> {
+    /// Says whether the queue has taken it.
+    async fn publish(&self, message: &Message) -> anyhow::Result<bool> {
+        let (exchange, key) = &self.route;
+        let options = BasicPublishOptions { mandatory: true, ..Default::default() };
         let properties = BasicProperties::default().with_delivery_mode(PERSISTENT);
-        self.channel.basic_publish(exchange.into(), key.into(), options, &message.json, properties).await?.await
+        let sent = self.channel.basic_publish(
+            exchange.as_str().into(),
+            key.as_str().into(),
+            options,
+            &message.json,
+            properties,
+        );
+        let confirmation = sent.await?.await?;
+        let is_taken = confirmation.is_ack();
+        ensure!(confirmation.take_message().is_none(), "the broker has no queue for the routing key \"{key}\"");
+        Ok(is_taken)
     }
 }
 

@@ -5,6 +5,9 @@
 //!
 //! Redis may restart with less than it had. So a sender counts its messages in a key beside the list, keeps the
 //! latest, and sends again those that the count has forgotten.
+//!
+//! At `maxmemory`, Redis refuses every command that could add data, even one that moves a message. It lets a script
+//! go on if that has begun with a removal. So scripts take over the moves, without which the queue could never drain.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -12,7 +15,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use redis::{ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo, cmd, pipe};
+use anyhow::bail;
+use redis::{Cmd, ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo, RedisError, RedisResult, cmd, pipe};
 
 use super::{Address, Broker, CONNECT_TIMEOUT, Connection, REPLY_TIMEOUT};
 use crate::calls::Message;
@@ -25,12 +29,34 @@ const COUNT_SECONDS: u64 = 7 * 24 * 3600;
 const KEPT_MESSAGES: usize = 4096;
 const KEPT_BYTES: usize = 32 << 20;
 
+/// Fills a receiver's list (2) from the queue (1), names it among the holders (3), and gives it, newest first.
+const TAKE: &str = "
+    for _ = redis.call('LLEN', KEYS[2]) + 1, tonumber(ARGV[1]) do
+        local message = redis.call('RPOP', KEYS[1])
+        if not message then break end
+        redis.call('LPUSH', KEYS[2], message)
+    end
+    redis.call('SREM', KEYS[3], KEYS[2])
+    redis.call('SADD', KEYS[3], KEYS[2])
+    return redis.call('LRANGE', KEYS[2], 0, -1)";
+/// Moves a receiver's list (1) back to the queue (2).
+const PUT_BACK: &str = "
+    for _ = 1, redis.call('LLEN', KEYS[1]) do
+        redis.call('LPUSH', KEYS[2], redis.call('RPOP', KEYS[1]))
+    end";
+/// What [`push`] does, for a queue (1) and its counter (2).
+const RELAY: &str = "
+    redis.call('DEL', KEYS[2])
+    for at = 3, #ARGV do redis.call('LPUSH', KEYS[1], ARGV[at]) end
+    redis.call('SETEX', KEYS[2], ARGV[1], ARGV[2])";
+
 pub const CLASS: Class<Box<dyn Broker>> = Class {
     name: "Redis",
     keys: &["redis.host", "redis.port", "redis.user", "redis.pass", "redis.tls"],
     build: |params| {
         let address = Address::read(params, "redis", 6379)?;
-        let (host, port) = (address.host.clone(), address.port);
+        let host = address.host.clone();
+        let port = address.port;
         let place = match params.flag("redis.tls", false)? {
             true => ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None },
             false => ConnectionAddr::Tcp(host, port),
@@ -94,7 +120,8 @@ impl Broker for Redis {
         let mut line = Line { redis: open()?, topic: topic.into(), sent: self.sent.clone(), receiver: None };
         cmd("LLEN").arg(topic).exec(&mut line.redis)?;
         if window > 0 {
-            let (list, mut presence) = (format!("{topic}:held:{:016x}", rand::random::<u64>()), open()?);
+            let list = format!("{topic}:held:{:016x}", rand::random::<u64>());
+            let mut presence = open()?;
             cmd("SUBSCRIBE").arg(&list).exec(&mut presence)?;
             line.receiver = Some(Receiver { list, window, rescued: None, presence });
         } else {
@@ -111,7 +138,10 @@ impl Line {
         let known: Option<u64> = cmd("GET").arg(counter).query(&mut self.redis)?;
         let missing = (sent.count.saturating_sub(known.unwrap_or(0)) as usize).min(sent.latest.len());
         let again = Vec::from_iter(sent.latest.range(sent.latest.len() - missing..).map(Vec::as_slice));
-        if missing > 0 { push(&mut self.redis, &self.topic, &again, counter, sent.count) } else { Ok(()) }
+        if missing > 0 {
+            push(&mut self.redis, &self.topic, &again, counter, sent.count)?;
+        }
+        Ok(())
     }
 
     fn holders(&self) -> String {
@@ -128,73 +158,111 @@ impl Line {
     }
 
     fn put_back(&mut self, list: &str) -> anyhow::Result<()> {
-        while cmd("RPOPLPUSH").arg(list).arg(&self.topic).query::<Option<Vec<u8>>>(&mut self.redis)?.is_some() {}
+        let mut move_one = cmd("RPOPLPUSH");
+        move_one.arg(list).arg(&self.topic);
+        let mut moves = std::iter::repeat_with(|| move_one.query::<Option<Vec<u8>>>(&mut self.redis));
+        match moves.find(|moved| !matches!(moved, Ok(Some(_)))).transpose() {
+            Err(error) if is_full(&error) => script(PUT_BACK, &[list, &self.topic]).exec(&mut self.redis)?,
+            moved => _ = moved?,
+        }
         Ok(cmd("SREM").arg(self.holders()).arg(list).exec(&mut self.redis)?)
     }
-}
 
-fn push(
-    redis: &mut redis::Connection,
-    topic: &str,
-    messages: &[&[u8]],
-    counter: &str,
-    count: u64,
-) -> anyhow::Result<()> {
-    Ok(pipe()
-        .atomic()
-        .cmd("LPUSH")
-        .arg(topic)
-        .arg(messages)
-        .cmd("SETEX")
-        .arg(counter)
-        .arg(COUNT_SECONDS)
-        .arg(count)
-        .exec(redis)?)
-}
+    /// Moves up to `window` messages to `list`, and gives them.
+    fn take(&mut self, list: &str, window: usize, wait: Duration) -> RedisResult<Vec<Vec<u8>>> {
+        let mut first = pipe();
+        first.cmd("SADD").arg(self.holders()).arg(list).ignore();
+        first.cmd("BRPOPLPUSH").arg(&self.topic).arg(list).arg(wait.as_secs_f64());
+        let (first, waiting): (Option<Vec<u8>>, usize) = first.cmd("LLEN").arg(&self.topic).query(&mut self.redis)?;
+        let more = if first.is_some() { waiting.min(window - 1) } else { 0 };
+        let mut bodies = Vec::from_iter(first);
+        if more > 0 {
+            let mut rest = pipe();
+            (0..more).for_each(|_| _ = rest.cmd("RPOPLPUSH").arg(&self.topic).arg(list));
+            bodies.extend(rest.query::<Vec<Option<Vec<u8>>>>(&mut self.redis)?.into_iter().flatten());
+        }
+        Ok(bodies)
+    }
 
-impl Connection for Line {
-    fn send(&mut self, messages: &[Message]) -> anyhow::Result<()> {
+    /// It also gives what [`Self::take`] had moved before it was refused.
+    fn take_while_full(&mut self, list: &str, window: usize, wait: Duration) -> RedisResult<Vec<Vec<u8>>> {
+        let mut take = script(TAKE, &[&self.topic, list, &self.holders()]);
+        let mut bodies: Vec<Vec<u8>> = take.arg(window).query(&mut self.redis)?;
+        if bodies.is_empty() {
+            std::thread::sleep(wait);
+        }
+        bodies.reverse();
+        Ok(bodies)
+    }
+
+    /// A relay may go over `maxmemory`, as it then acknowledges as many messages as it has added.
+    fn add(&mut self, messages: &[Message], is_relay: bool) -> anyhow::Result<()> {
         let Sent { counter, count, latest, bytes } = &mut *self.sent.borrow_mut();
         let counter = counter.get_or_insert_with(|| format!("{}:sent:{:016x}", self.topic, rand::random::<u64>()));
         let bodies = Vec::from_iter(messages.iter().map(|message| message.json.as_slice()));
-        push(&mut self.redis, &self.topic, &bodies, counter, *count + bodies.len() as u64)?;
-        (*count, *bytes) = (*count + bodies.len() as u64, *bytes + bodies.iter().map(|body| body.len()).sum::<usize>());
+        let new_count = *count + bodies.len() as u64;
+        match push(&mut self.redis, &self.topic, &bodies, counter, new_count) {
+            Err(error) if is_relay && is_full(&error) => {
+                let mut relay = script(RELAY, &[&self.topic, counter]);
+                relay.arg(COUNT_SECONDS).arg(new_count).arg(&bodies).exec(&mut self.redis)?
+            }
+            Err(error) if is_full(&error) => bail!("Redis has reached its maxmemory, and waits for a receiver"),
+            pushed => pushed?,
+        }
+        *count = new_count;
+        *bytes += bodies.iter().map(|body| body.len()).sum::<usize>();
         latest.extend(bodies.into_iter().map(Vec::from));
         while latest.len() > KEPT_MESSAGES || *bytes > KEPT_BYTES {
             *bytes -= latest.pop_front().map_or(0, |oldest| oldest.len());
         }
         Ok(())
     }
+}
+
+fn script(source: &str, keys: &[&str]) -> Cmd {
+    let mut script = cmd("EVAL");
+    script.arg(source).arg(keys.len()).arg(keys);
+    script
+}
+
+/// In a pipeline or a transaction the refusal is one error among others, so it is found by its text.
+fn is_full(error: &RedisError) -> bool {
+    error.to_string().contains("'maxmemory'")
+}
+
+fn push(redis: &mut redis::Connection, topic: &str, messages: &[&[u8]], counter: &str, count: u64) -> RedisResult<()> {
+    let mut both = pipe();
+    both.cmd("LPUSH").arg(topic).arg(messages);
+    both.cmd("SETEX").arg(counter).arg(COUNT_SECONDS).arg(count);
+    both.atomic().exec(redis)
+}
+
+impl Connection for Line {
+    fn send(&mut self, messages: &[Message]) -> anyhow::Result<()> {
+        self.add(messages, false)
+    }
+
+    fn relay(&mut self, messages: &[Message]) -> anyhow::Result<()> {
+        self.add(messages, true)
+    }
 
     fn receive(&mut self, wait: Duration) -> anyhow::Result<Vec<Message>> {
-        let holders = self.holders();
         let Some(Receiver { list, window, rescued, presence }) = &mut self.receiver else { return Ok(Vec::new()) };
         let is_due = rescued.is_none_or(|at| at.elapsed() > RESCUE_INTERVAL);
         if is_due {
             cmd("PING").exec(presence)?;
             *rescued = Some(Instant::now());
         }
-        let mut first = pipe();
-        first
-            .cmd("SADD")
-            .arg(holders)
-            .arg(&*list)
-            .ignore()
-            .cmd("BRPOPLPUSH")
-            .arg(&self.topic)
-            .arg(&*list)
-            .arg(wait.as_secs_f64());
-        let (first, waiting): (Option<Vec<u8>>, usize) = first.cmd("LLEN").arg(&self.topic).query(&mut self.redis)?;
-        let mut bodies = vec![first];
-        if bodies[0].is_some() && waiting.min(*window - 1) > 0 {
-            let mut rest = pipe();
-            (0..waiting.min(*window - 1)).for_each(|_| _ = rest.cmd("RPOPLPUSH").arg(&self.topic).arg(&*list));
-            bodies.extend(rest.query::<Vec<Option<Vec<u8>>>>(&mut self.redis)?);
-        }
+        let list = list.clone();
+        let window = *window;
+        let bodies = match self.take(&list, window, wait) {
+            Err(error) if is_full(&error) => self.take_while_full(&list, window, wait)?,
+            taken => taken?,
+        };
         if is_due {
             self.rescue()?;
         }
-        Ok(bodies.into_iter().flatten().map(Message::new).collect())
+        Ok(bodies.into_iter().map(Message::new).collect())
     }
 
     fn acknowledge(&mut self) -> anyhow::Result<()> {
@@ -206,11 +274,11 @@ impl Connection for Line {
         true
     }
 
-    fn depth(&mut self) -> anyhow::Result<u64> {
+    fn depth(&mut self) -> anyhow::Result<Option<u64>> {
         if self.receiver.is_some() {
             self.rescue()?;
         }
-        Ok(cmd("LLEN").arg(&self.topic).query(&mut self.redis)?)
+        Ok(Some(cmd("LLEN").arg(&self.topic).query(&mut self.redis)?))
     }
 }
 

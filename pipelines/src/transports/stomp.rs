@@ -65,6 +65,12 @@ impl Stomp {
             .for_each(|part| self.unsent.extend_from_slice(part));
     }
 
+    /// A line end between frames, which tells the broker that we are still here.
+    pub fn beat(&mut self) -> io::Result<()> {
+        self.unsent.push(b'\n');
+        self.flush()
+    }
+
     pub fn flush(&mut self) -> io::Result<()> {
         self.stream.get_mut().write_all(&std::mem::take(&mut self.unsent))?;
         self.stream.get_mut().flush()

@@ -33,6 +33,19 @@ fn each_annotator_finds_its_own_and_no_more() {
             "Tel: 01234 567890, +44 (0)20 7946 0958 or (555) 010-4477. Not 2024-01-02, tel 12 or 12345678.",
             "01234 567890|+44 (0)20 7946 0958|(555) 010-4477",
         ),
+        (
+            "regex.Telephone",
+            "On telephone no. (+44)1632 960123, or tel 0808-157-0192.",
+            "(+44)1632 960123|0808-157-0192",
+        ),
+        (r"{class: regex.Custom, pattern: '\<\Qa.b\E\h+c\>'}", "<a.b \tc> <axb c> <a.bfc>", "<a.b \tc>"),
+        (
+            "{class: gazetteer.List, terms: [san jose, Tunis, city, chairman], plural: true}",
+            "San Joses, Tunises, cities, chairmen and Tunis",
+            "San Joses|Tunises|cities|chairmen|Tunis",
+        ),
+        ("{class: gazetteer.List, terms: ['x, a b'], exactWhitespace: true}", "a b a  b a\tb a\nb", "a b"),
+        ("{class: gazetteer.List, terms: [a b], exactWhitespace: false}", "a b a  b a\tb a \nb", "a b|a  b|a\tb"),
         ("regex.Money", "$1,200.50, £3m, 40 euros and EUR 5 more; not 7 mangoes", "$1,200.50|£3m|40 euros|EUR 5"),
         (r"{class: regex.Custom, pattern: '(?<!x)id-(\d+)', group: 1, type: Person}", "ID-7 xid-8", "7"),
         (
@@ -71,6 +84,23 @@ fn each_annotator_finds_its_own_and_no_more() {
             r#"300.0 "EUR""#
         ]
     );
+}
+
+#[test]
+fn annotators_keep_to_what_is_marked_as_text() {
+    let folder = Folder::new();
+    // It has no `#!` line.
+    folder.write(
+        "mark",
+        r#"exec sed -u 's/"annotations":\[/&{"class":"uk.gov.dstl.baleen.types.language.Text","begin":8,"end":99}/'"#,
+    );
+    folder.sh("chmod +x mark");
+    for (more, begins) in [("", &[8][..]), (", wholeDocument: true", &[3, 8])] {
+        let annotators =
+            format!("{{class: Program, command: [./mark, x]}}, {{class: gazetteer.List, terms: café{more}}}");
+        let found = annotations(&folder, &annotators, "😀 café café");
+        assert_eq!(Vec::from_iter(found[1..].iter().map(|entity| entity["begin"].as_u64().unwrap())), begins);
+    }
 }
 
 #[test]

@@ -19,6 +19,13 @@ fn a_mistake_is_named_with_its_file_and_the_nearest_valid_name() {
             "regex.Custom: unknown key \"patern\"; the nearest is \"pattern\"",
         ),
         ("", "annotators: [{class: gazetteer.List, terms: a, type: Persn}]", 2, "the nearest is \"Person\""),
+        (
+            "",
+            "annotators: [{class: regex.Custom, pattern: a, type: uk.gov.dstl.baleen.types.semantic.Relation}]",
+            2,
+            "not a type of entity",
+        ),
+        ("Annotators: [regex.Url]", "annotators: [regex.Email]", 2, "annotators is there twice"),
         ("", "annotators: [gazetteer.File]", 2, "gazetteer.txt"),
         ("", "consumers: [print.Entity]", 2, "the nearest is \"print.Entities\""),
         ("", "include: processor.yml", 2, "does a file include itself?"),
@@ -53,4 +60,36 @@ fn includes_inline_pipelines_and_letter_case_work() {
         format!("\u{feff}web: {{port: 6413}}\npipelines:\n  - config: |\n      {inline}\n").replace('\n', "\r\n"),
     );
     assert!(folder.run("pipeline config.yml --until-idle").exits(0, "web is Baleen's own").out.contains("user0@"));
+}
+
+#[test]
+fn every_shape_of_baleens_configuration_works() {
+    const READER: &str = "collectionreader: {class: FolderReader, folders: files}\n";
+    const PRINT: &str = "consumers: [print.Entities]\n";
+    let folder = Folder::new();
+    folder.write_settled("files/a.txt", "a@example.org www.example.org 10.0.0.1");
+    folder.write("reader.yml", READER);
+    folder.write("email.yml", "- regex.Email");
+    folder.write("url.yml", "class: regex.Url");
+    folder.write("ip.yml", "class: regex.IpV4");
+    folder.write("empty.yml", "# Nothing yet.");
+    folder.write("parts/nested.yml", "- include:\n  - email.yml\n  - near.yml\n- regex.IpV4");
+    folder.write("parts/near.yml", "regex.Url");
+    let all = "annotators: [regex.Email, regex.Url, regex.IpV4]\n";
+    let quoted = format!("\n{READER}{all}{PRINT}").replace('\n', "\\n\n");
+    for config in [
+        format!("{READER}{PRINT}annotators:\n- include: [email.yml, empty.yml, url.yml, ip.yml]"),
+        format!("{READER}{PRINT}annotators: {{include: [email.yml, url.yml, ip.yml]}}"),
+        format!("include: reader.yml\n{PRINT}annotators:\n- include: parts/nested.yml"),
+        format!("{PRINT}{all}collectionreader:\n\tclass: FolderReader\n\tfolders:\n\t\t- files"),
+        format!(
+            "{PRINT}{all}history.class: x\ncollectionreader: [{{class: FolderReader, folders: files, contentExtractor: x}}]"
+        ),
+        format!("{PRINT}{all}folders: files\ncollectionreader: {{class: FolderReader, folders: }}"),
+        format!("pipelines:\n- name: quoted\n  config: \"{quoted}\""),
+    ] {
+        folder.write("config.yml", &config);
+        let ran = folder.run("pipeline config.yml --until-idle");
+        assert!(ran.status == 0 && ran.out.matches("Value:").count() == 3, "{config}\n{}{}", ran.out, ran.err);
+    }
 }

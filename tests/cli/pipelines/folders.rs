@@ -50,5 +50,8 @@ fn a_killed_server_neither_skips_nor_repeats() {
         }
         await_that("all are read", || folder.distinct() == 12_000);
         assert_eq!(folder.counted().len(), 12_000);
+        let total = || folder.ask("show 1")["pipeline"]["documents"].as_u64().unwrap();
+        await_that("all are in the total", || total() >= 12_000);
+        assert_eq!(total(), 12_000);
     }
 }

@@ -1,10 +1,13 @@
 //! `anagrammer pipeline`.
 
+mod brokers;
 mod components;
 mod configuration;
 mod folders;
 mod placement;
+mod totals;
 mod transports;
+mod unix;
 
 use std::collections::BTreeSet;
 use std::time::SystemTime;

@@ -23,8 +23,14 @@ pub fn free_port() -> u16 {
 
 impl Broker {
     pub fn start(name: &'static str) -> Broker {
+        Broker::start_with(name, &[])
+    }
+
+    /// With these files in its folder.
+    pub fn start_with(name: &'static str, files: &[(&str, &str)]) -> Broker {
         let mut broker =
             Broker { name, ports: [(); 3].map(|()| free_port()), folder: tempfile::tempdir().unwrap(), process: None };
+        files.iter().for_each(|(name, text)| std::fs::write(broker.folder.path().join(name), text).unwrap());
         broker.launch();
         broker
     }

@@ -31,7 +31,8 @@ pub async fn list(State(app): Context) -> Reply<Vec<JobView>> {
 
 pub async fn scale(State(app): Context, Path(reference): Path<String>, body: Bytes) -> Reply<JobView> {
     let Scale { copies } = serde_json::from_slice(&body).map_err(|error| Refusal::bad(error.to_string()))?;
-    let (id, _one_at_a_time) = (app.find(reference).await?, app.scaling.lock().await);
+    let id = app.find(reference).await?;
+    let _one_at_a_time = app.scaling.lock().await;
     if !(1..=MAX_COPIES).contains(&copies) {
         return Err(Refusal::bad(format!(
             "copies: there must be from 1 to {MAX_COPIES}; to stop a pipeline, cancel it"
@@ -44,7 +45,7 @@ pub async fn scale(State(app): Context, Path(reference): Path<String>, body: Byt
     let job = app.job(id).await?;
     let members = job.counts.total + copies.saturating_sub(job.pipeline.map_or(0, |pipeline| pipeline.copies));
     // The hub first: a new member that it did not know of would be told to end.
-    app.hub.scale(id, members, copies).map_err(Refusal::bad)?;
+    let _dropped = app.hub.scale(id, members, copies).map_err(Refusal::bad)?;
     let grown = app.service.call(move |service| service.grow(id, members)).await;
     grown.inspect_err(|_| _ = app.hub.scale(id, job.counts.total, copies.min(job.counts.total)))?;
     app.job(id).await.map(Json)
@@ -56,7 +57,8 @@ pub async fn open(app: &Arc<App>, id: JobId) -> Result<(), Refusal> {
     }
     let (spec, members) = app.read(move |reader| Ok((reader.spec(id)?, reader.job(id)?.counts.total))).await?;
     let spec = spec.input.filter(|_| spec.kind.is_some_and(|kind| kind.is_lasting));
-    let (app, spec) = (app.clone(), spec.ok_or_else(|| Refusal::missing(format!("job {id} has no hub")))?);
+    let spec = spec.ok_or_else(|| Refusal::missing(format!("job {id} has no hub")))?;
+    let app = app.clone();
     tokio::task::spawn_blocking(move || app.hub.open(id, &spec, members, &app.folder.hub(id)))
         .await?
         .map_err(Refusal::bad)
