@@ -18,7 +18,7 @@ fn a_server_lists_rescales_measures_and_cancels() {
     assert!(!show().to_string().contains("sesame"));
     let metrics = server.text("GET /metrics", "").1;
     assert!(
-        metrics.contains("pipeline_documents_total{job=\"1\",pipeline=\"receiver\"} 300")
+        metrics.contains("pipeline_documents_total{job_id=\"1\",pipeline=\"receiver\"} 300")
             && metrics.contains("pipeline_documents_per_second{"),
         "{metrics}"
     );
