@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import unittest
+import urllib.error
 import urllib.request
 
 from support import CHECKOUT, folder_in_memory, package, run, until
@@ -32,12 +33,18 @@ class Loopback(unittest.TestCase):
         self.assertIn("Listening on http://127.0.0.1:", said)
 
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(re.search(r"Mesos is at (\S+)", said)[1]) as page:
+        master = re.search(r"Mesos is at (\S+)", said)[1]
+        with direct.open(master) as page:
             self.assertEqual(page.read(), b"Our stand-in")
+        for path in ["/api/v1/scheduler", "/api/v1", "/teardown"]:
+            with self.assertRaisesRegex(urllib.error.HTTPError, "401"):
+                direct.open(master + path, data=b"{}")
+        self.assertNotIn("#token=", said)
         hints = re.findall(r"^  ((?:export|anagrammer) .*)$", said, re.MULTILINE)
         print_sandbox = "sh -c 'readlink /proc/$PPID/cwd'"
         job = ["anagrammer cancel last", f"anagrammer submit --wait -- {print_sandbox}", "anagrammer logs last"]
         output = run("bash", "-ec", "\n".join([*hints, *job]), cwd=scratch)
+        self.assertIn("/#token=", output)
         self.assertIn('"sword"', (scratch / "result.dot").read_text())
         sandbox = output.splitlines()[-1]
         self.assertRegex(sandbox, r"/agent[01]/slaves/.*/executors/")
