@@ -112,6 +112,22 @@ fn the_mesos_pages_link_to_ours_and_a_sandbox_says_what_happened() {
 }
 
 #[test]
+fn a_job_that_fits_nowhere_leaves_the_cluster_to_other_frameworks() {
+    let cluster = Cluster::start("");
+    let options = format!("--master {}", cluster.master);
+    let [ours, theirs] = [Folder::new(), Folder::new()];
+    let _servers = [Server::start(&ours, &options), Server::start(&theirs, &options)];
+    // With a task running they have the larger share, so each offer comes to us first.
+    theirs.run("submit --cpus 0.5 -- sleep 1000").ok();
+    cluster.await_running("generic");
+    ours.run("submit --cpus 64 -- true").ok();
+    await_that("we have had an offer", || !list(&ours.ask("agents")).is_empty());
+    theirs.run("submit --cpus 0.25 -- true").ok();
+    await_that("their job has run", || theirs.ask("show 2")["state"] == "succeeded");
+    ours.run("submit --wait -- true").ok();
+}
+
+#[test]
 fn on_many_agents_jobs_bypass_the_master_and_survive_a_restart() {
     let (mut cluster, folder) = (Cluster::start("--agents 8 --resources 'cpus:1;mem:512'"), Folder::new());
     let options = format!("--master {}", cluster.master);

@@ -184,6 +184,10 @@ impl Session {
                 if self.linked.contains(&executor) {
                     return self.outputs.push_back(Output::Direct(executor, orders));
                 }
+                #[expect(
+                    clippy::expect_used,
+                    reason = "only a map with keys that are not text fails, and orders have none"
+                )]
                 let data = serde_json::to_vec(&orders).expect("orders are plain data");
                 let message = call::Message { agent_id: agent.clone(), executor_id: info.executor_id.clone(), data };
                 self.call_about(

@@ -22,6 +22,8 @@ const TASK_MINIMUM: Resources = Resources::new(0.001, 0.0, 0.0);
 const LARGE_CLUSTER: usize = 8;
 /// Nothing starts on an agent this close to its maintenance.
 const MAINTENANCE_MARGIN: Duration = Duration::from_secs(300);
+/// How long an offer that no waiting job can use stays with other frameworks. When that changes, a REVIVE ends it.
+const REFUSAL: Duration = Duration::from_secs(30);
 
 impl Session {
     pub(super) fn on_offer(&mut self, offer: Offer, now: Time) {
@@ -78,10 +80,11 @@ impl Session {
             self.tell(core::Event::LeaseEnded(launch.grant.lease, Ending::Withdrawn));
         }
         let Some(mut offer) = offer else { return };
-        let filters = Filters { refuse_seconds: self.demand.is_wanted().then_some(0.0) };
         if launches.is_empty() {
-            return self.decline(offer.id, filters);
+            return self.decline(offer.id, Filters { refuse_seconds: Some(REFUSAL.as_secs_f64()) });
         }
+        // What the launches leave may be offered again at once, and is refused then if it is of no use.
+        let filters = Filters { refuse_seconds: self.demand.is_wanted().then_some(0.0) };
         let mut pool = Pool::new(std::mem::take(&mut offer.resources));
         for launch in &launches {
             let room = pool.left() - floor(launches.len());
