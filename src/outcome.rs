@@ -1,9 +1,9 @@
 //! Waits for jobs, and says how they went: totals, and the first failures' last lines.
 
-use std::io::Read;
 use std::time::{Duration, Instant};
 
 use anagrammer_client::{AttemptView, Channel, Client, Counts, Error, JobId, JobView, State};
+use anagrammer_proto::job::Member;
 use anagrammer_unix::say;
 
 use crate::failure::Failure;
@@ -52,7 +52,10 @@ impl Watcher {
 }
 
 pub fn wait_for(client: &Client, ids: &[JobId]) -> Result<(), Failure> {
-    let (began, mut watcher, mut jobs) = (Instant::now(), Watcher::new(Progress::with_eta()), Vec::new());
+    let began = Instant::now();
+    let mut watcher = Watcher::new(Progress::with_eta());
+    let mut jobs = Vec::new();
+    client.hold(ids);
     let interval = Duration::from_millis(if watcher.progress.is_shown() { 200 } else { 1000 });
     for id in ids {
         jobs.push(loop {
@@ -67,12 +70,15 @@ pub fn wait_for(client: &Client, ids: &[JobId]) -> Result<(), Failure> {
     report(client, &jobs, began.elapsed())
 }
 
-/// Fails unless every member succeeded.
+/// Fails unless every member succeeded. Results that were reused are counted apart from those of this run.
 pub fn report(client: &Client, jobs: &[JobView], took: Duration) -> Result<(), Failure> {
     let mut room = FAILURES_SHOWN;
     for job in jobs.iter().filter(|job| job.counts.failed > 0 && job.winner.is_none()).take(FAILURES_SHOWN) {
-        for member in
-            client.members(job.id, 0, &format!("state=failed&limit={FAILURES_SHOWN}"))?.members.iter().take(room)
+        for member in client
+            .members(job.id, 0, &format!("state=failed&values=false&limit={FAILURES_SHOWN}"))?
+            .members
+            .iter()
+            .take(room)
         {
             let Some(attempt) = member.attempts.last() else { continue };
             let item = member.item.as_deref().map(|item| format!(" [{item}]")).unwrap_or_default();
@@ -94,7 +100,7 @@ pub fn report(client: &Client, jobs: &[JobView], took: Duration) -> Result<(), F
         }
     }
     for job in jobs.iter().filter(|job| job.definition.race) {
-        let winner = job.winner.map(|winner| client.members(job.id, winner, "limit=1")).transpose()?;
+        let winner = job.winner.map(|winner| client.members(job.id, winner, "values=false&limit=1")).transpose()?;
         match winner.and_then(|page| page.members.into_iter().next()) {
             Some(member) => say!("The race was won by [{}].", printable(&member.item.unwrap_or_default())),
             None => say!("The race has no winner."),
@@ -108,7 +114,10 @@ pub fn report(client: &Client, jobs: &[JobView], took: Duration) -> Result<(), F
     ];
     let others: String =
         others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}")).collect();
-    say!("{} succeeded, {} failed{others} in {:.2} s.", sum(|c| c.succeeded), sum(|c| c.failed), took.as_secs_f64());
+    let reused = sum(|c| c.reused);
+    let ran = sum(|c| c.succeeded).saturating_sub(reused);
+    let reused = if reused > 0 { format!(", {reused} reused") } else { String::new() };
+    say!("{ran} succeeded, {} failed{reused}{others} in {:.2} s.", sum(|c| c.failed), took.as_secs_f64());
     if jobs.iter().all(|job| job.state == State::Succeeded) { Ok(()) } else { Err(Failure::Jobs) }
 }
 
@@ -116,8 +125,11 @@ pub fn report(client: &Client, jobs: &[JobView], took: Duration) -> Result<(), F
 pub fn last_lines(client: &Client, job: JobId, member: u32, attempt: &AttemptView) -> Result<Vec<String>, Error> {
     let (channel, output) =
         if attempt.stderr.is_empty() { (Channel::Stdout, &attempt.stdout) } else { (Channel::Stderr, &attempt.stderr) };
-    let (offset, mut tail) = ((output.bytes - output.dropped).saturating_sub(TAIL_BYTES), Vec::new());
-    client.log(job, member, channel, &format!("attempt={}&offset={offset}", attempt.number))?.read_to_end(&mut tail)?;
+    let mut tail = Vec::new();
+    let log = client.read_output(Member(job, member), attempt, channel);
+    for piece in log.starting_at(output.bytes.saturating_sub(TAIL_BYTES)) {
+        piece?.write_to(&mut tail)?;
+    }
     let lines: Vec<_> = String::from_utf8_lossy(&tail).trim_end().lines().map(String::from).collect();
     Ok(lines[lines.len().saturating_sub(LINES_SHOWN)..].to_vec())
 }

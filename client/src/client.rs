@@ -1,7 +1,6 @@
 //! The REST API's calls.
 
-use std::io::{Read, Write};
-use std::sync::RwLock;
+use std::io::Read;
 use std::time::{Duration, Instant};
 
 use anagrammer_proto::api::*;
@@ -9,8 +8,10 @@ use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::kind::KindInfo;
 use anagrammer_proto::rest::Rest;
+use parking_lot::{Mutex, RwLock};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
+use crate::hold::Held;
 use crate::{Error, Locator};
 
 /// How long a call that waits puts up with a server that has gone away.
@@ -20,6 +21,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(200);
 pub struct Client {
     locator: Locator,
     rest: RwLock<Rest>,
+    pub(crate) held: Mutex<Held>,
     pub(crate) kinds: &'static [KindInfo],
 }
 
@@ -34,7 +36,7 @@ impl Client {
     }
 
     pub fn new(locator: Locator) -> Result<Client, Error> {
-        Ok(Client { rest: locator.rest()?.into(), locator, kinds: &[] })
+        Ok(Client { rest: locator.rest()?.into(), held: Mutex::default(), locator, kinds: &[] })
     }
 
     /// With these, the paths in a kind's spec are this machine's. Without, they are the server's.
@@ -43,7 +45,7 @@ impl Client {
     }
 
     pub(crate) fn rest(&self) -> Rest {
-        self.rest.read().expect("nothing panics under this lock").clone()
+        self.rest.read().clone()
     }
 
     pub(crate) fn token(&self) -> Result<String, Error> {
@@ -54,13 +56,15 @@ impl Client {
     pub fn patiently<T>(&self, mut call: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
         let mut away_since = None;
         loop {
+            self.renew_lapsed_hold();
             match call() {
                 Err(Error::Server(error))
                     if error.is_passing()
                         && away_since.get_or_insert_with(Instant::now).elapsed() < RESTART_PATIENCE =>
                 {
                     std::thread::sleep(RETRY_PAUSE);
-                    *self.rest.write().expect("nothing panics under this lock") = self.locator.rest()?;
+                    *self.rest.write() = self.locator.rest()?;
+                    self.held.lock().is_lapsed = true;
                 }
                 other => return other,
             }
@@ -76,14 +80,14 @@ impl Client {
         whoami::hostname().is_ok_and(|host| host == server.host)
     }
 
-    /// `reference` is an id, a name or `last`.
+    /// `reference` is an id, a name or `last`. For the large values of an array's members, see [`Self::members`].
     pub fn job(&self, reference: &str) -> Result<JobDetail, Error> {
-        Ok(self.rest().get(&format!("/jobs/{}", encoded(reference)))?)
+        Ok(self.rest().get(&format!("/jobs/{}?values=false", encoded(reference)))?)
     }
 
     /// Returns once the job is over, or after `at_most`.
     pub fn await_job(&self, id: JobId, at_most: Duration) -> Result<JobDetail, Error> {
-        self.patiently(|| Ok(self.rest().get(&format!("/jobs/{id}?wait={}", at_most.as_secs_f64()))?))
+        self.patiently(|| Ok(self.rest().get(&format!("/jobs/{id}?values=false&wait={}", at_most.as_secs_f64()))?))
     }
 
     /// `filters` are the API's query parameters.
@@ -95,6 +99,11 @@ impl Client {
     /// `query` is the rest of the API's query, such as `state=failed&limit=3`.
     pub fn members(&self, id: JobId, from: u32, query: &str) -> Result<MemberPage, Error> {
         Ok(self.rest().get(&format!("/jobs/{id}/members?from={from}&{query}"))?)
+    }
+
+    /// The members that have this array index or line, from this one on. Their large values are left out.
+    pub fn members_with_item(&self, id: JobId, from: u32, item: &str) -> Result<MemberPage, Error> {
+        self.members(id, from, &format!("limit=1000&values=false&item={}", encoded(item)))
     }
 
     /// Goes through every page.
@@ -119,24 +128,6 @@ impl Client {
         Ok(self.rest().request("GET", &format!("/jobs/{id}/members/{member}/{channel}?{query}"), ())?)
     }
 
-    /// Writes a finished attempt's stdout or stderr.
-    pub fn copy_output(
-        &self,
-        id: JobId,
-        member: u32,
-        attempt: &AttemptView,
-        channel: Channel,
-        out: &mut impl Write,
-    ) -> Result<(), Error> {
-        match if channel == Channel::Stderr { &attempt.stderr } else { &attempt.stdout }.inline() {
-            Some(bytes) => out.write_all(&bytes)?,
-            None => {
-                _ = std::io::copy(&mut self.log(id, member, channel, &format!("attempt={}", attempt.number))?, out)?
-            }
-        }
-        Ok(())
-    }
-
     pub fn cancel(&self, reference: &str) -> Result<JobView, Error> {
         Ok(self.rest().send("POST", &format!("/jobs/{}/cancel", encoded(reference)), &())?)
     }
@@ -148,6 +139,11 @@ impl Client {
 
     pub fn queues(&self) -> Result<Vec<QueueView>, Error> {
         Ok(self.rest().get("/queues")?)
+    }
+
+    /// As [`Self::change_queue`], but a new queue is made even if its name looks like a slip for another's.
+    pub fn create_queue(&self, name: &str, change: &QueueChange) -> Result<QueueView, Error> {
+        Ok(self.rest().send("PATCH", &format!("/queues/{}?create=true", encoded(name)), change)?)
     }
 
     pub fn change_queue(&self, name: &str, change: &QueueChange) -> Result<QueueView, Error> {

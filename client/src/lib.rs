@@ -5,7 +5,9 @@
 
 mod client;
 mod download;
+mod hold;
 mod locate;
+mod logs;
 mod placement;
 mod submit;
 mod task;
@@ -17,6 +19,7 @@ use anagrammer_proto::rest;
 
 pub use self::client::Client;
 pub use self::locate::{Locator, state_home};
+pub use self::logs::{LogReader, Piece};
 pub use self::placement::needs_fresh_folder;
 pub use self::task::{Pending, Task, TaskError, serve_task};
 

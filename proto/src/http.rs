@@ -135,6 +135,7 @@ pub fn choose_cryptography() {
 }
 
 /// Reading the roots takes longer than many a run, so it is left out unless TLS `is_needed`.
+#[expect(clippy::expect_used, reason = "the provider is fixed")]
 pub fn tls_config(is_needed: bool) -> rustls::ClientConfig {
     let mut roots = rustls::RootCertStore::empty();
     roots.add_parsable_certificates(is_needed.then(trusted_roots).into_iter().flatten());

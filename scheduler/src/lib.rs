@@ -3,6 +3,7 @@
 //! The [`core`] turns offers into leases. An [`Engine`] connects it to offer sources ([`hosts`], [`mesos`]).
 //! [`workloads`] give it jobs and read their results, and the [`server`] does so for clients, over a [`store`].
 
+mod connections;
 pub mod core;
 mod engine;
 pub mod hosts;

@@ -5,50 +5,61 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use anyhow::Context;
 use axum::Router;
-use axum::serve::ListenerExt;
 use tokio::net::{TcpListener, UdpSocket, lookup_host};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OnceCell};
 use tokio::task::JoinSet;
+
+use crate::connections::Acceptor;
+
+const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
 /// Listens on no more addresses than it has been told to, or than agents need.
 pub struct Listeners {
-    routes: Router,
+    acceptor: Acceptor,
     address: Option<String>,
+    resolved: OnceCell<Resolved>,
     port: u16,
     bound: Mutex<Bound>,
+}
+
+/// The IP addresses that `address` stands for, IPv4 first.
+#[derive(Default)]
+struct Resolved {
+    own: Vec<IpAddr>,
+    foreign: Vec<IpAddr>,
 }
 
 #[derive(Default)]
 struct Bound {
     ports: HashMap<IpAddr, u16>,
-    servers: JoinSet<std::io::Result<()>>,
+    /// Later listeners take the same one if they can, as a name or a gateway has only one.
+    first_port: Option<u16>,
+    servers: JoinSet<()>,
 }
 
 impl Listeners {
-    /// `address` is where to listen and what agents are told. If it is not one of this machine's, as with a
-    /// name or a NAT gateway, all of them listen.
+    /// `address` is an IP address or a name: where to listen, and what agents are told. If it is not this machine's,
+    /// as with a NAT gateway or a tunnel, loopback listens, and so do the addresses that face it and each agent.
     pub fn new(routes: Router, address: Option<String>, port: u16) -> Listeners {
         let address =
-            address.map(|name| if name.eq_ignore_ascii_case("localhost") { "127.0.0.1".into() } else { name });
-        Listeners { routes, address, port, bound: Mutex::default() }
+            address.map(|name| if name.eq_ignore_ascii_case("localhost") { LOOPBACK.to_string() } else { name });
+        Listeners { acceptor: Acceptor::new(routes), address, resolved: OnceCell::new(), port, bound: Mutex::default() }
     }
 
     /// The URL for programs on this machine.
     pub async fn local_url(&self) -> anyhow::Result<String> {
-        let ip = self.chosen_ip().await.unwrap_or(Ipv4Addr::LOCALHOST.into());
-        let port = self.listen(ip).await?;
-        Ok(format!(
-            "http://{}",
-            SocketAddr::new(if ip.is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { ip }, port)
-        ))
+        let first = self.listen_as_told().await?;
+        let ip = if first.ip().is_unspecified() { LOOPBACK } else { first.ip() };
+        Ok(url(&ip.to_string(), first.port()))
     }
 
     /// The URL for people, who may be anywhere. `host` is this machine's name.
     pub async fn public_url(&self, host: &str) -> anyhow::Result<String> {
-        match self.address.as_ref().map(|address| address.parse::<IpAddr>()) {
+        let first = self.listen_as_told().await?;
+        match &self.address {
             None => self.local_url().await,
-            Some(Ok(ip)) if ip.is_unspecified() => Ok(format!("http://{host}:{}", self.listen(ip).await?)),
-            Some(_) => self.url_for("localhost").await,
+            Some(_) if first.ip().is_unspecified() => Ok(url(host, first.port())),
+            Some(address) => Ok(url(address, first.port())),
         }
     }
 
@@ -57,48 +68,79 @@ impl Listeners {
         let facing = async || {
             address_facing(agent).await.with_context(|| format!("no route to the agent at {agent}; pass --address"))
         };
-        let ip = match self.chosen_ip().await {
-            Some(ip) => ip,
-            None => facing().await?,
+        let Some(address) = &self.address else {
+            let ip = facing().await?;
+            return Ok(url(&ip.to_string(), self.listen(ip).await?));
         };
-        let port = self.listen(ip).await?;
-        Ok(match self.address.as_ref().map(|address| address.parse::<IpAddr>().map_err(|_| address)) {
-            Some(Err(name)) => format!("http://{name}:{port}"),
-            Some(Ok(told)) if !told.is_unspecified() => format!("http://{}", SocketAddr::new(told, port)),
-            _ => format!("http://{}", SocketAddr::new(facing().await?, port)),
-        })
+        let first = self.listen_as_told().await?;
+        if first.ip().is_unspecified() {
+            return Ok(url(&facing().await?.to_string(), first.port()));
+        }
+        // A host's own name often means loopback to itself, and its real address to all others.
+        let is_elsewhere = first.ip().is_loopback() && address.parse() != Ok(first.ip());
+        if is_elsewhere && let Ok(ip) = facing().await {
+            return Ok(url(address, self.listen(ip).await?));
+        }
+        Ok(url(address, first.port()))
     }
 
-    async fn chosen_ip(&self) -> Option<IpAddr> {
-        let Ok(ip) = self.address.as_ref()?.parse::<IpAddr>() else { return Some(Ipv4Addr::UNSPECIFIED.into()) };
-        Some(if UdpSocket::bind((ip, 0)).await.is_ok() { ip } else { any_address_like(ip) })
+    /// Listens where `address` says, and gives the first of those places.
+    async fn listen_as_told(&self) -> anyhow::Result<SocketAddr> {
+        let Resolved { own, foreign } = self.resolved.get_or_init(|| resolve(self.address.as_deref())).await;
+        let first = own.first().copied().unwrap_or(LOOPBACK);
+        let port = self.listen(first).await?;
+        for ip in own {
+            self.listen(*ip).await?;
+        }
+        if let Some(gateway) = foreign.first().filter(|_| own.is_empty())
+            && let Ok(ip) = address_facing(&gateway.to_string()).await
+        {
+            self.listen(ip).await?;
+        }
+        Ok(SocketAddr::new(first, port))
     }
 
     async fn listen(&self, ip: IpAddr) -> anyhow::Result<u16> {
-        let Bound { ports, servers } = &mut *self.bound.lock().await;
+        let Bound { ports, first_port, servers } = &mut *self.bound.lock().await;
         if let Some(port) = ports.get(&ip) {
             return Ok(*port);
         }
-        let wanted = SocketAddr::new(ip, self.port);
-        let listener = TcpListener::bind(wanted)
-            .await
-            .with_context(|| format!("cannot listen on {wanted}; choose another --port"))?;
-        let port = *ports.entry(ip).or_insert(listener.local_addr()?.port());
-        servers.spawn(
-            axum::serve(listener.tap_io(|socket| _ = socket.set_nodelay(true)), self.routes.clone()).into_future(),
-        );
+        let wanted = SocketAddr::new(ip, first_port.unwrap_or(self.port));
+        let listener = match TcpListener::bind(wanted).await {
+            Err(_) if wanted.port() != self.port => TcpListener::bind((ip, self.port)).await,
+            bound => bound,
+        };
+        let listener = listener.with_context(|| format!("cannot listen on {wanted}; choose another --port"))?;
+        let port = listener.local_addr()?.port();
+        ports.insert(ip, port);
+        first_port.get_or_insert(port);
+        servers.spawn(self.acceptor.clone().serve(listener));
         Ok(port)
     }
+}
+
+fn url(host: &str, port: u16) -> String {
+    if host.contains(':') { format!("http://[{host}]:{port}") } else { format!("http://{host}:{port}") }
+}
+
+/// A name that only the agents know stands for nothing here.
+async fn resolve(address: Option<&str>) -> Resolved {
+    let mut resolved = Resolved::default();
+    let Some(address) = address else { return resolved };
+    let mut ips: Vec<_> = lookup_host((address, 0)).await.into_iter().flatten().map(|found| found.ip()).collect();
+    ips.sort_by_key(IpAddr::is_ipv6);
+    for ip in ips {
+        let is_own = UdpSocket::bind((ip, 0)).await.is_ok();
+        if is_own { &mut resolved.own } else { &mut resolved.foreign }.push(ip);
+    }
+    resolved
 }
 
 /// Connecting a UDP socket sends nothing, but makes the kernel choose a route.
 async fn address_facing(host: &str) -> std::io::Result<IpAddr> {
     let other = lookup_host((host, 9)).await?.next().ok_or(std::io::ErrorKind::NotFound)?;
-    let probe = UdpSocket::bind((any_address_like(other.ip()), 0)).await?;
+    let any: IpAddr = if other.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let probe = UdpSocket::bind((any, 0)).await?;
     probe.connect(other).await?;
     Ok(probe.local_addr()?.ip())
-}
-
-fn any_address_like(ip: IpAddr) -> IpAddr {
-    if ip.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() }
 }

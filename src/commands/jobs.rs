@@ -33,7 +33,9 @@ pub struct Arguments {
 
 pub fn run(Arguments { status, queue, name, limit, json, state }: Arguments) -> Result<(), Failure> {
     let limit = limit.or((!json).then_some(TABLE_ROWS)).filter(|limit| *limit > 0).unwrap_or(usize::MAX);
-    let (client, mut jobs, mut before) = (state.client()?, Vec::new(), None);
+    let client = state.client()?;
+    let mut jobs = Vec::new();
+    let mut before = None;
     while jobs.is_empty() || (before.is_some() && jobs.len() < limit) {
         let size = Some((limit - jobs.len()).min(1000).to_string());
         let filters = [
@@ -67,8 +69,8 @@ pub fn run(Arguments { status, queue, name, limit, json, state }: Arguments) -> 
 }
 
 fn row(job: &JobView) -> [String; 7] {
-    let (done, submitted) =
-        (format!("{}/{}", job.counts.succeeded, job.counts.total), job.submitted[..19].replace('T', " "));
+    let done = format!("{}/{}", job.counts.succeeded, job.counts.total);
+    let submitted = format!("{:.19}", job.submitted).replace('T', " ");
     [
         job.id.to_string(),
         job.name.clone(),

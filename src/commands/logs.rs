@@ -1,13 +1,22 @@
 //! `anagrammer logs`.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Write};
+use std::sync::Arc;
+use std::sync::mpsc::{RecvTimeoutError, sync_channel};
 use std::time::Duration;
 
-use anagrammer_client::{Channel, Client, Error, JobId, MemberView, State};
-use anagrammer_proto::rest;
+use anagrammer_client::{Channel, Client, Error, JobId, JobView, MemberView, Piece, State};
+use anagrammer_proto::job::Member;
+use anagrammer_unix::stdio::{self, Blocking};
+use anyhow::anyhow;
 
 use super::StateOption;
 use crate::failure::Failure;
+use crate::terminal::has_no_reader;
+
+const CHANNELS: [Channel; 2] = [Channel::Stdout, Channel::Stderr];
+/// How often a follower with nothing to print checks that somebody still reads it.
+const READER_CHECK: Duration = Duration::from_millis(200);
 
 /// Print a job's stdout and stderr, member by member
 #[derive(clap::Args)]
@@ -28,76 +37,155 @@ pub struct Arguments {
     state: StateOption,
 }
 
-pub fn run(arguments: Arguments) -> Result<(), Failure> {
-    let client = arguments.state.client()?;
-    let (mut detail, mut matched) = (client.job(&arguments.job)?, false);
-    let (id, wants_winner) = (detail.job.id, detail.job.definition.race && arguments.item.is_none());
-    while wants_winner && arguments.follow && !detail.job.state.is_over() {
-        detail = client.await_job(id, Duration::from_secs(60))?;
+pub fn run(Arguments { job, follow, item, attempt, state }: Arguments) -> Result<(), Failure> {
+    let client = Arc::new(state.client()?);
+    let mut detail = client.job(&job)?;
+    let id = detail.job.id;
+    client.hold(&[id]);
+    let wants_winner = detail.job.definition.race && item.is_none();
+    while wants_winner && follow && !detail.job.state.is_over() {
+        check_reader()?;
+        detail = client.await_job(id, READER_CHECK)?;
     }
-    if let Some(winner) = detail.members.first().filter(|_| wants_winner && detail.job.winner.is_some()) {
-        return Ok(print_finished(
-            &client,
-            id,
-            winner,
-            arguments.attempt.map_or(winner.attempts.len(), |number| number as usize),
-        )?);
+    let out = BufWriter::with_capacity(1 << 16, stdio::stdout());
+    let mut printer = Printer { client, id, follow, attempt, out, has_found_attempt: false, left_out: 0 };
+    match (&item, detail.members.first().filter(|_| wants_winner && detail.job.winner.is_some())) {
+        (Some(item), _) => printer.print_item(item)?,
+        (None, Some(winner)) => printer.print(winner)?,
+        (None, None) => printer.print_all(&detail.job)?,
     }
-    client.each_member(id, 0, "", |member| {
-        if arguments.item.is_some() && member.item != arguments.item {
+    printer.out.flush()?;
+    if let Some(number) = attempt.filter(|_| !printer.has_found_attempt) {
+        let whose = item.map_or(format!("job {id}"), |item| format!("the item {item:?} of job {id}"));
+        return Err(Failure::Input(anyhow!("{whose} has no attempt {number}")));
+    }
+    match printer.left_out {
+        0 => Ok(()),
+        bytes => {
+            Err(anyhow!("the output is cut: {bytes} bytes were left out, as it is over the server's --output-limit")
+                .into())
+        }
+    }
+}
+
+struct Printer {
+    client: Arc<Client>,
+    id: JobId,
+    follow: bool,
+    attempt: Option<u32>,
+    out: BufWriter<Blocking<io::Stdout>>,
+    has_found_attempt: bool,
+    /// How many bytes the server's limit has kept from being printed.
+    left_out: u64,
+}
+
+impl Printer {
+    /// Members that never ran are not asked for, as there may be millions.
+    fn print_all(&mut self, job: &JobView) -> Result<(), Error> {
+        let client = self.client.clone();
+        let mut next = 0;
+        let mut is_over = job.state.is_over();
+        while self.follow && !is_over && next < job.counts.total {
+            // Those that are over, up to the first that is not; or else that one.
+            let mut page = client.patiently(|| client.members(self.id, next, "limit=1000&values=false&wait=0"))?;
+            if page.members.is_empty() {
+                page = client.patiently(|| client.members(self.id, next, "limit=1&values=false"))?;
+            }
+            page.members.iter().try_for_each(|member| self.print(member))?;
+            next = page.members.last().map_or(job.counts.total, |member| member.index + 1);
+            is_over = page.job.state.is_over();
+        }
+        client.each_member(self.id, next, "started=true&values=false", |member| self.print(&member))
+    }
+
+    fn print_item(&mut self, item: &str) -> Result<(), Error> {
+        let mut next = Some(0);
+        while let Some(from) = next {
+            let page = self.client.members_with_item(self.id, from, item)?;
+            if from == 0 && page.members.is_empty() {
+                return Err(Error::Invalid(format!("job {} has no such item", self.id)));
+            }
+            page.members.iter().try_for_each(|member| self.print(member))?;
+            next = page.next;
+        }
+        Ok(())
+    }
+
+    fn print(&mut self, view: &MemberView) -> Result<(), Error> {
+        if self.follow && !view.state.is_over() {
+            return self.follow_attempts(view);
+        }
+        let latest = view.attempts.len() as u32 + u32::from(view.state == State::Running);
+        let number = self.attempt.unwrap_or(latest);
+        if !(1..=latest).contains(&number) {
             return Ok(());
         }
-        matched = true;
-        match (arguments.attempt, member.state) {
-            (Some(number), _) => print_finished(&client, id, &member, number as usize),
-            (None, State::Queued | State::Running) if arguments.follow => follow(&client, id, member),
-            (None, State::Running) => stream_both(&client, id, member.index, ""),
-            (None, _) => print_finished(&client, id, &member, member.attempts.len()),
+        self.has_found_attempt = true;
+        let client = self.client.clone();
+        let member = Member(self.id, view.index);
+        for channel in CHANNELS {
+            let mut log = match view.attempts.get(number as usize - 1) {
+                Some(attempt) => client.read_output(member, attempt, channel),
+                None => client.read_log(member, number, channel),
+            };
+            log.try_for_each(|piece| self.write(channel, &piece?))?;
         }
-    })?;
-    if matched { Ok(io::stdout().flush()?) } else { Err(Failure::Input(anyhow::anyhow!("job {id} has no such item"))) }
-}
-
-fn print_finished(client: &Client, id: JobId, member: &MemberView, number: usize) -> Result<(), Error> {
-    let Some(attempt) = number.checked_sub(1).and_then(|at| member.attempts.get(at)) else { return Ok(()) };
-    client.copy_output(id, member.index, attempt, Channel::Stdout, &mut io::stdout())?;
-    client.copy_output(id, member.index, attempt, Channel::Stderr, &mut io::stderr())
-}
-
-/// Every attempt from the one that comes next.
-fn follow(client: &Client, id: JobId, mut member: MemberView) -> Result<(), Error> {
-    for attempt in member.attempts.len() + 1.. {
-        if member.state.is_over() && member.attempts.len() < attempt {
-            break;
-        }
-        stream_both(client, id, member.index, &format!("follow=true&attempt={attempt}"))?;
-        member = client.patiently(|| client.members(id, member.index, "limit=1"))?.members.remove(0);
+        Ok(())
     }
-    Ok(())
+
+    /// Every attempt from the one that comes next.
+    fn follow_attempts(&mut self, view: &MemberView) -> Result<(), Error> {
+        let mut number = view.attempts.len() as u32 + 1;
+        loop {
+            match self.follow_attempt(Member(self.id, view.index), number) {
+                // The member was cancelled before this attempt could begin.
+                Err(error) if error.is_bad_input() && !self.may_have_attempt(view.index, number)? => return Ok(()),
+                followed => followed?,
+            }
+            number += 1;
+            if !self.may_have_attempt(view.index, number)? {
+                return Ok(());
+            }
+        }
+    }
+
+    fn may_have_attempt(&self, index: u32, number: u32) -> Result<bool, Error> {
+        let page = self.client.patiently(|| self.client.members(self.id, index, "limit=1&values=false"))?;
+        Ok(page.members.iter().any(|member| !member.state.is_over() || member.attempts.len() >= number as usize))
+    }
+
+    /// Each channel is read by a thread of its own, which is left behind if printing fails.
+    fn follow_attempt(&mut self, member: Member, number: u32) -> Result<(), Error> {
+        let (sender, pieces) = sync_channel(1);
+        for channel in CHANNELS {
+            let client = self.client.clone();
+            let sender = sender.clone();
+            std::thread::Builder::new().spawn(move || {
+                client.read_log(member, number, channel).following().all(|piece| sender.send((channel, piece)).is_ok())
+            })?;
+        }
+        drop(sender);
+        loop {
+            self.out.flush()?;
+            match pieces.recv_timeout(READER_CHECK) {
+                Ok((channel, piece)) => self.write(channel, &piece?)?,
+                Err(RecvTimeoutError::Timeout) => check_reader()?,
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+            }
+        }
+    }
+
+    fn write(&mut self, channel: Channel, piece: &Piece) -> Result<(), Error> {
+        self.left_out += piece.gap;
+        if channel == Channel::Stdout {
+            return Ok(piece.write_to(&mut self.out)?);
+        }
+        self.out.flush()?;
+        Ok(piece.write_to(&mut stdio::stderr())?)
+    }
 }
 
-fn stream_both(client: &Client, id: JobId, member: u32, query: &str) -> Result<(), Error> {
-    let stream = |channel, out: &mut dyn Write| {
-        let (mut offset, mut buffer) = (0, vec![0; 1 << 16]);
-        client.patiently(|| {
-            let mut log = client.log(id, member, channel, &format!("{query}&offset={offset}"))?;
-            let broken =
-                |error: io::Error| rest::Error::Unreachable { url: "its address".into(), cause: error.to_string() };
-            while let count @ 1.. = log.read(&mut buffer).map_err(broken)? {
-                out.write_all(&buffer[..count]).and_then(|()| out.flush())?;
-                offset += count;
-            }
-            Ok(())
-        })
-    };
-    std::thread::scope(|scope| {
-        let stderr = scope.spawn(|| stream(Channel::Stderr, &mut io::stderr()));
-        // With nobody left to read, waiting for the job's stderr to end would be for nothing.
-        stream(Channel::Stdout, &mut io::stdout()).inspect_err(|error| {
-            if matches!(error, Error::Io(cause) if cause.kind() == io::ErrorKind::BrokenPipe) {
-                std::process::exit(1);
-            }
-        })?;
-        stderr.join().expect("copying does not panic")
-    })
+/// Fails as a write would, if stdout is a pipe that nobody reads any more.
+pub fn check_reader() -> Result<(), Error> {
+    if has_no_reader() { Err(io::Error::from(io::ErrorKind::BrokenPipe).into()) } else { Ok(()) }
 }

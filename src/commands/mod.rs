@@ -46,6 +46,7 @@ mod serve;
 mod show;
 mod submit;
 mod teardown;
+mod ui;
 mod video;
 mod wait;
 mod worker;
@@ -73,6 +74,7 @@ commands! {
     Queue: queue,
     #[command(alias = "workers")]
     Agents: agents,
+    Ui: ui,
     JobKinds: job_kinds,
     Teardown: teardown,
     Completions: completions,
@@ -110,6 +112,8 @@ pub struct NamedJobs {
 impl NamedJobs {
     /// All at once, so that a mistyped one leaves the others untouched.
     fn look_up(&self, client: &Client) -> Result<Vec<JobView>, Failure> {
-        self.jobs.iter().map(|job| Ok(client.job(job)?.job)).collect()
+        let jobs = self.jobs.iter().map(|job| Ok(client.job(job)?.job)).collect::<Result<Vec<_>, Failure>>()?;
+        client.hold(&Vec::from_iter(jobs.iter().map(|job| job.id)));
+        Ok(jobs)
     }
 }

@@ -1,6 +1,8 @@
 //! `anagrammer queue`.
 
-use anagrammer_client::{QueueChange, QueueView};
+use anagrammer_client::{Client, QueueChange, QueueView};
+use anagrammer_unix::say;
+use anyhow::anyhow;
 
 use super::StateOption;
 use crate::failure::Failure;
@@ -23,6 +25,9 @@ pub struct Arguments {
     /// Undo --pause
     #[arg(long, requires = "name")]
     resume: bool,
+    /// Make the queue even if its name looks like a slip for another's
+    #[arg(long, requires = "name")]
+    create: bool,
     /// Print a JSON list
     #[arg(long)]
     json: bool,
@@ -30,28 +35,42 @@ pub struct Arguments {
     state: StateOption,
 }
 
-pub fn run(Arguments { name, cap, backlog, pause, resume, json, state }: Arguments) -> Result<(), Failure> {
-    let (client, paused) = (state.client()?, (pause || resume).then_some(pause));
+pub fn run(Arguments { name, cap, backlog, pause, resume, create, json, state }: Arguments) -> Result<(), Failure> {
+    let client = state.client()?;
+    let change = QueueChange { cap, backlog, paused: (pause || resume).then_some(pause) };
     let queues = match name {
-        Some(name) if cap.is_some() || backlog.is_some() || paused.is_some() => {
-            vec![client.change_queue(&name, &QueueChange { cap, backlog, paused })?]
+        None => client.queues()?,
+        Some(name) if create || cap.is_some() || backlog.is_some() || change.paused.is_some() => {
+            let is_new = find(&client, &name)?.is_none();
+            let queue =
+                if create { client.create_queue(&name, &change)? } else { client.change_queue(&name, &change)? };
+            if is_new {
+                say!("Made the queue {name:?}. It governs the jobs that are submitted with --queue {name:?}.");
+            }
+            vec![queue]
         }
-        name => {
-            client.queues()?.into_iter().filter(|queue| name.as_ref().is_none_or(|name| *name == queue.name)).collect()
-        }
-    };
-    let row = |queue: &QueueView| {
-        let (state, cap) =
-            (if queue.paused { "paused" } else { "open" }, queue.cap.map_or("none".into(), |cap| cap.to_string()));
-        [
-            queue.name.clone(),
-            state.into(),
-            cap,
-            queue.running.to_string(),
-            queue.queued.to_string(),
-            queue.backlog.map_or("any".into(), |most| most.to_string()),
-        ]
+        Some(name) => vec![find(&client, &name)?.ok_or_else(|| Failure::Input(anyhow!("there is no queue {name:?}")))?],
     };
     let heading = ["QUEUE", "STATE", "CAP", "RUNNING", "QUEUED", "BACKLOG"].map(String::from);
     Ok(if json { print_json(&queues) } else { print_table([heading].into_iter().chain(queues.iter().map(row))) }?)
+}
+
+/// The server lists only the queues that have a rule or work. One whose jobs are all over is a queue too.
+fn find(client: &Client, name: &str) -> Result<Option<QueueView>, Failure> {
+    if let Some(queue) = client.queues()?.into_iter().find(|queue| queue.name == name) {
+        return Ok(Some(queue));
+    }
+    let jobs = client.jobs(&[("queue", name.into()), ("limit", "1".into())])?.jobs;
+    Ok((!jobs.is_empty()).then(|| QueueView { name: name.into(), ..QueueView::default() }))
+}
+
+fn row(queue: &QueueView) -> [String; 6] {
+    [
+        queue.name.clone(),
+        if queue.paused { "paused" } else { "open" }.into(),
+        queue.cap.map_or("none".into(), |cap| cap.to_string()),
+        queue.running.to_string(),
+        queue.queued.to_string(),
+        queue.backlog.map_or("any".into(), |most| most.to_string()),
+    ]
 }

@@ -8,7 +8,7 @@ use anagrammer_proto::api::TOKEN_VARIABLE;
 use anagrammer_proto::cthulhu::{Cineast, Settings};
 use anagrammer_proto::units::{parse_duration, parse_mebibytes};
 use anagrammer_scheduler::server::Config;
-use anagrammer_unix::say;
+use anagrammer_unix::{say, stdio};
 
 use super::StateOption;
 use crate::failure::Failure;
@@ -57,12 +57,14 @@ pub struct Arguments {
 }
 
 pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
-    let (state, mut interrupts) = (arguments.state.locator().state_folder(), Interrupts::listen(2)?);
+    let state = arguments.state.locator().state_folder();
+    let mut interrupts = Interrupts::listen(2)?;
     let runs_jobs = arguments.machine.runs_jobs(arguments.mesos.masters().is_some());
     let kuhnuri = arguments.kuhnuri.settings(arguments.config.as_deref(), &state, runs_jobs).map_err(Failure::Input)?;
     arguments.machine.work_dir =
         arguments.machine.work_dir.or(kuhnuri.as_ref().and_then(|kuhnuri| kuhnuri.temp.clone()));
-    let (settings, java_flags) = (arguments.cineast_config.map(absolute).transpose()?, arguments.cineast_java_flags);
+    let settings = arguments.cineast_config.map(absolute).transpose()?;
+    let java_flags = arguments.cineast_java_flags;
     let cineast = arguments.cineast_jar.map(absolute).transpose()?.map(|jar| Cineast { jar, settings, java_flags });
     let config = Config {
         cthulhu: Settings { workspace: absolute(arguments.workspace)?, cineast },
@@ -81,9 +83,11 @@ pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
         let bridge = kuhnuri.map(|settings| Bridge::new(settings, Client::new(own)?, &server.url)).transpose()?;
         server.starter()();
         say!("Listening on {} with the state and the token in {}", server.url, state.display());
-        if !is_journalled() {
-            let token = String::from_iter(url::form_urlencoded::byte_serialize(server.token.as_bytes()));
-            say!("Open {}/#token={}", server.url, token.replace('+', "%20"));
+        // A file, a pipe or a journal may be read by people who must not have the token.
+        if stdio::stderr().is_terminal() {
+            say!("Open {}", super::ui::link(&server.url, &server.token));
+        } else {
+            say!("`anagrammer ui` prints the link to the web UI.");
         }
         let bridge = bridge.map(|bridge| {
             let interrupts = interrupts.clone();
@@ -100,10 +104,4 @@ pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
         }
         Ok(server.close(STOPPING_TIME).await?)
     })
-}
-
-/// Whether stderr is systemd's journal, which people can read who must not have the token.
-fn is_journalled() -> bool {
-    let own = rustix::fs::fstat(std::io::stderr()).map(|stat| format!("{}:{}", stat.st_dev, stat.st_ino));
-    own.is_ok_and(|own| std::env::var("JOURNAL_STREAM") == Ok(own))
 }

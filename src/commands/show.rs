@@ -1,13 +1,21 @@
 //! `anagrammer show`.
 
-use std::io::Write;
+use std::cell::RefCell;
+use std::io::{self, BufWriter, Write};
 
-use anagrammer_client::{Counts, JobDetail, MemberView, PipelineView};
-use anagrammer_unix::say;
+use anagrammer_client::{Client, Counts, Error, JobDetail, JobView, Json, MemberView, PipelineView};
+use anagrammer_unix::{say, stdio};
+use serde::ser::{Error as _, SerializeSeq};
+use serde::{Serialize, Serializer};
 
 use super::StateOption;
 use crate::failure::Failure;
-use crate::terminal::{print_json, print_table};
+use crate::terminal::print_table;
+
+/// Past this many members that have never run, JSON counts them in place of listing them.
+const MAX_UNSTARTED_LISTED: u32 = 100_000;
+/// A longer table is printed in parts, so that it need not fit in memory.
+const ROWS_PER_PART: usize = 10_000;
 
 /// Show a job: its state, why it waits, its attempts and its value
 #[derive(clap::Args)]
@@ -21,7 +29,7 @@ pub struct Arguments {
     /// List every member that failed, and no others
     #[arg(long)]
     failed: bool,
-    /// Print JSON
+    /// Print JSON, with every member
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -30,35 +38,95 @@ pub struct Arguments {
 
 pub fn run(Arguments { job, all, failed, json, state }: Arguments) -> Result<(), Failure> {
     let client = state.client()?;
-    let mut detail = client.job(&job)?;
-    if all || failed {
-        detail.members.clear();
-        client.each_member(detail.job.id, 0, if failed { "state=failed" } else { "" }, |member| {
-            detail.members.push(member);
-            Ok(())
-        })?;
+    let detail = client.job(&job)?;
+    let job = &detail.job;
+    let Counts { total, queued, cancelled, skipped, .. } = job.counts;
+    let filter = if failed { "state=failed" } else { "" };
+    if total > 1 {
+        client.hold(&[job.id]);
     }
     if json {
-        return Ok(print_json(&detail)?);
+        let is_vast = !all && !failed && queued + cancelled + skipped > MAX_UNSTARTED_LISTED;
+        print_whole(&client, &detail, if is_vast { "started=true" } else { filter })?;
+        if is_vast {
+            say!("The members that have never run are counted, and not listed. To list them too, pass --all.");
+        }
+        return Ok(());
     }
     print_table(
         facts(&detail).into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| [name.into(), value]),
     )?;
-    writeln!(std::io::stdout())?;
+    writeln!(stdio::stdout())?;
     let heading =
         ["MEMBER", "ITEM", "STATE", "ATTEMPT", "HOST", "SECONDS", "ENDING", "VALUE AND FILES"].map(String::from);
-    print_table([heading].into_iter().chain(detail.members.iter().flat_map(rows)))?;
-    if !failed && detail.members.len() < detail.job.counts.total as usize {
+    let mut table = vec![heading];
+    if all || failed {
+        client.each_member(job.id, 0, filter, |member| {
+            table.extend(rows(&member));
+            Ok(if table.len() < ROWS_PER_PART { Ok(()) } else { print_table(table.drain(..)) }?)
+        })?;
+        return Ok(print_table(table)?);
+    }
+    // The same members again, with their large values.
+    let first = detail.members.first().map_or(0, |member| member.index);
+    let members = client.members(job.id, first, &format!("limit={}", detail.members.len()))?.members;
+    print_table(table.into_iter().chain(members.iter().flat_map(rows)))?;
+    if members.len() < total as usize {
         say!("For the other members, pass --all or --failed.");
     }
     Ok(())
 }
 
+/// Prints the job with all the members that pass the filter, a page at a time.
+fn print_whole(client: &Client, JobDetail { job, value, .. }: &JobDetail, filter: &str) -> Result<(), Error> {
+    #[derive(Serialize)]
+    struct Whole<'a> {
+        #[serde(flatten)]
+        job: &'a JobView,
+        value: &'a Option<Json>,
+        members: &'a Members<'a>,
+    }
+    let members = Members { client, job, filter, failure: RefCell::default() };
+    let mut out = BufWriter::with_capacity(1 << 16, stdio::stdout());
+    let written = serde_json::to_writer_pretty(&mut out, &Whole { job, value, members: &members });
+    members.failure.take().map_or(Ok(()), Err)?;
+    written.map_err(io::Error::from)?;
+    writeln!(out)?;
+    Ok(out.flush()?)
+}
+
+/// A list that is fetched while it is serialized.
+struct Members<'a> {
+    client: &'a Client,
+    job: &'a JobView,
+    filter: &'a str,
+    /// Why a page could not be had, which serde's own error could carry only as text.
+    failure: RefCell<Option<Error>>,
+}
+
+impl Serialize for Members<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut list = serializer.serialize_seq(None)?;
+        let mut next = Some(0);
+        while let Some(from) = next {
+            let page =
+                self.client.members(self.job.id, from, &format!("limit=1000&{}", self.filter)).map_err(|error| {
+                    self.failure.replace(Some(error));
+                    S::Error::custom("the members could not be fetched")
+                })?;
+            page.members.iter().try_for_each(|member| list.serialize_element(member))?;
+            next = page.next;
+        }
+        list.end()
+    }
+}
+
 fn facts(JobDetail { job, value, .. }: &JobDetail) -> Vec<(&'static str, String)> {
-    let (Counts { total, queued, running, succeeded, failed, cancelled, skipped, .. }, spec) =
-        (job.counts, &job.definition);
+    let Counts { total, queued, running, succeeded, reused, failed, cancelled, skipped } = job.counts;
+    let spec = &job.definition;
     let counts = [
-        (succeeded, "succeeded"),
+        (succeeded.saturating_sub(reused), "succeeded"),
+        (reused, "reused"),
         (failed, "failed"),
         (running, "running"),
         (queued, "queued"),
@@ -79,6 +147,7 @@ fn facts(JobDetail { job, value, .. }: &JobDetail) -> Vec<(&'static str, String)
         ("Out", spec.out.join(" ")),
         ("Script", spec.script.as_ref().map(|script| format!("{script:.100}")).unwrap_or_default()),
         ("Command", shlex::try_join(spec.command.iter().map(String::as_str)).unwrap_or_default()),
+        ("Runs", if spec.here { "here" } else { "fresh" }.into()),
         ("Folder", spec.cwd.clone().unwrap_or("a fresh one".into())),
         ("Needs", format!("{} cpus, {} MiB{gpus}", spec.cpus, spec.mem)),
         ("Queue", format!("{}, priority {}", job.queue, job.priority)),

@@ -1,6 +1,7 @@
 //! The options that choose a Mesos cluster, and the framework that they describe.
 
 use std::collections::BTreeMap;
+use std::net::ToSocketAddrs;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
@@ -59,8 +60,8 @@ pub struct Options {
     /// Where agents fetch a build of this program for their own platform [default: this binary]
     #[arg(long, value_name = "URI")]
     executor_uri: Option<String>,
-    /// The address to listen on, which agents are told [default: loopback, and the one that faces each agent]
-    #[arg(long, value_name = "IP")]
+    /// The IP address or name to listen on, which agents are told [default: loopback, and the one that faces each agent]
+    #[arg(long, value_name = "ADDRESS")]
     pub address: Option<String>,
     /// The port to listen on, or 0 for any free one [default: 8082 for serve, otherwise 0]
     #[arg(long, value_name = "N")]
@@ -73,6 +74,13 @@ impl Options {
             Some(Master::Mesos(masters)) => Some(masters),
             _ => None,
         }
+    }
+
+    /// Agents may know a name that this machine does not. Without them, such a name is a mistake.
+    fn check_address(&self) -> anyhow::Result<()> {
+        let Some(address) = &self.address else { return Ok(()) };
+        let unknown = |error| anagrammer_client::Error::Invalid(format!("--address {address}: {error}"));
+        Ok((address.as_str(), 0).to_socket_addrs().map(drop).map_err(unknown)?)
     }
 
     fn secret(&self) -> anyhow::Result<String> {
@@ -92,7 +100,7 @@ impl Options {
         data: BTreeMap<ExecutorKind, Option<Vec<u8>>>,
         lasting: bool,
     ) -> anyhow::Result<Option<MesosConfig>> {
-        let Some(mut masters) = self.masters().cloned() else { return Ok(None) };
+        let Some(mut masters) = self.masters().cloned() else { return self.check_address().map(|()| None) };
         masters.https = self.https;
         masters.login =
             self.principal.clone().map(|principal| self.secret().map(|secret| (principal, secret))).transpose()?;

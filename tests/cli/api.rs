@@ -98,9 +98,16 @@ fn refusals_are_json_that_names_the_cause() {
 }
 
 #[test]
-fn the_journal_is_not_given_the_token() {
+fn the_document_says_what_each_route_takes_and_gives() {
     let folder = Folder::new();
-    let said = folder.sh("touch log; JOURNAL_STREAM=$(stat -c %d:%i log) anagrammer serve --port 0 2>>log &
-        until grep -q Listening log; do sleep 0.01; done; kill $!; wait; cat log");
-    assert!(said.contains("Stopping") && !said.contains("#token="), "{said}");
+    let server = Server::start(&folder, "");
+    let (_, document) = server.call("GET /api/v1/openapi.json", "");
+    let operation = |method: &str, path: &str| &document["paths"][format!("/api/v1{path}")][method];
+    assert!(operation("put", "/blobs/{blob}")["requestBody"]["content"]["application/octet-stream"].is_object());
+    let required = ["/jobs", "/jobs/{id}/retry"].map(|path| &operation("post", path)["requestBody"]["required"]);
+    assert_eq!(required, [true, false]);
+    for (path, methods) in document["paths"].as_object().unwrap().iter().filter(|(path, _)| !path.ends_with("workers"))
+    {
+        assert!(methods["get"].is_null() || methods["get"]["responses"]["200"]["content"].is_object(), "{path}");
+    }
 }

@@ -7,11 +7,11 @@ use crate::support::{Browser, Folder, Server, await_that, list, web};
 const TAB: &str = "\u{e004}";
 const ENTER: &str = "\u{e007}";
 
-/// Logs in by the link that the server prints.
+/// Logs in by the link that `anagrammer ui` prints.
 fn visit(options: &str) -> (Folder, Server, Browser) {
     let (folder, browser) = (Folder::new(), Browser::start());
-    let mut server = Server::start(&folder, options);
-    browser.open(server.process.await_line("Open ").split_whitespace().last().unwrap());
+    let server = Server::start(&folder, options);
+    browser.open(folder.run("ui").ok().out.trim());
     browser.await_text("No jobs yet");
     (folder, server, browser)
 }

@@ -2,19 +2,24 @@
 //!
 //! A little stays in memory and travels with the result. More is spooled to a file, which a thread sends on
 //! to the scheduler. So the member never waits for the network, and carries on while the scheduler is away.
+//!
+//! Under a limit the log is the stream's head and its tail, of half the limit each. While the member runs, the tail
+//! is sent only for those who follow it. It joins the log at the end, when it is known what the tail is.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, JoinHandle};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::thread::{self, Thread};
 use std::time::Duration;
 
+use anagrammer_proto::api::gap_line;
 use anagrammer_proto::command::{Channel, INLINE_BYTES, Output};
 use anagrammer_proto::job::Member;
 use anagrammer_proto::time::Time;
+use parking_lot::Mutex;
 
 use super::server::Server;
 use crate::Stop;
@@ -26,31 +31,27 @@ pub struct Capture<'a> {
     server: &'a Arc<Server>,
     log: Log,
     scratch: &'a Path,
-    /// Half the limit: this much is kept from the start, and as much from the end.
-    half: u64,
     written: u64,
     live: bool,
     small: Vec<u8>,
-    spool: Option<Spool>,
-    /// A ring of the latest bytes past the head.
-    tail: Option<File>,
+    upload: Option<Upload>,
 }
 
 #[derive(Clone, Copy)]
-struct Log(Member, Time, Channel);
-
-impl Log {
-    fn path(self, offset: u64, last: bool) -> String {
-        let Log(Member(job, index), started, channel) = self;
-        format!("/executor/jobs/{job}/logs/{index}/{}/{channel}?offset={offset}&last={last}", started.0)
-    }
+struct Log {
+    member: Member,
+    started: Time,
+    channel: Channel,
+    /// Half the limit: this much is kept from the start, and as much from the end.
+    half: u64,
 }
 
-struct Spool {
-    file: Arc<File>,
-    finished: Arc<AtomicBool>,
-    /// Ends with how many bytes it has sent.
-    sender: Option<JoinHandle<u64>>,
+impl Log {
+    /// `part` is the rest of the query.
+    fn path(&self, offset: u64, part: &str) -> String {
+        let Log { member: Member(job, index), started, channel, half } = self;
+        format!("/executor/jobs/{job}/logs/{index}/{}/{channel}?offset={offset}&half={half}&{part}", started.0)
+    }
 }
 
 impl<'a> Capture<'a> {
@@ -63,76 +64,73 @@ impl<'a> Capture<'a> {
         scratch: &'a Path,
     ) -> Self {
         let half = limit.map_or(u64::MAX, |limit| (limit / 2).max(1));
-        Capture {
-            server,
-            log: Log(member, started, channel),
-            scratch,
-            half,
-            written: 0,
-            live: false,
-            small: Vec::new(),
-            spool: None,
-            tail: None,
-        }
+        let log = Log { member, started, channel, half };
+        Capture { server, log, scratch, written: 0, live: false, small: Vec::new(), upload: None }
     }
 
+    /// From now on even a little output is sent as it comes.
     pub fn go_live(&mut self) -> io::Result<()> {
         self.live = true;
         if self.written > 0 { self.spool().map(drop) } else { Ok(()) }
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let (head, mut rest) = bytes.split_at(self.half.saturating_sub(self.written).min(bytes.len() as u64) as usize);
-        if self.spool.is_none() && !self.live && self.small.len() + head.len() <= INLINE_BYTES {
+        let half = self.log.half;
+        let room = half.saturating_sub(self.written).min(bytes.len() as u64);
+        let (head, rest) = bytes.split_at(room as usize);
+        if self.upload.is_none() && !self.live && self.small.len() + head.len() <= INLINE_BYTES {
             self.small.extend(head);
         } else if !head.is_empty() {
-            self.spool()?.write_all(head)?;
+            (&self.spool()?.file).write_all(head)?;
         }
-        self.written += head.len() as u64;
-        while !rest.is_empty() {
-            let ring = match &self.tail {
+        if !rest.is_empty() {
+            let scratch = self.scratch;
+            let mut tail = self.spool()?.tail.lock();
+            let ring = match &mut *tail {
                 Some(ring) => ring,
-                None => self.tail.insert(tempfile::tempfile_in(self.scratch)?),
+                none => none.insert(Ring { file: tempfile::tempfile_in(scratch)?, size: half, end: half }),
             };
-            let at = self.written % self.half;
-            let (part, later) = rest.split_at((self.half - at).min(rest.len() as u64) as usize);
-            ring.write_all_at(part, at)?;
-            (self.written, rest) = (self.written + part.len() as u64, later);
+            ring.write(rest)?;
         }
+        self.written += bytes.len() as u64;
         Ok(())
     }
 
-    fn spool(&mut self) -> io::Result<&File> {
-        let spool = match self.spool.take() {
-            Some(spool) => spool,
+    fn spool(&mut self) -> io::Result<&Spool> {
+        let upload = match self.upload.take() {
+            Some(upload) => upload,
             None => {
                 let mut file = tempfile::tempfile_in(self.scratch)?;
                 file.write_all(&self.small)?;
-                Spool::start(file, self.server.clone(), self.log)
+                Upload::start(file, self.server.clone(), self.log)
             }
         };
-        Ok(&self.spool.insert(spool).file)
+        Ok(&self.upload.insert(upload).spool)
     }
 
     /// Returns once the scheduler has all of it on disk.
-    pub fn finish(mut self, stop: &Stop) -> anyhow::Result<Output> {
-        let dropped = self.written.saturating_sub(self.half.saturating_mul(2));
-        if let Some(mut ring) = self.tail.take() {
-            let oldest = if dropped > 0 { self.written % self.half } else { 0 };
-            let mut spool = self.spool()?;
+    pub fn finish(self, stop: &Stop) -> anyhow::Result<Output> {
+        let Some(spool) = self.upload.map(|upload| upload.spool.clone()) else { return Ok(Output::small(&self.small)) };
+        let dropped = self.written.saturating_sub(self.log.half.saturating_mul(2));
+        let mut file = &spool.file;
+        if let Some(ring) = spool.tail.lock().take() {
             if dropped > 0 {
-                write!(spool, "\n[anagrammer: {dropped} bytes left out here, as the output is over its limit]\n")?;
+                file.write_all(gap_line(dropped).as_bytes())?;
             }
-            for (from, length) in [(oldest, u64::MAX), (0, oldest)] {
-                ring.seek(SeekFrom::Start(from))?;
-                io::copy(&mut (&ring).take(length), &mut spool)?;
+            let mut position = self.log.half + dropped;
+            while position < ring.end {
+                let chunk = ring.read(position)?;
+                file.write_all(&chunk)?;
+                position += chunk.len() as u64;
             }
         }
-        let Some(mut spool) = self.spool else { return Ok(Output::small(&self.small)) };
-        let (mut sent, size) = (spool.stop_sender(), spool.file.metadata()?.len());
+        let size = file.metadata()?.len();
+        let mut sent = spool.head_sent.load(Ordering::SeqCst);
         loop {
-            let (chunk, last) = (chunk(&spool.file, sent)?, sent + CHUNK_BYTES >= size);
-            self.server.insist(stop, |rest| rest.request("PUT", &self.log.path(sent, last), &chunk))?;
+            let chunk = read_chunk(file, sent, size - sent)?;
+            let last = sent + chunk.len() as u64 == size;
+            let path = self.log.path(sent, &format!("last={last}"));
+            self.server.insist(stop, |rest| rest.request("PUT", &path, &chunk))?;
             sent += chunk.len() as u64;
             if last {
                 return Ok(Output { bytes: self.written, dropped, base64: None });
@@ -141,39 +139,98 @@ impl<'a> Capture<'a> {
     }
 }
 
+/// The latest bytes past the head.
+struct Ring {
+    file: File,
+    size: u64,
+    /// The position in the stream after the newest byte.
+    end: u64,
+}
+
+impl Ring {
+    fn write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            let at = self.end % self.size;
+            let (part, rest) = bytes.split_at((self.size - at).min(bytes.len() as u64) as usize);
+            self.file.write_all_at(part, at)?;
+            self.end += part.len() as u64;
+            bytes = rest;
+        }
+        Ok(())
+    }
+
+    /// Some bytes from this position of the stream, which the ring must still have.
+    fn read(&self, position: u64) -> io::Result<Vec<u8>> {
+        let at = position % self.size;
+        read_chunk(&self.file, at, (self.end - position).min(self.size - at))
+    }
+}
+
+/// What the capture shares with its sending thread.
+struct Spool {
+    file: File,
+    tail: Mutex<Option<Ring>>,
+    head_sent: AtomicU64,
+    finished: AtomicBool,
+}
+
 impl Spool {
-    fn start(file: File, server: Arc<Server>, log: Log) -> Spool {
-        let (file, finished) = (Arc::new(file), Arc::new(AtomicBool::new(false)));
-        let (source, done) = (file.clone(), finished.clone());
-        let sender = thread::spawn(move || {
-            let mut sent = 0;
-            while !done.load(Ordering::SeqCst) {
-                let chunk = chunk(&source, sent).unwrap_or_default();
-                let delivered = !chunk.is_empty()
-                    && server.rest().is_some_and(|rest| rest.request("PUT", &log.path(sent, false), &chunk).is_ok());
-                sent += if delivered { chunk.len() as u64 } else { 0 };
-                if !delivered || (chunk.len() as u64) < CHUNK_BYTES {
-                    thread::park_timeout(LIVE_INTERVAL);
-                }
+    fn send_while_running(&self, server: &Server, log: Log) {
+        let mut sent = 0;
+        while !self.finished.load(Ordering::SeqCst) {
+            let (position, chunk) = self.next_chunk(sent, log.half).unwrap_or_default();
+            let send = || {
+                let path = log.path(position, if position < log.half { "last=false" } else { "tail=true" });
+                server.rest().is_some_and(|rest| rest.request("PUT", &path, &chunk).is_ok())
+            };
+            let is_delivered = !chunk.is_empty() && send();
+            let has_backlog = is_delivered && position == sent && chunk.len() as u64 == CHUNK_BYTES;
+            if is_delivered {
+                sent = position + chunk.len() as u64;
+                self.head_sent.store(sent.min(log.half), Ordering::SeqCst);
             }
-            sent
-        });
-        Spool { file, finished, sender: Some(sender) }
+            if !has_backlog {
+                thread::park_timeout(LIVE_INTERVAL);
+            }
+        }
     }
 
-    fn stop_sender(&mut self) -> u64 {
-        self.finished.store(true, Ordering::SeqCst);
-        self.sender.take().inspect(|sender| sender.thread().unpark()).and_then(|sender| sender.join().ok()).unwrap_or(0)
+    /// The bytes after `sent` and their position, or the newest ones if the ring has lost those.
+    fn next_chunk(&self, sent: u64, half: u64) -> io::Result<(u64, Vec<u8>)> {
+        if sent < half {
+            return Ok((sent, read_chunk(&self.file, sent, self.file.metadata()?.len().min(half) - sent)?));
+        }
+        let tail = self.tail.lock();
+        let Some(ring) = &*tail else { return Ok((sent, Vec::new())) };
+        let position = if ring.end - sent > ring.size { ring.end - ring.size.min(CHUNK_BYTES) } else { sent };
+        Ok((position, ring.read(position)?))
     }
 }
 
-impl Drop for Spool {
+/// A spool that is being sent. Dropping it stops that without waiting, as a chunk may safely arrive twice.
+struct Upload {
+    spool: Arc<Spool>,
+    /// If no thread could be had, everything is sent at the end.
+    sender: Option<Thread>,
+}
+
+impl Upload {
+    fn start(file: File, server: Arc<Server>, log: Log) -> Upload {
+        let spool = Arc::new(Spool { file, tail: None.into(), head_sent: 0.into(), finished: false.into() });
+        let shared = spool.clone();
+        let sender = thread::Builder::new().spawn(move || shared.send_while_running(&server, log));
+        Upload { spool, sender: sender.ok().map(|sender| sender.thread().clone()) }
+    }
+}
+
+impl Drop for Upload {
     fn drop(&mut self) {
-        self.stop_sender();
+        self.spool.finished.store(true, Ordering::SeqCst);
+        self.sender.iter().for_each(Thread::unpark);
     }
 }
 
-fn chunk(file: &File, offset: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; file.metadata()?.len().saturating_sub(offset).min(CHUNK_BYTES) as usize];
+fn read_chunk(file: &File, offset: u64, available: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; available.min(CHUNK_BYTES) as usize];
     file.read_exact_at(&mut bytes, offset).map(|()| bytes)
 }

@@ -1,9 +1,11 @@
 //! The bodies of the REST API. Their doc comments become its OpenAPI document.
 
+mod log;
 mod origin;
 mod request;
 mod views;
 
+pub use log::*;
 pub use origin::*;
 pub use request::*;
 pub use views::*;

@@ -202,7 +202,7 @@ pub struct AttemptView {
     pub error: Option<String>,
     pub stdout: Output,
     pub stderr: Output,
-    /// The JSON that the job returned. Listings of members leave out one over 4 KiB.
+    /// The JSON that the job returned. With `values=false`, one over 4 KiB is left out.
     pub value: Option<Json>,
     pub files: Vec<FileEntry>,
 }

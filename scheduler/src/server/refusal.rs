@@ -1,6 +1,8 @@
 //! Why a request was not carried out, as an HTTP status and a message.
 
 use anagrammer_proto::api::Problem;
+use anagrammer_proto::command::Channel;
+use anagrammer_proto::job::Member;
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -21,6 +23,12 @@ impl Refusal {
 
     pub fn stopping() -> Refusal {
         Refusal(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping".into())
+    }
+
+    /// For output that the store tells of, and that its file does not have.
+    pub fn unreadable(Member(job, index): Member, channel: Channel, cause: std::io::Error) -> Refusal {
+        let message = format!("the server cannot read the {channel} of member {index} of job {job}: {cause}");
+        Refusal(StatusCode::INTERNAL_SERVER_ERROR, message)
     }
 
     fn storage(cause: impl std::fmt::Display) -> Refusal {

@@ -3,6 +3,7 @@
 mod folder;
 mod inputs;
 mod journal;
+mod logs;
 mod members;
 mod notifications;
 mod prune;
@@ -20,6 +21,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::folder::StateFolder;
+pub use self::logs::{Claim, Extent, Logs};
 pub use self::members::{MemberQuery, StoredAttempt, StoredMember};
 pub use self::reader::{JobQuery, Reader};
 pub use self::recovery::Recovered;

@@ -25,16 +25,27 @@ pub struct JobQuery {
     pub limit: Option<u32>,
 }
 
-/// By id, by `last`, or by name, where the newest wins.
+/// By id, by `last`, or by name, where the newest wins. `name=` before a name keeps it from being taken for the others.
 pub(super) fn find_job(db: &Connection, reference: &str) -> Result<JobId, Error> {
-    let by_name = || db.job_ids("SELECT id FROM jobs WHERE name = ? ORDER BY id DESC LIMIT 1", [reference]);
-    let found = match reference.parse::<i64>() {
-        Ok(id) => db.job_ids("SELECT id FROM jobs WHERE id = ?", [id])?,
-        Err(_) if reference.eq_ignore_ascii_case("last") => {
+    let by_name = |name: &str| db.job_ids("SELECT id FROM jobs WHERE name = ? ORDER BY id DESC LIMIT 1", [name]);
+    let id = reference.parse::<i64>().ok().filter(|_| reference.bytes().all(|byte| byte.is_ascii_digit()));
+    let mut found = match id {
+        Some(id) => db.job_ids("SELECT id FROM jobs WHERE id = ?", [id])?,
+        None if reference.eq_ignore_ascii_case("last") => {
             db.job_ids("SELECT id FROM jobs ORDER BY id DESC LIMIT 1", [])?
         }
-        Err(_) => by_name()?,
+        None => by_name(reference)?,
     };
+    if found.is_empty() {
+        // The id of a job that has been pruned must not come to mean another job.
+        let was_given_out =
+            |id| db.one("SELECT 1 FROM sqlite_sequence WHERE name = 'jobs' AND seq >= ?", [id], |_| Ok(()));
+        match (reference.strip_prefix("name="), id) {
+            (Some(name), _) => found = by_name(name)?,
+            (_, Some(id)) if was_given_out(id)?.is_none() => found = by_name(reference)?,
+            _ => {}
+        }
+    }
     found.first().copied().ok_or_else(|| Error::Unknown(format!("there is no job \"{reference}\"")))
 }
 

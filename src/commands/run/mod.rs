@@ -1,5 +1,6 @@
 //! `anagrammer run`: a server of its own, one job, and that job's output.
 
+mod outlet;
 mod printer;
 mod state;
 mod written;

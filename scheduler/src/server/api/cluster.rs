@@ -4,21 +4,24 @@ use anagrammer_proto::api::{AgentView, KindView, Overview, QueueChange, QueueVie
 use anagrammer_proto::host::{FromHost, UPGRADE, converse};
 use anagrammer_proto::kind::KindInfo;
 use axum::Json;
-use axum::extract::{Path, Request, State};
-
+use axum::extract::{Path, Query, Request, State};
 use axum::response::Response;
 use bytes::Bytes;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::{Context, Reply};
 use crate::hosts::LOCAL_ATTRIBUTE;
-use crate::server::Refusal;
 use crate::server::request::label;
+use crate::server::{App, Refusal};
+use crate::store::JobQuery;
 use crate::web::upgrade;
 
 const AGENTS_SHOWN: usize = 100;
 
 pub async fn server(State(app): Context) -> Reply<ServerView> {
-    let (master, alone) = (app.master_status(), app.is_alone().await?);
+    let master = app.master_status();
+    let alone = app.is_alone().await?;
     Ok(Json(ServerView { version: env!("CARGO_PKG_VERSION").into(), host: app.host.clone(), alone, master }))
 }
 
@@ -54,18 +57,63 @@ pub async fn queues(State(app): Context) -> Reply<Vec<QueueView>> {
     app.service.ask(|core| Json(core.queues())).await
 }
 
-pub async fn change_queue(State(app): Context, Path(name): Path<String>, body: Bytes) -> Reply<QueueView> {
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Creation {
+    /// Make the queue even if its name looks like a slip for another queue's.
+    create: bool,
+}
+
+pub async fn change_queue(
+    State(app): Context,
+    Path(name): Path<String>,
+    Query(Creation { create }): Query<Creation>,
+    body: Bytes,
+) -> Reply<QueueView> {
     let change: QueueChange = serde_json::from_slice(&body).map_err(|error| Refusal::bad(error.to_string()))?;
-    let (changed, name) = (label("queue", name.clone()).map_err(Refusal::bad)?, name);
+    let changed = label("queue", name.clone()).map_err(Refusal::bad)?;
+    if !create {
+        refuse_slip(&app, &name, &change).await?;
+    }
     app.service.call(move |service| service.change_queue(&changed, change)).await?;
     app.service
         .ask(move |core| Json(core.queues().into_iter().find(|queue| queue.name == name).unwrap_or_default()))
         .await
 }
 
+/// A rule may come before its queue's first job. A mistyped name, though, would leave the queue that was meant as it is.
+async fn refuse_slip(app: &App, name: &str, change: &QueueChange) -> Result<(), Refusal> {
+    let queues = app.service.ask(|core| core.queues()).await?;
+    let query = JobQuery { queue: Some(name.into()), ..JobQuery::default() };
+    if queues.iter().any(|queue| queue.name == name)
+        || !app.read(move |reader| reader.job_ids(&query, 1)).await?.is_empty()
+    {
+        return Ok(());
+    }
+    let sets_rule = change.paused == Some(true)
+        || change.cap.is_some_and(|cap| cap > 0)
+        || change.backlog.is_some_and(|most| most > 0);
+    match queues.iter().find(|queue| is_slip(name, &queue.name)) {
+        Some(meant) => Err(Refusal::missing(format!(
+            "there is no queue \"{name}\"; did you mean \"{}\"? To make a new one, pass --create (`?create=true` in the API)",
+            meant.name
+        ))),
+        None if sets_rule => Ok(()),
+        None => Err(Refusal::missing(format!("there is no queue \"{name}\""))),
+    }
+}
+
+/// Names that differ only in their numbers, such as `gpu1` and `gpu2`, are taken to be meant.
+fn is_slip(typed: &str, known: &str) -> bool {
+    let without_digits = |name: &str| name.replace(|letter: char| letter.is_ascii_digit(), "");
+    let distance = strsim::damerau_levenshtein(&typed.to_lowercase(), &known.to_lowercase());
+    without_digits(typed) != without_digits(known) && distance <= (known.chars().count() / 3).min(2)
+}
+
 pub async fn connect_worker(State(app): Context, request: Request) -> Response {
     upgrade(request, UPGRADE, async move |socket| {
-        let ((mut orders, reports), mut name) = (app.door.connect(), String::new());
+        let (mut orders, reports) = app.door.connect();
+        let mut name = String::new();
         let hear = |mut message| {
             if let FromHost::Hello(hello) = &mut message {
                 // Jobs that stay on this machine carry their submitter's whole environment.

@@ -1,35 +1,35 @@
 //! Listing, following and cancelling jobs.
 
-use std::collections::BTreeSet;
-use std::convert::Infallible;
 use std::time::Duration;
 
 use anagrammer_proto::api::*;
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::{self, JobId, Member};
-use axum::Json;
 use axum::extract::{Path, Query, State as Shared};
-use axum::response::IntoResponse;
-use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::sync::broadcast::{Receiver, error::RecvError};
+use tokio::sync::broadcast::Receiver;
+use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
-use tokio_stream::wrappers::ReceiverStream;
 
+use super::streams::{Streams, await_match};
 use super::{Context, Reply};
 use crate::server::service::Change;
-use crate::store::{JobQuery, MemberQuery};
+use crate::server::{App, Refusal};
+use crate::store::{JobQuery, Logs, MemberQuery, StateFolder, StoredMember};
 
 const MEMBERS_SHOWN: u32 = 10;
-/// A job that changes all the time is announced no more often than this.
-const EVENT_INTERVAL: Duration = Duration::from_millis(50);
+/// A page of members ends early once its values come to this.
+const PAGE_VALUE_BYTES: usize = 16 << 20;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Wait {
     /// Wait this many seconds, 60 at most, for the job to be over.
     wait: Option<f64>,
+    /// With `false`, the members' values are left out if they are over 4 KiB. The job's own value never is.
+    values: Option<bool>,
 }
 
 fn deadline(wait: Option<f64>) -> Instant {
@@ -41,9 +41,8 @@ fn page_size(limit: Option<u32>) -> u32 {
 }
 
 /// False if the deadline came first.
-async fn await_change(changes: &mut Receiver<Change>, until: Instant, matters: impl Fn(Change) -> bool) -> bool {
-    Instant::now() < until
-        && timeout_at(until, async { while changes.recv().await.is_ok_and(|change| !matters(change)) {} }).await.is_ok()
+async fn await_change(changes: &mut Receiver<Change>, until: Instant, matters: impl Fn(&Change) -> bool) -> bool {
+    Instant::now() < until && timeout_at(until, await_match(changes, matters)).await.is_ok()
 }
 
 pub async fn list(Shared(app): Context, Query(query): Query<JobQuery>) -> Reply<JobPage> {
@@ -59,10 +58,14 @@ pub async fn list(Shared(app): Context, Query(query): Query<JobQuery>) -> Reply<
 
 pub async fn show(
     Shared(app): Context,
+    Extension(streams): Extension<Streams>,
     Path(reference): Path<String>,
-    Query(Wait { wait }): Query<Wait>,
+    Query(Wait { wait, values }): Query<Wait>,
 ) -> Reply<JobDetail> {
-    let (mut changes, until, id) = (app.changes.subscribe(), deadline(wait), app.find(reference).await?);
+    let mut changes = app.changes.subscribe();
+    let until = deadline(wait);
+    let id = app.find(reference).await?;
+    let _hold = wait.map(|_| streams.holds.hold(id));
     let is_over = async || app.read(move |reader| Ok(reader.job(id)?.state.is_over())).await;
     while wait.is_some()
         && !is_over().await?
@@ -74,30 +77,23 @@ pub async fn show(
         Ok((reader.members(&job, &first, if job.winner.is_some() { 1 } else { MEMBERS_SHOWN })?, job))
     });
     let (members, job) = read.await?;
-    let only = members
-        .first()
-        .filter(|member| (job.counts.total == 1 || job.winner.is_some()) && member.state.is_over())
-        .and_then(|member| member.attempts.last());
-    let value = match only.map(|attempt| (attempt.result.value.inline(), attempt.result.started)) {
-        Some((None, started)) => {
-            Some(tokio::fs::read(app.folder.log(Member(id, members[0].index), started, Channel::Value)).await?)
-        }
-        other => other.and_then(|(inline, _)| inline),
-    };
-    let value = value.and_then(|bytes| job::Json::from_bytes(&bytes).ok());
-    Ok(Json(JobDetail {
-        job: app.explain(vec![job]).await?.remove(0),
-        value,
-        members: members.into_iter().map(Into::into).collect(),
-    }))
+    let has_value = job.counts.total == 1 || job.winner.is_some();
+    let members = views(&app, id, members, has_value || values != Some(false)).await?;
+    let only = members.first().filter(|member| has_value && member.state.is_over());
+    let value = only.and_then(|member| member.attempts.last()?.value.clone());
+    Ok(Json(JobDetail { job: app.explain(vec![job]).await?.remove(0), value, members }))
 }
 
 pub async fn members(
     Shared(app): Context,
+    Extension(streams): Extension<Streams>,
     Path(reference): Path<String>,
     Query(query): Query<MemberQuery>,
 ) -> Reply<MemberPage> {
-    let (mut changes, until, id) = (app.changes.subscribe(), deadline(query.wait), app.find(reference).await?);
+    let mut changes = app.changes.subscribe();
+    let until = deadline(query.wait);
+    let id = app.find(reference).await?;
+    let _hold = query.wait.map(|_| streams.holds.hold(id));
     let limit = page_size(query.limit);
     loop {
         let asked = query.clone();
@@ -112,39 +108,57 @@ pub async fn members(
         {
             continue;
         }
-        let may_have_more = members.len() == limit as usize || query.wait.is_some();
+        let found = members.len();
+        let members = views(&app, id, members, query.values != Some(false)).await?;
+        let may_have_more = found == limit as usize || members.len() < found || query.wait.is_some();
         let next = Some(members.last().map_or(query.from, |member| member.index + 1))
             .filter(|next| may_have_more && *next < job.counts.total);
         let job = app.explain(vec![job]).await?.remove(0);
-        return Ok(Json(MemberPage { job, members: members.into_iter().map(Into::into).collect(), next }));
+        return Ok(Json(MemberPage { job, members, next }));
     }
+}
+
+/// Adds what is kept in files. It may give only the first members, but never none.
+async fn views(app: &App, job: JobId, members: Vec<StoredMember>, values: bool) -> Result<Vec<MemberView>, Refusal> {
+    let folder = app.folder.clone();
+    let complete = move || {
+        let mut views = Vec::new();
+        let mut value_bytes = 0;
+        for member in members {
+            if value_bytes >= PAGE_VALUE_BYTES {
+                break;
+            }
+            let view = view(&folder, job, member, values)?;
+            let values = view.attempts.iter().flat_map(|attempt| &attempt.value);
+            value_bytes += values.map(|value| value.text().len()).sum::<usize>();
+            views.push(view);
+        }
+        Ok(views)
+    };
+    spawn_blocking(complete).await?
+}
+
+fn view(folder: &StateFolder, job: JobId, mut stored: StoredMember, values: bool) -> Result<MemberView, Refusal> {
+    let member = Member(job, stored.index);
+    let mut large_values = Vec::new();
+    for (at, attempt) in stored.attempts.iter_mut().enumerate() {
+        Logs { folder, member }.count_streamed(at + 1, attempt)?;
+        let value = &attempt.result.value;
+        if values && !value.is_empty() && value.base64.is_none() {
+            let bytes = std::fs::read(folder.log(member, attempt.result.started, Channel::Value));
+            let value = bytes.and_then(|bytes| Ok(job::Json::from_bytes(&bytes)?));
+            large_values.push((at, value.map_err(|error| Refusal::unreadable(member, Channel::Value, error))?));
+        }
+    }
+    let mut view = MemberView::from(stored);
+    for (at, value) in large_values {
+        view.attempts[at].value = Some(value);
+    }
+    Ok(view)
 }
 
 pub async fn cancel(Shared(app): Context, Path(reference): Path<String>) -> Reply<JobView> {
     let id = app.find(reference).await?;
     app.service.call(move |service| service.cancel(id)).await?;
     app.job(id).await.map(Json)
-}
-
-pub async fn events(Shared(app): Context) -> impl IntoResponse {
-    let (mut changes, (out, stream)) =
-        (app.changes.subscribe(), tokio::sync::mpsc::channel::<Result<Event, Infallible>>(16));
-    tokio::spawn(async move {
-        while !out.is_closed() {
-            let mut changed = BTreeSet::<JobId>::new();
-            match changes.recv().await {
-                Ok(change) => _ = changed.insert(change.job),
-                Err(RecvError::Lagged(_)) => _ = out.send(Ok(Event::default().event("lagged").data("{}"))).await,
-                Err(RecvError::Closed) => return,
-            }
-            changed.extend(std::iter::from_fn(|| changes.try_recv().ok()).map(|change| change.job));
-            let views = app.read(|reader| Ok(changed.into_iter().filter_map(|id| reader.job(id).ok()).collect())).await;
-            let Ok(views) = app.explain(views.unwrap_or_default()).await else { return };
-            for event in views.iter().filter_map(|view| Event::default().event("job").json_data(view).ok()) {
-                _ = out.send(Ok(event)).await;
-            }
-            tokio::time::sleep(EVENT_INTERVAL).await;
-        }
-    });
-    Sse::new(ReceiverStream::new(stream)).keep_alive(KeepAlive::default())
 }

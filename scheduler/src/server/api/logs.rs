@@ -1,32 +1,35 @@
-//! Streams a member's output, finished or live, without holding it in memory.
+//! Takes in a member's output, and streams it out, finished or live, without holding it in memory.
 
-use std::io::{self, SeekFrom};
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::collections::VecDeque;
+use std::io;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
+use anagrammer_proto::api::{Frame, gap_line};
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::time::Time;
+use axum::Extension;
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use bytes::Bytes;
+use futures_util::stream::try_unfold;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::io::AsyncSeekExt;
-use tokio::sync::mpsc;
-use tokio_stream::StreamExt;
-use tokio_stream::wrappers::ReceiverStream;
-use tokio_util::io::ReaderStream;
+use tokio::sync::{OwnedSemaphorePermit, broadcast};
+use tokio::task::spawn_blocking;
 
-use super::Context;
+use super::streams::{Streams, await_match};
+use super::{Context, bearer};
+use crate::server::holds::Hold;
+use crate::server::service::Change;
 use crate::server::{App, Refusal};
-use crate::store::{MemberQuery, StoredMember};
+use crate::store::{Claim, Extent, Logs, MemberQuery, StoredMember};
 
-const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
+/// However busy its job is, a follower looks no more often than this.
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(25);
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -37,30 +40,48 @@ pub struct LogQuery {
     offset: u64,
     /// Keep sending until the attempt is over.
     follow: bool,
+    /// Put before each run of bytes its position in all that the member wrote (8 bytes, big-endian) and its length (4).
+    /// `offset` is then such a position, and a gap has no line to mark it.
+    framed: bool,
 }
 
 pub async fn read(
     State(app): Context,
+    Extension(streams): Extension<Streams>,
     Path((job, index, channel)): Path<(String, u32, Channel)>,
     Query(query): Query<LogQuery>,
 ) -> Result<impl IntoResponse, Refusal> {
     let member = Member(app.find(job).await?, index);
+    let hold = streams.holds.hold(member.0);
+    let follower = query.follow.then(|| Follower::new(&app, &streams)).transpose()?;
     let stored = look_up(&app, member).await?;
     let has_current = !stored.state.is_over() && (query.follow || stored.host.is_some());
-    let newest = stored.attempts.len() + usize::from(has_current);
-    let attempt = query.attempt.unwrap_or(newest.max(1));
-    if !(1..=newest.max(1)).contains(&attempt) {
+    let newest = (stored.attempts.len() + usize::from(has_current)).max(1);
+    let attempt = query.attempt.unwrap_or(newest);
+    if !(1..=newest).contains(&attempt) {
         return Err(Refusal::missing(format!("there is no attempt {attempt}")));
     }
-    let (out, stream) = mpsc::channel(4);
-    let log = Log { app, member, channel, attempt, sent: query.offset, out: out.clone() };
-    tokio::spawn(async move {
-        // Breaks the reply off, so that the client does not take it for whole.
-        if let Err(refusal) = log.send(stored, query.follow).await {
-            _ = out.send(Err(io::Error::other(refusal.1))).await;
-        }
+    let mut log = Log {
+        app,
+        member,
+        channel,
+        attempt,
+        is_framed: query.framed,
+        position: if query.framed { query.offset } else { 0 },
+        to_skip: if query.framed { 0 } else { query.offset },
+        extents: VecDeque::new(),
+        is_over: false,
+        follower,
+        _hold: hold,
+    };
+    log.survey(stored).await?;
+    // Nothing is read before the client takes it, and all ends when the client leaves. An error breaks the reply
+    // off, so that the client does not take it for whole.
+    let chunks = try_unfold(log, |mut log| async move {
+        let chunk = log.next_chunk().await.map_err(|refusal| io::Error::other(refusal.1))?;
+        Ok::<_, io::Error>(chunk.map(|chunk| (chunk, log)))
     });
-    Ok(([(header::CONTENT_TYPE, "application/octet-stream")], Body::from_stream(ReceiverStream::new(stream))))
+    Ok(([(header::CONTENT_TYPE, "application/octet-stream")], Body::from_stream(chunks)))
 }
 
 pub async fn look_up(app: &App, Member(job, index): Member) -> Result<StoredMember, Refusal> {
@@ -70,93 +91,143 @@ pub async fn look_up(app: &App, Member(job, index): Member) -> Result<StoredMemb
     found.await?.pop().ok_or_else(|| Refusal::missing(format!("job {job} has no member {index}")))
 }
 
+/// One client's reading of one log.
 struct Log {
     app: Arc<App>,
     member: Member,
     channel: Channel,
     attempt: usize,
-    sent: u64,
-    out: mpsc::Sender<io::Result<Bytes>>,
+    is_framed: bool,
+    /// In all that the member wrote.
+    position: u64,
+    /// Of the reply's bytes, which include the lines that mark gaps.
+    to_skip: u64,
+    /// What the last survey found.
+    extents: VecDeque<Extent>,
+    is_over: bool,
+    follower: Option<Follower>,
+    _hold: Hold,
 }
 
 impl Log {
-    async fn send(mut self, mut stored: StoredMember, follow: bool) -> Result<(), Refusal> {
-        loop {
-            if let Some(attempt) = stored.attempts.get(self.attempt - 1) {
-                match attempt.result.output(self.channel).inline() {
-                    Some(bytes) => _ = self.out.send(Ok(bytes.into_iter().skip(self.sent as usize).collect())).await,
-                    None => {
-                        self.send_file(self.app.folder.log(self.member, attempt.result.started, self.channel)).await?
-                    }
-                }
-                return Ok(());
-            }
-            if let Some(live) = self.live_file(&stored) {
-                self.send_file(live).await?;
-            }
-            if !follow || stored.state.is_over() || self.out.is_closed() {
-                return Ok(());
-            }
-            tokio::time::sleep(FOLLOW_INTERVAL).await;
-            stored = look_up(&self.app, self.member).await?;
-        }
-    }
-
-    /// The file that has grown since the last attempt was recorded.
-    fn live_file(&self, stored: &StoredMember) -> Option<PathBuf> {
-        let since =
-            SystemTime::UNIX_EPOCH + (stored.attempts.last().map_or(Time(0), |attempt| attempt.recorded) - Time(0));
-        let files = self.app.folder.logs(self.member).read_dir().ok()?.flatten().map(|entry| entry.path());
-        let files = files.filter(|path| path.extension().is_some_and(|ending| *ending == *self.channel.to_string()));
-        files
-            .filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path)))
-            .filter(|(at, _)| *at > since)
-            .max()
-            .map(|(_, path)| path)
-    }
-
-    async fn send_file(&mut self, path: PathBuf) -> io::Result<()> {
-        let mut file = tokio::fs::File::open(path).await?;
-        file.seek(SeekFrom::Start(self.sent)).await?;
-        let mut chunks = ReaderStream::with_capacity(file, super::blobs::CHUNK_BYTES);
-        while let Some(chunk) = chunks.next().await.transpose()? {
-            self.sent += chunk.len() as u64;
-            self.out.send(Ok(chunk)).await.map_err(io::Error::other)?;
-        }
+    async fn survey(&mut self, stored: StoredMember) -> Result<(), Refusal> {
+        let Log { member, channel, attempt, .. } = *self;
+        self.is_over = stored.state.is_over() || stored.attempts.len() >= attempt;
+        let folder = self.app.folder.clone();
+        let extents =
+            move || Logs { folder: &folder, member }.extents(attempt, stored.attempts.get(attempt - 1), channel);
+        self.extents =
+            spawn_blocking(extents).await?.map_err(|error| Refusal::unreadable(member, channel, error))?.into();
         Ok(())
+    }
+
+    async fn next_chunk(&mut self) -> Result<Option<Vec<u8>>, Refusal> {
+        loop {
+            let Some(extent) = self.extents.front().cloned() else {
+                let Some(follower) = self.follower.as_mut().filter(|_| !self.is_over) else { return Ok(None) };
+                follower.await_news(self.member).await;
+                let stored = look_up(&self.app, self.member).await?;
+                self.survey(stored).await?;
+                continue;
+            };
+            match self.read_from(extent).await? {
+                Some(chunk) => return Ok(Some(chunk)),
+                None => _ = self.extents.pop_front(),
+            }
+        }
+    }
+
+    /// `None` if the extent has nothing more to send.
+    async fn read_from(&mut self, extent: Extent) -> Result<Option<Vec<u8>>, Refusal> {
+        let gap = extent.start.saturating_sub(self.position);
+        let line = if gap > 0 && !self.is_framed { gap_line(gap).into_bytes() } else { Vec::new() };
+        let line_skipped = self.to_skip.min(line.len() as u64);
+        let position = self.position.max(extent.start).saturating_add(self.to_skip - line_skipped);
+        if position >= extent.end {
+            self.to_skip = if self.to_skip > 0 { position - extent.end } else { 0 };
+            self.position = self.position.max(extent.end);
+            return Ok(None);
+        }
+        let bytes = match spawn_blocking(move || extent.read(position)).await? {
+            // The tail has moved on, or has joined the finished log.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !self.is_over => return Ok(None),
+            other => other?,
+        };
+        self.position = position + bytes.len() as u64;
+        self.to_skip = 0;
+        Ok(Some(match self.is_framed {
+            true => Frame { position, bytes }.encode(),
+            false => [&line[line_skipped as usize..], &bytes].concat(),
+        }))
+    }
+}
+
+/// Hears of all that may make a log longer, or end it.
+struct Follower {
+    changes: broadcast::Receiver<Change>,
+    appends: broadcast::Receiver<Member>,
+    _slot: OwnedSemaphorePermit,
+}
+
+impl Follower {
+    fn new(app: &App, streams: &Streams) -> Result<Follower, Refusal> {
+        Ok(Follower { changes: app.changes.subscribe(), appends: streams.appends.subscribe(), _slot: streams.slot()? })
+    }
+
+    async fn await_news(&mut self, member: Member) {
+        tokio::time::sleep(FOLLOW_INTERVAL).await;
+        tokio::select! {
+            () = await_match(&mut self.changes, |change| change.job == member.0) => {}
+            () = await_match(&mut self.appends, |appended| *appended == member) => {}
+        }
+        self.changes = self.changes.resubscribe();
+        self.appends = self.appends.resubscribe();
     }
 }
 
 #[derive(Deserialize)]
 pub struct Chunk {
     offset: u64,
+    /// How much is kept of the start of the log, and of its end.
+    half: Option<u64>,
+    /// It is past the head of a log that is not yet whole.
+    #[serde(default)]
+    tail: bool,
+    #[serde(default)]
     last: bool,
 }
 
 /// Safe to repeat. The last chunk is on disk before the result that refers to it can be sent.
 pub async fn append(
     State(app): Context,
+    Extension(streams): Extension<Streams>,
     Path((job, index, started, channel)): Path<(JobId, u32, Time, Channel)>,
     Query(chunk): Query<Chunk>,
+    headers: HeaderMap,
     bytes: Bytes,
 ) -> Result<(), Refusal> {
-    let append = move || {
-        let (member, folder) = (Member(job, index), &app.folder);
-        std::fs::create_dir_all(folder.logs(member))?;
-        let path = folder.log(member, started, channel);
-        let file = std::fs::File::options().create(true).truncate(false).write(true).open(&path)?;
-        if file.metadata()?.len() < chunk.offset {
-            return Err(Refusal(
-                StatusCode::CONFLICT,
-                format!("the server has lost part of the {channel} that it was sent"),
-            ));
-        }
-        file.write_all_at(&bytes, chunk.offset)?;
-        if chunk.last {
-            file.sync_data()?;
-            folder.sync_name(&path)?;
-        }
-        Ok(())
+    let member = Member(job, index);
+    let claim = Claim { started, half: chunk.half.unwrap_or(u64::MAX) };
+    let attempt = match app.keys.verify(bearer(&headers)).filter(|_| chunk.offset == 0 && !chunk.last) {
+        Some(executor) => app.read(move |reader| reader.running_attempt(member, executor, started)).await?,
+        None => None,
     };
-    tokio::task::spawn_blocking(append).await?
+    let write = move || {
+        let logs = Logs { folder: &app.folder, member };
+        if let Some(attempt) = attempt {
+            logs.claim(attempt, claim)?;
+        }
+        match chunk.tail {
+            true => logs.write_tail(claim, channel, chunk.offset, &bytes).map(|()| true),
+            false => logs.write(started, channel, chunk.offset, &bytes, chunk.last),
+        }
+    };
+    if !spawn_blocking(write).await?? {
+        return Err(Refusal(
+            StatusCode::CONFLICT,
+            format!("the server has lost part of the {channel} that it was sent"),
+        ));
+    }
+    _ = streams.appends.send(member);
+    Ok(())
 }

@@ -28,7 +28,9 @@ pub async fn metrics(State(app): Context) -> Result<impl IntoResponse, Refusal> 
         queues.iter().map(|queue| (format!("{{queue={}}}", json!(queue.name)), value(queue) as f64)).collect()
     };
     let Json(pipelines) = super::pipelines::list(State(app.clone())).await?;
-    let labelled = |job: JobView| Some((format!("{{job=\"{}\",pipeline={}}}", job.id, json!(job.name)), job.pipeline?));
+    // Prometheus gives every sample a label `job` of its own.
+    let labelled =
+        |job: JobView| Some((format!("{{job_id=\"{}\",pipeline={}}}", job.id, json!(job.name)), job.pipeline?));
     let pipelines = Vec::from_iter(pipelines.into_iter().filter_map(labelled));
     let by_pipeline = |value: fn(&PipelineView) -> Option<f64>| {
         pipelines.iter().filter_map(|(labels, view)| Some((labels.clone(), value(view)?))).collect()

@@ -9,19 +9,22 @@ mod logs;
 mod metrics;
 mod openapi;
 pub(super) mod pipelines;
+mod streams;
 mod submissions;
 
 use std::sync::Arc;
 
 use anagrammer_proto::api::*;
+use anagrammer_proto::job::JobId;
 use axum::extract::{DefaultBodyLimit, Request, State as Shared};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 
-use self::openapi::Table;
+use self::openapi::{BYTES, Table};
+use self::streams::Streams;
 use super::{App, Refusal};
 use crate::store::{JobQuery, MemberQuery};
 use crate::web::bearer;
@@ -49,19 +52,28 @@ pub(super) fn routes(app: Arc<App>) -> Router {
         logs::read,
         "Read a member's `stdout`, `stderr` or `value`, as bytes",
     )
-    .query::<logs::LogQuery>();
-    api.get("/jobs/{id}/files/{blob}", blobs::download, "Download a file that a member left");
+    .query::<logs::LogQuery>()
+    .gives_raw(BYTES);
+    api.get("/jobs/{id}/files/{blob}", blobs::download, "Download a file that a member left").gives_raw(BYTES);
     api.post("/blobs", blobs::missing, "Say which of these hashes still have to be uploaded")
         .takes::<Vec<String>>()
         .gives::<Vec<String>>();
-    api.put("/blobs/{blob}", blobs::upload, "Upload an input file under its BLAKE3 hash");
+    api.put("/blobs/{blob}", blobs::upload, "Upload an input file under its BLAKE3 hash").takes_bytes();
     api.get(
         "/events",
-        jobs::events,
+        streams::events,
         "Server-sent events: `job` with a job that has changed, and `lagged` if some were missed",
-    );
+    )
+    .gives_raw("text/event-stream");
+    api.post(
+        "/holds",
+        streams::hold,
+        "Keep jobs from being pruned until this connection closes. Each pair is a first id and a last.",
+    )
+    .takes::<Vec<(JobId, JobId)>>();
     api.get("/queues", cluster::queues, "List the queues").gives::<Vec<QueueView>>();
     api.patch("/queues/{name}", cluster::change_queue, "Cap, pause or resume a queue")
+        .query::<cluster::Creation>()
         .takes::<QueueChange>()
         .gives::<QueueView>();
     api.get("/agents", cluster::agents, "List the agents and workers, and this machine").gives::<Vec<AgentView>>();
@@ -71,12 +83,11 @@ pub(super) fn routes(app: Arc<App>) -> Router {
         .gives::<Overview>();
     api.get("/pipelines", pipelines::list, "List the pipelines that run").gives::<Vec<JobView>>();
     api.get("/server", cluster::server, "Describe the server").gives::<ServerView>();
-    api.get("/workers", cluster::connect_worker, "For `anagrammer worker`, which upgrades this connection");
+    api.get("/workers", cluster::connect_worker, "For `anagrammer worker`, which upgrades this connection").upgrades();
+    api.get("/metrics", metrics::metrics, "Figures for Prometheus").gives_raw("text/plain");
     let (api, document) = api.finish();
 
-    let monitoring = Router::new().route("/metrics", get(metrics::metrics));
-    let guarded =
-        Router::new().nest("/api/v1", api.merge(monitoring.clone())).merge(monitoring).merge(cthulhu::routes());
+    let guarded = Router::new().nest("/api/v1", api).route("/metrics", get(metrics::metrics)).merge(cthulhu::routes());
     guarded
         .layer(middleware::from_fn_with_state(app.clone(), require_token))
         .merge(executors::routes(app.clone()))
@@ -85,6 +96,7 @@ pub(super) fn routes(app: Arc<App>) -> Router {
         .route("/api/v1/health", get(metrics::health))
         .route("/api/v1/openapi.json", get(async move || Json(document)))
         .fallback(async || Refusal::missing("there is no such route; /api/v1/openapi.json lists them"))
+        .layer(Extension(Streams::start(&app)))
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .layer(middleware::map_response(finish_response))
         .with_state(app)

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anagrammer_proto::api::Problem;
+use anagrammer_proto::command::Channel;
 use axum::Router;
 use axum::handler::Handler;
 use axum::routing::{MethodFilter, on};
@@ -11,6 +12,9 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use crate::server::App;
+
+/// The content type of files and logs.
+pub const BYTES: &str = "application/octet-stream";
 
 pub struct OneOrMany<T>(T);
 
@@ -54,12 +58,23 @@ impl Table {
 
     fn describe(&mut self, method: &str, path: &str, summary: &str) -> Operation<'_> {
         let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
-        let parameters: Vec<_> = names
-            .map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}))
-            .collect();
+        let mut schema = |name| match name {
+            "index" => json!(self.schemas.subschema_for::<u32>()),
+            "channel" => json!(self.schemas.subschema_for::<Channel>()),
+            _ => json!({"type": "string"}),
+        };
+        let parameters: Vec<_> =
+            names.map(|name| json!({"name": name, "in": "path", "required": true, "schema": schema(name)})).collect();
+        let words = path.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty());
+        let id = Vec::from_iter(std::iter::once(method).chain(words)).join("_");
         let refused = json!({"description": "Refused", "content": content::<Problem>(&mut self.schemas)});
         let operation = &mut self.paths[format!("/api/v1{path}")][method];
-        *operation = json!({"summary": summary, "parameters": parameters, "responses": {"200": {"description": "Done"}, "default": refused}});
+        *operation = json!({
+            "operationId": id,
+            "summary": summary,
+            "parameters": parameters,
+            "responses": {"200": {"description": "Done"}, "default": refused},
+        });
         Operation(operation, &mut self.schemas)
     }
 
@@ -76,8 +91,27 @@ impl Table {
 }
 
 impl Operation<'_> {
+    /// A body of JSON, which may be left out if `T` is an `Option`.
     pub fn takes<T: JsonSchema>(self) -> Self {
-        self.0["requestBody"] = json!({"content": content::<T>(self.1)});
+        let is_optional = T::schema_id().starts_with("Option<");
+        self.0["requestBody"] = json!({"required": !is_optional, "content": content::<T>(self.1)});
+        self
+    }
+
+    pub fn takes_bytes(self) -> Self {
+        self.0["requestBody"] = json!({"required": true, "content": raw_content(BYTES)});
+        self
+    }
+
+    /// A reply that is not JSON.
+    pub fn gives_raw(self, content_type: &str) -> Self {
+        self.0["responses"]["200"]["content"] = raw_content(content_type);
+        self
+    }
+
+    pub fn upgrades(self) -> Self {
+        let refused = self.0["responses"]["default"].take();
+        self.0["responses"] = json!({"101": {"description": "Upgraded"}, "default": refused});
         self
     }
 
@@ -90,10 +124,18 @@ impl Operation<'_> {
         let schema = T::json_schema(self.1);
         let fields = schema.get("properties").and_then(Value::as_object).into_iter().flatten();
         if let Some(parameters) = self.0["parameters"].as_array_mut() {
-            parameters.extend(fields.map(|(name, schema)| json!({"name": name, "in": "query", "schema": schema})));
+            parameters.extend(
+                fields.map(|(name, schema)| json!({"name": name, "in": "query", "required": false, "schema": schema})),
+            );
         }
         self
     }
+}
+
+fn raw_content(content_type: &str) -> Value {
+    let schema =
+        if content_type == BYTES { json!({"type": "string", "format": "binary"}) } else { json!({"type": "string"}) };
+    json!({content_type: {"schema": schema}})
 }
 
 fn content<T: JsonSchema>(schemas: &mut SchemaGenerator) -> Value {

@@ -72,7 +72,7 @@ function results(job, index, number, attempt, signal) {
   );
   const value = attempt?.value != null && [h("h3", "", "value"), h("pre", "", JSON.stringify(attempt.value, null, 2))];
   /** @type {{ path: string, blob: string }[]} */
-  const files = attempt?.files ?? [];
+  const files = (attempt?.files ?? []).filter((/** @type {{ blob: string | null }} */ file) => file.blob);
   const address = (/** @type {{ blob: string }} */ file) => `/jobs/${job.id}/files/${file.blob}`;
   const pictures = files.filter((file) => PICTURE.test(file.path)).slice(0, FILES_LISTED);
   const listed = files.slice(0, FILES_LISTED).map((file) =>

@@ -1,0 +1,148 @@
+//! Reads a member's stdout or stderr, and carries on where it was if the connection breaks.
+
+use std::io::{self, Read, Write};
+use std::time::{Duration, Instant};
+
+use anagrammer_proto::api::{AttemptView, Frame, gap_line};
+use anagrammer_proto::command::Channel;
+use anagrammer_proto::job::{JobId, Member};
+use anagrammer_proto::rest;
+
+use crate::{Client, Error};
+
+/// A connection that lasted this long was sound, so its end is not counted against the server.
+const SOUND_AFTER: Duration = Duration::from_secs(1);
+
+/// The next bytes of a log.
+pub struct Piece {
+    /// How many bytes before these the server has not kept.
+    pub gap: u64,
+    pub bytes: Vec<u8>,
+}
+
+impl Piece {
+    /// Writes the bytes, after a line that marks the gap if there is one.
+    pub fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
+        if self.gap > 0 {
+            out.write_all(gap_line(self.gap).as_bytes())?;
+        }
+        out.write_all(&self.bytes)
+    }
+}
+
+/// One channel of one attempt, piece by piece. By default it is read from its start to what is there now.
+pub struct LogReader<'a> {
+    client: &'a Client,
+    member: Member,
+    attempt: u32,
+    channel: Channel,
+    position: u64,
+    follow: bool,
+    /// All of a small log, which needs no request.
+    inline: Option<Vec<u8>>,
+    reply: Option<Box<dyn Read + Send>>,
+    has_ended: bool,
+}
+
+impl Client {
+    /// The log of an attempt that may still be running. Attempts count from 1.
+    pub fn read_log(&self, member: Member, attempt: u32, channel: Channel) -> LogReader<'_> {
+        LogReader {
+            client: self,
+            member,
+            attempt,
+            channel,
+            position: 0,
+            follow: false,
+            inline: None,
+            reply: None,
+            has_ended: false,
+        }
+    }
+
+    /// A finished attempt's stdout or stderr.
+    pub fn read_output(&self, member: Member, attempt: &AttemptView, channel: Channel) -> LogReader<'_> {
+        let output = if channel == Channel::Stderr { &attempt.stderr } else { &attempt.stdout };
+        LogReader { inline: output.inline(), ..self.read_log(member, attempt.number, channel) }
+    }
+
+    /// Writes a finished attempt's stdout or stderr.
+    pub fn copy_output(
+        &self,
+        id: JobId,
+        member: u32,
+        attempt: &AttemptView,
+        channel: Channel,
+        out: &mut impl Write,
+    ) -> Result<(), Error> {
+        self.read_output(Member(id, member), attempt, channel).try_for_each(|piece| Ok(piece?.write_to(out)?))
+    }
+}
+
+impl LogReader<'_> {
+    /// Leaves out what the member wrote before this position.
+    pub fn starting_at(self, position: u64) -> Self {
+        LogReader { position, ..self }
+    }
+
+    /// Goes on until the attempt is over.
+    pub fn following(self) -> Self {
+        LogReader { follow: true, ..self }
+    }
+
+    fn next_frame(&mut self) -> Result<Option<Frame>, Error> {
+        if let Some(bytes) = self.inline.take() {
+            self.has_ended = true;
+            let rest = bytes.get(self.position as usize..).filter(|rest| !rest.is_empty());
+            return Ok(rest.map(|rest| Frame { position: self.position, bytes: rest.to_vec() }));
+        }
+        let client = self.client;
+        loop {
+            let received = client.patiently(|| {
+                let began = Instant::now();
+                let received = self.receive();
+                let has_broken = received.is_err() && self.reply.take().is_some();
+                if has_broken && began.elapsed() > SOUND_AFTER { Ok(None) } else { received.map(Some) }
+            })?;
+            match received {
+                Some(frame) => return Ok(frame),
+                None => client.held.lock().is_lapsed = true,
+            }
+        }
+    }
+
+    fn receive(&mut self) -> Result<Option<Frame>, Error> {
+        let LogReader { member: Member(job, index), attempt, channel, position, follow, .. } = *self;
+        let reply = match &mut self.reply {
+            Some(reply) => reply,
+            none => {
+                let query = format!("attempt={attempt}&offset={position}&follow={follow}&framed=true");
+                none.insert(self.client.rest().request(
+                    "GET",
+                    &format!("/jobs/{job}/members/{index}/{channel}?{query}"),
+                    (),
+                )?)
+            }
+        };
+        Frame::read(reply).map_err(|error| {
+            rest::Error::Unreachable { url: self.client.rest().url().into(), cause: error.to_string() }.into()
+        })
+    }
+}
+
+impl Iterator for LogReader<'_> {
+    type Item = Result<Piece, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.has_ended {
+            return None;
+        }
+        let frame = self.next_frame();
+        self.has_ended |= !matches!(frame, Ok(Some(_)));
+        Some(frame.transpose()?.map(|Frame { position, bytes }| {
+            let gap = position.saturating_sub(self.position);
+            self.position = position + bytes.len() as u64;
+            Piece { gap, bytes }
+        }))
+    }
+}

@@ -1,0 +1,123 @@
+//! Replies that stay open for as long as the client likes: events, holds, and what followers of logs share.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anagrammer_proto::job::{JobId, Member};
+use axum::Extension;
+use axum::body::Body;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use bytes::Bytes;
+use futures_util::stream::{once, unfold};
+use tokio::sync::broadcast::error::{RecvError, TryRecvError};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast};
+
+use crate::connections::connection_limit;
+use crate::server::holds::Holds;
+use crate::server::service::Change;
+use crate::server::{App, Refusal};
+
+const MAX_STREAMS: usize = 2048;
+/// A job that changes all the time is announced no more often than this.
+const EVENT_INTERVAL: Duration = Duration::from_millis(50);
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
+const JOBS_PER_BATCH: usize = 64;
+/// How far a client may fall behind before it misses events.
+const BATCHES_KEPT: usize = 64;
+const LAGGED: Bytes = Bytes::from_static(b"event: lagged\ndata: {}\n\n");
+const KEEP_ALIVE: Bytes = Bytes::from_static(b":\n\n");
+
+/// What all open replies share.
+#[derive(Clone)]
+pub struct Streams {
+    pub holds: Holds,
+    /// Names each member whose log has grown.
+    pub appends: broadcast::Sender<Member>,
+    /// Batches of events, each rendered once for all clients.
+    events: broadcast::Sender<Bytes>,
+    slots: Arc<Semaphore>,
+}
+
+impl Streams {
+    /// Starts the task that turns the app's changes into events.
+    pub fn start(app: &Arc<App>) -> Streams {
+        let events = broadcast::Sender::new(BATCHES_KEPT);
+        tokio::spawn(announce_forever(app.clone(), app.changes.subscribe(), events.clone()));
+        // The other half of the connections is left for workers and for requests that end.
+        let slots = Arc::new(Semaphore::new((connection_limit() / 2).min(MAX_STREAMS)));
+        Streams { holds: Holds::default(), appends: broadcast::Sender::new(1024), events, slots }
+    }
+
+    /// Leave to keep one reply open.
+    pub fn slot(&self) -> Result<OwnedSemaphorePermit, Refusal> {
+        let message = "too many clients are following logs, events or jobs; try again later";
+        self.slots.clone().try_acquire_owned().map_err(|_| Refusal(StatusCode::SERVICE_UNAVAILABLE, message.into()))
+    }
+}
+
+/// Returns at the first message that matches, or when some have been missed.
+pub async fn await_match<T: Clone>(messages: &mut broadcast::Receiver<T>, matches: impl Fn(&T) -> bool) {
+    while messages.recv().await.is_ok_and(|message| !matches(&message)) {}
+}
+
+async fn announce_forever(app: Arc<App>, mut changes: broadcast::Receiver<Change>, events: broadcast::Sender<Bytes>) {
+    loop {
+        let mut changed = BTreeSet::new();
+        let mut has_missed = false;
+        match changes.recv().await {
+            Ok(change) => _ = changed.insert(change.job),
+            Err(RecvError::Lagged(_)) => has_missed = true,
+            Err(RecvError::Closed) => return,
+        }
+        loop {
+            match changes.try_recv() {
+                Ok(change) => _ = changed.insert(change.job),
+                Err(TryRecvError::Lagged(_)) => has_missed = true,
+                Err(TryRecvError::Empty | TryRecvError::Closed) => break,
+            }
+        }
+        if has_missed {
+            _ = events.send(LAGGED);
+        }
+        for jobs in Vec::from_iter(changed).chunks(JOBS_PER_BATCH) {
+            if events.receiver_count() > 0 {
+                _ = events.send(render(&app, jobs.to_vec()).await.unwrap_or(LAGGED));
+            }
+        }
+        tokio::time::sleep(EVENT_INTERVAL).await;
+    }
+}
+
+async fn render(app: &App, jobs: Vec<JobId>) -> Result<Bytes, Refusal> {
+    let views = app.read(|reader| Ok(jobs.into_iter().filter_map(|id| reader.job(id).ok()).collect())).await?;
+    let views = app.explain(views).await?;
+    let texts = views.iter().filter_map(|view| serde_json::to_string(view).ok());
+    Ok(texts.map(|json| format!("event: job\ndata: {json}\n\n")).collect::<String>().into())
+}
+
+pub async fn events(Extension(streams): Extension<Streams>) -> Result<impl IntoResponse, Refusal> {
+    let batches = unfold((streams.events.subscribe(), streams.slot()?), |(mut events, slot)| async move {
+        let batch = match tokio::time::timeout(KEEP_ALIVE_INTERVAL, events.recv()).await {
+            Ok(Ok(batch)) => batch,
+            Ok(Err(RecvError::Lagged(_))) => LAGGED,
+            Ok(Err(RecvError::Closed)) => return None,
+            Err(_) => KEEP_ALIVE,
+        };
+        Some((Ok::<_, Infallible>(batch), (events, slot)))
+    });
+    let headers = [(header::CONTENT_TYPE, "text/event-stream"), (header::CACHE_CONTROL, "no-cache")];
+    Ok((headers, Body::from_stream(batches)))
+}
+
+/// The reply's body is empty and never ends. The jobs are held until the client hangs up.
+pub async fn hold(Extension(streams): Extension<Streams>, body: Bytes) -> Result<Body, Refusal> {
+    let ranges = serde_json::from_slice(&body).map_err(|error| Refusal::bad(error.to_string()))?;
+    let guards = (streams.slot()?, streams.holds.hold_ranges(ranges));
+    Ok(Body::from_stream(once(async move {
+        let _guards = guards;
+        std::future::pending::<Result<Bytes, Infallible>>().await
+    })))
+}

@@ -1,1 +1,0 @@
-//! What the server shows, and what it costs to ask.

@@ -1,0 +1,7 @@
+//! What the server shows, and what it costs to ask.
+
+mod access;
+mod connections;
+mod listings;
+mod logs;
+mod printing;
