@@ -27,15 +27,35 @@ class Packages(unittest.TestCase):
         self.assertIn("_anagrammer", old.shell(completions))
         old.shell(f"cd {prefix}/share/doc/anagrammer; ls LICENSE NOTICE.md licenses/{{SCOWL,WordNet,linked}}.txt")
 
+    def assert_a_private_home_stays_private(self):
+        """The server is another user's, so the job gets only the files and variables that it declares."""
+        address, token = (old.shell(f"cat /var/lib/anagrammer/{name}").strip() for name in ("address", "token"))
+        script = f"""
+            chmod 700 ~; umask 077; cd "$(mktemp -d -p ~)"; echo declared >note
+            export ANAGRAMMER_URL={address} ANAGRAMMER_TOKEN={token} PRIVATE=undeclared
+            timeout 60 anagrammer submit --wait --in note -- sh -c 'whoami; env; cp note copy'
+            anagrammer logs last; anagrammer fetch last; cat copy
+        """
+        output = old.shell(script, user="vagrant")
+        self.assertRegex(output, r"(?m)^anagrammer$")
+        self.assertTrue(output.endswith("\ndeclared\n"), output)
+        for private in ["undeclared", "/home/vagrant", token]:
+            self.assertNotIn(private, output.split("\nanagrammer\n", 1)[-1])
+        self.assertNotIn(token, old.shell("journalctl --unit=anagrammer"))
+
     def assert_the_services_run_a_job(self):
         ask = "ANAGRAMMER_STATE=/var/lib/anagrammer timeout 60 anagrammer"
-        old.shell("echo 'OPTIONS=--capacity 0' >>/etc/anagrammer/server.env; systemctl enable --now anagrammer")
+        old.shell("systemctl enable --now anagrammer")
         until("the server answers", lambda: old.shell(f"{ask} jobs"))
+        self.assert_a_private_home_stays_private()
+
+        old.shell("echo 'OPTIONS=--capacity 0' >>/etc/anagrammer/server.env; systemctl restart anagrammer")
+        until("the server answers again", lambda: old.shell(f"{ask} jobs"))
         old.shell("""
             echo "ANAGRAMMER_TOKEN=$(cat /var/lib/anagrammer/token)" >>/etc/anagrammer/worker.env
             systemctl enable --now anagrammer-worker
         """)
-        old.shell(f"{ask} submit --wait --cwd / -- sh -c 'whoami; cat /proc/self/cgroup; env'")
+        old.shell(f"cd /root; {ask} submit --wait -- sh -c 'whoami; cat /proc/self/cgroup; env'")
         output = old.shell(f"{ask} logs last")
         self.assertRegex(output, r"(?s)\Aanagrammer\n.*anagrammer-worker.service")
         self.assertNotIn(old.shell("cat /var/lib/anagrammer/token").strip(), output)

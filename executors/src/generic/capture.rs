@@ -102,7 +102,7 @@ impl<'a> Capture<'a> {
             None => {
                 let mut file = tempfile::tempfile_in(self.scratch)?;
                 file.write_all(&self.small)?;
-                Upload::start(file, self.server.clone(), self.log)
+                Upload::start(file, self.server.clone(), self.log, self.live)
             }
         };
         Ok(&self.upload.insert(upload).spool)
@@ -215,10 +215,16 @@ struct Upload {
 }
 
 impl Upload {
-    fn start(file: File, server: Arc<Server>, log: Log) -> Upload {
+    fn start(file: File, server: Arc<Server>, log: Log, is_live: bool) -> Upload {
         let spool = Arc::new(Spool { file, tail: None.into(), head_sent: 0.into(), finished: false.into() });
         let shared = spool.clone();
-        let sender = thread::Builder::new().spawn(move || shared.send_while_running(&server, log));
+        let sender = thread::Builder::new().spawn(move || {
+            // A short member is over by then, and its log takes one request.
+            if !is_live {
+                thread::park_timeout(LIVE_INTERVAL);
+            }
+            shared.send_while_running(&server, log);
+        });
         Upload { spool, sender: sender.ok().map(|sender| sender.thread().clone()) }
     }
 }
