@@ -69,6 +69,15 @@ impl CommandSpec {
         }
     }
 
+    /// The program and its arguments for one member.
+    pub fn arguments_for(&self, item: &str) -> Result<Vec<String>, String> {
+        if self.has_items {
+            crate::placeholders::expand_command(&self.arguments, item)
+        } else {
+            Ok(self.arguments.clone())
+        }
+    }
+
     pub fn replaces(&self) -> &[String] {
         self.kind.as_ref().map_or(&[], |kind| &kind.replaces)
     }

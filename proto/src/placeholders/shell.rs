@@ -1,0 +1,333 @@
+//! Reads a shell's text just far enough to tell how each placeholder in it is quoted.
+//!
+//! It follows only what sh, bash, dash, ksh and zsh agree on. From anything else on, it is sure of nothing.
+
+use super::invocation::shell_texts;
+use super::placeholder_at;
+
+/// Their arguments are read as code or as arithmetic, which can run commands.
+const EVALUATORS: [&str; 4] = ["eval", "trap", "let", "alias"];
+/// What may come before a command's name.
+const PREFIXES: [&str; 12] =
+    ["!", "{", "if", "then", "elif", "else", "while", "until", "do", "time", "command", "builtin"];
+/// Within `[[ ]]`, these read their operands as arithmetic.
+const ARITHMETIC_TESTS: [&str; 7] = ["-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-v"];
+const MAX_DEPTH: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Quoting {
+    Bare,
+    Single,
+    Double,
+    Comment,
+    /// No quoting is sure to work here. It says where that is, such as "in backquotes".
+    Unsure(&'static str),
+}
+
+/// A placeholder in the text.
+pub struct Spot {
+    pub at: usize,
+    pub placeholder: &'static str,
+    pub quoting: Quoting,
+}
+
+/// Every placeholder of the text, in order.
+pub fn spots(text: &str) -> Vec<Spot> {
+    let mut reader = Reader { text, at: 0, spots: Vec::new(), depth: 0, open_subscripts: 0 };
+    if let Err(Lost(place)) = reader.commands() {
+        reader.skip_to(text.len(), Quoting::Unsure(place));
+    }
+    reader.spots
+}
+
+/// The reader cannot follow the text any further.
+struct Lost(&'static str);
+
+/// A word without its quotes, and the indexes of its spots.
+#[derive(Default)]
+struct Word {
+    text: String,
+    spots: Vec<usize>,
+}
+
+impl AsRef<str> for Word {
+    fn as_ref(&self) -> &str {
+        &self.text
+    }
+}
+
+struct Reader<'a> {
+    text: &'a str,
+    at: usize,
+    spots: Vec<Spot>,
+    /// How many `$(` are open.
+    depth: usize,
+    open_subscripts: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn rest(&self) -> &'a str {
+        &self.text[self.at..]
+    }
+
+    fn previous(&self) -> Option<char> {
+        self.text[..self.at].chars().next_back()
+    }
+
+    /// Reads to the end of the text, or past the `)` that closes a `$(`.
+    fn commands(&mut self) -> Result<(), Lost> {
+        let mut words = Vec::new();
+        let read = self.words(&mut words);
+        self.judge(&words);
+        read
+    }
+
+    /// Leaves the last command's words in `words`.
+    fn words(&mut self, words: &mut Vec<Word>) -> Result<(), Lost> {
+        let mut open_brackets = 0_usize;
+        let mut is_in_test = false;
+        while let Some(letter) = self.rest().chars().next() {
+            match letter {
+                '<' if self.rest().starts_with("<<<") => self.at += 3,
+                '<' if self.rest().starts_with("<<") => return Err(Lost("after the start of a here-document")),
+                '&' | '|' if matches!(self.previous(), Some('<' | '>')) => self.at += 1,
+                '&' if self.rest().starts_with("&>") => self.at += 1,
+                ' ' | '\t' | '<' | '>' => self.at += 1,
+                '\\' if self.rest().starts_with("\\\n") => self.escape(&mut Word::default())?,
+                '(' if self.rest().starts_with("((") => self.arithmetic()?,
+                '#' => self.comment()?,
+                ')' if open_brackets == 0 && self.depth > 0 => {
+                    self.at += 1;
+                    return Ok(());
+                }
+                '(' | ')' | ';' | '&' | '|' | '\n' => {
+                    open_brackets += usize::from(letter == '(');
+                    open_brackets = open_brackets.saturating_sub(usize::from(letter == ')'));
+                    self.at += 1;
+                    if !is_in_test {
+                        self.judge(&std::mem::take(words));
+                    }
+                }
+                _ => {
+                    let is_expanded_twice = self.text[..self.at].trim_end().ends_with(">&");
+                    let word = words.push_mut(Word::default());
+                    let read = self.word(word);
+                    if is_expanded_twice {
+                        self.mark(word, "after >&");
+                    }
+                    read?;
+                    is_in_test = word.text == "[[" || (is_in_test && word.text != "]]");
+                    // Its patterns end in a `)` that closes nothing.
+                    if word.text == "case" && self.depth > 0 {
+                        return Err(Lost("after a case within $( )"));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn word(&mut self, word: &mut Word) -> Result<(), Lost> {
+        while let Some(letter) = self.rest().chars().next() {
+            match letter {
+                ' ' | '\t' | '\n' | ';' | '&' | '|' | '<' | '>' | '(' | ')' => break,
+                '\'' => self.single_quoted(word),
+                '"' => self.double_quoted(word)?,
+                _ => self.part(word, Quoting::Bare)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn single_quoted(&mut self, word: &mut Word) {
+        self.at += 1;
+        while !self.rest().is_empty() && !self.eat('\'') {
+            self.literal(word, Quoting::Single);
+        }
+    }
+
+    fn double_quoted(&mut self, word: &mut Word) -> Result<(), Lost> {
+        self.at += 1;
+        while !self.rest().is_empty() && !self.eat('"') {
+            self.part(word, Quoting::Double)?;
+        }
+        Ok(())
+    }
+
+    fn eat(&mut self, letter: char) -> bool {
+        let is_next = self.rest().starts_with(letter);
+        self.at += usize::from(is_next);
+        is_next
+    }
+
+    /// One letter, placeholder or expansion, outside single quotes.
+    fn part(&mut self, word: &mut Word, quoting: Quoting) -> Result<(), Lost> {
+        match self.rest().chars().next() {
+            Some('\\') => return self.escape(word),
+            Some('`') => self.backquoted(),
+            Some('$') => return self.expansion(word, quoting),
+            letter => {
+                if letter == Some('[') && (self.open_subscripts > 0 || self.opens_subscript(quoting)) {
+                    self.open_subscripts += 1;
+                } else if letter == Some(']') {
+                    self.open_subscripts = self.open_subscripts.saturating_sub(1);
+                }
+                self.literal(word, quoting);
+            }
+        }
+        Ok(())
+    }
+
+    /// As in `a[1]=x`, `a=([1]=x)` and zsh's `"$a[1]"`.
+    fn opens_subscript(&self, quoting: Quoting) -> bool {
+        let before = &self.text[..self.at];
+        let before_name = before.trim_end_matches(is_name_letter);
+        let next_end = self.rest().find(']').map_or("", |end| &self.rest()[end..]);
+        let is_assigned = next_end.starts_with("]=") || next_end.starts_with("]+=");
+        before_name.ends_with('$') || (quoting == Quoting::Bare && (is_assigned || before_name.len() < before.len()))
+    }
+
+    fn literal(&mut self, word: &mut Word, quoting: Quoting) {
+        let start = self.at;
+        let quoting = if self.open_subscripts > 0 { Quoting::Unsure("in an array's subscript") } else { quoting };
+        let first_new = self.spots.len();
+        self.skip_to(start + 1, quoting);
+        word.spots.extend(first_new..self.spots.len());
+        word.text += &self.text[start..self.at];
+    }
+
+    /// Moves on to `end`, or past it to finish a letter or a placeholder.
+    fn skip_to(&mut self, end: usize, quoting: Quoting) {
+        while let Some(letter) = self.rest().chars().next().filter(|_| self.at < end) {
+            let placeholder = placeholder_at(self.rest());
+            self.spots.extend(placeholder.map(|placeholder| Spot { at: self.at, placeholder, quoting }));
+            self.at += placeholder.map_or(letter.len_utf8(), str::len);
+        }
+    }
+
+    fn escape(&mut self, word: &mut Word) -> Result<(), Lost> {
+        if self.rest().starts_with("\\\n") {
+            // The shell joins the lines first, and may find an operator that spans them.
+            if matches!(self.previous(), Some('$' | '<' | '(')) {
+                return Err(Lost("after an operator that is split over two lines"));
+            }
+            self.at += 2;
+        } else {
+            self.at += 1;
+            self.literal(word, Quoting::Unsure("after a backslash"));
+        }
+        Ok(())
+    }
+
+    fn comment(&mut self) -> Result<(), Lost> {
+        // After a bracket or a bar, bash and zsh may take it for part of a pattern.
+        if !matches!(self.previous(), None | Some(' ' | '\t' | '\n' | ';')) || self.open_subscripts > 0 {
+            return Err(Lost("after a # that may or may not start a comment"));
+        }
+        self.skip_to(self.at + self.rest().find('\n').unwrap_or(self.rest().len()), Quoting::Comment);
+        Ok(())
+    }
+
+    fn backquoted(&mut self) {
+        let length = closing(&self.rest()[1..], '`').map_or(self.rest().len(), |end| end + 2);
+        self.skip_to(self.at + length, Quoting::Unsure("in backquotes"));
+    }
+
+    fn expansion(&mut self, word: &mut Word, quoting: Quoting) -> Result<(), Lost> {
+        self.at += 1;
+        word.text.push('$');
+        let rest = self.rest();
+        match rest.chars().next() {
+            Some('(') if rest.starts_with("((") => self.arithmetic()?,
+            Some('(') if self.depth == MAX_DEPTH => return Err(Lost("so deep within $( )")),
+            Some('(') => {
+                let first_new = self.spots.len();
+                self.at += 1;
+                self.depth += 1;
+                let read = self.commands();
+                self.depth -= 1;
+                word.spots.extend(first_new..self.spots.len());
+                read?;
+            }
+            Some('{') => self.plain_stretch(['{', '}'], "in ${ }", "after a ${ } that holds quotes or commands")?,
+            Some('[') => return Err(Lost("after $[")),
+            Some('\'') if quoting == Quoting::Bare => {
+                // dash knows no such quotes, and ends them at the first quote mark, escaped or not.
+                let end = closing(&rest[1..], '\'').filter(|end| Some(*end) == rest[1..].find('\''));
+                let end = end.ok_or(Lost("after a $' ' that holds a quote mark"))?;
+                self.skip_to(self.at + end + 2, Quoting::Unsure("in $' '"));
+            }
+            // To some shells the second `$` of `$$(` starts an expansion.
+            Some('$') if rest[1..].starts_with(['(', '\'', '[']) => return Err(Lost("after $$")),
+            Some('$' | '#') => self.at += 1,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn arithmetic(&mut self) -> Result<(), Lost> {
+        self.plain_stretch(['(', ')'], "in arithmetic", "in or after arithmetic that holds quotes or commands")
+    }
+
+    /// Skips to the matching bracket, provided that nothing on the way could hide it.
+    fn plain_stretch(&mut self, brackets: [char; 2], inside: &'static str, after: &'static str) -> Result<(), Lost> {
+        let rest = self.rest();
+        let mut open = 0;
+        for (at, letter) in rest.char_indices() {
+            open += i32::from(letter == brackets[0]) - i32::from(letter == brackets[1]);
+            let may_be_comment = letter == '#' && rest[..at].ends_with([' ', '\t', '\n', '(', ';']);
+            // Shells differ on whether a brace without a `$` opens anything.
+            let is_lone_brace = letter == '{' && at > 0 && !rest[..at].ends_with('$');
+            if is_lone_brace && placeholder_at(&rest[at..]).is_some() && brackets[0] == '{' {
+                return Err(Lost(inside));
+            }
+            if "'\"`\\".contains(letter)
+                || may_be_comment
+                || (is_lone_brace && brackets[0] == '{')
+                || ["$(", "<<"].iter().any(|start| rest[at..].starts_with(start))
+            {
+                break;
+            }
+            if open == 0 {
+                self.skip_to(self.at + at + 1, Quoting::Unsure(inside));
+                return Ok(());
+            }
+        }
+        Err(Lost(after))
+    }
+
+    fn mark(&mut self, word: &Word, place: &'static str) {
+        word.spots.iter().for_each(|spot| self.spots[*spot].quoting = Quoting::Unsure(place));
+    }
+
+    /// Marks the spots of one command that will be read as code once their quotes are gone.
+    fn judge(&mut self, words: &[Word]) {
+        let mut command = words.iter().skip_while(|word| PREFIXES.contains(&word.as_ref()) || word.text.contains('='));
+        if command.next().is_some_and(|name| EVALUATORS.contains(&name.as_ref())) {
+            command.for_each(|word| self.mark(word, "in what eval, trap, let or alias reads again"));
+        }
+        for (at, _) in shell_texts(words) {
+            self.mark(&words[at], "in the text of a shell within the shell");
+        }
+        let test = &words[words.iter().position(|word| word.text == "[[").unwrap_or(words.len())..];
+        for pair in test.windows(2).filter(|pair| pair.iter().any(|word| ARITHMETIC_TESTS.contains(&word.as_ref()))) {
+            pair.iter().for_each(|word| self.mark(word, "in an arithmetic test of [[ ]]"));
+        }
+    }
+}
+
+pub fn is_name_letter(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || letter == '_'
+}
+
+/// Where the first `end` is that has no backslash before it.
+fn closing(text: &str, end: char) -> Option<usize> {
+    let mut letters = text.char_indices();
+    loop {
+        match letters.next()? {
+            (_, '\\') => _ = letters.next(),
+            (at, letter) if letter == end => return Some(at),
+            _ => {}
+        }
+    }
+}
