@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use anagrammer_proto::cthulhu::{command_line, is_flag, serve_flags};
+use anagrammer_unix::os_text;
 use anyhow::Context;
 
 const PROPERTIES: &str = "cthulhu.properties";
@@ -21,17 +22,16 @@ pub fn translate(mut arguments: Vec<OsString>) -> anyhow::Result<Vec<OsString>> 
     let config = after_flag.or_else(|| given.iter().find_map(|argument| argument.strip_prefix("--config=")));
     if first == "serve" {
         let flags = config
-            .map(Path::new)
+            .map(os_text::path)
             .filter(|file| is_properties(file))
-            .map(|file| serve_flags(&properties(file)?).map_err(anyhow::Error::msg))
+            .map(|file| serve_flags(&properties(&file)?).map_err(anyhow::Error::msg))
             .transpose()?;
         arguments.splice(2..2, flags.into_iter().flatten().map(OsString::from));
         return Ok(arguments);
     }
-    let file = config.or(Path::new(PROPERTIES).exists().then_some(PROPERTIES));
-    let ours =
-        command_line(&given, file.map(Path::new).map(properties).transpose()?.unwrap_or_default(), &host_address()?)
-            .map_err(anyhow::Error::msg)?;
+    let file = config.or(Path::new(PROPERTIES).exists().then_some(PROPERTIES)).map(os_text::path);
+    let ours = command_line(&given, file.as_deref().map(properties).transpose()?.unwrap_or_default(), &host_address()?)
+        .map_err(anyhow::Error::msg)?;
     arguments.splice(1.., ours.into_iter().map(OsString::from));
     Ok(arguments)
 }

@@ -5,7 +5,8 @@ use std::process::ExitCode;
 
 use anagrammer_unix::say;
 
-pub const INTERRUPTED: u8 = 130;
+/// What a shell shows for death by SIGINT. `main` dies by the signal itself.
+const INTERRUPTED: u8 = 130;
 
 pub enum Failure {
     Run(anyhow::Error),

@@ -1,32 +1,72 @@
-//! Ctrl-C: it asks a command to wind down, and pressed often enough it ends the command at once.
+//! INT, TERM and HUP ask a command to wind down. It then dies by that signal, and at once if it comes often enough.
 
-use tokio::signal::unix::{SignalKind, signal};
+use std::ffi::c_int;
+use std::io;
+use std::sync::OnceLock;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anagrammer_executors::pipe;
+use anagrammer_unix::signals::{self, SIGHUP, SIGINT, SIGTERM};
 use tokio::sync::watch;
 
-use crate::failure::INTERRUPTED;
+/// `timeout` and a closing terminal each send their signal twice within this time, and mean it once.
+const ECHO: Duration = Duration::from_millis(200);
+/// After TERM or HUP nobody may be there to insist, so a command that is stuck dies after this long.
+const PATIENCE: Duration = Duration::from_secs(15);
 
-/// How many times SIGINT or SIGTERM has come.
+static FIRST_HEARD: OnceLock<c_int> = OnceLock::new();
+
+/// Dies by the signal that has interrupted the command, if one has.
+pub fn die_if_heard() {
+    if let Some(signal) = FIRST_HEARD.get() {
+        signals::die_by(*signal);
+    }
+}
+
+/// How many times the command has been asked to stop.
 #[derive(Clone)]
 pub struct Interrupts(watch::Receiver<u8>);
 
 impl Interrupts {
-    /// The process exits at the signal with the number `fatal`.
-    pub fn listen(fatal: u8) -> std::io::Result<Interrupts> {
-        // A thread of its own, so that signals are heard however busy the command is.
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-        let entered = runtime.enter();
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        drop(entered);
+    /// The process dies once the count is `fatal`.
+    pub fn listen(fatal: u8) -> io::Result<Interrupts> {
+        Self::start(fatal, false)
+    }
+
+    /// For a command whose jobs end with it. At 1 it lets them finish, at 2 it ends them, and at 3 it dies.
+    /// TERM and HUP do not wait for jobs, so they go straight to 2, and the jobs get TERM.
+    pub fn listen_with_own_jobs() -> io::Result<Interrupts> {
+        Self::start(3, true)
+    }
+
+    fn start(fatal: u8, has_own_jobs: bool) -> io::Result<Interrupts> {
+        let mut caught = signals::catch(&[SIGINT, SIGTERM, SIGHUP])?;
         let (tell, told) = watch::channel(0);
-        std::thread::spawn(move || {
-            for count in 1..=fatal {
-                runtime.block_on(async {
-                    tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-                });
+        // A thread of its own, so that signals are heard however busy the command is.
+        thread::Builder::new().spawn(move || {
+            let mut count = 0;
+            let mut terminated_at: Option<Instant> = None;
+            for signal in caught.forever() {
+                if signal != SIGINT && terminated_at.is_some_and(|at| at.elapsed() < ECHO) {
+                    continue;
+                }
+                FIRST_HEARD.get_or_init(|| signal);
+                count += 1;
+                if count >= fatal {
+                    signals::die_by(signal);
+                }
+                if signal != SIGINT {
+                    terminated_at = Some(Instant::now());
+                    die_later(signal);
+                    if has_own_jobs {
+                        pipe::terminate_all();
+                        count = 2;
+                    }
+                }
                 _ = tell.send(count);
             }
-            std::process::exit(INTERRUPTED.into());
-        });
+        })?;
         Ok(Interrupts(told))
     }
 
@@ -34,7 +74,15 @@ impl Interrupts {
         *self.0.borrow()
     }
 
+    /// Waits for the first.
     pub async fn first(&mut self) {
         _ = self.0.wait_for(|count| *count > 0).await;
     }
+}
+
+fn die_later(signal: c_int) {
+    _ = thread::Builder::new().spawn(move || {
+        thread::sleep(PATIENCE);
+        signals::die_by(signal)
+    });
 }

@@ -1,6 +1,7 @@
 //! The `anagrammer` command. This crate alone wires the scheduler to the executors.
 
 mod allocator;
+mod arguments;
 mod batch;
 mod commands;
 mod cthulhu;
@@ -19,8 +20,10 @@ mod wiring;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use anagrammer_unix::inherited;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
+use crate::commands::Command;
 use crate::failure::Failure;
 
 /// Runs jobs on this machine, on workers or on Mesos.
@@ -34,13 +37,31 @@ use crate::failure::Failure;
 )]
 struct Arguments {
     #[command(subcommand)]
-    command: commands::Command,
+    command: Command,
 }
 
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = inherited::before_main;
+
 fn main() -> ExitCode {
-    let run = || {
-        let arguments = cthulhu::translate(std::env::args_os().collect()).map_err(Failure::Input)?;
-        Arguments::parse_from(shorthand::expand(arguments, &Arguments::command())).command.run()
+    let status = run().map_or_else(Failure::report, |()| ExitCode::SUCCESS);
+    status
+}
+
+fn run() -> Result<(), Failure> {
+    let words = cthulhu::translate(arguments::as_text()).map_err(Failure::Input)?;
+    let program = arguments::decoding_paths(Arguments::command());
+    let words = shorthand::expand(words, &program);
+    let parsed = program.try_get_matches_from(words).and_then(|mut found| Arguments::from_arg_matches_mut(&mut found));
+    let command = match parsed {
+        Ok(arguments) => arguments.command,
+        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        Err(help) => return Ok(arguments::print_help(&help)?),
     };
-    run().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    // These two start jobs' programs, which is quickest while the limit is the one that those must get.
+    if !matches!(command, Command::Executor(_) | Command::RunKind(_)) {
+        inherited::raise_file_limit();
+    }
+    command.run()
 }

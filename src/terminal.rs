@@ -1,8 +1,9 @@
 //! What people see: progress and notices on stderr, and tables on stdout. The bar shows only on a terminal.
 
 use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
 
-use anagrammer_unix::say;
+use anagrammer_unix::{os_text, say, stdio};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 #[derive(Clone)]
@@ -22,7 +23,7 @@ impl Progress {
         let style = ProgressStyle::with_template(&format!(
             "{{bar:30.cyan/dim}} {{human_pos}}/{{human_len}} jobs  {time}  {{msg:.red}}"
         ));
-        let style = style.expect("the template is valid").progress_chars("━╸─");
+        let style = style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("━╸─");
         Progress(ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear))
     }
 
@@ -48,7 +49,7 @@ impl Progress {
         }
 
         let style = self.0.style();
-        self.0.set_style(style.clone().template("").expect("the template is valid"));
+        self.0.set_style(style.clone().template("").unwrap_or_else(|_| style.clone()));
         self.0.force_draw();
         self.0.set_draw_target(ProgressDrawTarget::hidden());
         if write()? {
@@ -70,13 +71,13 @@ impl Progress {
 /// Notes whether what was written ends in mid-line on a terminal, where the bar would be drawn into it.
 pub struct Lines<W>(W, bool);
 
-impl<W: IsTerminal> Lines<W> {
+impl<W: AsFd> Lines<W> {
     pub fn new(out: W) -> Lines<W> {
         Lines(out, false)
     }
 
     pub fn is_in_mid_line(&self) -> bool {
-        self.1 && self.0.is_terminal()
+        self.1 && self.0.as_fd().is_terminal()
     }
 }
 
@@ -94,20 +95,24 @@ impl<W: Write> Write for Lines<W> {
 
 /// A job's text must not be able to drive the terminal.
 pub fn printable(text: &str) -> String {
-    text.chars().map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
+    os_text::readable(text).chars().map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
 }
 
 pub fn print_table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
     let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| printable(&cell))).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line =
-        |row: &[String; N]| row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>();
-    rows.iter().try_for_each(|row| writeln!(io::stdout(), "{}", line(row).trim_end()))
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(|column| if column + 1 < N { width(column) } else { 0 });
+    let mut out = io::BufWriter::new(stdio::stdout());
+    for row in &rows {
+        let padding = |cell: &str, width: usize| " ".repeat(width.saturating_sub(cell.chars().count()) + 2);
+        let line: String = row.iter().zip(widths).map(|(cell, width)| cell.clone() + &padding(cell, width)).collect();
+        writeln!(out, "{}", line.trim_end())?;
+    }
+    out.flush()
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)
+    stdio::stdout().write_all((serde_json::to_string_pretty(value)? + "\n").as_bytes())
 }
 
 /// Whether stdout is a pipe whose other end is closed, as after `| head`.

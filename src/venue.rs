@@ -40,8 +40,8 @@ pub struct Visit {
 
 impl Visit {
     pub fn to_server(state: &StateOption) -> Result<Visit, Failure> {
-        let (progress, interrupts) = (Progress::with_eta(), Interrupts::listen(3)?);
-        Ok(Visit { client: state.client()?, progress, interrupts, start: Box::new(|| {}) })
+        let interrupts = Interrupts::listen(3)?;
+        Ok(Visit { client: state.client()?, progress: Progress::with_eta(), interrupts, start: Box::new(|| {}) })
     }
 
     /// A server of the command's own hands nothing out before this.
@@ -84,14 +84,18 @@ impl Venue {
         if self.submit {
             return work(&Visit::to_server(&self.state)?);
         }
-        let (progress, interrupts) = (Progress::with_eta(), Interrupts::listen(3)?);
+        let progress = Progress::with_eta();
+        let interrupts = Interrupts::listen_with_own_jobs()?;
+        anagrammer_unix::inherited::hand_down_sigpipe();
+        let mut machine = self.machine.clone();
+        machine.shares_terminal = true;
         let notices = progress.clone();
         let config = Config {
             notify: Arc::new(move |line| notices.notice(line)),
             ..server::config(own_state, &self.machine, &self.mesos, false)?
         };
         block_on(async {
-            let mut server = server::open(config, &self.machine).await?;
+            let mut server = server::open(config, &machine).await?;
             let locator = Locator { url: Some(server.url.clone()), token: Some(server.token.clone()), state: None };
             let client = Client::new(locator)?.knowing(crate::kinds::infos());
             let visit = Visit { client, progress, interrupts: interrupts.clone(), start: Box::new(server.starter()) };

@@ -9,6 +9,7 @@ pub mod generic;
 pub mod host;
 pub mod lease_loop;
 pub mod pipe;
+mod slot_limit;
 mod stop;
 mod upgrade;
 pub mod words;

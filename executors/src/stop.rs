@@ -2,8 +2,12 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicU8, Ordering};
+use std::time::Duration;
 
 use rustix::event::{EventfdFlags, eventfd};
+
+/// Between TERM and KILL.
+pub(crate) const GRACE: Duration = Duration::from_secs(5);
 
 const TERMINATE: u8 = 1;
 const KILL: u8 = 2;
@@ -14,14 +18,12 @@ pub struct Stop {
     changed: OwnedFd,
 }
 
-impl Default for Stop {
-    fn default() -> Stop {
-        let changed = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).expect("a file descriptor is free");
-        Stop { level: AtomicU8::new(0), changed }
-    }
-}
-
 impl Stop {
+    /// Fails if no file descriptor is free.
+    pub fn new() -> std::io::Result<Stop> {
+        Ok(Stop { level: AtomicU8::new(0), changed: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)? })
+    }
+
     /// Stop, with time to clean up.
     pub fn terminate(&self) {
         self.raise(TERMINATE);

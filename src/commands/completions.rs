@@ -15,5 +15,5 @@ pub struct Arguments {
 pub fn run(Arguments { shell }: Arguments) -> Result<(), Failure> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut crate::Arguments::command(), "anagrammer", &mut script);
-    Ok(std::io::stdout().write_all(&script)?)
+    Ok(anagrammer_unix::stdio::stdout().write_all(&script)?)
 }

@@ -17,6 +17,9 @@ pub struct Arguments {
     /// Talk to a parent process, not to a Mesos agent
     #[arg(long)]
     pipe: bool,
+    /// Let jobs use the parent's terminal
+    #[arg(long)]
+    share_terminal: bool,
     #[arg(long, default_value = ".")]
     work_dir: PathBuf,
     #[command(subcommand)]
@@ -32,7 +35,11 @@ enum Kind {
 
 pub fn run(arguments: Arguments) -> Result<(), Failure> {
     let serve = |runner: Arc<dyn Runner>| {
-        if arguments.pipe { Ok(pipe::serve(runner)?) } else { block_on(async { Ok(agent::serve(runner).await?) }) }
+        if arguments.pipe {
+            Ok(pipe::serve(runner, arguments.share_terminal)?)
+        } else {
+            block_on(async { Ok(agent::serve(runner).await?) })
+        }
     };
     match &arguments.kind {
         Kind::Finder { words } => serve(Arc::new(Finder::new(AnagramIndex::new(Words::read(words.as_deref())?.list)))),
@@ -41,7 +48,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         }
         Kind::Generic => {
             crate::allocator::allow_huge_pages();
-            let generic = Arc::new(Generic::new(std::path::absolute(&arguments.work_dir)?, std::env::temp_dir())?);
+            let generic = Arc::new(Generic::new(std::path::absolute(&arguments.work_dir)?, std::env::temp_dir()));
             let served = serve(generic.clone());
             generic.clean_up();
             served

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anagrammer_executors::generic::trouble;
 use anagrammer_kinds::{Job, Unavailable};
 use anagrammer_proto::kind::{ERROR_FILE, KILLED, Killed, UNAVAILABLE};
 use anagrammer_unix::say;
@@ -21,29 +22,34 @@ pub struct Arguments {
 pub fn run(Arguments { kind, clean_up }: Arguments) -> Result<(), Failure> {
     crate::allocator::allow_huge_pages();
     let kind = crate::kinds::all().find(|known| known.info.name == kind).context("this version has no such kind")?;
-    let (job, spec) = (Job::from_env()?, std::io::read_to_string(std::io::stdin())?);
+    let job = Job::from_env()?;
+    let spec = std::io::read_to_string(std::io::stdin())?;
     if clean_up {
-        std::thread::spawn(|| {
+        std::thread::Builder::new().spawn(|| {
             std::thread::sleep(CLEAN_UP_LIMIT);
             say!("it took over {CLEAN_UP_LIMIT:?}");
             std::process::exit(1);
-        });
+        })?;
         return Ok((kind.clean_up)(&spec, &job)?);
     }
-    match (kind.run)(&spec, &job) {
-        Ok(value) => Ok(std::fs::write(std::env::var("ANAGRAMMER_RESULT")?, value.to_string())?),
-        Err(error) => {
-            std::fs::write(
-                job.work.join(ERROR_FILE),
-                format!("{:.3000}", job.in_submitters_terms(&format!("{error:#}"))),
-            )?;
-            std::process::exit(if error.is::<Unavailable>() {
-                UNAVAILABLE.into()
-            } else if error.is::<Killed>() {
-                KILLED.into()
-            } else {
-                1
-            })
-        }
+    let result_file = std::env::var_os("ANAGRAMMER_RESULT").context("ANAGRAMMER_RESULT is not set")?;
+    let ran = (kind.run)(&spec, &job).and_then(|value| Ok(std::fs::write(result_file, value.to_string())?));
+    let Err(error) = ran else { return Ok(()) };
+    let why = format!("{:.3000}", job.in_submitters_terms(&format!("{error:#}")));
+    if std::fs::write(job.work.join(ERROR_FILE), &why).is_err() {
+        say!("error: {why}");
+    }
+    std::process::exit(exit_code(&error).into())
+}
+
+fn exit_code(error: &anyhow::Error) -> u8 {
+    if trouble::of(error).is_some() {
+        trouble::EXIT_CODE
+    } else if error.is::<Unavailable>() {
+        UNAVAILABLE
+    } else if error.is::<Killed>() {
+        KILLED
+    } else {
+        1
     }
 }

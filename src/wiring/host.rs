@@ -8,24 +8,25 @@ use std::sync::Arc;
 
 use anagrammer_executors::host::{Downlink, Start, Uplink};
 use anagrammer_executors::{Executor, Runner, generic, pipe};
-use anagrammer_proto::api::{Account, SECRET_VARIABLES};
+use anagrammer_proto::api::{Account, DEFAULT_MEBIBYTES, SECRET_VARIABLES};
 use anagrammer_proto::host::Hello;
 use anagrammer_proto::job::ExecutorKind;
 use anagrammer_proto::resources::Resources;
 use anagrammer_proto::units::parse_mebibytes;
 use anagrammer_transfer::Cache;
+use anagrammer_unix::limits;
 use anyhow::Context;
 
 use crate::job_options::key_and_value;
 
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[group(id = "machine")]
 #[command(next_help_heading = "This machine")]
 pub struct Options {
     /// How many cpus' worth of jobs run here [default: all of them, or none with --master]
     #[arg(long, value_name = "N", value_parser = cpus)]
     pub capacity: Option<f64>,
-    /// How much memory jobs may ask for in all [default: all there is]
+    /// How much memory jobs may ask for in all [default: all there is, or a container's limit]
     #[arg(long, value_name = "SIZE", value_parser = parse_mebibytes)]
     capacity_mem: Option<f64>,
     /// How many gpus jobs may ask for in all
@@ -40,10 +41,20 @@ pub struct Options {
     /// Where jobs' fresh folders go [default: the temporary folder]
     #[arg(long, value_name = "DIR")]
     pub work_dir: Option<PathBuf>,
+    /// Whether the jobs belong to this command, and so may use its terminal.
+    #[arg(skip)]
+    pub shares_terminal: bool,
 }
 
 fn cpus(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|cpus| (0.0..=1e6).contains(cpus)).ok_or("it must be a number of cpus, 0 or more")
+}
+
+fn all_mebibytes() -> f64 {
+    let system = rustix::system::sysinfo();
+    let machine = ((system.totalram * u64::from(system.mem_unit)) >> 20) as f64;
+    // Even the smallest container runs one ordinary job at a time.
+    limits::container_memory().map_or(machine, |bytes| ((bytes >> 20) as f64).max(DEFAULT_MEBIBYTES).min(machine))
 }
 
 impl Options {
@@ -53,8 +64,7 @@ impl Options {
 
     /// `url` is where this machine's executors reach the scheduler.
     pub fn hello(&self, url: &str) -> anyhow::Result<Hello> {
-        let system = rustix::system::sysinfo();
-        let mem = self.capacity_mem.unwrap_or(((system.totalram * u64::from(system.mem_unit)) >> 20) as f64);
+        let mem = self.capacity_mem.unwrap_or_else(all_mebibytes);
         let cpus = self.capacity.unwrap_or(std::thread::available_parallelism()?.get() as f64);
         Ok(Hello {
             instance: format!("{:016x}", rand::random::<u64>()),
@@ -71,10 +81,13 @@ impl Options {
     pub fn processes(&self) -> anyhow::Result<Start> {
         let work_dir = std::path::absolute(self.work_dir.clone().unwrap_or_else(std::env::temp_dir))?;
         std::fs::create_dir_all(&work_dir).with_context(|| format!("cannot make the folder {}", work_dir.display()))?;
+        pipe::follow_job_control()?;
+        let shares_terminal = self.shares_terminal;
         Ok(Box::new(move |kind, uplink| {
             // This path leads to the running program even after an upgrade has replaced its file.
             let mut command = Command::new("/proc/self/exe");
-            command.arg0("anagrammer").args(["executor", "--pipe", "--work-dir"]).arg(&work_dir).arg(kind.to_string());
+            command.arg0("anagrammer").args(["executor", "--pipe", "--work-dir"]).arg(&work_dir);
+            command.args(shares_terminal.then_some("--share-terminal")).arg(kind.to_string());
             SECRET_VARIABLES.iter().for_each(|secret| _ = command.env_remove(secret));
             Ok(pipe::spawn(&mut command, uplink, || generic::sweep(&Cache::new(std::env::temp_dir())))?)
         }))
@@ -84,7 +97,7 @@ impl Options {
 /// Each executor is threads of this process, which suits jobs that start no processes.
 pub fn threads(runners: BTreeMap<ExecutorKind, Arc<dyn Runner>>) -> Start {
     Box::new(move |kind, uplink: Uplink| {
-        let executor = Executor::start(runners[&kind].clone(), move |message| uplink.send(message));
+        let executor = Executor::start(runners[&kind].clone(), move |message| uplink.send(message))?;
         Ok(Box::new(move |message| executor.deliver(message)) as Downlink)
     })
 }

@@ -59,6 +59,15 @@ pub fn path(text: &str) -> std::path::PathBuf {
     decode(text).into_owned().into()
 }
 
+/// For people to read: a byte that is not UTF-8 is written as `\xFC`.
+pub fn readable(text: &str) -> Cow<'_, str> {
+    if !text.chars().any(|letter| byte_of(letter).is_some()) {
+        return Cow::Borrowed(text);
+    }
+    let shown = |letter| byte_of(letter).map_or_else(|| String::from(letter), |byte| format!("\\x{byte:02X}"));
+    Cow::Owned(text.chars().map(shown).collect())
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

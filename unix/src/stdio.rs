@@ -16,7 +16,7 @@ macro_rules! say {
 
 /// What [`say!`] calls. One write, so that lines from several threads do not mix.
 pub fn write_line(line: std::fmt::Arguments) {
-    _ = stderr().write_all(format!("{line}\n").as_bytes());
+    _ = stderr().write_all(crate::os_text::readable(&format!("{line}\n")).as_bytes());
 }
 
 /// An unbuffered stream that waits for its other end, even if its descriptor is non-blocking.

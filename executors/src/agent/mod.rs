@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anagrammer_proto::http::{self, Client, Events};
+use anagrammer_proto::job::Json;
 use anagrammer_proto::lease::{FromExecutor, ToExecutor};
 use anagrammer_proto::mesos::executor::{Call, Event, call, event};
 use anagrammer_proto::mesos::{TaskInfo, TaskState};
@@ -32,7 +33,7 @@ pub async fn serve(runner: Arc<dyn Runner>) -> anyhow::Result<()> {
     let environment = Environment::read().context("executors are started by a Mesos agent, not by hand")?;
     let (uplink, outbox) = mpsc::unbounded_channel();
     let narrator = Arc::new(Narrator::new(runner));
-    let executor = Arc::new(Executor::start(narrator.clone(), move |message| drop(uplink.send(message))));
+    let executor = Arc::new(Executor::start(narrator.clone(), move |message| drop(uplink.send(message)))?);
     let mut link = Link {
         client: Client::for_url(&environment.url),
         environment,
@@ -155,7 +156,7 @@ impl Link {
                     None => Some(reports),
                 };
                 let Some(reports) = unsent else { return Ok(()) };
-                let data = serde_json::to_vec(&reports).expect("reports are plain data");
+                let data = Json::of(&reports).text().into();
                 self.send(Call { message: Some(call::Message { data }), ..self.call(call::Type::Message) }).await
             }
             FromExecutor::Forgotten => Ok(()),

@@ -1,13 +1,23 @@
 //! Starts a member's process.
+//!
+//! The usual start may need no `pre_exec` hook and no PATH search by the standard library. Either would make it
+//! fork in place of `posix_spawn`, which costs more than all the rest of a short job.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
+use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use anagrammer_proto::command::CommandSpec;
+use anagrammer_proto::placeholders::has_placeholder;
 use anagrammer_transfer::Cache;
-use anyhow::{Context, ensure};
+use anagrammer_unix::os_text::{self, decode};
+use anagrammer_unix::{inherited, program, umask};
+use anyhow::{Context, anyhow};
 
 use super::kind::{self, Step};
 use super::workspace::{INPUT_FILE, Workspace};
@@ -15,72 +25,124 @@ use crate::lease_loop::Work;
 
 /// For a job that brings no PATH, so that its environment is the same on every host.
 pub const STOCK_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub const RESULT_VARIABLE: &str = "ANAGRAMMER_RESULT";
 
-/// Nothing here may need a `pre_exec` hook or a PATH search by the standard library. Either would make it
-/// fork in place of `posix_spawn`, which costs more than all the rest of a short job.
-pub fn start(
-    work: &Work,
-    spec: &CommandSpec,
-    folder: &Path,
-    workspace: &mut Workspace,
-    cache: &Cache,
-) -> anyhow::Result<Child> {
-    let (name, mut command) = match &spec.kind {
-        Some(kind) => {
-            (kind.name.clone(), kind::Launch::record(work, spec, kind, folder, workspace, cache)?.command(Step::Run))
+/// A member whose files are written, so that it only remains to start it.
+pub struct Launch<'a> {
+    work: &'a Work,
+    spec: &'a CommandSpec,
+    folder: &'a Path,
+    target: Target,
+    input_file: Option<PathBuf>,
+    result_file: PathBuf,
+}
+
+enum Target {
+    Kind(kind::Launch),
+    Program { name: String, arguments: Vec<String> },
+}
+
+impl<'a> Launch<'a> {
+    pub fn prepare(
+        work: &'a Work,
+        spec: &'a CommandSpec,
+        folder: &'a Path,
+        workspace: &mut Workspace,
+        cache: &Cache,
+    ) -> anyhow::Result<Launch<'a>> {
+        let target = match &spec.kind {
+            Some(kind) => Target::Kind(kind::Launch::record(work, spec, kind, folder, workspace, cache)?),
+            None => {
+                let mut words = Vec::new();
+                if let Some(script) = &spec.script {
+                    words.extend(interpreter(script).map(String::from));
+                    words.push(os_text::encode(write(workspace, "script", decode(script).as_encoded_bytes())?));
+                }
+                words.extend(spec.arguments_for(&work.item).map_err(anyhow::Error::msg)?);
+                let mut words = words.into_iter();
+                Target::Program { name: words.next().context("the command is empty")?, arguments: words.collect() }
+            }
+        };
+        let input = spec.input.as_ref().map(|input| write(workspace, INPUT_FILE, input.text().as_bytes()));
+        Ok(Launch { work, spec, folder, target, input_file: input.transpose()?, result_file: workspace.result_file() })
+    }
+
+    pub fn start(&self) -> anyhow::Result<Child> {
+        let (name, started) = match &self.target {
+            Target::Kind(launch) => {
+                let mut command = launch.command(Step::Run);
+                let completed = self.complete(command.current_dir(self.folder));
+                (&launch.kind, completed.and_then(|()| inherited::spawn(&mut command)))
+            }
+            Target::Program { name, arguments } => {
+                let prepare = |command: &mut Command| {
+                    command.args(arguments.iter().map(|argument| decode(argument)));
+                    self.complete(command.env_clear().env("PATH", STOCK_PATH).envs(variables(&self.spec.env)))
+                };
+                (name, program::start(&decode(name), &self.search_path(), self.folder, prepare))
+            }
+        };
+        started.map_err(|error| match error.kind() {
+            _ if !self.folder.is_dir() => anyhow!("there is no folder {}", self.folder.display()),
+            _ if rustix::fs::access(self.folder, rustix::fs::Access::EXEC_OK).is_err() => {
+                anyhow!("the folder {} may not be entered", self.folder.display())
+            }
+            // These name the program themselves.
+            ErrorKind::NotFound | ErrorKind::PermissionDenied if error.raw_os_error().is_none() => error.into(),
+            _ => anyhow::Error::new(error).context(format!("cannot start {name}")),
+        })
+    }
+
+    /// Whether another host could do better. Not if the fault lies in this member's own item or arguments.
+    pub fn may_start_elsewhere(&self, error: &anyhow::Error) -> bool {
+        let CommandSpec { has_items, script, arguments, .. } = self.spec;
+        let item_names_program =
+            *has_items && script.is_none() && arguments.first().is_some_and(|name| has_placeholder(name));
+        let kind = error.downcast_ref().map(io::Error::kind);
+        !item_names_program && !matches!(kind, Some(ErrorKind::ArgumentListTooLong | ErrorKind::InvalidInput))
+    }
+
+    /// Adds what commands and kinds get alike.
+    fn complete(&self, command: &mut Command) -> io::Result<()> {
+        command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.env("ANAGRAMMER_JOB", self.work.member.0.to_string()).env(RESULT_VARIABLE, &self.result_file);
+        if self.spec.has_items {
+            command.env("ANAGRAMMER_ITEM", decode(&self.work.item));
         }
-        None => program(work, spec, folder, workspace)?,
-    };
-    command.current_dir(folder).process_group(0);
-    command.env("ANAGRAMMER_JOB", work.member.0.to_string()).env("ANAGRAMMER_RESULT", workspace.result_file());
-    if spec.has_items {
-        command.env("ANAGRAMMER_ITEM", &work.item);
+        if let Some(file) = &self.input_file {
+            command.stdin(File::open(file)?).env("ANAGRAMMER_INPUT", file);
+        }
+        if let Some(mask) = self.spec.umask {
+            umask::set_for_command(command, mask);
+        }
+        Ok(())
     }
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    if let Some(input) = &spec.input {
-        let file = workspace.file(INPUT_FILE);
-        fs::write(&file, input.text())?;
-        command.stdin(File::open(&file)?).env("ANAGRAMMER_INPUT", file);
+
+    /// The job's PATH, or else this host's.
+    fn search_path(&self) -> Cow<'_, OsStr> {
+        self.spec.env.get("PATH").map(|path| decode(path)).unwrap_or_else(|| {
+            let own = std::env::var_os("PATH").filter(|path| !path.is_empty());
+            let parts: Vec<OsString> = own.into_iter().chain([STOCK_PATH.into()]).collect();
+            Cow::Owned(parts.join(OsStr::new(":")))
+        })
     }
-    let child = command.spawn();
-    ensure!(child.is_ok() || folder.is_dir(), "there is no folder {}", folder.display());
-    child.inspect_err(|_| workspace.last_program = None).with_context(|| format!("cannot start {name}"))
 }
 
-fn program(
-    work: &Work,
-    spec: &CommandSpec,
-    folder: &Path,
-    workspace: &mut Workspace,
-) -> anyhow::Result<(String, Command)> {
-    let mut arguments = Vec::new();
-    if let Some(script) = &spec.script {
-        fs::write(workspace.file("script"), script)?;
-        let interpreter = script.lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or("/bin/sh");
-        arguments.extend(interpreter.trim().splitn(2, ' ').map(|part| part.trim().to_string()));
-        arguments.push(workspace.file("script").to_string_lossy().into());
-    }
-    arguments.extend(spec.arguments.iter().map(|text| spec.for_item(text, &work.item)));
-    let name = &arguments[0];
-    let program = match workspace.last_program.take().filter(|(known, _)| known == name) {
-        Some((_, program)) => program,
-        None => find(name, spec, folder)?,
-    };
-    let mut command = Command::new(&program);
-    command.arg0(name).args(&arguments[1..]).env_clear().env("PATH", STOCK_PATH).envs(&spec.env);
-    workspace.last_program = Some((name.clone(), program));
-    Ok((name.clone(), command))
+/// Variables as the system takes them.
+pub fn variables(env: &BTreeMap<String, String>) -> impl Iterator<Item = (Cow<'_, OsStr>, Cow<'_, OsStr>)> {
+    env.iter().map(|(name, value)| (decode(name), decode(value)))
 }
 
-/// Looks on the job's PATH, or else on this host's.
-fn find(name: &str, spec: &CommandSpec, folder: &Path) -> anyhow::Result<PathBuf> {
-    if name.contains('/') {
-        return Ok(folder.join(name));
-    }
-    let path = spec
-        .env
-        .get("PATH")
-        .cloned()
-        .unwrap_or_else(|| format!("{}:{STOCK_PATH}", std::env::var("PATH").unwrap_or_default()));
-    which::which_in(name, Some(path), folder).ok().with_context(|| format!("there is no program {name} on the PATH"))
+fn write(workspace: &mut Workspace, name: &str, content: &[u8]) -> anyhow::Result<PathBuf> {
+    workspace.soil();
+    let file = workspace.file(name);
+    fs::write(&file, content).with_context(|| format!("cannot write {}", file.display()))?;
+    Ok(file)
+}
+
+/// The program of a `#!` line and its one argument, as Linux splits them. The file itself is not run, because the
+/// temporary folder may be mounted `noexec`.
+fn interpreter(script: &str) -> impl Iterator<Item = &str> {
+    let line = script.lines().next().and_then(|line| line.strip_prefix("#!")).map(str::trim);
+    line.filter(|line| !line.is_empty()).unwrap_or("/bin/sh").splitn(2, [' ', '\t']).map(str::trim)
 }

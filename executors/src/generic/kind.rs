@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anagrammer_proto::command::{CommandSpec, KindSpec};
@@ -11,10 +11,11 @@ use anagrammer_proto::kind::{
     CACHE_VARIABLE, CPUS_VARIABLE, MEBIBYTES_VARIABLE, MEMBER_VARIABLE, OUTPUT_FOLDER, WORK_VARIABLE,
 };
 use anagrammer_transfer::Cache;
+use anagrammer_unix::{inherited, os_text};
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 
-use super::command::STOCK_PATH;
+use super::command::{STOCK_PATH, variables};
 use super::workspace::{INPUT_FILE, Workspace};
 use crate::lease_loop::Work;
 
@@ -29,10 +30,11 @@ pub enum Step {
     CleanUp,
 }
 
+/// How a kind's process starts. The folder and the variables are as [`os_text`] writes them.
 #[derive(Serialize, Deserialize)]
 pub struct Launch {
-    kind: String,
-    folder: PathBuf,
+    pub kind: String,
+    folder: String,
     env: BTreeMap<String, String>,
 }
 
@@ -48,17 +50,19 @@ impl Launch {
     ) -> anyhow::Result<Launch> {
         workspace.soil();
         let mut env = BTreeMap::from([("PATH".to_string(), STOCK_PATH.to_string())]);
-        env.extend(HOSTS_OWN.iter().filter_map(|name| Some((name.to_string(), std::env::var(name).ok()?))));
+        env.extend(
+            HOSTS_OWN.iter().filter_map(|name| Some((name.to_string(), os_text::encode(std::env::var_os(name)?)))),
+        );
         env.extend(spec.env.clone());
         let ours = [
-            (WORK_VARIABLE, workspace.path().to_string_lossy().into()),
-            (CACHE_VARIABLE, cache.parent.to_string_lossy().into()),
+            (WORK_VARIABLE, os_text::encode(workspace.path())),
+            (CACHE_VARIABLE, os_text::encode(&cache.parent)),
             (CPUS_VARIABLE, kind.cpus.to_string()),
             (MEBIBYTES_VARIABLE, kind.mebibytes.to_string()),
             (MEMBER_VARIABLE, format!("{} {}", work.member.0, work.member.1)),
         ];
         env.extend(ours.map(|(name, value)| (name.into(), value)));
-        let launch = Launch { kind: kind.name.clone(), folder: folder.into(), env };
+        let launch = Launch { kind: kind.name.clone(), folder: os_text::encode(folder), env };
         fs::create_dir(workspace.file(OUTPUT_FOLDER))?;
         fs::write(workspace.file(LAUNCH_FILE), serde_json::to_vec(&launch)?)?;
         Ok(launch)
@@ -66,7 +70,7 @@ impl Launch {
 
     pub fn command(&self, step: Step) -> Command {
         let mut command = Command::new("/proc/self/exe");
-        command.arg0("anagrammer").args(["run-kind", &self.kind]).env_clear().envs(&self.env);
+        command.arg0("anagrammer").args(["run-kind", &self.kind]).env_clear().envs(variables(&self.env));
         command.args(matches!(step, Step::CleanUp).then_some("--clean-up"));
         command
     }
@@ -78,14 +82,10 @@ pub fn clean_up(workspace: &Path) -> anyhow::Result<()> {
         return Ok(());
     };
     let launch: Launch = serde_json::from_slice(&json)?;
-    let folder = if launch.folder.is_dir() { &launch.folder } else { workspace };
-    let ran = launch
-        .command(Step::CleanUp)
-        .current_dir(folder)
-        .stdin(spec)
-        .stdout(Stdio::null())
-        .stderr(Stdio::piped())
-        .output()?;
+    let folder = os_text::path(&launch.folder);
+    let mut command = launch.command(Step::CleanUp);
+    command.current_dir(if folder.is_dir() { &folder } else { workspace });
+    let ran = inherited::spawn(command.stdin(spec).stdout(Stdio::null()).stderr(Stdio::piped()))?.wait_with_output()?;
     _ = fs::remove_file(workspace.join(LAUNCH_FILE));
     ensure!(ran.status.success(), "its clean-up failed: {}", String::from_utf8_lossy(&ran.stderr).trim());
     Ok(())

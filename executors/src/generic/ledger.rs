@@ -30,6 +30,6 @@ pub fn clear_away(work_folder: &Path) {
     // Its name is free again once it has gone, and what it holds is run.
     if is_ours(work_folder) {
         work_folder.read_dir().into_iter().flatten().flatten().for_each(|slot| _ = super::kind::clean_up(&slot.path()));
-        _ = std::fs::remove_dir_all(work_folder);
+        _ = anagrammer_unix::folders::remove_tree(work_folder);
     }
 }

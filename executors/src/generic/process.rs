@@ -9,16 +9,18 @@ use std::time::{Duration, Instant};
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{ioctl_fionread, retry_on_intr};
-use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, kill_process_group, pidfd_open, waitid};
 
 use super::capture::Capture;
-use crate::Stop;
+use super::prompt::Prompt;
+use crate::stop::{GRACE, Stop};
 
-/// Between TERM and KILL.
-const GRACE: Duration = Duration::from_secs(5);
 /// Output of a member that runs for longer is sent as it comes, so that it can be followed.
 const LIVE_AFTER: Duration = Duration::from_millis(200);
 const READ_BYTES: usize = 64 << 10;
+/// What no descriptor announces is looked for at intervals that grow from the first of these to the second.
+const FIRST_LOOK: Duration = Duration::from_micros(100);
+const LAST_LOOK: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Ending {
@@ -26,14 +28,6 @@ pub struct Ending {
     pub signal: Option<i32>,
     pub timed_out: bool,
     pub interrupted: bool,
-    /// It ran in a race, and printed nothing.
-    pub is_silent: bool,
-}
-
-impl Ending {
-    pub fn succeeded(&self) -> bool {
-        self.exit_code == Some(0) && !(self.timed_out || self.interrupted || self.is_silent)
-    }
 }
 
 /// Returns when the process has ended, whatever its children hold open. They are killed then.
@@ -43,8 +37,14 @@ pub fn supervise(
     stop: &Stop,
     captures: &mut [Capture; 2],
 ) -> io::Result<Ending> {
+    let group = Pid::from_child(&child);
     let mut watch = Watch {
-        group: Pid::from_child(&child),
+        group,
+        // Linux has these from 5.3 on, unless a container forbids them.
+        exit: pidfd_open(group, PidfdFlags::empty()).ok(),
+        has_exited: false,
+        look_after: LAST_LOOK,
+        prompt: Prompt::of(group),
         pipes: [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)],
         captures,
         buffer: Vec::new(),
@@ -52,9 +52,12 @@ pub fn supervise(
     };
     let watched = watch.until_exit(timeout, stop);
     // Before it is reaped, so that the group's id cannot have passed to a stranger.
-    _ = kill_process_group(watch.group, Signal::KILL);
+    _ = kill_process_group(group, Signal::KILL);
     _ = child.kill();
     let status = child.wait()?;
+    if let Some(prompt) = watch.prompt.take() {
+        prompt.end(status.signal());
+    }
     watched?;
     watch.drain()?;
     Ok(Ending { exit_code: status.code(), signal: status.signal(), ..watch.ending })
@@ -62,6 +65,11 @@ pub fn supervise(
 
 struct Watch<'a, 'b> {
     group: Pid,
+    /// Readable once the process has exited.
+    exit: Option<OwnedFd>,
+    has_exited: bool,
+    look_after: Duration,
+    prompt: Option<Prompt>,
     pipes: [Option<OwnedFd>; 2],
     captures: &'a mut [Capture<'b>; 2],
     buffer: Vec<u8>,
@@ -70,57 +78,73 @@ struct Watch<'a, 'b> {
 
 impl Watch<'_, '_> {
     fn until_exit(&mut self, timeout: Option<Duration>, stop: &Stop) -> io::Result<()> {
-        let exit = pidfd_open(self.group, PidfdFlags::empty())?;
         let began = Instant::now();
-        let (mut term_at, mut kill_at, mut live_at) =
-            (timeout.and_then(|t| began.checked_add(t)), None, Some(began + LIVE_AFTER));
-        let (mut terminated, mut exited) = (false, false);
+        let mut term_at = timeout.and_then(|timeout| began.checked_add(timeout));
+        let mut kill_at = None;
+        let mut live_at = Some(began + LIVE_AFTER);
         loop {
             let now = Instant::now();
-            if !terminated && (stop.is_asked() || term_at.is_some_and(|at| at <= now)) {
-                (self.ending.interrupted, self.ending.timed_out) = (stop.is_asked(), !stop.is_asked());
-                (terminated, term_at, kill_at) = (true, None, Some(now + GRACE));
+            if kill_at.is_none() && (stop.is_asked() || term_at.is_some_and(|at| at <= now)) {
+                self.ending.interrupted = stop.is_asked();
+                self.ending.timed_out = !self.ending.interrupted;
+                term_at = None;
+                kill_at = Some(now + GRACE);
                 _ = kill_process_group(self.group, Signal::TERM);
+                // A stopped process would not hear it.
+                _ = kill_process_group(self.group, Signal::CONT);
             }
             // After TERM the whole group has the grace period, which shows in the pipes staying open.
-            let done = exited && self.pipes.iter().all(Option::is_none);
+            let done = self.has_exited && self.pipes.iter().all(Option::is_none);
             if done || stop.is_urgent() || kill_at.is_some_and(|at| at <= now) {
                 return Ok(());
             }
             if live_at.take_if(|at| *at <= now).is_some() {
                 self.captures.iter_mut().try_for_each(Capture::go_live)?;
             }
-            let watched = [
-                self.pipes[0].as_ref().map(AsFd::as_fd),
-                self.pipes[1].as_ref().map(AsFd::as_fd),
-                (!exited).then(|| exit.as_fd()),
-                Some(stop.as_fd()),
-            ];
-            let mut polled: Vec<_> = watched.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
-            let wait = [term_at, kill_at, live_at]
-                .into_iter()
-                .flatten()
-                .min()
-                .and_then(|at| Timespec::try_from(at - now).ok());
-            retry_on_intr(|| poll(&mut polled, wait.as_ref()))?;
-            let mut events = polled.iter().map(PollFd::revents);
-            let [out, err, ended, stopped] =
-                watched.map(|fd| fd.and_then(|_| events.next()).unwrap_or(PollFlags::empty()));
-            for (channel, event) in [out, err].into_iter().enumerate() {
-                if event.contains(PollFlags::IN) {
-                    self.read(channel)?;
-                } else if !event.is_empty() {
-                    self.pipes[channel] = None;
-                }
-            }
-            exited |= !ended.is_empty();
-            if exited && !terminated {
+            let must_look = !self.has_exited && (self.exit.is_none() || self.prompt.is_some());
+            let look_at = must_look.then(|| now + self.look_after);
+            let deadline = [term_at, kill_at, live_at, look_at].into_iter().flatten().min();
+            self.await_event(deadline.map(|at| at - now), stop)?;
+            if self.has_exited && kill_at.is_none() {
                 return Ok(());
             }
-            if !stopped.is_empty() {
-                stop.acknowledge();
+        }
+    }
+
+    fn await_event(&mut self, patience: Option<Duration>, stop: &Stop) -> io::Result<()> {
+        let watched = [
+            self.pipes[0].as_ref().map(AsFd::as_fd),
+            self.pipes[1].as_ref().map(AsFd::as_fd),
+            self.exit.as_ref().filter(|_| !self.has_exited).map(AsFd::as_fd),
+            Some(stop.as_fd()),
+        ];
+        let mut polled: Vec<_> = watched.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+        let patience = patience.and_then(|patience| Timespec::try_from(patience).ok());
+        let ready = retry_on_intr(|| poll(&mut polled, patience.as_ref()))?;
+        let mut events = polled.iter().map(PollFd::revents);
+        let [out, err, ended, stopped] = watched.map(|fd| fd.and_then(|_| events.next()).unwrap_or(PollFlags::empty()));
+        self.look_after = LAST_LOOK.min(self.look_after * 2);
+        for (channel, event) in [out, err].into_iter().enumerate() {
+            if event.contains(PollFlags::IN) {
+                self.read(channel)?;
+            } else if !event.is_empty() {
+                self.pipes[channel] = None;
+                // Most often the process is about to exit.
+                self.look_after = if self.exit.is_none() { FIRST_LOOK } else { LAST_LOOK };
             }
         }
+        if !stopped.is_empty() {
+            stop.acknowledge();
+        }
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        self.has_exited |= match self.exit {
+            Some(_) => !ended.is_empty(),
+            None => waitid(WaitId::Pid(self.group), peek)?.is_some(),
+        };
+        if let Some(prompt) = self.prompt.as_mut().filter(|_| ready == 0) {
+            prompt.attend();
+        }
+        Ok(())
     }
 
     fn read(&mut self, channel: usize) -> io::Result<usize> {

@@ -1,70 +1,66 @@
-//! A slot's private folder, and what it remembers from one member to the next.
+//! One member's private folder, for its fresh folder, its script, its input and its result.
+//!
+//! Once anything has been put in it, it is never used again: a process that the member has left behind may still
+//! write there.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use anagrammer_proto::command::CommandSpec;
-use anagrammer_proto::job::Json;
-use tempfile::TempDir;
+use anagrammer_unix::folders::remove_tree;
+use anyhow::{Context, ensure};
 
-use crate::lease_loop::Work;
+use super::scratch::{is_private, private_folder};
 
 pub const INPUT_FILE: &str = "input.json";
+const FRESH_FOLDER: &str = "job";
+/// A disk with no room for this counts as full.
+static PROBE: [u8; 64 << 10] = [0; _];
 
 pub struct Workspace {
-    root: TempDir,
-    /// The last spec and environment, and the two parsed and merged.
-    last_spec: Option<(Json, Option<Json>, Arc<CommandSpec>)>,
-    /// The last program that was looked up, and where it was found.
-    pub last_program: Option<(String, PathBuf)>,
+    root: PathBuf,
+    /// How many members have had it before.
+    uses: u64,
     soiled: bool,
-    folder_used: bool,
 }
 
 impl Workspace {
-    pub fn new(parent: &Path) -> std::io::Result<Workspace> {
-        let root = tempfile::Builder::new().prefix("slot-").tempdir_in(parent)?;
-        std::fs::create_dir(root.path().join("job"))?;
-        Ok(Workspace { root, last_spec: None, last_program: None, soiled: false, folder_used: false })
+    pub fn new(parent: &Path) -> io::Result<Workspace> {
+        Ok(Workspace { root: private_folder(parent, "slot-")?, uses: 0, soiled: false })
     }
 
-    /// The member's spec, with the submitter's variables beneath its own.
-    pub fn spec(&mut self, work: &Work) -> serde_json::Result<Arc<CommandSpec>> {
-        if let Some((json, environment, spec)) = &self.last_spec
-            && *json == work.spec
-            && *environment == work.environment
-        {
-            return Ok(spec.clone());
-        }
-        let mut spec: CommandSpec = work.spec.parse()?;
-        if let Some(environment) = &work.environment {
-            let own = std::mem::replace(&mut spec.env, environment.parse()?);
-            spec.env.extend(own);
-        }
-        let spec = Arc::new(spec);
-        self.last_program = None;
-        self.last_spec = Some((work.spec.clone(), work.environment.clone(), spec.clone()));
-        Ok(spec)
+    /// For another member, provided that it is still private and empty.
+    pub fn renew(mut self) -> Option<Workspace> {
+        self.uses += 1;
+        (is_private(&self.root) && self.root.read_dir().ok()?.next().is_none()).then_some(self)
     }
 
-    /// An empty folder for the member to run in.
+    /// An empty folder for the member to run in. If it cannot be made, [`Self::check_health`] says why.
     pub fn fresh_folder(&mut self) -> PathBuf {
-        self.folder_used = true;
-        self.file("job")
+        self.soil();
+        let folder = self.file(FRESH_FOLDER);
+        _ = std::fs::create_dir(&folder);
+        folder
     }
 
     pub fn path(&self) -> &Path {
-        self.root.path()
+        &self.root
+    }
+
+    /// The executor's own folder.
+    pub fn parent(&self) -> &Path {
+        self.root.parent().unwrap_or(&self.root)
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
-        self.root.path().join(name)
+        self.root.join(name)
     }
 
+    /// Each member has its own name, so that a late write is never taken for the next one's result.
     pub fn result_file(&self) -> PathBuf {
-        self.file("result.json")
+        self.file(&format!("result-{}.json", self.uses))
     }
 
+    /// Has it removed as soon as the member is over.
     pub fn soil(&mut self) {
         self.soiled = true;
     }
@@ -73,9 +69,22 @@ impl Workspace {
         self.soiled
     }
 
-    /// Whether the next member could not tell it from a new one.
-    pub fn is_clean(&mut self) -> bool {
-        let is_empty = |folder: PathBuf| folder.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-        !self.soiled && (!std::mem::take(&mut self.folder_used) || is_empty(self.file("job")))
+    /// Fails if it has been taken away, as by a cleaner of temporary files.
+    pub fn check_presence(&self) -> anyhow::Result<()> {
+        ensure!(self.root.is_dir(), "the job's folder {} has been removed", self.root.display());
+        Ok(())
+    }
+
+    /// Also fails if its disk is full, over quota, read-only or broken.
+    pub fn check_health(&self) -> anyhow::Result<()> {
+        self.check_presence()?;
+        let probe = tempfile::tempfile_in(self.parent()).and_then(|mut file| file.write_all(&PROBE));
+        probe.with_context(|| format!("cannot write in {}", self.parent().display()))
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        _ = remove_tree(&self.root);
     }
 }

@@ -1,0 +1,104 @@
+//! What a host does to its executors and their jobs by signals, where no message would get through.
+
+use std::io;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anagrammer_unix::processes::{self, Process};
+use anagrammer_unix::signals::{self, SIGTSTP};
+use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpid, kill_process, kill_process_group, waitid};
+
+use crate::generic::is_mark_of;
+
+/// An executor that has not exited this long after its stdin closed never will.
+const EXIT_LIMIT: Duration = Duration::from_secs(10);
+const STOP_LIMIT: Duration = Duration::from_secs(1);
+
+/// Those that have not been reaped, so that their ids are still theirs. Signals are sent under this lock.
+static EXECUTORS: Mutex<Vec<Arc<ExecutorProcess>>> = Mutex::new(Vec::new());
+
+pub struct ExecutorProcess(Pid);
+
+/// From now on, Ctrl-Z stops this process's executors and their jobs with it, and `fg` or `bg` lets all go on.
+pub fn follow_job_control() -> io::Result<()> {
+    let mut caught = signals::catch(&[SIGTSTP])?;
+    thread::Builder::new().spawn(move || caught.forever().for_each(|_| suspend_all()))?;
+    Ok(())
+}
+
+fn suspend_all() {
+    let executors = EXECUTORS.lock();
+    // The executors stop first, so that they start nothing more.
+    executors.iter().for_each(|executor| executor.stop());
+    let is_job = |process: &Process| executors.iter().any(|executor| process.parent == Some(executor.0));
+    let jobs: Vec<_> = processes::all().filter(is_job).map(|job| job.id).collect();
+    jobs.iter().for_each(|job| _ = kill_process_group(*job, Signal::TSTP));
+    signals::take_default_action(SIGTSTP);
+    jobs.iter().for_each(|job| _ = kill_process_group(*job, Signal::CONT));
+    executors.iter().for_each(|executor| _ = kill_process(executor.0, Signal::CONT));
+}
+
+/// Tells this process's executors to send TERM to their jobs, and to exit once those have.
+pub fn terminate_all() {
+    EXECUTORS.lock().iter().for_each(|executor| _ = kill_process(executor.0, Signal::TERM));
+}
+
+impl ExecutorProcess {
+    pub fn register(id: Pid) -> Arc<ExecutorProcess> {
+        let process = Arc::new(ExecutorProcess(id));
+        EXECUTORS.lock().push(process.clone());
+        process
+    }
+
+    /// Must come before it is reaped.
+    pub fn unregister(self: &Arc<Self>) {
+        EXECUTORS.lock().retain(|other| !Arc::ptr_eq(other, self));
+    }
+
+    /// Kills it at once if it is frozen, and otherwise if it fails to exit by itself.
+    pub fn ensure_exit(self: &Arc<Self>) {
+        let process = self.clone();
+        let kill_later = move || {
+            thread::sleep(EXIT_LIMIT);
+            process.kill();
+        };
+        if self.is(WaitIdOptions::STOPPED) || thread::Builder::new().spawn(kill_later).is_err() {
+            self.kill();
+        }
+    }
+
+    /// Kills it and all that it has started. It may be dead already.
+    pub fn kill(self: &Arc<Self>) {
+        let executors = EXECUTORS.lock();
+        let Some(host) = Process::read(getpid()).filter(|_| executors.iter().any(|other| Arc::ptr_eq(other, self)))
+        else {
+            return;
+        };
+        self.stop();
+        // One that shares the terminal has no session of its own, so there its orphans are known by a variable.
+        let is_job = |process: &Process| {
+            [process.session, process.parent].contains(&Some(self.0))
+                || (process.session == host.session && process.has_variable(|variable| is_mark_of(self.0, variable)))
+        };
+        for job in processes::all().filter(is_job).collect::<Vec<_>>() {
+            if let Some(group) = job.group.filter(|group| Some(*group) != host.group) {
+                _ = kill_process_group(group, Signal::KILL);
+            }
+        }
+        _ = kill_process(self.0, Signal::KILL);
+    }
+
+    fn stop(&self) {
+        _ = kill_process(self.0, Signal::STOP);
+        let began = Instant::now();
+        while !self.is(WaitIdOptions::STOPPED | WaitIdOptions::EXITED) && began.elapsed() < STOP_LIMIT {
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    fn is(&self, state: WaitIdOptions) -> bool {
+        matches!(waitid(WaitId::Pid(self.0), state | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT), Ok(Some(_)))
+    }
+}

@@ -1,0 +1,130 @@
+//! An executor as a child process, with lines of JSON on its stdin and stdout.
+//!
+//! It kills its jobs when its stdin closes. So however its parent dies, no job outlives it.
+
+mod children;
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::{Arc, mpsc};
+use std::thread;
+
+use anagrammer_proto::lease::{FromExecutor, ToExecutor};
+use anagrammer_unix::inherited;
+use anagrammer_unix::signals::{self, SIGHUP, SIGTERM};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, waitid};
+use serde::Serialize;
+
+use self::children::ExecutorProcess;
+pub use self::children::{follow_job_control, terminate_all};
+use crate::host::{Downlink, Uplink};
+use crate::{Executor, Runner, generic};
+
+/// The child's side. On TERM or HUP it ends too, but gives its jobs time to clean up.
+pub fn serve(runner: Arc<dyn Runner>, shares_terminal: bool) -> anyhow::Result<()> {
+    // Either way it leaves its parent's group, and so is out of reach of Ctrl-C.
+    if !(shares_terminal && generic::share_terminal()?) {
+        rustix::process::setsid()?;
+    }
+    // If it were stopped then, it would never see its stdin close.
+    rustix::process::set_parent_process_death_signal(Some(Signal::CONT))?;
+    inherited::hand_down_sigpipe();
+    let mut caught = signals::catch(&[SIGTERM, SIGHUP])?;
+    let reports = write_lines::<FromExecutor>(io::stdout())?;
+    let executor = Arc::new(Executor::start(runner, move |message| drop(reports.send(message)))?);
+    let recipient = executor.clone();
+    let waiting = caught.handle();
+    let reader = thread::Builder::new().spawn(move || {
+        let read = read_orders(&recipient);
+        waiting.close();
+        read
+    })?;
+    if caught.forever().next().or_else(|| caught.pending().next()).is_some() {
+        executor.terminate();
+        return Ok(());
+    }
+    executor.abort();
+    reader.join().unwrap_or(Ok(()))
+}
+
+fn read_orders(executor: &Executor) -> anyhow::Result<()> {
+    let mut stdin = io::stdin().lock();
+    let mut line = Vec::new();
+    // A parent that dies may leave half a line.
+    while stdin.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+        executor.deliver(serde_json::from_slice(&line)?);
+        line.clear();
+    }
+    Ok(())
+}
+
+/// The parent's side. `command` must end up in [`serve`]. Dropping the downlink ends the executor, by force if need be.
+pub fn spawn(command: &mut Command, uplink: Uplink, after_crash: fn()) -> io::Result<Downlink> {
+    // The threads come first, so that no child is left without one to reap it.
+    let (stdin, to_stdin) = io::pipe()?;
+    let orders = write_lines::<ToExecutor>(to_stdin)?;
+    let (hand_over, handed) = mpsc::channel();
+    thread::Builder::new().spawn(move || {
+        if let Ok((child, process)) = handed.recv() {
+            attend(child, &process, &uplink, after_crash);
+        }
+    })?;
+    let child = inherited::spawn(command.stdin(stdin).stdout(Stdio::piped()))?;
+    let process = ExecutorProcess::register(Pid::from_child(&child));
+    _ = hand_over.send((child, process.clone()));
+    let link = Link { orders, process };
+    Ok(Box::new(move |message| link.send(message)))
+}
+
+struct Link {
+    orders: mpsc::Sender<ToExecutor>,
+    process: Arc<ExecutorProcess>,
+}
+
+impl Link {
+    fn send(&self, message: ToExecutor) {
+        _ = self.orders.send(message);
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.process.ensure_exit();
+    }
+}
+
+/// Passes on what the executor says, until it has ended.
+fn attend(mut child: Child, process: &Arc<ExecutorProcess>, uplink: &Uplink, after_crash: fn()) {
+    if let Some(stdout) = child.stdout.take() {
+        relay(stdout, uplink);
+    }
+    // It is reaped only after the sweep, so that its id cannot have passed to a stranger.
+    let id = Pid::from_child(&child);
+    let ended = retry_on_intr(|| waitid(WaitId::Pid(id), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
+    if ended.ok().flatten().and_then(|status| status.exit_status()) != Some(0) {
+        process.kill();
+        after_crash();
+    }
+    process.unregister();
+    uplink
+        .exited(child.wait().map_or_else(|error| error.to_string(), |status| format!("its executor ended ({status})")));
+}
+
+fn relay(stdout: ChildStdout, uplink: &Uplink) {
+    let lines = BufReader::new(stdout).lines().map_while(Result::ok);
+    lines.filter_map(|line| serde_json::from_str(&line).ok()).for_each(|message| uplink.send(message));
+}
+
+/// On a thread of its own, so that a full pipe blocks nobody.
+fn write_lines<T: Serialize + Send + 'static>(mut out: impl Write + Send + 'static) -> io::Result<mpsc::Sender<T>> {
+    let (sender, messages) = mpsc::channel::<T>();
+    thread::Builder::new().spawn(move || {
+        messages.iter().try_for_each(|message| {
+            let mut line = serde_json::to_vec(&message)?;
+            line.push(b'\n');
+            out.write_all(&line)
+        })
+    })?;
+    Ok(sender)
+}
