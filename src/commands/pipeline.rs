@@ -50,6 +50,7 @@ pub fn run(Arguments { config, until_idle, batch }: Arguments) -> Result<(), Fai
     batch.check_fits(Spec::NAME, pipelines.iter().map(|pipeline| pipeline.copies).sum())?;
     batch.run(Spec::NAME, move |batch| {
         let ids = batch.visit.client.submit(requests(&pipelines, batch).map_err(Failure::Input)?)?;
+        batch.visit.client.hold(&ids);
         let began = Instant::now();
         if is_submitted && !until_idle {
             let has_started = |jobs: &[JobView]| {

@@ -130,6 +130,17 @@ async fn declare_if_missing(
     channel.close(200, "".into()).await
 }
 
+/// A stream never empties, and gives a new consumer only later messages. AMQP has no way to ask for a queue's type,
+/// but the refusal of a plain declaration names an argument that differs.
+async fn check_is_no_stream(connection: &lapin::Connection, queue: &str) -> anyhow::Result<()> {
+    let channel = connection.create_channel().await?;
+    let declared = channel.queue_declare(queue.into(), QueueDeclareOptions::durable(), Default::default()).await;
+    let refusal = declared.err().map(|error| error.to_string()).unwrap_or_default();
+    let is_stream = ["value 'stream'", "arg 'x-max-age'", "arg 'x-stream-"].iter().any(|sign| refusal.contains(sign));
+    ensure!(!is_stream, "{queue} is a stream; use a classic or a quorum queue");
+    Ok(())
+}
+
 impl RabbitMq {
     async fn bind(&self, connection: &lapin::Connection) -> lapin::Result<()> {
         let (exchange, key) = &self.route;
@@ -137,11 +148,19 @@ impl RabbitMq {
             let options = ExchangeDeclareOptions { passive, durable: true, ..Default::default() };
             channel.exchange_declare(exchange.as_str().into(), ExchangeKind::Direct, options, Default::default()).await
         };
-        declare_if_missing(connection, declare).await?;
+        match declare_if_missing(connection, declare).await {
+            // Nobody has asked for this exchange.
+            Err(error) if !self.is_routed && is_refusal(&error, AMQPSoftError::ACCESSREFUSED) => return Ok(()),
+            declared => declared?,
+        }
         let channel = connection.create_channel().await?;
         let [queue, exchange, key] = [&self.topic, exchange, key].map(|name| name.as_str().into());
-        channel.queue_bind(queue, exchange, key, Default::default(), Default::default()).await?;
-        channel.close(200, "".into()).await
+        match channel.queue_bind(queue, exchange, key, Default::default(), Default::default()).await {
+            Ok(()) => channel.close(200, "".into()).await,
+            // A user who may only use the queue works with the bindings that it has.
+            Err(error) if is_refusal(&error, AMQPSoftError::ACCESSREFUSED) => Ok(()),
+            refused => refused,
+        }
     }
 }
 
@@ -172,13 +191,13 @@ impl Broker for RabbitMq {
                 channel.queue_declare(topic.into(), options, Default::default()).await.map(drop)
             };
             declare_if_missing(&connection, declare).await?;
+            // Once is enough, and the check before the start is the only connection without a hub.
+            if hub.is_none() {
+                check_is_no_stream(&connection, topic).await?;
+            }
             let is_own = topic == self.topic;
             if is_own && (self.is_routed || window > 0) {
-                match self.bind(&connection).await {
-                    // A user who may only use the queue works with the bindings that it has.
-                    Err(error) if is_refusal(&error, AMQPSoftError::ACCESSREFUSED) => {}
-                    bound => bound?,
-                }
+                self.bind(&connection).await?;
             }
             let channel = connection.create_channel().await?;
             channel.confirm_select(Default::default()).await?;

@@ -54,6 +54,7 @@ fn rabbitmq_queues_are_used_as_they_are_and_its_stomp_cannot_browse() {
         "exchanges": [{"name": "news", "vhost": "/", "type": "topic", "durable": true, "auto_delete": false, "arguments": {}}],
         "queues": [
             queue("quorum", true, json!({"x-queue-type": "quorum"})),
+            queue("log", true, json!({"x-queue-type": "stream"})),
             queue("odd", false, json!({"x-message-ttl": 600_000, "x-max-priority": 3})),
             queue("short", true, json!({"x-max-length": 3, "x-overflow": "reject-publish"})),
         ],
@@ -78,6 +79,9 @@ fn rabbitmq_queues_are_used_as_they_are_and_its_stomp_cannot_browse() {
 
     folder.write_pipelines("RabbitMQ", &format!("{}topic: {}", broker.keys(), "x".repeat(300)), COUNTING);
     folder.run("pipeline config.yml").exits(2, "topic can have 250 bytes at most");
+
+    folder.write_pipelines("RabbitMQ", &format!("{}topic: log", broker.keys()), COUNTING);
+    folder.run("pipeline config.yml --until-idle").exits(1, "log is a stream");
 
     let keys = format!("activemq: {{host: 127.0.0.1, port: {stomp}, user: guest, pass: guest}}");
     send_and_then_receive("ActiveMQ", &keys);
