@@ -67,7 +67,7 @@ impl Options {
             visit.start();
             let server = visit.client.server()?;
             let shares_machine = Client::shares_machine_with(&server);
-            let is_local = shares_machine && server.alone && needs.constraints.is_empty();
+            let is_local = visit.client.placement(&needs)?.here;
             work(&Batch { visit, is_local, shares_machine, needs, began: Instant::now() })
         })
     }

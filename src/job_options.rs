@@ -1,25 +1,23 @@
 //! The options that describe a job, for `run` and `submit`.
 
-use std::path::PathBuf;
-
-use anagrammer_proto::api::{JobRequest, Text};
+use anagrammer_proto::api::{JobRequest, Origin, Text};
 use anagrammer_proto::job::Json;
-use anyhow::Context;
-
 use anagrammer_transfer::text_file;
+use anagrammer_unix::os_text;
+use anyhow::{Context, ensure};
 
 #[derive(Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "The job")]
 pub struct JobOptions {
     /// Run once for each index; {} in an argument is the index
     #[arg(long, value_name = "FIRST-LAST[:STEP]", conflicts_with = "each_line")]
-    array: Option<String>,
+    array: Vec<String>,
     /// Run once for each line of FILE (- for stdin); {}, {.}, {/}, {//} and {/.} are as in GNU parallel
     #[arg(long, value_name = "FILE")]
-    each_line: Option<PathBuf>,
+    each_line: Vec<String>,
     /// Run this shell script; what follows -- is then its arguments
     #[arg(long, value_name = "FILE")]
-    script: Option<PathBuf>,
+    script: Vec<String>,
     /// Stop at the first member that exits 0 having printed something; its output is the result
     #[arg(long)]
     race: bool,
@@ -37,7 +35,7 @@ pub struct JobOptions {
     outputs: Vec<String>,
     /// JSON for the job to read on stdin, or @FILE
     #[arg(long, value_name = "JSON")]
-    input: Option<String>,
+    input: Vec<String>,
     #[command(flatten)]
     needs: Needs,
     /// The program and its arguments; no shell is added
@@ -49,6 +47,12 @@ pub struct JobOptions {
 #[derive(Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "The job")]
 pub struct Needs {
+    /// Run in this folder with this environment, on any host; every host must share the folder
+    #[arg(long, conflicts_with = "fresh")]
+    here: bool,
+    /// Run in a new folder that has only the declared files, with --env alone
+    #[arg(long)]
+    fresh: bool,
     /// Cpus for each member [default: 1, or 0.1 for a pipeline]
     #[arg(long, value_name = "N")]
     cpus: Option<f64>,
@@ -96,22 +100,43 @@ pub fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {
     key_and_value(text).or_else(|_| {
-        Ok((text.into(), std::env::var(text).map_err(|_| "it must be KEY=VALUE, or a variable that is set")?))
+        let value = std::env::var_os(os_text::decode(text)).ok_or("it must be KEY=VALUE, or a variable that is set")?;
+        Ok((text.into(), os_text::encode(value)))
     })
+}
+
+/// For an option whose second use would leave work undone without a word.
+pub fn at_most_one(option: &str, mut values: Vec<String>) -> anyhow::Result<Option<String>> {
+    ensure!(values.len() <= 1, "{option} is given {} times, and a job takes only one", values.len());
+    Ok(values.pop())
+}
+
+/// The file's whole path, unless it is a pipe or the like, which cannot be read again.
+fn lasting_path(name: &str) -> Option<String> {
+    let path = std::path::absolute(os_text::path(name)).ok()?;
+    let is_lasting = name != "-" && path.is_file() && !path.starts_with("/dev") && !path.starts_with("/proc");
+    is_lasting.then(|| os_text::encode(path))
 }
 
 impl JobOptions {
     pub fn into_request(self) -> anyhow::Result<JobRequest> {
-        let lines = self.each_line.as_deref().map(text_file::read).transpose()?;
-        let input = match self.input.as_deref().map(|text| (text, text.strip_prefix('@'))) {
-            Some((_, Some(file))) => Some(text_file::read(file.as_ref())?),
-            other => other.map(|(text, _)| text.to_string()),
+        let read_lines = |name: &str| text_file::read_lines(&os_text::path(name));
+        let lines = at_most_one("--each-line", self.each_line)?.as_deref().map(read_lines).transpose()?;
+        let script_file = at_most_one("--script", self.script)?;
+        let input = at_most_one("--input", self.input)?;
+        let input_file = input.as_deref().and_then(|text| text.strip_prefix('@'));
+        let origin = Origin {
+            script: script_file.as_deref().and_then(lasting_path),
+            input: input_file.and_then(lasting_path),
+            ..Origin::default()
         };
+        let input = input_file.map(|file| text_file::read(&os_text::path(file))).transpose()?.or(input);
         Ok(JobRequest {
             race: self.race,
             command: self.command.into_iter().map(Text).collect(),
-            script: self.script.as_deref().map(text_file::read).transpose()?,
-            array: self.array.map(Text),
+            script: script_file.as_deref().map(read_lines).transpose()?,
+            origin: Some(origin),
+            array: at_most_one("--array", self.array)?.map(Text),
             items: lines.map(|lines| lines.lines().filter(|line| !line.trim().is_empty()).map(Text::from).collect()),
             after: self.after.into_iter().map(Text).collect(),
             cwd: self.cwd,
@@ -128,6 +153,8 @@ impl Needs {
         let texts = |pairs: Vec<(String, String)>| pairs.into_iter().map(|(key, value)| (key, Text(value))).collect();
         JobRequest {
             name: self.name,
+            here: self.here,
+            fresh: self.fresh,
             cpus: self.cpus,
             mem: self.mem.map(Text),
             gpus: self.gpus.unwrap_or(0),

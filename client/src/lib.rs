@@ -11,6 +11,7 @@ mod logs;
 mod placement;
 mod submit;
 mod task;
+mod uploads;
 
 pub use anagrammer_proto::api::*;
 pub use anagrammer_proto::command::Channel;
@@ -20,7 +21,7 @@ use anagrammer_proto::rest;
 pub use self::client::Client;
 pub use self::locate::{Locator, state_home};
 pub use self::logs::{LogReader, Piece};
-pub use self::placement::needs_fresh_folder;
+pub use self::submit::Accepted;
 pub use self::task::{Pending, Task, TaskError, serve_task};
 
 #[derive(Debug, thiserror::Error)]
@@ -40,6 +41,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn invalid(problem: anyhow::Error) -> Error {
+        Error::Invalid(format!("{problem:#}"))
+    }
+
     /// Whether the fault lies in what was asked for.
     pub fn is_bad_input(&self) -> bool {
         matches!(

@@ -1,167 +1,202 @@
-//! Fixes a job's folder and environment when it is submitted, and uploads the files that travel with it.
+//! Gives a job what its placement calls for: the submitter's folder, or the files that travel with it.
+//!
+//! Whether it is `here` or `fresh` is the server's decision.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anagrammer_proto::api::{JobRequest, SECRET_VARIABLES, Text};
-use anagrammer_proto::files::{FileEntry, inside};
+use anagrammer_proto::api::{Definition, JobRequest, Origin, Placement, Text};
+use anagrammer_proto::files::inside;
 use anagrammer_proto::kind;
 use anagrammer_proto::location::{Location, is_uri};
 use anagrammer_proto::placeholders::has_placeholder;
+use anagrammer_transfer::sources;
 use anagrammer_transfer::tree::{self, Tree};
+use anagrammer_unix::os_text;
 
+use crate::uploads::Uploads;
 use crate::{Client, Error};
 
-/// The submitter's variables that no job gets, as they are set anew for each member.
-const WITHHELD: [&str; 3] = ["ANAGRAMMER_ITEM", "ANAGRAMMER_INPUT", "ANAGRAMMER_TASK"];
+/// Places the jobs of one submission.
+pub(crate) struct Placer<'a> {
+    client: &'a Client,
+    folder: &'a Path,
+    pub uploads: Uploads,
+    /// Whether each job, by the name or id that others come after, keeps its files on the server.
+    keeps_files: HashMap<String, bool>,
+    /// The last program that was found. A file of jobs often has only one.
+    found_program: Option<(String, Option<Text>, PathBuf)>,
+}
 
-impl Client {
-    pub(crate) fn place(&self, jobs: &mut [JobRequest]) -> Result<(), Error> {
-        if jobs.is_empty() {
-            return Ok(());
-        }
-        let (server, here) = (self.server()?, std::env::current_dir()?);
-        let is_own_machine = Client::shares_machine_with(&server);
-        let (mut described, mut environment) = (HashMap::new(), None);
-        for job in jobs {
-            let kind = job.kind.as_ref().filter(|_| !self.kinds.is_empty()).map(|name| kind::find(self.kinds, name));
-            let kind = kind.transpose().map_err(Error::Invalid)?;
-            if job.cthulhu.is_some() || (job.kind.is_some() && kind.is_none()) {
-                continue;
-            }
-            kind.iter().try_for_each(|kind| kind.complete(job, &here)).map_err(Error::Invalid)?;
-            let named = job.named_files(kind).map_err(Error::Invalid)?;
-            if let Some(target) = job.outputs.iter().find(|out| !is_own_machine && is_file_uri(out)) {
-                return Err(Error::Invalid(format!(
-                    "the server is on another machine, so it cannot write {target}; leave that out, and fetch the files"
-                )));
-            }
-            job.local |= is_own_machine && server.alone && job.constraints.is_empty();
-            job.cwd = job.cwd.take().map(|cwd| here.join(cwd).to_string_lossy().into());
-            let stays = job.local && is_own_machine;
-            if stays {
-                let own = match &environment {
-                    Some(own) => own,
-                    None => &*environment.insert(self.own_environment()?),
-                };
-                job.env = own.clone().into_iter().chain(std::mem::take(&mut job.env)).collect();
-                if !needs_fresh_folder(job, &here)? {
-                    stay_here(job, &here)?;
-                    continue;
-                }
-            }
-            let shipped = tree::shipped(named.into_iter().filter(|_| !stays)).map_err(unreadable)?;
-            for (path, source) in sources(job, &here)?.into_iter().chain(shipped) {
-                let unreadable = |error| Error::Invalid(format!("cannot read {}: {error}", source.display()));
-                if !described.contains_key(&source) {
-                    described.insert(source.clone(), FileEntry::describe(&source, String::new()).map_err(unreadable)?);
-                }
-                job.files.push(FileEntry { path, ..described[&source].clone() });
-            }
-        }
-        self.upload(described.iter().filter_map(|(source, entry)| Some((entry.blob.as_ref()?, source))).collect())
+impl<'a> Placer<'a> {
+    pub fn new(client: &'a Client, folder: &'a Path) -> Placer<'a> {
+        Placer { client, folder, uploads: Uploads::default(), keeps_files: HashMap::new(), found_program: None }
     }
 
-    fn own_environment(&self) -> Result<BTreeMap<String, Text>, Error> {
-        let token = self.token()?;
-        let all =
-            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        let kept = all.filter(|(name, value)| {
-            *value != token && !WITHHELD.iter().chain(&SECRET_VARIABLES).any(|withheld| withheld == name)
-        });
-        Ok(kept.map(|(name, value)| (name, Text(value))).collect())
+    /// Fills in what the job leaves to its kind. False if that is for the server to do, as is all the rest then.
+    pub fn complete(&self, job: &mut JobRequest) -> Result<bool, Error> {
+        if job.cthulhu.is_some() || (job.kind.is_some() && self.client.kinds.is_empty()) {
+            return Ok(false);
+        }
+        if let Some(name) = &job.kind {
+            let kind = kind::find(self.client.kinds, name).map_err(Error::Invalid)?;
+            kind.complete(job, self.folder).map_err(Error::Invalid)?;
+        }
+        job.cwd = job.cwd.take().map(|cwd| os_text::encode(self.folder.join(os_text::decode(&cwd))));
+        Ok(true)
     }
 
-    fn upload(&self, blobs: BTreeMap<&String, &PathBuf>) -> Result<(), Error> {
-        if !blobs.is_empty() {
-            let missing = self.rest().send::<Vec<String>>("POST", "/blobs", &Vec::from_iter(blobs.keys()))?;
-            anagrammer_transfer::overlapped(&missing, |blob| {
-                self.rest().request("PUT", &format!("/blobs/{blob}"), File::open(blobs[blob])?).map(drop)
-            })?;
+    /// Tells of a job that others in the same submission may come after.
+    pub fn note_sibling(&mut self, job: &JobRequest, placement: Placement) -> Result<(), Error> {
+        if let Some(name) = &job.name {
+            let has_folder = job.cwd.is_some() || (placement.here && !brings_fresh_folder(job, self.folder)?);
+            self.keeps_files.insert(name.clone(), keeps_files(has_folder, job.kind.is_some(), &job.outputs));
         }
         Ok(())
     }
-}
 
-/// The files are in place already. What is missing is refused now, as it would be for a cluster.
-fn stay_here(job: &mut JobRequest, here: &Path) -> Result<(), Error> {
-    let folder = PathBuf::from(job.cwd.get_or_insert_with(|| here.to_string_lossy().into()).as_str());
-    if !folder.is_dir() {
-        return Err(Error::Invalid(format!("there is no folder {}", folder.display())));
-    }
-    if let Some(missing) = job
-        .include
-        .iter()
-        .cloned()
-        .chain(job.member_inputs().map_err(Error::Invalid)?)
-        .find(|path| !folder.join(path).exists())
-    {
-        return Err(Error::Invalid(format!("there is no file {missing}")));
-    }
-    (job.include, job.inputs) = Default::default();
-    // One that comes after another job may be made by it.
-    let program = job
-        .command
-        .first()
-        .filter(|Text(name)| job.script.is_none() && job.after.is_empty() && !name.trim().is_empty());
-    match program.filter(|Text(name)| !has_placeholder(name)) {
-        Some(Text(name))
-            if which::which_in(name, job.env.get("PATH").map(|path| &path.0), &folder).is_err()
-                && job.env.contains_key("PATH") =>
-        {
-            let hint = if name.contains(' ') { ". No shell is added: for one, use sh -c '...'" } else { "" };
-            Err(Error::Invalid(format!("there is no program \"{name}\"{hint}")))
+    pub fn place(&mut self, job: &mut JobRequest, placement: Placement) -> Result<(), Error> {
+        let kind = job.kind.as_ref().and_then(|name| kind::find(self.client.kinds, name).ok());
+        let is_in_place = placement.here || (job.local && placement.is_same_account);
+        if let (Some(kind), Some(spec), false) = (kind, &job.spec, placement.is_same_machine) {
+            // No other machine could read it later.
+            (kind.files)(spec).map_err(Error::Invalid)?;
         }
-        _ => Ok(()),
+        let named = job.named_files(kind).map_err(Error::Invalid)?;
+        if let Some(target) =
+            job.outputs.iter().find(|out| !placement.is_same_machine && !is_in_place && is_file_uri(out))
+        {
+            return Err(Error::Invalid(format!(
+                "the server is on another machine, so it cannot write {target}; leave that out, and fetch the files"
+            )));
+        }
+        if placement.here && !brings_fresh_folder(job, self.folder)? && !self.reads_kept_files(job)? {
+            return self.stay_here(job);
+        }
+        let shipped = tree::shipped(named.into_iter().filter(|_| !is_in_place)).map_err(Error::invalid)?;
+        let mut files = self.declared_files(job)?;
+        files.extend(shipped);
+        job.files.extend(self.uploads.add(files)?);
+        Ok(())
+    }
+
+    /// What an earlier job has returned is on the server and not in this folder, so it must be brought.
+    fn reads_kept_files(&mut self, job: &JobRequest) -> Result<bool, Error> {
+        if job.here || job.cwd.is_some() || (job.inputs.is_empty() && job.include.is_empty()) {
+            return Ok(false);
+        }
+        for Text(earlier) in &job.after {
+            if !self.keeps_files.contains_key(earlier) {
+                let Definition { cwd, kind, out, .. } = self.client.job(earlier)?.job.definition;
+                self.keeps_files.insert(earlier.clone(), keeps_files(cwd.is_some(), kind.is_some(), &out));
+            }
+            if self.keeps_files[earlier] {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The files are in place already. What is missing is refused now, as it would be for a fresh folder.
+    fn stay_here(&mut self, job: &mut JobRequest) -> Result<(), Error> {
+        let folder = os_text::path(job.cwd.get_or_insert_with(|| os_text::encode(self.folder)));
+        if !folder.is_dir() {
+            return Err(Error::Invalid(format!("there is no folder {}", folder.display())));
+        }
+        // Its files and its program may be made by the jobs that it comes after.
+        if !job.after.is_empty() {
+            return Ok(());
+        }
+        let mut declared = job.include.iter().cloned().chain(job.member_inputs().map_err(Error::Invalid)?);
+        if let Some(missing) = declared.find(|path| !folder.join(os_text::decode(path)).exists()) {
+            return Err(Error::Invalid(format!("there is no file {missing}")));
+        }
+        drop(declared);
+        self.check_program(job, folder)
+    }
+
+    fn check_program(&mut self, job: &JobRequest, folder: PathBuf) -> Result<(), Error> {
+        // With `here` written out, it may be a program that only other hosts have.
+        let program = job.command.first().filter(|_| job.script.is_none() && !job.here);
+        let Some(Text(name)) = program.filter(|Text(name)| !name.trim().is_empty() && !has_placeholder(name)) else {
+            return Ok(());
+        };
+        let lookup = (name.clone(), job.env.get("PATH").cloned(), folder);
+        let path = lookup.1.as_ref().map(|Text(path)| os_text::decode(path).into_owned()).or(std::env::var_os("PATH"));
+        if let Some(path) = path.filter(|_| self.found_program.as_ref() != Some(&lookup)) {
+            anagrammer_unix::program::find(&os_text::decode(name), &path, &lookup.2).map_err(|error| {
+                let hint = if name.contains(' ') { ". No shell is added: for one, use sh -c '...'" } else { "" };
+                Error::Invalid(match error.kind() {
+                    std::io::ErrorKind::NotFound => format!("there is no program \"{name}\"{hint}"),
+                    _ => format!("cannot start \"{name}\": {error}"),
+                })
+            })?;
+        }
+        self.found_program = Some(lookup);
+        Ok(())
+    }
+
+    /// Renames the includes to what they are in the job's folder, and gives all that `include` and `in` name.
+    fn declared_files(&self, job: &mut JobRequest) -> Result<Tree, Error> {
+        let origin = Origin { folder: os_text::encode(self.folder), ..Origin::default() };
+        let hint = |problem| Error::Invalid(format!("--in: {problem}, so the job would not find it on another host"));
+        let mut roots =
+            sources::roots(&origin, &job.inputs, job.member_items().map_err(Error::Invalid)?).map_err(hint)?;
+        roots.retain(|name, _| !name.starts_with(kind::SHIPPED_FOLDER));
+        let mut includes = BTreeMap::new();
+        for path in job.include.iter_mut().filter(|path| !is_uri(path)) {
+            let source = self.folder.join(os_text::decode(path));
+            let name = included_as(path, self.folder);
+            if let Some(other) = roots.insert(name.clone(), source.clone()).filter(|other| *other != source) {
+                let (other, source) = (other.display(), source.display());
+                return Err(Error::Invalid(format!("{other} and {source} would both be {name} in the job's folder")));
+            }
+            includes.insert(name.clone(), std::mem::replace(path, name));
+        }
+        if !includes.is_empty() {
+            job.origin.get_or_insert_default().includes = includes;
+        }
+        walk_all(&roots, !job.after.is_empty())
     }
 }
 
-/// A file from elsewhere is found under its name only there.
-pub fn needs_fresh_folder(job: &JobRequest, here: &Path) -> Result<bool, Error> {
+/// The roots, and all below them.
+pub(crate) fn walk_all(roots: &Tree, may_be_missing: bool) -> Result<Tree, Error> {
+    let mut files = Tree::new();
+    for (name, root) in roots.iter().filter(|(_, root)| !may_be_missing || root.exists()) {
+        files.extend(tree::walk(name, root).map_err(Error::invalid)?);
+    }
+    Ok(files)
+}
+
+/// A file from elsewhere is found under its name only in a folder that is made for the job.
+fn brings_fresh_folder(job: &JobRequest, here: &Path) -> Result<bool, Error> {
+    // An index cannot make a URI of a path, so one member of an array stands for all.
     let inputs = job.member_inputs().map_err(Error::Invalid)?;
-    let mut named = inputs.iter().chain(&job.include).chain(job.outputs.iter().filter(|_| job.kind.is_none()));
-    Ok(named.any(|path| is_uri(path)) || job.include.iter().any(|path| relative(path, here).is_none()))
+    let mut inputs = inputs.take(if job.array.is_some() { job.inputs.len() } else { usize::MAX });
+    let mut others = job.include.iter().chain(job.outputs.iter().filter(|_| job.kind.is_none()));
+    let is_from_outside = |path: &String| relative(path, here).is_none();
+    Ok(inputs.any(|input| is_uri(&input)) || others.any(|path| is_uri(path)) || job.include.iter().any(is_from_outside))
+}
+
+fn keeps_files(has_folder: bool, is_kind: bool, outputs: &[String]) -> bool {
+    (is_kind || !has_folder) && (outputs.is_empty() || outputs.iter().any(|output| !is_uri(output)))
 }
 
 fn is_file_uri(text: &str) -> bool {
     is_uri(text) && text.parse::<Location>().is_ok_and(|location| location.path().is_some())
 }
 
-fn unreadable(error: impl std::fmt::Display) -> Error {
-    Error::Invalid(error.to_string())
-}
-
 fn relative(path: &str, here: &Path) -> Option<String> {
-    inside(&Path::new(path).strip_prefix(here).unwrap_or(Path::new(path)).to_string_lossy()).ok()
+    let path = os_text::path(path);
+    inside(&os_text::encode(path.strip_prefix(here).unwrap_or(&path))).ok()
 }
 
 /// Where an included path is in the job's folder: as it is from here, or else at the top.
 pub(crate) fn included_as(path: &str, here: &Path) -> String {
-    let name = || Some(here.join(path).canonicalize().ok()?.file_name()?.to_string_lossy().into());
+    let real_name = || Some(os_text::encode(here.join(os_text::decode(path)).canonicalize().ok()?.file_name()?));
     relative(path, here)
-        .or_else(|| Some(Path::new(path).file_name()?.to_string_lossy().into()))
-        .or_else(name)
+        .or_else(|| os_text::path(path).file_name().map(os_text::encode))
+        .or_else(real_name)
         .unwrap_or_default()
-}
-
-fn sources(job: &mut JobRequest, here: &Path) -> Result<Tree, Error> {
-    let mut roots = Tree::new();
-    for path in job.member_inputs().map_err(Error::Invalid)?.into_iter().filter(|path| !is_uri(path)) {
-        let hint = |problem| Error::Invalid(format!("--in: {problem}, so the job would not find it on another host"));
-        roots.insert(inside(&path).map_err(hint)?, here.join(path));
-    }
-    for path in job.include.iter_mut().filter(|path| !is_uri(path)) {
-        let (source, name) = (here.join(&*path), included_as(path, here));
-        if let Some(other) = roots.insert(name.clone(), source.clone()).filter(|other| *other != source) {
-            return Err(Error::Invalid(format!(
-                "{} and {} would both be {name} in the job's folder",
-                other.display(),
-                source.display()
-            )));
-        }
-        *path = name;
-    }
-    let trees = roots.iter().map(|(name, root)| tree::walk(name, root).map_err(unreadable));
-    Ok(trees.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
 }

@@ -1,22 +1,173 @@
 //! Submitting jobs, and retrying them.
 
-use anagrammer_proto::api::{JobRequest, JobView, Submitted};
-use anagrammer_proto::job::JobId;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use anagrammer_proto::api::*;
+use anagrammer_proto::job::{JobId, Json};
+use anagrammer_proto::kind::{self, SHIPPED_FOLDER};
+use anagrammer_transfer::sources;
+use anagrammer_unix::os_text;
 
 use crate::client::encoded;
+use crate::placement::{Placer, walk_all};
+use crate::uploads::Uploads;
 use crate::{Client, Error};
 
+/// The submitter's variables that no job gets, as they are set anew for each member.
+const WITHHELD: [&str; 3] = ["ANAGRAMMER_ITEM", "ANAGRAMMER_INPUT", "ANAGRAMMER_TASK"];
+
+/// A job that the server has on disk.
+#[derive(Clone, Copy, Debug)]
+pub struct Accepted {
+    pub id: JobId,
+    /// Whether each member runs in a new folder, whose files the server keeps.
+    pub has_fresh_folder: bool,
+    /// Whether it has this process's environment.
+    pub is_here: bool,
+}
+
 impl Client {
-    /// Submits all or none, as the command line does: with this process's folder and environment where the
-    /// server has only this machine, and otherwise with the files that each job names.
-    pub fn submit(&self, mut jobs: Vec<JobRequest>) -> Result<Vec<JobId>, Error> {
-        self.place(&mut jobs)?;
-        Ok(self.rest().send::<Submitted>("POST", "/jobs", &jobs)?.ids)
+    /// Submits all or none, as the command line does: with this process's folder and environment where a job is
+    /// `here`, and otherwise with the files that it names.
+    pub fn submit(&self, jobs: Vec<JobRequest>) -> Result<Vec<JobId>, Error> {
+        Ok(self.submit_and_describe(jobs)?.iter().map(|job| job.id).collect())
     }
 
-    /// Runs again what has not succeeded: as before, or as `replacement` says.
-    pub fn retry(&self, reference: &str, mut replacement: Option<JobRequest>) -> Result<JobView, Error> {
-        self.place(replacement.as_mut_slice())?;
-        Ok(self.rest().send("POST", &format!("/jobs/{}/retry", encoded(reference)), &replacement)?)
+    /// The same, and says how each job will run.
+    pub fn submit_and_describe(&self, jobs: Vec<JobRequest>) -> Result<Vec<Accepted>, Error> {
+        let (submission, are_here) = self.prepare(jobs)?;
+        let have_folders = Vec::from_iter(submission.jobs.iter().map(|job| job.cwd.is_some()));
+        let Submitted { ids, .. } = self.send_submission("/jobs", submission)?;
+        let accepted = ids.into_iter().zip(are_here).zip(have_folders);
+        Ok(accepted
+            .map(|((id, is_here), has_folder)| Accepted { id, is_here, has_fresh_folder: !has_folder })
+            .collect())
     }
+
+    /// How the server would place this job, coming from this process.
+    pub fn placement(&self, job: &JobRequest) -> Result<Placement, Error> {
+        let query = PlacementQuery { account: Some(Account::current()), ..job.placement_query(None) };
+        Ok(self.rest().send("POST", "/placement", &query)?)
+    }
+
+    /// Runs again what has not succeeded: as `replacement` says, or with the job's script, input and files as they
+    /// are now.
+    pub fn retry(&self, reference: &str, replacement: Option<JobRequest>) -> Result<JobView, Error> {
+        let Some(replacement) = replacement else { return Ok(self.retry_with_dependants(reference)?.job) };
+        let (submission, _) = self.prepare(vec![replacement])?;
+        Ok(self.send_submission::<Retried>(&format!("/jobs/{}/retry", encoded(reference)), submission)?.job)
+    }
+
+    /// The same without a replacement, and says which jobs run again.
+    pub fn retry_with_dependants(&self, reference: &str) -> Result<Retried, Error> {
+        let path = format!("/jobs/{}/retry", encoded(reference));
+        // What the server can read, it reads again by itself.
+        if !self.placement(&JobRequest::default())?.is_same_account {
+            self.rest().get::<Vec<JobId>>(&path)?.into_iter().try_for_each(|id| self.send_sources(id))?;
+        }
+        Ok(self.rest().send("POST", &path, &())?)
+    }
+
+    /// Places the jobs and uploads their files. Also says of each whether it is `here`.
+    fn prepare(&self, mut jobs: Vec<JobRequest>) -> Result<(Submission, Vec<bool>), Error> {
+        let folder = std::env::current_dir()?;
+        let mut placer = Placer::new(self, &folder);
+        let mut answers = BTreeMap::new();
+        let mut placements = Vec::new();
+        for job in &mut jobs {
+            let is_ours_to_place = placer.complete(job)?;
+            let placement = match answers.entry((job.here, job.fresh, job.local)) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(new) => *new.insert(self.placement(job)?),
+            };
+            placer.note_sibling(job, placement)?;
+            placements.push((placement, is_ours_to_place));
+        }
+        for (job, (placement, _)) in jobs.iter_mut().zip(&placements).filter(|(_, (_, is_ours))| *is_ours) {
+            placer.place(job, *placement)?;
+        }
+        placer.uploads.send(self)?;
+        let are_here = Vec::from_iter(placements.iter().map(|(placement, _)| placement.here));
+        let submitter = Submitter {
+            account: Account::current(),
+            folder: os_text::encode(&folder),
+            umask: umask(),
+            environment: are_here.contains(&true).then(|| self.own_environment()).transpose()?,
+        };
+        Ok((Submission { submitter: Some(submitter), jobs, blob: None }, are_here))
+    }
+
+    fn send_submission<T: serde::de::DeserializeOwned>(&self, path: &str, submission: Submission) -> Result<T, Error> {
+        let json = Json::of(&submission);
+        drop(submission);
+        match json.text().len() {
+            ..=MAX_REQUEST_BYTES => Ok(self.rest().send("POST", path, &json)?),
+            size if size > MAX_SUBMISSION_BYTES => Err(Error::Invalid(format!(
+                "the jobs with their lines and their lists of files are over {} MiB; submit them in parts",
+                MAX_SUBMISSION_BYTES >> 20
+            ))),
+            _ => {
+                let blob = blake3::hash(json.text().as_bytes()).to_string();
+                self.rest().request("PUT", &format!("/blobs/{blob}"), json.text())?;
+                drop(json);
+                Ok(self.rest().send("POST", path, &Submission { blob: Some(blob), ..Submission::default() })?)
+            }
+        }
+    }
+
+    fn own_environment(&self) -> Result<Json, Error> {
+        let token = self.token()?;
+        let all = std::env::vars_os().map(|(name, value)| (os_text::encode(name), os_text::encode(value)));
+        let is_withheld =
+            |name: &String| name.contains('=') || WITHHELD.iter().chain(&SECRET_VARIABLES).any(|known| known == name);
+        Ok(Json::of(&BTreeMap::from_iter(all.filter(|(name, value)| *value != token && !is_withheld(name)))))
+    }
+
+    /// Sends a job's script, input and files again, if it came from this user on this machine.
+    fn send_sources(&self, id: JobId) -> Result<(), Error> {
+        let definition = self.job(&id.to_string())?.job.definition;
+        let Some(origin) = definition.origin.as_ref().filter(|origin| origin.account == Account::current()) else {
+            return Ok(());
+        };
+        let mut sources = sources::read_texts(origin).map_err(Error::invalid)?;
+        if !definition.here || definition.cwd.is_none() {
+            sources.files = self.upload_files_again(id, &definition, origin)?;
+        }
+        Ok(self.rest().send("PUT", &format!("/jobs/{id}/sources"), &sources)?)
+    }
+
+    fn upload_files_again(
+        &self,
+        id: JobId,
+        definition: &Definition,
+        origin: &Origin,
+    ) -> Result<Option<Vec<anagrammer_proto::files::FileEntry>>, Error> {
+        let mut items = Vec::new();
+        if !definition.inputs.is_empty() {
+            self.each_member(id, 0, "", |member| {
+                items.extend(member.item);
+                Ok(())
+            })?;
+        }
+        let items = (!items.is_empty()).then(|| items.iter());
+        let mut roots = sources::roots(origin, &definition.inputs, items).map_err(Error::Invalid)?;
+        if let (Some(name), Some(spec)) = (&definition.kind, &definition.spec) {
+            let files = kind::find(self.kinds, name).and_then(|kind| (kind.files)(&Json::of(spec)));
+            let Ok(files) = files else { return Ok(None) };
+            roots.extend(files.into_iter().map(|path| (kind::shipped_name(&path), path)));
+        }
+        roots.retain(|name, _| !(definition.here && name.starts_with(SHIPPED_FOLDER)));
+        let mut uploads = Uploads::default();
+        let files = uploads.add(walk_all(&roots, true)?)?;
+        uploads.send(self)?;
+        Ok(Some(files))
+    }
+}
+
+/// Asking the kernel would mean changing it for a moment, under every thread.
+fn umask() -> Option<u32> {
+    let status = std::fs::read("/proc/self/status").ok()?;
+    let status = String::from_utf8_lossy(&status);
+    u32::from_str_radix(status.lines().find_map(|line| line.strip_prefix("Umask:"))?.trim(), 8).ok()
 }

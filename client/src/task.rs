@@ -7,7 +7,7 @@ use std::time::Duration;
 use anagrammer_proto::api::{JobRequest, State};
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::{JobId, Json};
-use anagrammer_unix::say;
+use anagrammer_unix::{os_text, say};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -37,7 +37,7 @@ pub fn serve_task<T: Task>() {
         let run = || {
             let [task]: [T; 1] = serde_json::from_reader(std::io::stdin().lock())?;
             let output = task.process()?;
-            Ok::<_, TaskError>(std::fs::write(std::env::var("ANAGRAMMER_RESULT")?, serde_json::to_vec(&output)?)?)
+            Ok::<_, TaskError>(std::fs::write(std::env::var_os("ANAGRAMMER_RESULT").ok_or("this process is not a job")?, serde_json::to_vec(&output)?)?)
         };
         std::process::exit(run().inspect_err(|error| say!("{error}")).map_or(1, |()| 0));
     }
@@ -64,9 +64,9 @@ impl Client {
                 "this process is a job for {name}; call serve_task at the top of main"
             )));
         }
-        let program = std::env::current_exe()?.to_string_lossy().into_owned();
+        let program = os_text::encode(std::env::current_exe()?);
         job.command = vec![format!("./{}", included_as(&program, &std::env::current_dir()?)).into()];
-        job.include.extend(task.includes().iter().map(|path| path.to_string_lossy().into_owned()).chain([program]));
+        job.include.extend(task.includes().iter().map(os_text::encode).chain([program]));
         // In a list, as a unit struct is null, which would mean no input.
         job.input =
             Some(serde_json::to_vec(&[task]).and_then(|json| Json::from_bytes(&json)).map_err(std::io::Error::from)?);

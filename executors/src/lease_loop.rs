@@ -41,6 +41,9 @@ struct Slot {
     /// Unstarted members, each with the time at which it came.
     backlog: VecDeque<(Work, Time)>,
     running: Option<Member>,
+    /// The last that it was sent.
+    spec: Json,
+    environment: Option<Json>,
     /// When the running member started, or else when the last one ended.
     since: Time,
     term_ends: Time,
@@ -96,15 +99,17 @@ impl LeaseLoop {
     }
 
     fn open(&mut self, grant: Grant, now: Time) {
-        let Grant { epoch, lease, term, member, spec, item, contact, .. } = grant;
+        let Grant { epoch, lease, term, member, spec, environment, item, contact, .. } = grant;
         // A later scheduler has been told what we hold, and this was not part of it.
         if epoch < self.stream.epoch() {
             return self.released.push_back(lease);
         }
         self.stream.follow(epoch);
         self.contact = contact;
-        let backlog = VecDeque::from([(Work { lease, member, spec, environment: None, item }, now)]);
-        self.slots.insert(lease, Slot { backlog, running: None, since: now, term_ends: now + term, closed: false });
+        let first = Work { lease, member, spec: spec.clone(), environment: environment.clone(), item };
+        let backlog = VecDeque::from([(first, now)]);
+        let slot = Slot { backlog, running: None, spec, environment, since: now, term_ends: now + term, closed: false };
+        self.slots.insert(lease, slot);
         self.report(Report::Began(lease), now + REPORT_DELAY);
     }
 
@@ -139,17 +144,21 @@ impl LeaseLoop {
         self.report(Report::Holding(self.slots.values().filter_map(|slot| slot.running).collect()), now);
     }
 
-    fn enqueue(&mut self, Batch { lease, job, spec, first, items }: Batch, now: Time) {
-        let work = (first..).zip(items).map(|(index, item)| Work {
-            lease,
-            member: Member(job, index),
-            spec: spec.clone(),
-            environment: None,
-            item: item.into(),
-        });
-        match self.slots.get_mut(&lease).filter(|slot| !slot.closed) {
-            Some(slot) => slot.backlog.extend(work.map(|work| (work, now))),
-            None => self.report(Report::Returned { lease, members: work.map(|work| work.member).collect() }, now),
+    fn enqueue(&mut self, Batch { lease, job, spec, environment, first, items }: Batch, now: Time) {
+        let members = (first..first + items.len() as u32).map(|index| Member(job, index));
+        let Some(slot) = self.slots.get_mut(&lease).filter(|slot| !slot.closed) else {
+            return self.report(Report::Returned { lease, members: members.collect() }, now);
+        };
+        if let Some(spec) = spec {
+            slot.spec = spec;
+        }
+        if environment.is_some() {
+            slot.environment = environment;
+        }
+        for (member, item) in members.zip(items) {
+            let spec = slot.spec.clone();
+            let environment = slot.environment.clone();
+            slot.backlog.push_back((Work { lease, member, spec, environment, item: item.into() }, now));
         }
     }
 
@@ -187,7 +196,9 @@ impl LeaseLoop {
         let Some(slot) = self.slots.get_mut(&lease) else { return };
         let Some(member) = slot.running.take() else { return };
         let micros = (now - std::mem::replace(&mut slot.since, now)).as_micros() as u64;
-        let (over, waiting) = (slot.closed || slot.term_ends <= now, slot.backlog.front().map(|(_, came)| *came));
+        // A host in trouble would fail all that it was sent ahead, faster than the scheduler could take it back.
+        let over = slot.closed || slot.term_ends <= now || matches!(outcome, Outcome::HostFault(_));
+        let waiting = slot.backlog.front().map(|(_, came)| *came);
         self.report(Report::Done { lease, member, micros, outcome }, waiting.map_or(now, |_| now + REPORT_DELAY));
         if over {
             self.close(lease, now);

@@ -38,6 +38,9 @@ pub struct Grant {
     pub term: Duration,
     pub member: Member,
     pub spec: Json,
+    /// The submitter's variables.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<Json>,
     pub item: String,
     /// Filled in by the offer source, which knows the route.
     pub contact: Option<Contact>,
@@ -48,7 +51,11 @@ pub struct Grant {
 pub struct Batch {
     pub lease: LeaseId,
     pub job: JobId,
-    pub spec: Json,
+    /// This and the next are left out while they are the same as the lease's last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spec: Option<Json>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<Json>,
     pub first: u32,
     pub items: BatchItems,
 }
@@ -71,6 +78,11 @@ pub enum Order {
     Cancel(JobId),
     /// A restarted scheduler's first order: end every lease, and answer with [`Report::Holding`].
     Hello(Option<Contact>),
+}
+
+impl Order {
+    /// Asks for nothing but the stream's confirmation, as no job has this id.
+    pub const PROBE: Order = Order::Cancel(JobId(0));
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

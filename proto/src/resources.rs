@@ -31,6 +31,11 @@ impl Resources {
         self.0.map(|amount| amount as f64 / 1000.0)
     }
 
+    /// The same, exactly.
+    pub fn thousandths(self) -> [u64; 3] {
+        self.0
+    }
+
     pub fn fits_in(self, room: Resources) -> bool {
         self - room == Self::NONE
     }

@@ -28,10 +28,38 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     parsed.ok_or_else(|| format!("\"{text}\" is not a duration such as 30s, 5m or 2h"))
 }
 
-/// `FIRST-LAST[:STEP]`, both ends included, or one number. Gives the first, the step and the count.
-pub fn parse_range(text: &str) -> Result<(i64, i64, u32), String> {
+/// An array's indexes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct IndexRange {
+    pub first: i64,
+    pub step: i64,
+    pub count: u32,
+    /// Zeros pad each index to this many digits.
+    pub width: u8,
+}
+
+impl IndexRange {
+    /// The place of the index that is written so.
+    pub fn position(self, item: &str) -> Option<u32> {
+        let number: i64 = item.parse().ok()?;
+        let offset = number.checked_sub(self.first).filter(|offset| offset.checked_rem(self.step) == Some(0))?;
+        let is_written_so = format!("{number:0width$}", width = usize::from(self.width)) == item;
+        u32::try_from(offset / self.step).ok().filter(|at| *at < self.count && is_written_so)
+    }
+
+    pub fn items(self) -> impl Iterator<Item = String> {
+        let width = usize::from(self.width);
+        (0..i64::from(self.count)).map(move |at| format!("{:0width$}", self.first + self.step * at))
+    }
+}
+
+/// `FIRST-LAST[:STEP]`, both ends included, or one number. As in a shell, a leading zero on either end pads them all.
+pub fn parse_range(text: &str) -> Result<IndexRange, String> {
     let (span, step) = text.split_once(':').unwrap_or((text, "1"));
     let (first, last) = span.split_once('-').unwrap_or((span, span));
+    let ends = [first.trim(), last.trim()];
+    let is_padded = ends.iter().any(|end| end.len() > 1 && end.starts_with('0'));
+    let width = if is_padded { ends[0].len().max(ends[1].len()) } else { 0 };
     let [Ok(first @ 0..), Ok(last @ 0..), Ok(step @ 1..)] =
         [first, last, step].map(|number| number.trim().parse::<i64>())
     else {
@@ -41,7 +69,9 @@ pub fn parse_range(text: &str) -> Result<(i64, i64, u32), String> {
         return Err(format!("the range {text} is reversed"));
     }
     let steps = u32::try_from((last - first) / step).ok().filter(|steps| *steps < MAX_MEMBERS);
-    Ok((first, step, 1 + steps.ok_or_else(|| format!("the range {text} has more than {MAX_MEMBERS} members"))?))
+    let steps = steps.ok_or_else(|| format!("the range {text} has more than {MAX_MEMBERS} members"))?;
+    let width = u8::try_from(width).map_err(|_| format!("the range {text} has more than {} digits", u8::MAX))?;
+    Ok(IndexRange { first, step, count: steps + 1, width })
 }
 
 /// `1 word`, `2 words`.

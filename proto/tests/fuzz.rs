@@ -12,7 +12,7 @@
 use anagrammer_proto::api::parse_jobs;
 use anagrammer_proto::files::inside;
 use anagrammer_proto::placeholders::{expand, has_placeholder};
-use anagrammer_proto::units::{MAX_MEMBERS, parse_duration, parse_mebibytes, parse_range};
+use anagrammer_proto::units::{IndexRange, MAX_MEMBERS, parse_duration, parse_mebibytes, parse_range};
 use anagrammer_proto::{cthulhu, task};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -35,7 +35,7 @@ proptest! {
     fn units(text in spliced(NUMBERS)) {
         _ = (parse_duration(&text), task::lease_of(&text));
         prop_assert!(parse_mebibytes(&text).ok().is_none_or(|size| size >= 0.0));
-        if let Ok((first, step, count)) = parse_range(&text) {
+        if let Ok(IndexRange { first, step, count, .. }) = parse_range(&text) {
             prop_assert!((1..=MAX_MEMBERS).contains(&count) && step.checked_mul(i64::from(count - 1)).and_then(|span| span.checked_add(first)).is_some());
         }
     }

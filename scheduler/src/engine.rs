@@ -8,7 +8,7 @@ use anyhow::Context;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 
-use crate::core::{Action, Command, Core, Counters, Event, Record, Source};
+use crate::core::{Action, Command, Core, Counters, Event, Exit, Record, Source};
 
 /// Long enough for an executor that is still being fetched to start and finish its task.
 pub const CLOSING_TIME: Duration = Duration::from_secs(10);
@@ -32,7 +32,10 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(counters: Counters) -> Engine {
-        let (core, clock) = (Core::new(counters), Clock::start());
+        Engine::driving(Core::new(counters), Clock::start())
+    }
+
+    pub fn driving(core: Core, clock: Clock) -> Engine {
         Engine {
             core,
             clock,
@@ -120,6 +123,7 @@ impl Engine {
             ended.context("an offer source crashed")??;
         }
         self.take_waiting_events();
+        self.core.lose_local_executors(Exit::Stopped);
         self.act(store).map(drop)
     }
 

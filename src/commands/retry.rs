@@ -1,5 +1,9 @@
 //! `anagrammer retry`.
 
+use std::collections::BTreeSet;
+
+use anagrammer_client::Retried;
+use anagrammer_proto::units::counted;
 use anagrammer_unix::say;
 
 use super::{NamedJobs, StateOption};
@@ -18,16 +22,25 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { jobs, wait, state }: Arguments) -> Result<(), Failure> {
-    let (client, mut ids) = (state.client()?, Vec::new());
+    let client = state.client()?;
+    let mut ids = BTreeSet::new();
     for before in jobs.look_up(&client)? {
+        // An earlier one on the command line has brought it back already.
+        if ids.contains(&before.id) {
+            continue;
+        }
+        let Retried { job, reopened } = client.retry_with_dependants(&before.id.to_string())?;
         let counts = before.counts;
-        ids.push(client.retry(&before.id.to_string(), None)?.id);
-        say!(
-            "Job {}: {} of {} members are queued again.",
-            before.id,
-            counts.failed + counts.cancelled + counts.skipped,
-            counts.total
-        );
+        let again = if reopened.is_empty() { 0 } else { counts.failed + counts.cancelled + counts.skipped };
+        say!("Job {}: {again} of {} members are queued again.", job.id, counts.total);
+        if job.definition.script != before.definition.script {
+            say!("Its script has changed, and they run the new one.");
+        }
+        if reopened.len() > 1 {
+            say!("So are those of {} skipped because of it.", counted(reopened.len() - 1, "job"));
+        }
+        ids.insert(job.id);
+        ids.extend(reopened);
     }
-    if wait { crate::outcome::wait_for(&client, &ids) } else { Ok(()) }
+    if wait { crate::outcome::wait_for(&client, &Vec::from_iter(ids)) } else { Ok(()) }
 }

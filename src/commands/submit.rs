@@ -1,13 +1,15 @@
 //! `anagrammer submit`.
 
 use std::io::Write;
-use std::path::PathBuf;
 
+use anagrammer_client::Accepted;
+use anagrammer_proto::units::counted;
+use anagrammer_unix::{os_text, say, stdio};
 use anyhow::anyhow;
 
 use super::StateOption;
 use crate::failure::Failure;
-use crate::job_options::JobOptions;
+use crate::job_options::{JobOptions, at_most_one};
 use crate::{job_file, outcome};
 
 /// Add a job to a server's queue, and print its id
@@ -15,7 +17,7 @@ use crate::{job_file, outcome};
 pub struct Arguments {
     /// One job or a list of jobs, in JSON or YAML (- for stdin)
     #[arg(long, value_name = "FILE", conflicts_with_all = ["key", "on_end", "webhook"])]
-    file: Option<PathBuf>,
+    file: Vec<String>,
     /// Wait until it is over, and exit 1 unless it succeeded
     #[arg(long)]
     wait: bool,
@@ -35,15 +37,32 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { file, wait, key, on_end, webhook, state, job }: Arguments) -> Result<(), Failure> {
-    let jobs = match file {
+    let jobs = match at_most_one("--file", file).map_err(Failure::Input)? {
         Some(_) if job != JobOptions::default() => {
             Err(anyhow!("with --file, the file has the command and the job's options"))
         }
-        Some(file) => job_file::read(&file),
+        Some(file) => job_file::read(&os_text::path(&file)),
         None => job.into_request().map(|job| vec![anagrammer_client::JobRequest { key, on_end, webhook, ..job }]),
     };
-    let (jobs, client) = (jobs.map_err(Failure::Input)?, state.client()?);
-    let ids = client.submit(jobs)?;
-    std::io::stdout().write_all(ids.iter().map(|id| format!("{id}\n")).collect::<String>().as_bytes())?;
+    let jobs = jobs.map_err(Failure::Input)?;
+    let client = state.client()?;
+    let accepted = client.submit_and_describe(jobs)?;
+    let ids = Vec::from_iter(accepted.iter().map(|job| job.id));
+    stdio::stdout().write_all(ids.iter().map(|id| format!("{id}\n")).collect::<String>().as_bytes())?;
+    explain_fresh_jobs(&accepted);
     if wait { outcome::wait_for(&client, &ids) } else { Ok(()) }
+}
+
+/// Its files will not be where a user who knows `run` looks for them.
+fn explain_fresh_jobs(accepted: &[Accepted]) {
+    let fresh = Vec::from_iter(accepted.iter().filter(|job| job.has_fresh_folder));
+    let (who, id) = match fresh[..] {
+        [] => return,
+        [only] => (format!("Job {} runs", only.id), only.id.to_string()),
+        _ => (format!("{} run", counted(fresh.len(), "job")), "ID".into()),
+    };
+    let environment = if fresh.iter().any(|job| job.is_here) { "" } else { " and --env" };
+    say!(
+        "{who} in a fresh folder, with only the declared files{environment}. `anagrammer fetch {id}` brings new files back."
+    );
 }

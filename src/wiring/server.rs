@@ -1,5 +1,6 @@
 //! A server with this machine's executors, and with Mesos if there is a master.
 
+use std::net::ToSocketAddrs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -24,13 +25,16 @@ pub fn config(
 ) -> anyhow::Result<Config> {
     let notify = Arc::new(|line: &str| say!("{}", printable(line)));
     let mut public = Router::new();
+    let has_capacity = machine.runs_jobs(mesos.masters().is_some());
+    let expects_workers = lasting && mesos.address.as_deref().is_some_and(|address| !is_loopback(address));
     Ok(Config {
         state,
         token: None,
         host: whoami::hostname()?,
         address: mesos.address.clone(),
         port: mesos.port.unwrap_or(if lasting { DEFAULT_PORT } else { 0 }),
-        has_capacity: machine.runs_jobs(mesos.masters().is_some()),
+        has_capacity,
+        is_for_this_machine: has_capacity && mesos.masters().is_none() && !expects_workers,
         output_limit: None,
         keep: None,
         static_files: None,
@@ -41,6 +45,10 @@ pub fn config(
         hub: Arc::new(Hub::new(lasting, notify.clone())),
         notify,
     })
+}
+
+fn is_loopback(address: &str) -> bool {
+    (address, 0).to_socket_addrs().is_ok_and(|mut found| found.all(|found| found.ip().is_loopback()))
 }
 
 pub async fn open(config: Config, machine: &host::Options) -> anyhow::Result<Server> {

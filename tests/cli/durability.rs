@@ -96,19 +96,3 @@ fn a_full_disk_refuses_submissions_and_loses_nothing() {
     drop(server);
     shell("umount -l $0");
 }
-
-#[test]
-fn a_state_of_the_first_schema_is_migrated_whole() {
-    let folder = Folder::new();
-    let server = Server::start(&folder, "");
-    folder.run("submit --wait -- echo done").ok();
-    folder.run("queue later --pause").ok();
-    folder.run("submit --queue later -- echo waited").ok();
-    drop(server);
-    let undo = "ALTER TABLE queues DROP COLUMN backlog; PRAGMA user_version = 1";
-    folder.sh(&format!("sqlite3 $ANAGRAMMER_STATE/state.db '{undo}'"));
-    let _server = Server::start(&folder, "");
-    folder.run("queue later --resume --backlog 5").ok();
-    folder.run("wait 1 2").ok();
-    assert_eq!(folder.run("logs 1").out + &folder.run("logs 2").out, "done\nwaited\n");
-}

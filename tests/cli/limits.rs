@@ -27,7 +27,10 @@ fn serve(folder: &Folder, options: &str) -> Running {
 #[test]
 fn submissions() {
     let folder = Folder::new();
-    let _server = serve(&folder, "--capacity 0");
+    let _server = serve(&folder, "");
+    run(&folder, "queue default --pause").ok();
+    run(&folder, "submit --array 1-100000000 --in http://127.0.0.1:1/{} -- true").ok();
+    run(&folder, "submit --array 1-100000000 --in {} -- true").exits(2, "at most 10000000 members");
     run(&folder, "submit --array 1-100000000 -- true").ok();
     run(&folder, "submit --array 0-100000000 -- true").exits(2, "more than 100000000");
 
@@ -51,8 +54,10 @@ fn submissions() {
 #[test]
 fn lines() {
     let folder = Folder::new();
-    let _server = serve(&folder, "--capacity 0");
-    folder.write("lines", format!("{}\n", "a".repeat(99)).repeat(1_250_000));
+    let _server = serve(&folder, "");
+    run(&folder, "queue default --pause").ok();
+    // As JSON, this is more than a request can hold.
+    folder.write("lines", format!("{}\n", "a".repeat(99)).repeat((128 << 20) / 100));
     run(&folder, "submit --each-line lines -- true").ok();
     folder.write("lines", vec![b'a'; (128 << 20) + 1]);
     run(&folder, "submit --each-line lines -- true").exits(2, "128 MiB");

@@ -52,12 +52,13 @@ fn a_crash_can_be_resumed() {
 }
 
 #[test]
-fn resuming_runs_failures_again_with_the_new_options() {
-    let (folder, command) = (Folder::new(), "--array 1-3 -- sh -c 'echo >>ran{}; [ {} != 2 ] || [ -n \"$MENDED\" ]'");
-    folder.run(&format!("run {command}")).exits(1, "2 succeeded, 1 failed");
-    folder.run(&format!("run --resume {}", command.replace("1-3", "1-4"))).exits(2, "other lines, indexes");
-    folder.run(&format!("run --resume --env MENDED=1 {command}")).ok();
-    assert_eq!([1, 2, 3].map(|n| folder.read(&format!("ran{n}")).len()), [1, 2, 1]);
+fn resuming_runs_failures_again_and_new_members() {
+    let folder = Folder::new();
+    let command = "-- sh -c 'echo >>ran{}; [ {} != 2 ] || [ -e mended ]'";
+    folder.run(&format!("run --array 1-3 {command}")).exits(1, "2 succeeded, 1 failed");
+    folder.write("mended", "");
+    folder.run(&format!("run --resume --array 1-4 {command}")).exits(0, "2 reused");
+    assert_eq!([1, 2, 3, 4].map(|n| folder.read(&format!("ran{n}")).len()), [1, 2, 1, 1]);
 }
 
 #[test]
@@ -77,13 +78,13 @@ fn large_output_is_printed_whole() {
 #[test]
 fn bad_input_is_named() {
     let folder = Folder::new();
-    folder.write("latin1", b"tea\ncaf\xe9\n");
+    folder.write("binary", b"tea\ncaf\0\n");
     for (arguments, named) in [
         ("", "command is empty"),
         ("-- no-such-program", "no-such-program"),
         ("--array 9-1 -- true", "9-1 is reversed"),
         ("--array 1-999999999999 -- true", "more than"),
-        ("--each-line latin1 -- true", "line 2"),
+        ("--each-line binary -- true", "line 2"),
         ("--cpus 9999 -- true", "9999 cpus"),
         ("--mem lots -- true", "\"lots\""),
         ("--timeout soon -- true", "\"soon\""),

@@ -78,7 +78,8 @@ impl Model {
         let (mut core, mut session) =
             (Core::new(Counters { epoch: 1, ..Counters::default() }), Session::new(framework));
         for number in 0..jobs {
-            let items = if members == 1 { Items::None } else { Items::Range { first: 0, step: 1, count: members } };
+            let items =
+                if members == 1 { Items::None } else { Items::Range { first: 0, step: 1, count: members, width: 0 } };
             core.submit(Job::new(
                 ExecutorKind::Generic,
                 "job",

@@ -11,6 +11,7 @@
 mod cluster_model;
 mod rig;
 mod session;
+mod trouble;
 
 use std::time::Duration;
 
@@ -98,7 +99,7 @@ fn nothing_is_launched_before_it_is_stored() {
 #[test]
 fn an_array_of_billions_is_queued_as_a_range() {
     let mut rig = Rig::new(&[1.0]);
-    rig.core.submit(Job { items: Items::Range { first: 100, step: 0, count: u32::MAX }, ..job(1.0, &[]) });
+    rig.core.submit(Job { items: Items::Range { first: 100, step: 0, count: u32::MAX, width: 0 }, ..job(1.0, &[]) });
     rig.run_for(SECOND);
     assert_eq!(rig.verdicts.len(), 9);
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anagrammer_executors::lease_loop::{LeaseLoop, Next};
 use anagrammer_proto::job::{ExecutorKind, Json, Member, Outcome};
-use anagrammer_proto::lease::{FromExecutor, LeaseId, ToExecutor};
+use anagrammer_proto::lease::{FromExecutor, LeaseId, Order, ToExecutor};
 use anagrammer_proto::resources::Resources;
 use anagrammer_proto::time::{Time, earliest};
 use anagrammer_scheduler::core::*;
@@ -14,6 +14,14 @@ const HOP: Duration = Duration::from_micros(200);
 
 pub fn job(cpus: f64, items: &[&str]) -> Job {
     Job::new(ExecutorKind::Finder, "test", Resources::new(cpus, 1.0, 0.0), Json::of(&()), items.iter().collect())
+}
+
+/// Why an agent runs nothing.
+#[derive(Clone, Copy)]
+pub enum Flaw {
+    Sick,
+    /// It takes ten seconds to find that out.
+    LacksProgram,
 }
 
 struct Slot {
@@ -34,6 +42,8 @@ pub struct Rig {
     pub messages: usize,
     pub wants_offers: bool,
     pub executors: BTreeMap<ExecutorId, LeaseLoop>,
+    pub flaws: BTreeMap<std::sync::Arc<str>, Flaw>,
+    pub specs_resent: usize,
     agents: Vec<(AgentId, Resources)>,
     slots: BTreeMap<LeaseId, Slot>,
     now: Time,
@@ -79,6 +89,12 @@ impl Rig {
                 .max(self.now);
         }
         self.now
+    }
+
+    /// They hear nothing more and say nothing more, and keep their resources.
+    pub fn freeze_executors(&mut self) {
+        self.executors.clear();
+        self.slots.values_mut().for_each(|slot| slot.busy = None);
     }
 
     fn tell(&mut self, event: Event) {
@@ -134,6 +150,8 @@ impl Rig {
             }
             Command::Send { executor, orders, .. } => {
                 self.messages += 1;
+                let has_spec = |order: &&Order| matches!(order, Order::Run(batch) if batch.spec.is_some());
+                self.specs_resent += orders.items.iter().filter(has_spec).count();
                 self.executors
                     .entry(executor)
                     .and_modify(|machine| machine.handle(ToExecutor::Orders(orders), self.now));
@@ -153,17 +171,24 @@ impl Rig {
     fn step_executors(&mut self) {
         let (mut events, mut crashed) = (Vec::new(), Vec::new());
         for (lease, slot) in &mut self.slots {
-            let machine = self.executors.get_mut(&slot.executor).unwrap();
+            let Some(machine) = self.executors.get_mut(&slot.executor) else { continue };
+            let (outcome, millis): (fn(Json) -> Outcome, _) = match self.flaws.get(&slot.agent.name) {
+                Some(Flaw::Sick) => (Outcome::HostFault, Some(1)),
+                Some(Flaw::LacksProgram) => (Outcome::Unstartable, Some(10_000)),
+                None => (Outcome::Succeeded, None),
+            };
             match slot.busy.take_if(|(until, _)| *until <= self.now) {
                 Some((_, true)) => crashed.push(slot.executor),
-                Some(_) => machine.finish(*lease, Outcome::Succeeded(Json::of(&())), self.now),
+                Some(_) => machine.finish(*lease, outcome(Json::of(&())), self.now),
                 None => {}
             }
             if slot.busy.is_none()
                 && let Next::Run(work) = machine.next(*lease, self.now)
             {
-                slot.busy =
-                    Some((self.now + Duration::from_millis(work.item.parse().unwrap_or(50)), work.item == "crash"));
+                slot.busy = Some((
+                    self.now + Duration::from_millis(millis.or(work.item.parse().ok()).unwrap_or(50)),
+                    work.item == "crash",
+                ));
                 self.starts.push((work.member, self.now));
             }
         }

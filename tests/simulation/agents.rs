@@ -1,18 +1,16 @@
-//! A model of Mesos agents, whose executors are real lease loops.
+//! A model of Mesos agents.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use anagrammer_executors::lease_loop::{LeaseLoop, Next};
-use anagrammer_proto::job::{Json, Member, Outcome};
-use anagrammer_proto::lease::{FromExecutor, LeaseId, ToExecutor};
+use anagrammer_proto::lease::{self, FromExecutor, ToExecutor};
 use anagrammer_proto::mesos::scheduler::{Event, call, event};
 use anagrammer_proto::mesos::task_status::Source;
 use anagrammer_proto::mesos::{AgentId, ExecutorId, TaskId, TaskInfo, TaskState, TaskStatus};
 use anagrammer_proto::resources::Resources;
 use anagrammer_proto::task::{lease_of, unpack};
-use anagrammer_proto::time::{Time, earliest};
 
+use crate::executor::{Executor, Health};
 use crate::master::{agent_number, status, total};
 use crate::world::{Step, World};
 
@@ -22,7 +20,9 @@ const UPDATE_RESEND: Duration = Duration::from_secs(10);
 pub struct Agent {
     pub size: Resources,
     pub is_cut_off: bool,
-    pub executors: BTreeMap<String, Executor>,
+    pub health: Health,
+    /// Each with its share of the agent.
+    pub executors: BTreeMap<String, (Executor, Resources)>,
     /// Each is kept until its last update is acknowledged.
     pub tasks: BTreeMap<String, Task>,
 }
@@ -35,17 +35,14 @@ pub struct Task {
     unacknowledged: VecDeque<TaskStatus>,
 }
 
-pub struct Executor {
-    pub process: u32,
-    pub share: Resources,
-    machine: LeaseLoop,
-    /// Each slot's running member, and whether it will fail.
-    running: BTreeMap<LeaseId, (Member, bool)>,
+/// Ours, from the name that Mesos knows.
+pub fn executor_id(name: &str) -> lease::ExecutorId {
+    lease::ExecutorId(name.rsplit('.').next().unwrap().parse().unwrap())
 }
 
 impl Agent {
-    pub fn new(cpus: u8) -> Agent {
-        Agent { size: Resources::new(cpus.into(), 1024.0, 0.0), ..Agent::default() }
+    pub fn new(cpus: u8, health: Health) -> Agent {
+        Agent { size: Resources::new(cpus.into(), 1024.0, 0.0), health, ..Agent::default() }
     }
 
     pub fn live_tasks(&self) -> impl Iterator<Item = &Task> {
@@ -63,7 +60,8 @@ impl World {
     }
 
     fn reachable(&mut self, executor: &str) -> Option<&mut Executor> {
-        self.agents.iter_mut().filter(|agent| !agent.is_cut_off).find_map(|agent| agent.executors.get_mut(executor))
+        let mut agents = self.agents.iter_mut().filter(|agent| !agent.is_cut_off);
+        agents.find_map(|agent| agent.executors.get_mut(executor)).map(|(executor, _)| executor)
     }
 
     pub fn executor_share(&self, executor: &str) -> Option<Resources> {
@@ -74,7 +72,7 @@ impl World {
             .flat_map(|task| &task.executor)
             .find(|info| info.executor_id.value == executor);
         self.agent_of(executor)
-            .map(|agent| self.agents[agent].executors[executor].share)
+            .map(|agent| self.agents[agent].executors[executor].1)
             .or(staging.map(|info| total(&info.resources)))
     }
 
@@ -85,15 +83,9 @@ impl World {
         }
         let (agent, info) = (&mut self.agents[number], task.executor.as_ref().unwrap());
         let name = info.executor_id.value.clone();
-        let start = || Executor {
-            process,
-            share: total(&info.resources),
-            machine: LeaseLoop::new(process),
-            running: BTreeMap::new(),
-        };
-        let executor = agent.executors.entry(name.clone()).or_insert_with(start);
-        self.audit.started_executor(&name, executor.process);
-        executor.machine.handle(ToExecutor::Grant(unpack(&task).unwrap()), self.now);
+        let start = || (Executor::new(executor_id(&name), process), total(&info.resources));
+        let (executor, _) = agent.executors.entry(name.clone()).or_insert_with(start);
+        executor.deliver(ToExecutor::Grant(unpack(&task).unwrap()), self.now);
         let (id, resources) = (task.task_id, total(&task.resources));
         agent.tasks.insert(
             id.value.clone(),
@@ -171,7 +163,7 @@ impl World {
             self.now,
         );
         if let Some(executor) = owner.and_then(|owner| self.reachable(&owner)) {
-            executor.machine.handle(ToExecutor::Revoke(lease_of(&task.value).unwrap()), now);
+            executor.deliver(ToExecutor::Revoke(lease_of(&task.value).unwrap()), now);
         }
     }
 
@@ -200,7 +192,7 @@ impl World {
     pub fn executor_takes(&mut self, executor: &str, data: &[u8]) {
         let now = self.now;
         if let Some(executor) = self.reachable(executor) {
-            executor.machine.handle(ToExecutor::Orders(serde_json::from_slice(data).unwrap()), now);
+            executor.deliver(ToExecutor::Orders(serde_json::from_slice(data).unwrap()), now);
         }
     }
 
@@ -212,53 +204,14 @@ impl World {
         });
     }
 
-    pub fn finish(&mut self, name: &str, process: u32, lease: LeaseId) {
-        let executor = self
-            .agents
-            .iter_mut()
-            .find_map(|agent| agent.executors.get_mut(name))
-            .filter(|executor| executor.process == process);
-        if let Some(executor) = executor
-            && let Some((member, fails)) = executor.running.remove(&lease)
-        {
-            self.audit.ran(member, process, fails);
-            executor.machine.finish(
-                lease,
-                if fails { Outcome::Failed } else { Outcome::Succeeded }(Json::of(&())),
-                self.now,
-            );
-        }
-    }
-
-    pub fn executor_deadline(&self) -> Option<Time> {
-        earliest(
-            self.agents.iter().flat_map(|agent| agent.executors.values()).map(|executor| executor.machine.deadline()),
-        )
-    }
-
-    pub fn run_executors(&mut self) {
-        let (now, mut steps, mut messages) = (self.now, Vec::new(), Vec::new());
+    pub fn run_agents(&mut self) {
+        let mut messages = Vec::new();
         for (number, agent) in self.agents.iter_mut().enumerate() {
-            for (name, Executor { process, machine, running, .. }) in &mut agent.executors {
-                machine.tick(now);
-                for lease in machine.take_stops().into_iter().filter(|lease| running.remove(lease).is_some()) {
-                    machine.finish(lease, Outcome::Interrupted(Json::of(&())), now);
-                    // Its finishing step is still to come, and must not end the slot's next member.
-                    machine.handle(ToExecutor::Revoke(lease), now);
-                }
-                for lease in machine.leases().filter(|lease| !running.contains_key(lease)).collect::<Vec<_>>() {
-                    if let Next::Run(work) = machine.next(lease, now) {
-                        self.audit.starting(work.member, *process);
-                        running.insert(lease, (work.member, work.item.ends_with('!')));
-                        let took = Duration::from_millis(work.item.trim_end_matches('!').parse().unwrap());
-                        steps.push((now + took, Step::Finish(name.clone(), *process, lease)));
-                    }
-                }
-                messages
-                    .extend(std::iter::from_fn(|| machine.poll(now)).map(|message| (number, name.clone(), message)));
+            for (name, (executor, _)) in &mut agent.executors {
+                let said = executor.run(agent.health, &mut self.audit, self.now);
+                messages.extend(said.into_iter().map(|message| (number, name.clone(), message)));
             }
         }
-        steps.into_iter().for_each(|(time, step)| self.at(time, step));
         for (agent, name, message) in messages {
             match message {
                 FromExecutor::Reports(_) if self.agents[agent].is_cut_off => {}

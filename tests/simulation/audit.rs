@@ -1,139 +1,256 @@
 //! The promises, checked against what really ran and what really reached the store.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
+use anagrammer_executors::lease_loop::Work;
 use anagrammer_proto::api::State;
-use anagrammer_proto::job::{JobId, Member};
-use anagrammer_scheduler::core::{Job, Record, Verdict};
+use anagrammer_proto::job::{JobId, Json, Member, Outcome};
+use anagrammer_proto::lease::ExecutorId;
+use anagrammer_proto::time::Time;
+use anagrammer_scheduler::core::{Attempt, Job, MAX_CRASHES, MAX_LOSSES, Record, RetryCounts, Verdict};
 
+use crate::executor::{Program, Spec};
 use crate::world::World;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Totals {
-    pub members: u64,
-    pub reruns: u64,
-    pub faults: u64,
-    pub crashes: u64,
-    pub adoptions: u64,
+/// No executor may be given up for a shorter silence than this.
+const SHORTEST_SILENCE: Duration = Duration::from_secs(25);
+
+/// How often each thing has happened, to show that it does.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Totals(pub BTreeMap<&'static str, u64>);
+
+impl Totals {
+    pub fn count(&mut self, what: &'static str, times: u64) {
+        *self.0.entry(what).or_default() += times;
+    }
+
+    pub fn of(&self, what: &str) -> u64 {
+        self.0.get(what).copied().unwrap_or(0)
+    }
 }
 
 impl std::ops::AddAssign for Totals {
     fn add_assign(&mut self, other: Totals) {
-        self.members += other.members;
-        self.reruns += other.reruns;
-        self.faults += other.faults;
-        self.crashes += other.crashes;
-        self.adoptions += other.adoptions;
+        other.0.into_iter().for_each(|(what, times)| self.count(what, times));
     }
+}
+
+pub struct AuditedJob {
+    job: Job,
+    after: Vec<JobId>,
+    is_stopped: bool,
+    /// It has met a bad host, and so may be keeping off an agent.
+    may_avoid_hosts: bool,
+    ended: Option<State>,
+}
+
+struct Run {
+    executor: ExecutorId,
+    process: u32,
+    has_failed: bool,
+    /// A user's retry has come since.
+    is_past: bool,
+}
+
+#[derive(Default)]
+struct AuditedMember {
+    runs: Vec<Run>,
+    /// The last that it was handed to.
+    executor: Option<ExecutorId>,
+    /// Whether it succeeded, once it has a result.
+    result: Option<bool>,
+    retry_counts: RetryCounts,
 }
 
 #[derive(Default)]
 pub struct Audit {
     pub totals: Totals,
-    /// Each acknowledged job, and whether it could be queued at once.
-    pub jobs: BTreeMap<JobId, (Job, bool)>,
+    pub jobs: BTreeMap<JobId, AuditedJob>,
     pub task_ids: BTreeSet<String>,
-    /// Each member's runs: the process, and whether it ended in failure.
-    runs: BTreeMap<Member, Vec<(u32, bool)>>,
-    executors: BTreeMap<u32, String>,
-    /// Executors that died or were cut off.
-    excused: BTreeSet<String>,
-    handed_out: BTreeSet<Member>,
-    results: BTreeSet<Member>,
-    cancelled: BTreeSet<JobId>,
-    /// Jobs that have had a loss, and so may be keeping off an agent.
-    set_aside: BTreeSet<JobId>,
-    ended: BTreeMap<JobId, State>,
+    members: BTreeMap<Member, AuditedMember>,
+    /// Executors that died, froze or were cut off.
+    excused: BTreeSet<ExecutorId>,
+    /// When the core last heard from each executor.
+    pub heard: BTreeMap<ExecutorId, Time>,
 }
 
 impl Audit {
-    pub fn acknowledged(&mut self, id: JobId, job: Job, is_free: bool) {
-        self.totals.members += u64::from(job.items.count());
-        self.jobs.insert(id, (job, is_free));
+    pub fn acknowledged(&mut self, id: JobId, job: Job, after: Vec<JobId>) {
+        self.totals.count("members", job.items.count().into());
+        self.jobs.insert(id, AuditedJob { job, after, is_stopped: false, may_avoid_hosts: false, ended: None });
     }
 
-    pub fn started_executor(&mut self, name: &str, process: u32) {
-        self.executors.insert(process, name.into());
+    pub fn excuse(&mut self, executor: ExecutorId) {
+        self.excused.insert(executor);
     }
 
-    pub fn excuse(&mut self, executor: &str) {
-        self.excused.insert(executor.into());
+    /// A lease is sent a spec only when it changes, and must still give each member its own.
+    pub fn check_given(&self, work: &Work, spec: Spec) {
+        let job = &self.jobs[&work.member.0].job;
+        let environment = work.environment.as_ref().filter(|variables| variables.text() != "{}");
+        assert!(Json::of(&spec) == job.spec && environment == job.environment.as_ref(), "{work:?} is another job's");
     }
 
-    pub fn starting(&mut self, member: Member, process: u32) {
-        let (runs, is_excused) =
-            (self.runs.entry(member).or_default(), |process| self.excused.contains(&self.executors[&process]));
-        let counted: Vec<_> = runs.iter().filter(|(process, _)| !is_excused(*process)).collect();
+    pub fn starting(&mut self, member: Member, executor: ExecutorId, process: u32) {
+        let runs = &mut self.members.entry(member).or_default().runs;
+        let counted = Vec::from_iter(runs.iter().filter(|run| !run.is_past && !self.excused.contains(&run.executor)));
         let is_retry =
-            counted.len() as u32 <= self.jobs[&member.0].0.retries && counted.iter().all(|(_, failed)| *failed);
+            counted.len() as u32 <= self.jobs[&member.0].job.retries && counted.iter().all(|run| run.has_failed);
         assert!(
-            is_retry || is_excused(process),
+            is_retry || self.excused.contains(&executor),
             "{member:?} runs again, though its executor neither died nor was cut off"
         );
-        self.totals.reruns += u64::from(counted.len() < runs.len());
-        runs.push((process, false));
+        self.totals.count("reruns", (counted.len() < runs.len()).into());
+        runs.push(Run { executor, process, has_failed: false, is_past: false });
     }
 
-    pub fn ran(&mut self, member: Member, process: u32, failed: bool) {
-        self.runs.get_mut(&member).unwrap().iter_mut().rfind(|run| run.0 == process).unwrap().1 = failed;
+    pub fn failed(&mut self, member: Member, process: u32) {
+        let runs = &mut self.members.get_mut(&member).unwrap().runs;
+        runs.iter_mut().rfind(|run| run.process == process).unwrap().has_failed = true;
     }
 
-    pub fn stored(&mut self, record: &Record) {
+    pub fn stored(&mut self, record: &Record, now: Time) {
         match record {
-            Record::Assigned { first, count, .. } => {
-                (first.1..first.1 + count).for_each(|index| self.hand_out(Member(first.0, index)))
+            Record::Assigned { first: Member(job, first), count, executor, .. } => {
+                (*first..first + count).for_each(|index| self.hand_out(Member(*job, index), *executor))
             }
-            Record::Attempted(attempt) if attempt.last => {
-                assert!(self.results.insert(attempt.member), "two results for {:?}", attempt.member)
+            Record::Attempted(attempt) => self.attempted(attempt, now),
+            Record::Stopped(id, state) => {
+                self.totals.count(if *state == State::Succeeded { "races won" } else { "cancels and skips" }, 1);
+                self.job(*id).is_stopped = true;
             }
-            Record::Attempted(attempt) if matches!(attempt.verdict, Verdict::Lost(_)) => {
-                _ = self.set_aside.insert(attempt.member.0)
+            Record::Ended(id, state) => assert!(self.job(*id).ended.replace(*state).is_none(), "job {id} ended twice"),
+            Record::Reopened(id) => self.reopen(*id),
+            Record::Grown(id, items) => {
+                self.totals.count("jobs grown", 1);
+                self.job(*id).job.items = items.clone();
             }
-            Record::Cancelling(job) => _ = self.cancelled.insert(*job),
-            Record::Ended(job, state) => assert!(self.ended.insert(*job, *state).is_none(), "job {job} ended twice"),
             _ => {}
         }
     }
 
-    /// Of another shape, an earlier job may be waiting for an agent that it fits.
-    fn hand_out(&mut self, member: Member) {
-        let (own, _) = &self.jobs[&member.0];
-        let is_ahead = |id: &JobId, job: &Job, is_free: bool| {
-            is_free
-                && job.shape == own.shape
-                && !self.set_aside.contains(id)
-                && job.priority <= own.priority
-                && !self.cancelled.contains(id)
+    fn job(&mut self, id: JobId) -> &mut AuditedJob {
+        self.jobs.get_mut(&id).unwrap()
+    }
+
+    fn reopen(&mut self, id: JobId) {
+        self.totals.count("jobs reopened", 1);
+        assert_ne!(self.job(id).ended.take(), Some(State::Succeeded), "job {id} is reopened after its success");
+        self.job(id).is_stopped = false;
+        for (_, member) in self.members.range_mut(Member(id, 0)..=Member(id, u32::MAX)) {
+            if member.result != Some(true) {
+                member.result = None;
+                member.retry_counts = RetryCounts::default();
+                member.runs.iter_mut().for_each(|run| run.is_past = true);
+            }
+        }
+    }
+
+    fn attempted(&mut self, attempt: &Attempt, now: Time) {
+        let id = attempt.member;
+        let job = self.jobs.get_mut(&id.0).unwrap();
+        let member = self.members.get_mut(&id).unwrap();
+        let before = member.retry_counts;
+        assert!(member.result.is_none(), "{id:?} has an attempt after its result");
+        let is_used_up = match &attempt.verdict {
+            Verdict::Ran(Outcome::Succeeded(_)) => true,
+            Verdict::Ran(Outcome::Failed(_)) => {
+                assert_eq!(attempt.last, before.failures == job.job.retries || job.is_stopped, "{id:?}'s retries");
+                true
+            }
+            Verdict::Ran(Outcome::Unstartable(_)) => {
+                self.totals.count("unstartable attempts", 1);
+                before.failures == job.job.retries || job.is_stopped
+            }
+            Verdict::Ran(Outcome::HostFault(_)) => {
+                self.totals.count("host faults", 1);
+                // One agent is always well. The budget can go only if that is no use, or keeps being forgotten.
+                job.job.spec.parse::<Spec>().unwrap().program == Program::Nowhere || self.totals.of("crashes") > 3
+            }
+            Verdict::Ran(Outcome::Interrupted(_)) => before.losses + 1 == MAX_LOSSES,
+            Verdict::Lost(cause) => {
+                if cause.contains("silent") {
+                    let executor = member.executor.unwrap();
+                    let silence = now - self.heard.get(&executor).copied().unwrap_or_default();
+                    assert!(silence >= SHORTEST_SILENCE, "{executor:?} is given up after {silence:?}");
+                    self.totals.count("members of silent executors", 1);
+                    self.excused.insert(executor);
+                }
+                before.losses + 1 == MAX_LOSSES || before.crashes + 1 == MAX_CRASHES
+            }
         };
-        let earlier = self.jobs.range(..member.0).filter(|(id, (job, is_free))| is_ahead(id, job, *is_free));
+        job.may_avoid_hosts |= !matches!(attempt.verdict, Verdict::Ran(Outcome::Succeeded(_) | Outcome::Failed(_)));
+        if attempt.last {
+            assert!(is_used_up, "{id:?} is given up too early: {attempt:?}");
+            member.result = Some(matches!(attempt.verdict, Verdict::Ran(Outcome::Succeeded(_))));
+            return;
+        }
+        // Across a restart too, an attempt takes at most one from one budget, and gives nothing back.
+        let used = |counts: RetryCounts| [counts.failures, counts.losses, counts.host_faults, counts.crashes];
+        let steps = used(attempt.retry_counts).into_iter().zip(used(before)).map(|(new, old)| new.checked_sub(old));
+        assert!(steps.sum::<Option<u32>>().is_some_and(|step| step <= 1), "{id:?} had {before:?}, and now {attempt:?}");
+        member.retry_counts = attempt.retry_counts;
+    }
+
+    /// Of another shape, an earlier job may be waiting for an agent that it fits.
+    fn hand_out(&mut self, member: Member, executor: ExecutorId) {
+        let own = &self.jobs[&member.0];
+        assert!(!own.is_stopped && own.ended.is_none(), "{member:?} is handed out after its job was stopped");
+        let has_succeeded = |id: &JobId| self.jobs[id].ended == Some(State::Succeeded);
+        assert!(own.after.iter().all(has_succeeded), "{member:?} has not waited for the jobs before it");
+
+        let is_ahead = |other: &AuditedJob| {
+            let is_ready = other.after.is_empty() && !other.is_stopped && !other.may_avoid_hosts;
+            is_ready
+                && !own.may_avoid_hosts
+                && other.job.shape == own.job.shape
+                && other.job.priority <= own.job.priority
+        };
+        let earlier = self.jobs.range(..member.0).filter(|(_, other)| is_ahead(other));
         let mut ahead = earlier
-            .map(|(id, (job, _))| Member(*id, job.items.count() - 1))
+            .map(|(id, other)| Member(*id, other.job.items.count() - 1))
             .chain(member.1.checked_sub(1).map(|index| Member(member.0, index)));
-        assert!(ahead.all(|ahead| self.handed_out.contains(&ahead)), "{member:?} is handed out before its turn");
-        self.handed_out.insert(member);
+        assert!(ahead.all(|ahead| self.members.contains_key(&ahead)), "{member:?} is handed out before its turn");
+
+        let audited = self.members.entry(member).or_default();
+        assert!(audited.result.is_none(), "{member:?} is handed out after its result");
+        audited.executor = Some(executor);
+    }
+
+    pub fn have_all_ended(&self) -> bool {
+        self.jobs.values().all(|job| job.ended.is_some())
+    }
+
+    /// The state in which a job has ended must be the one that its members and the jobs before it give.
+    fn check_ending(&self, id: JobId, AuditedJob { job, after, is_stopped, ended, .. }: &AuditedJob) {
+        let members = (0..job.items.count()).map(|index| self.members.get(&Member(id, index)));
+        let results = Vec::from_iter(members.clone().map(|member| member?.result));
+        let successes = results.iter().filter(|result| **result == Some(true)).count();
+        let is_right = match ended.unwrap_or_else(|| panic!("job {id} never ended")) {
+            State::Succeeded => successes == if job.race { 1 } else { results.len() },
+            State::Failed => !results.contains(&None) && results.contains(&Some(false)) && !(job.race && successes > 0),
+            State::Cancelled => *is_stopped && results.contains(&None),
+            State::Skipped => after.iter().any(|earlier| self.jobs[earlier].ended != Some(State::Succeeded)),
+            State::Queued | State::Running => false,
+        };
+        assert!(is_right, "job {id} ended as {ended:?}, with {results:?}");
+        let mut succeeded = members.flatten().filter(|member| member.result == Some(true));
+        assert!(succeeded.all(|member| !member.runs.is_empty()), "job {id} has a success that never ran");
+        assert!(job.spec.parse::<Spec>().unwrap().program != Program::Nowhere || successes == 0);
     }
 }
 
 impl World {
     pub fn is_at_rest(&self) -> bool {
-        let is_empty = self.agents.iter().all(|agent| agent.tasks.is_empty() && agent.executors.is_empty());
-        let is_idle = self.scheduler.as_ref().is_some_and(|scheduler| scheduler.lease_count() == 0);
-        is_empty && is_idle && self.master.suppressed && self.audit.ended.len() == self.audit.jobs.len()
+        let is_empty = self.agents.iter().all(|agent| agent.tasks.is_empty() && agent.executors.is_empty())
+            && self.workers.iter().all(|worker| worker.executors.is_empty());
+        let is_idle = self.scheduler.as_ref().is_some_and(|scheduler| scheduler.core.lease_count() == 0);
+        is_empty && is_idle && self.master.suppressed && self.audit.have_all_ended()
     }
 
     pub fn check_the_end(mut self) -> Totals {
-        for (id, (job, is_free)) in &self.audit.jobs {
-            let state = self.audit.ended.get(id).unwrap_or_else(|| panic!("job {id} never ended"));
-            let may_be_short = (*state == State::Cancelled && self.audit.cancelled.contains(id))
-                || (*state == State::Skipped && !is_free);
-            for member in (0..job.items.count()).map(|index| Member(*id, index)) {
-                assert!(may_be_short || self.audit.results.contains(&member), "{member:?} has no result");
-                assert!(
-                    *state != State::Succeeded || self.audit.runs.contains_key(&member),
-                    "{member:?} succeeded without running"
-                );
-            }
-        }
+        self.audit.jobs.iter().for_each(|(id, job)| self.audit.check_ending(*id, job));
         assert!(self.master.offers.is_empty(), "an offer was left unanswered");
         assert!(self.is_at_rest(), "something is still held or asked for");
         assert!(self.store.recover().unwrap().open_jobs.is_empty());

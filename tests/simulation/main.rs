@@ -1,4 +1,4 @@
-//! The core, the store, the Mesos session and the lease loop under faults, in virtual time, from a seed.
+//! The core, the store, the Mesos session, the workers' roster and the lease loop under faults, in virtual time, from a seed.
 //!
 //! `SEEDS=1000..2000` chooses the seeds. With `TRACE=1` every step is printed.
 
@@ -12,9 +12,12 @@
 
 mod agents;
 mod audit;
+mod executor;
 mod faults;
 mod master;
 mod scheduler;
+mod users;
+mod workers;
 mod world;
 
 use world::World;
@@ -36,8 +39,11 @@ fn the_promises_hold_under_every_fault() {
 
 #[test]
 fn a_seed_decides_everything_and_the_faults_do_harm() {
-    let run = || (0..20).map(|seed| World::new(seed).run()).collect::<Vec<_>>();
+    let run = || (0..60).map(|seed| World::new(seed).run()).collect::<Vec<_>>();
     let runs = run();
     assert_eq!(runs, run());
-    assert!(runs.iter().any(|totals| totals.reruns > 0) && runs.iter().any(|totals| totals.adoptions > 0));
+    let harms = ["reruns", "adoptions", "host faults", "unstartable attempts", "members of silent executors"];
+    for what in harms.into_iter().chain(["races won", "jobs reopened", "jobs grown", "cancels and skips"]) {
+        assert!(runs.iter().any(|totals| totals.of(what) > 0), "no seed has {what}");
+    }
 }

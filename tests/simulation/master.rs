@@ -21,6 +21,8 @@ pub struct Master {
     pub offers: BTreeMap<String, Offer>,
     /// Accepted, and on their way to the agent.
     pub staging: BTreeMap<String, TaskInfo>,
+    /// What was declined with a filter, on each agent. Filters never expire here, so a missing REVIVE shows.
+    filters: Vec<(usize, Resources)>,
     last_event: Time,
     allocation_due: bool,
     pub resend_due: bool,
@@ -58,6 +60,7 @@ impl World {
         );
         (scheduler.stream, self.master.stream, self.master.suppressed) = (Some(stream), Some(stream), false);
         self.master.offers.clear();
+        self.master.filters.clear();
         let subscribed = event::Subscribed {
             framework_id: FrameworkId { value: "framework".into() },
             heartbeat_interval_seconds: Some(1e6),
@@ -92,10 +95,11 @@ impl World {
         }
         match call.r#type() {
             call::Type::Accept => self.accept(call.accept.unwrap()),
-            call::Type::Decline => _ = self.master.offers.remove(&call.decline.unwrap().offer_ids[0].value),
+            call::Type::Decline => self.decline(call.decline.unwrap()),
             call::Type::Suppress => self.master.suppressed = true,
             call::Type::Revive => {
                 self.master.suppressed = false;
+                self.master.filters.clear();
                 self.make_offers();
             }
             call::Type::Message => {
@@ -111,6 +115,14 @@ impl World {
             other => panic!("unexpected {other:?}"),
         }
         self.plan_allocation();
+    }
+
+    fn decline(&mut self, decline: call::Decline) {
+        let has_filter = decline.filters.is_none_or(|filters| filters.refuse_seconds() > 0.0);
+        for id in decline.offer_ids {
+            let offer = self.master.offers.remove(&id.value).filter(|_| has_filter);
+            self.master.filters.extend(offer.map(|offer| (agent_number(&offer.agent_id), total(&offer.resources))));
+        }
     }
 
     fn accept(&mut self, mut accept: call::Accept) {
@@ -202,7 +214,7 @@ impl World {
                 .map(|offer| total(&offer.resources));
             let staging: Vec<_> = self.master.staging.values().filter(|task| task.agent_id == agent_id).collect();
             let mut executors: BTreeMap<_, _> =
-                agent.executors.iter().map(|(id, executor)| (id.clone(), executor.share)).collect();
+                agent.executors.iter().map(|(id, (_, share))| (id.clone(), *share)).collect();
             executors.extend(
                 staging
                     .iter()
@@ -215,6 +227,9 @@ impl World {
                     .chain(staging.iter().map(|task| total(&task.resources)))
                     .chain(executors.values().copied())
                     .sum();
+            if self.master.filters.iter().any(|(agent, declined)| *agent == number && free.fits_in(*declined)) {
+                continue;
+            }
             let [cpus, mem, _] = free.amounts();
             if agent.is_cut_off || self.master.suppressed || self.master.stream.is_none() || (cpus < 0.01 && mem < 32.0)
             {

@@ -1,22 +1,24 @@
-//! The real core, session and store, with the driver's part played in virtual time.
+//! The real core, session, roster and store, with the driver's part played in virtual time.
 
 use std::time::Duration;
 
-use anagrammer_proto::job::{ExecutorKind, JobId, Json};
+use anagrammer_proto::api::Account;
+use anagrammer_proto::host::FromHost;
+use anagrammer_proto::job::ExecutorKind;
 use anagrammer_proto::mesos::scheduler::Event;
-use anagrammer_proto::resources::Resources;
 use anagrammer_proto::time::{Time, earliest};
-use anagrammer_scheduler::Keys;
-use anagrammer_scheduler::core::{Action, Core, Job, Record};
+use anagrammer_scheduler::core::{self, Action, Core, Record, Source};
+use anagrammer_scheduler::hosts::{self, Roster};
 use anagrammer_scheduler::mesos::{Framework, Output, Session};
-use anagrammer_scheduler::store::{After, NewJob};
+use anagrammer_scheduler::{Keys, Restored, restore};
 use rand::RngExt;
 
 use crate::world::{Step, World};
 
 pub struct Scheduler {
     pub run: u64,
-    core: Core,
+    pub core: Core,
+    roster: Roster,
     pub session: Session,
     pub stream: Option<u64>,
     /// Set from the core's request until it hears that the store is done.
@@ -24,105 +26,54 @@ pub struct Scheduler {
     /// Calls arrive in the order sent.
     last_call: Time,
     /// The core has been given something since it last decided.
-    stirred: bool,
+    pub stirred: bool,
 }
 
 impl Scheduler {
     pub fn deadline(&self) -> Option<Time> {
-        earliest([self.core.deadline(), self.session.deadline()])
-    }
-
-    pub fn lease_count(&self) -> usize {
-        self.core.lease_count()
+        earliest([self.core.deadline(), self.session.deadline(), self.roster.deadline()])
     }
 }
 
 impl World {
     pub fn start_scheduler(&mut self) {
-        let recovered = self.store.recover().unwrap();
+        let Restored { core, framework_id, survivors, .. } = restore(&mut self.store, self.now).unwrap();
         let programs = [(ExecutorKind::Generic, Default::default())].into();
         let framework =
             Framework { failover_timeout: Duration::MAX, programs, keys: Keys([0; 32]), ..Framework::default() };
-        let (mut core, mut session) = (Core::new(recovered.counters), Session::new(framework));
-        recovered.framework_id.into_iter().for_each(|id| session.resume(id));
-        for id in recovered.open_jobs {
-            let (job, progress) = self.store.load(id).unwrap();
-            core.admit(id, job, progress);
-        }
-        for survivor in recovered.survivors {
-            self.audit.totals.adoptions += 1;
-            session.adopt(&survivor, self.now);
-            core.adopt(survivor, self.now);
+        let mut session = Session::new(framework);
+        let mut roster = Roster::new(Keys([0; 32]), Account::default());
+        framework_id.into_iter().for_each(|id| session.resume(id));
+        for survivor in survivors {
+            self.audit.totals.count("adoptions", 1);
+            match survivor.agent.source {
+                Source::Mesos => session.adopt(&survivor, self.now),
+                Source::Hosts => roster.adopt(&survivor, self.now),
+            }
         }
         let run = self.serial();
-        self.scheduler =
-            Some(Scheduler { run, core, session, stream: None, storing: None, last_call: self.now, stirred: true });
+        self.scheduler = Some(Scheduler {
+            run,
+            core,
+            roster,
+            session,
+            stream: None,
+            storing: None,
+            last_call: self.now,
+            stirred: true,
+        });
         self.within(20, Step::Subscribe(run));
     }
 
     pub fn crash_scheduler(&mut self) {
         if let Some(scheduler) = self.scheduler.take() {
-            self.audit.totals.crashes += 1;
+            self.audit.totals.count("crashes", 1);
+            for worker in 0..self.workers.len() {
+                if self.workers[worker].is_local() { self.kill_worker(worker) } else { self.break_link(worker, 500) }
+            }
             scheduler.stream.into_iter().for_each(|stream| self.break_stream(stream));
             let most = [50, 3000, 15_000][self.random.random_range(0..3)];
             self.within(most, Step::StartScheduler);
-        }
-    }
-
-    /// As in the server, requests are taken between two stores.
-    fn is_between_stores(&self) -> bool {
-        self.scheduler.as_ref().is_some_and(|scheduler| scheduler.storing.is_none())
-    }
-
-    /// An item says how many milliseconds a member takes, and ends in `!` if it then fails.
-    pub fn submit(&mut self) {
-        if !self.is_between_stores() {
-            return self.within(100, Step::Submit);
-        }
-        let random = &mut self.random;
-        let longest = [2, 80, 6000][random.random_range(0..3)];
-        let count = random.random_range(1..if longest == 2 { 40 } else { 9 });
-        let mut item = |_| {
-            format!(
-                "{}{}",
-                if random.random_bool(0.05) { 3000 } else { random.random_range(1..=longest) },
-                if random.random_bool(0.05) { "!" } else { "" }
-            )
-        };
-        let items = (0..count).map(&mut item).collect();
-        let resources = Resources::new([0.5, 1.0, 1.0, 2.0][random.random_range(0..4)], 128.0, 0.0);
-        let job = Job::new(ExecutorKind::Generic, "job", resources, Json::of(&longest), items);
-        let job = Job {
-            priority: random.random_range(0..2),
-            retries: random.random_range(0..2),
-            backoff: Duration::from_secs(1),
-            ..job
-        };
-        let after = Vec::from_iter(
-            (!self.audit.jobs.is_empty() && random.random_bool(0.2)).then(|| After::Stored("last".into())),
-        );
-        let is_free = after.is_empty();
-        let new = NewJob {
-            job: job.clone(),
-            definition: Default::default(),
-            key: None,
-            fingerprint: String::new(),
-            after,
-            files: Vec::new(),
-            hooks: None,
-        };
-        let id = self.store.submit(&[vec![new]]).unwrap().remove(0).unwrap()[0].0;
-        self.audit.acknowledged(id, job, is_free);
-        let ((job, progress), scheduler) = (self.store.load(id).unwrap(), self.scheduler.as_mut().unwrap());
-        scheduler.core.admit(id, job, progress);
-        scheduler.stirred = true;
-    }
-
-    pub fn cancel(&mut self) {
-        let id = JobId(self.random.random_range(1..4));
-        if let Some(scheduler) = &mut self.scheduler {
-            scheduler.core.cancel(id);
-            scheduler.stirred = true;
         }
     }
 
@@ -136,7 +87,7 @@ impl World {
             return;
         };
         self.store.record(records).unwrap();
-        records.iter().for_each(|record| self.audit.stored(record));
+        records.iter().for_each(|record| self.audit.stored(record, self.now));
         self.within(1, Step::Committed(run));
         self.maybe_crash();
     }
@@ -165,6 +116,25 @@ impl World {
         }
     }
 
+    /// `None` is the end of the connection.
+    pub fn roster_takes(&mut self, link: u64, message: Option<FromHost>) {
+        let is_open = self.worker_on(link).is_some();
+        match (&mut self.scheduler, message) {
+            (Some(scheduler), Some(message)) if is_open => scheduler.roster.hear(link, message),
+            (Some(scheduler), None) => scheduler.roster.disconnected(link, self.now),
+            _ => {}
+        }
+    }
+
+    fn tell_core(&mut self, event: core::Event) {
+        if let core::Event::Reports(executor, _) = &event {
+            self.audit.heard.insert(*executor, self.now);
+        }
+        let scheduler = self.scheduler.as_mut().unwrap();
+        scheduler.core.handle(event, self.now);
+        scheduler.stirred = true;
+    }
+
     fn reconnect(&mut self) {
         let scheduler = self.scheduler.as_mut().unwrap();
         scheduler.session.disconnected();
@@ -183,6 +153,7 @@ impl World {
         let now = self.now;
         if let Some(scheduler) = &mut self.scheduler {
             scheduler.stirred |= scheduler.core.deadline().is_some_and(|at| at <= now);
+            scheduler.roster.tick(now);
             if scheduler.session.deadline().is_some_and(|at| at <= now) {
                 // Heartbeats are not worth a step each. A stream that stalls is ended by the model instead.
                 scheduler.session.event(Event::default(), now);
@@ -192,10 +163,7 @@ impl World {
         while let Some(scheduler) = &mut self.scheduler {
             if let Some(output) = scheduler.session.poll(now) {
                 match output {
-                    Output::Event(event) => {
-                        scheduler.core.handle(event, now);
-                        scheduler.stirred = true;
-                    }
+                    Output::Event(event) => self.tell_core(event),
                     Output::Call(call) => {
                         let (stream, earliest, arrival) =
                             (scheduler.stream.unwrap(), scheduler.last_call, self.delay(2));
@@ -207,11 +175,23 @@ impl World {
                     Output::Reconnect(_) => self.reconnect(),
                     Output::Fatal(message) => panic!("{message}"),
                 }
+            } else if let Some(output) = scheduler.roster.poll() {
+                match output {
+                    hosts::Output::Event(event) => self.tell_core(event),
+                    hosts::Output::Send(link, message) => self.send_to_worker(link, message),
+                }
             } else if std::mem::take(&mut scheduler.stirred) {
                 scheduler.core.decide(now);
             } else {
                 match scheduler.core.poll() {
-                    Some(Action::Command(command)) => scheduler.session.command(command, now),
+                    Some(Action::Command(command)) => match command.source() {
+                        Some(Source::Mesos) => scheduler.session.command(command, now),
+                        Some(Source::Hosts) => scheduler.roster.command(command),
+                        None => {
+                            scheduler.roster.command(command.clone());
+                            scheduler.session.command(command, now);
+                        }
+                    },
                     Some(Action::Store(records)) => {
                         let run = scheduler.run;
                         scheduler.storing = Some(records);

@@ -3,27 +3,30 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anagrammer_proto::lease::LeaseId;
+use anagrammer_proto::host::{FromHost, ToHost};
 use anagrammer_proto::mesos::TaskInfo;
 use anagrammer_proto::mesos::scheduler::{Call, Event};
 use anagrammer_proto::time::{Time, earliest};
+use anagrammer_scheduler::core::{LOCAL, Rule};
 use anagrammer_scheduler::store::Store;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use crate::agents::Agent;
 use crate::audit::{Audit, Totals};
+use crate::executor::{Executor, Health};
 use crate::master::Master;
 use crate::scheduler::Scheduler;
+use crate::users::{CAPPED_QUEUE, Request};
+use crate::workers::Worker;
 
 /// Jobs arrive and faults strike for this long. Then everything must come to rest by itself.
 const STORM: Duration = Duration::from_secs(40);
-const CALM: Duration = Duration::from_secs(1800);
+const CALM: Duration = Duration::from_secs(3600);
 
 #[derive(Debug)]
 pub enum Step {
-    Submit,
-    Cancel,
+    Request(Request),
     Fault,
     StartScheduler,
     /// These three carry the number of the scheduler's run or connection, and are void once that has ended.
@@ -38,10 +41,15 @@ pub enum Step {
     Launch(u64, Box<TaskInfo>),
     ToExecutor(String, Vec<u8>),
     ToScheduler(String, Vec<u8>),
-    /// By executor and process.
-    Finish(String, u32, LeaseId),
+    /// By process. It has been frozen for so long that no job may still be waiting for it, or not.
+    Thaw(u32, bool),
     ResendUpdates,
     AgentReturns(usize),
+    WorkerConnects(usize),
+    /// These three carry the number of a worker's connection.
+    ToWorker(u64, Box<ToHost>),
+    FromWorker(u64, Box<FromHost>),
+    LinkClosed(u64),
 }
 
 pub struct World {
@@ -54,6 +62,7 @@ pub struct World {
     pub scheduler: Option<Scheduler>,
     pub master: Master,
     pub agents: Vec<Agent>,
+    pub workers: Vec<Worker>,
     pub audit: Audit,
     serial: u64,
     calm_from: Time,
@@ -63,12 +72,22 @@ pub struct World {
 impl World {
     pub fn new(seed: u64) -> World {
         let (mut random, now) = (StdRng::seed_from_u64(seed), Time(1 << 50));
-        let agents = (0..random.random_range(1..4))
-            .map(|at| Agent::new(if at == 0 { 2 } else { random.random_range(1..4) }))
-            .collect();
+        // The first agent fits every job, has every program that any host has, and is never sick.
+        let mut agents = vec![Agent::new(2, Health::default())];
+        let mut workers = Vec::new();
+        for name in ["agent", "agent", LOCAL, "worker-a", "worker-b"] {
+            let health = Health { lacks_rare_program: random.random_bool(0.5), ..Health::default() };
+            let cpus = random.random_range(1..4);
+            match (name, random.random_bool(0.4)) {
+                (_, false) => {}
+                ("agent", true) => agents.push(Agent::new(cpus, health)),
+                (_, true) => workers.push(Worker::new(name, cpus, health)),
+            }
+        }
         let (loss, frailty) =
             ([0.0, 0.05, 0.25][random.random_range(0..3)], [0.0, 0.01, 0.05][random.random_range(0..3)]);
-        let (store, master, audit) = (Store::in_memory().unwrap(), Master::default(), Audit::default());
+        let mut store = Store::in_memory().unwrap();
+        store.set_rule(CAPPED_QUEUE, Rule { cap: Some(2), ..Rule::default() }).unwrap();
         let mut world = World {
             now,
             random,
@@ -76,19 +95,23 @@ impl World {
             frailty,
             store,
             scheduler: None,
-            master,
+            master: Master::default(),
             agents,
-            audit,
+            workers,
+            audit: Audit::default(),
             serial: 0,
             calm_from: now + STORM,
             steps: BTreeMap::new(),
         };
         world.within(1, Step::StartScheduler);
         let busy = [2_000, 10_000, STORM.as_millis() as u64][world.random.random_range(0..3)];
-        let kinds: [(fn() -> Step, _); 3] = [(|| Step::Submit, 1..6), (|| Step::Cancel, 0..2), (|| Step::Fault, 0..10)];
-        for (step, counts) in kinds {
-            (0..world.random.random_range(counts)).for_each(|_| world.within(busy, step()));
+        (0..world.workers.len()).for_each(|worker| world.within(100, Step::WorkerConnects(worker)));
+        let requests =
+            [(Request::Submit, 1..6), (Request::Cancel, 0..2), (Request::Retry, 0..3), (Request::Grow, 0..3)];
+        for (request, counts) in requests {
+            (0..world.random.random_range(counts)).for_each(|_| world.within(busy, Step::Request(request)));
         }
+        (0..world.random.random_range(0..12)).for_each(|_| world.within(busy, Step::Fault));
         world
     }
 
@@ -128,8 +151,8 @@ impl World {
         let (end, trace) = (self.calm_from + CALM, std::env::var_os("TRACE").is_some());
         loop {
             let next_step = self.steps.keys().next().map(|(time, _)| *time);
-            let deadlines =
-                [next_step, self.scheduler.as_ref().and_then(Scheduler::deadline), self.executor_deadline()];
+            let executors = earliest(self.executors().map(|executor| executor.deadline()));
+            let deadlines = [next_step, self.scheduler.as_ref().and_then(Scheduler::deadline), executors];
             let Some(next) =
                 earliest(deadlines).filter(|next| *next < end && (next_step.is_some() || !self.is_at_rest()))
             else {
@@ -144,16 +167,26 @@ impl World {
                 }
                 self.take(step);
             }
-            self.run_executors();
+            self.run_agents();
+            self.run_workers();
             self.run_scheduler();
+            if let Some(scheduler) = &self.scheduler {
+                scheduler.core.check_invariants().unwrap();
+            }
         }
         self.check_the_end()
     }
 
+    pub fn executors(&mut self) -> impl Iterator<Item = &mut Executor> {
+        let on_agents = self.agents.iter_mut().flat_map(|agent| agent.executors.values_mut());
+        on_agents
+            .map(|(executor, _)| executor)
+            .chain(self.workers.iter_mut().flat_map(|worker| worker.executors.values_mut()))
+    }
+
     fn take(&mut self, step: Step) {
         match step {
-            Step::Submit => self.submit(),
-            Step::Cancel => self.cancel(),
+            Step::Request(request) => self.ask(request),
             Step::Fault => self.strike(),
             Step::StartScheduler => self.start_scheduler(),
             Step::Commit(run) => self.commit(run),
@@ -167,9 +200,13 @@ impl World {
             Step::Launch(life, task) => self.launch(life, *task),
             Step::ToExecutor(executor, data) => self.executor_takes(&executor, &data),
             Step::ToScheduler(executor, data) => self.pass_to_scheduler(executor, data),
-            Step::Finish(executor, process, lease) => self.finish(&executor, process, lease),
+            Step::Thaw(process, is_overdue) => self.thaw(process, is_overdue),
             Step::ResendUpdates => self.resend_updates(),
             Step::AgentReturns(agent) => self.agent_returns(agent),
+            Step::WorkerConnects(worker) => self.connect_worker(worker),
+            Step::ToWorker(link, message) => self.worker_takes(link, *message),
+            Step::FromWorker(link, message) => self.roster_takes(link, Some(*message)),
+            Step::LinkClosed(link) => self.roster_takes(link, None),
         }
     }
 }

@@ -9,6 +9,7 @@ mod fetch;
 mod overlap;
 mod parcel;
 mod scratch;
+pub mod sources;
 pub mod text_file;
 pub mod tree;
 mod web;

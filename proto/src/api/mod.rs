@@ -3,14 +3,18 @@
 mod log;
 mod origin;
 mod request;
+mod submission;
 mod views;
 
 pub use log::*;
 pub use origin::*;
 pub use request::*;
+pub use submission::*;
 pub use views::*;
 
 pub const MAX_REQUEST_BYTES: usize = 128 << 20;
+/// As JSON, a file of lines or jobs that is within that limit can be several times as large.
+pub const MAX_SUBMISSION_BYTES: usize = 1 << 30;
 
 /// A server leaves these two files in its state folder, for clients on its machine.
 pub const ADDRESS_FILE: &str = "address";

@@ -1,11 +1,14 @@
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use serde_json::value::RawValue;
 
+use super::{Origin, PlacementQuery, Reuse, Submitter};
 use crate::files::FileEntry;
 use crate::job::Json;
 use crate::kind::KindInfo;
@@ -14,6 +17,8 @@ use crate::placeholders::{expand, has_placeholder};
 
 pub const DEFAULT_CPUS: f64 = 1.0;
 pub const DEFAULT_MEBIBYTES: f64 = 128.0;
+/// Each of their files is looked for when the job is submitted.
+const MAX_MEMBERS_WITH_FILES: u32 = 10_000_000;
 
 /// A job to run. It needs `command`, `script`, or `kind` and `spec`; all else is optional.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -44,15 +49,19 @@ pub struct JobRequest {
     /// One member for each of these. Without a placeholder in `command`, it is the last argument.
     pub items: Option<Vec<Text>>,
     /// Cpus for each member: 1 by default.
+    #[serde(deserialize_with = "optional_number")]
     pub cpus: Option<f64>,
     /// Memory for each member, in MiB or with a unit: 128 by default.
     pub mem: Option<Text>,
+    #[serde(deserialize_with = "number")]
     pub gpus: u32,
     /// Lower runs first: 2 by default.
+    #[serde(deserialize_with = "optional_number")]
     pub priority: Option<i32>,
     /// A named queue, which can be capped and paused: `default` by default.
     pub queue: Option<String>,
     /// How often a failed member runs again: never by default.
+    #[serde(deserialize_with = "number")]
     pub retries: u32,
     /// The wait before the first retry, doubled for each further one: 1s by default.
     pub backoff: Option<Text>,
@@ -60,10 +69,16 @@ pub struct JobRequest {
     pub timeout: Option<Text>,
     /// Jobs that must succeed first: ids, or names in the same batch or of earlier jobs.
     pub after: Vec<Text>,
-    /// The job's whole environment. The API never shows the values again.
+    /// Variables for the job: its only ones, unless it is `here`. The API never shows the values again.
     pub env: BTreeMap<String, Text>,
     /// A folder that exists wherever the job may run. By default each member gets a fresh one.
     pub cwd: Option<String>,
+    /// Run in the submitter's folder and environment, on any host. Through the API, `cwd` names the folder.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub here: bool,
+    /// Run in a new folder with the declared files, and with `env` alone. Through the API this is the default.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub fresh: bool,
     /// Run only on the server's own machine.
     pub local: bool,
     /// Run only where `hostname`, or the named attribute, has this value.
@@ -91,40 +106,89 @@ pub struct JobRequest {
     pub on_end: Option<String>,
     /// A URL to which the server posts the job's JSON when it ends.
     pub webhook: Option<String>,
+    /// Where its script, input and includes were read from. The server adds the rest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub origin: Option<Origin>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    pub reuse: Vec<Reuse>,
 }
 
 impl JobRequest {
-    /// What `in` names for all members together, with placeholders filled in.
-    pub fn member_inputs(&self) -> Result<Vec<String>, String> {
-        if !self.inputs.iter().any(|path| has_placeholder(path)) {
-            return Ok(self.inputs.clone());
+    pub fn placement_query(&self, submitter: Option<&Submitter>) -> PlacementQuery {
+        let account = submitter.map(|submitter| submitter.account.clone());
+        PlacementQuery { here: self.here, fresh: self.fresh, local: self.local, account }
+    }
+
+    /// Each member's item, or `None` for a job of one member.
+    pub fn member_items(&self) -> Result<Option<impl Iterator<Item = Cow<'_, str>>>, String> {
+        let range = self.array.as_ref().map(|Text(range)| crate::units::parse_range(range)).transpose()?;
+        let indexes = range.into_iter().flat_map(|range| range.items()).map(Cow::from);
+        let lines = self.items.iter().flatten().map(|Text(line)| Cow::from(line));
+        Ok((range.is_some() || self.items.is_some()).then(|| indexes.chain(lines)))
+    }
+
+    /// See [`expand_inputs`].
+    pub fn member_inputs(&self) -> Result<impl Iterator<Item = String>, String> {
+        let count = self.array.as_ref().map(|Text(range)| crate::units::parse_range(range)).transpose()?;
+        let has_own_files = self.inputs.iter().any(|input| has_placeholder(input) && !is_on_the_web(input));
+        if has_own_files && count.is_some_and(|range| range.count > MAX_MEMBERS_WITH_FILES) {
+            return Err(format!("in: at most {MAX_MEMBERS_WITH_FILES} members can have files of their own"));
         }
-        let items: Vec<String> = match (&self.array, &self.items) {
-            (Some(Text(range)), _) => {
-                let (first, step, count) = crate::units::parse_range(range)?;
-                (0..i64::from(count)).map(|at| (first + step * at).to_string()).collect()
-            }
-            (_, Some(items)) => items.iter().map(|item| item.0.clone()).collect(),
-            _ => return Ok(self.inputs.clone()),
-        };
-        Ok(items.iter().flat_map(|item| self.inputs.iter().map(|path| expand(path, item))).collect())
+        Ok(expand_inputs(&self.inputs, self.member_items()?))
     }
 
     /// The files that the job names by absolute path, through its kind's spec or its URIs.
+    ///
+    /// One that is missing is an error, unless a job that this one comes after may yet make it.
     pub fn named_files(&self, kind: Option<&KindInfo>) -> Result<Vec<PathBuf>, String> {
+        let may_be_made = !self.after.is_empty();
         if let (Some(kind), Some(spec)) = (kind, &self.spec) {
-            return (kind.files)(spec);
+            return (kind.files)(spec).or_else(|problem| if may_be_made { Ok(Vec::new()) } else { Err(problem) });
         }
-        let mut paths = Vec::new();
-        for uri in self.member_inputs()?.iter().chain(&self.include).filter(|input| is_uri(input)) {
+        let mut paths = BTreeSet::new();
+        for uri in self.member_inputs()?.chain(self.include.iter().cloned()).filter(|input| is_uri(input)) {
             match uri.parse::<Location>()?.path() {
                 Some(path) if path.is_relative() => return Err(format!("{uri} needs an absolute file: URI")),
-                Some(path) if !path.exists() => return Err(format!("there is no file {}", path.display())),
-                path => paths.extend(path.map(PathBuf::from)),
+                Some(path) if path.exists() => _ = paths.insert(path.to_owned()),
+                Some(path) if !may_be_made => return Err(format!("there is no file {}", path.display())),
+                _ => {}
             }
         }
-        Ok(paths)
+        Ok(Vec::from_iter(paths))
     }
+}
+
+/// What the templates name for all members together, one at a time. Those that are on the web whatever the item are
+/// given once and as they are, since only the member's host has to know more.
+pub fn expand_inputs<S: AsRef<str>>(
+    templates: &[String],
+    items: Option<impl Iterator<Item = S>>,
+) -> impl Iterator<Item = String> {
+    let varies = |template: &String| items.is_some() && has_placeholder(template) && !is_on_the_web(template);
+    let (own, shared): (Vec<_>, Vec<_>) = templates.iter().cloned().partition(varies);
+    let items = items.filter(|_| !own.is_empty()).into_iter().flatten();
+    let expanded =
+        items.flat_map(move |item| Vec::from_iter(own.iter().map(|template| expand(template, item.as_ref()))));
+    shared.into_iter().chain(expanded)
+}
+
+fn is_on_the_web(template: &str) -> bool {
+    is_uri(template) && template.parse::<Location>().is_ok_and(|location| location.path().is_none())
+}
+
+/// A number, or text that is one.
+fn optional_number<'de, D: serde::Deserializer<'de>, T: FromStr>(deserializer: D) -> Result<Option<T>, D::Error> {
+    let parse = |Text(text)| {
+        let number = text.trim().parse().or_else(|_| text.trim().strip_suffix(".0").unwrap_or_default().parse());
+        number.map_err(|_| serde::de::Error::custom(format!("\"{text}\" is not a number that fits here")))
+    };
+    Option::<Text>::deserialize(deserializer)?.map(parse).transpose()
+}
+
+fn number<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    optional_number(deserializer).map(Option::unwrap_or_default)
 }
 
 /// Reads one job or a list of them, ours or cthulhu's. An error names the job and the field.

@@ -22,6 +22,9 @@ pub struct Agent {
     pub executors: BTreeMap<(ExecutorKind, Option<Arc<str>>), ExecutorId>,
     /// The most that it has had for us at once. Offers never state an agent's size.
     capacity: Resources,
+    /// If not, it is known only by executors from before a restart, and goes with the last of them.
+    has_offered: bool,
+    adopted_executors: usize,
 }
 
 impl Agent {
@@ -46,15 +49,39 @@ impl Agents {
         self.by_id.get_mut(id)
     }
 
-    /// `in_use` is what our leases hold there.
-    pub fn observe(&mut self, offer: &Offer, in_use: Resources) {
-        let agent = self.by_id.entry(offer.agent.clone()).or_insert_with(|| {
+    /// `in_use` is what our leases hold there. Says whether the agent may now fit a job that it did not.
+    pub fn observe(&mut self, offer: &Offer, in_use: Resources) -> bool {
+        let agent = self.find_or_add(&offer.agent);
+        let capacity = agent.capacity.max(offer.resources + in_use);
+        let is_news = capacity != agent.capacity || agent.site != offer.site;
+        agent.site = offer.site.clone();
+        agent.has_offered = true;
+        self.set_capacity(&offer.agent, capacity);
+        is_news
+    }
+
+    /// An agent that our leases fill makes no offer, so after a restart they are all that we know of it.
+    pub fn adopt(&mut self, id: &AgentId, site: &Arc<Site>, leased: Resources) {
+        let agent = self.find_or_add(id);
+        let capacity = agent.capacity + leased;
+        agent.site = site.clone();
+        agent.adopted_executors += 1;
+        self.set_capacity(id, capacity);
+    }
+
+    pub fn executor_ended(&mut self, id: &AgentId) {
+        let Some(agent) = self.by_id.get_mut(id).filter(|agent| !agent.has_offered) else { return };
+        agent.adopted_executors = agent.adopted_executors.saturating_sub(1);
+        if agent.adopted_executors == 0 {
+            self.remove(id);
+        }
+    }
+
+    fn find_or_add(&mut self, id: &AgentId) -> &mut Agent {
+        self.by_id.entry(id.clone()).or_insert_with(|| {
             *self.sizes.entry(Resources::NONE).or_default() += 1;
             Agent::default()
-        });
-        agent.site = offer.site.clone();
-        let capacity = agent.capacity.max(offer.resources + in_use);
-        self.set_capacity(&offer.agent, capacity);
+        })
     }
 
     pub fn set_capacity(&mut self, id: &AgentId, capacity: Resources) {
@@ -81,6 +108,11 @@ impl Agents {
 
     pub fn iter(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
         self.by_id.iter()
+    }
+
+    /// The agents that suit the shape and are large enough for it.
+    pub fn fitting<'a>(&'a self, shape: &'a Shape) -> impl Iterator<Item = (&'a AgentId, &'a Agent)> {
+        self.iter().filter(|(id, agent)| shape.resources.fits_in(agent.capacity) && shape.suits(id, &agent.site))
     }
 
     pub fn any_fits(&self, shape: &Shape) -> bool {

@@ -1,12 +1,17 @@
 //! What follows an attempt: a result, a retry, or another host.
+//!
+//! Each way in which an attempt can go wrong has a budget of its own, so a host's trouble never costs a job the
+//! retries that it asked for.
 
 use std::time::Duration;
 
 use anagrammer_proto::api::State;
 use anagrammer_proto::job::{Member, Outcome};
+use serde::{Deserialize, Serialize};
 
 use super::losses::MAX_LOSSES;
-use super::{Attempt, Core, ExecutorId, Record, Verdict, pop_due};
+use super::members::MemberState;
+use super::{Attempt, Core, ExecutorId, Record, Timer, Verdict};
 
 /// Doubling stops here, unless the job's own first wait is longer.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
@@ -14,48 +19,75 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 /// The wait after a second loss. It doubles with each further one.
 const LOSS_BACKOFF: Duration = Duration::from_millis(250);
 
-const REVIEW_INTERVAL: Duration = Duration::from_secs(120);
+/// How much of each budget a member has used. These are stored, so their names are part of the format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RetryCounts {
+    /// It failed by itself.
+    pub failures: u32,
+    /// Its executor was lost.
+    pub losses: u32,
+    /// Its host was in trouble.
+    pub host_faults: u32,
+    /// It ran on the scheduler's machine when the scheduler crashed.
+    pub crashes: u32,
+}
 
-enum Sequel {
-    Over,
-    Again,
-    After(Duration),
+pub(super) enum NextAction {
+    /// This attempt is the member's result.
+    Finish,
+    RunAgain,
+    RunAfter(Duration),
 }
 
 impl Core {
     /// The member must have been released from the executor.
-    pub(super) fn conclude(&mut self, executor: ExecutorId, member: Member, verdict: Verdict) {
+    pub(super) fn finish_attempt(&mut self, executor: ExecutorId, member: Member, verdict: Verdict) {
         let verdict = self.judge_race(member, verdict);
-        let sequel = match &verdict {
-            Verdict::Ran(Outcome::Succeeded(_)) => Sequel::Over,
-            Verdict::Ran(Outcome::Unstartable(_)) if self.set_aside(executor, member) => Sequel::Again,
+        if let Verdict::Ran(Outcome::Succeeded(_) | Outcome::Failed(_)) = verdict {
+            self.note_healthy_run(executor, member.0);
+        }
+        let next = match &verdict {
+            Verdict::Ran(Outcome::Succeeded(_)) => NextAction::Finish,
+            Verdict::Ran(Outcome::Unstartable(_)) if self.set_aside(executor, member.0) => NextAction::RunAgain,
             Verdict::Ran(Outcome::Failed(_)) if self.jobs[&member.0].job.shape.lasting => self.after_loss(member),
             Verdict::Ran(Outcome::Failed(_) | Outcome::Unstartable(_)) => self.after_failure(member),
-            Verdict::Ran(Outcome::Interrupted(_) | Outcome::HostFault(_)) | Verdict::Lost(_) => self.after_loss(member),
+            Verdict::Ran(Outcome::HostFault(_)) => self.after_host_fault(executor, member),
+            Verdict::Ran(Outcome::Interrupted(_)) | Verdict::Lost(_) => self.after_loss(member),
         };
-        let failed = !matches!(verdict, Verdict::Ran(Outcome::Succeeded(_)));
-        let (site, last) = (self.executors[&executor].site.clone(), matches!(sequel, Sequel::Over));
-        self.outbox.record(Record::Attempted(Attempt { member, site, verdict, last }));
-        match sequel {
-            Sequel::Over => {
-                self.setbacks.remove(&member);
-                self.jobs.entry(member.0).and_modify(|open| open.any_failed |= failed);
-                self.count_off(member.0, 1);
+        self.record_attempt(executor, member, verdict, next);
+    }
+
+    /// Records the attempt, and moves its member on.
+    pub(super) fn record_attempt(&mut self, executor: ExecutorId, member: Member, verdict: Verdict, next: NextAction) {
+        let Member(job, index) = member;
+        let mut retry_at = None;
+        let last = matches!(next, NextAction::Finish);
+        match next {
+            NextAction::Finish => {
+                let has_succeeded = matches!(verdict, Verdict::Ran(Outcome::Succeeded(_)));
+                let state = if has_succeeded { MemberState::Succeeded } else { MemberState::Failed };
+                self.retry_counts.remove(&member);
+                self.set_state(job, index..index + 1, state);
             }
-            Sequel::Again => self.enqueue(member, 1),
-            Sequel::After(wait) => {
-                self.delayed.insert((self.now + wait, member));
-                self.jobs.entry(member.0).and_modify(|open| open.delayed += 1);
+            NextAction::RunAfter(wait) if self.jobs[&job].stopped.is_none() => {
+                let until = *retry_at.insert(self.now + wait);
+                self.timers.insert((until, Timer::Backoff(member)));
+                self.set_state(job, index..index + 1, MemberState::Backoff(until));
             }
+            NextAction::RunAfter(_) | NextAction::RunAgain => self.enqueue(job, index..index + 1),
         }
+        let site = self.executors[&executor].site.clone();
+        let retry_counts = self.retry_counts.get(&member).copied().unwrap_or_default();
+        self.outbox.record(Record::Attempted(Attempt { member, site, verdict, last, retry_counts, retry_at }));
     }
 
     /// A race has one winner. Whoever finishes after it counts as stopped.
     fn judge_race(&mut self, member: Member, verdict: Verdict) -> Verdict {
         let open = &self.jobs[&member.0];
         match verdict {
-            Verdict::Ran(Outcome::Succeeded(result) | Outcome::Failed(result))
-                if open.fate == Some(State::Succeeded) =>
+            Verdict::Ran(Outcome::Succeeded(result) | Outcome::Failed(result) | Outcome::Unstartable(result))
+                if open.stopped == Some(State::Succeeded) =>
             {
                 Verdict::Ran(Outcome::Interrupted(result))
             }
@@ -67,63 +99,30 @@ impl Core {
         }
     }
 
-    fn after_failure(&mut self, member: Member) -> Sequel {
-        let (open, setbacks) = (&self.jobs[&member.0], self.setbacks.entry(member).or_default());
-        if setbacks.failures >= open.job.retries || open.fate.is_some() {
-            return Sequel::Over;
+    fn after_failure(&mut self, member: Member) -> NextAction {
+        let open = &self.jobs[&member.0];
+        let counts = self.retry_counts.entry(member).or_default();
+        if counts.failures >= open.job.retries || open.stopped.is_some() {
+            return NextAction::Finish;
         }
-        let wait = open.job.backoff.saturating_mul(2u32.saturating_pow(setbacks.failures));
-        setbacks.failures += 1;
-        Sequel::After(wait.min(LONGEST_BACKOFF.max(open.job.backoff)))
+        let wait = open.job.backoff.saturating_mul(2u32.saturating_pow(counts.failures));
+        counts.failures += 1;
+        NextAction::RunAfter(wait.min(LONGEST_BACKOFF.max(open.job.backoff)))
     }
 
-    fn after_loss(&mut self, member: Member) -> Sequel {
-        let setbacks = self.setbacks.entry(member).or_default();
-        setbacks.losses = setbacks.losses.saturating_add(1);
-        match setbacks.losses {
-            _ if self.jobs[&member.0].fate.is_some() => Sequel::Again,
-            ..=1 => Sequel::Again,
-            losses @ ..MAX_LOSSES => Sequel::After(LOSS_BACKOFF * (1 << (losses - 2))),
-            _ if self.jobs[&member.0].job.shape.lasting => Sequel::After(LOSS_BACKOFF * (1 << (MAX_LOSSES - 2))),
-            _ => Sequel::Over,
-        }
-    }
-
-    /// Keeps the whole job off the executor's agent, provided that it has another to go to.
-    pub(super) fn set_aside(&mut self, executor: ExecutorId, member: Member) -> bool {
-        let (executor, line) = (&self.executors[&executor], self.jobs[&member.0].line);
-        let mut shape = self.lines[&line].shape.clone();
-        let is_news = shape.set_aside.insert(executor.agent.clone(), executor.site.host.clone()).is_none();
-        let has_another = self.agents.any_fits(&shape);
-        if has_another && is_news {
-            self.reshape(member.0, shape);
-            self.reviews.insert((self.now + REVIEW_INTERVAL, member.0));
-        }
-        has_another
-    }
-
-    /// A host may have been mended, and the others may have left. So a job gets all of them back, unless it is
-    /// running elsewhere and has members that could ill afford another loss.
-    pub(super) fn review_set_asides(&mut self) {
-        while let Some(job) = pop_due(&mut self.reviews, self.now) {
-            let has_losses =
-                self.setbacks.range(Member(job, 0)..=Member(job, u32::MAX)).any(|(_, setbacks)| setbacks.losses > 0);
-            match self.jobs.get(&job) {
-                Some(open) if open.entrusted == 0 || !has_losses => self.reshape(job, open.job.shape.clone()),
-                Some(_) => _ = self.reviews.insert((self.now + REVIEW_INTERVAL, job)),
-                None => {}
-            }
+    fn after_loss(&mut self, member: Member) -> NextAction {
+        let open = &self.jobs[&member.0];
+        let counts = self.retry_counts.entry(member).or_default();
+        counts.losses = counts.losses.saturating_add(1);
+        match counts.losses {
+            _ if open.stopped.is_some() => NextAction::RunAgain,
+            ..=1 => NextAction::RunAgain,
+            MAX_LOSSES.. if !open.job.shape.lasting => NextAction::Finish,
+            losses => NextAction::RunAfter(LOSS_BACKOFF * (1 << (losses.min(MAX_LOSSES) - 2))),
         }
     }
 
-    pub(super) fn queue_due_retries(&mut self) {
-        while let Some(member) = pop_due(&mut self.delayed, self.now) {
-            self.jobs.entry(member.0).and_modify(|open| open.delayed -= 1);
-            self.enqueue(member, 1);
-        }
-    }
-
-    pub(super) fn losses_of(&self, member: Member) -> u8 {
-        self.setbacks.get(&member).map_or(0, |setbacks| setbacks.losses)
+    pub(super) fn losses_of(&self, member: Member) -> u32 {
+        self.retry_counts.get(&member).map_or(0, |counts| counts.losses)
     }
 }

@@ -16,6 +16,10 @@ use super::{AgentId, Command, Core, ExecutorId, Offer, Record, Shape, Site, Sour
 const IDLE_LIMIT: Duration = Duration::from_secs(5);
 /// With no task left to reconcile, silence is the only sign that an executor died owing results.
 const SILENCE_LIMIT: Duration = Duration::from_secs(90);
+/// An executor with leases that has been quiet for this long is asked for a sign of life.
+const PROBE_INTERVAL: Duration = Duration::from_secs(5);
+/// With many executors the interval grows, so that at most 100 are asked in a second.
+const PROBE_INTERVAL_PER_EXECUTOR: Duration = Duration::from_millis(10);
 
 pub struct Executor {
     pub agent: AgentId,
@@ -28,6 +32,10 @@ pub struct Executor {
     /// Its members stay its own after their lease has ended, until it accounts for them or is lost.
     pub held: Held,
     pub last_active: Time,
+    /// How many probes it has not answered. Unlike a time, this does not run on while the scheduler is suspended.
+    probes_missed: u32,
+    /// Whether it has answered since its source last connected.
+    is_in_touch: bool,
     /// Started for one member that is suspected of killing executors.
     pub quarantine: bool,
     /// Its entry in [`Core::wake_ups`], which may be too early: that is cheaper than moving it at every message.
@@ -35,9 +43,29 @@ pub struct Executor {
 }
 
 impl Executor {
-    fn expiry(&self) -> Option<Time> {
-        let patience = if self.held.is_empty() { IDLE_LIMIT } else { SILENCE_LIMIT };
-        self.leases.is_empty().then(|| self.last_active + patience)
+    pub fn note_heard(&mut self, now: Time) {
+        self.last_active = now;
+        self.probes_missed = 0;
+        self.is_in_touch = true;
+    }
+
+    /// When it is probed or, with no lease, given up.
+    fn expiry(&self, probe_interval: Duration) -> Time {
+        match (self.leases.is_empty(), self.held.is_empty()) {
+            (false, _) => self.last_active + probe_interval,
+            (true, true) => self.last_active + IDLE_LIMIT,
+            (true, false) => self.last_active + SILENCE_LIMIT,
+        }
+    }
+
+    fn probes_allowed(&self) -> u32 {
+        match self.agent.source {
+            Source::Hosts => 5,
+            // Enough for its agent to restart.
+            Source::Mesos if self.is_in_touch => 7,
+            // It may still be fetched, or its agent may have yet to find a new master. Mesos has deadlines for both.
+            Source::Mesos => 360,
+        }
     }
 }
 
@@ -56,6 +84,7 @@ impl Core {
     }
 
     pub(super) fn add_executor(&mut self, id: ExecutorId, agent: AgentId, site: Arc<Site>) -> &mut Executor {
+        self.stirred.push(id);
         self.executors.entry(id).or_insert(Executor {
             agent,
             site,
@@ -64,22 +93,21 @@ impl Core {
             leases: BTreeSet::new(),
             held: Held::default(),
             last_active: self.now,
+            probes_missed: 0,
+            is_in_touch: false,
             quarantine: false,
             wake_at: None,
         })
     }
 
     /// Notes that an executor has these members, until [`Self::release`].
-    pub(super) fn entrust(&mut self, first: Member, count: u32, id: ExecutorId, lease: LeaseId) {
+    pub(super) fn hand_to(&mut self, first: Member, count: u32, id: ExecutorId, lease: LeaseId) {
         self.executors.get_mut(&id).into_iter().for_each(|executor| executor.held.add(first, count, lease));
-        if let Some(open) = self.jobs.get_mut(&first.0) {
-            open.entrusted += count;
-            open.visited.extend(open.last_visited.replace(id));
-        }
         self.leases.get_mut(&lease).into_iter().for_each(|lease| lease.held += count);
     }
 
-    /// Takes a member from its executor, if that lease has it. A stranger's word counts for nothing.
+    /// Takes a member from its executor, if that lease has it. A stranger's word counts for nothing. The caller
+    /// gives the member its next state.
     ///
     /// After a restart an executor repeats what we had stored but not confirmed, and by then the member may have
     /// gone to another of its leases.
@@ -88,7 +116,7 @@ impl Core {
             return false;
         }
         self.leases.get_mut(&lease).into_iter().for_each(|lease| lease.held -= 1);
-        self.jobs.get_mut(&member.0).map(|open| open.entrusted -= 1).is_some()
+        self.jobs.contains_key(&member.0)
     }
 
     /// Releases the chosen members, and gives them in order.
@@ -124,6 +152,7 @@ impl Core {
         }
         let Some(executor) = self.executors.remove(&id) else { return };
         executor.wake_at.map(|at| self.wake_ups.remove(&(at, id)));
+        self.agents.executor_ended(&executor.agent);
         self.outbox.record(Record::ExecutorEnded(id));
         self.outbox.command(Command::Shutdown { agent: executor.agent, executor: id });
         self.capacity_changed = true;
@@ -135,32 +164,53 @@ impl Core {
         } else {
             self.disconnected.insert(source)
         };
-        self.executors
-            .values_mut()
-            .filter(|executor| executor.agent.source == source)
-            .for_each(|executor| executor.last_active = self.now);
+        for executor in self.executors.values_mut().filter(|executor| executor.agent.source == source) {
+            executor.last_active = self.now;
+            executor.probes_missed = 0;
+            executor.is_in_touch = false;
+        }
+    }
+
+    fn probe_interval(&self) -> Duration {
+        PROBE_INTERVAL.max(PROBE_INTERVAL_PER_EXECUTOR * self.executors.len() as u32)
     }
 
     pub(super) fn wake_executors(&mut self) {
+        let probe_interval = self.probe_interval();
         while let Some(id) = pop_due(&mut self.wake_ups, self.now) {
             self.stirred.push(id);
-            let executor = self.executors.get_mut(&id).expect("a wake-up goes with its executor");
+            let Some(executor) = self.executors.get_mut(&id) else { continue };
             executor.wake_at = None;
             if self.disconnected.contains(&executor.agent.source) {
                 executor.last_active = self.now;
-            } else if executor.expiry().is_some_and(|expiry| expiry <= self.now) {
-                self.lose_executor(id, "its executor fell silent");
+            } else if executor.expiry(probe_interval) <= self.now {
+                self.probe_or_give_up(id);
             }
         }
     }
 
+    /// Neither a worker nor Mesos notices an executor that has frozen, and it would hold its members for ever.
+    fn probe_or_give_up(&mut self, id: ExecutorId) {
+        let Some(executor) = self.executors.get_mut(&id) else { return };
+        if executor.leases.is_empty() || executor.probes_missed >= executor.probes_allowed() {
+            return self.lose_executor(id, "its executor fell silent");
+        }
+        executor.probes_missed += 1;
+        executor.last_active = self.now;
+        // Otherwise it owes us a first word or a confirmation already.
+        if executor.incarnation.is_some() && executor.stream.all_confirmed() {
+            executor.stream.push(Order::PROBE);
+        }
+    }
+
     pub(super) fn flush_streams(&mut self) {
+        let probe_interval = self.probe_interval();
         for id in self.stirred.drain(..) {
             let Some(executor) = self.executors.get_mut(&id) else { continue };
             while let Some(orders) = executor.stream.poll(self.now) {
                 self.outbox.command(Command::Send { source: executor.agent.source, executor: id, orders });
             }
-            let due = earliest([executor.stream.deadline(), executor.expiry()]);
+            let due = earliest([executor.stream.deadline(), Some(executor.expiry(probe_interval))]);
             if let Some(due) = due.filter(|due| executor.wake_at.is_none_or(|set| *due < set)) {
                 executor.wake_at.replace(due).map(|former| self.wake_ups.remove(&(former, id)));
                 self.wake_ups.insert((due, id));

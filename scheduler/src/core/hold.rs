@@ -35,20 +35,24 @@ impl Core {
         let Some(agent) = self.agents.get(&hold.agent) else { return false };
         let taken = agent.leases.is_empty() && agent.last_lease_ended + PATIENCE <= self.now;
         if taken {
-            self.agents.set_capacity(&hold.agent, agent.free);
+            self.agents.set_capacity(&hold.agent, agent.free.min(agent.capacity()));
         }
-        !taken
+        !taken && !self.is_suspended(&hold.agent)
     }
 
     fn agent_to_clear(&self, line: LineId) -> Option<AgentId> {
         let (shape, wanted) = (&self.lines[&line].shape, self.lines[&line].shape.resources);
-        let rivals =
-            self.lines.iter().filter(|(other, _)| self.yields_to(**other, line)).flat_map(|(_, other)| &other.leases);
+        let rivals = self
+            .leased_lines
+            .iter()
+            .filter(|other| self.yields_to(**other, line))
+            .flat_map(|other| &self.lines[other].leases);
         let mut agents = rivals.map(|id| &self.executors[&self.leases[id].executor].agent);
         agents
             .find(|id| {
                 self.agents.get(id).is_some_and(|a| {
                     shape.suits(id, &a.site)
+                        && !self.is_suspended(id)
                         && wanted.fits_in(a.capacity() - self.held_for_good(a))
                         && !wanted.fits_in(a.free)
                 })
@@ -75,6 +79,11 @@ impl Core {
 
     pub(super) fn is_held(&self, agent: &AgentId, against: LineId) -> bool {
         self.hold.as_ref().is_some_and(|hold| hold.agent == *agent && self.yields_to(against, hold.line))
+    }
+
+    pub(super) fn is_held_against_all(&self, agent: &AgentId) -> bool {
+        let has_one_kind = |hold: &Hold| self.lines_of_other_kinds(self.lines[&hold.line].shape.kind).next().is_none();
+        self.hold.as_ref().is_some_and(|hold| hold.agent == *agent && has_one_kind(hold))
     }
 
     pub(super) fn is_in_the_way(&self, id: LeaseId) -> bool {

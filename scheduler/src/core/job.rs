@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anagrammer_proto::job::{ExecutorKind, Json};
 use anagrammer_proto::resources::Resources;
-use compact_str::{CompactString, ToCompactString};
+use compact_str::{CompactString, ToCompactString, format_compact};
 use serde::{Deserialize, Serialize};
 
 use super::Shape;
@@ -28,6 +28,9 @@ pub struct Job {
     #[serde(default)]
     pub race: bool,
     pub spec: Json,
+    /// A part of the spec that many jobs have in common. A store keeps it once, apart from them.
+    #[serde(skip)]
+    pub environment: Option<Json>,
     pub items: Items,
 }
 
@@ -43,7 +46,17 @@ impl Job {
             lasting: false,
             set_aside: Default::default(),
         };
-        Job { name: name.into(), shape, priority: 0, retries: 0, backoff: Duration::ZERO, race: false, spec, items }
+        Job {
+            name: name.into(),
+            shape,
+            priority: 0,
+            retries: 0,
+            backoff: Duration::ZERO,
+            race: false,
+            spec,
+            environment: None,
+            items,
+        }
     }
 }
 
@@ -57,6 +70,9 @@ pub enum Items {
         first: i64,
         step: i64,
         count: u32,
+        /// Zeros pad each index to this many digits.
+        #[serde(default)]
+        width: u8,
     },
     /// A store keeps the list apart from the job.
     List(#[serde(skip)] List),
@@ -74,7 +90,11 @@ impl Items {
     pub fn get(&self, index: u32) -> Option<CompactString> {
         match self {
             Items::None => None,
-            Items::Range { first, step, .. } => Some((first + step * i64::from(index)).to_compact_string()),
+            Items::Range { first, step, width, .. } => {
+                let number = first + step * i64::from(index);
+                let width = usize::from(*width);
+                Some(if width == 0 { number.to_compact_string() } else { format_compact!("{number:0width$}") })
+            }
             Items::List(List { text, ends }) => {
                 let start = index.checked_sub(1).map_or(Some(&0), |previous| ends.get(previous as usize))?;
                 Some(text[*start..*ends.get(index as usize)?].into())

@@ -33,6 +33,9 @@ pub struct Lease {
     pub unwanted: bool,
     /// It is from an earlier run of the scheduler.
     pub adopted: bool,
+    /// The last that it was sent.
+    pub spec: Option<Json>,
+    pub environment: Option<Json>,
     /// A running mean of the time that one member takes. It says nothing about members of another spec.
     pace: Option<(Json, Duration)>,
 }
@@ -48,6 +51,8 @@ impl Lease {
             recalling: false,
             unwanted: false,
             adopted: false,
+            spec: None,
+            environment: None,
             pace: None,
         }
     }

@@ -1,202 +1,260 @@
-//! A job's life in the core: admitted, released by the jobs that it comes after, perhaps cancelled, and over.
+//! A job's life: admitted, released by the jobs that it comes after, perhaps stopped, and over.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use anagrammer_proto::api::State;
-use anagrammer_proto::job::{JobId, Member};
+use anagrammer_proto::job::{JobId, Json, Member, Outcome};
 use anagrammer_proto::lease::Order;
-use rustc_hash::FxHashSet;
 
+use super::members::{MemberState, Members};
 use super::queue::Place;
 use super::shape::LineId;
-use super::{Core, ExecutorId, Job, Record, Shape};
+use super::{Attempt, Core, Job, Record, RetryCounts, Timer, Verdict};
 
-/// How far a job has come, as a store knows it.
+/// How far a job has come: what the core's records have said of it.
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
-    /// The members that have neither a result nor an executor.
-    pub pending: Vec<Range<u32>>,
-    pub setbacks: BTreeMap<u32, Setbacks>,
-    pub any_failed: bool,
-    /// The jobs that it comes after and that are not over yet.
-    pub after: BTreeSet<JobId>,
-    /// Cancelled, skipped or, for a race that has been won, succeeded.
-    pub fate: Option<State>,
+    /// The members that have a result, an executor or a time to wait for. All others have yet to run.
+    pub members: Vec<(u32, MemberState)>,
+    pub retry_counts: BTreeMap<u32, RetryCounts>,
+    /// The jobs that it still comes after, each with its state, or with `None` if it has been pruned.
+    pub after: Vec<(JobId, Option<State>)>,
+    /// See [`Record::Stopped`].
+    pub stopped: Option<State>,
 }
 
-/// How often a member has had to run again, for each of the two reasons.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Setbacks {
-    pub losses: u8,
-    pub failures: u32,
-}
-
+/// A job that is not over.
 pub struct OpenJob {
     pub job: Job,
     pub line: LineId,
-    pub unfinished: u32,
-    /// How many of its members executors have.
-    pub entrusted: u32,
-    /// With the next, every executor that has had one. Keeping it exact would cost a cache miss for each result.
-    pub visited: FxHashSet<ExecutorId>,
-    pub last_visited: Option<ExecutorId>,
-    pub delayed: u32,
+    pub members: Members,
+    /// The jobs that it comes after and that have not ended.
     pub after: BTreeSet<JobId>,
-    /// Members that are not queued until `after` is empty.
-    parked: Vec<Range<u32>>,
-    pub fate: Option<State>,
-    /// Whether its fate has cost it a member.
-    cut_short: bool,
-    pub any_failed: bool,
+    pub stopped: Option<State>,
+    /// Whether its program has started anywhere, since this scheduler did.
+    pub has_started: bool,
+}
+
+impl OpenJob {
+    fn final_state(&self) -> State {
+        let counts = self.members.counts();
+        match self.stopped {
+            Some(State::Succeeded) => State::Succeeded,
+            // A cancel that came too late to cost a member changes nothing.
+            Some(state) if counts.dropped > 0 => state,
+            _ if counts.failed > 0 => State::Failed,
+            _ => State::Succeeded,
+        }
+    }
 }
 
 impl Core {
     /// Queues a new job, which must have at least one member, under the next id.
     pub fn submit(&mut self, job: Job) -> JobId {
-        let (id, pending) = (JobId(self.last_job.0 + 1), 0..job.items.count());
-        self.admit(id, job, Progress { pending: vec![pending], ..Progress::default() });
+        let id = JobId(self.last_job.0 + 1);
+        self.admit(id, job, Progress::default());
         id
     }
 
-    /// Takes up a stored job. If the job is open already, all but its members on executors is replaced.
+    /// Takes up a stored job that is not open in this core.
     pub fn admit(&mut self, id: JobId, mut job: Job, progress: Progress) {
-        let Progress { pending, setbacks, any_failed, after, fate } = progress;
         self.last_job = self.last_job.max(id);
         let line = self.join_line(job.shape.clone());
         // The same, but with its text shared among all the line's jobs.
         job.shape.clone_from(&self.lines[&line].shape);
-        self.withdraw(id);
-        let (entrusted, visited, last_visited) = self
-            .forget_job(id)
-            .map(|former| (former.entrusted, former.visited, former.last_visited))
-            .unwrap_or_default();
-        self.setbacks.extend(setbacks.into_iter().map(|(index, setbacks)| (Member(id, index), setbacks)));
-        self.dependants.extend(after.iter().map(|earlier| (*earlier, id)));
         self.recall_less_urgent(job.priority);
-        let unfinished = pending.iter().map(|range| range.len() as u32).sum::<u32>() + entrusted;
-        let open = OpenJob {
-            job,
-            line,
-            unfinished,
-            entrusted,
-            visited,
-            last_visited,
-            delayed: 0,
-            after,
-            parked: pending,
-            fate: None,
-            cut_short: false,
-            any_failed,
-        };
-        self.jobs.insert(id, open.into());
-        self.perhaps_over.push(id);
-        match fate {
-            Some(fate) => self.stop(id, fate),
-            None => self.unpark_if_free(id),
+
+        let mut members = Members::new(job.items.count());
+        for (index, state) in progress.members {
+            members.set(index..index + 1, state);
+            if let MemberState::Backoff(until) = state {
+                self.timers.insert((until, Timer::Backoff(Member(id, index))));
+            }
         }
+        self.retry_counts.extend(progress.retry_counts.into_iter().map(|(index, counts)| (Member(id, index), counts)));
+        // A race can come with a winner, as a result that it has taken over.
+        let is_won = job.race && members.counts().succeeded > 0;
+        let after = progress.after.iter().map(|(earlier, _)| *earlier).collect();
+        let open = OpenJob { job, line, members, after, stopped: progress.stopped, has_started: false };
+        self.jobs.insert(id, open.into());
+        self.jobs_to_check.push(id);
+
+        for (earlier, state) in progress.after {
+            match state {
+                Some(State::Queued | State::Running) => _ = self.dependants.insert((earlier, id)),
+                ended => self.on_earlier_ended(id, earlier, ended == Some(State::Succeeded)),
+            }
+        }
+        if progress.stopped.is_some() {
+            self.drop_waiting(id);
+        } else if is_won {
+            self.stop(id, State::Succeeded);
+        }
+        self.unblock_if_free(id);
     }
 
     /// Members that wait are dropped, and those that run are stopped.
     pub fn cancel(&mut self, id: JobId) {
-        if self.jobs.get(&id).is_some_and(|open| open.fate.is_none()) {
-            self.outbox.record(Record::Cancelling(id));
+        if self.jobs.get(&id).is_some_and(|open| open.stopped.is_none()) {
             self.stop(id, State::Cancelled);
         }
     }
 
-    pub(super) fn stop(&mut self, id: JobId, fate: State) {
-        let waiting = self.withdraw(id).iter().map(|range| range.len() as u32).sum();
+    /// Those of these members that wait succeed without running. It is for a lasting job's copies that are scaled away.
+    pub fn dismiss(&mut self, id: JobId, indexes: &[u32], result: &Json) {
         let Some(open) = self.jobs.get_mut(&id) else { return };
-        open.fate = Some(fate);
-        let visited = BTreeSet::from_iter(open.visited.iter().copied().chain(open.last_visited));
-        for executor in visited.into_iter().filter(|executor| self.holds(*executor, id)).collect::<Vec<_>>() {
+        for &index in indexes.iter().filter(|index| **index < open.job.items.count()) {
+            let member = Member(id, index);
+            match open.members.state(index) {
+                MemberState::Backoff(until) => _ = self.timers.remove(&(until, Timer::Backoff(member))),
+                MemberState::Ready => {
+                    let place = Place { priority: open.job.priority, member };
+                    self.lines.entry(open.line).and_modify(|line| line.queue.remove(place));
+                }
+                _ => continue,
+            }
+            open.members.set(index..index + 1, MemberState::Succeeded);
+            self.retry_counts.remove(&member);
+            self.outbox.record(Record::Attempted(Attempt {
+                member,
+                site: Default::default(),
+                verdict: Verdict::Ran(Outcome::Succeeded(result.clone())),
+                last: true,
+                retry_counts: RetryCounts::default(),
+                retry_at: None,
+            }));
+        }
+        let line = open.line;
+        self.relist(line);
+        self.jobs_to_check.push(id);
+    }
+
+    /// Starts no more of the job, and stops what runs. It ends in `state` once its executors have answered.
+    pub(super) fn stop(&mut self, id: JobId, state: State) {
+        let Some(open) = self.jobs.get_mut(&id) else { return };
+        open.stopped = Some(state);
+        let executors = BTreeSet::from_iter(open.members.runs().filter_map(|(_, state)| match state {
+            MemberState::Assigned(executor) => Some(executor),
+            _ => None,
+        }));
+        self.outbox.record(Record::Stopped(id, state));
+        for executor in executors {
             self.order(executor, Order::Cancel(id));
         }
-        self.drop_members(id, waiting);
+        self.drop_waiting(id);
     }
 
-    fn drop_members(&mut self, id: JobId, count: u32) {
-        self.jobs.entry(id).and_modify(|open| open.cut_short |= count > 0);
-        self.count_off(id, count);
-    }
-
-    pub(super) fn count_off(&mut self, id: JobId, count: u32) {
+    /// Drops all of a job's members that no executor has.
+    fn drop_waiting(&mut self, id: JobId) {
         let Some(open) = self.jobs.get_mut(&id) else { return };
-        open.unfinished -= count;
-        if open.unfinished == 0 {
-            self.perhaps_over.push(id);
+        for (indexes, state) in Vec::from_iter(open.members.runs()) {
+            match state {
+                MemberState::Blocked | MemberState::Ready => {}
+                MemberState::Backoff(until) => {
+                    for index in indexes.clone() {
+                        self.timers.remove(&(until, Timer::Backoff(Member(id, index))));
+                    }
+                }
+                MemberState::Assigned(_) | MemberState::Succeeded | MemberState::Failed | MemberState::Dropped => {
+                    continue;
+                }
+            }
+            open.members.set(indexes, MemberState::Dropped);
+        }
+        let line = open.line;
+        if let Some(line) = self.lines.get_mut(&line) {
+            line.queue.remove_job(open.job.priority, id);
+        }
+        self.relist(line);
+        self.jobs_to_check.push(id);
+    }
+
+    pub(super) fn unblock_if_free(&mut self, id: JobId) {
+        let Some(open) = self.jobs.get(&id) else { return };
+        if !open.after.is_empty() || open.members.counts().blocked == 0 {
+            return;
+        }
+        let blocked = open.members.runs().filter(|(_, state)| *state == MemberState::Blocked);
+        for (indexes, _) in smallvec::SmallVec::<[_; 1]>::from_iter(blocked) {
+            self.enqueue(id, indexes);
         }
     }
 
-    /// Takes out all of a job's members that no executor has.
-    fn withdraw(&mut self, id: JobId) -> Vec<Range<u32>> {
-        let Some(open) = self.jobs.get_mut(&id) else { return Vec::new() };
-        let mut ranges = std::mem::take(&mut open.parked);
-        ranges.extend(
-            self.lines.get_mut(&open.line).into_iter().flat_map(|line| line.queue.remove_job(open.job.priority, id)),
-        );
-        if std::mem::take(&mut open.delayed) > 0 {
-            ranges.extend(
-                self.delayed.extract_if(.., |(_, member)| member.0 == id).map(|(_, member)| member.1..member.1 + 1),
-            );
-        }
-        ranges
-    }
-
-    fn unpark_if_free(&mut self, id: JobId) {
-        let parked =
-            self.jobs.get_mut(&id).filter(|open| open.after.is_empty()).map(|open| std::mem::take(&mut open.parked));
-        for range in parked.into_iter().flatten() {
-            self.enqueue(Member(id, range.start), range.len() as u32);
-        }
-    }
-
-    pub(super) fn enqueue(&mut self, first: Member, count: u32) {
-        let OpenJob { job, line, fate, .. } = &*self.jobs[&first.0];
-        if fate.is_some() {
-            return self.drop_members(first.0, count);
-        }
-        let place = Place { priority: job.priority, member: first };
-        self.lines.entry(*line).and_modify(|line| line.queue.insert(place, count));
-    }
-
-    /// Moves the job's queued members to the line of another shape.
-    pub(super) fn reshape(&mut self, id: JobId, shape: Shape) {
-        let line = self.join_line(shape);
+    /// Makes members that are all in one state ready, or drops them if their job has been stopped.
+    pub(super) fn enqueue(&mut self, id: JobId, indexes: Range<u32>) {
         let Some(open) = self.jobs.get_mut(&id) else { return };
-        let former = std::mem::replace(&mut open.line, line);
-        let ranges = self.lines.get_mut(&former).map(|line| line.queue.remove_job(open.job.priority, id));
-        self.leave_line(former);
-        for range in ranges.into_iter().flatten() {
-            self.enqueue(Member(id, range.start), range.len() as u32);
+        if open.stopped.is_some() {
+            return self.set_state(id, indexes, MemberState::Dropped);
+        }
+        open.members.set(indexes.clone(), MemberState::Ready);
+        let line_id = open.line;
+        let Some(line) = self.lines.get_mut(&line_id) else { return };
+        let mut insert = |range: Range<u32>| {
+            if !range.is_empty() {
+                let first = Place { priority: open.job.priority, member: Member(id, range.start) };
+                line.queue.insert(first, range.len() as u32);
+            }
+        };
+        // A member that has been lost before is a range of its own, so that it travels alone.
+        let mut start = indexes.start;
+        for (&Member(_, index), counts) in self.retry_counts.range(Member(id, indexes.start)..Member(id, indexes.end)) {
+            if counts.losses > 0 {
+                insert(start..index);
+                insert(index..index + 1);
+                start = index + 1;
+            }
+        }
+        insert(start..indexes.end);
+        self.relist(line_id);
+    }
+
+    /// For every state but ready, which is [`Self::enqueue`]'s.
+    pub(super) fn set_state(&mut self, id: JobId, indexes: Range<u32>, state: MemberState) {
+        let Some(open) = self.jobs.get_mut(&id) else { return };
+        open.members.set(indexes, state);
+        if open.members.counts().unfinished() == 0 {
+            self.jobs_to_check.push(id);
         }
     }
 
     pub(super) fn end_finished_jobs(&mut self) {
-        while let Some(id) = self.perhaps_over.pop() {
-            let Some(open) = self.jobs.get(&id).filter(|open| open.unfinished == 0) else { continue };
-            let own = if open.any_failed { State::Failed } else { State::Succeeded };
-            let state = open.fate.filter(|fate| open.cut_short || *fate == State::Succeeded).unwrap_or(own);
+        while let Some(id) = self.jobs_to_check.pop() {
+            let Some(open) = self.jobs.get(&id).filter(|open| open.members.counts().unfinished() == 0) else {
+                continue;
+            };
+            let state = open.final_state();
             self.forget_job(id);
             self.outbox.record(Record::Ended(id, state));
             let dependants = self.dependants.extract_if((id, JobId(0))..=(id, JobId(u64::MAX)), |_| true);
-            for (_, dependant) in dependants.collect::<Vec<_>>() {
-                let waited =
-                    self.jobs.get_mut(&dependant).is_some_and(|open| open.after.remove(&id) && open.fate.is_none());
-                match state {
-                    State::Succeeded => self.unpark_if_free(dependant),
-                    _ if waited => self.stop(dependant, State::Skipped),
-                    _ => {}
-                }
+            for (_, dependant) in Vec::from_iter(dependants) {
+                self.on_earlier_ended(dependant, id, state == State::Succeeded);
+                self.unblock_if_free(dependant);
             }
         }
     }
 
-    fn forget_job(&mut self, id: JobId) -> Option<Box<OpenJob>> {
-        let open = self.jobs.remove(&id)?;
-        self.setbacks.extract_if(Member(id, 0)..=Member(id, u32::MAX), |_, _| true).for_each(drop);
+    fn on_earlier_ended(&mut self, id: JobId, earlier: JobId, has_succeeded: bool) {
+        let Some(open) = self.jobs.get_mut(&id) else { return };
+        open.after.remove(&earlier);
+        if has_succeeded {
+            self.outbox.record(Record::DependencyMet { job: id, after: earlier });
+        } else if open.stopped.is_none() {
+            self.stop(id, State::Skipped);
+        }
+    }
+
+    /// Removes every trace of the job but for what executors hold, and for the jobs that wait for it.
+    pub(super) fn forget_job(&mut self, id: JobId) {
+        if self.jobs.get(&id).is_some_and(|open| open.members.counts().waiting() > 0) {
+            self.drop_waiting(id);
+        }
+        let Some(open) = self.jobs.remove(&id) else { return };
+        for earlier in &open.after {
+            self.dependants.remove(&(*earlier, id));
+        }
+        self.retry_counts.extract_if(Member(id, 0)..=Member(id, u32::MAX), |_, _| true).for_each(drop);
+        self.forget_refusals(id);
         self.leave_line(open.line);
-        Some(open)
     }
 }

@@ -6,10 +6,10 @@ use super::lease::Phase;
 use super::{Core, Ending, ExecutorId, Record, Verdict};
 
 /// A member that the cluster has lost this often is given up.
-pub const MAX_LOSSES: u8 = 5;
+pub const MAX_LOSSES: u32 = 5;
 /// After one loss a member travels alone. After this many it also gets an executor of its own, so that
 /// one which kills executors cannot use up its neighbours' attempts.
-pub const QUARANTINE_LOSSES: u8 = 2;
+pub const QUARANTINE_LOSSES: u32 = 2;
 
 impl Core {
     pub(super) fn on_lease_ended(&mut self, id: LeaseId, ending: Ending) {
@@ -27,9 +27,9 @@ impl Core {
                 for member in self.take_back(executor, |_, lease| lease == id) {
                     // An agent that cannot launch is always free, and would get all of the member's attempts.
                     if self.losses_of(member) >= QUARANTINE_LOSSES {
-                        self.set_aside(executor, member);
+                        self.set_aside(executor, member.0);
                     }
-                    self.conclude(executor, member, Verdict::Lost(cause.clone()));
+                    self.finish_attempt(executor, member, Verdict::Lost(cause.clone()));
                 }
             }
             Ending::Withdrawn => {
@@ -42,7 +42,7 @@ impl Core {
 
     pub(super) fn lose_executor(&mut self, id: ExecutorId, cause: &str) {
         for member in self.take_back(id, |_, _| true) {
-            self.conclude(id, member, Verdict::Lost(cause.into()));
+            self.finish_attempt(id, member, Verdict::Lost(cause.into()));
         }
         self.remove_executor(id);
     }
@@ -56,6 +56,10 @@ impl Core {
         lease.phase = Phase::Closed;
         line.sort_lease(id, &lease);
         line.leases.remove(&id);
+        if line.leases.is_empty() {
+            self.leased_lines.remove(&lease.line);
+        }
+        self.queues.change(&line.shape.queue, |queue| _ = queue.leases.remove(&id));
         executor.leases.remove(&id);
         executor.last_active = self.now;
         if let Some(agent) = self.agents.get_mut(&executor.agent) {

@@ -1,8 +1,9 @@
 //! The core: queues, offers and leases, as a pure state machine.
 //!
-//! Jobs and [`Event`]s go in. [`Core::decide`] then makes one round of decisions, and [`Core::poll`] gives
-//! the [`Action`]s out. There is no socket, clock, file or lock here, so a test can drive it through
-//! years in a moment.
+//! There is no socket, clock, file or lock here, so a test can drive it through years in a moment.
+//!
+//! The whole life of a job is decided here: waiting, retrying, skipping, racing, growing and reopening. Each change
+//! goes out as a [`Record`], and a store only writes those down and reads them back.
 
 mod agents;
 mod attempts;
@@ -10,38 +11,52 @@ mod dispatch;
 mod executors;
 mod held;
 mod hold;
+mod host_trouble;
+mod invariants;
 mod job;
 mod lease;
 mod lifecycle;
+mod listing;
 mod losses;
+mod members;
 mod named_queues;
 mod offers;
 mod outbox;
 mod protocol;
 mod queue;
 mod recovery;
+mod reopening;
 mod reports;
 mod shape;
 mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use anagrammer_proto::job::{JobId, Member};
+use anagrammer_proto::job::{ExecutorKind, JobId, Member};
 use anagrammer_proto::lease::LeaseId;
 use anagrammer_proto::time::{Time, earliest};
 use rustc_hash::FxHashMap;
 
+pub use self::attempts::RetryCounts;
+pub use self::host_trouble::MAX_HOST_FAULTS;
 pub use self::job::{DEFAULT_QUEUE, Items, Job, List};
-pub use self::lifecycle::{Progress, Setbacks};
+pub use self::lifecycle::Progress;
 pub use self::losses::MAX_LOSSES;
+pub use self::members::MemberState;
 pub use self::named_queues::Rule;
 pub use self::protocol::*;
-pub use self::recovery::{Counters, Survivor};
+pub use self::recovery::{Counters, Exit, MAX_CRASHES, Survivor};
+pub use self::reopening::{Archive, Conflict};
 pub use self::shape::Shape;
 use self::shape::{Line, LineId};
 pub use self::waiting::Waiting;
 
+/// To drive it:
+///
+/// 1. Give it any number of jobs ([`Core::submit`], [`Core::admit`]), requests ([`Core::cancel`], [`Core::retry`],
+///    [`Core::grow`], [`Core::set_rule`]) and events ([`Core::handle`]).
+/// 2. Call [`Core::decide`], then and at [`Core::deadline`].
+/// 3. Call [`Core::poll`] until it gives `None`, and carry out each [`Action`]. Answer a store with [`Core::stored`].
 #[derive(Default)]
 pub struct Core {
     counters: Counters,
@@ -51,25 +66,31 @@ pub struct Core {
 
     jobs: FxHashMap<JobId, Box<lifecycle::OpenJob>>,
     last_job: JobId,
-    perhaps_over: Vec<JobId>,
+    /// Jobs that may have no unfinished member left.
+    jobs_to_check: Vec<JobId>,
     /// Pairs of a job and one that comes after it.
     dependants: BTreeSet<(JobId, JobId)>,
-    setbacks: BTreeMap<Member, Setbacks>,
-    /// Failed members, by when they are retried.
-    delayed: BTreeSet<(Time, Member)>,
-    /// Jobs that have set agents aside, by when that is looked at again.
-    reviews: BTreeSet<(Time, JobId)>,
+    retry_counts: BTreeMap<Member, RetryCounts>,
+    refusals: BTreeMap<JobId, host_trouble::Refusals>,
+    timers: BTreeSet<(Time, Timer)>,
 
-    rules: BTreeMap<Arc<str>, Rule>,
+    queues: named_queues::NamedQueues,
     next_line: u64,
     lines: BTreeMap<LineId, Line>,
     line_of_shape: FxHashMap<Shape, LineId>,
-    /// The lines that the last round left waiting for an offer.
-    blocked: BTreeSet<LineId>,
+    lines_of_kind: BTreeMap<ExecutorKind, BTreeSet<LineId>>,
+    /// The lines that have leases. However many shapes wait, these are no more than the slots.
+    leased_lines: BTreeSet<LineId>,
+    unfit_lines: BTreeSet<LineId>,
+    requests: listing::Requests,
+    /// Whether the last round left members waiting for an offer.
+    wants_offers: bool,
+    demand_changed: bool,
     hold: Option<hold::Hold>,
 
     offers: Vec<Offer>,
     agents: agents::Agents,
+    sick_hosts: BTreeMap<AgentId, host_trouble::SickHost>,
     capacity_changed: bool,
     disconnected: BTreeSet<Source>,
     leases: FxHashMap<LeaseId, lease::Lease>,
@@ -77,6 +98,16 @@ pub struct Core {
     /// Executors whose stream or deadline may have changed in this round.
     stirred: Vec<ExecutorId>,
     wake_ups: BTreeSet<(Time, ExecutorId)>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    /// A member's wait before a retry is over.
+    Backoff(Member),
+    /// A job gets back the hosts that it has set aside.
+    Review(JobId),
+    /// A suspended host gets another chance.
+    Resume(AgentId),
 }
 
 impl Core {
@@ -97,6 +128,7 @@ impl Core {
                     .filter(|offer| offer.agent == agent)
                     .for_each(|offer| offer.resources = Default::default());
                 self.agents.remove(&agent);
+                self.sick_hosts.remove(&agent);
             }
             Event::ExecutorLeaving(executor) => self.retire(executor),
             Event::Connected(source, is_connected) => self.on_connected(source, is_connected),
@@ -109,8 +141,13 @@ impl Core {
     pub fn decide(&mut self, now: Time) {
         self.now = now;
         self.wake_executors();
-        self.queue_due_retries();
-        self.review_set_asides();
+        while let Some(timer) = pop_due(&mut self.timers, now) {
+            match timer {
+                Timer::Backoff(Member(job, index)) => self.enqueue(job, index..index + 1),
+                Timer::Review(job) => self.review_set_asides(job),
+                Timer::Resume(agent) => self.resume(&agent),
+            }
+        }
         self.end_finished_jobs();
         self.dispatch();
         self.flush_streams();
@@ -125,12 +162,13 @@ impl Core {
         self.outbox.stored();
     }
 
+    /// Whether the store has every record so far.
+    pub fn is_stored(&self) -> bool {
+        self.outbox.is_stored()
+    }
+
     pub fn deadline(&self) -> Option<Time> {
-        earliest([
-            self.wake_ups.first().map(|(at, _)| *at),
-            self.delayed.first().map(|(at, _)| *at),
-            self.reviews.first().map(|(at, _)| *at),
-        ])
+        earliest([self.wake_ups.first().map(|(at, _)| *at), self.timers.first().map(|(at, _)| *at)])
     }
 
     /// Starts nothing more, and ends each lease once its running member is done.

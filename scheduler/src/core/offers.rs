@@ -36,13 +36,22 @@ impl OpenOffers {
 impl Core {
     pub(super) fn on_offer(&mut self, offer: Offer) {
         // A closed lease may already be part of this offer, as Mesos frees resources before it tells us.
+        // An adopted one is closed from the start, and holds its resources for as long as its member runs.
         let ours = self.agents.get(&offer.agent).into_iter().flat_map(|agent| &agent.leases).map(|id| &self.leases[id]);
         let in_use = ours
-            .filter(|lease| lease.phase != Phase::Closed)
+            .filter(|lease| lease.phase != Phase::Closed || (lease.adopted && lease.held > 0))
             .map(|lease| self.lines[&lease.line].shape.resources)
             .sum();
-        self.agents.observe(&offer, in_use);
+        if self.agents.observe(&offer, in_use) {
+            self.relist_unfit_lines();
+        }
         self.offers.push(offer);
+    }
+
+    /// False if no line that has yet to have its turn can use any of the offers.
+    pub(super) fn may_launch(&self, open: &OpenOffers) -> bool {
+        let is_open = |offer: &Offer| !self.is_suspended(&offer.agent) && !self.is_held_against_all(&offer.agent);
+        open.offers.iter().rev().any(|(offer, _)| self.requests.may_fit_in(offer.resources) && is_open(offer))
     }
 
     /// Opens a lease for the member at the head of the queue, if an offer has room.
@@ -52,6 +61,7 @@ impl Core {
         let usable = |offer: &Offer| {
             (shape.resources + self.room_for_other_kinds(line, offer)).fits_in(offer.resources)
                 && shape.suits(&offer.agent, &offer.site)
+                && !self.is_suspended(&offer.agent)
                 && !self.is_held(&offer.agent, line)
         };
         *passed += open.offers[*passed..].iter().take_while(|(offer, _)| !usable(offer)).count();
@@ -60,7 +70,11 @@ impl Core {
         let id = LeaseId(self.counters.next_lease);
         self.counters.next_lease += 1;
         let executor = self.executor_for(offer, &shape, self.losses_of(head.member) >= QUARANTINE_LOSSES);
-        self.add_lease(id, Lease::new(line, executor, head.member.0));
+        let job = &self.jobs[&head.member.0].job;
+        let mut lease = Lease::new(line, executor, head.member.0);
+        lease.spec = Some(job.spec.clone());
+        lease.environment.clone_from(&job.environment);
+        self.add_lease(id, lease);
         self.outbox.record(Record::Leased {
             lease: id,
             shape: shape.clone(),
@@ -80,6 +94,7 @@ impl Core {
             term,
             member: head.member,
             spec: job.spec.clone(),
+            environment: job.environment.clone(),
             item,
         };
         offer.resources -= shape.resources;
@@ -94,7 +109,11 @@ impl Core {
     }
 
     pub(super) fn add_lease(&mut self, id: LeaseId, lease: Lease) {
-        self.lines.entry(lease.line).and_modify(|line| _ = line.leases.insert(id));
+        if let Some(line) = self.lines.get_mut(&lease.line) {
+            line.leases.insert(id);
+            self.leased_lines.insert(lease.line);
+            self.queues.change(&line.shape.queue, |queue| _ = queue.leases.insert(id));
+        }
         if let Some(executor) = self.executors.get_mut(&lease.executor) {
             executor.leases.insert(id);
             self.agents.get_mut(&executor.agent).map(|agent| agent.leases.insert(id));
@@ -108,7 +127,7 @@ impl Core {
         if line.leases.is_empty() {
             return Resources::NONE;
         }
-        let others = self.lines.values().filter(|other| other.shape.kind != line.shape.kind);
+        let others = self.lines_of_other_kinds(line.shape.kind);
         let waiting = others.filter(|other| other.leases.is_empty() && other.queue.len() > 0);
         let waiting = waiting
             .filter(|other| other.shape.suits(&offer.agent, &offer.site) && !self.rule(&other.shape.queue).paused);

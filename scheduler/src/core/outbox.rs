@@ -28,6 +28,10 @@ impl Outbox {
         self.ready.extend(self.storing.take().unwrap_or_default());
     }
 
+    pub fn is_stored(&self) -> bool {
+        self.records.is_empty() && self.storing.is_none()
+    }
+
     pub fn poll(&mut self) -> Option<Action> {
         if self.ready.is_empty() && self.storing.is_none() {
             if !self.records.is_empty() {

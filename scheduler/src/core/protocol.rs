@@ -9,9 +9,17 @@ pub use anagrammer_proto::lease::ExecutorId;
 use anagrammer_proto::lease::{Grant, LeaseId, Order, Report};
 use anagrammer_proto::resources::Resources;
 use anagrammer_proto::stream::Envelope;
+use anagrammer_proto::time::Time;
 use serde::{Deserialize, Serialize};
 
-use super::Shape;
+use super::{Items, RetryCounts, Shape};
+
+/// The name of the scheduler's own machine, as an agent.
+pub const LOCAL: &str = "local";
+/// Only that machine has this attribute, so a constraint on it keeps a job there.
+pub const LOCAL_ATTRIBUTE: (&str, &str) = ("anagrammer.local", "true");
+/// The same for the hosts that have that machine's folders, itself included.
+pub const SHARED_FOLDERS_ATTRIBUTE: (&str, &str) = ("anagrammer.shared-folders", "true");
 
 /// Routes a command back to where an offer came from. The core never looks at it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -28,8 +36,14 @@ pub struct AgentId {
     pub name: Arc<str>,
 }
 
+impl AgentId {
+    pub fn is_local(&self) -> bool {
+        self.source == Source::Hosts && *self.name == *LOCAL
+    }
+}
+
 /// What an agent says about itself.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Site {
     pub host: Arc<str>,
     /// For its source to find the route to it again after a restart.
@@ -151,8 +165,17 @@ pub enum Record {
     /// It came back unstarted.
     Requeued(Member),
     Attempted(Attempt),
-    Cancelling(JobId),
+    /// One of the jobs that it comes after has succeeded.
+    DependencyMet {
+        job: JobId,
+        after: JobId,
+    },
+    /// No more of it starts. It is cancelled, skipped or, as a race that has been won, succeeded.
+    Stopped(JobId, State),
     Ended(JobId, State),
+    /// It is open and not stopped, and of its attempts only the successes still count.
+    Reopened(JobId),
+    Grown(JobId, Items),
 }
 
 #[derive(Clone, Debug)]
@@ -162,6 +185,10 @@ pub struct Attempt {
     pub verdict: Verdict,
     /// Whether this is the member's result. It has exactly one.
     pub last: bool,
+    /// Unless it is the last: what the member has used of its budgets, this attempt included.
+    pub retry_counts: RetryCounts,
+    /// When the member is ready again, if not at once.
+    pub retry_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -43,6 +43,16 @@ impl Queue {
         taken
     }
 
+    /// Takes out one member, which must be in the queue.
+    pub fn remove(&mut self, place: Place) {
+        let Some((&first, &count)) = self.ranges.range(..=place).next_back() else { return };
+        let before = place.member.1 - first.member.1;
+        let next = Place { member: Member(place.member.0, place.member.1 + 1), ..place };
+        self.ranges.remove(&first);
+        self.ranges.extend([(first, before), (next, count - before - 1)].into_iter().filter(|(_, count)| *count > 0));
+        self.len -= 1;
+    }
+
     pub fn remove_job(&mut self, priority: i32, job: JobId) -> Vec<Range<u32>> {
         let place = |index| Place { priority, member: Member(job, index) };
         let removed = self.ranges.extract_if(place(0)..=place(u32::MAX), |_, _| true);
@@ -50,6 +60,10 @@ impl Queue {
             .inspect(|(_, count)| self.len -= u64::from(*count))
             .map(|(first, count)| first.member.1..first.member.1 + count)
             .collect()
+    }
+
+    pub fn ranges(&self) -> impl Iterator<Item = (Place, u32)> {
+        self.ranges.iter().map(|(first, count)| (*first, *count))
     }
 
     pub fn len(&self) -> u64 {

@@ -16,7 +16,7 @@ impl Core {
         if *executor.incarnation.get_or_insert(envelope.sender) != envelope.sender {
             return self.lose_executor(id, "its executor died and was started again");
         }
-        executor.last_active = self.now;
+        executor.note_heard(self.now);
         self.stirred.push(id);
         let mut changed = SmallVec::<[LeaseId; 4]>::new();
         for report in executor.stream.receive(envelope, self.now) {
@@ -45,7 +45,7 @@ impl Core {
             self.end_lease(id);
         }
         // The first order to cancel may have overtaken the grant.
-        if self.jobs.get(&job).is_some_and(|open| open.fate.is_some()) {
+        if self.jobs.get(&job).is_some_and(|open| open.stopped.is_some()) {
             self.order(executor, Order::Cancel(job));
         }
         Some(id)
@@ -66,7 +66,7 @@ impl Core {
         if self.executors[&executor].quarantine {
             self.end_lease(id);
         }
-        self.conclude(executor, member, Verdict::Ran(outcome));
+        self.finish_attempt(executor, member, Verdict::Ran(outcome));
         Some(id)
     }
 
@@ -81,12 +81,12 @@ impl Core {
         Some(id)
     }
 
+    /// For members that one executor had, and never started.
     pub(super) fn requeue(&mut self, members: &[Member]) {
-        let trouble_free = |member: &Member| self.losses_of(*member) == 0;
-        let follows = |a: &Member, b: &Member| Member(a.0, a.1 + 1) == *b && trouble_free(a) && trouble_free(b);
-        for run in members.chunk_by(follows).collect::<Vec<_>>() {
+        for run in members.chunk_by(|a, b| Member(a.0, a.1 + 1) == *b) {
             run.iter().for_each(|member| self.outbox.record(Record::Requeued(*member)));
-            self.enqueue(run[0], run.len() as u32);
+            let Member(job, first) = run[0];
+            self.enqueue(job, first..first + run.len() as u32);
         }
     }
 }

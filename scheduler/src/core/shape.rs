@@ -9,8 +9,9 @@ use anagrammer_proto::resources::Resources;
 use serde::{Deserialize, Serialize};
 
 use super::lease::{Lease, Phase};
+use super::listing::Listing;
 use super::queue::Queue;
-use super::{AgentId, Core, Site};
+use super::{AgentId, Core, Site, Source};
 
 /// All that a job asks of its slot.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -35,7 +36,10 @@ impl Shape {
     pub fn suits(&self, agent: &AgentId, site: &Site) -> bool {
         let meets = |(key, value): (&String, &String)| match key.as_str() {
             "hostname" | "host" => site.host.eq_ignore_ascii_case(value),
-            _ => site.attributes.get(key) == Some(value),
+            _ => site
+                .attributes
+                .get(key)
+                .is_some_and(|has| has == value || (agent.source == Source::Mesos && is_same_number(has, value))),
         };
         self.constraints.iter().all(meets) && !self.set_aside.contains_key(agent)
     }
@@ -45,6 +49,11 @@ impl Shape {
     }
 }
 
+/// Mesos keeps an attribute that looks like a number as that number: `20.10` arrives as `20.1`, and `07` as `7`.
+fn is_same_number(one: &str, other: &str) -> bool {
+    matches!((one.parse::<f64>(), other.parse::<f64>()), (Ok(one), Ok(other)) if one == other)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LineId(pub u64);
 
@@ -52,6 +61,9 @@ pub struct LineId(pub u64);
 pub struct Line {
     pub shape: Shape,
     pub queue: Queue,
+    pub listing: Listing,
+    /// How many ready members its named queue counts for it.
+    pub counted: u64,
     /// Jobs of this shape that are not over yet.
     pub jobs: usize,
     pub leases: BTreeSet<LeaseId>,
@@ -67,7 +79,18 @@ pub struct Line {
 impl Line {
     pub fn new(shape: Shape) -> Line {
         let (leases, idle, low, deep) = Default::default();
-        Line { shape, queue: Queue::default(), jobs: 0, leases, idle, low, deep, laxest_ahead: None }
+        Line {
+            shape,
+            queue: Queue::default(),
+            listing: Listing::Nowhere,
+            counted: 0,
+            jobs: 0,
+            leases,
+            idle,
+            low,
+            deep,
+            laxest_ahead: None,
+        }
     }
 
     /// Call this after any change to a lease.
@@ -87,10 +110,24 @@ impl Line {
 
 impl Core {
     pub(super) fn join_line(&mut self, shape: Shape) -> LineId {
-        self.next_line += 1;
-        let id = *self.line_of_shape.entry(shape.clone()).or_insert(LineId(self.next_line));
-        self.lines.entry(id).or_insert_with(|| Line::new(shape)).jobs += 1;
+        let id = self.line_of_shape.get(&shape).copied().unwrap_or_else(|| self.add_line(shape));
+        self.lines.entry(id).and_modify(|line| line.jobs += 1);
         id
+    }
+
+    fn add_line(&mut self, shape: Shape) -> LineId {
+        self.next_line += 1;
+        let id = LineId(self.next_line);
+        self.queues.change(&shape.queue, |queue| queue.lines += 1);
+        self.lines_of_kind.entry(shape.kind).or_default().insert(id);
+        self.line_of_shape.insert(shape.clone(), id);
+        self.lines.insert(id, Line::new(shape));
+        id
+    }
+
+    pub(super) fn lines_of_other_kinds(&self, kind: ExecutorKind) -> impl Iterator<Item = &Line> {
+        let others = self.lines_of_kind.iter().filter(move |(other, _)| **other != kind);
+        others.flat_map(|(_, ids)| ids).map(|id| &self.lines[id])
     }
 
     pub(super) fn leave_line(&mut self, id: LineId) {
@@ -101,6 +138,8 @@ impl Core {
     pub(super) fn remove_line_if_unused(&mut self, id: LineId) {
         if let Some(line) = self.lines.get(&id).filter(|line| line.jobs == 0 && line.leases.is_empty()) {
             self.line_of_shape.remove(&line.shape);
+            self.lines_of_kind.entry(line.shape.kind).and_modify(|lines| _ = lines.remove(&id));
+            self.queues.change(&line.shape.queue, |queue| queue.lines -= 1);
             self.lines.remove(&id);
         }
     }

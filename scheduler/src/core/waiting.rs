@@ -8,7 +8,8 @@ use anagrammer_proto::api::{AgentView, QueueView};
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::resources::Resources;
 
-use super::{Core, DEFAULT_QUEUE, ExecutorId};
+use super::named_queues::NamedQueue;
+use super::{Core, DEFAULT_QUEUE, ExecutorId, SHARED_FOLDERS_ATTRIBUTE, Shape};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Waiting {
@@ -16,31 +17,48 @@ pub enum Waiting {
     Backoff,
     Paused(Arc<str>),
     Capped(Arc<str>, u32),
-    NoOffers { wanted: Resources },
+    NoOffers {
+        wanted: Resources,
+    },
     Constraints(BTreeMap<String, String>),
     SetAside,
-    TooLarge { wanted: Resources, most: Resources },
-    Busy { wanted: Resources },
+    /// Every host that it fits is suspended. This is one of them.
+    HostTrouble(Arc<str>),
+    TooLarge {
+        wanted: Resources,
+        most: Resources,
+    },
+    Busy {
+        wanted: Resources,
+    },
 }
 
 impl Core {
     /// `None` if none of the job's members is waiting.
     pub fn waiting(&self, job: JobId) -> Option<Waiting> {
         let open = self.jobs.get(&job)?;
-        let (shape, waiting) = (&self.lines[&open.line].shape, open.unfinished - open.entrusted);
+        let shape = &self.lines[&open.line].shape;
+        let counts = open.members.counts();
         let (rule, wanted) = (self.rule(&shape.queue), shape.resources);
         Some(match self.agents.most_for(shape) {
-            _ if waiting == 0 => return None,
+            _ if counts.waiting() == 0 => return None,
             _ if !open.after.is_empty() => Waiting::After(open.after.iter().copied().collect()),
-            _ if waiting == open.delayed => Waiting::Backoff,
+            _ if counts.waiting() == counts.backoff => Waiting::Backoff,
             _ if rule.paused => Waiting::Paused(shape.queue.clone()),
             _ if self.is_at_cap(&shape.queue) => Waiting::Capped(shape.queue.clone(), rule.cap?),
-            _ if self.agents.any_fits(shape) => Waiting::Busy { wanted },
+            _ if self.agents.any_fits(shape) => {
+                self.only_sick_host(shape).map_or(Waiting::Busy { wanted }, Waiting::HostTrouble)
+            }
             Some(most) => Waiting::TooLarge { wanted, most },
             None if !shape.set_aside.is_empty() => Waiting::SetAside,
             None if shape.constraints.is_empty() => Waiting::NoOffers { wanted },
             None => Waiting::Constraints(shape.constraints.clone()),
         })
+    }
+
+    fn only_sick_host(&self, shape: &Shape) -> Option<Arc<str>> {
+        let are_all_suspended = self.agents.fitting(shape).all(|(id, _)| self.is_suspended(id));
+        self.agents.fitting(shape).next().filter(|_| are_all_suspended).map(|(_, agent)| agent.site.host.clone())
     }
 
     pub fn hosts_set_aside(&self, job: JobId) -> Vec<String> {
@@ -58,27 +76,19 @@ impl Core {
 
     /// Every queue that has a rule or work, and the default one.
     pub fn queues(&self) -> Vec<QueueView> {
-        let names = self.rules.keys().chain(self.lines.values().map(|line| &line.shape.queue)).map(|name| &**name);
-        let view = |name: &str| QueueView {
-            name: name.into(),
-            cap: self.rule(name).cap,
-            backlog: self.rule(name).backlog,
-            paused: self.rule(name).paused,
-            queued: 0,
-            running: 0,
+        let view = |(name, queue): (&Arc<str>, &NamedQueue)| QueueView {
+            name: name.to_string(),
+            cap: queue.rule().cap,
+            backlog: queue.rule().backlog,
+            paused: queue.rule().paused,
+            queued: queue.ready,
+            running: queue.leases.iter().filter(|id| self.leases[id].held > 0).count() as u64,
         };
-        let mut queues: BTreeMap<_, _> = names.chain([DEFAULT_QUEUE]).map(|name| (name, view(name))).collect();
-        for line in self.lines.values() {
-            queues.entry(&line.shape.queue).and_modify(|queue| {
-                queue.queued += line.queue.len();
-                queue.running += line.leases.iter().filter(|id| self.leases[id].held > 0).count() as u64;
-            });
+        let mut views = Vec::from_iter(self.queues.iter().map(view));
+        if let Err(at) = views.binary_search_by(|view| view.name.as_str().cmp(DEFAULT_QUEUE)) {
+            views.insert(at, QueueView { name: DEFAULT_QUEUE.into(), ..QueueView::default() });
         }
-        queues.into_values().collect()
-    }
-
-    pub fn has_agent_besides(&self, name: &str) -> bool {
-        self.agents.iter().any(|(id, _)| *id.name != *name)
+        views
     }
 
     pub fn agents(&self) -> Vec<AgentView> {
@@ -120,11 +130,17 @@ impl fmt::Display for Waiting {
                 write!(f, "an offer of {wanted}; no agent or worker has offered anything yet")
             }
             Waiting::Constraints(all) => {
-                write!(
-                    f,
-                    "an agent that meets the constraint {}",
-                    Vec::from_iter(all.iter().map(|(k, v)| format!("{k}={v}"))).join(", ")
-                )
+                let stated = all.iter().filter(|(key, _)| *key != SHARED_FOLDERS_ATTRIBUTE.0);
+                let stated = Vec::from_iter(stated.map(|(key, value)| format!("{key}={value}"))).join(", ");
+                let shares = "shares the job's folder (see `worker --shared-folders` and `submit --fresh`)";
+                match (stated.is_empty(), all.contains_key(SHARED_FOLDERS_ATTRIBUTE.0)) {
+                    (true, _) => write!(f, "a host that {shares}"),
+                    (false, true) => write!(f, "an agent that meets the constraint {stated} and {shares}"),
+                    (false, false) => write!(f, "an agent that meets the constraint {stated}"),
+                }
+            }
+            Waiting::HostTrouble(host) => {
+                write!(f, "a host that is not in trouble; {host} is, as its last attempt says, and is tried again soon")
             }
             Waiting::SetAside => write!(f, "a host that can start its program"),
             Waiting::TooLarge { wanted, most } => {

@@ -6,16 +6,17 @@ mod roster;
 
 use std::collections::HashMap;
 
+use anagrammer_proto::api::Account;
 use anagrammer_proto::host::{FromHost, ToHost};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-pub use self::roster::{LOCAL, LOCAL_ATTRIBUTE};
-use self::roster::{Output, Roster};
+pub use self::roster::{Output, Roster};
 use crate::core::Survivor;
+pub use crate::core::{LOCAL, LOCAL_ATTRIBUTE};
 use crate::{Keys, Port};
 
 /// Numbers connections, so that what a dead one still says is not taken for its successor's word.
-type LinkId = u64;
+pub type LinkId = u64;
 
 enum Arrival {
     Opened(LinkId, UnboundedSender<ToHost>),
@@ -59,7 +60,7 @@ impl Hosts {
         Port { mut commands, events, clock }: Port,
         survivors: Vec<Survivor>,
     ) -> anyhow::Result<()> {
-        let (mut roster, mut links) = (Roster::new(self.keys), HashMap::new());
+        let (mut roster, mut links) = (Roster::new(self.keys, Account::current()), HashMap::new());
         survivors.iter().for_each(|survivor| roster.adopt(survivor, clock.now()));
         loop {
             tokio::select! {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use anagrammer_proto::api::Account;
 use anagrammer_proto::host::{FromHost, Hello, ToHost};
 use anagrammer_proto::lease::{FromExecutor, LeaseId, ToExecutor};
 use anagrammer_proto::resources::Resources;
@@ -12,12 +13,9 @@ use anagrammer_proto::time::Time;
 
 use super::LinkId;
 use crate::Keys;
-use crate::core::{AgentId, Command, Ending, Event, ExecutorId, Launch, Offer, Site, Source, Survivor};
-
-/// The instance name of the scheduler's own machine.
-pub const LOCAL: &str = "local";
-/// Only that machine has this attribute, so a constraint on it keeps a job there.
-pub const LOCAL_ATTRIBUTE: (&str, &str) = ("anagrammer.local", "true");
+use crate::core::{
+    AgentId, Command, Ending, Event, ExecutorId, Launch, Offer, SHARED_FOLDERS_ATTRIBUTE, Site, Source, Survivor,
+};
 
 /// How long a worker whose connection broke keeps its members.
 const RECONNECT_LIMIT: Duration = Duration::from_secs(10);
@@ -42,6 +40,8 @@ struct Host {
 
 pub struct Roster {
     keys: Keys,
+    /// The scheduler's own. A host with the same has its folders.
+    account: Account,
     hosts: BTreeMap<Arc<str>, Host>,
     names: BTreeMap<LinkId, Arc<str>>,
     /// Each executor's host.
@@ -53,9 +53,10 @@ pub struct Roster {
 }
 
 impl Roster {
-    pub fn new(keys: Keys) -> Roster {
+    pub fn new(keys: Keys, account: Account) -> Roster {
         Roster {
             keys,
+            account,
             hosts: BTreeMap::new(),
             names: BTreeMap::new(),
             homes: BTreeMap::new(),
@@ -111,11 +112,11 @@ impl Roster {
         }
         let strays = hello.executors.iter().filter(|executor| self.homes.get(executor) != Some(&name));
         self.outputs.extend(strays.map(|executor| Output::Send(link, ToHost::Shutdown(*executor))));
-        host.site = Arc::new(Site {
-            host: hello.host.as_str().into(),
-            address: String::new(),
-            attributes: hello.attributes.clone(),
-        });
+        let mut attributes = hello.attributes.clone();
+        if hello.shares_folders || hello.account == self.account {
+            attributes.insert(SHARED_FOLDERS_ATTRIBUTE.0.into(), SHARED_FOLDERS_ATTRIBUTE.1.into());
+        }
+        host.site = Arc::new(Site { host: hello.host.as_str().into(), address: String::new(), attributes });
         // Even with nothing waiting, so that the core knows what there is.
         (host.hello, host.offer, host.offer_due) = (hello, None, true);
         self.absent.remove(&name);

@@ -7,26 +7,31 @@ use anagrammer_proto::api::JobView;
 use anagrammer_proto::cthulhu;
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::kind::{Hub, KindInfo};
-use parking_lot::Mutex;
 use tokio::sync::{broadcast, watch};
 
 use super::Refusal;
+use super::holds::Holds;
+use super::placement::Setup;
+use super::readers::Readers;
 use super::service::{Change, Handle};
 use crate::Keys;
-use crate::hosts::{Door, LOCAL};
+use crate::hosts::Door;
 use crate::mesos::Status;
 use crate::store::{self, Reader, StateFolder};
 
 pub struct App {
     pub service: Handle,
     pub folder: StateFolder,
-    pub readers: Mutex<Vec<Reader>>,
+    pub readers: Readers,
+    pub holds: Holds,
     pub changes: broadcast::Sender<Change>,
     pub token: blake3::Hash,
     pub keys: Keys,
     pub door: Door,
     pub host: String,
-    pub has_capacity: bool,
+    pub setup: Setup,
+    /// Held while a job's files are read again.
+    pub refreshing: tokio::sync::Mutex<()>,
     pub output_limit: Option<u64>,
     pub static_files: Option<PathBuf>,
     pub kinds: &'static [KindInfo],
@@ -48,11 +53,8 @@ impl App {
         }
     }
 
-    /// Whether this machine is the only one that there is to run jobs on.
     pub async fn is_alone(&self) -> Result<bool, Refusal> {
-        Ok(self.has_capacity
-            && self.master.is_none()
-            && !self.service.ask(|core| core.has_agent_besides(LOCAL)).await?)
+        Ok(self.setup.is_for_this_machine)
     }
 
     pub fn master_status(&self) -> Option<String> {
@@ -63,15 +65,7 @@ impl App {
         &self,
         read: impl FnOnce(&Reader) -> Result<T, store::Error> + Send + 'static,
     ) -> Result<T, Refusal> {
-        let (spare, folder) = (self.readers.lock().pop(), self.folder.clone());
-        let (reader, outcome) = tokio::task::spawn_blocking(move || {
-            let reader = spare.map_or_else(|| Reader::open(&folder), Ok)?;
-            let outcome = reader.snapshot(read);
-            Ok::<_, store::Error>((reader, outcome))
-        })
-        .await??;
-        self.readers.lock().push(reader);
-        Ok(outcome?)
+        self.readers.read(read).await
     }
 
     pub async fn find(&self, reference: String) -> Result<JobId, Refusal> {

@@ -1,18 +1,16 @@
 //! Reads a submission, and does for it what a client has not: the files that it names are then this machine's.
 
-use std::fs::{File, Permissions};
-use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
-use anagrammer_proto::api::{JobRequest, parse_jobs};
-use anagrammer_proto::files::{FileEntry, receive};
+use anagrammer_proto::api::{JobRequest, MAX_SUBMISSION_BYTES, Submission, Submitter, parse_submission};
+use anagrammer_proto::files::{FileEntry, inside, is_blob_name};
 use anagrammer_proto::kind::{self, SHIPPED_FOLDER};
 use anagrammer_proto::location::is_uri;
 use anagrammer_transfer::tree;
 use bytes::Bytes;
 
 use super::request::{Terms, in_batch, prepare_batch};
-use super::{App, Refusal};
+use super::{App, Refusal, placement, sources};
 use crate::store::NewJob;
 
 /// Larger requests are read off the thread that serves all others.
@@ -20,21 +18,38 @@ const SMALL_REQUEST_BYTES: usize = 64 << 10;
 
 pub(super) async fn prepare(app: &Arc<App>, body: Bytes) -> Result<Vec<NewJob>, Refusal> {
     let is_small = body.len() <= SMALL_REQUEST_BYTES;
-    let parse = move || parse_jobs(&body).map_err(Refusal::bad);
-    let mut requests = if is_small { parse()? } else { tokio::task::spawn_blocking(parse).await?? };
-    if is_small && !requests.iter().any(may_name_files) {
-        return check(app, requests);
+    let parse = move || parse_submission(&body).map_err(Refusal::bad);
+    let submission = if is_small { parse()? } else { tokio::task::spawn_blocking(parse).await?? };
+    if is_small && submission.blob.is_none() && !submission.jobs.iter().any(may_name_files) {
+        return check(app, submission);
     }
-    let (app, is_alone) = (app.clone(), app.is_alone().await?);
+    let app = app.clone();
     let prepare = move || {
-        let size = requests.len();
-        for (number, request) in (1..).zip(&mut requests).filter(|(_, request)| may_name_files(request)) {
-            settle(&app, request, is_alone)
+        let mut submission = match &submission.blob {
+            Some(blob) => read_upload(&app, blob)?,
+            None => submission,
+        };
+        let size = submission.jobs.len();
+        for (number, request) in (1..).zip(&mut submission.jobs).filter(|(_, request)| may_name_files(request)) {
+            add_named_files(&app, request, submission.submitter.as_ref())
                 .map_err(|error| Refusal::bad(in_batch(number, size)(format!("{error:#}"))))?;
         }
-        check(&app, requests)
+        check(&app, submission)
     };
     tokio::task::spawn_blocking(prepare).await?
+}
+
+/// A submission that is too large for a request.
+fn read_upload(app: &App, blob: &str) -> Result<Submission, Refusal> {
+    let path = app.folder.blobs().join(blob);
+    let size = path.metadata().ok().filter(|_| is_blob_name(blob)).map(|metadata| metadata.len());
+    match size {
+        None => Err(Refusal::bad(format!("blob: {blob} has not been uploaded"))),
+        Some(size) if size > MAX_SUBMISSION_BYTES as u64 => {
+            Err(Refusal::bad(format!("the submission is too large: the limit is {} MiB", MAX_SUBMISSION_BYTES >> 20)))
+        }
+        Some(_) => parse_submission(&std::fs::read(&path)?).map_err(Refusal::bad),
+    }
 }
 
 fn may_name_files(request: &JobRequest) -> bool {
@@ -43,36 +58,51 @@ fn may_name_files(request: &JobRequest) -> bool {
     request.kind.is_some() || request.cthulhu.is_some() || paths.chain(items).any(|path| is_uri(path))
 }
 
-fn settle(app: &App, request: &mut JobRequest, is_alone: bool) -> anyhow::Result<()> {
+fn add_named_files(app: &App, request: &mut JobRequest, submitter: Option<&Submitter>) -> anyhow::Result<()> {
     app.cthulhu.translate(request).map_err(anyhow::Error::msg)?;
     let kind = request.kind.as_ref().map(|name| kind::find(app.kinds, name)).transpose().map_err(anyhow::Error::msg)?;
     kind.iter().try_for_each(|kind| kind.complete(request, &app.cthulhu.workspace)).map_err(anyhow::Error::msg)?;
     if request.files.iter().any(|file| file.path.starts_with(SHIPPED_FOLDER)) {
         return Ok(());
     }
+    let query = request.placement_query(submitter);
+    let is_in_place = request.local || placement::decide(&query, &app.setup).map_err(anyhow::Error::msg)?.here;
     let named = request.named_files(kind).map_err(anyhow::Error::msg)?;
-    request.local |= is_alone && request.constraints.is_empty();
-    for (name, source) in tree::shipped(named.into_iter().filter(|_| !request.local))? {
-        let entry = FileEntry::describe(&source, name)?;
-        if let Some(blob) = &entry.blob {
-            let target = app.folder.blobs().join(blob);
-            receive(&mut File::open(source)?, blob, &target, Permissions::from_mode(0o600))?;
-            app.folder.sync_name(&target)?;
-        }
-        request.files.push(entry);
+    for (name, source) in tree::shipped(named.into_iter().filter(|_| !is_in_place))? {
+        request.files.push(sources::ingest(&app.folder, &source, name)?);
     }
     Ok(())
 }
 
-fn check(app: &App, requests: Vec<JobRequest>) -> Result<Vec<NewJob>, Refusal> {
-    let terms = Terms { output_limit: app.output_limit, kinds: app.kinds, keeps_previews: app.is_lasting };
-    let batch = prepare_batch(requests, terms).map_err(Refusal::bad)?;
+fn check(app: &App, Submission { submitter, mut jobs, .. }: Submission) -> Result<Vec<NewJob>, Refusal> {
+    for job in &mut jobs {
+        job.files = uploaded(app, std::mem::take(&mut job.files))?;
+    }
+    let terms = Terms {
+        output_limit: app.output_limit,
+        kinds: app.kinds,
+        is_lasting: app.is_lasting,
+        setup: &app.setup,
+        submitter: submitter.as_ref(),
+    };
+    let batch = prepare_batch(jobs, terms).map_err(Refusal::bad)?;
     if app.master.is_none() && batch.iter().any(|new| new.job.shape.image.is_some()) {
         return Err(Refusal::bad("image: only Mesos can run a job in an image, and there is no master"));
     }
-    let mut files = batch.iter().flat_map(|new| &new.files);
-    match files.find(|file| file.blob.as_ref().is_some_and(|blob| !app.folder.blobs().join(blob).exists())) {
-        Some(file) => Err(Refusal::bad(format!("files: {} has not been uploaded", file.path))),
-        None => Ok(batch),
+    Ok(batch)
+}
+
+/// The files, with their paths made plain, provided that the server has them all.
+pub(super) fn uploaded(app: &App, mut files: Vec<FileEntry>) -> Result<Vec<FileEntry>, Refusal> {
+    for file in &mut files {
+        file.path = inside(&file.path).map_err(Refusal::bad)?;
+        match &file.blob {
+            Some(blob) if !is_blob_name(blob) => return Err(Refusal::bad(format!("files: \"{blob}\" is not a hash"))),
+            Some(blob) if !app.folder.blobs().join(blob).exists() => {
+                return Err(Refusal::bad(format!("files: {} has not been uploaded", file.path)));
+            }
+            _ => {}
+        }
     }
+    Ok(files)
 }

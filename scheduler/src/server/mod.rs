@@ -3,24 +3,28 @@
 mod api;
 mod app;
 mod censor;
+mod chores;
 mod holds;
 mod hooks;
 mod intake;
+mod placement;
 mod readers;
 mod refusal;
 mod request;
 mod service;
+mod sources;
 mod throughput;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anagrammer_proto::api::Account;
 use anagrammer_proto::cthulhu;
 use anagrammer_proto::files::write_private;
 use anagrammer_proto::kind::{Hub, KindInfo};
+use anagrammer_proto::time::Clock;
 use axum::Router;
-use parking_lot::Mutex;
 use tokio::sync::{broadcast, oneshot, watch};
 
 use self::app::App;
@@ -30,7 +34,7 @@ use crate::core::{Event, Source};
 use crate::hosts::{Door, Hosts};
 use crate::mesos::{Framework, Links, Masters, Mesos};
 use crate::store::{StateFolder, Store};
-use crate::{Engine, Listeners};
+use crate::{Engine, Listeners, restore};
 
 pub struct Config {
     pub state: PathBuf,
@@ -41,6 +45,8 @@ pub struct Config {
     pub port: u16,
     /// Whether this machine runs jobs itself.
     pub has_capacity: bool,
+    /// Whether it is started for this machine alone, so that its own user's jobs are `here` by default.
+    pub is_for_this_machine: bool,
     /// How many bytes to keep of each stream of each attempt.
     pub output_limit: Option<u64>,
     /// How long to keep a job after it has ended.
@@ -77,21 +83,15 @@ impl Server {
     /// Resumes the state and starts to listen. Nothing is scheduled until a [`Self::starter`] is called.
     pub async fn open(config: Config) -> anyhow::Result<Server> {
         let mut store = Store::open(StateFolder::new(config.state))?;
-        let (folder, recovered) = (store.folder.clone(), store.recover()?);
+        let folder = store.folder.clone();
+        let clock = Clock::start();
+        let recovered = restore(&mut store, clock.now())?;
         let stored_token = std::fs::read_to_string(folder.token())
             .map(|token| token.trim_start_matches('\u{feff}').trim().to_string());
         let token = config.token.or(stored_token.ok()).filter(|token| !token.is_empty());
         let token = token.unwrap_or_else(|| blake3::Hash::from_bytes(rand::random()).to_string());
 
-        let mut engine = Engine::new(recovered.counters);
-        recovered.rules.iter().for_each(|(queue, rule)| engine.core.set_rule(queue, *rule));
-        let mut lasting_jobs = Vec::new();
-        for id in recovered.open_jobs {
-            let (job, progress) = store.load(id)?;
-            lasting_jobs.extend(job.shape.lasting.then_some(id));
-            engine.core.admit(id, job, progress);
-        }
-        recovered.survivors.iter().for_each(|survivor| engine.core.adopt(survivor.clone(), engine.clock.now()));
+        let mut engine = Engine::driving(recovered.core, clock);
         let (on_mesos, on_hosts): (Vec<_>, _) =
             recovered.survivors.into_iter().partition(|s| s.agent.source == Source::Mesos);
 
@@ -100,13 +100,15 @@ impl Server {
         let app = Arc::new(App {
             service: handle,
             folder: folder.clone(),
-            readers: Mutex::default(),
+            readers: readers::Readers::new(folder.clone()),
+            holds: Default::default(),
             changes: broadcast::Sender::new(4096),
             token: blake3::hash(token.as_bytes()),
             keys: recovered.keys,
             door: door.clone(),
             host: config.host,
-            has_capacity: config.has_capacity,
+            setup: placement::Setup { account: Account::current(), is_for_this_machine: config.is_for_this_machine },
+            refreshing: Default::default(),
             output_limit: config.output_limit,
             static_files: config.static_files,
             kinds: config.kinds,
@@ -118,7 +120,7 @@ impl Server {
             notify: config.notify.clone(),
         });
         // All of them before any is heard from, or one could take its group for idle.
-        for id in lasting_jobs {
+        for id in recovered.lasting_jobs {
             if let Err(refusal) = api::pipelines::open(&app, id).await {
                 (app.notify)(&format!("Job {id} cannot go on: {}", refusal.1));
             }
@@ -154,7 +156,8 @@ impl Server {
         }
         write_private(&folder.token(), format!("{token}\n").as_bytes())?;
         write_private(&folder.address(), format!("{url}\n").as_bytes())?;
-        let ended = Service::new(engine, store, config.keep, app.changes.clone(), config.notify).spawn(calls)?;
+        let chores = chores::Chores::start(folder, config.keep, app.holds.clone())?;
+        let ended = Service::new(engine, store, chores, app.changes.clone(), config.notify).spawn(calls)?;
         tokio::spawn(api::pipelines::close_finished_forever(app.clone()));
         tokio::spawn(hooks::call_forever(app.clone()));
         Ok(Server { url, token, door, app, ended, _listeners: listeners })

@@ -4,27 +4,27 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::time::Duration;
 
-use anagrammer_proto::api::{DEFAULT_CPUS, DEFAULT_MEBIBYTES, Definition, JobRequest, Text};
+use anagrammer_proto::api::{DEFAULT_CPUS, DEFAULT_MEBIBYTES, Definition, JobRequest, Origin, Submitter, Text};
 use anagrammer_proto::command::{CommandSpec, KindSpec};
-use anagrammer_proto::files::{FileEntry, inside, is_blob_name};
+use anagrammer_proto::files::inside;
 use anagrammer_proto::job::{ExecutorKind, Json};
 use anagrammer_proto::kind::{self, KindInfo, SHIPPED_FOLDER};
 use anagrammer_proto::location::{Location, is_uri};
-use anagrammer_proto::placeholders::has_placeholder;
+use anagrammer_proto::placeholders::{self, has_placeholder};
 use anagrammer_proto::resources::Resources;
 use anagrammer_proto::time::Time;
-use anagrammer_proto::units::{parse_duration, parse_mebibytes, parse_range};
+use anagrammer_proto::units::{IndexRange, parse_duration, parse_mebibytes, parse_range};
 use petgraph::graph::DiGraph;
 
 use super::censor::{shown, without_login};
-use crate::core::{DEFAULT_QUEUE, Items, Job};
-use crate::hosts::LOCAL_ATTRIBUTE;
+use super::placement::{self, Setup};
+use crate::core::{DEFAULT_QUEUE, Items, Job, LOCAL_ATTRIBUTE, SHARED_FOLDERS_ATTRIBUTE};
 use crate::mesos::MESOS_ATTRIBUTE;
 use crate::store::{After, Hooks, NewJob};
 
 const DEFAULT_PRIORITY: i32 = 2;
 const MAX_BATCH: usize = 100_000;
-/// A spec goes through the Mesos master with every batch of members.
+/// A spec goes through the Mesos master for every lease.
 const MAX_SPEC_BYTES: usize = 1 << 20;
 /// Linux's limit on one argument or variable.
 const MAX_TEXT_BYTES: usize = (128 << 10) - 64;
@@ -32,10 +32,13 @@ const MAX_NAME_BYTES: usize = 200;
 
 /// What a server adds to every job's spec.
 #[derive(Clone, Copy)]
-pub struct Terms {
+pub struct Terms<'a> {
     pub output_limit: Option<u64>,
     pub kinds: &'static [KindInfo],
-    pub keeps_previews: bool,
+    /// False for a command's own server.
+    pub is_lasting: bool,
+    pub setup: &'a Setup,
+    pub submitter: Option<&'a Submitter>,
 }
 
 /// Says which job of a batch a problem is with.
@@ -48,11 +51,65 @@ pub fn prepare_batch(requests: Vec<JobRequest>, terms: Terms) -> Result<Vec<NewJ
         return Err(format!("a batch must have from 1 to {MAX_BATCH} jobs, not {}", requests.len()));
     }
     let (after, size) = (dependencies(&requests)?, requests.len());
-    let prepared = (1..)
-        .zip(requests)
-        .zip(after)
-        .map(|((number, request), after)| prepare(request, after, terms).map_err(in_batch(number, size)));
-    prepared.collect()
+    let environment = terms.submitter.and_then(|submitter| submitter.environment.as_ref());
+    let environment = environment.map(checked_environment).transpose()?;
+    let mut batch = Vec::with_capacity(size);
+    for ((number, request), after) in (1..).zip(requests).zip(after) {
+        let mut new = prepare(request, after, terms).map_err(in_batch(number, size))?;
+        if let Some((variables, hash)) = environment.as_ref().filter(|_| new.definition.here) {
+            new.job.environment = Some(variables.clone());
+            new.environment_hash = Some(hash.clone());
+        }
+        batch.push(new);
+    }
+    Ok(batch)
+}
+
+/// The submitter's variables on one line, and their hash.
+fn checked_environment(json: &Json) -> Result<(Json, String), String> {
+    let variables = json.parse().map_err(|error| format!("environment: {error}"))?;
+    check_variables(&variables)?;
+    let json = Json::of(&variables);
+    check_size(&json)?;
+    let hash = blake3::hash(json.text().as_bytes()).to_string();
+    Ok((json, hash))
+}
+
+fn check_variables(variables: &BTreeMap<String, String>) -> Result<(), String> {
+    for (name, value) in variables {
+        if name.is_empty() || name.contains(['=', '\0']) {
+            return Err(format!("env: \"{name}\" is not a variable's name"));
+        }
+        passable(&format!("the variable {name}"), value)?;
+    }
+    Ok(())
+}
+
+pub fn check_size(spec: &Json) -> Result<(), String> {
+    if spec.text().len() > MAX_SPEC_BYTES {
+        let limit = MAX_SPEC_BYTES >> 20;
+        return Err(format!(
+            "command, script, env and input together are over {limit} MiB; ship large data with include"
+        ));
+    }
+    Ok(())
+}
+
+/// A shell would take a byte-order mark or a carriage return for part of a command.
+pub fn plain_script(script: &str) -> Result<String, String> {
+    let script = script.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    if script.trim().is_empty() { Err("the script is empty".into()) } else { Ok(script) }
+}
+
+/// Tells a repeated submission from another job under the same key.
+fn fingerprint(request: &JobRequest) -> String {
+    let mut request = request.clone();
+    // These are read once the earlier jobs are done, and those may have made them since.
+    if !request.after.is_empty() {
+        request.files.clear();
+    }
+    request.origin = None;
+    blake3::hash(Json::of(&request).text().as_bytes()).to_string()
 }
 
 fn dependencies(requests: &[JobRequest]) -> Result<Vec<Vec<After>>, String> {
@@ -88,22 +145,28 @@ fn dependencies(requests: &[JobRequest]) -> Result<Vec<Vec<After>>, String> {
 }
 
 fn prepare(mut request: JobRequest, after: Vec<After>, terms: Terms) -> Result<NewJob, String> {
-    // The environment is left out, as a submitter's own differs from one shell to the next.
-    let env = texts(std::mem::take(&mut request.env));
-    let fingerprint = request.key.as_ref().map(|_| blake3::hash(Json::of(&request).text().as_bytes()).to_string());
+    let fingerprint = request.key.as_ref().map(|_| fingerprint(&request));
+    let is_here = placement::decide(&request.placement_query(terms.submitter), terms.setup)?.here;
     let items = items(request.array.take(), request.items.take())?;
-    let spec = spec(&request, env, &items, terms)?;
+    let spec = spec(&request, is_here, &items, terms)?;
     let json = Json::of(&spec);
-    if json.text().len() > MAX_SPEC_BYTES {
-        return Err(format!(
-            "command, script, env and input together are over {} MiB; ship large data with include",
-            MAX_SPEC_BYTES >> 20
-        ));
+    check_size(&json)?;
+    if terms.is_lasting && !request.reuse.is_empty() {
+        return Err("reuse: only `run --resume` reuses results".into());
     }
     let program = || {
         spec.arguments[0].rsplit('/').next().unwrap_or_default().chars().filter(|c| !c.is_control()).take(40).collect()
     };
     let name = request.name.clone().map(|name| label("name", name)).transpose()?;
+    let is_reference = |name: &&String| name.eq_ignore_ascii_case("last") || name.bytes().all(|b| b.is_ascii_digit());
+    // Jobs through the API, cthulhu's among them, may have such names. `name=` before one reaches it.
+    if let Some(name) = name
+        .as_ref()
+        .filter(is_reference)
+        .filter(|_| terms.is_lasting && terms.submitter.is_some() && spec.kind.is_none())
+    {
+        return Err(format!("name: \"{name}\" would be taken for an id or for the newest job; choose another"));
+    }
     let name = name.unwrap_or_else(|| if spec.script.is_some() { "script".into() } else { program() });
 
     let mut job = Job::new(ExecutorKind::Generic, &name, resources(&request)?, json, items);
@@ -111,6 +174,10 @@ fn prepare(mut request: JobRequest, after: Vec<After>, terms: Terms) -> Result<N
     job.shape.queue = label("queue", request.queue.unwrap_or(DEFAULT_QUEUE.into()))?.into();
     job.shape.constraints = constraints.clone();
     job.shape.constraints.extend(request.local.then(|| (LOCAL_ATTRIBUTE.0.into(), LOCAL_ATTRIBUTE.1.into())));
+    // Whoever writes `here` vouches for every host.
+    if is_here && !request.here && !request.local {
+        job.shape.constraints.insert(SHARED_FOLDERS_ATTRIBUTE.0.into(), SHARED_FOLDERS_ATTRIBUTE.1.into());
+    }
     job.shape.image = request.image.clone().map(|image| label("image", image)).transpose()?.map(Into::into);
     job.shape.constraints.extend(request.image.as_ref().map(|_| (MESOS_ATTRIBUTE.0.into(), MESOS_ATTRIBUTE.1.into())));
     (job.priority, job.retries) = (request.priority.unwrap_or(DEFAULT_PRIORITY), request.retries);
@@ -128,9 +195,14 @@ fn prepare(mut request: JobRequest, after: Vec<After>, terms: Terms) -> Result<N
         kind: request.kind,
         spec: request.spec.map(|spec| shown(&spec)),
         out: spec.outputs.iter().map(|out| without_login(out)).collect(),
-        inputs: Vec::new(),
-        here: false,
-        origin: None,
+        inputs: request.include.iter().chain(&request.inputs).map(|input| without_login(input)).collect(),
+        here: is_here,
+        origin: terms.submitter.map(|submitter| Origin {
+            account: submitter.account.clone(),
+            folder: submitter.folder.clone(),
+            umask: submitter.umask,
+            ..request.origin.unwrap_or_default()
+        }),
         race: spec.race,
         cpus,
         mem,
@@ -145,25 +217,24 @@ fn prepare(mut request: JobRequest, after: Vec<After>, terms: Terms) -> Result<N
     };
     let hooks = (request.on_end.is_some() || request.webhook.is_some())
         .then_some(Hooks { command: request.on_end, webhook: request.webhook });
-    let (key, files) = (
-        request.key.map(|key| label("key", key)).transpose()?,
-        request.files.into_iter().map(file).collect::<Result<_, _>>()?,
-    );
-    Ok(NewJob { job, definition, key, fingerprint: fingerprint.unwrap_or_default(), after, files, hooks })
+    Ok(NewJob {
+        definition,
+        key: request.key.map(|key| label("key", key)).transpose()?,
+        fingerprint: fingerprint.unwrap_or_default(),
+        after,
+        files: request.files,
+        hooks,
+        reuse: request.reuse,
+        ..job.into()
+    })
 }
 
-fn spec(
-    request: &JobRequest,
-    env: BTreeMap<String, String>,
-    items: &Items,
-    terms: Terms,
-) -> Result<CommandSpec, String> {
+fn spec(request: &JobRequest, is_here: bool, items: &Items, terms: Terms) -> Result<CommandSpec, String> {
     let mut arguments: Vec<_> = request.command.iter().map(|argument| argument.0.clone()).collect();
     let kind = request.kind.as_ref().map(|name| kind::find(terms.kinds, name)).transpose()?;
     match &request.script {
         None if kind.is_some() => {}
         _ if request.spec.is_some() => return Err("a spec needs a kind".into()),
-        Some(script) if script.trim().is_empty() => return Err("the script is empty".into()),
         None if arguments.first().is_none_or(|program| program.trim().is_empty()) => {
             return Err("the command is empty".into());
         }
@@ -174,12 +245,12 @@ fn spec(
     {
         arguments.push("{}".into());
     }
-    for (name, value) in &env {
-        if name.is_empty() || name.contains(['=', '\0']) {
-            return Err(format!("env: \"{name}\" is not a variable's name"));
-        }
-        passable(&format!("the variable {name}"), value)?;
+    // An index is digits, which are safe anywhere.
+    if kind.is_none() && request.script.is_none() && matches!(items, Items::List(_)) {
+        placeholders::check(&arguments)?;
     }
+    let env = texts(request.env.clone());
+    check_variables(&env)?;
     if let Some(cwd) = request.cwd.as_ref().filter(|cwd| !cwd.starts_with('/')) {
         return Err(format!("cwd: \"{cwd}\" is not an absolute path"));
     }
@@ -199,20 +270,34 @@ fn spec(
             .map(|text| path(text).map_err(|problem| format!("{field}: {problem}")))
             .collect::<Result<Vec<_>, _>>()
     };
-    let inputs = [paths("include", &request.include)?, paths("in", &request.inputs)?].concat();
+    let is_in_place = is_here && request.cwd.is_some();
+    let inputs = match is_in_place {
+        true if request.include.iter().chain(&request.inputs).any(|input| is_uri(input)) => {
+            return Err("a URI in include or in fills a fresh folder, so it does not go with cwd".into());
+        }
+        true => Vec::new(),
+        false => [paths("include", &request.include)?, paths("in", &request.inputs)?].concat(),
+    };
+    let names_file = |input: &String| !is_uri(input) && !has_placeholder(input);
     match (inputs.is_empty(), &request.cwd) {
         (false, Some(_)) => return Err("include and in fill a fresh folder, so they do not go with cwd".into()),
-        (false, None)
-            if request.files.is_empty() && inputs.iter().any(|input| !is_uri(input) && !has_placeholder(input)) =>
-        {
+        (false, None) if request.files.is_empty() && request.after.is_empty() && inputs.iter().any(names_file) => {
             return Err("include and in choose from files, which is empty; upload them first".into());
+        }
+        (true, None) if is_here && terms.submitter.is_none() && kind.is_none() => {
+            return Err("here: through the API, the job's folder must be named in cwd".into());
         }
         _ => {}
     }
+    // A command's own server has nobody to keep files for that are where they are wanted already.
+    let leaves_outputs = is_in_place && !terms.is_lasting && kind.is_none();
+    let has_own_files = request.local || is_here;
     if request.race && request.outputs.iter().any(|output| is_uri(output)) {
         return Err("out: every member that succeeds would deliver to a URI, so a race takes only paths".into());
     }
-    let has_shipped = kind.is_some() && request.files.iter().any(|file| file.path.starts_with(SHIPPED_FOLDER));
+    let may_get_files = !has_own_files && !request.after.is_empty();
+    let has_shipped =
+        kind.is_some() && (may_get_files || request.files.iter().any(|file| file.path.starts_with(SHIPPED_FOLDER)));
     let [cpus, mebibytes, _] = resources(request)?.amounts();
     let timeout = duration("timeout", &request.timeout)?;
     if timeout == Some(Duration::ZERO) {
@@ -220,8 +305,7 @@ fn spec(
     }
     Ok(CommandSpec {
         arguments,
-        // A shell would take a byte-order mark or a carriage return for part of a command.
-        script: request.script.as_ref().map(|script| script.trim_start_matches('\u{feff}').replace("\r\n", "\n")),
+        script: request.script.as_deref().map(plain_script).transpose()?,
         has_items: !matches!(items, Items::None),
         env,
         cwd: request.cwd.clone(),
@@ -233,11 +317,11 @@ fn spec(
             .and_then(|input| Json::from_bytes(input.text().as_bytes()).ok()),
         submitted: (!inputs.is_empty()).then(Time::now),
         inputs: inputs.into_iter().chain(has_shipped.then(|| SHIPPED_FOLDER.into())).collect(),
-        outputs: paths("out", &request.outputs)?,
-        leaves_outputs: false,
-        umask: None,
+        outputs: if leaves_outputs { request.outputs.clone() } else { paths("out", &request.outputs)? },
+        leaves_outputs,
+        umask: terms.submitter.and_then(|submitter| submitter.umask).map(|umask| umask & 0o777),
         output_limit: terms.output_limit.filter(|_| !request.whole_output),
-        local: request.local,
+        local: has_own_files,
         race: request.race,
         kind: kind.map(|kind| KindSpec {
             name: kind.name.into(),
@@ -245,7 +329,7 @@ fn spec(
             cpus,
             mebibytes,
             replaces: kind.replaces.iter().map(|pattern| pattern.to_string()).collect(),
-            previews: kind.previews.filter(|_| terms.keeps_previews).map(String::from),
+            previews: kind.previews.filter(|_| terms.is_lasting).map(String::from),
         }),
     })
 }
@@ -254,9 +338,12 @@ fn items(array: Option<Text>, list: Option<Vec<Text>>) -> Result<Items, String> 
     match (array, list) {
         (None, None) => Ok(Items::None),
         (Some(_), Some(_)) => Err("a job takes array or items, not both".into()),
-        (Some(Text(range)), None) => {
-            parse_range(&range).map(|(first, step, count)| Items::Range { first, step, count })
-        }
+        (Some(Text(range)), None) => parse_range(&range).map(|IndexRange { first, step, count, width }| Items::Range {
+            first,
+            step,
+            count,
+            width,
+        }),
         (None, Some(list)) if list.is_empty() => Err("the list of items is empty".into()),
         (None, Some(list)) => list.iter().map(|Text(item)| passable("an item", item).map(|()| item)).collect(),
     }
@@ -273,13 +360,6 @@ fn resources(request: &JobRequest) -> Result<Resources, String> {
         (0.01..=1e6, 1.0..=1e12) => Ok(Resources::new(cpus, mem, request.gpus.into())),
         (0.01..=1e6, _) => Err(format!("mem: {mem} MiB is not from 1 to a million million")),
         _ => Err(format!("cpus: {cpus} is not from 0.01 to a million")),
-    }
-}
-
-fn file(entry: FileEntry) -> Result<FileEntry, String> {
-    match entry.blob.as_ref().filter(|blob| !is_blob_name(blob)) {
-        Some(blob) => Err(format!("files: \"{blob}\" is not a hash")),
-        None => Ok(FileEntry { path: inside(&entry.path)?, ..entry }),
     }
 }
 

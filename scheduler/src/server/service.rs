@@ -5,22 +5,23 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anagrammer_proto::api::QueueChange;
-use anagrammer_proto::job::JobId;
+use anagrammer_proto::command::CommandResult;
+use anagrammer_proto::job::{JobId, Json};
 use axum::http::StatusCode;
 use tokio::sync::{broadcast, mpsc, oneshot};
 
 use super::Refusal;
+use super::chores::Chores;
 use super::throughput::Throughput;
 use crate::Engine;
-use crate::core::{Core, Record, Rule};
+use crate::core::{Archive, Conflict, Core, Record, Rule};
 use crate::store::{NewJob, Store};
 
 /// How often to prune, and to try a store that has refused a write.
 const CHORE_INTERVAL: Duration = Duration::from_secs(1);
-const BLOB_INTERVAL: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]
 pub struct Change {
@@ -97,8 +98,7 @@ pub struct Service {
     /// Set while the store refuses writes.
     pub store_fault: Option<String>,
     started: bool,
-    keep: Option<Duration>,
-    blobs_pruned: Instant,
+    chores: Chores,
     changes: broadcast::Sender<Change>,
     notify: Arc<dyn Fn(&str) + Send + Sync>,
 }
@@ -107,20 +107,18 @@ impl Service {
     pub fn new(
         engine: Engine,
         store: Store,
-        keep: Option<Duration>,
+        chores: Chores,
         changes: broadcast::Sender<Change>,
         notify: Arc<dyn Fn(&str) + Send + Sync>,
     ) -> Service {
-        let (totals, blobs_pruned) = (Totals::default(), Instant::now());
         Service {
             engine,
             store,
-            totals,
+            totals: Totals::default(),
             throughput: Throughput::default(),
             store_fault: None,
             started: false,
-            keep,
-            blobs_pruned,
+            chores,
             changes,
             notify,
         }
@@ -129,7 +127,7 @@ impl Service {
     pub fn spawn(self, calls: mpsc::UnboundedReceiver<Call>) -> std::io::Result<oneshot::Receiver<anyhow::Result<()>>> {
         let (runtime, (tell, ended)) =
             (tokio::runtime::Builder::new_current_thread().enable_time().build()?, oneshot::channel());
-        std::thread::spawn(move || tell.send(runtime.block_on(self.run(calls))));
+        std::thread::Builder::new().spawn(move || tell.send(runtime.block_on(self.run(calls))))?;
         Ok(ended)
     }
 
@@ -139,7 +137,7 @@ impl Service {
             tokio::select! {
                 1.. = calls.recv_many(&mut arrived, 4096) => {}
                 taken = self.engine.take_events(), if self.started => taken?,
-                _ = chores.tick() => if self.prune() { chores.reset_after(Duration::from_millis(50)) },
+                _ = chores.tick() => if self.do_chores() { chores.reset_after(Duration::from_millis(20)) },
             }
             let mut submissions = Vec::new();
             for call in arrived.drain(..) {
@@ -162,8 +160,9 @@ impl Service {
         let (core, mut added, mut kept) = (&self.engine.core, BTreeMap::<Arc<str>, u64>::new(), Vec::new());
         for (batch, reply) in submissions {
             let mut then = added.clone();
-            let full = batch.iter().find_map(|NewJob { job, .. }| {
-                let (queue, most) = (&job.shape.queue, core.rule(&job.shape.queue).backlog?);
+            let full = batch.iter().find_map(|new @ NewJob { job, .. }| {
+                let queue = &job.shape.queue;
+                let most = core.rule(queue).backlog.filter(|_| !self.store.is_repeat(new))?;
                 let waiting = then.entry(queue.clone()).or_insert_with(|| core.queued_in(queue));
                 *waiting += u64::from(job.items.count());
                 (*waiting > most.into()).then(|| format!("the queue {queue} is full: {most} members may wait in it"))
@@ -186,8 +185,10 @@ impl Service {
         }
         let (batches, replies): (Vec<_>, Vec<_>) = submissions.into_iter().unzip();
         // A job may come after one whose end the store has yet to take.
-        let stored = if self.store_fault.is_some() { self.act() } else { Ok(()) };
-        let outcomes = match stored.and_then(|()| Ok(self.store.submit(&batches)?)) {
+        let stored = if self.engine.core.is_stored() { Ok(()) } else { self.act() };
+        let submitted =
+            stored.and_then(|()| Ok(self.store.submit(&batches).inspect_err(|error| self.note_fault(error))?));
+        let outcomes = match submitted {
             Ok(outcomes) => outcomes.into_iter().map(|outcome| outcome.map_err(Refusal::from)).collect(),
             Err(refusal) => vec![Err(refusal); replies.len()],
         };
@@ -214,15 +215,34 @@ impl Service {
         self.act()
     }
 
-    pub fn retry(&mut self, id: JobId, replacement: Option<&NewJob>) -> Result<(), Refusal> {
+    pub fn plan_retry(&mut self, id: JobId) -> Result<Vec<JobId>, Refusal> {
         self.act()?;
-        Ok(self.store.retry(id, replacement)?.into_iter().try_for_each(|id| self.admit(id))?)
+        if !self.engine.core.is_stored() {
+            return Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, "the server is starting".into()));
+        }
+        Ok(self.engine.core.plan_retry(id, &self.store)??)
+    }
+
+    /// Gives the jobs that are open again.
+    pub fn retry(&mut self, id: JobId, replacement: Option<&NewJob>) -> Result<Vec<JobId>, Refusal> {
+        if !self.plan_retry(id)?.is_empty()
+            && let Some(new) = replacement
+        {
+            self.store.replace(id, new)?;
+        }
+        let reopened = self.engine.core.retry(id, &self.store)??;
+        self.act().map(|()| reopened)
     }
 
     pub fn grow(&mut self, id: JobId, members: u32) -> Result<(), Refusal> {
-        self.act()?;
-        self.store.grow(id, members)?;
-        Ok(self.admit(id)?)
+        self.engine.core.grow(id, members)?;
+        self.act()
+    }
+
+    /// Those of these members that wait succeed without running.
+    pub fn finish_waiting(&mut self, id: JobId, indexes: &[u32]) -> Result<(), Refusal> {
+        self.engine.core.dismiss(id, indexes, &Json::of(&CommandResult::default()));
+        self.act()
     }
 
     pub fn change_queue(&mut self, queue: &str, change: QueueChange) -> Result<(), Refusal> {
@@ -242,15 +262,27 @@ impl Service {
             return Ok(());
         }
         let acted = self.engine.act(|records| self.store.record(records));
-        match (&acted, std::mem::replace(&mut self.store_fault, acted.as_ref().err().map(ToString::to_string))) {
-            (Err(error), None) => {
-                (self.notify)(&format!("Cannot write the state ({error}). Nothing starts until it can."))
-            }
-            (Ok(_), Some(_)) => (self.notify)("The state can be written again."),
-            _ => {}
-        }
-        self.announce(&acted?);
+        let stored = acted.inspect_err(|error| self.note_fault(error))?;
+        self.announce(&stored);
         Ok(())
+    }
+
+    fn note_fault(&mut self, cause: &dyn std::fmt::Display) {
+        if self.store_fault.replace(cause.to_string()).is_none() {
+            (self.notify)(&format!("Cannot write the state ({cause}). Nothing starts until it can."));
+        }
+    }
+
+    /// Says whether there are more to do at once.
+    fn do_chores(&mut self) -> bool {
+        let has_more = self.chores.run(&mut self.store);
+        if self.store.folder.is_full() {
+            self.note_fault(&"its disk is full");
+        } else if self.store_fault.is_some() && self.engine.core.is_stored() && self.store.probe().is_ok() {
+            self.store_fault = None;
+            (self.notify)("The state can be written again.");
+        }
+        has_more
     }
 
     fn announce(&mut self, records: &[Record]) {
@@ -263,6 +295,9 @@ impl Service {
                     self.totals.members_finished += u64::from(attempt.last);
                     changed.entry(attempt.member.0).or_insert(false);
                 }
+                Record::Reopened(job) | Record::Stopped(job, _) | Record::Grown(job, _) => {
+                    _ = changed.insert(*job, false)
+                }
                 Record::Requeued(member) => _ = changed.entry(member.0).or_insert(false),
                 Record::Ended(job, _) => _ = changed.insert(*job, true),
                 _ => {}
@@ -271,13 +306,12 @@ impl Service {
         self.throughput.count(self.totals.members_finished - finished);
         changed.into_iter().for_each(|(job, ended)| _ = self.changes.send(Change { job, ended }));
     }
+}
 
-    /// Says whether there may be more to prune at once. What fails is tried again next time.
-    fn prune(&mut self) -> bool {
-        if self.blobs_pruned.elapsed() > BLOB_INTERVAL {
-            self.blobs_pruned = Instant::now();
-            _ = self.store.prune_blobs();
-        }
-        self.keep.is_some_and(|keep| self.store.prune_jobs(keep).unwrap_or(false))
+impl From<Conflict> for Refusal {
+    fn from(conflict: Conflict) -> Refusal {
+        let status =
+            if matches!(conflict, Conflict::Unknown(_)) { StatusCode::NOT_FOUND } else { StatusCode::CONFLICT };
+        Refusal(status, conflict.to_string())
     }
 }

@@ -20,7 +20,7 @@ impl StateFolder {
 
     /// All that it holds is for its owner alone, even where the folder itself was made by someone else.
     pub(super) fn create(&self) -> io::Result<()> {
-        [self.blobs(), self.0.join("jobs")]
+        [self.blobs(), self.jobs()]
             .iter()
             .try_for_each(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))
     }
@@ -46,9 +46,18 @@ impl StateFolder {
         self.0.join("blobs")
     }
 
+    /// Holds nothing but room on the disk.
+    pub(super) fn reserve(&self) -> PathBuf {
+        self.0.join("reserve")
+    }
+
+    pub fn jobs(&self) -> PathBuf {
+        self.0.join("jobs")
+    }
+
     /// All that a job has produced, apart from what is small enough for the database.
     pub fn job(&self, job: JobId) -> PathBuf {
-        self.0.join("jobs").join(job.to_string())
+        self.jobs().join(job.to_string())
     }
 
     pub fn hub(&self, job: JobId) -> PathBuf {

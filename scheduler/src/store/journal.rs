@@ -16,6 +16,9 @@ impl Store {
         let mut results = BTreeMap::<JobId, [u32; 2]>::new();
         for record in records {
             apply(&transaction, record, now)?;
+            if let Record::Reopened(job) = record {
+                results.entry(*job).and_modify(|[_, failed]| *failed = 0);
+            }
             if let Record::Attempted(Attempt { member, verdict, last: true, .. }) = record {
                 results.entry(member.0).or_default()
                     [usize::from(!matches!(verdict, Verdict::Ran(Outcome::Succeeded(_))))] += 1;
@@ -56,7 +59,20 @@ fn apply(db: &Connection, record: &Record, now: Time) -> rusqlite::Result<usize>
         }
         Record::Requeued(member) => unassign(db, *member),
         Record::Attempted(attempt) => insert_attempt(db, attempt, now).and_then(|_| unassign(db, attempt.member)),
-        Record::Cancelling(job) => db.run("UPDATE jobs SET cancelling = 1 WHERE id = ?", [job.0]),
+        Record::DependencyMet { job, after } => {
+            db.run("UPDATE dependencies SET met = 1 WHERE job = ? AND after = ?", (job.0, after.0))
+        }
+        Record::Stopped(job, state) => db.run("UPDATE jobs SET stopped = ? WHERE id = ?", (state.to_string(), job.0)),
+        Record::Reopened(job) => {
+            db.run("UPDATE attempts SET standing = 'past' WHERE job = ? AND outcome != 'succeeded'", [job.0])?;
+            let sql = "UPDATE jobs SET state = NULL, ended = NULL, stopped = NULL, failed = 0, inputs_stale = 1
+                       WHERE id = ?";
+            db.run(sql, [job.0])
+        }
+        Record::Grown(job, items) => {
+            db.run("UPDATE specs SET items = ? WHERE job = ?", (to_json(items), job.0))?;
+            db.run("UPDATE jobs SET total = ? WHERE id = ?", (items.count(), job.0))
+        }
         Record::Ended(job, state) => {
             let row = (state.to_string(), now.0, job.0);
             db.run("UPDATE jobs SET state = ?, ended = ? WHERE id = ?", row.clone())?;
@@ -74,7 +90,7 @@ fn unassign(db: &Connection, Member(job, member): Member) -> rusqlite::Result<us
 
 fn insert_attempt(
     db: &Connection,
-    Attempt { member, site, verdict, last }: &Attempt,
+    Attempt { member, site, verdict, last, retry_counts, retry_at }: &Attempt,
     now: Time,
 ) -> rusqlite::Result<usize> {
     let (outcome, result) = match verdict {
@@ -87,9 +103,13 @@ fn insert_attempt(
             ("lost", Json::of(&CommandResult { error: Some(format!("lost: {cause}")), ..CommandResult::default() }))
         }
     };
+    let Member(job, index) = member;
+    let standing = if *last { "result" } else { "setback" };
+    let retry_counts = (!last).then(|| to_json(retry_counts));
+    let retry_at = retry_at.map(|at| at.0);
     db.run(
-        "INSERT INTO attempts
-         VALUES (?1, ?2, 1 + (SELECT count(*) FROM attempts WHERE job = ?1 AND member = ?2), ?3, ?4, ?5, ?6, ?7)",
-        (member.0.0, member.1, outcome, if *last { "result" } else { "setback" }, &*site.host, now.0, result.text()),
+        "INSERT INTO attempts VALUES
+         (?1, ?2, 1 + (SELECT count(*) FROM attempts WHERE job = ?1 AND member = ?2), ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+        (job.0, index, outcome, standing, &*site.host, now.0, result.text(), retry_counts, retry_at),
     )
 }

@@ -1,5 +1,8 @@
 //! The server's state: one SQLite database with one writer, and the files beside it.
+//!
+//! It writes down new jobs and the core's records, and reads them back. It decides nothing about a job's life.
 
+mod archive;
 mod folder;
 mod inputs;
 mod journal;
@@ -9,11 +12,14 @@ mod notifications;
 mod prune;
 mod reader;
 mod recovery;
+mod reuse;
+mod space;
 mod submissions;
 
+use std::cell::RefCell;
 use std::fs::{File, TryLockError};
 
-use anagrammer_proto::job::JobId;
+use anagrammer_proto::job::{JobId, Json};
 use anyhow::{Context, bail, ensure};
 use rusqlite::types::{FromSql, ToSql, Type};
 use rusqlite::{Connection, OptionalExtension, Params, Row};
@@ -51,6 +57,8 @@ impl From<rusqlite::Error> for Error {
 pub struct Store {
     connection: Connection,
     pub folder: StateFolder,
+    /// The one that was last read, with its hash.
+    last_environment: RefCell<Option<(String, Json)>>,
     /// The kernel lets go of it when the process ends, however it ends.
     _lock: Option<File>,
 }
@@ -67,7 +75,12 @@ impl Store {
         let mut connection = Connection::open_in_memory()?;
         connection.set_prepared_statement_cache_capacity(STATEMENTS);
         migrate(&mut connection)?;
-        Ok(Store { connection, folder: StateFolder::new(Default::default()), _lock: None })
+        Ok(Store {
+            connection,
+            folder: StateFolder::new(Default::default()),
+            last_environment: None.into(),
+            _lock: None,
+        })
     }
 
     fn try_open(folder: StateFolder) -> anyhow::Result<Store> {
@@ -77,6 +90,7 @@ impl Store {
             Err(TryLockError::WouldBlock) => bail!("another server is using it"),
             other => other?,
         }
+        folder.release_reserve();
         if !folder.database().exists() {
             // The token is written only once there is a database.
             ensure!(!folder.token().exists(), "state.db is missing; restore it, or remove the folder to start afresh");
@@ -89,7 +103,7 @@ impl Store {
         )?;
         connection.set_prepared_statement_cache_capacity(STATEMENTS);
         migrate(&mut connection)?;
-        Ok(Store { connection, folder, _lock: Some(lock) })
+        Ok(Store { connection, folder, last_environment: None.into(), _lock: Some(lock) })
     }
 
     /// Leaves everything in state.db itself, even while readers are still open.
@@ -188,6 +202,7 @@ impl Sql for Connection {
     }
 }
 
+#[expect(clippy::expect_used, reason = "only a map with keys that are not text fails, and we store none")]
 fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("stored values are plain data")
 }

@@ -1,46 +1,106 @@
-//! Removes old jobs, and the input files that no job uses any more.
+//! Removes old jobs. Scheduling waits while the database is written, so that is done a slice at a time.
 
 use std::fs;
 use std::time::{Duration, Instant};
 
+use anagrammer_proto::job::JobId;
 use anagrammer_proto::time::Time;
+use rusqlite::Connection;
 
-use super::{Sql, Store};
+use super::{Error, Reader, Sql, StateFolder, Store};
 
-/// Scheduling waits while this runs, so a backlog is cleared a slice at a time.
-const SLICE: Duration = Duration::from_millis(50);
+const SLICE: Duration = Duration::from_millis(20);
+const JOBS_AT_ONCE: usize = 1000;
+/// The tables in which one job can have millions of rows, each with the column that orders them.
+const LARGE_TABLES: [(&str, &str); 3] = [("attempts", "member"), ("inputs", "path"), ("items", "chunk")];
+const ROWS_AT_ONCE: u32 = 200;
 /// A file is uploaded before the job that names it is submitted.
 const UPLOAD_GRACE: Duration = Duration::from_secs(3600);
 
 impl Store {
-    /// Removes jobs that ended longer ago than `keep`. Says whether there are more to remove.
-    pub fn prune_jobs(&mut self, keep: Duration) -> rusqlite::Result<bool> {
-        let (db, began) = (self.connection.transaction()?, Instant::now());
+    /// Some of the jobs that ended longer ago than `keep`, oldest first.
+    pub fn expired_jobs(&self, keep: Duration, is_in_use: impl Fn(JobId) -> bool) -> rusqlite::Result<Vec<JobId>> {
         let cutoff = (Time::now() - (Time(0) + keep)).as_micros() as u64;
-        let mut old =
-            db.job_ids("SELECT id FROM jobs WHERE ended < ? AND id NOT IN (SELECT job FROM notifications) ORDER BY ended LIMIT 1000", [cutoff])?;
-        let any = !old.is_empty();
-        let mut removed = 0;
-        for job in old.iter().take_while(|_| began.elapsed() < SLICE) {
-            for table in ["specs", "items", "dependencies", "inputs", "attempts"] {
-                db.run(&format!("DELETE FROM {table} WHERE job = ?"), [job.0])?;
-            }
-            removed += db.run("DELETE FROM jobs WHERE id = ?", [job.0])?;
-        }
-        db.commit()?;
-        old.drain(..removed).for_each(|job| _ = fs::remove_dir_all(self.folder.job(job)));
-        Ok(any)
+        // A job that waits or runs may yet read the files of one that it comes after.
+        let mut query = self.connection.prepare_cached(
+            "SELECT id FROM jobs WHERE ended < ? AND id NOT IN (SELECT job FROM notifications) AND NOT EXISTS (
+                 SELECT 1 FROM dependencies JOIN jobs AS later ON later.id = job
+                 WHERE after = jobs.id AND later.state IS NULL
+             ) ORDER BY ended",
+        )?;
+        let ids = query.query_map([cutoff], |row| row.get(0).map(JobId))?;
+        ids.filter(|id| !id.as_ref().is_ok_and(|id| is_in_use(*id))).take(JOBS_AT_ONCE).collect()
     }
 
-    pub fn prune_blobs(&self) -> anyhow::Result<()> {
-        for entry in fs::read_dir(self.folder.blobs())?.flatten() {
+    /// Does one slice of removing these jobs, and those that earlier slices began on. Gives the jobs that are wholly
+    /// gone from the database, and says whether there is more to do.
+    pub fn prune_jobs(&mut self, expired: &[JobId]) -> rusqlite::Result<(Vec<JobId>, bool)> {
+        let db = self.connection.transaction()?;
+        let until = Instant::now() + SLICE;
+        let mut begun = db.job_ids("SELECT job FROM pruned LIMIT ?", [JOBS_AT_ONCE as u32])?.into_iter();
+        let mut expired = expired.iter().copied();
+        let mut gone = Vec::new();
+        while Instant::now() < until {
+            let Some(job) = begun.next().or_else(|| expired.next()) else {
+                let may_be_more = gone.len() >= JOBS_AT_ONCE;
+                return db.commit().map(|()| (gone, may_be_more));
+            };
+            remove_job(&db, job)?;
+            if remove_rows(&db, job, until)? {
+                db.run("DELETE FROM pruned WHERE job = ?", [job.0])?;
+                gone.push(job);
+            }
+        }
+        db.commit().map(|()| (gone, true))
+    }
+}
+
+/// The job is gone at once. Its many rows follow in [`Store::prune_jobs`].
+pub(super) fn remove_job(db: &Connection, job: JobId) -> rusqlite::Result<()> {
+    db.run(
+        "DELETE FROM environments WHERE hash = (SELECT environment FROM specs WHERE job = ?1)
+         AND NOT EXISTS (SELECT 1 FROM specs WHERE environment = hash AND job != ?1)",
+        [job.0],
+    )?;
+    db.run("DELETE FROM specs WHERE job = ?", [job.0])?;
+    db.run("DELETE FROM dependencies WHERE job = ?", [job.0])?;
+    db.run("DELETE FROM jobs WHERE id = ?", [job.0])?;
+    db.run("INSERT OR IGNORE INTO pruned VALUES (?)", [job.0]).map(drop)
+}
+
+/// Says whether it removed them all in time.
+fn remove_rows(db: &Connection, job: JobId, until: Instant) -> rusqlite::Result<bool> {
+    for (table, column) in LARGE_TABLES {
+        let sql = format!(
+            "DELETE FROM {table} WHERE job = ?1 AND {column} IN (SELECT {column} FROM {table} WHERE job = ?1 LIMIT ?2)"
+        );
+        while db.run(&sql, (job.0, ROWS_AT_ONCE))? >= ROWS_AT_ONCE as usize {
+            if Instant::now() > until {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
+}
+
+impl Reader {
+    /// Removes the input files that no job uses, and the folders of jobs that are gone.
+    pub fn remove_unused_files(&self, folder: &StateFolder) -> Result<(), Error> {
+        for entry in fs::read_dir(folder.blobs()).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
-            let is_old = entry
-                .metadata()
-                .and_then(|metadata| metadata.modified())
-                .is_ok_and(|at| at.elapsed().unwrap_or_default() > UPLOAD_GRACE);
-            if is_old && self.connection.one("SELECT 1 FROM inputs WHERE blob = ?", [name], |_| Ok(()))?.is_none() {
-                fs::remove_file(entry.path())?;
+            let is_used = self.0.one("SELECT 1 FROM inputs WHERE blob = ?", [name], |_| Ok(()))?.is_some();
+            let modified = entry.metadata().and_then(|metadata| metadata.modified());
+            if !is_used && modified.is_ok_and(|at| at.elapsed().unwrap_or_default() > UPLOAD_GRACE) {
+                _ = fs::remove_file(entry.path());
+            }
+        }
+        for entry in fs::read_dir(folder.jobs()).into_iter().flatten().flatten() {
+            let Some(job) = entry.file_name().to_str().and_then(|name| name.parse::<u64>().ok()) else { continue };
+            // A job that is being added has files before it has a row, and an id above all that were given.
+            let sql = "SELECT 1 FROM sqlite_sequence
+                       WHERE name = 'jobs' AND seq >= ?1 AND NOT EXISTS (SELECT 1 FROM jobs WHERE id = ?1)";
+            if self.0.one(sql, [job], |_| Ok(()))?.is_some() {
+                _ = fs::remove_dir_all(entry.path());
             }
         }
         Ok(())

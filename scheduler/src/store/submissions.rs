@@ -1,14 +1,15 @@
-//! Adds jobs to the store, and opens failed ones again.
+//! Adds jobs to the store, and changes what they are to run.
 
-use anagrammer_proto::api::Definition;
+use anagrammer_proto::api::{Definition, Reuse};
 use anagrammer_proto::files::FileEntry;
-use anagrammer_proto::job::JobId;
+use anagrammer_proto::job::{JobId, Json};
 use anagrammer_proto::time::Time;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
+use super::inputs::replace_inputs;
 use super::reader::find_job;
-use super::{Error, ITEMS_PER_CHUNK, Sql, Store, to_json};
+use super::{Error, ITEMS_PER_CHUNK, Sql, StateFolder, Store, from_json, reuse, to_json};
 use crate::core::{Items, Job};
 
 /// A request that has been checked.
@@ -20,6 +21,26 @@ pub struct NewJob {
     pub after: Vec<After>,
     pub files: Vec<FileEntry>,
     pub hooks: Option<Hooks>,
+    /// Of the job's environment.
+    pub environment_hash: Option<String>,
+    pub reuse: Vec<Reuse>,
+}
+
+impl From<Job> for NewJob {
+    /// With no key, files, hooks or jobs to wait for.
+    fn from(job: Job) -> NewJob {
+        NewJob {
+            job,
+            definition: Definition::default(),
+            key: None,
+            fingerprint: String::new(),
+            after: Vec::new(),
+            files: Vec::new(),
+            hooks: None,
+            environment_hash: None,
+            reuse: Vec::new(),
+        }
+    }
 }
 
 pub enum After {
@@ -44,7 +65,7 @@ impl Store {
         let mut outcomes = Vec::new();
         for batch in batches {
             let savepoint = transaction.savepoint()?;
-            outcomes.push(match insert_batch(&savepoint, batch) {
+            outcomes.push(match insert_batch(&savepoint, &self.folder, batch) {
                 Err(Error::Database(error)) => return Err(error),
                 Err(refusal) => Err(refusal),
                 Ok(accepted) => savepoint.commit().map(|()| Ok(accepted))?,
@@ -53,77 +74,44 @@ impl Store {
         transaction.commit().map(|()| outcomes)
     }
 
-    /// Gives an open job of indexes, or of one member, so many members in all.
-    pub fn grow(&mut self, id: JobId, members: u32) -> Result<(), Error> {
-        let (mut job, _) = self.load(id)?;
-        job.items = match job.items {
-            Items::None => Items::Range { first: 1, step: 1, count: members },
-            Items::Range { first, step, .. } => Items::Range { first, step, count: members },
-            Items::List(_) => return Err(Error::Conflict(format!("job {id} has a list of items, so it cannot grow"))),
-        };
+    /// Whether submitting this would only give an earlier job's id, or be refused for that job's key.
+    pub fn is_repeat(&self, new: &NewJob) -> bool {
+        !matches!(repeat_of(&self.connection, new), Ok(None))
+    }
+
+    /// Makes the job another with as many members. The core takes that up at the job's next retry.
+    pub fn replace(&mut self, id: JobId, new: &NewJob) -> Result<(), Error> {
         let transaction = self.connection.transaction()?;
-        if transaction.run("UPDATE jobs SET total = ? WHERE id = ? AND state IS NULL", (members, id.0))? == 0 {
-            return Err(Error::Conflict(format!("job {id} is over")));
+        let row = (&*new.job.name, &*new.job.shape.queue, new.job.priority, id.0, new.job.items.count());
+        if transaction.run("UPDATE jobs SET name = ?, queue = ?, priority = ? WHERE id = ? AND total = ?", row)? == 0 {
+            return Err(Error::Conflict(format!("a replacement must have as many members as job {id}")));
         }
-        transaction
-            .run("UPDATE specs SET items = ?, core = ? WHERE job = ?", (to_json(&job.items), to_json(&job), id.0))?;
+        write_spec(&transaction, id, new)?;
         Ok(transaction.commit()?)
     }
 
-    /// Forgets the results of members that failed, and opens again the jobs that were skipped because of it.
-    /// With a `replacement`, they run as it says. Gives every job that must be admitted again.
-    pub fn retry(&mut self, id: JobId, replacement: Option<&NewJob>) -> Result<Vec<JobId>, Error> {
+    /// The same for its spec and its files alone.
+    pub fn replace_sources(
+        &mut self,
+        id: JobId,
+        spec: Json,
+        script: Option<String>,
+        files: Option<&[FileEntry]>,
+    ) -> rusqlite::Result<()> {
         let transaction = self.connection.transaction()?;
-        let standing = transaction.one(
-            "SELECT total, succeeded = total OR (succeeded AND core ->> 'race' IS 1), cancelling AND state IS NULL
-             FROM jobs JOIN specs ON job = id WHERE id = ?",
-            [id.0],
-            |row| row.try_into(),
-        )?;
-        let (total, has_succeeded, stopping): (u32, bool, bool) =
-            standing.ok_or_else(|| Error::Unknown(format!("there is no job {id}")))?;
-        if stopping {
-            return Err(Error::Conflict(format!("job {id} is still being cancelled")));
+        let stored = transaction.one("SELECT core, definition FROM specs WHERE job = ?", [id.0], |row| {
+            Ok((Job { spec, ..from_json(row, 0)? }, Definition { script, ..from_json(row, 1)? }))
+        })?;
+        if let Some((job, definition)) = stored {
+            let row = (to_json(&job), to_json(&definition), id.0);
+            transaction.run("UPDATE specs SET core = ?, definition = ? WHERE job = ?", row)?;
+            files.into_iter().try_for_each(|files| replace_inputs(&transaction, id, files))?;
         }
-        if has_succeeded {
-            return Ok(Vec::new());
-        }
-        let sql = "SELECT id FROM dependencies JOIN jobs ON id = after WHERE job = ? AND state != 'succeeded'";
-        if let Some(earlier) = transaction.job_ids(sql, [id.0])?.first() {
-            return Err(Error::Conflict(format!(
-                "job {id} comes after job {earlier}, which did not succeed; retry that one"
-            )));
-        }
-        if let Some(new) = replacement {
-            if new.job.items.count() != total {
-                return Err(Error::Conflict(format!(
-                    "job {id} has {total} members, so its replacement must have as many"
-                )));
-            }
-            transaction.run(
-                "UPDATE jobs SET name = ?, queue = ?, priority = ? WHERE id = ?",
-                (&*new.job.name, &*new.job.shape.queue, new.job.priority, id.0),
-            )?;
-            write_spec(&transaction, id, new)?;
-        }
-        let reopened = transaction.job_ids(
-            "WITH RECURSIVE reopened(id) AS (VALUES (?) UNION SELECT job FROM dependencies, reopened, jobs
-                 WHERE after = reopened.id AND jobs.id = job AND state = 'skipped')
-             SELECT id FROM reopened",
-            [id.0],
-        )?;
-        for job in &reopened {
-            transaction
-                .run("UPDATE attempts SET standing = 'past' WHERE job = ? AND outcome != 'succeeded'", [job.0])?;
-            transaction
-                .run("UPDATE jobs SET state = NULL, ended = NULL, cancelling = 0, failed = 0 WHERE id = ?", [job.0])?;
-        }
-        transaction.commit()?;
-        Ok(reopened)
+        transaction.commit()
     }
 }
 
-fn insert_batch(db: &Connection, batch: &[NewJob]) -> Result<Accepted, Error> {
+fn insert_batch(db: &Connection, folder: &StateFolder, batch: &[NewJob]) -> Result<Accepted, Error> {
     let fresh = batch.iter().map(|new| Ok(repeat_of(db, new)?.is_none())).collect::<Result<Vec<_>, Error>>()?;
     // Before any is added, so that `last` and names mean earlier jobs.
     let mut edges = Vec::new();
@@ -142,12 +130,16 @@ fn insert_batch(db: &Connection, batch: &[NewJob]) -> Result<Accepted, Error> {
     for new in batch {
         accepted.push(match repeat_of(db, new)? {
             Some(id) => (id, false),
-            None => (insert_job(db, new)?, true),
+            None => {
+                let id = insert_job(db, new)?;
+                new.reuse.iter().try_for_each(|earlier| reuse::copy_results(db, folder, id, earlier))?;
+                (id, true)
+            }
         });
     }
     for (at, after) in edges {
         db.run(
-            "INSERT OR IGNORE INTO dependencies VALUES (?, ?)",
+            "INSERT OR IGNORE INTO dependencies (job, after) VALUES (?, ?)",
             (accepted[at].0.0, after.unwrap_or_else(|sibling| accepted[sibling].0).0),
         )?;
     }
@@ -156,21 +148,33 @@ fn insert_batch(db: &Connection, batch: &[NewJob]) -> Result<Accepted, Error> {
 
 fn repeat_of(db: &Connection, new: &NewJob) -> Result<Option<JobId>, Error> {
     let Some(key) = &new.key else { return Ok(None) };
-    let earlier = db.one("SELECT id, fingerprint FROM jobs JOIN specs ON job = id WHERE key = ?", [key], |row| {
-        <(u64, String)>::try_from(row)
+    let sql = "SELECT id, fingerprint, definition, total FROM jobs JOIN specs ON job = id WHERE key = ?";
+    let earlier = db.one(sql, [key], |row| {
+        let is_same = match row.get_ref(1)?.as_str()? {
+            "" => {
+                let Definition { command, script, spec, .. } = from_json(row, 2)?;
+                let own = &new.definition;
+                let has_same_items = row.get::<_, u32>(3)? == new.job.items.count();
+                has_same_items && command == own.command && script == own.script && spec == own.spec
+            }
+            fingerprint => fingerprint == new.fingerprint,
+        };
+        Ok((JobId(row.get(0)?), is_same))
     })?;
     match earlier {
-        Some((id, fingerprint)) if fingerprint != new.fingerprint => {
-            Err(Error::Conflict(format!("the key \"{key}\" belongs to job {id}, which is different")))
-        }
-        earlier => Ok(earlier.map(|(id, _)| JobId(id))),
+        Some((id, false)) => Err(Error::Conflict(format!("the key \"{key}\" belongs to job {id}, which is different"))),
+        earlier => Ok(earlier.map(|(id, _)| id)),
     }
 }
 
 fn insert_job(db: &Connection, new: &NewJob) -> rusqlite::Result<JobId> {
     let Job { name, shape, priority, items, .. } = &new.job;
-    let values = (&new.key, name.as_str(), &*shape.queue, priority, items.count(), Time::now().0);
-    db.run("INSERT INTO jobs (key, name, queue, priority, total, submitted) VALUES (?, ?, ?, ?, ?, ?)", values)?;
+    let values =
+        (&new.key, name.as_str(), &*shape.queue, priority, items.count(), Time::now().0, !new.after.is_empty());
+    db.run(
+        "INSERT INTO jobs (key, name, queue, priority, total, submitted, inputs_stale) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        values,
+    )?;
     let id = JobId(db.last_insert_rowid() as u64);
     write_spec(db, id, new).map(|()| id)
 }
@@ -184,8 +188,12 @@ fn write_spec(db: &Connection, id: JobId, new: &NewJob) -> rusqlite::Result<()> 
         to_json(items),
         to_json(&new.definition),
         to_json(&new.job),
+        &new.environment_hash,
     );
-    db.run("REPLACE INTO specs VALUES (?, ?, ?, ?, ?, ?)", values)?;
+    db.run("REPLACE INTO specs VALUES (?, ?, ?, ?, ?, ?, ?)", values)?;
+    if let (Some(hash), Some(variables)) = (&new.environment_hash, &new.job.environment) {
+        db.run("INSERT OR IGNORE INTO environments VALUES (?, ?)", (hash, variables.text()))?;
+    }
     if matches!(items, Items::List(_)) {
         for chunk in 0..items.count().div_ceil(ITEMS_PER_CHUNK) {
             let list: Vec<_> =
@@ -193,5 +201,5 @@ fn write_spec(db: &Connection, id: JobId, new: &NewJob) -> rusqlite::Result<()> 
             db.run("REPLACE INTO items VALUES (?, ?, ?)", (id.0, chunk, to_json(&list)))?;
         }
     }
-    super::inputs::replace_inputs(db, id, &new.files)
+    replace_inputs(db, id, &new.files)
 }

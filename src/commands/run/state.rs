@@ -1,90 +1,106 @@
 //! Where a run keeps its state, so that the same command can find it again.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anagrammer_client::{JobRequest, state_home};
 use anagrammer_unix::say;
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 
-/// How long an unfinished run can be resumed.
+/// How long a run can be resumed.
 const KEEP: Duration = Duration::from_secs(14 * 24 * 3600);
-const DONE: &str = "done";
+/// The state of a run that has succeeded is kept only if it is this small, or if the command has `--resume`.
+const SMALL_BYTES: u64 = 32 << 20;
+/// How many of the same command can run at once.
+const MAX_TWINS: u32 = 1000;
 
-/// A folder with a lock, and in it the server's state. A success leaves just a mark, unless the command has
-/// `--resume`: whoever always passes that must always get the output.
+/// A folder with a lock, and in it the server's state. Its name is a hash of the current folder and the command, one of
+/// the list, script and input, and a number that tells apart runs at the same time.
 pub struct RunState {
     root: PathBuf,
     resume: bool,
+    /// Whether the state was there before.
     is_resumed: bool,
+    /// False if it was taken over from a run with another list, script or input.
+    pub is_same_list: bool,
     _lock: File,
 }
 
 impl RunState {
-    /// `None` if there is nothing left to resume.
-    pub fn claim(job: &JobRequest, resume: bool) -> anyhow::Result<Option<RunState>> {
+    pub fn claim(job: &JobRequest, resume: bool) -> anyhow::Result<RunState> {
         let runs = state_home().join("runs");
         let command = fingerprint(&(std::env::current_dir()?.into_os_string(), &job.command))?;
         let name = format!("{command}-{}", fingerprint(&(&job.script, &job.array, &job.items, &job.input, &job.cwd))?);
-        let is_unfinished = |run: fs::DirEntry| {
-            run.file_name().to_string_lossy().starts_with(&command)
-                && run.path().join("state").exists()
-                && !run.path().join(DONE).exists()
-        };
-        if resume
-            && !runs.join(format!("{name}-0")).exists()
-            && runs.read_dir().into_iter().flatten().flatten().any(is_unfinished)
-        {
-            bail!(
-                "the unfinished run of this command had other lines, indexes, script or input. \
-                 Put those back, or leave --resume out to run everything"
-            );
-        }
         let mut twin = 0;
         // The same command may run twice at once. Only the first can be resumed.
         let (root, lock) = loop {
             let root = runs.join(format!("{name}-{twin}"));
-            fs::create_dir_all(&root)
-                .with_context(|| format!("cannot keep the run's state in {}; set XDG_STATE_HOME", runs.display()))?;
+            let made = DirBuilder::new().recursive(true).mode(0o700).create(&root);
+            made.with_context(|| format!("cannot keep the run's state in {}; set XDG_STATE_HOME", runs.display()))?;
             match lock(&root) {
                 Some(lock) => break (root, lock),
-                None => ensure!(!resume && twin < 1000, "the same command is still running, so it cannot be resumed"),
+                None => {
+                    ensure!(!resume && twin < MAX_TWINS, "the same command is still running, so it cannot be resumed")
+                }
             }
             twin += 1;
         };
+        _ = lock.set_modified(SystemTime::now());
         forget_old_runs(&runs);
-        if resume && root.join(DONE).exists() && !root.join("state").exists() {
-            return Ok(None);
-        }
-        let state = RunState { resume, is_resumed: resume && root.join("state").exists(), root, _lock: lock };
-        if !state.is_resumed {
-            if resume {
-                say!("This command has not been run from this folder before, so all of it runs.");
-            }
+        let mut state = RunState { root, resume, is_resumed: false, is_same_list: true, _lock: lock };
+        if !resume {
             state.clear();
+        } else if !state.folder().exists() {
+            state.is_same_list = false;
+            state.take_over_latest(&runs, &command)?;
         }
-        Ok(Some(state))
+        state.is_resumed = state.folder().exists();
+        if resume && !state.is_resumed {
+            say!("No earlier run of this command from this folder is kept, so all of it runs.");
+        }
+        Ok(state)
     }
 
     pub fn folder(&self) -> PathBuf {
         self.root.join("state")
     }
 
-    pub fn settle(self, succeeded: bool, has_begun: bool) -> std::io::Result<()> {
+    /// The list may have grown or been mended since, and most of its members still be the same.
+    fn take_over_latest(&self, runs: &Path, command: &str) -> std::io::Result<()> {
+        let others = runs.read_dir()?.flatten().filter(|run| run.file_name().to_string_lossy().starts_with(command));
+        let mut others = Vec::from_iter(others.map(|run| run.path()).filter(|run| run.join("state").exists()));
+        others.sort_by_key(|run| run.metadata().and_then(|metadata| metadata.modified()).ok());
+        match others.iter().rev().find_map(|run| Some((run, lock(run)?))) {
+            Some((run, _lock)) => fs::rename(run.join("state"), self.folder()),
+            None => Ok(()),
+        }
+    }
+
+    /// Keeps what a later `--resume` could use.
+    pub fn close(self, succeeded: bool, has_begun: bool) {
         if succeeded {
-            File::create(self.root.join(DONE))?;
+            // A later run uploads its own.
+            _ = fs::remove_dir_all(self.folder().join("blobs"));
         }
-        if (succeeded && !self.resume) || !(has_begun || self.is_resumed) {
-            _ = fs::remove_dir_all(self.folder());
+        if (succeeded && !self.resume && !is_small(&self.folder())) || !(has_begun || self.is_resumed) {
+            self.clear();
         }
-        Ok(())
     }
 
     fn clear(&self) {
-        _ = fs::remove_file(self.root.join(DONE));
         _ = fs::remove_dir_all(self.folder());
     }
+}
+
+fn is_small(folder: &Path) -> bool {
+    let mut entries = walkdir::WalkDir::new(folder).into_iter().flatten();
+    let mut bytes = 0;
+    entries.all(|entry| {
+        bytes += entry.metadata().map_or(0, |metadata| metadata.len().max(4096));
+        bytes <= SMALL_BYTES
+    })
 }
 
 fn fingerprint(value: &impl serde::Serialize) -> serde_json::Result<String> {

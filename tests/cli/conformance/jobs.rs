@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Source;
-use crate::support::{Running, list};
+use crate::support::{Running, await_that, list};
 
 on_sources!([local, workers, mesos]:
     an_attempt_keeps_its_output_and_its_ending,
@@ -13,6 +13,7 @@ on_sources!([local, workers, mesos]:
     the_environment_is_fixed_and_has_no_secrets,
     a_json_input_gives_a_json_value,
     a_killed_scheduler_loses_nothing,
+    a_restarted_scheduler_knows_the_size_of_busy_hosts,
 );
 
 fn an_attempt_keeps_its_output_and_its_ending(source: &mut Source) {
@@ -44,10 +45,9 @@ fn output_can_be_followed_and_is_cut_in_the_middle(source: &mut Source) {
 
     let all: String = (1..=1_000_000).map(|number| format!("{number}\n")).collect();
     let (head, tail, dropped) = (&all[..51_200 - 6], &all[all.len() - 51_200..], all.len() + 6 - 102_400);
-    assert!(
-        follower.finish().ok().out
-            == format!("{head}\n[anagrammer: {dropped} bytes left out here, as the output is over its limit]\n{tail}")
-    );
+    assert!(follower.finish().out.ends_with(tail));
+    let gap = format!("\n[anagrammer: {dropped} bytes left out here, as the output is over its limit]\n");
+    assert!(folder.run("logs 1").exits(1, "left out").out == format!("first\n{head}{gap}{tail}"));
 }
 
 fn a_job_ends_with_its_process(source: &mut Source) {
@@ -126,5 +126,21 @@ fn a_killed_scheduler_loses_nothing(source: &mut Source) {
     folder.run("wait 1").exits(0, "4 succeeded");
     assert_eq!([1, 2, 3, 4].map(|n| folder.read(&format!("ran{n}")).lines().count()), [1 + reruns, 1 + reruns, 1, 1]);
     assert_eq!(folder.run("logs 1").ok().out.lines().count(), 4 * 5001);
-    assert!(list(&folder.ask("show 1")["members"]).iter().all(|member| list(&member["attempts"]).len() == 1));
+    let attempts =
+        Vec::from_iter(list(&folder.ask("show 1")["members"]).iter().map(|member| list(&member["attempts"]).len()));
+    assert_eq!(attempts, [1 + reruns, 1 + reruns, 1, 1]);
+}
+
+fn a_restarted_scheduler_knows_the_size_of_busy_hosts(source: &mut Source) {
+    let folder = source.serve();
+    folder.run("submit --array 1-3 -- sh -c 'echo >@HERE/up{}; until [ -e @HERE/go ]; do sleep 0.02; done'").ok();
+    folder.await_file("up1");
+    folder.await_file("up2");
+    let folder = source.serve();
+    let total =
+        |field: &str| list(&folder.ask("agents")).iter().map(|agent| agent[field].as_f64().unwrap()).sum::<f64>();
+    await_that("both cpus are known to be in use", || total("cpus") >= 2.0 && total("cpus_in_use") == 2.0);
+    assert!(folder.ask("show 1")["waiting"].as_str().unwrap().contains("its turn"));
+    folder.write("go", "");
+    folder.run("wait 1").ok();
 }

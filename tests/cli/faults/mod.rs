@@ -2,4 +2,8 @@
 
 mod executor;
 mod files;
+mod freshness;
+mod placement;
+mod restarts;
+mod resume;
 mod server;

@@ -6,6 +6,7 @@ pub mod web;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Child, ChildStderr, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -94,6 +95,10 @@ impl Folder {
         Running::start(&mut self.shell(script)).finish().ok().out
     }
 
+    pub fn start_shell(&self, script: &str) -> Running {
+        Running::start(&mut self.shell(script))
+    }
+
     pub fn example(&self, name: &str, arguments: &str) -> Ran {
         Running::start(&mut self.shell(&format!("$EXAMPLES/{name} {arguments}"))).finish()
     }
@@ -117,6 +122,14 @@ impl Folder {
     fn prepare(&self, mut command: Command) -> Command {
         command.current_dir(&self.0).stdin(Stdio::null());
         command.env("ANAGRAMMER_STATE", self.state()).env("XDG_STATE_HOME", self.1.path()).env("TMPDIR", self.1.path());
+        // A script that starts the tests in the background makes them ignore Ctrl-C.
+        // SAFETY: the hook makes one system call.
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                Ok(())
+            })
+        };
         command
     }
 
@@ -199,8 +212,10 @@ impl Running {
             scope.spawn(|| stdout.read_to_end(&mut out).unwrap());
             self.stderr.read_to_string(&mut self.heard).unwrap();
         });
+        let status = self.child.wait().unwrap();
         Ran {
-            status: self.child.wait().unwrap().code().unwrap_or(-1),
+            // As a shell gives it.
+            status: status.code().or(status.signal().map(|signal| 128 + signal)).unwrap(),
             out: String::from_utf8_lossy(&out).into(),
             bytes: out,
             err: std::mem::take(&mut self.heard),

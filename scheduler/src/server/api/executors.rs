@@ -51,6 +51,7 @@ async fn require_holder(
 }
 
 async fn inputs(State(app): Context, Path(job): Path<JobId>, Json(paths): Json<Vec<String>>) -> Reply<Vec<FileEntry>> {
+    crate::server::sources::refresh_files(&app, job).await?;
     let paths = paths.iter().map(|path| inside(path)).collect::<Result<Vec<_>, _>>().map_err(Refusal::bad)?;
     let entries = app
         .read(move |reader| paths.iter().map(|path| reader.inputs(job, path)).collect::<Result<Vec<_>, _>>())

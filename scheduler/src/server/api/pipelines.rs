@@ -45,9 +45,10 @@ pub async fn scale(State(app): Context, Path(reference): Path<String>, body: Byt
     let job = app.job(id).await?;
     let members = job.counts.total + copies.saturating_sub(job.pipeline.map_or(0, |pipeline| pipeline.copies));
     // The hub first: a new member that it did not know of would be told to end.
-    let _dropped = app.hub.scale(id, members, copies).map_err(Refusal::bad)?;
+    let dropped = app.hub.scale(id, members, copies).map_err(Refusal::bad)?;
     let grown = app.service.call(move |service| service.grow(id, members)).await;
     grown.inspect_err(|_| _ = app.hub.scale(id, job.counts.total, copies.min(job.counts.total)))?;
+    app.service.call(move |service| service.finish_waiting(id, &dropped)).await?;
     app.job(id).await.map(Json)
 }
 

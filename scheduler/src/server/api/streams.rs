@@ -48,7 +48,7 @@ impl Streams {
         tokio::spawn(announce_forever(app.clone(), app.changes.subscribe(), events.clone()));
         // The other half of the connections is left for workers and for requests that end.
         let slots = Arc::new(Semaphore::new((connection_limit() / 2).min(MAX_STREAMS)));
-        Streams { holds: Holds::default(), appends: broadcast::Sender::new(1024), events, slots }
+        Streams { holds: app.holds.clone(), appends: broadcast::Sender::new(1024), events, slots }
     }
 
     /// Leave to keep one reply open.

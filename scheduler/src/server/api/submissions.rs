@@ -1,26 +1,33 @@
 //! Submitting jobs, and retrying them.
 
-use anagrammer_proto::api::{JobRequest, JobView, Submitted};
+use anagrammer_proto::api::{JobRequest, Placement, PlacementQuery, Retried, Sources, Submitted};
+use anagrammer_proto::job::JobId;
 use axum::Json;
 use axum::extract::{Path, State as Shared};
 use bytes::Bytes;
 
 use super::openapi::{OneOrMany, Table};
 use super::{Context, Reply};
-use crate::server::Refusal;
 use crate::server::intake::prepare;
+use crate::server::{App, Refusal, placement, sources};
 
 pub(super) fn add_routes(api: &mut Table) {
     api.post("/jobs", submit, "Submit a job or a list of jobs, all or none. They are on disk when this returns.")
         .takes::<OneOrMany<JobRequest>>()
         .gives::<Submitted>();
+    api.post("/placement", place, "Ask whether a job would be here or fresh, so as to know what to send with it")
+        .takes::<PlacementQuery>()
+        .gives::<Placement>();
+    api.get("/jobs/{id}/retry", plan_retry, "List the jobs that a retry would open again").gives::<Vec<JobId>>();
     api.post(
         "/jobs/{id}/retry",
         retry,
         "Run again what has not succeeded, as before or as a new request in the body says",
     )
     .takes::<Option<JobRequest>>()
-    .gives::<JobView>();
+    .gives::<Retried>();
+    api.put("/jobs/{id}/sources", replace_sources, "Give a job another script, input or files, for its next retry")
+        .takes::<Sources>();
 }
 
 pub async fn submit(Shared(app): Context, body: Bytes) -> Reply<Submitted> {
@@ -28,13 +35,40 @@ pub async fn submit(Shared(app): Context, body: Bytes) -> Reply<Submitted> {
     // The route exists. What does not is a job that the request names.
     let ids = submitted
         .map_err(|refusal| if refusal.0 == 404 { Refusal::bad(format!("after: {}", refusal.1)) } else { refusal })?;
+    hold_briefly(&app, &ids);
     Ok(Json(Submitted { id: ids[0], ids }))
 }
 
-pub async fn retry(Shared(app): Context, Path(reference): Path<String>, body: Bytes) -> Reply<JobView> {
+async fn place(Shared(app): Context, body: Bytes) -> Reply<Placement> {
+    placement::decide(&parse(&body)?, &app.setup).map(Json).map_err(Refusal::bad)
+}
+
+async fn plan_retry(Shared(app): Context, Path(reference): Path<String>) -> Reply<Vec<JobId>> {
+    let id = app.find(reference).await?;
+    app.service.call(move |service| service.plan_retry(id)).await.map(Json)
+}
+
+async fn retry(Shared(app): Context, Path(reference): Path<String>, body: Bytes) -> Reply<Retried> {
     let id = app.find(reference).await?;
     let replacement =
         if matches!(body.trim_ascii(), b"" | b"null" | b"{}") { None } else { prepare(&app, body).await?.pop() };
-    app.service.call(move |service| service.retry(id, replacement.as_ref())).await?;
-    app.job(id).await.map(Json)
+    let mut planned = app.service.call(move |service| service.plan_retry(id)).await?;
+    planned.retain(|job| *job != id || replacement.is_none());
+    sources::reread_script_and_input(&app, planned).await?;
+    let reopened = app.service.call(move |service| service.retry(id, replacement.as_ref())).await?;
+    hold_briefly(&app, &reopened);
+    Ok(Json(Retried { job: app.job(id).await?, reopened }))
+}
+
+async fn replace_sources(Shared(app): Context, Path(reference): Path<String>, body: Bytes) -> Reply<()> {
+    sources::replace(&app, app.find(reference).await?, parse(&body)?).await.map(Json)
+}
+
+/// Until their client can ask for a hold of its own.
+fn hold_briefly(app: &App, jobs: &[JobId]) {
+    drop(app.holds.hold_ranges(jobs.chunk_by(|a, b| a.0 + 1 == b.0).map(|run| (run[0], run[run.len() - 1])).collect()));
+}
+
+fn parse<T: serde::de::DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
+    serde_json::from_slice(body).map_err(|error| Refusal::bad(error.to_string()))
 }

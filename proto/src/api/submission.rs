@@ -1,0 +1,95 @@
+//! What a client sends to submit or retry jobs, beside the jobs themselves.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{Account, JobRequest, JobView, parse_jobs};
+use crate::files::FileEntry;
+use crate::job::{JobId, Json};
+
+/// Jobs, with what they have in common.
+#[derive(Default, Serialize)]
+pub struct Submission {
+    pub submitter: Option<Submitter>,
+    pub jobs: Vec<JobRequest>,
+    /// In place of the others: the hash of an uploaded file with a submission that is too large for a request.
+    pub blob: Option<String>,
+}
+
+/// The process that submits jobs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Submitter {
+    pub account: Account,
+    pub folder: String,
+    pub umask: Option<u32>,
+    /// Its variables, as an object. They are sent only if a job is `here`.
+    pub environment: Option<Json>,
+}
+
+/// Reads a [`Submission`], or jobs by themselves.
+pub fn parse_submission(json: &[u8]) -> Result<Submission, String> {
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(json).unwrap_or_default();
+    let Some(submitter) = fields.get("submitter") else {
+        return Ok(Submission { jobs: parse_jobs(json)?, ..Submission::default() });
+    };
+    let text = |name| fields.get(name).map(|field| field.get());
+    Ok(Submission {
+        submitter: serde_json::from_str(submitter.get()).map_err(|error| format!("submitter: {error}"))?,
+        jobs: parse_jobs(text("jobs").unwrap_or("[]").as_bytes())?,
+        blob: serde_json::from_str(text("blob").unwrap_or("null")).map_err(|error| format!("blob: {error}"))?,
+    })
+}
+
+/// All that decides whether a job is `here` or `fresh`, apart from how the server was started.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct PlacementQuery {
+    pub here: bool,
+    pub fresh: bool,
+    pub local: bool,
+    /// The submitter's. A job that comes through the API by itself has none.
+    pub account: Option<Account>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Placement {
+    /// Whether the job gets its submitter's folder and environment. If not, it is fresh.
+    pub here: bool,
+    /// Whether the server's `file:` URIs mean the same as the submitter's.
+    pub is_same_machine: bool,
+    /// Whether the server can read all that the submitter can.
+    pub is_same_account: bool,
+}
+
+/// What a job was submitted with and may have been mended since. A field that is left out stays as it is.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sources {
+    pub script: Option<String>,
+    pub input: Option<Json>,
+    /// Uploaded files, in place of all that the job has.
+    pub files: Option<Vec<FileEntry>>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Retried {
+    #[serde(flatten)]
+    pub job: JobView,
+    /// The jobs that run again: this one, unless it had succeeded, and those that were skipped because of it.
+    pub reopened: Vec<JobId>,
+}
+
+/// Results of an earlier job that a new one takes over. Only a command's own server accepts this.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Reuse {
+    pub job: JobId,
+    /// Pairs of that job's member and the new one's.
+    pub members: Vec<(u32, u32)>,
+    /// That job is removed, as nothing else of it could be of use.
+    pub is_superseded: bool,
+}

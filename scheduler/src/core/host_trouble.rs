@@ -1,0 +1,158 @@
+//! Keeps work away from hosts that cannot do it.
+//!
+//! A host that lacks one job's program is **set aside** for that job. One that is in trouble itself, as with a full
+//! disk, is **suspended** for all jobs, for longer each time until something runs there again.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anagrammer_proto::job::{JobId, Member};
+use anagrammer_proto::time::Time;
+
+use super::attempts::NextAction;
+use super::{AgentId, Core, ExecutorId, Shape, Timer};
+
+/// A member is given up after this many host faults that count against it.
+pub const MAX_HOST_FAULTS: u32 = 8;
+/// From this many on, its job also keeps off the host, which may be well enough for other jobs.
+const SET_ASIDE_FAULTS: u32 = 2;
+const FIRST_SUSPENSION: Duration = Duration::from_secs(1);
+const LONGEST_SUSPENSION: Duration = Duration::from_secs(30);
+const REVIEW_INTERVAL: Duration = Duration::from_secs(120);
+
+/// A host on which nothing has run since its last fault.
+#[derive(Default)]
+pub struct SickHost {
+    suspensions: u32,
+    pub is_suspended: bool,
+}
+
+/// The hosts that have been no good for one job.
+#[derive(Default)]
+pub struct Refusals {
+    /// A review does not clear these, so a program that no host has runs out of hosts.
+    tried: BTreeSet<AgentId>,
+    pub review_at: Option<Time>,
+}
+
+impl Core {
+    pub(super) fn note_healthy_run(&mut self, executor: ExecutorId, job: JobId) {
+        if !self.sick_hosts.is_empty() {
+            let agent = &self.executors[&executor].agent;
+            if self.sick_hosts.get(agent).is_some_and(|host| !host.is_suspended) {
+                self.sick_hosts.remove(agent);
+            }
+        }
+        if let Some(refusals) = self.refusals.get_mut(&job) {
+            refusals.tried.remove(&self.executors[&executor].agent);
+        }
+        if let Some(open) = self.jobs.get_mut(&job) {
+            open.has_started = true;
+        }
+    }
+
+    pub(super) fn after_host_fault(&mut self, executor: ExecutorId, member: Member) -> NextAction {
+        let agent = self.executors[&executor].agent.clone();
+        let was_suspect = self.is_suspect(&agent, member.0);
+        self.suspend(&agent);
+        let open = &self.jobs[&member.0];
+        let has_healthy_host = self.agents.fitting(&open.job.shape).any(|(id, _)| !self.is_suspect(id, member.0));
+        // A fault on a host that was well may be this member's doing. On a known bad one, it says nothing of it.
+        if open.stopped.is_some() || open.job.shape.lasting || (was_suspect && has_healthy_host) {
+            return NextAction::RunAgain;
+        }
+        let counts = self.retry_counts.entry(member).or_default();
+        counts.host_faults += 1;
+        match counts.host_faults {
+            MAX_HOST_FAULTS.. => return NextAction::Finish,
+            SET_ASIDE_FAULTS.. if has_healthy_host => _ = self.set_aside(executor, member.0),
+            _ => {}
+        }
+        NextAction::RunAgain
+    }
+
+    fn is_suspect(&self, agent: &AgentId, job: JobId) -> bool {
+        self.sick_hosts.contains_key(agent) || self.refusals.get(&job).is_some_and(|known| known.tried.contains(agent))
+    }
+
+    fn suspend(&mut self, agent: &AgentId) {
+        let host = self.sick_hosts.entry(agent.clone()).or_default();
+        if host.is_suspended {
+            return;
+        }
+        let pause = FIRST_SUSPENSION.saturating_mul(2u32.saturating_pow(host.suspensions)).min(LONGEST_SUSPENSION);
+        host.suspensions = host.suspensions.saturating_add(1);
+        host.is_suspended = true;
+        self.timers.insert((self.now + pause, Timer::Resume(agent.clone())));
+        for lease in self.agents.get(agent).map(|agent| agent.leases.clone()).unwrap_or_default() {
+            self.end_lease(lease);
+        }
+    }
+
+    pub(super) fn resume(&mut self, agent: &AgentId) {
+        if let Some(host) = self.sick_hosts.get_mut(agent) {
+            host.is_suspended = false;
+            self.capacity_changed = true;
+        }
+    }
+
+    pub(super) fn is_suspended(&self, agent: &AgentId) -> bool {
+        !self.sick_hosts.is_empty() && self.sick_hosts.get(agent).is_some_and(|host| host.is_suspended)
+    }
+
+    /// Keeps the whole job off the executor's agent, provided that it has another to go to. Says whether it has.
+    pub(super) fn set_aside(&mut self, executor: ExecutorId, job: JobId) -> bool {
+        let executor = &self.executors[&executor];
+        let open = &self.jobs[&job];
+        let mut shape = self.lines[&open.line].shape.clone();
+        let is_news = shape.set_aside.insert(executor.agent.clone(), executor.site.host.clone()).is_none();
+        let refusals = self.refusals.entry(job).or_default();
+        refusals.tried.insert(executor.agent.clone());
+        let has_another = self.agents.fitting(&shape).any(|(id, _)| open.has_started || !refusals.tried.contains(id));
+        if has_another && is_news {
+            self.reshape(job, shape);
+            self.plan_review(job);
+        }
+        has_another
+    }
+
+    /// Each refusal puts the review off, so that on a large cluster every host is tried before any is tried again.
+    fn plan_review(&mut self, job: JobId) {
+        let at = self.now + REVIEW_INTERVAL;
+        if let Some(former) = self.refusals.entry(job).or_default().review_at.replace(at) {
+            self.timers.remove(&(former, Timer::Review(job)));
+        }
+        self.timers.insert((at, Timer::Review(job)));
+    }
+
+    /// A host may have been mended, and the others may have left. So a job gets all of them back, unless it is
+    /// running elsewhere and has members that could ill afford another loss.
+    pub(super) fn review_set_asides(&mut self, job: JobId) {
+        let Some(open) = self.jobs.get(&job) else { return };
+        let mut counts = self.retry_counts.range(Member(job, 0)..=Member(job, u32::MAX));
+        if open.members.counts().assigned > 0 && counts.any(|(_, counts)| counts.losses > 0) {
+            return self.plan_review(job);
+        }
+        self.refusals.entry(job).and_modify(|refusals| refusals.review_at = None);
+        self.reshape(job, open.job.shape.clone());
+    }
+
+    pub(super) fn forget_refusals(&mut self, job: JobId) {
+        if let Some(Refusals { review_at: Some(at), .. }) = self.refusals.remove(&job) {
+            self.timers.remove(&(at, Timer::Review(job)));
+        }
+    }
+
+    /// Moves the job's ready members to the line of another shape.
+    fn reshape(&mut self, id: JobId, shape: Shape) {
+        let line = self.join_line(shape);
+        let Some(open) = self.jobs.get_mut(&id) else { return };
+        let former = std::mem::replace(&mut open.line, line);
+        let ranges = self.lines.get_mut(&former).map(|line| line.queue.remove_job(open.job.priority, id));
+        self.relist(former);
+        self.leave_line(former);
+        for range in ranges.into_iter().flatten() {
+            self.enqueue(id, range);
+        }
+    }
+}

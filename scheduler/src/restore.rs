@@ -1,0 +1,38 @@
+//! Rebuilds the core from the store at a start.
+
+use anagrammer_proto::job::JobId;
+use anagrammer_proto::time::Time;
+
+use crate::Keys;
+use crate::core::{Archive, Core, Exit, Survivor};
+use crate::store::Store;
+
+/// The core as the last scheduler left it, and what the offer sources need to carry on.
+pub struct Restored {
+    pub core: Core,
+    pub keys: Keys,
+    pub framework_id: Option<String>,
+    /// The executors on other hosts, which may still be running.
+    pub survivors: Vec<Survivor>,
+    /// The open jobs whose members run until they are stopped.
+    pub lasting_jobs: Vec<JobId>,
+}
+
+/// Begins a new epoch.
+pub fn restore(store: &mut Store, now: Time) -> rusqlite::Result<Restored> {
+    let recovered = store.recover()?;
+    let mut core = Core::new(recovered.counters);
+    recovered.rules.iter().for_each(|(queue, rule)| core.set_rule(queue, *rule));
+    let mut lasting_jobs = Vec::new();
+    for id in recovered.open_jobs {
+        let (job, progress) = store.load(id)?;
+        lasting_jobs.extend(job.shape.lasting.then_some(id));
+        core.admit(id, job, progress);
+    }
+    let mut survivors = recovered.survivors;
+    survivors.iter().for_each(|survivor| core.adopt(survivor.clone(), now));
+    // A scheduler that is stopped accounts for its own machine's executors, so any that are left saw it crash.
+    core.lose_local_executors(Exit::Crashed);
+    survivors.retain(|survivor| !survivor.agent.is_local());
+    Ok(Restored { core, keys: recovered.keys, framework_id: recovered.framework_id, survivors, lasting_jobs })
+}

@@ -1,0 +1,153 @@
+//! Reads a job's script, input and files again, so that it does not run with what they once were.
+//!
+//! That is due when it is retried, and once the jobs that it comes after are done. What the server cannot read, as on
+//! another machine, stays as it was last sent.
+
+use std::collections::BTreeMap;
+use std::fs::{File, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anagrammer_proto::api::{JobView, Sources};
+use anagrammer_proto::command::CommandSpec;
+use anagrammer_proto::files::{FileEntry, receive};
+use anagrammer_proto::job::{JobId, Json};
+use anagrammer_proto::kind::{self, SHIPPED_FOLDER};
+use anagrammer_transfer::sources;
+use anagrammer_transfer::tree::{self, Tree};
+use anagrammer_unix::os_text;
+
+use super::request::{check_size, plain_script};
+use super::{App, Refusal};
+use crate::core::Items;
+use crate::store::{self, Reader, StateFolder};
+
+/// Files by their paths in the job's folder.
+type Entries = BTreeMap<String, FileEntry>;
+
+/// Copies a file of this machine's into the store.
+pub fn ingest(folder: &StateFolder, source: &Path, name: String) -> io::Result<FileEntry> {
+    let entry = FileEntry::describe(source, name)?;
+    if let Some(blob) = &entry.blob {
+        keep_blob(folder, source, blob)?;
+    }
+    Ok(entry)
+}
+
+fn keep_blob(folder: &StateFolder, source: &Path, blob: &str) -> io::Result<()> {
+    let target = folder.blobs().join(blob);
+    // Touched, so that it is not pruned before a job names it.
+    if File::open(&target).and_then(|kept| kept.set_modified(SystemTime::now())).is_err() {
+        receive(&mut File::open(source)?, blob, &target, Permissions::from_mode(0o600))?;
+        folder.sync_name(&target)?;
+    }
+    Ok(())
+}
+
+/// Gives the job's members that have yet to start another script, input or files.
+pub async fn replace(app: &App, id: JobId, sources: Sources) -> Result<(), Refusal> {
+    let mut spec = app.read(move |reader| reader.spec(id)).await?;
+    if let Some(script) = sources.script.filter(|_| spec.script.is_some()) {
+        spec.script = Some(plain_script(&script).map_err(Refusal::bad)?);
+    }
+    if let Some(input) = sources.input.filter(|_| spec.kind.is_none()) {
+        spec.input = Json::from_bytes(input.text().as_bytes()).ok();
+    }
+    let json = Json::of(&spec);
+    check_size(&json).map_err(Refusal::bad)?;
+    let files = sources.files.map(|files| super::intake::uploaded(app, files)).transpose()?;
+    app.service.call(move |service| Ok(service.store.replace_sources(id, json, spec.script, files.as_deref())?)).await
+}
+
+/// Before a retry. The files follow when a member asks for them.
+pub async fn reread_script_and_input(app: &App, jobs: Vec<JobId>) -> Result<(), Refusal> {
+    let account = app.setup.account.clone();
+    let read = app.read(move |reader| {
+        let mut changed = Vec::new();
+        for id in jobs {
+            if let Some(origin) = reader.origin(id)?.filter(|origin| origin.account.is_on_machine_of(&account)) {
+                let texts =
+                    sources::read_texts(&origin).map_err(|error| store::Error::Conflict(format!("{error:#}")))?;
+                changed.extend((texts.script.is_some() || texts.input.is_some()).then_some((id, texts)));
+            }
+        }
+        Ok(changed)
+    });
+    for (id, sources) in read.await? {
+        replace(app, id, sources).await?;
+    }
+    Ok(())
+}
+
+/// Call this before telling a member of its files.
+pub async fn refresh_files(app: &Arc<App>, id: JobId) -> Result<(), Refusal> {
+    let is_stale = async move |app: &App| app.read(move |reader| reader.are_inputs_stale(id)).await;
+    if !is_stale(app).await? {
+        return Ok(());
+    }
+    // A task of its own, which goes on if the member gives up waiting and asks again.
+    let app = app.clone();
+    let refresh = async move {
+        let _one_at_a_time = app.refreshing.lock().await;
+        if is_stale(&app).await? {
+            let reading = app.clone();
+            let files = app.read(move |reader| Ok(current_files(&reading, reader, id))).await??;
+            app.service.call(move |service| Ok(service.store.refresh_inputs(id, &files)?)).await?;
+        }
+        Ok(())
+    };
+    tokio::spawn(refresh).await?
+}
+
+/// What was sent with the job, then what is on this machine's disk now, then what the earlier jobs returned.
+fn current_files(app: &App, reader: &Reader, id: JobId) -> Result<Vec<FileEntry>, Refusal> {
+    let job = reader.job(id)?;
+    let spec = reader.spec(id)?;
+    let sent = reader.inputs(id, "").unwrap_or_default();
+    let mut entries = Entries::from_iter(sent.into_iter().map(|entry| (entry.path.clone(), entry)));
+    let roots = roots(app, &job, &spec, &reader.items(id)?)?;
+
+    if job.definition.origin.as_ref().is_none_or(|origin| origin.account.is_on_machine_of(&app.setup.account)) {
+        for (name, root) in &roots {
+            let Ok(tree) = tree::walk(name, root) else { continue };
+            if tree.values().all(|source| File::open(source).is_ok()) {
+                let below = if name.is_empty() { String::new() } else { format!("{name}/") };
+                entries.extract_if(below.clone()..format!("{below}{}", char::MAX), |_, _| true).for_each(drop);
+                for (path, source) in tree {
+                    entries.insert(path.clone(), ingest(&app.folder, &source, path)?);
+                }
+            }
+        }
+    }
+    for earlier in &job.after {
+        let is_wanted = |path: &str| Path::new(path).ancestors().any(|root| roots.contains_key(&os_text::encode(root)));
+        for file in reader.returned_files(*earlier, is_wanted)? {
+            if let Some(blob) = &file.blob {
+                keep_blob(&app.folder, &app.folder.outputs(*earlier).join(blob), blob)?;
+            }
+            entries.insert(file.path.clone(), file);
+        }
+    }
+    if spec.kind.is_some() {
+        entries.entry(SHIPPED_FOLDER.into()).or_insert(FileEntry { path: SHIPPED_FOLDER.into(), ..Default::default() });
+    }
+    Ok(entries.into_values().collect())
+}
+
+fn roots(app: &App, job: &JobView, spec: &CommandSpec, items: &Items) -> Result<Tree, Refusal> {
+    let origin = job.definition.origin.clone().unwrap_or_default();
+    let items = (0..items.count()).filter_map(|index| items.get(index));
+    let templates = Vec::from_iter(spec.inputs.iter().filter(|input| *input != SHIPPED_FOLDER).cloned());
+    let mut roots = sources::roots(&origin, &templates, spec.has_items.then_some(items)).map_err(Refusal::bad)?;
+    roots.retain(|name, _| !(spec.local && name.starts_with(SHIPPED_FOLDER)));
+    if let (Some(name), Some(kind_spec), false) = (&job.definition.kind, &spec.input, spec.local) {
+        let kind = kind::find(app.kinds, name).map_err(Refusal::bad)?;
+        // A file that is missing is for the kind to report.
+        let files = (kind.files)(kind_spec).unwrap_or_default();
+        roots.extend(files.into_iter().map(|path| (kind::shipped_name(&path), path)));
+    }
+    Ok(roots)
+}

@@ -1,0 +1,97 @@
+//! What a run's members are given. A result is reused only for a member that would be given the same.
+//!
+//! Resources, limits, where it runs and a member's place in the list are no part of that.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anagrammer_client::{JobId, JobRequest};
+use anagrammer_proto::files::{hash_of, write_private};
+use anagrammer_proto::job::Json;
+use anagrammer_proto::location::{Location, is_uri};
+use anagrammer_proto::placeholders::{expand, has_placeholder};
+use anagrammer_transfer::{overlapped, tree};
+use anagrammer_unix::os_text;
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+pub struct Identity {
+    /// A hash of what all members are given, the content of their files aside.
+    shared: String,
+    /// A hash of the content of each declared file or folder, by the name that the job gives it.
+    contents: BTreeMap<String, String>,
+}
+
+impl Identity {
+    /// Reads every declared input. One on the web is known by its URL alone.
+    pub fn of(job: &JobRequest) -> anyhow::Result<Identity> {
+        let appends_item = job.items.is_some() && !job.command.iter().any(|argument| has_placeholder(&argument.0));
+        let given = (&job.command, appends_item, &job.script, &job.input, &job.env, &job.image, &job.cwd, job.race);
+        let shared = Json::of(&(given, &job.include, &job.inputs, &job.outputs));
+
+        let declared = job.member_inputs().map_err(anyhow::Error::msg)?.chain(job.include.iter().cloned());
+        let mut sources = BTreeMap::new();
+        for name in declared {
+            if let Some(path) = path_of(job, &name) {
+                // A name that is missing gets the job refused, so there is no need to look at a million more.
+                let is_missing = !path.exists();
+                sources.insert(name, path);
+                if is_missing {
+                    break;
+                }
+            }
+        }
+        let hashes = overlapped(&Vec::from_iter(sources.values()), |path| anyhow::Ok(hash_tree(path).ok()))?;
+        let contents = sources.into_keys().zip(hashes).filter_map(|(name, hash)| Some((name, hash?))).collect();
+        Ok(Identity { shared: blake3::hash(shared.text().as_bytes()).to_string(), contents })
+    }
+
+    pub fn load(state: &Path, job: JobId) -> Option<Identity> {
+        serde_json::from_slice(&std::fs::read(file(state, job)).ok()?).ok()
+    }
+
+    pub fn save(&self, state: &Path, job: JobId) -> std::io::Result<()> {
+        write_private(&file(state, job), &serde_json::to_vec(self)?)
+    }
+
+    pub fn remove(state: &Path, job: JobId) {
+        _ = std::fs::remove_file(file(state, job));
+    }
+
+    /// Whether this job's member with that item is given what `earlier`'s was.
+    pub fn matches(&self, earlier: &Identity, job: &JobRequest, item: Option<&str>) -> bool {
+        let is_same = |name: &String| {
+            let content = self.contents.get(name);
+            content == earlier.contents.get(name) && (content.is_some() || path_of(job, name).is_none())
+        };
+        self.shared == earlier.shared && declared_inputs(job, item).all(|name| is_same(&name))
+    }
+}
+
+/// What one member's `--in` and `--include` name.
+pub fn declared_inputs<'a>(job: &'a JobRequest, item: Option<&'a str>) -> impl Iterator<Item = String> {
+    let own =
+        job.inputs.iter().map(move |template| item.map_or_else(|| template.clone(), |item| expand(template, item)));
+    own.chain(job.include.iter().cloned())
+}
+
+/// Where a path or a URI of the job's is on this machine.
+pub fn path_of(job: &JobRequest, name: &str) -> Option<PathBuf> {
+    if is_uri(name) {
+        return name.parse::<Location>().ok()?.path().map(PathBuf::from);
+    }
+    Some(os_text::path(job.cwd.as_deref().unwrap_or(".")).join(os_text::decode(name)))
+}
+
+fn file(state: &Path, job: JobId) -> PathBuf {
+    state.join(format!("identity-{job}.json"))
+}
+
+fn hash_tree(root: &Path) -> anyhow::Result<String> {
+    let mut hasher = blake3::Hasher::new();
+    for (name, path) in tree::walk("", root)? {
+        let content = if path.is_file() { hash_of(&path)? } else { String::new() };
+        hasher.update(format!("{name}\0{content}\0").as_bytes());
+    }
+    Ok(hasher.finalize().to_hex()[..32].into())
+}

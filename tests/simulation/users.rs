@@ -1,0 +1,85 @@
+//! What users ask of the scheduler: new jobs, and cancelling, retrying and growing them.
+
+use std::time::Duration;
+
+use anagrammer_proto::job::{ExecutorKind, JobId, Json};
+use anagrammer_proto::resources::Resources;
+use anagrammer_scheduler::core::{Archive, Items, Job};
+use anagrammer_scheduler::store::{After, NewJob};
+use rand::RngExt;
+use rand::rngs::StdRng;
+
+use crate::executor::{Program, Spec};
+use crate::world::{Step, World};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Request {
+    Submit,
+    Cancel,
+    Retry,
+    Grow,
+}
+
+impl World {
+    /// As in the server, requests are taken when the store has all that the core has done.
+    pub fn ask(&mut self, request: Request) {
+        let Some(scheduler) = self.scheduler.as_mut().filter(|scheduler| scheduler.core.is_stored()) else {
+            return self.within(100, Step::Request(request));
+        };
+        scheduler.stirred = true;
+        let known = self.audit.jobs.len() as u64;
+        let id = JobId(self.random.random_range(1..=known.max(1)));
+        match request {
+            Request::Submit => {
+                let mut new = NewJob::from(random_job(&mut self.random, known + 1));
+                new.environment_hash = new.job.environment.as_ref().map(|variables| variables.text().into());
+                let after = Vec::from_iter((1..=known).filter(|_| self.random.random_bool(0.2)).map(JobId));
+                new.after = after.iter().map(|id| After::Stored(id.to_string())).collect();
+                let job = new.job.clone();
+                let id = self.store.submit(&[vec![new]]).unwrap().remove(0).unwrap()[0].0;
+                self.audit.acknowledged(id, job, after);
+                let (job, progress) = self.store.load(id).unwrap();
+                scheduler.core.admit(id, job, progress);
+            }
+            Request::Cancel => scheduler.core.cancel(id),
+            // Either may be refused, which changes nothing.
+            Request::Retry => _ = scheduler.core.retry(id, &self.store).unwrap(),
+            Request::Grow => _ = scheduler.core.grow(id, self.random.random_range(1..20)),
+        }
+    }
+}
+
+fn random_job(random: &mut StdRng, id: u64) -> Job {
+    let longest = [2, 80, 6000][random.random_range(0..3)];
+    let count = random.random_range(1..if longest == 2 { 40 } else { 9 });
+    let race = random.random_bool(0.15);
+    let failing = if race { 0.6 } else { 0.05 };
+    let items = if random.random_bool(0.2) {
+        Items::Range { first: longest / 2, step: 1, count, width: 0 }
+    } else {
+        let item = |_| {
+            let millis = if random.random_bool(0.05) { 3000 } else { random.random_range(1..=longest) };
+            format!("{millis}{}", if random.random_bool(failing) { "!" } else { "" })
+        };
+        (0..count).map(item).collect()
+    };
+    let program = match random.random_range(0..20) {
+        0 => Program::Nowhere,
+        1..4 => Program::Rare,
+        _ => Program::Everywhere,
+    };
+    // Some jobs have the same spec, so that a lease carries its pace from one to the next.
+    let spec = Spec { job: if program == Program::Everywhere { id % 2 } else { id }, program };
+    let resources = Resources::new([0.5, 1.0, 1.0, 2.0][random.random_range(0..4)], 128.0, 0.0);
+    let mut job = Job::new(ExecutorKind::Generic, "job", resources, Json::of(&spec), items);
+    job.shape.queue = ["default", "default", CAPPED_QUEUE][random.random_range(0..3)].into();
+    job.environment = random.random_bool(0.5).then(|| Json::of(&[random.random_range(0..2)]));
+    job.priority = random.random_range(0..2);
+    job.retries = random.random_range(0..2);
+    job.backoff = Duration::from_secs(1);
+    job.race = race;
+    job
+}
+
+/// Two of its members may run at once.
+pub const CAPPED_QUEUE: &str = "capped";

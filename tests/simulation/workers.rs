@@ -1,0 +1,136 @@
+//! A model of workers and of the scheduler's own machine, each on a connection that keeps order until it breaks.
+
+use std::collections::BTreeMap;
+
+use anagrammer_proto::host::{FromHost, Hello, ToHost};
+use anagrammer_proto::lease::{ExecutorId, FromExecutor, LeaseId, ToExecutor};
+use anagrammer_proto::resources::Resources;
+use anagrammer_proto::time::Time;
+use anagrammer_scheduler::core::LOCAL;
+
+use crate::executor::{Executor, Health};
+use crate::world::{Step, World};
+
+#[derive(Default)]
+pub struct Worker {
+    hello: Hello,
+    pub health: Health,
+    pub executors: BTreeMap<ExecutorId, Executor>,
+    leases: BTreeMap<LeaseId, ExecutorId>,
+    pub link: Option<u64>,
+    /// When the last message arrives, in either direction.
+    last_arrival: Time,
+}
+
+impl Worker {
+    pub fn new(instance: &str, cpus: u8, health: Health) -> Worker {
+        let capacity = Resources::new(cpus.into(), 1024.0, 0.0);
+        Worker { hello: Hello { instance: instance.into(), capacity, ..Hello::default() }, health, ..Worker::default() }
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.hello.instance == LOCAL
+    }
+
+    fn remove(&mut self, executor: ExecutorId) {
+        self.executors.remove(&executor);
+        self.leases.retain(|_, owner| *owner != executor);
+    }
+}
+
+impl World {
+    pub fn worker_on(&self, link: u64) -> Option<usize> {
+        self.workers.iter().position(|worker| worker.link == Some(link))
+    }
+
+    pub fn connect_worker(&mut self, number: usize) {
+        if self.scheduler.is_none() {
+            return self.within(500, Step::WorkerConnects(number));
+        }
+        let link = self.serial();
+        let worker = &mut self.workers[number];
+        worker.link = Some(link);
+        let executors = worker.executors.keys().copied().collect();
+        let hello = Hello { executors, leases: worker.leases.keys().copied().collect(), ..worker.hello.clone() };
+        self.worker_says(number, FromHost::Hello(hello));
+    }
+
+    /// What is on its way is lost. The worker tries again within `millis`.
+    pub fn break_link(&mut self, number: usize, millis: u64) {
+        if let Some(link) = self.workers[number].link.take() {
+            self.within(50, Step::LinkClosed(link));
+            self.within(millis, Step::WorkerConnects(number));
+        }
+    }
+
+    /// Its executors die with it, and another takes its place.
+    pub fn kill_worker(&mut self, number: usize) {
+        let name = format!("worker-{}", self.serial());
+        let worker = &mut self.workers[number];
+        std::mem::take(&mut worker.executors).into_keys().for_each(|executor| self.audit.excuse(executor));
+        worker.leases.clear();
+        worker.hello.last_grant = None;
+        if !worker.is_local() {
+            worker.hello.instance = name;
+        }
+        self.break_link(number, 3000);
+    }
+
+    pub fn crash_workers_executor(&mut self, number: usize, executor: ExecutorId) {
+        self.audit.excuse(executor);
+        self.workers[number].remove(executor);
+        self.worker_says(number, FromHost::Exited(executor, "its executor ended".into()));
+    }
+
+    fn over_link(&mut self, number: usize, step: impl FnOnce(u64) -> Step) {
+        if let Some(link) = self.workers[number].link {
+            let arrival = self.delay(2).max(self.workers[number].last_arrival);
+            self.workers[number].last_arrival = arrival;
+            self.at(arrival, step(link));
+        }
+    }
+
+    fn worker_says(&mut self, number: usize, message: FromHost) {
+        self.over_link(number, |link| Step::FromWorker(link, message.into()));
+    }
+
+    pub fn send_to_worker(&mut self, link: u64, message: ToHost) {
+        if let Some(number) = self.worker_on(link) {
+            self.over_link(number, |link| Step::ToWorker(link, message.into()));
+        }
+    }
+
+    pub fn worker_takes(&mut self, link: u64, message: ToHost) {
+        let Some(number) = self.worker_on(link) else { return };
+        let process = self.serial() as u32;
+        let worker = &mut self.workers[number];
+        match message {
+            ToHost::Shutdown(executor) => worker.remove(executor),
+            ToHost::Deliver(id, message) => {
+                if let ToExecutor::Grant(grant) = &message {
+                    worker.hello.last_grant = Some(grant.lease);
+                    worker.leases.insert(grant.lease, id);
+                    worker.executors.entry(id).or_insert_with(|| Executor::new(id, process));
+                }
+                worker.executors.entry(id).and_modify(|executor| executor.deliver(message, self.now));
+            }
+        }
+    }
+
+    pub fn run_workers(&mut self) {
+        for number in 0..self.workers.len() {
+            let worker = &mut self.workers[number];
+            let mut messages = Vec::new();
+            for (id, executor) in &mut worker.executors {
+                let said = executor.run(worker.health, &mut self.audit, self.now);
+                messages.extend(said.into_iter().map(|message| (*id, message)));
+            }
+            for (id, message) in messages {
+                if let FromExecutor::Released(lease) = &message {
+                    self.workers[number].leases.remove(lease);
+                }
+                self.worker_says(number, FromHost::Message(id, message));
+            }
+        }
+    }
+}
