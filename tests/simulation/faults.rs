@@ -67,7 +67,7 @@ impl World {
     }
 
     fn sicken_host(&mut self) {
-        let until = if self.random.random_bool(0.5) { self.delay(10_000) } else { self.now + LONG_FREEZE * 2 };
+        let until = if self.random.random_bool(0.5) { self.delay(10_000) } else { self.now + LONG_FREEZE / 2 };
         let chosen = self.random.random_range(0..self.agents.len() + self.workers.len());
         let agents = self.agents.iter_mut().skip(1).map(|agent| &mut agent.health);
         if let Some(health) = agents.chain(self.workers.iter_mut().map(|worker| &mut worker.health)).nth(chosen) {

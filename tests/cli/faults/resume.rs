@@ -72,7 +72,7 @@ fn a_run_that_was_killed_on_mesos_is_finished_on_this_machine() {
     let command =
         "--array 1-7 -- sh -c 'echo >@HERE/up{}; [ {} -le 2 ] || until [ -e @HERE/go ]; do sleep 0.02; done; echo {}'";
     let run = folder.start(&format!("run --master {} {command}", cluster.master));
-    folder.await_file("up4");
+    folder.await_file("up3");
     drop(run);
     folder.write("go", "");
     assert_eq!(folder.run(&format!("run --resume {command}")).exits(0, "0 failed").out, "1\n2\n3\n4\n5\n6\n7\n");
