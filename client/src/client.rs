@@ -98,7 +98,7 @@ impl Client {
 
     /// `query` is the rest of the API's query, such as `state=failed&limit=3`.
     pub fn members(&self, id: JobId, from: u32, query: &str) -> Result<MemberPage, Error> {
-        Ok(self.rest().get(&format!("/jobs/{id}/members?from={from}&{query}"))?)
+        self.patiently(|| Ok(self.rest().get(&format!("/jobs/{id}/members?from={from}&{query}"))?))
     }
 
     /// The members that have this array index or line, from this one on. Their large values are left out.

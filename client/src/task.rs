@@ -37,7 +37,10 @@ pub fn serve_task<T: Task>() {
         let run = || {
             let [task]: [T; 1] = serde_json::from_reader(std::io::stdin().lock())?;
             let output = task.process()?;
-            Ok::<_, TaskError>(std::fs::write(std::env::var_os("ANAGRAMMER_RESULT").ok_or("this process is not a job")?, serde_json::to_vec(&output)?)?)
+            Ok::<_, TaskError>(std::fs::write(
+                std::env::var_os("ANAGRAMMER_RESULT").ok_or("this process is not a job")?,
+                serde_json::to_vec(&output)?,
+            )?)
         };
         std::process::exit(run().inspect_err(|error| say!("{error}")).map_or(1, |()| 0));
     }

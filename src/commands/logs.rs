@@ -87,9 +87,9 @@ impl Printer {
         let mut is_over = job.state.is_over();
         while self.follow && !is_over && next < job.counts.total {
             // Those that are over, up to the first that is not; or else that one.
-            let mut page = client.patiently(|| client.members(self.id, next, "limit=1000&values=false&wait=0"))?;
+            let mut page = client.members(self.id, next, "limit=1000&values=false&wait=0")?;
             if page.members.is_empty() {
-                page = client.patiently(|| client.members(self.id, next, "limit=1&values=false"))?;
+                page = client.members(self.id, next, "limit=1&values=false")?;
             }
             page.members.iter().try_for_each(|member| self.print(member))?;
             next = page.members.last().map_or(job.counts.total, |member| member.index + 1);
@@ -150,7 +150,7 @@ impl Printer {
     }
 
     fn may_have_attempt(&self, index: u32, number: u32) -> Result<bool, Error> {
-        let page = self.client.patiently(|| self.client.members(self.id, index, "limit=1&values=false"))?;
+        let page = self.client.members(self.id, index, "limit=1&values=false")?;
         Ok(page.members.iter().any(|member| !member.state.is_over() || member.attempts.len() >= number as usize))
     }
 

@@ -128,6 +128,13 @@ fn a_job_that_fits_nowhere_leaves_the_cluster_to_other_frameworks() {
 }
 
 #[test]
+fn attributes_that_look_like_numbers_match_as_they_were_written() {
+    let cluster = Cluster::start("--agent-flag 'attributes=os:20.10;rack:07'");
+    let folder = Folder::new();
+    folder.run(&format!("run --master {} --constraint os=20.10 --constraint rack=07 -- true", cluster.master)).ok();
+}
+
+#[test]
 fn on_many_agents_jobs_bypass_the_master_and_survive_a_restart() {
     let (mut cluster, folder) = (Cluster::start("--agents 8 --resources 'cpus:1;mem:512'"), Folder::new());
     let options = format!("--master {}", cluster.master);

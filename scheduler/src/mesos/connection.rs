@@ -77,9 +77,11 @@ impl Connection {
     }
 
     async fn subscribe(masters: &Masters, mut url: Uri, subscribe: &Call) -> Result<(Connection, Event), Error> {
-        let (client, mut headers) = (Client::for_url(&url), HeaderMap::new());
+        let client = Client::for_url(&url);
+        let mut headers = HeaderMap::new();
         if let Some((principal, secret)) = &masters.login {
             let login = format!("Basic {}", BASE64_STANDARD.encode(format!("{principal}:{secret}")));
+            #[expect(clippy::expect_used, reason = "base64 has no character that a header cannot have")]
             headers.insert(AUTHORIZATION, login.parse().expect("base64 is fit for a header"));
         }
         for _ in 0..MAX_REDIRECTS {

@@ -9,7 +9,6 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use rustc_hash::FxHashMap;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::Keys;
@@ -42,11 +41,6 @@ impl Links {
             let Some(executor) = keys.verify(bearer(request.headers())) else {
                 return StatusCode::UNAUTHORIZED.into_response();
             };
-            // Each link takes a descriptor, and the usual soft limit is 1,024.
-            _ = setrlimit(
-                Resource::Nofile,
-                Rlimit { current: getrlimit(Resource::Nofile).maximum, ..getrlimit(Resource::Nofile) },
-            );
             upgrade(request, STREAM_UPGRADE, async move |socket| {
                 let (downlink, mut orders) = unbounded_channel();
                 _ = arrive.send((executor, Arrival::Opened(downlink)));

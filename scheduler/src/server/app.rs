@@ -53,10 +53,6 @@ impl App {
         }
     }
 
-    pub async fn is_alone(&self) -> Result<bool, Refusal> {
-        Ok(self.setup.is_for_this_machine)
-    }
-
     pub fn master_status(&self) -> Option<String> {
         self.master.as_ref().map(|connected| if *connected.borrow() { "connected" } else { "disconnected" }.into())
     }

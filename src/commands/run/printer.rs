@@ -89,7 +89,7 @@ impl Printer<'_> {
         let Visit { client, progress, interrupts, .. } = self.visit;
         let mut watcher = Watcher::new(progress.clone());
         let mut is_winding_down = false;
-        let is_race = client.job(&self.id.to_string())?.job.definition.race;
+        let is_race = client.await_job(self.id, Duration::ZERO)?.job.definition.race;
         loop {
             let (job, printed) = match is_race {
                 true => (client.await_job(self.id, Duration::from_millis(100))?.job, 0),
@@ -113,9 +113,10 @@ impl Printer<'_> {
     fn wind_down(&self, job: &JobView) -> Result<(), Error> {
         let Visit { client, progress, .. } = self.visit;
         if !self.has_own_server {
-            return client.cancel(&self.id.to_string()).map(drop);
+            return client.patiently(|| client.cancel(&self.id.to_string())).map(drop);
         }
-        client.change_queue(&job.queue, &QueueChange { paused: Some(true), ..QueueChange::default() })?;
+        let pause = QueueChange { paused: Some(true), ..QueueChange::default() };
+        client.patiently(|| client.change_queue(&job.queue, &pause))?;
         progress.notice("Interrupted: starting nothing new, and waiting for what runs. Press Ctrl-C again to kill it.");
         Ok(())
     }
@@ -124,7 +125,7 @@ impl Printer<'_> {
     fn print_page(&mut self) -> Result<(JobView, usize), Error> {
         let Visit { client, progress, .. } = self.visit;
         let query = format!("limit={PAGE}&values=false&wait=0.1");
-        let page = client.patiently(|| client.members(self.id, self.next, &query))?;
+        let page = client.members(self.id, self.next, &query)?;
         let has_output =
             |attempt: &AttemptView| attempt.stdout.bytes + attempt.stderr.bytes > 0 || !attempt.files.is_empty();
         let mut print = || {
@@ -144,7 +145,7 @@ impl Printer<'_> {
     /// Prints what the next member has written so far.
     fn print_running(&mut self) -> Result<(), Error> {
         let client = &self.visit.client;
-        let page = client.patiently(|| client.members(self.id, self.next, "limit=1&values=false"))?;
+        let page = client.members(self.id, self.next, "limit=1&values=false")?;
         match page.members.first().filter(|member| member.state == State::Running) {
             // The attempt may have gone back to the queue before it began.
             Some(member) => {

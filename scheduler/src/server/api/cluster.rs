@@ -21,7 +21,7 @@ const AGENTS_SHOWN: usize = 100;
 
 pub async fn server(State(app): Context) -> Reply<ServerView> {
     let master = app.master_status();
-    let alone = app.is_alone().await?;
+    let alone = app.setup.is_for_this_machine;
     Ok(Json(ServerView { version: env!("CARGO_PKG_VERSION").into(), host: app.host.clone(), alone, master }))
 }
 

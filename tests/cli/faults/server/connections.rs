@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 
-use crate::support::{Folder, Running, Server};
+use crate::support::{Folder, Running, Server, await_that};
 
 /// Sends a request, and gives the reply's status and the rest of it.
 fn open(server: &Server, path: &str) -> (u16, BufReader<TcpStream>) {
@@ -13,6 +13,32 @@ fn open(server: &Server, path: &str) -> (u16, BufReader<TcpStream>) {
     let mut line = String::new();
     reply.read_line(&mut line).unwrap();
     (line[9..12].parse().unwrap(), reply)
+}
+
+fn descriptors(server: &Server) -> usize {
+    std::fs::read_dir(format!("/proc/{}/fd", server.process.id())).unwrap().count()
+}
+
+#[test]
+fn followers_and_event_clients_leave_nothing_behind() {
+    let folder = Folder::new();
+    let server = Server::start(&folder, "");
+    folder.run("submit -- sh -c 'echo ready; sleep 1000'").ok();
+    await_that("the job runs", || folder.run("logs 1").out == "ready\n");
+    let before = descriptors(&server);
+    let crowd = |path: &'static str| {
+        std::thread::scope(|scope| {
+            let clients = Vec::from_iter((0..100).map(|_| scope.spawn(|| open(&server, path))));
+            Vec::from_iter(clients.into_iter().map(|client| client.join().unwrap().1))
+        })
+    };
+    let followers = crowd("/jobs/1/members/0/stdout?follow=true");
+    let listeners = crowd("/events");
+    folder.run("submit --name news -- true").ok();
+    for (clients, text) in [(followers, "ready"), (listeners, "news")] {
+        assert!(clients.into_iter().all(|client| client.lines().any(|line| line.unwrap().contains(text))));
+    }
+    await_that("their descriptors are closed", || descriptors(&server) < before + 20);
 }
 
 #[test]

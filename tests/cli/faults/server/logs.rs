@@ -68,3 +68,18 @@ fn a_lost_attempt_keeps_its_own_log() {
         folder.run(&format!("logs 1 --attempt {number}")).exits(2, &format!("no attempt {number}"));
     }
 }
+
+#[test]
+fn a_follower_does_not_splice_the_attempts_on_either_side_of_a_restart() {
+    let folder = Folder::new();
+    let server = Server::start(&folder, "");
+    let script = "if [ -e @HERE/again ]; then echo the second attempt; exit; fi; echo first; sleep 1000";
+    folder.run(&format!("submit -- sh -c '{script}'")).ok();
+    let mut follower = folder.start("logs -f 1");
+    assert_eq!(follower.read_stdout_line(), "first\n");
+    drop(server);
+    folder.write("again", "");
+    let _server = Server::start(&folder, "");
+    assert_eq!(follower.finish().ok().out, "the second attempt\n");
+    assert_eq!(folder.run("logs 1 --attempt 1").ok().out, "first\n");
+}

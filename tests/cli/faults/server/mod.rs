@@ -5,3 +5,4 @@ mod connections;
 mod listings;
 mod logs;
 mod printing;
+mod pruning;
