@@ -47,7 +47,18 @@ pub fn expand(mut arguments: Vec<OsString>, program: &clap::Command) -> Vec<OsSt
     if arguments.len() < 2 || (is_command && !text(2).is_some_and(names_master)) {
         return arguments;
     }
+    let parses = |arguments: &[OsString]| program.clone().try_get_matches_from(arguments).is_ok();
+    let also_command = is_command && parses(&arguments);
     arguments.insert(1, "crawl".into());
+    // A job or a queue may be named `local` or `build:42`.
+    if also_command && !parses(&arguments) {
+        arguments.remove(1);
+        return arguments;
+    }
+    if also_command {
+        let [name, master] = [2, 3].map(|at| arguments[at].display());
+        say!("hint: crawling the word \"{name}\". For the command, run `anagrammer {name} -- {master}`.");
+    }
     let Some(reading) = read_as_crawl(&arguments[1..], program).filter(|reading| !reading.is_surely_crawl) else {
         return arguments;
     };

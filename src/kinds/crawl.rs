@@ -38,6 +38,9 @@ pub struct Spec {
 }
 
 pub fn seed(text: &str) -> Result<String, String> {
+    if os_text::decode(text).to_str().is_none() {
+        return Err("the word is not UTF-8".into());
+    }
     let word = normalize(text).map_err(|problem| format!("the word {problem}"))?;
     if word.is_empty() { Err("the word is empty".into()) } else { Ok(word.into()) }
 }

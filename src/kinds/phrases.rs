@@ -8,6 +8,7 @@ use anagrammer_proto::location::Location;
 use anagrammer_proto::words::{self, PhraseSpec};
 use anagrammer_scheduler::CLOSING_TIME;
 use anagrammer_scheduler::workloads::phrases::Search;
+use anagrammer_unix::os_text;
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
@@ -43,6 +44,8 @@ pub struct Spec {
 
 impl Spec {
     fn for_finders(&self) -> anyhow::Result<PhraseSpec> {
+        let is_text = |text: &String| os_text::decode(text).to_str().is_some();
+        ensure!(is_text(&self.text) && self.containing.iter().all(is_text), "the phrase is not UTF-8");
         let mut letters = Vec::from_iter(letters_of(&self.text));
         ensure!(!letters.is_empty(), "the phrase has no letters");
         for (word, letter) in self.containing.iter().flat_map(|word| letters_of(word).map(move |letter| (word, letter)))

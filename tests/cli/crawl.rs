@@ -106,6 +106,15 @@ fn a_hunspell_dictionary_travels_with_its_affixes() {
 #[test]
 fn a_commands_name_is_a_word_when_a_master_follows() {
     assert!(Folder::new().run("crawl local 1").ok().out.starts_with("crawl "));
+    assert!(Folder::new().run("show local").exits(0, "`anagrammer show -- local`").out.starts_with("show "));
+}
+
+#[test]
+fn a_command_that_cannot_be_a_crawl_may_name_something_local() {
+    let folder = Folder::new();
+    let _server = Server::start(&folder, "");
+    folder.run("submit --wait --name local -- true").ok();
+    assert_eq!(folder.ask("show local")["state"], "succeeded");
 }
 
 #[test]

@@ -75,3 +75,20 @@ fn stdin_is_read_from_where_it_stands_and_a_file_of_no_stated_size_to_its_end() 
     folder.sh("(read heading; anagrammer mapreduce --map cat --reduce cat -o out - /proc/sys/kernel/ostype) <lines");
     assert_eq!(folder.read("out/part-00000"), "Linux\nrow\n");
 }
+
+#[test]
+fn names_and_commands_are_bytes() {
+    let folder = Folder::new();
+    folder.sh(r#"e=$(printf '\351'); mkdir -p caf$e/in$e; cd caf$e; echo "th$e" >in$e/$e.txt
+        anagrammer mapreduce --map "tr $e e" --reduce cat -o out$e in$e; cp out$e/part-00000 ../result"#);
+    assert_eq!(folder.read("result"), "the\n");
+}
+
+#[test]
+fn the_scratch_folder_is_private_and_the_parts_are_not() {
+    let folder = Folder::new();
+    folder.write("a.txt", "a\n");
+    folder.sh("umask 022; anagrammer mapreduce --map 'stat -c %a .anagrammer-scratch-*' --reduce cat -o out a.txt");
+    assert_eq!(folder.read("out/part-00000"), "700\n");
+    assert_eq!(folder.sh("stat -c %a out out/part-00000"), "755\n644\n");
+}

@@ -152,6 +152,16 @@ fn a_folder_pairs_subtitles_skips_what_is_done_and_passes_what_is_corrupt() {
 }
 
 #[test]
+fn a_name_that_is_not_utf8_finds_its_subtitles() {
+    let folder = Folder::new();
+    film(&folder, "film.mp4", &[("testsrc2", 2)]);
+    folder.write("film.srt", "00:00:00,000 --> 00:00:01,000\nHi\n");
+    folder.sh(r"n=$(printf 'caf\351'); mkdir in; mv film.mp4 in/$n.mp4; mv film.srt in/$n.srt
+        anagrammer video in -o out; cp out/$n/shots.jsonl .");
+    assert_eq!(folder.json_lines("shots.jsonl")[0]["subtitles"], "Hi");
+}
+
+#[test]
 fn what_is_missing_is_named() {
     let folder = Folder::new();
     film(&folder, "film.mp4", &[("testsrc2", 2)]);
