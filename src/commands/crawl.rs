@@ -1,6 +1,6 @@
 //! `anagrammer crawl`.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -147,12 +147,14 @@ async fn crawl(
         written = write(&crawl);
     }
     progress.clear();
+    let mut printed = Ok(());
     if written?.is_some() {
-        // A reader that has gone, as after `| head`, is no fault of the crawl.
-        _ = summarize(crawl.graph(), &output, began.elapsed());
+        printed = summarize(crawl.graph(), &output, began.elapsed());
         hint(&crawl, limit, &file, &output);
     }
     closed?;
+    // A reader that has gone, as after `| head`, is no fault of the crawl.
+    printed.or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
     if crawl.is_done() { Ok(()) } else { Err(Failure::Interrupted) }
 }
 

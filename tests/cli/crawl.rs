@@ -60,6 +60,11 @@ fn a_picture_comes_from_graphviz() {
 }
 
 #[test]
+fn a_summary_that_cannot_be_written_is_a_failure() {
+    assert!(Folder::new().sh("anagrammer listen 2>&1 >/dev/full || echo status $?").ends_with("status 1\n"));
+}
+
+#[test]
 fn hints_come_when_they_help() {
     let folder = Folder::new();
     folder.run("word").exits(0, "--find within");
