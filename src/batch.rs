@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anagrammer_client::{Client, JobDetail, JobId, JobRequest, State, state_home};
+use anagrammer_client::{Client, JobDetail, JobId, JobRequest, Placement, State, state_home};
 use anagrammer_proto::kind;
 use anagrammer_proto::location::Location;
 use anagrammer_transfer::{Parcel, Scratch, check_writable, overlapped, tree};
+use anagrammer_unix::os_text;
 
 use crate::failure::Failure;
 use crate::job_options::Needs;
@@ -30,6 +31,8 @@ pub struct Batch<'a> {
     /// Whether jobs stay on this machine, and so read its files in place.
     pub is_local: bool,
     pub shares_machine: bool,
+    /// Whether the server can write wherever this process can.
+    is_same_account: bool,
     needs: JobRequest,
     began: Instant,
 }
@@ -47,10 +50,10 @@ pub fn target(mut output: Location) -> Result<Location, Failure> {
 
 impl Options {
     pub fn check_fits(&self, kind: &str, at_once: u32) -> Result<(), Failure> {
-        let (needs, kind) =
-            (self.needs.clone().into_request(), kind::find(crate::kinds::infos(), kind).map_err(anyhow::Error::msg)?);
-        let (cpus, mem) =
-            (needs.cpus.or(Some(kind.cpus)), needs.mem.clone().or(Some(kind.mebibytes.to_string().into())));
+        let needs = self.needs.clone().into_request();
+        let kind = kind::find(crate::kinds::infos(), kind).map_err(anyhow::Error::msg)?;
+        let cpus = needs.cpus.or(Some(kind.cpus));
+        let mem = needs.mem.clone().or(Some(kind.mebibytes.to_string().into()));
         self.venue.check_fits(&JobRequest { cpus, mem, ..needs }, at_once)
     }
 
@@ -67,8 +70,8 @@ impl Options {
             visit.start();
             let server = visit.client.server()?;
             let shares_machine = Client::shares_machine_with(&server);
-            let is_local = visit.client.placement(&needs)?.here;
-            work(&Batch { visit, is_local, shares_machine, needs, began: Instant::now() })
+            let Placement { here: is_local, is_same_account, .. } = visit.client.placement(&needs)?;
+            work(&Batch { visit, is_local, shares_machine, is_same_account, needs, began: Instant::now() })
         })
     }
 }
@@ -82,10 +85,14 @@ impl Batch<'_> {
         mut ended: impl FnMut(usize, &JobDetail) -> Result<bool, Failure>,
     ) -> Result<Vec<JobDetail>, Failure> {
         let Visit { client, progress, interrupts, .. } = self.visit;
-        let (mut ids, mut details, mut watcher) = (Vec::new(), Vec::new(), Watcher::new(progress.clone()));
+        let mut ids = Vec::new();
+        let mut details = Vec::new();
+        let mut watcher = Watcher::new(progress.clone());
         let mut run = || {
             for some in jobs.chunks(JOBS_PER_REQUEST).take_while(|_| interrupts.count() == 0) {
-                ids.extend(client.submit(some.iter().map(|(job, target)| self.request(job, target)).collect())?);
+                let submitted = client.submit(some.iter().map(|(job, target)| self.request(job, target)).collect())?;
+                client.hold(&submitted);
+                ids.extend(submitted);
             }
             while details.len() < jobs.len() {
                 let at = details.len();
@@ -131,7 +138,7 @@ impl Batch<'_> {
     }
 
     fn server_can_write(&self, target: &Location) -> bool {
-        self.shares_machine || target.path().is_none()
+        self.is_same_account || target.path().is_none()
     }
 
     fn request(&self, job: &JobRequest, target: &Location) -> JobRequest {
@@ -155,17 +162,30 @@ impl Batch<'_> {
         let folder = scratch()?;
         let files = members.iter().flat_map(|member| member.attempts.last()).flat_map(|attempt| &attempt.files);
         let client = &self.visit.client;
-        overlapped(&Vec::from_iter(files), |file| client.download(job.id, file, folder.path()))?;
+        // Links come last, so that nothing is written through one.
+        let (links, others): (Vec<_>, Vec<_>) = files.partition(|file| file.link.is_some());
+        overlapped(&others, |file| client.download(job.id, file, folder.path()))?;
+        for link in links {
+            let mut above = tree::folders_above(&link.path).map(|name| folder.path().join(os_text::path(name)));
+            anyhow::ensure!(!above.any(|folder| folder.is_symlink()), "{} is below a link", link.path);
+            client.download(job.id, link, folder.path())?;
+        }
         let kind = kind::find(crate::kinds::infos(), job.definition.kind.as_deref().unwrap_or_default());
         let replaces = Vec::from_iter(kind.iter().flat_map(|kind| kind.replaces).map(|pattern| pattern.to_string()));
-        Parcel::Folder(tree::files_in(folder.path())?).deliver(target, &replaces, folder.path(), &|| false)
+        Parcel::Folder(tree::contents(folder.path())?).deliver(target, &replaces, folder.path(), &|| false)
     }
 }
 
 /// Runs one job and downloads its files, into a folder that the server may have no right to write.
 pub fn run_and_fetch(visit: &Visit, job: JobRequest, folder: &Path) -> Result<(), Failure> {
-    let batch =
-        Batch { visit, is_local: false, shares_machine: false, needs: JobRequest::default(), began: Instant::now() };
+    let batch = Batch {
+        visit,
+        is_local: false,
+        shares_machine: false,
+        is_same_account: false,
+        needs: JobRequest::default(),
+        began: Instant::now(),
+    };
     batch.report(&batch.run(vec![(job, Location::Path(folder.into()))], |_, _| Ok(true))?)
 }
 

@@ -27,6 +27,9 @@ pub struct FileEntry {
     /// What a symbolic link points to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link: Option<String>,
+    /// For an output: the hash of the file that the member was given under this name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub given: Option<String>,
 }
 
 impl FileEntry {
@@ -149,4 +152,16 @@ pub fn copy_checked(content: &mut impl Read, blob: &str, file: &mut File) -> io:
         true => Ok(()),
         false => Err(io::Error::new(io::ErrorKind::InvalidData, format!("the content does not have the hash {blob}"))),
     }
+}
+
+#[test]
+fn a_replacement_is_open_to_no_more_users() {
+    for former in 0..=0o777 {
+        for mode in 0..=0o777 {
+            let replaced = mode_in_place_of(former, mode);
+            assert_eq!(replaced & 0o066 & !former, 0);
+            assert_eq!(replaced & 0o700, mode & 0o700);
+        }
+    }
+    assert_eq!(mode_in_place_of(0o640, 0o755), 0o750);
 }

@@ -1,18 +1,25 @@
 //! A blocking client for our own server, shared by executors, the command line and the library.
 
+use std::fs::File;
 use std::io::Read;
+use std::path::Path;
 use std::time::Duration;
 
+use rustix::io::Errno;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use ureq::AsSendBody;
 use ureq::http::Request;
 
-use crate::api::Problem;
+use crate::api::{MAX_REQUEST_BYTES, Problem, too_large};
 
+const BYTES: &str = "application/octet-stream";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Above the longest that the server holds a request.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
+/// A larger body is sent only once the server has agreed to it. One that the server refused while it was being
+/// sent would end in a broken pipe, and the reason would be lost.
+const UNANNOUNCED_BYTES: u64 = 256 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -25,6 +32,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the server's disk has no room.
+    pub fn is_full(&self) -> bool {
+        matches!(self, Error::Refused { status: 507, .. })
+    }
+
     /// Whether the same request may well succeed later.
     pub fn is_passing(&self) -> bool {
         matches!(self, Error::Unreachable { .. } | Error::Refused { status: 502.., .. })
@@ -46,6 +58,8 @@ impl Rest {
         let config = config
             .max_idle_connections_per_host(8)
             .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_per_write(Some(REPLY_TIMEOUT))
+            .timeout_await_100(Some(CONNECT_TIMEOUT))
             .timeout_recv_response(Some(REPLY_TIMEOUT));
         Rest {
             agent: config.build().into(),
@@ -63,17 +77,22 @@ impl Rest {
     }
 
     pub fn send<T: DeserializeOwned>(&self, method: &str, path: &str, body: &impl Serialize) -> Result<T, Error> {
-        self.parse(self.exchange(
-            method,
-            path,
-            "application/json",
-            serde_json::to_vec(body).map_err(std::io::Error::from)?,
-        )?)
+        let body = serde_json::to_vec(body).map_err(std::io::Error::from)?;
+        if body.len() > MAX_REQUEST_BYTES {
+            return Err(Error::Refused { status: 413, message: too_large() });
+        }
+        self.parse(self.exchange(method, path, "application/json", body.len() as u64, body)?)
     }
 
     /// The reply's body, as it arrives.
     pub fn request(&self, method: &str, path: &str, body: impl AsSendBody) -> Result<Box<dyn Read + Send>, Error> {
-        self.exchange(method, path, "application/octet-stream", body)
+        self.exchange(method, path, BYTES, 0, body)
+    }
+
+    /// Sends a file with PUT.
+    pub fn upload(&self, path: &str, file: &Path) -> Result<Box<dyn Read + Send>, Error> {
+        let file = File::open(file)?;
+        self.exchange("PUT", path, BYTES, file.metadata()?.len(), file)
     }
 
     fn exchange(
@@ -81,6 +100,7 @@ impl Rest {
         method: &str,
         path: &str,
         kind: &str,
+        size: u64,
         body: impl AsSendBody,
     ) -> Result<Box<dyn Read + Send>, Error> {
         let request = Request::builder()
@@ -88,11 +108,16 @@ impl Rest {
             .method(method)
             .uri(format!("{}{path}", self.url))
             .header("authorization", &self.authorization);
-        let reply = self
-            .agent
-            .run(request.body(body).map_err(|error| self.unreachable(error))?)
-            .map_err(|error| self.unreachable(error))?;
-        let (status, mut body) = (reply.status(), reply.into_body());
+        let request = if size > UNANNOUNCED_BYTES { request.header("expect", "100-continue") } else { request };
+        let request = request.body(body).map_err(|error| self.unreachable(error))?;
+        let reply = self.agent.run(request).map_err(|error| match error {
+            ureq::Error::Io(error) if matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE)) => {
+                Error::Local(error)
+            }
+            error => self.unreachable(error),
+        })?;
+        let status = reply.status();
+        let mut body = reply.into_body();
         if status.is_success() {
             return Ok(Box::new(body.into_reader()));
         }

@@ -3,6 +3,8 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use anagrammer_unix::stdio;
+
 use super::StateOption;
 use crate::failure::Failure;
 
@@ -21,11 +23,14 @@ pub struct Arguments {
 
 pub fn run(Arguments { job, output, state }: Arguments) -> Result<(), Failure> {
     let client = state.client()?;
-    let (job, mut written) = (client.job(&job)?.job, super::run::Written::default());
+    let job = client.job(&job)?.job;
+    let mut written = super::run::Written::default();
     let id = job.id;
-    client.each_member(id, 0, if job.definition.race { "state=succeeded" } else { "attempted=true" }, |member| {
+    client.hold(&[id]);
+    let filter = if job.definition.race { "state=succeeded" } else { "attempted=true" };
+    client.each_member(id, 0, &format!("{filter}&values=false"), |member| {
         for path in written.download(&client, id, &member, &output)? {
-            writeln!(std::io::stdout(), "{}", path.display())?;
+            stdio::stdout().write_all(&[path.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
         }
         Ok(())
     })?;

@@ -4,7 +4,7 @@ use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anagrammer_proto::files::{hash_of, is_blob_name};
 use anyhow::ensure;
@@ -12,6 +12,8 @@ use anyhow::ensure;
 const MAX_BYTES: u64 = 4 << 30;
 /// What a file counts for at least, so that their number is bounded too.
 const BLOCK_BYTES: u64 = 16 << 10;
+/// Between two tries for a lock.
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct Cache {
     pub parent: PathBuf,
@@ -37,11 +39,19 @@ impl Cache {
     }
 
     /// Those who want the same file wait for one fetch. `name` is a hash.
-    pub(crate) fn lock(&self, name: &str) -> anyhow::Result<File> {
+    pub(crate) fn lock(&self, name: &str, is_stopped: &dyn Fn() -> bool) -> anyhow::Result<File> {
         ensure!(is_blob_name(name), "\"{name}\" is not a hash");
         let lock = File::create(self.folder()?.join(format!("{}.lock", &name[..2])))?;
-        lock.lock()?;
-        Ok(lock)
+        let mut pause = Duration::from_millis(1);
+        loop {
+            match lock.try_lock() {
+                Ok(()) => return Ok(lock),
+                Err(fs::TryLockError::Error(error)) => return Err(error.into()),
+                Err(fs::TryLockError::WouldBlock) => ensure!(!is_stopped(), "it was stopped"),
+            }
+            std::thread::sleep(pause);
+            pause = (2 * pause).min(LONGEST_PAUSE);
+        }
     }
 
     /// Writes the file to `target`. If the cache lacks it, `fetch` must write it to the path that it is given.
@@ -49,9 +59,10 @@ impl Cache {
         &self,
         blob: &str,
         target: &Path,
+        is_stopped: &dyn Fn() -> bool,
         fetch: impl FnOnce(&Path) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let _lock = self.lock(blob)?;
+        let _lock = self.lock(blob, is_stopped)?;
         if !self.copy_out(blob, target)? {
             fetch(target)?;
             self.keep(blob, target)?;
@@ -68,7 +79,8 @@ impl Cache {
     }
 
     pub(crate) fn keep(&self, blob: &str, source: &Path) -> anyhow::Result<()> {
-        let (folder, size) = (self.folder()?, source.metadata()?.len().max(BLOCK_BYTES));
+        let folder = self.folder()?;
+        let size = source.metadata()?.len().max(BLOCK_BYTES);
         // A cache that cannot take the file is no reason to fail the job. What is cut short fails its next check.
         if size <= self.max_bytes {
             _ = fs::copy(source, folder.join(blob));
@@ -104,7 +116,7 @@ fn a_file_is_fetched_again_once_it_is_damaged_or_crowded_out() {
     let is_fetched = |content: &str| {
         let (target, mut fetched) = (folder.path().join("target"), false);
         let fetch = |path: &Path| Ok(fs::write(path, content).map(|()| fetched = true)?);
-        cache.copy(&blake3::hash(content.as_bytes()).to_hex(), &target, fetch).unwrap();
+        cache.copy(&blake3::hash(content.as_bytes()).to_hex(), &target, &|| false, fetch).unwrap();
         assert_eq!(fs::read_to_string(target).unwrap(), content);
         fetched
     };

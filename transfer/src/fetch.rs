@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anagrammer_proto::location::{Location, normalized};
 use anagrammer_proto::time::Time;
+use anagrammer_unix::os_text;
 use anyhow::{Context, ensure};
 
 use crate::{Cache, archive};
@@ -30,8 +31,8 @@ impl Fetcher<'_> {
         let path = match location {
             Location::Path(path) => self.here(path),
             Location::Web(url) => {
-                let target =
-                    folder.join(Some(location.name()).filter(|name| !name.is_empty()).unwrap_or("index".into()));
+                let name = Some(location.name()).filter(|name| !name.is_empty()).unwrap_or("index".into());
+                let target = folder.join(os_text::path(&name));
                 fs::create_dir_all(folder)?;
                 self.download(url, &target).with_context(|| format!("cannot fetch {location}"))?;
                 target
@@ -41,7 +42,7 @@ impl Fetcher<'_> {
                 let downloads = tempfile::tempdir_in(folder)?;
                 archive::unpack(&self.fetch(zip, downloads.path())?, folder, archive::MAX_BYTES)
                     .with_context(|| format!("cannot unpack {zip}"))?;
-                folder.join(entry)
+                folder.join(os_text::path(entry))
             }
         };
         ensure!(path.exists(), "there is no file {location}");

@@ -11,10 +11,16 @@ pub fn overlapped<T: Sync, R: Send, E: Send>(
     let mut shares = items.chunks(items.len().div_ceil(THREADS).max(1));
     std::thread::scope(|scope| {
         let own = shares.next().unwrap_or_default();
-        let others = Vec::from_iter(shares.map(|some| scope.spawn(move || run(some))));
+        let others = Vec::from_iter(
+            shares.map(|some| std::thread::Builder::new().spawn_scoped(scope, move || run(some)).map_err(|_| some)),
+        );
         let mut results = run(own)?;
         for thread in others {
-            results.extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+            results.extend(match thread {
+                Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+                // There was no thread to be had.
+                Err(some) => run(some)?,
+            });
         }
         Ok(results)
     })

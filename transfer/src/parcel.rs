@@ -1,23 +1,56 @@
 //! Delivers a job's output. Nothing shows at the target until all of it is there, and on disk.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::location::Location;
+use anagrammer_unix::os_text;
 use anyhow::{Context, ensure};
 
-use crate::tree::Tree;
+use crate::install::Installer;
+use crate::tree::{Tree, joined};
 use crate::{Scratch, archive, web};
 
+/// What is delivered to one target.
 pub enum Parcel {
     File(PathBuf),
+    /// Files, links and folders. A folder need be listed only if it is empty, or for its mode.
     Folder(Tree),
     /// A zip, whose entries are added to the archive that is at the target.
     Entries(PathBuf),
 }
 
+/// How a parcel is written to a path.
+#[derive(Clone, Copy, Default)]
+pub struct Terms<'a> {
+    /// Patterns for what must go from a target folder, unless it is delivered anew.
+    pub replaces: &'a [String],
+    /// The submitter's. Without it, modes stay as they are.
+    pub umask: Option<u32>,
+    /// Where the target does not name the files: tells by its hash whether the job was given a file that is in
+    /// the way. Any other is kept as a numbered backup.
+    pub was_given: Option<&'a dyn Fn(&str) -> bool>,
+    /// Whether a link in the target folder may be one that another member left. Then nothing is written through it.
+    pub distrusts_links: bool,
+}
+
+impl<'a> Terms<'a> {
+    /// For the output `uri` of a job.
+    pub fn of(spec: &'a CommandSpec, uri: &str, was_given: &'a dyn Fn(&str) -> bool) -> Terms<'a> {
+        let is_command = spec.kind.is_none();
+        Terms {
+            replaces: spec.replaces(),
+            umask: spec.umask,
+            was_given: (is_command && uri.ends_with('/')).then_some(was_given),
+            distrusts_links: is_command,
+        }
+    }
+}
+
 impl Parcel {
-    /// `replaces` has patterns for what must go from a target folder, unless it is delivered anew.
+    /// For a command's own results, which replace what is at the target. See [`Terms::replaces`].
     pub fn deliver(
         self,
         target: &Location,
@@ -25,95 +58,62 @@ impl Parcel {
         scratch: &Path,
         is_stopped: &dyn Fn() -> bool,
     ) -> anyhow::Result<()> {
+        self.deliver_on(Terms { replaces, ..Terms::default() }, target, scratch, is_stopped).map(drop)
+    }
+
+    /// Gives a sentence for each backup that it made.
+    pub fn deliver_on(
+        self,
+        terms: Terms,
+        target: &Location,
+        scratch: &Path,
+        is_stopped: &dyn Fn() -> bool,
+    ) -> anyhow::Result<Vec<String>> {
         let drafts = tempfile::tempdir_in(scratch)?;
-        let deliver = || match (self.wrap_for(target, drafts.path())?, target.container()) {
-            (Parcel::File(file), Location::Web(url)) => web::upload(&file, url, is_stopped),
-            (parcel, place) => parcel.write(place.path().context("it cannot take a folder")?, replaces),
+        let deliver = || match (self.wrap_for(target, drafts.path(), terms.umask)?, target.container()) {
+            (Parcel::File(file), Location::Web(url)) => web::upload(&file, url, is_stopped).map(|()| Vec::new()),
+            (parcel, place) => parcel.write(place.path().context("it cannot take a folder")?, terms),
         };
         deliver().with_context(|| format!("cannot write {}", target.container()))
     }
 
+    /// Whether a folder goes to this target as a zip.
+    pub fn is_zipped_for(target: &Location) -> bool {
+        !matches!(target, Location::Path(_)) || target.name().to_lowercase().ends_with(".zip")
+    }
+
     /// Zips it in `drafts`, if the target is an archive or cannot take a folder.
-    pub fn wrap_for(self, target: &Location, drafts: &Path) -> anyhow::Result<Parcel> {
+    pub fn wrap_for(self, target: &Location, drafts: &Path, umask: Option<u32>) -> anyhow::Result<Parcel> {
         let files = match (self, target) {
-            (Parcel::File(file), Location::Jar(_, entry)) => Tree::from([(entry.clone(), file)]),
-            (Parcel::Folder(files), Location::Jar(_, entry)) => files
-                .into_iter()
-                .map(|(name, path)| (Path::new(entry).join(name).to_string_lossy().into(), path))
-                .collect(),
-            (Parcel::Folder(files), Location::Web(_)) => files,
-            (Parcel::Folder(files), _) if target.name().to_lowercase().ends_with(".zip") => files,
+            (Parcel::File(file), Location::Jar(_, entry)) => Tree::from([(entry.clone(), file.canonicalize()?)]),
+            (Parcel::Folder(files), Location::Jar(_, entry)) => {
+                files.into_iter().map(|(name, path)| (joined(entry, &os_text::path(&name)), path)).collect()
+            }
+            (Parcel::Folder(files), _) if Parcel::is_zipped_for(target) => files,
             (parcel, _) => return Ok(parcel),
         };
         let zip = drafts.join("parcel.zip");
-        archive::pack(&files, &zip, true)?;
+        archive::pack(&files, &zip)?;
+        if let Some(umask) = umask {
+            fs::set_permissions(&zip, Permissions::from_mode(0o666 & !umask))?;
+        }
         let is_part = matches!(target, Location::Jar(_, entry) if !entry.is_empty()) && target.path().is_some();
         Ok(if is_part { Parcel::Entries(zip) } else { Parcel::File(zip) })
     }
 
-    /// A new folder appears at once. Into one that exists, the files move one by one: the deepest first, and
-    /// then by name.
-    pub fn write(self, target: &Path, replaces: &[String]) -> anyhow::Result<()> {
-        // A link is written through. Renaming over a device such as /dev/null would destroy it.
-        let target = &fs::canonicalize(target).unwrap_or_else(|_| target.into());
-        let parent = target.parent().unwrap_or(target);
-        fs::create_dir_all(parent)?;
-        let scratch = Scratch::new(if target.is_dir() { target } else { parent })?;
-        let draft = scratch.path().join("draft");
-        let files = match self {
-            Parcel::File(file) => {
-                ensure!(!target.exists() || target.is_file(), "it is not a regular file");
-                place(&file, &draft)?;
-                return commit(scratch.path(), parent, || fs::rename(&draft, target));
-            }
-            Parcel::Entries(zip) => {
-                // Several members may be adding to it.
-                let lock = File::open(parent)?;
-                lock.lock()?;
-                if target.exists() {
-                    archive::merge(&zip, target, &draft)?
-                } else {
-                    place(&zip, &draft)?
-                }
-                return commit(scratch.path(), parent, || fs::rename(&draft, target));
-            }
-            Parcel::Folder(files) => files,
-        };
-        ensure!(!target.exists() || target.is_dir(), "it is not a folder");
-        fs::create_dir(&draft)?;
-        files.iter().try_for_each(|(name, file)| place(file, &draft.join(name)))?;
-        if !target.exists() {
-            return commit(scratch.path(), parent, || fs::rename(&draft, target));
+    /// Writes it on this machine. Gives a sentence for each backup that it made.
+    pub fn write(self, target: &Path, terms: Terms) -> anyhow::Result<Vec<String>> {
+        let mut installer = Installer::new(target, terms)?;
+        match self {
+            Parcel::File(file) => installer.file(&file.canonicalize()?)?,
+            Parcel::Entries(zip) => installer.entries(&zip)?,
+            Parcel::Folder(files) => installer.folder(&files)?,
         }
-        let mut names = Vec::from_iter(files.keys());
-        names.sort_by_key(|name| std::cmp::Reverse(name.matches('/').count()));
-        for name in &names {
-            ensure!(!target.join(name).is_dir(), "it has a folder named {name}");
-            fs::create_dir_all(target.join(name).parent().unwrap_or(target))?;
-        }
-        let escaped = glob::Pattern::escape(&target.to_string_lossy());
-        let former = replaces.iter().filter_map(|pattern| glob::glob(&format!("{escaped}/{pattern}")).ok());
-        let mut former = former.flatten().flatten();
-        commit(scratch.path(), target, || {
-            former.try_for_each(fs::remove_file)?;
-            names.iter().try_for_each(|name| fs::rename(draft.join(name), target.join(name)))
-        })
+        Ok(installer.notices)
     }
 }
 
-/// The source is a job's, and is about to go, so a link will do where one can be made.
-fn place(source: &Path, draft: &Path) -> std::io::Result<()> {
-    fs::create_dir_all(draft.parent().unwrap_or(draft))?;
-    fs::hard_link(source.canonicalize()?, draft).or_else(|_| fs::copy(source, draft).map(drop))
-}
-
-/// The drafts are on disk before they get their names, and the names before the job counts as done.
-fn commit(drafts: &Path, folder: &Path, rename: impl FnOnce() -> std::io::Result<()>) -> anyhow::Result<()> {
-    sync_all(&Vec::from_iter(crate::tree::walk("", drafts)?.into_values()))?;
-    rename()?;
-    Ok(File::open(folder)?.sync_all()?)
-}
-
+/// Puts the files' content on disk.
 pub fn sync_all(paths: &[PathBuf]) -> std::io::Result<()> {
     crate::overlapped(paths, |path| File::open(path)?.sync_all()).map(drop)
 }

@@ -1,17 +1,18 @@
 //! A temporary folder that goes even after a crash: its owner holds a lock on it, and whoever next makes one
 //! beside it removes those that nobody holds.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
+use anagrammer_unix::folders::remove_tree;
 
 const PREFIX: &str = ".anagrammer-scratch-";
 
+/// Only its owner can look inside.
 pub struct Scratch {
-    folder: TempDir,
+    folder: PathBuf,
     _lock: File,
 }
 
@@ -22,11 +23,17 @@ impl Scratch {
     }
 
     pub fn without_sweep(parent: &Path) -> io::Result<Scratch> {
+        let make = |folder: &Path| DirBuilder::new().mode(0o700).create(folder);
         loop {
-            let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent).map_err(|error| error.kind())?;
-            // Another's sweep may have come between making and locking.
-            if let Some(lock) = claim(folder.path()).filter(|_| folder.path().exists()) {
-                return Ok(Scratch { folder, _lock: lock });
+            let ((), folder) = tempfile::Builder::new().prefix(PREFIX).make_in(parent, make)?.keep()?;
+            match claim(&folder) {
+                Ok(Some(lock)) if folder.exists() => return Ok(Scratch { folder, _lock: lock }),
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                    _ = fs::remove_dir(folder);
+                    return Err(error);
+                }
+                // Another's sweep came between making and locking.
+                _ => {}
             }
         }
     }
@@ -37,25 +44,32 @@ impl Scratch {
         for entry in entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())) {
             let user = rustix::process::geteuid().as_raw();
             if entry.metadata().is_ok_and(|metadata| metadata.is_dir() && metadata.uid() == user)
-                && let Some(_lock) = claim(&entry.path())
+                && let Ok(Some(_lock)) = claim(&entry.path())
             {
                 last_rites(&entry.path());
-                _ = fs::remove_dir_all(entry.path());
+                _ = remove_tree(&entry.path());
             }
         }
     }
 
     pub fn path(&self) -> &Path {
-        self.folder.path()
+        &self.folder
     }
 }
 
-fn claim(folder: &Path) -> Option<File> {
-    let lock = File::open(folder).ok()?;
-    // Some network file systems have no locks. There a folder is never swept, as its owner cannot be told.
-    match lock.try_lock() {
-        Ok(()) => Some(lock),
-        Err(fs::TryLockError::Error(_)) => folder.read_dir().ok()?.next().is_none().then_some(lock),
-        Err(fs::TryLockError::WouldBlock) => None,
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        _ = remove_tree(&self.folder);
     }
+}
+
+/// `None` if another holds it.
+fn claim(folder: &Path) -> io::Result<Option<File>> {
+    let lock = File::open(folder)?;
+    // Some network file systems have no locks. There a folder is never swept, as its owner cannot be told.
+    Ok(match lock.try_lock() {
+        Ok(()) => Some(lock),
+        Err(fs::TryLockError::Error(_)) => folder.read_dir()?.next().is_none().then_some(lock),
+        Err(fs::TryLockError::WouldBlock) => None,
+    })
 }

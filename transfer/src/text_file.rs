@@ -54,3 +54,12 @@ fn checked(text: &str, is_malformed: bool) -> anyhow::Result<String> {
     }
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into() })
 }
+
+#[test]
+fn lines_keep_bytes_that_are_not_utf8() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let lines = |bytes: &[u8]| std::fs::write(&file, bytes).map(|()| read_lines(file.path()).unwrap()).unwrap();
+    assert_eq!(os_text::decode(&lines(b"\xef\xbb\xbfmen\xfc\r\n")).as_encoded_bytes(), b"men\xfc\n");
+    assert!(read(file.path()).is_err());
+    assert_eq!(lines(b"\xff\xfe\xfc\0\n\0"), "ü\n");
+}

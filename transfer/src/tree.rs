@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anagrammer_unix::os_text;
 use anyhow::anyhow;
+use glob::Pattern;
 use walkdir::WalkDir;
 
 /// Each file or folder by its relative name, as [`os_text::encode`] writes it, with where it is here.
@@ -12,23 +13,64 @@ pub type Tree = BTreeMap<String, PathBuf>;
 
 /// `root` under `name`, and all below it. Links are followed.
 pub fn walk(name: &str, root: &Path) -> anyhow::Result<Tree> {
+    collect(name, root, WalkDir::new(root).follow_links(true))
+}
+
+/// The files, folders and links below a folder. Links are not followed.
+pub fn contents(folder: &Path) -> anyhow::Result<Tree> {
+    collect("", folder, WalkDir::new(folder).min_depth(1))
+}
+
+fn collect(name: &str, root: &Path, walk: WalkDir) -> anyhow::Result<Tree> {
     let mut tree = Tree::new();
-    for found in WalkDir::new(root).follow_links(true) {
+    for found in walk {
         let found = found.map_err(unreadable)?;
-        let below = os_text::encode(found.path().strip_prefix(root)?);
-        if found.file_type().is_file() || found.file_type().is_dir() {
-            tree.insert([name, &below].join("/").trim_matches('/').into(), found.into_path());
+        let kind = found.file_type();
+        if kind.is_file() || kind.is_dir() || kind.is_symlink() {
+            tree.insert(joined(name, found.path().strip_prefix(root)?), found.into_path());
         }
     }
     Ok(tree)
 }
 
-/// Keeps the system's error as the cause.
-pub(crate) fn unreadable(error: walkdir::Error) -> anyhow::Error {
-    let text = format!("cannot read a file of the job: {error}");
-    error
-        .into_io_error()
-        .map_or_else(|| anyhow!(text.clone()), |cause| std::io::Error::new(cause.kind(), text.clone()).into())
+/// The name of what is at the relative path `below` in the folder `name`. Either may be empty.
+pub fn joined(name: &str, below: &Path) -> String {
+    [name, &os_text::encode(below)].join("/").trim_matches('/').into()
+}
+
+/// The names of the folders above `name`, from the top down.
+pub fn folders_above(name: &str) -> impl Iterator<Item = &str> {
+    name.match_indices('/').map(|(end, _)| &name[..end])
+}
+
+/// Names the path, and keeps the system's error as the cause.
+pub fn unreadable(error: walkdir::Error) -> anyhow::Error {
+    let context = format!("cannot read {}", error.path().unwrap_or(Path::new("a file")).display());
+    error.into_io_error().map_or_else(|| anyhow!("it links to a folder above it"), Into::into).context(context)
+}
+
+/// What a shell's pattern matches, in order. A relative pattern starts from `root`. Names need not be UTF-8.
+pub fn matches(root: &Path, pattern: &str) -> Vec<PathBuf> {
+    let mut found = vec![if pattern.starts_with('/') { PathBuf::from("/") } else { root.into() }];
+    for part in pattern.split('/').filter(|part| !matches!(*part, "" | ".")) {
+        found = found.iter().flat_map(|folder| matches_in(folder, part)).collect();
+    }
+    found.retain(|path| path.is_dir() || !pattern.ends_with('/'));
+    found.sort();
+    found
+}
+
+fn matches_in(folder: &Path, part: &str) -> Vec<PathBuf> {
+    if part == "**" {
+        let folders = WalkDir::new(folder).into_iter().flatten().filter(|found| found.file_type().is_dir());
+        return folders.map(walkdir::DirEntry::into_path).collect();
+    }
+    let Some(pattern) = Pattern::new(part).ok().filter(|_| part.contains(['*', '?', '['])) else {
+        let path = folder.join(os_text::path(part));
+        return Vec::from_iter(path.symlink_metadata().is_ok().then_some(path));
+    };
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.filter(|entry| pattern.matches(&os_text::encode(entry.file_name()))).map(|entry| entry.path()).collect()
 }
 
 /// The files below a folder.

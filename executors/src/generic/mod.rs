@@ -2,6 +2,8 @@
 
 mod capture;
 mod command;
+mod gather;
+mod given;
 mod inputs;
 mod kind;
 mod ledger;

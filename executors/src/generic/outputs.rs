@@ -1,25 +1,32 @@
 //! Hands a member's files over: to the server, which keeps them with the job, or to the URIs that the job names.
 
-use std::fs::File;
+use std::collections::{BTreeMap, HashSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use anagrammer_proto::files::{FileEntry, hash_of, inside};
+use anagrammer_proto::job::Member;
 use anagrammer_proto::kind::OUTPUT_FOLDER;
 use anagrammer_proto::location::{Location, is_uri};
 use anagrammer_proto::placeholders::expand;
-use anagrammer_transfer::tree::Tree;
-use anagrammer_transfer::{Parcel, archive};
-use anagrammer_unix::os_text;
+use anagrammer_transfer::tree::matches;
+use anagrammer_transfer::{Parcel, Terms, archive, overlapped};
+use anagrammer_unix::{os_text, say};
 use anyhow::{Context, ensure};
 use walkdir::WalkDir;
 
 use super::Running;
-use super::inputs::Folder;
+use super::gather::Selection;
+use super::given::Given;
+use super::inputs::{Folder, has_wildcard, within_timeout};
 use super::workspace::Workspace;
 
 /// The list travels with the result.
 const MAX_RETURNED_FILES: usize = 10_000;
 const MAX_PREVIEWS: usize = 200;
+/// How far the clock that stamps files may lag behind.
+const FILE_CLOCK_LAG: Duration = Duration::from_millis(20);
 
 /// Only a member that `succeeded` delivers, and it must have left each file that is named outright.
 pub fn hand_over(
@@ -29,51 +36,130 @@ pub fn hand_over(
     succeeded: bool,
 ) -> anyhow::Result<Vec<FileEntry>> {
     let spec = member.spec;
-    let root = if spec.kind.is_some() { workspace.file(OUTPUT_FOLDER) } else { folder.path.clone() };
-    if spec.kind.is_some() && !succeeded {
+    let takes_all = spec.outputs.is_empty() && (spec.cwd.is_none() || spec.kind.is_some());
+    if spec.kind.is_some() && !succeeded || spec.outputs.is_empty() && !takes_all {
         return Ok(Vec::new());
     }
-    let takes_all = spec.outputs.is_empty() && (spec.cwd.is_none() || spec.kind.is_some());
-    let mut returned = Vec::from_iter(takes_all.then(|| root.clone()));
-    returned.extend(
-        spec.kind.iter().flat_map(|kind| &kind.previews).flat_map(|pattern| matches(&root, pattern)).take(MAX_PREVIEWS),
-    );
+    let root = if spec.kind.is_some() { workspace.file(OUTPUT_FOLDER) } else { folder.path.clone() };
+    let mut returned = Selection { is_for_submitter: true, ..selection(member, &root, &folder.given, workspace) };
+    returned.starts.extend(takes_all.then(|| root.clone()));
+    let previews = spec.kind.iter().flat_map(|kind| &kind.previews).flat_map(|pattern| matches(&root, pattern));
+    returned.starts.extend(previews.take(MAX_PREVIEWS));
+    let mut uris = Vec::new();
     for (number, template) in spec.outputs.iter().enumerate() {
         let output = member.expand(template);
         if is_uri(&output) {
-            let target: Location = output.parse().map_err(anyhow::Error::msg)?;
-            let name = if spec.kind.is_some() { String::new() } else { output_name(&target, &output) };
-            if succeeded {
-                let source = root.join(os_text::path(&name));
-                ensure!(source.exists(), "the job left no file {name}");
-                let parcel = if source.is_file() {
-                    Parcel::File(source)
-                } else {
-                    Parcel::Folder(new_files(folder, &source, [source.clone()])?)
-                };
-                deliver(member, parcel, &target, number, workspace.path())?;
-            }
+            uris.extend(succeeded.then_some((number, output)));
             continue;
         }
-        let name = inside(&output).map_err(anyhow::Error::msg)?;
-        if template.contains(['*', '?']) {
-            // Only the template has wildcards; those in the item are text.
-            returned.extend(matches(
-                &root,
-                &if spec.has_items { expand(template, &glob::Pattern::escape(&member.work.item)) } else { name },
-            ));
-        } else if root.join(os_text::path(&name)).exists() {
-            returned.push(root.join(os_text::path(&name)));
+        let name = if spec.leaves_outputs { output } else { inside(&output).map_err(anyhow::Error::msg)? };
+        let path = root.join(os_text::path(&name));
+        if has_wildcard(template) {
+            let pattern =
+                if spec.has_items { expand(template, &glob::Pattern::escape(&member.work.item)) } else { name };
+            returned.starts.extend(matches(&root, &pattern));
+        } else if path.exists() {
+            returned.starts.insert(path.clone());
+            returned.named.extend((path != root).then_some(path));
         } else {
             ensure!(!succeeded, "the job left no file {name}");
         }
     }
-    let files = new_files(folder, &root, returned)?;
+    for (number, uri) in uris {
+        deliver(member, &root, &folder.given, workspace, number, &uri)?;
+    }
+    if spec.leaves_outputs && spec.kind.is_none() {
+        return Ok(list_in_place(&returned, folder.staged));
+    }
+    let gathered = returned.gather()?;
     ensure!(
-        spec.leaves_outputs || files.len() <= MAX_RETURNED_FILES,
+        gathered.files.len() <= MAX_RETURNED_FILES,
         "the job left more than {MAX_RETURNED_FILES} files; narrow them with --out, or give it a URI"
     );
-    anagrammer_transfer::overlapped(&Vec::from_iter(files), |(name, path)| upload(member, name.clone(), path))
+    overlapped(&Vec::from_iter(&gathered.files), |(name, path)| {
+        let given = folder.given.hash_at(&root.join(os_text::path(name))).map(String::from);
+        Ok(FileEntry { given, ..upload(member, name, path)? })
+    })
+}
+
+/// Of nothing yet.
+fn selection<'a>(member: &Running, root: &'a Path, given: &'a Given, workspace: &'a Workspace) -> Selection<'a> {
+    Selection {
+        root,
+        starts: HashSet::new(),
+        named: HashSet::new(),
+        given,
+        is_for_submitter: false,
+        keeps_links: true,
+        umask: member.spec.umask.unwrap_or(0o022),
+        scratch: workspace.path(),
+    }
+}
+
+/// The outputs that stay in the submitter's folder, for a later run to tell whether they still are as they were left.
+///
+/// Other members are at work there too. So of a folder or a pattern it lists only what has changed since this
+/// member began, and a file that goes meanwhile is no fault.
+fn list_in_place(selection: &Selection, began: SystemTime) -> Vec<FileEntry> {
+    let since = (began - FILE_CLOCK_LAG).duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    let since = (since.as_secs() as i64, i64::from(since.subsec_nanos()));
+    let found = selection.starts.iter().flat_map(WalkDir::new).flatten().filter(|found| !found.file_type().is_dir());
+    let has_changed = |path: &PathBuf| path.metadata().is_ok_and(|file| (file.ctime(), file.ctime_nsec()) >= since);
+    let paths = selection.named.iter().cloned().chain(found.map(walkdir::DirEntry::into_path).filter(has_changed));
+    let paths = paths.filter(|path| path.is_file() || path.is_dir()).take(MAX_RETURNED_FILES);
+    let name = |path: &PathBuf| os_text::encode(path.strip_prefix(selection.root).unwrap_or(path));
+    let named = BTreeMap::from_iter(paths.map(|path| (name(&path), path)));
+    named.into_iter().filter_map(|(name, path)| FileEntry::describe(&path, name).ok()).collect()
+}
+
+fn upload(member: &Running, name: &str, path: &Path) -> anyhow::Result<FileEntry> {
+    let entry = FileEntry::describe_unfollowed(path, name.into()).with_context(|| format!("cannot read {name}"))?;
+    if let Some(blob) = &entry.blob {
+        let url = format!("/executor/jobs/{}/blobs/{blob}", member.work.member.0);
+        let sent = member.server.insist(member.stop, |rest| rest.upload(&url, path));
+        sent.with_context(|| format!("cannot send {name}"))?;
+    }
+    Ok(entry)
+}
+
+/// Delivers the job's output with this `number`, which is `uri`.
+fn deliver(
+    member: &Running,
+    root: &Path,
+    given: &Given,
+    workspace: &Workspace,
+    number: usize,
+    uri: &str,
+) -> anyhow::Result<()> {
+    let spec = member.spec;
+    let target: Location = uri.parse().map_err(anyhow::Error::msg)?;
+    let name = if spec.kind.is_some() { String::new() } else { output_name(&target, uri) };
+    let source = root.join(os_text::path(&name));
+    ensure!(source.exists(), "the job left no file {name}");
+    let gathered;
+    let parcel = if source.is_file() {
+        Parcel::File(source)
+    } else {
+        // A folder that is named goes whole, with what the member was given in it.
+        let source = if name.is_empty() { root.into() } else { source.canonicalize()? };
+        let nothing = Given::default();
+        let mut selection = selection(member, &source, if name.is_empty() { given } else { &nothing }, workspace);
+        selection.starts.insert(source.clone());
+        selection.named.extend((!name.is_empty()).then(|| source.clone()));
+        selection.keeps_links = !Parcel::is_zipped_for(&target);
+        gathered = selection.gather()?;
+        Parcel::Folder(gathered.files.clone())
+    };
+    // A `file:` target is on the server's machine, so from any other it goes through the server.
+    if !spec.local && target.path().is_some() {
+        let sent = send_to_server(member, parcel, &target, number, workspace.path());
+        return sent.with_context(|| format!("cannot write {}", target.container()));
+    }
+    let was_given = |blob: &str| given.includes(blob);
+    let terms = Terms::of(spec, uri, &was_given);
+    let notices = within_timeout(member, |is_stopped| parcel.deliver_on(terms, &target, workspace.path(), is_stopped))?;
+    notices.iter().for_each(|notice| say!("{notice}"));
+    Ok(())
 }
 
 /// The file or folder that a command's target stands for. A final slash stands for all that is new.
@@ -85,49 +171,26 @@ fn output_name(target: &Location, uri: &str) -> String {
     }
 }
 
-fn matches(root: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
-    glob::glob(&format!("{}/{pattern}", glob::Pattern::escape(&root.to_string_lossy()))).into_iter().flatten().flatten()
-}
-
-/// Those at or below `starts`, by their names under `root`.
-fn new_files(folder: &Folder, root: &Path, starts: impl IntoIterator<Item = PathBuf>) -> anyhow::Result<Tree> {
-    let mut files = Tree::new();
-    for found in starts.into_iter().flat_map(WalkDir::new) {
-        let found = found?;
-        if !found.file_type().is_dir() && folder.is_new(found.path()) {
-            files.insert(os_text::encode(found.path().strip_prefix(root)?), found.into_path());
-        }
-    }
-    Ok(files)
-}
-
-fn upload(Running { work, spec, server, stop, .. }: &Running, name: String, path: &Path) -> anyhow::Result<FileEntry> {
-    let entry = FileEntry::describe(path, name.clone()).with_context(|| format!("cannot read {name}"))?;
-    if spec.leaves_outputs {
-        return Ok(entry);
-    }
-    let url = format!("/executor/jobs/{}/blobs/{}", work.member.0, entry.blob.as_deref().unwrap_or_default());
-    server.insist(stop, |rest| rest.request("PUT", &url, File::open(path)?))?;
-    Ok(entry)
-}
-
-/// A `file:` target is on the server's machine, so from any other it goes through the server.
-fn deliver(member: &Running, parcel: Parcel, target: &Location, number: usize, scratch: &Path) -> anyhow::Result<()> {
-    let Running { work, spec, server, stop } = member;
-    if spec.local || target.path().is_none() {
-        return parcel.deliver(target, spec.replaces(), scratch, &|| stop.is_asked());
-    }
+fn send_to_server(
+    member: &Running,
+    parcel: Parcel,
+    target: &Location,
+    number: usize,
+    scratch: &Path,
+) -> anyhow::Result<()> {
     let drafts = tempfile::tempdir_in(scratch)?;
-    let (file, form) = match parcel.wrap_for(target, drafts.path())? {
+    let (file, form) = match parcel.wrap_for(target, drafts.path(), member.spec.umask)? {
         Parcel::File(file) => (file, "file"),
         Parcel::Entries(zip) => (zip, "entries"),
         Parcel::Folder(files) => {
             let zip = drafts.path().join("folder.zip");
-            archive::pack(&files, &zip, false).map(|()| (zip, "folder"))?
+            archive::pack_exactly(&files, &zip)?;
+            (zip, "folder")
         }
     };
-    let url =
-        format!("/executor/jobs/{}/targets/{}/{number}/{}?form={form}", work.member.0, work.member.1, hash_of(&file)?);
-    let sent = server.insist(stop, |rest| rest.request("PUT", &url, File::open(&file)?));
-    sent.map(drop).with_context(|| format!("cannot write {}", target.container()))
+    let Member(job, index) = member.work.member;
+    let blob = hash_of(&file)?;
+    let mode = file.metadata()?.mode() & 0o777;
+    let url = format!("/executor/jobs/{job}/targets/{index}/{number}/{blob}?form={form}&mode={mode}");
+    member.server.insist(member.stop, |rest| rest.upload(&url, &file)).map(drop)
 }

@@ -1,7 +1,7 @@
 //! The executor's HTTP line to the scheduler, for what is too large to go through the Mesos master.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anagrammer_proto::lease::Contact;
 use anagrammer_proto::rest::{Error, Rest};
@@ -11,6 +11,11 @@ use parking_lot::Mutex;
 use crate::Stop;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
+/// The pauses before further tries while the server's disk is full, in seconds. Pruning may make room.
+const PAUSES_FOR_ROOM: [u64; 4] = [1, 2, 4, 8];
+/// How long those tries are put off while the server cannot write at all. That is no fault of what is sent.
+const OUTAGE_LIMIT: Duration = Duration::from_secs(600);
+const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Server {
@@ -31,7 +36,8 @@ impl Server {
 
     /// Writes the contact to this file now and whenever it changes, for as long as its folder is there.
     pub fn keep_informed(&self, file: PathBuf) -> anyhow::Result<()> {
-        let (current, mut followers) = (self.current.lock(), self.followers.lock());
+        let current = self.current.lock();
+        let mut followers = self.followers.lock();
         write_contact(&current.as_ref().context("the scheduler has not said where it is")?.0, &file)?;
         followers.retain(|file| file.parent().is_some_and(Path::exists));
         followers.push(file);
@@ -43,14 +49,37 @@ impl Server {
     }
 
     /// Tries until the scheduler is back, perhaps at a new address, or the member is told to stop.
+    ///
+    /// A server without room gets only a few tries, as what is sent may never fit.
     pub fn insist<T>(&self, stop: &Stop, mut request: impl FnMut(&Rest) -> Result<T, Error>) -> anyhow::Result<T> {
+        let mut pauses_for_room = PAUSES_FOR_ROOM.into_iter().map(Duration::from_secs);
+        let mut full_since = None;
         loop {
-            match request(&self.rest().context("the scheduler has not said where it is")?) {
-                Err(error) if error.is_passing() && !stop.is_asked() => std::thread::sleep(RETRY_PAUSE),
-                other => return Ok(other?),
+            let rest = self.rest().context("the scheduler has not said where it is")?;
+            let error = match request(&rest) {
+                Ok(reply) => return Ok(reply),
+                // Unwrapped, so that a fault of this host's can be told by its cause.
+                Err(Error::Local(error)) => return Err(error.into()),
+                Err(error) => error,
+            };
+            let pause = if !error.is_full() {
+                error.is_passing().then_some(RETRY_PAUSE)
+            } else if full_since.get_or_insert_with(Instant::now).elapsed() < OUTAGE_LIMIT && !is_healthy(&rest) {
+                Some(OUTAGE_PAUSE)
+            } else {
+                pauses_for_room.next()
+            };
+            let Some(pause) = pause.filter(|_| !stop.is_asked()) else { return Err(error.into()) };
+            let began = Instant::now();
+            while began.elapsed() < pause && !stop.is_asked() {
+                std::thread::sleep(RETRY_PAUSE);
             }
         }
     }
+}
+
+fn is_healthy(rest: &Rest) -> bool {
+    rest.get::<serde::de::IgnoredAny>("/health").is_ok()
 }
 
 fn write_contact(contact: &Contact, file: &Path) -> anyhow::Result<()> {

@@ -29,6 +29,7 @@ use serde::de::DeserializeOwned;
 pub use self::folder::StateFolder;
 pub use self::logs::{Claim, Extent, Logs};
 pub use self::members::{MemberQuery, StoredAttempt, StoredMember};
+pub use self::notifications::Notification;
 pub use self::reader::{JobQuery, Reader};
 pub use self::recovery::Recovered;
 pub use self::submissions::{After, Hooks, NewJob};

@@ -1,18 +1,40 @@
 //! The endings of jobs whose hooks have yet to be called. A job that is retried ends more than once.
 
+use anagrammer_proto::api::State;
 use anagrammer_proto::job::JobId;
+use anagrammer_proto::time::Time;
 
 use super::{Error, Hooks, Reader, Sql, Store, from_json};
 
+/// One ending of a job.
+pub struct Notification {
+    /// Later endings have higher numbers.
+    pub id: u64,
+    pub job: JobId,
+    pub state: State,
+    pub ended: Time,
+    pub hooks: Hooks,
+}
+
 impl Reader {
-    /// Oldest first, each with the number that [`Store::mark_notified`] takes.
-    pub fn jobs_to_notify(&self) -> Result<Vec<(u64, JobId, Hooks)>, Error> {
-        let sql = "SELECT id, job, hooks FROM notifications JOIN specs USING (job) ORDER BY id LIMIT 100";
-        Ok(self.0.all(sql, [], |row| Ok((row.get(0)?, JobId(row.get(1)?), from_json(row, 2)?)))?)
+    /// The next few, oldest first.
+    pub fn notifications_after(&self, id: u64) -> Result<Vec<Notification>, Error> {
+        let sql = "SELECT id, job, json_quote(state), ended, hooks FROM notifications JOIN specs USING (job)
+                   WHERE id > ? AND hooks IS NOT NULL ORDER BY id LIMIT 1000";
+        Ok(self.0.all(sql, [id], |row| {
+            Ok(Notification {
+                id: row.get(0)?,
+                job: JobId(row.get(1)?),
+                state: from_json(row, 2)?,
+                ended: Time(row.get(3)?),
+                hooks: from_json(row, 4)?,
+            })
+        })?)
     }
 }
 
 impl Store {
+    /// Forgets an ending whose hooks have been called.
     pub fn mark_notified(&mut self, notification: u64) -> rusqlite::Result<()> {
         self.connection.run("DELETE FROM notifications WHERE id = ?", [notification]).map(drop)
     }

@@ -4,12 +4,12 @@ mod record;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use anagrammer_client::{AttemptView, Client, Definition, Error, JobId, MemberView};
-use anagrammer_proto::files::{FileEntry, inside};
+use anagrammer_client::{AttemptView, Client, Error, JobId, JobView, MemberView};
+use anagrammer_proto::files::{FileEntry, has_content, inside};
 use anagrammer_proto::location::is_uri;
-use anagrammer_transfer::backup;
+use anagrammer_transfer::{backup, tree};
 use anagrammer_unix::{os_text, say};
 use anyhow::anyhow;
 
@@ -20,11 +20,13 @@ use crate::failure::Failure;
 #[derive(Default)]
 pub struct Written {
     /// Read when the first file comes.
-    definition: Option<Definition>,
+    job: Option<JobView>,
     /// What each name has been given. A member's file yields only to one that succeeded where it did not.
     names: HashMap<String, FileEntry>,
     /// The names that failed members' files have.
     of_failures: HashSet<String>,
+    /// The names of the backups made so far.
+    backups: HashSet<String>,
     /// Only a run with a server of its own has one.
     record: Option<Record>,
     failures: usize,
@@ -38,7 +40,7 @@ struct Delivery<'a> {
     succeeded: bool,
     /// Whether `--out` names the files.
     is_named: bool,
-    ended: Option<SystemTime>,
+    submitted: Option<SystemTime>,
     folder: &'a Path,
 }
 
@@ -49,10 +51,9 @@ impl Written {
     }
 
     /// Whether the attempt's files were never delivered, or are all still in `folder` as they were delivered.
-    #[allow(dead_code)]
     pub fn is_intact(&self, attempt: &AttemptView, folder: &Path) -> bool {
         let delivered = self.record.as_ref().and_then(|record| record.delivered(attempt)).unwrap_or_default();
-        delivered.iter().all(|file| file.place_in(folder).is_ok_and(|place| file.is_at(&place)))
+        delivered.iter().all(|file| file.is_at(&folder.join(os_text::path(&file.path))))
     }
 
     /// Writes the files of the member's last attempt, and gives their paths.
@@ -66,20 +67,20 @@ impl Written {
         let Some(attempt) = member.attempts.last().filter(|attempt| !attempt.files.is_empty()) else {
             return Ok(Vec::new());
         };
-        let definition = self.definition(client, id)?;
-        let has_folder = definition.cwd.is_some();
+        let JobView { definition, submitted, .. } = self.job(client, id)?;
+        let submitted = humantime::parse_rfc3339(submitted).ok();
+        let ran_here = definition.here && definition.cwd.is_some();
         let is_named = definition.out.iter().any(|output| !is_uri(output));
         match &mut self.record {
             Some(record) if record.delivered(attempt).is_some() => return Ok(Vec::new()),
             // The job made them where they are wanted.
-            Some(record) if has_folder => {
+            Some(record) if ran_here => {
                 return Ok(record.add(attempt, attempt.files.clone()).map(|()| Vec::new())?);
             }
             _ => {}
         }
         let succeeded = attempt.outcome == "succeeded";
-        let ended = humantime::parse_rfc3339(&attempt.ended).ok();
-        let delivery = Delivery { client, id, index: member.index, succeeded, is_named, ended, folder };
+        let delivery = Delivery { client, id, index: member.index, succeeded, is_named, submitted, folder };
         let mut written = Vec::new();
         for file in &attempt.files {
             match self.write(file, &delivery) {
@@ -108,20 +109,20 @@ impl Written {
     }
 
     /// The first call also reserves the names of the results that this job has taken over from earlier runs.
-    fn definition(&mut self, client: &Client, id: JobId) -> Result<&Definition, Error> {
-        if let Some(known) = self.definition.take() {
-            return Ok(self.definition.insert(known));
+    fn job(&mut self, client: &Client, id: JobId) -> Result<&JobView, Error> {
+        if let Some(known) = self.job.take() {
+            return Ok(self.job.insert(known));
         }
         let mut kept = Vec::new();
         if let Some(record) = self.record.as_ref().filter(|record| !record.is_empty()) {
-            client.each_member(id, 0, "state=succeeded", |member| {
+            client.each_member(id, 0, "state=succeeded&values=false", |member| {
                 let delivered = member.attempts.last().and_then(|attempt| record.delivered(attempt));
                 kept.extend_from_slice(delivered.unwrap_or_default());
                 Ok(())
             })?;
         }
         kept.iter().for_each(|file| self.reserve(file, true));
-        Ok(self.definition.insert(client.job(&id.to_string())?.job.definition))
+        Ok(self.job.insert(client.job(&id.to_string())?.job))
     }
 
     /// Gives the entry as it was written.
@@ -129,19 +130,35 @@ impl Written {
         let wanted = inside(&file.path).map_err(std::io::Error::other)?;
         let file = FileEntry { path: self.free_name(&wanted, file, delivery), ..file.clone() };
         if file.path != wanted {
-            let (wanted, path) = (os_text::path(&wanted), os_text::path(&file.path));
+            let wanted = os_text::path(&wanted);
+            let path = os_text::path(&file.path);
             match delivery.succeeded {
                 true => say!("Several members left different files named {wanted:?}. This one's is {path:?}."),
                 false => say!("A member that failed does not replace {wanted:?}. Its file is {path:?}."),
             }
         }
         let place = file.place_in(delivery.folder)?;
-        let is_in_the_way = place.symlink_metadata().is_ok_and(|there| !there.is_dir()) && !file.is_at(&place);
-        if is_in_the_way && (self.of_failures.contains(&file.path) || !delivery.may_replace(&place)) {
+        let is_in_the_way = place.symlink_metadata().is_ok_and(|there| there.is_file() || there.is_symlink())
+            && !file.is_folder()
+            && !file.is_at(&place);
+        let is_as_given = is_in_the_way
+            && !self.names.contains_key(&wanted)
+            && file.given.as_ref().is_some_and(|given| has_content(&place, given));
+        if is_as_given && place.is_symlink() && file.blob.is_some() {
+            // The job was given the file behind the user's link, and it is that file which it has changed.
+            let path = os_text::encode(place.canonicalize()?).trim_start_matches('/').into();
+            delivery.client.download(delivery.id, &FileEntry { path, ..file.clone() }, Path::new("/"))?;
+            self.reserve(&file, delivery.succeeded);
+            return Ok(file);
+        }
+        let is_expendable = is_as_given || file.path == wanted && delivery.may_replace(&place);
+        if is_in_the_way && (!is_expendable || self.of_failures.contains(&file.path)) {
             let unkept = |error: std::io::Error| {
                 std::io::Error::new(error.kind(), format!("cannot keep a backup of {}: {error}", place.display()))
             };
-            say!("{}", backup::keep(&place).map_err(unkept)?);
+            let backup = backup::keep(&place).map_err(unkept)?;
+            say!("{backup}");
+            self.backups.insert(file.path.clone() + &backup.suffix);
         }
         delivery.client.download(delivery.id, &file, delivery.folder)?;
         self.reserve(&file, delivery.succeeded);
@@ -157,10 +174,15 @@ impl Written {
             let entry = if parts.peek().is_some() { &folder } else { file };
             name += part;
             if !self.is_free(&name, entry, delivery, delivery.succeeded) {
-                let own = format!("{name}.~{}~", delivery.index);
-                let others = (1..).map(|number| format!("{own}.~{number}~"));
-                let mut names = std::iter::once(own.clone()).chain(others);
-                name = names.find(|name| self.is_free(name, entry, delivery, false)).unwrap_or_default();
+                let own = name + &backup::suffix(delivery.index);
+                let may_displace = delivery.succeeded && !entry.is_folder() && !self.backups.contains(&own);
+                name = match self.is_free(&own, entry, delivery, may_displace) {
+                    true => own,
+                    false => {
+                        let mut others = (1..).map(|number| own.clone() + &backup::suffix(number));
+                        others.find(|name| self.is_free(name, entry, delivery, false)).unwrap_or_default()
+                    }
+                };
             }
             name.extend(parts.peek().map(|_| '/'));
         }
@@ -181,8 +203,8 @@ impl Written {
     }
 
     fn reserve(&mut self, file: &FileEntry, succeeded: bool) {
-        for (end, _) in file.path.match_indices('/') {
-            self.names.entry(file.path[..end].into()).or_default();
+        for folder in tree::folders_above(&file.path) {
+            self.names.entry(folder.into()).or_default();
         }
         let is_first = self.names.insert(file.path.clone(), file.clone()).is_none();
         if succeeded {
@@ -194,9 +216,9 @@ impl Written {
 }
 
 impl Delivery<'_> {
-    /// Only what the job was told to write, and nobody has edited since.
+    /// Only what the job was told to write, and nobody has edited since it was told. That time is cut to milliseconds.
     fn may_replace(&self, place: &Path) -> bool {
         let modified = place.symlink_metadata().and_then(|there| there.modified()).ok();
-        self.is_named && modified <= self.ended
+        self.is_named && modified <= self.submitted.map(|time| time + Duration::from_millis(1))
     }
 }

@@ -8,9 +8,9 @@ use std::time::SystemTime;
 
 use anagrammer_proto::files::{is_blob_name, receive};
 use axum::Json;
-use axum::body::Body;
-use axum::extract::{Path, State};
-use axum::http::header;
+use axum::body::{Body, HttpBody};
+use axum::extract::{Path, Request, State};
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use tokio_stream::StreamExt;
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
@@ -19,6 +19,8 @@ use super::{Context, Reply};
 use crate::server::{App, Refusal};
 
 pub const CHUNK_BYTES: usize = 256 << 10;
+/// What an upload must leave free, so that the store can still record how its member ended.
+const SPARE_BYTES: u64 = 256 << 10;
 
 pub fn checked(blob: &str) -> Result<&str, Refusal> {
     if is_blob_name(blob) { Ok(blob) } else { Err(Refusal::bad(format!("\"{blob}\" is not a BLAKE3 hash in hex"))) }
@@ -36,28 +38,50 @@ pub async fn missing(State(app): Context, Json(mut blobs): Json<Vec<String>>) ->
     Ok(tokio::task::spawn_blocking(check).await?)
 }
 
-pub async fn upload(State(app): Context, Path(blob): Path<String>, body: Body) -> Result<(), Refusal> {
-    keep(&app, app.folder.blobs(), blob, body).await
+pub async fn upload(State(app): Context, Path(blob): Path<String>, request: Request) -> Result<(), Refusal> {
+    keep(&app, app.folder.blobs(), blob, request).await
 }
 
 pub async fn download(State(app): Context, Path((job, blob)): Path<(String, String)>) -> Result<Response, Refusal> {
     send(app.folder.outputs(app.find(job).await?).join(checked(&blob)?)).await
 }
 
-/// For a thread that may block.
-pub fn reader(body: Body) -> impl io::Read + Send {
-    SyncIoBridge::new(StreamReader::new(body.into_data_stream().map(|chunk| chunk.map_err(io::Error::other))))
+/// Refuses what would fill the disk that `folder` is on.
+pub fn check_room(folder: &std::path::Path, bytes: u64) -> Result<(), Refusal> {
+    // Some file systems do not tell their size.
+    let Some(disk) = rustix::fs::statvfs(folder).ok().filter(|disk| disk.f_blocks > 0) else { return Ok(()) };
+    let blocks = if rustix::process::geteuid().is_root() { disk.f_bfree } else { disk.f_bavail };
+    let free = blocks.saturating_mul(disk.f_frsize).saturating_sub(SPARE_BYTES);
+    if bytes <= free {
+        return Ok(());
+    }
+    let could_ever_fit = bytes <= disk.f_blocks.saturating_mul(disk.f_frsize);
+    let status = if could_ever_fit { StatusCode::INSUFFICIENT_STORAGE } else { StatusCode::PAYLOAD_TOO_LARGE };
+    Err(Refusal(status, format!("the server has no space for {bytes} bytes: its state folder has room for {free}")))
 }
 
-pub async fn keep(app: &App, folder: PathBuf, blob: String, body: Body) -> Result<(), Refusal> {
-    let (target, state) = (folder.join(checked(&blob)?), app.folder.clone());
-    let mut content = reader(body);
+/// Stores the request's body in `folder`, under its hash.
+pub async fn keep(app: &App, folder: PathBuf, blob: String, request: Request) -> Result<(), Refusal> {
+    let target = folder.join(checked(&blob)?);
+    let state = app.folder.clone();
+    let is_on_its_way = !request.headers().contains_key(header::EXPECT);
+    let size = request.body().size_hint().lower();
+    let chunks = request.into_body().into_data_stream().map(|chunk| chunk.map_err(io::Error::other));
+    let mut content = SyncIoBridge::new(StreamReader::new(chunks));
     let keep = move || {
-        std::fs::create_dir_all(folder)?;
-        receive(&mut content, &blob, &target, Permissions::from_mode(0o600))?;
-        state.sync_name(&target)
+        let room = check_room(state.root(), size);
+        if room.is_err() && !is_on_its_way {
+            return room;
+        }
+        let kept = room.and_then(|()| {
+            std::fs::create_dir_all(folder)?;
+            receive(&mut content, &blob, &target, Permissions::from_mode(0o600))?;
+            Ok(state.sync_name(&target)?)
+        });
+        // A client that is still sending would not hear why it is refused.
+        kept.inspect_err(|_| _ = io::copy(&mut content, &mut io::sink()))
     };
-    Ok(tokio::task::spawn_blocking(keep).await??)
+    tokio::task::spawn_blocking(keep).await?
 }
 
 pub async fn send(path: PathBuf) -> Result<Response, Refusal> {

@@ -7,7 +7,7 @@ use anagrammer_proto::command::Channel;
 use anagrammer_proto::cthulhu::job_json;
 use anagrammer_proto::files::inside;
 use anagrammer_proto::job::{JobId, Member};
-use anagrammer_transfer::{Parcel, Scratch};
+use anagrammer_transfer::{Parcel, Scratch, Terms};
 use axum::extract::{DefaultBodyLimit, Multipart, Path, State};
 use axum::response::Response;
 use axum::routing::{get, post};
@@ -89,7 +89,9 @@ async fn upload(State(app): Context, Path(path): Path<String>, mut form: Multipa
                 file.write_all(&chunk).await?;
             }
             file.flush().await?;
-            let written = tokio::task::spawn_blocking(move || Parcel::File(draft).write(&target, &[])).await?;
+            let written =
+                tokio::task::spawn_blocking(move || Parcel::File(draft).write(&target, Terms::default()).map(drop))
+                    .await?;
             return written.map_err(|error| Refusal::bad(format!("cannot write {path}: {error:#}")));
         }
     }

@@ -5,12 +5,10 @@ use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
-use anagrammer_proto::files::{FileEntry, inside, receive};
+use anagrammer_proto::files::{FileEntry, inside};
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::location::{Location, is_uri};
-use anagrammer_transfer::tree::files_in;
-use anagrammer_transfer::{Parcel, Scratch, archive};
-use axum::body::Body;
+use anagrammer_transfer::{Parcel, Scratch, Terms, archive};
 use axum::extract::{Path, Query, Request, State};
 use axum::http::StatusCode;
 use axum::middleware::{self, Next};
@@ -68,13 +66,19 @@ async fn fetch_input(State(app): Context, Path((job, blob)): Path<(JobId, String
     }
 }
 
-async fn keep_output(State(app): Context, Path((job, blob)): Path<(JobId, String)>, body: Body) -> Result<(), Refusal> {
-    blobs::keep(&app, app.folder.outputs(job), blob, body).await
+async fn keep_output(
+    State(app): Context,
+    Path((job, blob)): Path<(JobId, String)>,
+    request: Request,
+) -> Result<(), Refusal> {
+    blobs::keep(&app, app.folder.outputs(job), blob, request).await
 }
 
 #[derive(Deserialize)]
 struct Wrapping {
     form: Form,
+    /// The permission bits of the file that is sent.
+    mode: u32,
 }
 
 /// Which [`Parcel`] the body is. A folder comes as a zip.
@@ -90,29 +94,32 @@ enum Form {
 async fn deliver(
     State(app): Context,
     Path((job, index, target, blob)): Path<(JobId, u32, usize, String)>,
-    Query(Wrapping { form }): Query<Wrapping>,
-    body: Body,
+    Query(Wrapping { form, mode }): Query<Wrapping>,
+    request: Request,
 ) -> Result<(), Refusal> {
     let item = look_up(&app, Member(job, index)).await?.item.unwrap_or_default();
     let spec = app.read(move |reader| reader.spec(job)).await?;
-    let target = spec.outputs.get(target).map(|template| spec.for_item(template, &item)).filter(|text| is_uri(text));
-    let target = target.and_then(|uri| Some(uri.parse::<Location>().ok()?.path()?.to_owned()));
-    let target = target.ok_or_else(|| Refusal::missing("the job has no such target"))?;
+    let uri = spec.outputs.get(target).map(|template| spec.for_item(template, &item)).filter(|text| is_uri(text));
+    let target = uri.as_ref().and_then(|uri| Some(uri.parse::<Location>().ok()?.path()?.to_owned()));
+    let (uri, target) = uri.zip(target).ok_or_else(|| Refusal::missing("the job has no such target"))?;
     let scratch = Scratch::new(&app.folder.root().join("jobs"))?;
-    let (received, unpacked) = (scratch.path().join(blobs::checked(&blob)?), scratch.path().join("files"));
-    let mut content = blobs::reader(body);
-    let mut write = move || {
-        receive(&mut content, &blob, &received, Permissions::from_mode(0o666))?;
+    let received = scratch.path().join(blobs::checked(&blob)?);
+    blobs::keep(&app, scratch.path().into(), blob, request).await?;
+    let write = move || {
+        std::fs::set_permissions(&received, Permissions::from_mode(mode & 0o777 | 0o400))?;
         let parcel = match form {
-            Form::Folder => archive::unpack(&received, &unpacked, u64::MAX)
-                .and_then(|()| files_in(&unpacked))
-                .map(Parcel::Folder)?,
-            Form::File => Parcel::File(received.clone()),
-            Form::Entries => Parcel::Entries(received.clone()),
+            Form::Folder => Parcel::Folder(archive::unpack_exactly(&received, &scratch.path().join("files"))?),
+            Form::File => Parcel::File(received),
+            Form::Entries => Parcel::Entries(received),
         };
-        parcel.write(&target, spec.replaces())
+        let was_given = |blob: &str| {
+            let blob = blob.to_string();
+            let asked = app.read(move |reader| reader.has_input(job, &blob));
+            tokio::runtime::Handle::current().block_on(asked).unwrap_or(false)
+        };
+        let notices = parcel.write(&target, Terms::of(&spec, &uri, &was_given))?;
+        notices.iter().for_each(|notice| (app.notify)(notice));
+        anyhow::Ok(())
     };
-    tokio::task::spawn_blocking(move || write().map(|()| drop(scratch)))
-        .await?
-        .map_err(|error| Refusal::bad(format!("{error:#}")))
+    tokio::task::spawn_blocking(write).await?.map_err(|error| Refusal::bad(format!("{error:#}")))
 }

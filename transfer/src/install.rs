@@ -1,0 +1,185 @@
+//! Puts a parcel at a path. All of it is first drafted beside the target and synced, and only then gets its names.
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use anagrammer_proto::files::{has_content, hash_of, mode_in_place_of};
+use anagrammer_unix::os_text;
+use anyhow::ensure;
+
+use crate::tree::{self, Tree, folders_above};
+use crate::{Scratch, Terms, archive, backup, sync_all};
+
+pub struct Installer<'a> {
+    terms: Terms<'a>,
+    target: PathBuf,
+    draft: PathBuf,
+    /// A sentence for each backup.
+    pub notices: Vec<String>,
+    _scratch: Scratch,
+}
+
+impl<'a> Installer<'a> {
+    pub fn new(target: &Path, terms: Terms<'a>) -> io::Result<Installer<'a>> {
+        // A link that the user names is written through.
+        let target = fs::canonicalize(target).unwrap_or_else(|_| target.components().collect());
+        let parent = target.parent().unwrap_or(&target);
+        make_folder(parent, 0o777, terms.umask)?;
+        let scratch = Scratch::new(if target.is_dir() { &target } else { parent })?;
+        Ok(Installer { terms, draft: scratch.path().join("draft"), target, notices: Vec::new(), _scratch: scratch })
+    }
+
+    pub fn file(&self, source: &Path) -> anyhow::Result<()> {
+        // Renaming over a device such as /dev/null would destroy it.
+        ensure!(!self.target.exists() || self.target.is_file(), "it is not a regular file");
+        self.draft_file(source, &self.draft, &self.target)?;
+        File::open(&self.draft)?.sync_all()?;
+        fs::rename(&self.draft, &self.target)?;
+        Ok(File::open(self.parent())?.sync_all()?)
+    }
+
+    /// Adds a zip's entries to the archive at the target.
+    pub fn entries(&self, zip: &Path) -> anyhow::Result<()> {
+        // Several members may be adding to it.
+        let lock = File::open(self.parent())?;
+        lock.lock()?;
+        if !self.target.exists() {
+            return self.file(zip);
+        }
+        let merged = self.draft.with_extension("zip");
+        archive::merge(zip, &self.target, &merged)?;
+        fs::set_permissions(&merged, self.target.metadata()?.permissions())?;
+        self.file(&merged)
+    }
+
+    /// A new folder appears at once. Into one that exists, the files move one by one.
+    pub fn folder(&mut self, files: &Tree) -> anyhow::Result<()> {
+        ensure!(!self.target.exists() || self.target.is_dir(), "it is not a folder");
+        self.draft_folder(files)?;
+        if !self.target.exists() {
+            match fs::rename(&self.draft, &self.target) {
+                Ok(()) => return Ok(File::open(self.parent())?.sync_all()?),
+                // Another member was quicker.
+                Err(_) if self.target.is_dir() => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        self.merge()
+    }
+
+    fn parent(&self) -> &Path {
+        self.target.parent().unwrap_or(&self.target)
+    }
+
+    fn draft_folder(&self, files: &Tree) -> anyhow::Result<()> {
+        let mut to_sync = Vec::new();
+        // A folder sorts before all that is in it.
+        for (name, source) in files {
+            let is_folder = |name| files.get(name).is_none_or(|path| path.is_dir() && !path.is_symlink());
+            ensure!(
+                name.is_empty() || is_folder("") && folders_above(name).all(is_folder),
+                "{name} is not in a folder"
+            );
+            let metadata = source.symlink_metadata()?;
+            let below = os_text::path(name);
+            let draft = self.draft.join(&below);
+            if metadata.is_dir() {
+                make_folder(&draft, metadata.permissions().mode() & 0o777 | 0o700, self.terms.umask)?;
+                continue;
+            }
+            make_folder(draft.parent().unwrap_or(&self.draft), 0o777, self.terms.umask)?;
+            if metadata.is_symlink() {
+                symlink(source.read_link()?, draft)?;
+            } else {
+                self.draft_file(source, &draft, &self.target.join(below))?;
+                to_sync.push(draft);
+            }
+        }
+        make_folder(&self.draft, 0o777, self.terms.umask)?;
+        let folders =
+            walkdir::WalkDir::new(&self.draft).into_iter().flatten().filter(|found| found.file_type().is_dir());
+        to_sync.extend(folders.map(walkdir::DirEntry::into_path));
+        Ok(sync_all(&to_sync)?)
+    }
+
+    /// The source is a job's, and is about to go, so a hard link will do where it has the right mode.
+    fn draft_file(&self, source: &Path, draft: &Path, place: &Path) -> io::Result<()> {
+        let own = source.metadata()?.permissions().mode() & 0o7777;
+        let mode = match place.symlink_metadata().ok().filter(fs::Metadata::is_file) {
+            Some(former) => mode_in_place_of(former.permissions().mode(), own),
+            None => own & 0o777 & !self.terms.umask.unwrap_or(0),
+        };
+        if mode != own || fs::hard_link(source, draft).is_err() {
+            fs::copy(source, draft)?;
+            // Some file systems have no modes.
+            _ = fs::set_permissions(draft, Permissions::from_mode(mode));
+        }
+        Ok(())
+    }
+
+    /// Moves the drafts into the target: the deepest first, and then by name.
+    fn merge(&mut self) -> anyhow::Result<()> {
+        let folder = File::open(&self.target)?;
+        if self.terms.distrusts_links {
+            // Else another member's file or link could come between a look and a move. Not all disks have locks.
+            _ = folder.lock();
+        }
+        let mut moves = Vec::new();
+        for (name, draft) in tree::contents(&self.draft)? {
+            let place = self.target.join(os_text::path(&name));
+            let metadata = draft.symlink_metadata()?;
+            if !metadata.is_dir() {
+                ensure!(place.is_symlink() || !place.is_dir(), "it has a folder named {name}");
+                moves.push((draft, place));
+                continue;
+            }
+            if self.terms.distrusts_links && place.is_symlink() {
+                self.notices.push(backup::keep(&place)?.to_string());
+                _ = fs::remove_file(&place);
+            }
+            make_folder(&place, metadata.permissions().mode() & 0o777, self.terms.umask)?;
+        }
+        moves.sort_by_key(|(draft, _)| std::cmp::Reverse(draft.components().count()));
+        let former = self.terms.replaces.iter().flat_map(|pattern| tree::matches(&self.target, pattern));
+        Vec::from_iter(former).into_iter().try_for_each(fs::remove_file)?;
+        for (draft, place) in moves {
+            if self.needs_backup(&draft, &place) {
+                self.notices.push(backup::keep(&place)?.to_string());
+            }
+            fs::rename(draft, place)?;
+        }
+        Ok(folder.sync_all()?)
+    }
+
+    fn needs_backup(&self, draft: &Path, place: &Path) -> bool {
+        let Some(was_given) = self.terms.was_given else { return false };
+        match place.symlink_metadata() {
+            Err(_) => false,
+            Ok(former) if former.is_file() => {
+                !hash_of(place).is_ok_and(|blob| !draft.is_symlink() && has_content(draft, &blob) || was_given(&blob))
+            }
+            Ok(_) => place.read_link().ok().is_none_or(|link| draft.read_link().ok() != Some(link)),
+        }
+    }
+}
+
+/// Makes it and those above it, unless they exist. The `umask` given counts in place of this process's.
+fn make_folder(folder: &Path, mode: u32, umask: Option<u32>) -> io::Result<()> {
+    if folder.as_os_str().is_empty() || folder.is_dir() {
+        return Ok(());
+    }
+    folder.parent().into_iter().try_for_each(|parent| make_folder(parent, 0o777, umask))?;
+    let mode = mode & !umask.unwrap_or(0) | 0o700;
+    match DirBuilder::new().mode(mode).create(folder) {
+        Err(_) if folder.is_dir() => {}
+        Err(error) => return Err(error),
+        Ok(()) if umask.is_none() => {}
+        Ok(()) => {
+            let inherited = folder.metadata()?.permissions().mode() & 0o7000;
+            _ = fs::set_permissions(folder, Permissions::from_mode(inherited | mode));
+        }
+    }
+    Ok(())
+}
