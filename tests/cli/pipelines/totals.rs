@@ -40,6 +40,7 @@ fn scaling_down_drops_the_copies_that_wait_also_after_a_restart() {
     await_that("it works", || folder.distinct() == 1);
     folder.run("scale one 3").ok();
     folder.run("scale one 1").ok();
+    assert_eq!(folder.ask("show one")["counts"]["queued"], 0);
     // A copy that is told to end does so within a batch or two.
     for number in 1..6 {
         folder.write_documents(number..number + 1);

@@ -15,7 +15,7 @@ fn names_that_are_not_utf8_stay_as_they_are() {
         folder.sh(&format!(
             r#"e=$(printf '\351'); f=$(printf '\352'); rm -rf "caf$e"; mkdir -p "caf$e/files"; cd "caf$e"
             cp ../one.yml "$e.yml"; echo same >gazetteer.txt; echo same >"files/$e"; echo same >"files/$f"
-            (cd ..; anagrammer pipeline "caf$e/$e.yml" --until-idle {options})
+            anagrammer pipeline "$e.yml" --until-idle {options}
             printf '%s\t1\n' "$PWD/files/$e" "$PWD/files/$f" | cmp - entityCount.tsv
             ls "html/$e"-*.html "html/$f"-*.html"#
         ));
