@@ -42,10 +42,16 @@ struct Arguments {
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static BEFORE_MAIN: extern "C" fn() = inherited::before_main;
+static BEFORE_MAIN: extern "C" fn() = before_main;
+
+extern "C" fn before_main() {
+    inherited::before_main();
+    allocator::fit_address_space();
+}
 
 fn main() -> ExitCode {
     let status = run().map_or_else(Failure::report, |()| ExitCode::SUCCESS);
+    interrupt::die_if_heard();
     status
 }
 

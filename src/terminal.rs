@@ -1,7 +1,6 @@
 //! What people see: progress and notices on stderr, and tables on stdout. The bar shows only on a terminal.
 
-use std::io::{self, IsTerminal, Write};
-use std::os::fd::AsFd;
+use std::io::{self, Write};
 
 use anagrammer_unix::{os_text, say, stdio};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
@@ -65,31 +64,6 @@ impl Progress {
 
     pub fn clear(&self) {
         self.0.finish_and_clear();
-    }
-}
-
-/// Notes whether what was written ends in mid-line on a terminal, where the bar would be drawn into it.
-pub struct Lines<W>(W, bool);
-
-impl<W: AsFd> Lines<W> {
-    pub fn new(out: W) -> Lines<W> {
-        Lines(out, false)
-    }
-
-    pub fn is_in_mid_line(&self) -> bool {
-        self.1 && self.0.as_fd().is_terminal()
-    }
-}
-
-impl<W: Write> Write for Lines<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = self.0.write(bytes)?;
-        self.1 = bytes[..count].last().map_or(self.1, |last| *last != b'\n');
-        Ok(count)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
     }
 }
 

@@ -9,7 +9,7 @@ use anagrammer_proto::resources::Resources;
 use anagrammer_proto::units::parse_mebibytes;
 use anagrammer_scheduler::CLOSING_TIME;
 use anagrammer_scheduler::server::Config;
-use anyhow::anyhow;
+use anyhow::{Context, anyhow};
 
 use crate::commands::StateOption;
 use crate::failure::Failure;
@@ -99,8 +99,10 @@ impl Venue {
             let locator = Locator { url: Some(server.url.clone()), token: Some(server.token.clone()), state: None };
             let client = Client::new(locator)?.knowing(crate::kinds::infos());
             let visit = Visit { client, progress, interrupts: interrupts.clone(), start: Box::new(server.starter()) };
+            let (tell, told) = tokio::sync::oneshot::channel();
+            std::thread::Builder::new().spawn(move || tell.send(work(&visit))).context("cannot start a thread")?;
             let ran = tokio::select! {
-                ran = tokio::task::spawn_blocking(move || work(&visit)) => ran?,
+                ran = told => ran.context("the command's thread has died")?,
                 error = server.failure() => Err(error.into()),
             };
             let is_quiet = matches!(ran, Ok(()) | Err(Failure::Jobs | Failure::Interrupted)) && interrupts.count() < 2;

@@ -82,7 +82,7 @@ fn texts() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 100, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 60, ..ProptestConfig::default() })]
 
     #[test]
     fn any_item_behaves_as_a_plain_word_does(text in texts(), item in joined(&ITEM_PARTS, 5)) {

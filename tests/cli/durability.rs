@@ -33,7 +33,7 @@ fn a_damaged_database_is_refused_and_left_alone() {
     let server = Server::start(&folder, "");
     folder.run("submit --wait --array 1-500 -- seq 100").ok();
     server.process.interrupt();
-    server.process.finish().ok();
+    server.process.finish().exits(130, "");
     let path = folder.state().join("state.db");
     let whole = std::fs::read(&path).unwrap();
     let damages: [fn(&std::fs::File, u64); 4] = [

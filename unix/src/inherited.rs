@@ -18,7 +18,7 @@ static CHILDREN_IGNORE_SIGPIPE: AtomicBool = AtomicBool::new(false);
 static FILE_LIMIT: RwLock<Option<Rlimit>> = RwLock::new(None);
 
 /// Must run before Rust's runtime, which ignores SIGPIPE and turns closed streams into /dev/null.
-pub extern "C" fn before_main() {
+pub fn before_main() {
     PARENT_IGNORES_SIGPIPE.store(signals::is_ignored(libc::SIGPIPE), Ordering::Relaxed);
     // While this is ignored, the kernel throws children's exit statuses away.
     signals::set_handler(libc::SIGCHLD, libc::SIG_DFL);

@@ -19,6 +19,10 @@ fn byte_of(letter: char) -> Option<u8> {
     (!byte.is_ascii()).then_some(byte)
 }
 
+fn has_stand_in(text: &str) -> bool {
+    !text.is_ascii() && text.chars().any(|letter| byte_of(letter).is_some())
+}
+
 /// The text that stands for a name.
 pub fn encode(name: impl AsRef<OsStr>) -> String {
     encode_bytes(name.as_ref().as_bytes())
@@ -41,7 +45,7 @@ pub fn encode_bytes(bytes: &[u8]) -> String {
 
 /// The name that [`encode`] was given.
 pub fn decode(text: &str) -> Cow<'_, OsStr> {
-    if !text.chars().any(|letter| byte_of(letter).is_some()) {
+    if !has_stand_in(text) {
         return Cow::Borrowed(OsStr::new(text));
     }
     let mut bytes = Vec::with_capacity(text.len());
@@ -61,7 +65,7 @@ pub fn path(text: &str) -> std::path::PathBuf {
 
 /// For people to read: a byte that is not UTF-8 is written as `\xFC`.
 pub fn readable(text: &str) -> Cow<'_, str> {
-    if !text.chars().any(|letter| byte_of(letter).is_some()) {
+    if !has_stand_in(text) {
         return Cow::Borrowed(text);
     }
     let shown = |letter| byte_of(letter).map_or_else(|| String::from(letter), |byte| format!("\\x{byte:02X}"));

@@ -1,14 +1,40 @@
 //! Signals, treated as a shell and a parent expect: what is ignored stays so, and what is fatal shows in the status.
 
 use std::ffi::c_int;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{io, mem, ptr};
 
-pub use libc::{SIGHUP, SIGINT, SIGTERM, SIGTSTP};
+pub use libc::{SIGCONT, SIGHUP, SIGINT, SIGTERM, SIGTSTP};
 pub use signal_hook::iterator::Signals;
 
 /// Catches these signals, but for those that are ignored, as under `nohup` or after a script's `&`.
 pub fn catch(signals: &[c_int]) -> io::Result<Signals> {
     Signals::new(signals.iter().filter(|signal| !is_ignored(**signal)))
+}
+
+/// Which of some signals came last. [`Signals`] does not keep their order.
+pub struct Latest(Arc<AtomicUsize>);
+
+impl Latest {
+    /// Those that are ignored stay so.
+    pub fn of(signals: &[c_int]) -> io::Result<Latest> {
+        let latest = Arc::<AtomicUsize>::default();
+        for signal in signals.iter().filter(|signal| !is_ignored(**signal)) {
+            signal_hook::flag::register_usize(*signal, latest.clone(), *signal as usize)?;
+        }
+        Ok(Latest(latest))
+    }
+
+    /// Whether it was this one.
+    pub fn is(&self, signal: c_int) -> bool {
+        self.0.load(Ordering::SeqCst) == signal as usize
+    }
+
+    /// The same, and if it was, it is forgotten.
+    pub fn take(&self, signal: c_int) -> bool {
+        self.0.compare_exchange(signal as usize, 0, Ordering::SeqCst, Ordering::SeqCst).is_ok()
+    }
 }
 
 /// Whether this process ignores the signal.

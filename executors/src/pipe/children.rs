@@ -2,11 +2,12 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anagrammer_unix::processes::{self, Process};
-use anagrammer_unix::signals::{self, SIGTSTP};
+use anagrammer_unix::signals::{self, Latest, SIGCONT, SIGTSTP};
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpid, kill_process, kill_process_group, waitid};
 
@@ -19,30 +20,45 @@ const STOP_LIMIT: Duration = Duration::from_secs(1);
 /// Those that have not been reaped, so that their ids are still theirs. Signals are sent under this lock.
 static EXECUTORS: Mutex<Vec<Arc<ExecutorProcess>>> = Mutex::new(Vec::new());
 
+static IS_TERMINATING: AtomicBool = AtomicBool::new(false);
+
 pub struct ExecutorProcess(Pid);
 
 /// From now on, Ctrl-Z stops this process's executors and their jobs with it, and `fg` or `bg` lets all go on.
 pub fn follow_job_control() -> io::Result<()> {
-    let mut caught = signals::catch(&[SIGTSTP])?;
-    thread::Builder::new().spawn(move || caught.forever().for_each(|_| suspend_all()))?;
+    let latest = Latest::of(&[SIGTSTP, SIGCONT])?;
+    let mut caught = signals::catch(&[SIGTSTP, SIGCONT])?;
+    thread::Builder::new().spawn(move || caught.forever().for_each(|_| follow(&latest)))?;
     Ok(())
 }
 
-fn suspend_all() {
+fn follow(latest: &Latest) {
     let executors = EXECUTORS.lock();
-    // The executors stop first, so that they start nothing more.
-    executors.iter().for_each(|executor| executor.stop());
-    let is_job = |process: &Process| executors.iter().any(|executor| process.parent == Some(executor.0));
-    let jobs: Vec<_> = processes::all().filter(is_job).map(|job| job.id).collect();
-    jobs.iter().for_each(|job| _ = kill_process_group(*job, Signal::TSTP));
-    signals::take_default_action(SIGTSTP);
-    jobs.iter().for_each(|job| _ = kill_process_group(*job, Signal::CONT));
+    let signal_jobs = |signal| {
+        let is_job = |process: &Process| executors.iter().any(|executor| process.parent == Some(executor.0));
+        processes::all().filter(is_job).for_each(|job| _ = kill_process_group(job.id, signal));
+    };
+    if latest.is(SIGTSTP) {
+        // The executors stop first, so that they start nothing more.
+        executors.iter().for_each(|executor| executor.stop());
+        signal_jobs(Signal::TSTP);
+    }
+    // A quick `fg` may have come meanwhile, and there would be no second one.
+    if latest.take(SIGTSTP) {
+        signals::take_default_action(SIGTSTP);
+    }
+    signal_jobs(Signal::CONT);
     executors.iter().for_each(|executor| _ = kill_process(executor.0, Signal::CONT));
 }
 
-/// Tells this process's executors to send TERM to their jobs, and to exit once those have.
+/// Tells this process's executors to send TERM to their jobs, and to exit once those have. None starts after this.
 pub fn terminate_all() {
+    IS_TERMINATING.store(true, Ordering::SeqCst);
     EXECUTORS.lock().iter().for_each(|executor| _ = kill_process(executor.0, Signal::TERM));
+}
+
+pub fn is_terminating() -> bool {
+    IS_TERMINATING.load(Ordering::SeqCst)
 }
 
 impl ExecutorProcess {

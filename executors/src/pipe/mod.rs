@@ -61,6 +61,10 @@ fn read_orders(executor: &Executor) -> anyhow::Result<()> {
 
 /// The parent's side. `command` must end up in [`serve`]. Dropping the downlink ends the executor, by force if need be.
 pub fn spawn(command: &mut Command, uplink: Uplink, after_crash: fn()) -> io::Result<Downlink> {
+    if children::is_terminating() {
+        // The scheduler is about to close. Until then it must not run again what was just stopped.
+        return Ok(Box::new(drop));
+    }
     // The threads come first, so that no child is left without one to reap it.
     let (stdin, to_stdin) = io::pipe()?;
     let orders = write_lines::<ToExecutor>(to_stdin)?;
