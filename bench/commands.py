@@ -82,6 +82,24 @@ def backlog(root: str) -> None:
     report("submit, with 0 and 100,000 jobs queued", measured, "level", after.seconds < 1.5 * before.seconds)
 
 
+def growth(root: str) -> None:
+    """What ten times as many jobs cost, where each has its own shape or waits for the one before."""
+    jobs = Path(root, "growth.json")
+    shapes, retries = [], []
+    for count in [2_000, 20_000]:
+        state = f"{root}/growth{count}"
+        submit = [ANAGRAMMER, "submit", "--state", state, "--file", str(jobs)]
+        with serve(state, "--capacity", "2", "--capacity-mem", "1T"):
+            links = [{"command": ["true"], "name": f"j{at + 1}", "after": [f"j{at}"]} for at in range(count - 1)]
+            jobs.write_text(json.dumps([{"command": ["false"], "name": "j0"}, *links]))
+            once(["sh", "-c", '! "$@" --wait', "-", *submit])
+            retries.append(once([ANAGRAMMER, "retry", "--state", state, "j0"]).seconds)
+            jobs.write_text(json.dumps([{"command": ["true"], "mem": at + 1} for at in range(count // 4)]))
+            shapes.append(once([*submit, "--wait"]).seconds)
+    for what, (few, many) in [("500 and 5,000 distinct --mem", shapes), ("retry of 2,000 and 20,000 skipped", retries)]:
+        report(what, f"{few:.2f} s, then {many:.2f} s", "15 times", many < 15 * few)
+
+
 def fair_share(root: str) -> None:
     state, master = f"{root}/fair", os.environ["MESOS_MASTER"]
     with serve(state, "--master", master):
@@ -100,6 +118,7 @@ def main() -> None:
                 throughput(root, states, count)
         latency(root)
         backlog(root)
+        growth(root)
         fair_share(root)
         output = once(["sh", "-c", f"{ANAGRAMMER} run -- head -c 1G /dev/zero | wc -c"])
         report("run, 1 GiB of output", f"{output.seconds:.1f} s, {output.megabytes:.0f} MB")

@@ -76,3 +76,26 @@ fn results() {
     run(&folder, &files(10_000)).ok();
     run(&folder, &files(10_001)).exits(1, "more than 10000 files");
 }
+
+#[test]
+fn a_long_chain_of_skipped_jobs_is_retried() {
+    let folder = Folder::new();
+    let _server = serve(&folder, "");
+    let link =
+        |number: u32| json!({"command": ["true"], "name": format!("j{number}"), "after": [format!("j{}", number - 1)]});
+    let first = json!({"command": ["false"], "name": "j0"});
+    folder.write("jobs.json", json!(Vec::from_iter([first].into_iter().chain((1..=20_000).map(link)))).to_string());
+    run(&folder, "submit --file jobs.json").ok();
+    run(&folder, "wait last").exits(1, "1 skipped");
+    run(&folder, "retry 1").exits(0, "20000 jobs skipped because of it");
+}
+
+#[test]
+fn work_goes_on_beside_many_shapes_that_wait() {
+    let folder = Folder::new();
+    let _server = serve(&folder, "");
+    let shaped = |number: u32| json!({"command": ["true"], "mem": number + 1, "queue": format!("q{number}"), "priority": 9, "gpus": 1});
+    folder.write("jobs.json", json!(Vec::from_iter((0..30_000).map(shaped))).to_string());
+    run(&folder, "submit --file jobs.json").ok();
+    run(&folder, "submit --wait --array 1-1000 -- sleep 0.001").ok();
+}

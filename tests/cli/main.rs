@@ -21,6 +21,7 @@ mod mesos;
 mod phrases;
 mod pipelines;
 mod production;
+mod released_states;
 mod run;
 mod support;
 mod ui;

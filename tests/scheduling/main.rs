@@ -11,6 +11,7 @@
 mod cluster_model;
 mod rig;
 mod session;
+mod store;
 mod trouble;
 
 use std::time::Duration;

@@ -16,6 +16,7 @@ use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::files::{FileEntry, receive};
 use anagrammer_proto::job::{JobId, Json};
 use anagrammer_proto::kind::{self, SHIPPED_FOLDER};
+use anagrammer_proto::time::Time;
 use anagrammer_transfer::sources;
 use anagrammer_transfer::tree::{self, Tree};
 use anagrammer_unix::os_text;
@@ -24,6 +25,9 @@ use super::request::{check_size, plain_script};
 use super::{App, Refusal};
 use crate::core::Items;
 use crate::store::{self, Reader, StateFolder};
+
+/// How far back a job's inputs are looked for among the files that other jobs have returned.
+const MAX_EARLIER_JOBS: usize = 100;
 
 /// Files by their paths in the job's folder.
 type Entries = BTreeMap<String, FileEntry>;
@@ -110,6 +114,7 @@ fn current_files(app: &App, reader: &Reader, id: JobId) -> Result<Vec<FileEntry>
     let mut entries = Entries::from_iter(sent.into_iter().map(|entry| (entry.path.clone(), entry)));
     let roots = roots(app, &job, &spec, &reader.items(id)?)?;
 
+    let mut on_disk = Tree::new();
     if job.definition.origin.as_ref().is_none_or(|origin| origin.account.is_on_machine_of(&app.setup.account)) {
         for (name, root) in &roots {
             let Ok(tree) = tree::walk(name, root) else { continue };
@@ -117,16 +122,23 @@ fn current_files(app: &App, reader: &Reader, id: JobId) -> Result<Vec<FileEntry>
                 let below = if name.is_empty() { String::new() } else { format!("{name}/") };
                 entries.extract_if(below.clone()..format!("{below}{}", char::MAX), |_, _| true).for_each(drop);
                 for (path, source) in tree {
-                    entries.insert(path.clone(), ingest(&app.folder, &source, path)?);
+                    entries.insert(path.clone(), ingest(&app.folder, &source, path.clone())?);
+                    on_disk.insert(path, source);
                 }
             }
         }
     }
-    for earlier in &job.after {
-        let is_wanted = |path: &str| Path::new(path).ancestors().any(|root| roots.contains_key(&os_text::encode(root)));
-        for file in reader.returned_files(*earlier, is_wanted)? {
+    let is_wanted = |path: &str| Path::new(path).ancestors().any(|root| roots.contains_key(&os_text::encode(root)));
+    for earlier in reader.earlier_jobs(id, MAX_EARLIER_JOBS)? {
+        for file in reader.returned_files(earlier.id, is_wanted)? {
+            // A job in between may have written a newer one on this disk.
+            let modified = on_disk.get(&file.path).and_then(|source| source.metadata().ok()?.modified().ok());
+            let is_outdated = modified.is_some_and(|at| at > SystemTime::UNIX_EPOCH + (earlier.ended - Time(0)));
+            if is_outdated && !job.after.contains(&earlier.id) {
+                continue;
+            }
             if let Some(blob) = &file.blob {
-                keep_blob(&app.folder, &app.folder.outputs(*earlier).join(blob), blob)?;
+                keep_blob(&app.folder, &app.folder.outputs(earlier.id).join(blob), blob)?;
             }
             entries.insert(file.path.clone(), file);
         }

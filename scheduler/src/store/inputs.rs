@@ -3,11 +3,17 @@
 use anagrammer_proto::api::Origin;
 use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::JobId;
+use anagrammer_proto::time::Time;
 use rusqlite::Connection;
 
 use super::archive::read_list;
 use super::{Error, Reader, Sql, Store, from_json};
 use crate::core::Items;
+
+pub struct EarlierJob {
+    pub id: JobId,
+    pub ended: Time,
+}
 
 impl Reader {
     /// The job's file at `path`, or all under it.
@@ -45,6 +51,18 @@ impl Reader {
         let mut items = items.ok_or_else(|| Error::Unknown(format!("there is no job {job}")))?;
         read_list(&self.0, job, &mut items)?;
         Ok(items)
+    }
+
+    /// The jobs that it comes after, and up to `most` of those that they come after in turn, in order of their ends.
+    pub fn earlier_jobs(&self, job: JobId, most: usize) -> Result<Vec<EarlierJob>, Error> {
+        let sql = "WITH RECURSIVE earlier(id) AS (
+                       SELECT after FROM dependencies WHERE job = ?1
+                       UNION SELECT after FROM dependencies JOIN earlier ON job = id
+                       LIMIT ?2 + (SELECT count(*) FROM dependencies WHERE job = ?1)
+                   ) SELECT id, ended FROM earlier CROSS JOIN jobs USING (id) WHERE ended IS NOT NULL ORDER BY ended, id";
+        Ok(self.0.all(sql, (job.0, most as u64), |row| {
+            Ok(EarlierJob { id: JobId(row.get(0)?), ended: Time(row.get(1)?) })
+        })?)
     }
 
     /// The files that the job's members left when they succeeded, in order of member.

@@ -58,13 +58,18 @@ impl Identity {
         _ = std::fs::remove_file(file(state, job));
     }
 
+    /// Whether the two differ at most in their lists and in the content of their files.
+    pub fn is_of_same_work(&self, other: &Identity) -> bool {
+        self.shared == other.shared
+    }
+
     /// Whether this job's member with that item is given what `earlier`'s was.
     pub fn matches(&self, earlier: &Identity, job: &JobRequest, item: Option<&str>) -> bool {
         let is_same = |name: &String| {
             let content = self.contents.get(name);
             content == earlier.contents.get(name) && (content.is_some() || path_of(job, name).is_none())
         };
-        self.shared == earlier.shared && declared_inputs(job, item).all(|name| is_same(&name))
+        self.is_of_same_work(earlier) && declared_inputs(job, item).all(|name| is_same(&name))
     }
 }
 

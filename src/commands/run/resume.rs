@@ -1,17 +1,19 @@
 //! Starts a run's job. After earlier runs it is a new job all the same, which takes over the results that still hold.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anagrammer_client::{AttemptView, Client, JobId, JobRequest, JobView, MemberView, QueueChange, Reuse};
+use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::location::is_uri;
 use anagrammer_proto::placeholders::expand;
-use anagrammer_proto::units::counted;
+use anagrammer_proto::units::{IndexRange, counted, parse_range};
 use anagrammer_transfer::tree;
 
 use super::Written;
 use super::identity::{Identity, declared_inputs, path_of};
+use super::state::KEEP;
 use crate::failure::Failure;
 use crate::venue::Visit;
 
@@ -77,15 +79,14 @@ fn end_earlier_jobs(visit: &Visit, earlier: &[JobView]) -> Result<(), Failure> {
 /// The new job's members that have no result yet, by item.
 enum Unmatched {
     /// An array can be too large to list, and its index gives a member's place.
-    Indexes { range: anagrammer_proto::units::IndexRange, matched: std::collections::HashSet<u32> },
+    Indexes { range: IndexRange, matched: HashSet<u32> },
     /// A repeated item counts each time.
     Items(HashMap<Option<String>, VecDeque<u32>>),
 }
 
 fn members_by_item(job: &JobRequest) -> Result<Unmatched, Failure> {
     if let Some(range) = &job.array {
-        let range = anagrammer_proto::units::parse_range(&range.0)
-            .map_err(|problem| Failure::Input(anyhow::anyhow!(problem)))?;
+        let range = parse_range(&range.0).map_err(|problem| Failure::Input(anyhow::anyhow!(problem)))?;
         return Ok(Unmatched::Indexes { range, matched: Default::default() });
     }
     let Some(items) = &job.items else { return Ok(Unmatched::Items([(None, [0].into())].into())) };
@@ -125,10 +126,14 @@ struct Search<'a> {
 impl Search<'_> {
     fn reusable(&mut self, client: &Client, earlier: &JobView, known: Option<&Identity>) -> Result<Reuse, Failure> {
         let mut reuse = Reuse { job: earlier.id, members: Vec::new(), is_superseded: true };
+        // Its results stay, for when the user goes back to that script or those options.
+        if known.is_some_and(|known| !self.identity.is_of_same_work(known)) {
+            return Ok(Reuse { is_superseded: is_expired(earlier), ..reuse });
+        }
         let mut is_won = false;
         client.each_member(earlier.id, 0, "state=succeeded", |member| {
             if !self.unmatched.is_listed(&member.item) {
-                reuse.is_superseded = false;
+                reuse.is_superseded &= is_expired(earlier);
             } else if !is_won && self.still_holds(earlier, known, &member) {
                 reuse.members.extend(self.unmatched.take(&member.item).map(|index| (member.index, index)));
                 is_won = self.job.race;
@@ -170,15 +175,17 @@ impl Search<'_> {
             _ if names.is_empty() => true,
             Some(_) => {
                 let mut named = names.iter().filter(|name| !name.contains(['*', '?']));
-                let is_as_left = |file: &anagrammer_proto::files::FileEntry| {
-                    path_of(self.job, &file.path).is_some_and(|path| file.is_at(&path))
-                };
+                let is_as_left = |file: &FileEntry| path_of(self.job, &file.path).is_some_and(|path| file.is_at(&path));
                 named.all(is_there) && attempt.files.iter().all(is_as_left)
             }
             None => self.written.is_intact(attempt, Path::new(".")),
         };
         are_files_intact && targets.iter().all(|target| is_there(target) && is_file_untouched(target))
     }
+}
+
+fn is_expired(job: &JobView) -> bool {
+    humantime::parse_rfc3339(&job.submitted).is_ok_and(|at| at.elapsed().unwrap_or_default() > KEEP)
 }
 
 /// For a file, or all in a folder. `time` is in RFC 3339.

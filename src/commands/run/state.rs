@@ -10,7 +10,7 @@ use anagrammer_unix::say;
 use anyhow::{Context, ensure};
 
 /// How long a run can be resumed.
-const KEEP: Duration = Duration::from_secs(14 * 24 * 3600);
+pub const KEEP: Duration = Duration::from_secs(14 * 24 * 3600);
 /// The state of a run that has succeeded is kept only if it is this small, or if the command has `--resume`.
 const SMALL_BYTES: u64 = 32 << 20;
 /// How many of the same command can run at once.

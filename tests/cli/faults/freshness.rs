@@ -23,6 +23,19 @@ fn a_job_reads_what_the_job_before_it_has_made() {
 }
 
 #[test]
+fn a_file_is_found_further_back_unless_a_job_in_between_has_made_a_newer_one() {
+    let folder = Folder::new();
+    let _server = Server::start(&folder, "");
+    folder.write("mid.txt", "old\n");
+    folder.run("submit --fresh -- sh -c 'echo returned >mid.txt'").ok();
+    for (between, expected) in [("true", "returned\n"), ("sleep 0.02; echo newer >mid.txt", "newer\n")] {
+        folder.run(&format!("submit --after last -- sh -c '{between}'")).ok();
+        folder.run("submit --wait --fresh --after last --in mid.txt -- cat mid.txt").ok();
+        assert_eq!(folder.run("logs last").ok().out, expected);
+    }
+}
+
+#[test]
 fn a_kind_waits_for_its_input_too() {
     let folder = Folder::new();
     let _server = Server::start(&folder, "");

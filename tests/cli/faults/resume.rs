@@ -34,6 +34,7 @@ fn only_members_whose_inputs_or_outputs_have_changed_run_again() {
         assert_eq!(take_runs(&folder), "a b c");
         assert!(!resume("--env MODE=other").ok().err.contains("reused"));
         assert_eq!(take_runs(&folder), "a b c");
+        resume("").exits(0, "3 reused");
     }
 }
 

@@ -1,0 +1,62 @@
+//! State folders that released programs wrote open whole. `tests/states/record` says what is in them.
+
+use crate::support::{Folder, Running, Server, list};
+
+fn unpack(format: u32) -> Folder {
+    let folder = Folder::new();
+    let archive = format!("{}/tests/states/{format}.tar.gz", env!("CARGO_MANIFEST_DIR"));
+    folder.sh(&format!("cd $XDG_STATE_HOME; tar --no-same-owner -xzf {archive}; mkdir anagrammer; mv runs anagrammer"));
+    folder
+}
+
+fn check_server(format: u32) {
+    let folder = unpack(format);
+    let _server = Server::start(&folder, "--keep 1000years");
+    let states = ["logs", "value", "files", "failed", "skipped", "cancelled", "queued", "dependent"]
+        .map(|name| folder.ask(&format!("show {name}"))["state"].as_str().unwrap().to_string());
+    assert_eq!(states.join(" "), "succeeded succeeded succeeded failed skipped cancelled queued queued");
+
+    let logs = folder.run("logs logs").ok();
+    assert_eq!((logs.out, logs.err), (folder.sh("seq 1000; seq 2000"), "err1\nerr2\n".into()));
+    assert_eq!(list(&folder.ask("show value")["value"]).len(), 2000);
+    folder.run("fetch files").ok();
+    assert_eq!(folder.read("copy.txt"), "shipped\n");
+
+    // Budgets carry over: this one had used its only retry, and a user's retry makes that one's whole again.
+    let attempts =
+        |job: &str, member: usize| list(&folder.ask(&format!("show {job}"))["members"][member]["attempts"]).len();
+    folder.run("wait backing-off").exits(1, "1 failed");
+    folder.run("retry --wait failed").exits(1, "1 succeeded, 1 failed");
+    assert_eq!([attempts("backing-off", 0), attempts("failed", 0), attempts("failed", 1)], [2, 1, 4]);
+    folder.run("retry skipped").exits(2, "which did not succeed");
+
+    assert_eq!(folder.run("submit --name keyed --key once -- true").ok().out, "7\n");
+    folder.run("submit --key once -- false").exits(2, "belongs to job 7");
+
+    let queue = &folder.ask("queue later")[0];
+    assert!(queue["paused"] == true && queue["cap"] == 1 && queue["queued"] == 2);
+    folder.run("queue later --resume").ok();
+    folder.run("wait queued dependent").ok();
+    assert_eq!(folder.run("logs queued").ok().out, "kept a b\nkept c\n");
+    assert_eq!(folder.run("logs dependent").ok().out, "shipped\n");
+}
+
+fn check_run(format: u32) {
+    let folder = unpack(format);
+    let mut resume = folder
+        .command(r#"run --resume --array 1-3 -- sh -c 'echo {} ${MENDED-first}; [ {} != 2 ] || [ -n "$MENDED" ]'"#);
+    let ran = Running::start(resume.current_dir("/").env("MENDED", "second")).finish().exits(0, "2 reused");
+    assert_eq!(ran.out, "1 first\n2 second\n3 first\n");
+}
+
+#[test]
+fn format_1() {
+    check_server(1);
+    check_run(1);
+}
+
+#[test]
+fn format_2() {
+    check_server(2);
+    check_run(2);
+}
