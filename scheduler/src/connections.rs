@@ -23,6 +23,8 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Sleep, sleep, timeout};
 
 const MAX_CONNECTIONS: u64 = 32_768;
+/// What a connection may hold in memory, each way, for a client that is slow.
+const BUFFER_BYTES: usize = 64 << 10;
 /// For a request's head, and so for an idle connection. Our clients give theirs up after 15 s.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 /// For a client that sends no more of its request's body, or takes no more of the reply.
@@ -91,7 +93,7 @@ impl Acceptor {
             routes.call(request.map(|body| RequestBody { body, stall: Stall::default() }))
         });
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+        builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(BUFFER_BYTES);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service).with_upgrades());
         let crowded = async {
             sleep(GRACE).await;

@@ -18,6 +18,7 @@ use std::time::Duration;
 use anagrammer_proto::api::gap_line;
 use anagrammer_proto::command::{Channel, INLINE_BYTES, Output};
 use anagrammer_proto::job::Member;
+use anagrammer_proto::rest;
 use anagrammer_proto::time::Time;
 use parking_lot::Mutex;
 
@@ -130,7 +131,16 @@ impl<'a> Capture<'a> {
             let chunk = read_chunk(file, sent, size - sent)?;
             let last = sent + chunk.len() as u64 == size;
             let path = self.log.path(sent, &format!("last={last}"));
-            self.server.insist(stop, |rest| rest.request("PUT", &path, &chunk))?;
+            if let Err(error) = self.server.insist(stop, |rest| rest.request("PUT", &path, &chunk)) {
+                // What did fit would leave the server no room for other members' logs.
+                if error
+                    .downcast_ref()
+                    .is_some_and(|error| matches!(error, rest::Error::Refused { status: 413 | 507, .. }))
+                {
+                    _ = self.server.rest().map(|rest| rest.request("PUT", &self.log.path(0, "abandon=true"), ()));
+                }
+                return Err(error.context(format!("cannot hand over the {}", self.log.channel)));
+            }
             sent += chunk.len() as u64;
             if last {
                 return Ok(Output { bytes: self.written, dropped, base64: None });

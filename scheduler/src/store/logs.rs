@@ -11,7 +11,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use anagrammer_proto::api::{MAX_FRAME_BYTES, gap_line};
+use anagrammer_proto::api::gap_line;
 use anagrammer_proto::command::{Channel, Output};
 use anagrammer_proto::job::Member;
 use anagrammer_proto::time::Time;
@@ -21,6 +21,8 @@ use super::{StateFolder, StoredAttempt};
 
 /// The tail is dropped a segment at a time. It has about this many.
 const SEGMENTS: u64 = 4;
+/// How much stays of a log that did not fit on the disk.
+const ABANDONED_BYTES: u64 = 64 << 10;
 const MIN_SEGMENT_BYTES: u64 = 1 << 20;
 
 /// What names an attempt's logs, before its result does.
@@ -51,13 +53,13 @@ impl Extent {
         Extent { start, end, source: Source::File { path: path.into(), offset } }
     }
 
-    /// At most a frame's worth, from a position within the extent.
-    pub fn read(&self, position: u64) -> io::Result<Vec<u8>> {
+    /// Bytes from a position within the extent, and no more than `most` of a file.
+    pub fn read(&self, position: u64, most: usize) -> io::Result<Vec<u8>> {
         let skipped = position - self.start;
         match &self.source {
             Source::Inline(bytes) => Ok(bytes[skipped as usize..].to_vec()),
             Source::File { path, offset } => {
-                let mut bytes = vec![0; (self.end - position).min(MAX_FRAME_BYTES as u64) as usize];
+                let mut bytes = vec![0; (self.end - position).min(most as u64) as usize];
                 File::open(path)?.read_exact_at(&mut bytes, offset + skipped).map(|()| bytes)
             }
         }
@@ -107,6 +109,13 @@ impl Logs<'_> {
             }
         }
         Ok(true)
+    }
+
+    /// Frees the space of a log that will never be whole, but for its first bytes.
+    pub fn abandon(&self, started: Time, channel: Channel) -> io::Result<()> {
+        if_found(fs::remove_dir_all(self.tail_folder(started, channel)))?;
+        let file = if_found(File::options().write(true).open(self.folder.log(self.member, started, channel)))?;
+        file.map_or(Ok(()), |file| file.set_len(file.metadata()?.len().min(ABANDONED_BYTES)))
     }
 
     /// Adds to the tail of a log that is not yet whole, and drops what has fallen out of it.

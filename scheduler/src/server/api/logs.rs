@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anagrammer_proto::api::{Frame, gap_line};
+use anagrammer_proto::api::{Frame, MAX_FRAME_BYTES, gap_line};
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::time::Time;
@@ -21,6 +21,7 @@ use serde::Deserialize;
 use tokio::sync::{OwnedSemaphorePermit, broadcast};
 use tokio::task::spawn_blocking;
 
+use super::blobs::check_room;
 use super::streams::{Streams, await_match};
 use super::{Context, bearer};
 use crate::server::holds::Hold;
@@ -30,6 +31,8 @@ use crate::store::{Claim, Extent, Logs, MemberQuery, StoredMember};
 
 /// However busy its job is, a follower looks no more often than this.
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(25);
+/// Followers may be many, and each that is slow keeps a few of these in memory.
+const FOLLOW_FRAME_BYTES: usize = 32 << 10;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -148,7 +151,8 @@ impl Log {
             self.position = self.position.max(extent.end);
             return Ok(None);
         }
-        let bytes = match spawn_blocking(move || extent.read(position)).await? {
+        let most = if self.follower.is_some() { FOLLOW_FRAME_BYTES } else { MAX_FRAME_BYTES };
+        let bytes = match spawn_blocking(move || extent.read(position, most)).await? {
             // The tail has moved on, or has joined the finished log.
             Err(error) if error.kind() == io::ErrorKind::NotFound && !self.is_over => return Ok(None),
             other => other?,
@@ -195,6 +199,9 @@ pub struct Chunk {
     tail: bool,
     #[serde(default)]
     last: bool,
+    /// There was no room for the rest, so it will never come.
+    #[serde(default)]
+    abandon: bool,
 }
 
 /// Safe to repeat. The last chunk is on disk before the result that refers to it can be sent.
@@ -208,26 +215,28 @@ pub async fn append(
 ) -> Result<(), Refusal> {
     let member = Member(job, index);
     let claim = Claim { started, half: chunk.half.unwrap_or(u64::MAX) };
-    let attempt = match app.keys.verify(bearer(&headers)).filter(|_| chunk.offset == 0 && !chunk.last) {
+    let attempt = match app.keys.verify(bearer(&headers)).filter(|_| chunk.offset == 0 && !chunk.last && !chunk.abandon)
+    {
         Some(executor) => app.read(move |reader| reader.running_attempt(member, executor, started)).await?,
         None => None,
     };
     let write = move || {
         let logs = Logs { folder: &app.folder, member };
+        if chunk.abandon {
+            return Ok(logs.abandon(started, channel)?);
+        }
+        check_room(app.folder.root(), bytes.len() as u64)?;
         if let Some(attempt) = attempt {
             logs.claim(attempt, claim)?;
         }
-        match chunk.tail {
-            true => logs.write_tail(claim, channel, chunk.offset, &bytes).map(|()| true),
-            false => logs.write(started, channel, chunk.offset, &bytes, chunk.last),
+        if chunk.tail {
+            logs.write_tail(claim, channel, chunk.offset, &bytes)?;
+        } else if !logs.write(started, channel, chunk.offset, &bytes, chunk.last)? {
+            let message = format!("the server has lost part of the {channel} that it was sent");
+            return Err(Refusal(StatusCode::CONFLICT, message));
         }
+        _ = streams.appends.send(member);
+        Ok(())
     };
-    if !spawn_blocking(write).await?? {
-        return Err(Refusal(
-            StatusCode::CONFLICT,
-            format!("the server has lost part of the {channel} that it was sent"),
-        ));
-    }
-    _ = streams.appends.send(member);
-    Ok(())
+    spawn_blocking(write).await?
 }

@@ -83,3 +83,14 @@ fn a_follower_does_not_splice_the_attempts_on_either_side_of_a_restart() {
     assert_eq!(follower.finish().ok().out, "the second attempt\n");
     assert_eq!(folder.run("logs 1 --attempt 1").ok().out, "first\n");
 }
+
+#[test]
+fn a_log_that_does_not_fit_fails_its_member_and_gives_the_room_back() {
+    let folder = Folder::new();
+    folder.sh("mkdir $ANAGRAMMER_STATE && mount -t tmpfs -o size=24m none $ANAGRAMMER_STATE");
+    let server = Server::start(&folder, "");
+    folder.run("submit --wait -- head -c 30000000 /dev/zero").exits(1, "has no space");
+    folder.run("submit --wait -- head -c 5000000 /dev/zero").ok();
+    drop(server);
+    folder.sh("umount -l $ANAGRAMMER_STATE");
+}
