@@ -83,3 +83,12 @@ fn names_and_commands_are_bytes() {
         anagrammer mapreduce --map "tr $e e" --reduce cat -o out$e in$e; cp out$e/part-00000 ../result"#);
     assert_eq!(folder.read("result"), "the\n");
 }
+
+#[test]
+fn the_scratch_folder_is_private_and_the_parts_are_not() {
+    let folder = Folder::new();
+    folder.write("a.txt", "a\n");
+    folder.sh("umask 022; anagrammer mapreduce --map 'stat -c %a .anagrammer-scratch-*' --reduce cat -o out a.txt");
+    assert_eq!(folder.read("out/part-00000"), "700\n");
+    assert_eq!(folder.sh("stat -c %a out out/part-00000"), "755\n644\n");
+}
