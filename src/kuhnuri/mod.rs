@@ -47,7 +47,9 @@ impl Bridge {
         if settings.roots.is_empty() {
             say!("Kuhnuri: with no --kuhnuri-root, every task will be refused.");
         }
-        let (claims, queue, now) = (Claim::load_all(&settings.data)?, Queue::new(&settings, own_url), Instant::now());
+        let claims = Claim::load_all(&settings.data)?;
+        let queue = Queue::new(&settings, own_url)?;
+        let now = Instant::now();
         Ok(Bridge { settings, queue, client, claims, next_poll: now, next_call: now, trouble: None })
     }
 

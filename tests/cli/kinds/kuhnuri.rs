@@ -68,6 +68,8 @@ impl Rig {
 
     fn serve(&self) -> Running {
         let mut command = self.folder.command("serve --port 0 --capacity 1 --config worker.conf --kuhnuri");
+        // The queue is at an http: URL, for which this proxy is not meant.
+        command.env("https_proxy", "http://127.0.0.1:1").env_remove("no_proxy").env_remove("NO_PROXY");
         let mut server =
             Running::start(command.env("QUEUE_PASSWORD", "sésame").env("DITA_HOME", self.folder.path("toolkit")));
         server.await_line("Listening");
