@@ -88,7 +88,7 @@ impl Venue {
         let interrupts = Interrupts::listen_with_own_jobs()?;
         anagrammer_unix::inherited::hand_down_sigpipe();
         let mut machine = self.machine.clone();
-        machine.shares_terminal = true;
+        machine.is_attached = true;
         let notices = progress.clone();
         let config = Config {
             notify: Arc::new(move |line| notices.notice(line)),

@@ -17,9 +17,9 @@ pub struct Arguments {
     /// Talk to a parent process, not to a Mesos agent
     #[arg(long)]
     pipe: bool,
-    /// Let jobs use the parent's terminal
+    /// Jobs stop while the parent is stopped, and may use its terminal
     #[arg(long)]
-    share_terminal: bool,
+    attached: bool,
     #[arg(long, default_value = ".")]
     work_dir: PathBuf,
     #[command(subcommand)]
@@ -36,7 +36,7 @@ enum Kind {
 pub fn run(arguments: Arguments) -> Result<(), Failure> {
     let serve = |runner: Arc<dyn Runner>| {
         if arguments.pipe {
-            Ok(pipe::serve(runner, arguments.share_terminal)?)
+            Ok(pipe::serve(runner, arguments.attached)?)
         } else {
             block_on(async { Ok(agent::serve(runner).await?) })
         }

@@ -41,9 +41,9 @@ pub struct Options {
     /// Where jobs' fresh folders go [default: the temporary folder]
     #[arg(long, value_name = "DIR")]
     pub work_dir: Option<PathBuf>,
-    /// Whether the jobs belong to this command, and so may use its terminal.
+    /// Whether the jobs belong to this command, and so stop with it and may use its terminal.
     #[arg(skip)]
-    pub shares_terminal: bool,
+    pub is_attached: bool,
 }
 
 fn cpus(text: &str) -> Result<f64, &'static str> {
@@ -81,13 +81,12 @@ impl Options {
     pub fn processes(&self) -> anyhow::Result<Start> {
         let work_dir = std::path::absolute(self.work_dir.clone().unwrap_or_else(std::env::temp_dir))?;
         std::fs::create_dir_all(&work_dir).with_context(|| format!("cannot make the folder {}", work_dir.display()))?;
-        pipe::follow_job_control()?;
-        let shares_terminal = self.shares_terminal;
+        let is_attached = self.is_attached;
         Ok(Box::new(move |kind, uplink| {
             // This path leads to the running program even after an upgrade has replaced its file.
             let mut command = Command::new("/proc/self/exe");
             command.arg0("anagrammer").args(["executor", "--pipe", "--work-dir"]).arg(&work_dir);
-            command.args(shares_terminal.then_some("--share-terminal")).arg(kind.to_string());
+            command.args(is_attached.then_some("--attached")).arg(kind.to_string());
             SECRET_VARIABLES.iter().for_each(|secret| _ = command.env_remove(secret));
             Ok(pipe::spawn(&mut command, uplink, || generic::sweep(&Cache::new(std::env::temp_dir())))?)
         }))

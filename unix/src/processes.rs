@@ -5,6 +5,8 @@ use rustix::process::{Pid, RawPid};
 /// A process and its relations. One that lies outside our PID namespace is `None`.
 pub struct Process {
     pub id: Pid,
+    /// By a signal, and not by a debugger.
+    pub is_stopped: bool,
     pub parent: Option<Pid>,
     pub group: Option<Pid>,
     pub session: Option<Pid>,
@@ -30,8 +32,10 @@ impl Process {
         let stat = std::fs::read(format!("/proc/{id}/stat")).ok()?;
         // After the name in brackets come the state, the parent, the group and the session.
         let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-        let mut ids = fields.split_whitespace().skip(1).map(parse_id);
-        Some(Process { id, parent: ids.next()?, group: ids.next()?, session: ids.next()? })
+        let mut fields = fields.split_whitespace();
+        let is_stopped = fields.next()? == "T";
+        let mut ids = fields.map(parse_id);
+        Some(Process { id, is_stopped, parent: ids.next()?, group: ids.next()?, session: ids.next()? })
     }
 
     /// Whether it was started with a variable whose `NAME=VALUE` passes the test.

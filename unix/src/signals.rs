@@ -1,40 +1,14 @@
 //! Signals, treated as a shell and a parent expect: what is ignored stays so, and what is fatal shows in the status.
 
 use std::ffi::c_int;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{io, mem, ptr};
 
-pub use libc::{SIGCONT, SIGHUP, SIGINT, SIGTERM, SIGTSTP};
+pub use libc::{SIGHUP, SIGINT, SIGTERM};
 pub use signal_hook::iterator::Signals;
 
 /// Catches these signals, but for those that are ignored, as under `nohup` or after a script's `&`.
 pub fn catch(signals: &[c_int]) -> io::Result<Signals> {
     Signals::new(signals.iter().filter(|signal| !is_ignored(**signal)))
-}
-
-/// Which of some signals came last. [`Signals`] does not keep their order.
-pub struct Latest(Arc<AtomicUsize>);
-
-impl Latest {
-    /// Those that are ignored stay so.
-    pub fn of(signals: &[c_int]) -> io::Result<Latest> {
-        let latest = Arc::<AtomicUsize>::default();
-        for signal in signals.iter().filter(|signal| !is_ignored(**signal)) {
-            signal_hook::flag::register_usize(*signal, latest.clone(), *signal as usize)?;
-        }
-        Ok(Latest(latest))
-    }
-
-    /// Whether it was this one.
-    pub fn is(&self, signal: c_int) -> bool {
-        self.0.load(Ordering::SeqCst) == signal as usize
-    }
-
-    /// The same, and if it was, it is forgotten.
-    pub fn take(&self, signal: c_int) -> bool {
-        self.0.compare_exchange(signal as usize, 0, Ordering::SeqCst, Ordering::SeqCst).is_ok()
-    }
 }
 
 /// Whether this process ignores the signal.
@@ -44,17 +18,11 @@ pub fn is_ignored(signal: c_int) -> bool {
 
 /// Ends this process by the signal. Only that tells a shell to stop its script too; an exit status does not.
 pub fn die_by(signal: c_int) -> ! {
-    take_default_action(signal);
-    // A container's first process cannot signal itself to death.
-    std::process::exit(128 + signal)
-}
-
-/// Does what the signal would have done had it not been caught. After a stop, it returns once the process goes on.
-pub fn take_default_action(signal: c_int) {
-    let caught = set_handler(signal, libc::SIG_DFL);
+    set_handler(signal, libc::SIG_DFL);
     // SAFETY: it has no preconditions.
     unsafe { libc::raise(signal) };
-    swap_action(signal, Some(&caught));
+    // A container's first process cannot signal itself to death.
+    std::process::exit(128 + signal)
 }
 
 /// Makes a signal harmless to this process. Unlike ignoring it, this does not pass to the programs that it starts.
@@ -79,13 +47,13 @@ pub(crate) fn while_blocked<T>(signal: c_int, work: impl FnOnce() -> T) -> T {
     }
 }
 
-/// Gives the action that it replaces. Safe between fork and exec.
-pub(crate) fn set_handler(signal: c_int, handler: libc::sighandler_t) -> libc::sigaction {
+/// Safe between fork and exec.
+pub(crate) fn set_handler(signal: c_int, handler: libc::sighandler_t) {
     // SAFETY: all zeros is a valid action.
     let mut action: libc::sigaction = unsafe { mem::zeroed() };
     action.sa_sigaction = handler;
     action.sa_flags = libc::SA_RESTART;
-    swap_action(signal, Some(&action))
+    swap_action(signal, Some(&action));
 }
 
 fn swap_action(signal: c_int, new: Option<&libc::sigaction>) -> libc::sigaction {

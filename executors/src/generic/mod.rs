@@ -5,6 +5,7 @@ mod command;
 mod gather;
 mod given;
 mod inputs;
+mod job_control;
 mod kind;
 mod ledger;
 mod outputs;
@@ -36,9 +37,9 @@ use parking_lot::Mutex;
 
 use self::capture::Capture;
 use self::inputs::Folder;
+pub(crate) use self::job_control::attach;
 pub use self::ledger::sweep;
 use self::process::Ending;
-pub(crate) use self::prompt::share_terminal;
 use self::scratch::Scratch;
 pub(crate) use self::scratch::is_mark_of;
 use self::server::Server;

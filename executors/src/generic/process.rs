@@ -12,13 +12,13 @@ use rustix::io::{ioctl_fionread, retry_on_intr};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, kill_process_group, pidfd_open, waitid};
 
 use super::capture::Capture;
-use super::prompt::Prompt;
+use super::job_control::{self, JobControl};
 use crate::stop::{GRACE, Stop};
 
 /// Output of a member that runs for longer is sent as it comes, so that it can be followed.
 const LIVE_AFTER: Duration = Duration::from_millis(200);
 const READ_BYTES: usize = 64 << 10;
-/// What no descriptor announces is looked for at intervals that grow from the first of these to the second.
+/// Where no descriptor announces the exit, it is looked for at intervals that grow from the first of these to the second.
 const FIRST_LOOK: Duration = Duration::from_micros(100);
 const LAST_LOOK: Duration = Duration::from_millis(100);
 
@@ -44,7 +44,7 @@ pub fn supervise(
         exit: pidfd_open(group, PidfdFlags::empty()).ok(),
         has_exited: false,
         look_after: LAST_LOOK,
-        prompt: Prompt::of(group),
+        job_control: JobControl::of(group),
         pipes: [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)],
         captures,
         buffer: Vec::new(),
@@ -55,8 +55,8 @@ pub fn supervise(
     _ = kill_process_group(group, Signal::KILL);
     _ = child.kill();
     let status = child.wait()?;
-    if let Some(prompt) = watch.prompt.take() {
-        prompt.end(status.signal());
+    if let Some(job_control) = watch.job_control.take() {
+        job_control.end(status.signal());
     }
     watched?;
     watch.drain()?;
@@ -69,7 +69,7 @@ struct Watch<'a, 'b> {
     exit: Option<OwnedFd>,
     has_exited: bool,
     look_after: Duration,
-    prompt: Option<Prompt>,
+    job_control: Option<JobControl>,
     pipes: [Option<OwnedFd>; 2],
     captures: &'a mut [Capture<'b>; 2],
     buffer: Vec<u8>,
@@ -82,12 +82,21 @@ impl Watch<'_, '_> {
         let mut term_at = timeout.and_then(|timeout| began.checked_add(timeout));
         let mut kill_at = None;
         let mut live_at = Some(began + LIVE_AFTER);
+        let mut attended_at = began;
         loop {
             let now = Instant::now();
-            if kill_at.is_none() && (stop.is_asked() || term_at.is_some_and(|at| at <= now)) {
+            if let Some(job_control) = self.job_control.as_mut().filter(|_| attended_at + job_control::INTERVAL <= now)
+            {
+                if job_control.attend() {
+                    // Time spent suspended does not count.
+                    term_at = term_at.and_then(|at| at.checked_add(now - attended_at));
+                }
+                attended_at = now;
+            }
+            let timeout_at = term_at.filter(|_| !self.job_control.as_ref().is_some_and(JobControl::is_suspended));
+            if kill_at.is_none() && (stop.is_asked() || timeout_at.is_some_and(|at| at <= now)) {
                 self.ending.interrupted = stop.is_asked();
                 self.ending.timed_out = !self.ending.interrupted;
-                term_at = None;
                 kill_at = Some(now + GRACE);
                 _ = kill_process_group(self.group, Signal::TERM);
                 // A stopped process would not hear it.
@@ -101,9 +110,12 @@ impl Watch<'_, '_> {
             if live_at.take_if(|at| *at <= now).is_some() {
                 self.captures.iter_mut().try_for_each(Capture::go_live)?;
             }
-            let must_look = !self.has_exited && (self.exit.is_none() || self.prompt.is_some());
-            let look_at = must_look.then(|| now + self.look_after);
-            let deadline = [term_at, kill_at, live_at, look_at].into_iter().flatten().min();
+            let look_at = (!self.has_exited && self.exit.is_none()).then(|| now + self.look_after);
+            let attend_at = self.job_control.as_ref().map(|_| attended_at + job_control::INTERVAL);
+            let deadline = [timeout_at.filter(|_| kill_at.is_none()), kill_at, live_at, look_at, attend_at]
+                .into_iter()
+                .flatten()
+                .min();
             self.await_event(deadline.map(|at| at - now), stop)?;
             if self.has_exited && kill_at.is_none() {
                 return Ok(());
@@ -120,7 +132,7 @@ impl Watch<'_, '_> {
         ];
         let mut polled: Vec<_> = watched.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
         let patience = patience.and_then(|patience| Timespec::try_from(patience).ok());
-        let ready = retry_on_intr(|| poll(&mut polled, patience.as_ref()))?;
+        retry_on_intr(|| poll(&mut polled, patience.as_ref()))?;
         let mut events = polled.iter().map(PollFd::revents);
         let [out, err, ended, stopped] = watched.map(|fd| fd.and_then(|_| events.next()).unwrap_or(PollFlags::empty()));
         self.look_after = LAST_LOOK.min(self.look_after * 2);
@@ -130,7 +142,7 @@ impl Watch<'_, '_> {
             } else if !event.is_empty() {
                 self.pipes[channel] = None;
                 // Most often the process is about to exit.
-                self.look_after = if self.exit.is_none() { FIRST_LOOK } else { LAST_LOOK };
+                self.look_after = FIRST_LOOK;
             }
         }
         if !stopped.is_empty() {
@@ -141,9 +153,6 @@ impl Watch<'_, '_> {
             Some(_) => !ended.is_empty(),
             None => waitid(WaitId::Pid(self.group), peek)?.is_some(),
         };
-        if let Some(prompt) = self.prompt.as_mut().filter(|_| ready == 0) {
-            prompt.attend();
-        }
         Ok(())
     }
 

@@ -44,16 +44,20 @@ impl Prompt {
         LENDER.get().map(|lender| Prompt { lender, member, turn: None })
     }
 
-    /// Call this now and then, to see whether the member has been stopped.
-    pub fn attend(&mut self) {
+    /// Call this now and then, to see whether the member has been stopped. Returns whether Ctrl-Z has done that.
+    pub fn attend(&mut self) -> bool {
         let peek = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         let stopped = waitid(WaitId::Pid(self.member), peek).ok().flatten();
         match stopped.and_then(|status| Signal::from_named_raw(status.stopping_signal()?)) {
             Some(Signal::TTIN | Signal::TTOU) => self.lend(),
             // Ctrl-Z has reached only the member.
-            Some(Signal::TSTP) if self.give_back() => _ = kill_process_group(self.lender.owner, Signal::TSTP),
+            Some(Signal::TSTP) if self.give_back() => {
+                _ = kill_process_group(self.lender.owner, Signal::TSTP);
+                return true;
+            }
             _ => {}
         }
+        false
     }
 
     /// If Ctrl-C or Ctrl-\ has killed the member, it was meant for the whole command.

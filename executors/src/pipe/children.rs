@@ -1,13 +1,11 @@
 //! What a host does to its executors and their jobs by signals, where no message would get through.
 
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anagrammer_unix::processes::{self, Process};
-use anagrammer_unix::signals::{self, Latest, SIGCONT, SIGTSTP};
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpid, kill_process, kill_process_group, waitid};
 
@@ -23,33 +21,6 @@ static EXECUTORS: Mutex<Vec<Arc<ExecutorProcess>>> = Mutex::new(Vec::new());
 static IS_TERMINATING: AtomicBool = AtomicBool::new(false);
 
 pub struct ExecutorProcess(Pid);
-
-/// From now on, Ctrl-Z stops this process's executors and their jobs with it, and `fg` or `bg` lets all go on.
-pub fn follow_job_control() -> io::Result<()> {
-    let latest = Latest::of(&[SIGTSTP, SIGCONT])?;
-    let mut caught = signals::catch(&[SIGTSTP, SIGCONT])?;
-    thread::Builder::new().spawn(move || caught.forever().for_each(|_| follow(&latest)))?;
-    Ok(())
-}
-
-fn follow(latest: &Latest) {
-    let executors = EXECUTORS.lock();
-    let signal_jobs = |signal| {
-        let is_job = |process: &Process| executors.iter().any(|executor| process.parent == Some(executor.0));
-        processes::all().filter(is_job).for_each(|job| _ = kill_process_group(job.id, signal));
-    };
-    if latest.is(SIGTSTP) {
-        // The executors stop first, so that they start nothing more.
-        executors.iter().for_each(|executor| executor.stop());
-        signal_jobs(Signal::TSTP);
-    }
-    // A quick `fg` may have come meanwhile, and there would be no second one.
-    if latest.take(SIGTSTP) {
-        signals::take_default_action(SIGTSTP);
-    }
-    signal_jobs(Signal::CONT);
-    executors.iter().for_each(|executor| _ = kill_process(executor.0, Signal::CONT));
-}
 
 /// Tells this process's executors to send TERM to their jobs, and to exit once those have. None starts after this.
 pub fn terminate_all() {
@@ -106,6 +77,7 @@ impl ExecutorProcess {
         _ = kill_process(self.0, Signal::KILL);
     }
 
+    /// So that it starts nothing more while its jobs are looked for.
     fn stop(&self) {
         _ = kill_process(self.0, Signal::STOP);
         let began = Instant::now();

@@ -17,14 +17,16 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, waitid};
 use serde::Serialize;
 
 use self::children::ExecutorProcess;
-pub use self::children::{follow_job_control, terminate_all};
+pub use self::children::terminate_all;
 use crate::host::{Downlink, Uplink};
 use crate::{Executor, Runner, generic};
 
 /// The child's side. On TERM or HUP it ends too, but gives its jobs time to clean up.
-pub fn serve(runner: Arc<dyn Runner>, shares_terminal: bool) -> anyhow::Result<()> {
+///
+/// If it `is_attached`, its jobs stop while the parent is stopped, and may use the parent's terminal.
+pub fn serve(runner: Arc<dyn Runner>, is_attached: bool) -> anyhow::Result<()> {
     // Either way it leaves its parent's group, and so is out of reach of Ctrl-C.
-    if !(shares_terminal && generic::share_terminal()?) {
+    if !(is_attached && generic::attach()?) {
         rustix::process::setsid()?;
     }
     // If it were stopped then, it would never see its stdin close.
