@@ -147,3 +147,21 @@ impl Rest {
             .map_err(|error| std::io::Error::other(format!("the server's reply is not ours: {error}")))?)
     }
 }
+
+#[test]
+fn a_refused_request_gives_the_reason() {
+    use std::io::{BufRead, BufReader, Write};
+
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let rest = Rest::new(&format!("http://{}", listener.local_addr().unwrap()), "token");
+    // It hangs up without reading the body.
+    let server = std::thread::spawn(move || {
+        let (mut stream, _) = listener.accept().unwrap();
+        BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+        stream.write_all(b"HTTP/1.1 429 -\r\nContent-Length: 16\r\n\r\n{\"error\":\"busy\"}").unwrap();
+    });
+    let refusal = |bytes| rest.send::<()>("POST", "/jobs", &"x".repeat(bytes)).unwrap_err().to_string();
+    assert_eq!(refusal(MAX_REQUEST_BYTES), too_large());
+    assert_eq!(refusal(16 << 20), "busy");
+    server.join().unwrap();
+}

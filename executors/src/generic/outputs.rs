@@ -58,7 +58,9 @@ pub fn hand_over(
             let pattern =
                 if spec.has_items { expand(template, &glob::Pattern::escape(&member.work.item)) } else { name };
             returned.starts.extend(matches(&root, &pattern));
-        } else if path.exists() {
+        } else if let Ok(found) = path.symlink_metadata() {
+            let can_travel = found.is_file() || found.is_dir() || found.is_symlink();
+            ensure!(can_travel || spec.leaves_outputs || !succeeded, "{name} is not a file, a folder or a link");
             returned.starts.insert(path.clone());
             returned.named.extend((path != root).then_some(path));
         } else {
@@ -136,6 +138,7 @@ fn deliver(
     let name = if spec.kind.is_some() { String::new() } else { output_name(&target, uri) };
     let source = root.join(os_text::path(&name));
     ensure!(source.exists(), "the job left no file {name}");
+    ensure!(source.is_file() || source.is_dir(), "{name} is not a file or a folder");
     let gathered;
     let parcel = if source.is_file() {
         Parcel::File(source)

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::io::{self, Seek, Write};
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anagrammer_proto::api::{JobView, SECRET_VARIABLES};
+use anagrammer_proto::api::{Account, Definition, JobView, Origin, SECRET_VARIABLES};
 use anagrammer_unix::{inherited, os_text};
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
@@ -67,11 +68,18 @@ fn command(script: &str, job: &JobView) -> anyhow::Result<tokio::process::Comman
     command.arg("-c").arg(os_text::decode(script)).stdin(input).stdout(Stdio::from(io::stderr())).process_group(0);
     SECRET_VARIABLES.iter().for_each(|secret| _ = command.env_remove(secret));
     command.env("ANAGRAMMER_JOB", job.id.to_string()).env("ANAGRAMMER_JOB_STATE", job.state.to_string());
-    if let Some(cwd) = job.definition.cwd.as_ref().filter(|_| job.definition.local || job.definition.here) {
-        command.current_dir(os_text::path(cwd));
+    if let Some(folder) = folder(&job.definition) {
+        command.current_dir(folder);
     }
     inherited::hand_down(command.as_std_mut());
     Ok(command)
+}
+
+/// The submitter's folder, if the job ran there. One from another machine need not exist on this one.
+fn folder(job: &Definition) -> Option<PathBuf> {
+    let folder = os_text::path(job.cwd.as_ref().filter(|_| job.local || job.here)?);
+    let is_from_elsewhere = |origin: &Origin| !origin.account.is_on_machine_of(&Account::current());
+    (folder.is_dir() || !job.origin.as_ref().is_some_and(is_from_elsewhere)).then_some(folder)
 }
 
 /// Killed when dropped.

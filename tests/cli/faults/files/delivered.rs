@@ -66,12 +66,13 @@ fn a_large_file_that_is_refused_ends_with_the_servers_reason() {
         head -c 20000000 /dev/zero >large
         anagrammer run --submit --fresh -- cp $PWD/large . 2>&1 || echo status $?
         anagrammer submit --fresh --in large -- true 2>&1 || echo status $?
-        seq 1000000 >lines; ANAGRAMMER_URL=$(cat $ANAGRAMMER_STATE/address) ANAGRAMMER_TOKEN=wrong \
-            anagrammer submit --each-line lines -- true 2>&1 || true";
+        head -c 9000000 large | tee half >$ANAGRAMMER_STATE/filler
+        anagrammer run --submit --fresh -- cp $PWD/half . 2>&1 || echo status $?
+        anagrammer submit --wait -- true";
     folder.write("serve.sh", serve);
     let said = folder.sh("unshare --map-root-user --mount sh -e serve.sh");
-    let [output, input, token] = said.split("status ").collect::<Vec<_>>()[..] else { panic!("{said}") };
+    let [output, input, later, _] = said.split("status ").collect::<Vec<_>>()[..] else { panic!("{said}") };
     assert!(output.contains("cannot send large: the server has no space"), "{output}");
     assert!(input.starts_with('1') && input.contains("the server has no space"), "{input}");
-    assert!(token.starts_with('2') && token.contains("token is missing or wrong"), "{token}");
+    assert!(later.contains("cannot send half: the server has no space"), "{later}");
 }

@@ -73,6 +73,7 @@ fn links_empty_folders_and_disguised_edits_come_back() {
     folder.run("run --fresh --out latest --out void -- sh -c 'mkdir v1 void; echo y >v1/f; ln -s v1 latest'").ok();
     assert_eq!(folder.read("latest/f"), "y\n");
     assert!(folder.path("void").is_dir() && !folder.path("v1").exists());
+    folder.run("run --fresh --out pipe -- mkfifo pipe").exits(1, "pipe is not a file, a folder or a link");
 }
 
 #[test]
