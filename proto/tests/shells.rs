@@ -1,5 +1,7 @@
 //! Placeholders in a shell's text, judged by real shells.
 
+#![expect(clippy::unwrap_used, clippy::expect_used, reason = "a test fails by panicking")]
+
 use std::process::Command;
 
 use anagrammer_proto::placeholders::{check, expand_command};
