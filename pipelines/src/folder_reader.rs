@@ -33,12 +33,20 @@ pub struct FolderReader {
     settle: Duration,
 }
 
+pub struct Scan {
+    pub files: Vec<(u128, PathBuf)>,
+    /// Why there may be more: this process is short of descriptors or memory.
+    pub shortage: Option<String>,
+}
+
 pub enum Reading {
     Document(Vec<u8>),
     /// It has gone, or is being written. A later look will tell.
     NotNow,
     /// As that, and for a while now.
     HeldOpen,
+    /// This process is short of descriptors or memory, which is not the file's fault.
+    Starved(String),
     /// With the key of the file as it is now. It gets another chance once it changes.
     Skipped(u128, String),
 }
@@ -72,8 +80,9 @@ impl FolderReader {
 
     /// Gives each file that is not done, with a key that stays the same for as long as it is not to be
     /// read again. A folder that cannot be read is given too, so that it is reported.
-    pub fn scan(&self, left_out: &[PathBuf], is_done: impl Fn(u128) -> bool + Sync) -> Vec<(u128, PathBuf)> {
+    pub fn scan(&self, left_out: &[PathBuf], is_done: impl Fn(u128) -> bool + Sync) -> Scan {
         let mut paths = Vec::new();
+        let mut shortage = None;
         for folder in &self.folders {
             let walk = WalkDir::new(folder).follow_links(true).max_depth(if self.recursive { usize::MAX } else { 1 });
             for entry in walk
@@ -86,6 +95,9 @@ impl FolderReader {
                         if !self.accepted.is_empty()
                             && !self.accepted.is_match(&os_text::encode(entry.file_name())) => {}
                     Ok(entry) => paths.push(entry.into_path()),
+                    Err(error) if error.io_error().is_some_and(is_shortage) => {
+                        shortage = error.io_error().map(|cause| format!("{}: {cause}", folder.display()))
+                    }
                     Err(error) => paths.extend(error.path().map(PathBuf::from)),
                 }
             }
@@ -95,7 +107,7 @@ impl FolderReader {
             Ok::<_, Infallible>(Vec::from_iter(paths.iter().filter_map(|path| self.unless_done(path, &is_done))))
         };
         let Ok(found) = anagrammer_transfer::overlapped(&shares, look);
-        found.into_iter().flatten().collect()
+        Scan { files: found.into_iter().flatten().collect(), shortage }
     }
 
     fn unless_done(&self, path: &Path, is_done: impl Fn(u128) -> bool) -> Option<(u128, PathBuf)> {
@@ -132,6 +144,7 @@ impl FolderReader {
             let metadata = path.metadata()?;
             if metadata.is_dir() {
                 path.read_dir()?;
+                ensure!(!path.is_symlink(), "it leads back to a folder above it");
                 return Ok(Reading::NotNow);
             }
             ensure!(metadata.is_file(), "it is not a file that can be read");
@@ -164,9 +177,11 @@ impl FolderReader {
         let cause = error.downcast_ref::<io::Error>().and_then(io::Error::raw_os_error);
         let is_gone =
             cause == Some(libc::ENOENT) && !path.is_symlink() && !self.folders.iter().any(|folder| folder == path);
-        // A limit of this process is not the file's fault.
-        if is_gone || matches!(cause, Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)) {
+        if is_gone {
             return Reading::NotNow;
+        }
+        if error.downcast_ref().is_some_and(is_shortage) {
+            return Reading::Starved(format!("{}: {error:#}", path.display()));
         }
         let version = match metadata_of(path) {
             Ok(metadata) => key_of_version(self.key(path, &metadata), &metadata),
@@ -175,6 +190,10 @@ impl FolderReader {
         };
         Reading::Skipped(version, format!("Skipped {}: {error:#}.", path.display()))
     }
+}
+
+fn is_shortage(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
 }
 
 /// For a file of which nothing but its name can be seen.
@@ -207,4 +226,19 @@ fn is_open_for_writing(file: &File) -> bool {
     }
     // NFS refuses leases in the same words.
     is_busy && rustix::fs::fstatfs(file).is_ok_and(|system| system.f_type != rustix::fs::NFS_SUPER_MAGIC)
+}
+
+#[cfg(test)]
+#[test]
+fn a_file_is_skipped_for_its_own_fault_and_not_for_the_hosts() {
+    let reader = FolderReader {
+        folders: Vec::new(),
+        recursive: true,
+        reprocess: false,
+        accepted: RegexSet::empty(),
+        settle: Duration::ZERO,
+    };
+    let after = |code| reader.after_failure("Cargo.toml".as_ref(), &io::Error::from_raw_os_error(code).into());
+    assert!(matches!(after(libc::EACCES), Reading::Skipped(..)));
+    assert!(matches!(after(libc::EMFILE), Reading::Starved(_)));
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anagrammer_client::{Channel, Client, JobId, JobRequest, JobView, PipelineView, State};
 use anagrammer_kinds::Kind;
 use anagrammer_pipelines::config::Configuration;
-use anagrammer_pipelines::hub::is_unwritable;
+use anagrammer_pipelines::hub::is_file_trouble;
 use anagrammer_pipelines::{Pipeline, Spec};
 use anagrammer_proto::units::counted;
 use anagrammer_unix::{say, stdio};
@@ -164,7 +164,7 @@ fn watch(batch: &Batch, ids: &[JobId], is_enough: impl Fn(&[JobView]) -> bool) -
             break std::io::Error::from(std::io::ErrorKind::BrokenPipe).into();
         }
         let mut troubles = jobs.iter().filter_map(|job| Some((&job.name, job.pipeline.as_ref()?.trouble.as_ref()?)));
-        if let Some((name, trouble)) = troubles.find(|(_, trouble)| is_unwritable(trouble)) {
+        if let Some((name, trouble)) = troubles.find(|(_, trouble)| is_file_trouble(trouble)) {
             break anyhow!("{name}: {trouble}").into();
         }
         for ((job, watcher), said) in jobs.iter().zip(&mut watchers).zip(&mut said) {

@@ -1,8 +1,8 @@
 //! Passes each document, as a line of JSON, through a program that keeps running.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::path::PathBuf;
+use std::process::{Child, Stdio};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel, sync_channel};
 use std::thread::Builder;
@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anagrammer_proto::kind::Unavailable;
 use anagrammer_proto::units::parse_duration;
-use anagrammer_unix::{os_text, say};
+use anagrammer_unix::{os_text, program, say};
 use anyhow::{Context, bail, ensure};
 
 use parking_lot::Mutex;
@@ -75,14 +75,16 @@ impl Drop for Running {
 }
 
 impl Program {
-    fn launch(&self, program: &Path, arguments: impl IntoIterator<Item = PathBuf>) -> std::io::Result<Child> {
-        let mut command = Command::new(program);
-        command.args(arguments).env("PYTHONUNBUFFERED", "1");
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        if self.folder.is_dir() {
-            command.current_dir(&self.folder);
-        }
-        command.spawn()
+    fn launch(&self) -> std::io::Result<Child> {
+        let path = std::env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
+        // On another host, the folder is there only if a file has travelled.
+        let folder = if self.folder.is_dir() { self.folder.clone() } else { std::env::current_dir()? };
+        program::start(&os_text::decode(&self.command[0]), &path, &folder, |command| {
+            command.args(self.command[1..].iter().map(|argument| os_text::decode(argument)));
+            command.env("PYTHONUNBUFFERED", "1");
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+            Ok(())
+        })
     }
 
     /// A failure here is the host's, and says nothing about the document.
@@ -91,17 +93,7 @@ impl Program {
     }
 
     fn try_spawn(&self) -> std::io::Result<Running> {
-        let name = &self.command[0];
-        let program = if name.contains('/') { self.folder.join(os_text::path(name)) } else { os_text::path(name) };
-        let arguments = self.command[1..].iter().map(|argument| os_text::path(argument));
-        let child = match self.launch(&program, arguments.clone()) {
-            // A script without a `#!` line is the shell's, as for execvp.
-            Err(error) if error.raw_os_error() == Some(libc::ENOEXEC) => {
-                let through_shell = ["-c".into(), r#"exec "$0" "$@""#.into(), program];
-                self.launch("/bin/sh".as_ref(), through_shell.into_iter().chain(arguments))?
-            }
-            launched => launched?,
-        };
+        let child = self.launch()?;
         let (questions, asked) = channel::<Vec<u8>>();
         let (answer, answers) = sync_channel(1);
         let mut running = Running { child, questions, answers, complaint: Arc::default() };

@@ -11,11 +11,14 @@ use super::ledger::Ledger;
 use super::read_ahead::ReadAhead;
 use super::shelf::Shelf;
 use crate::calls::{Message, Ticket};
-use crate::folder_reader::{FolderReader, Reading};
+use crate::folder_reader::{FolderReader, Reading, Scan};
 
 /// Folders are polled, which works on every file system. A large one is looked at less often.
 const SCAN_INTERVAL: Duration = Duration::from_millis(200);
 const SCANS_SHARE_OF_TIME: u32 = 10;
+/// A shortage that is over within this time is not worth mentioning.
+const SHORTAGE_LIMIT: Duration = Duration::from_secs(5);
+pub const UNREADABLE: &str = "cannot read ";
 const BATCH_BYTES: usize = 16 << 20;
 
 pub struct Folders {
@@ -25,6 +28,8 @@ pub struct Folders {
     left_out: Arc<Mutex<Vec<PathBuf>>>,
     pub shelf: Mutex<Shelf<PathBuf>>,
     look: Mutex<Look>,
+    /// Since when, and why, no file could be opened.
+    shortage: Mutex<Option<(Instant, String)>>,
 }
 
 pub struct Skipped {
@@ -47,11 +52,15 @@ impl Folders {
             ahead: Mutex::default(),
             left_out,
             shelf: Mutex::default(),
+            shortage: Mutex::default(),
             look: Look { next: Instant::now(), unready: 0, held_open: None }.into(),
         }
     }
 
     pub fn trouble(&self) -> Option<String> {
+        if let Some((_, why)) = self.shortage.lock().as_ref().filter(|(since, _)| since.elapsed() > SHORTAGE_LIMIT) {
+            return Some(format!("{UNREADABLE}{why}"));
+        }
         self.look.try_lock()?.held_open.as_ref().map(|path| format!("{} is still open for writing", path.display()))
     }
 
@@ -80,6 +89,7 @@ impl Folders {
         for (key, path) in files {
             match read.remove(&key).map_or_else(|| self.reader.read(key, &path), Reading::Document) {
                 Reading::Document(json) => {
+                    *self.shortage.lock() = None;
                     bytes += json.len();
                     messages.push(Message { json, ticket: Ticket { key, is_repeatable: true } });
                 }
@@ -87,8 +97,10 @@ impl Folders {
                 reading => {
                     let mut look = self.look.lock();
                     look.unready += 1;
-                    if matches!(reading, Reading::HeldOpen) {
-                        look.held_open = Some(path);
+                    match reading {
+                        Reading::HeldOpen => look.held_open = Some(path),
+                        Reading::Starved(why) => _ = self.shortage.lock().get_or_insert((Instant::now(), why)),
+                        _ => {}
                     }
                     self.shelf.lock().remove(key);
                 }
@@ -112,14 +124,20 @@ impl Folders {
             return false;
         }
         let left_out = self.left_out.lock().clone();
-        let mut found = self.reader.scan(&left_out, |key| ledger.lock().has(key));
+        let Scan { files: mut found, shortage } = self.reader.scan(&left_out, |key| ledger.lock().has(key));
         found.sort_unstable_by(|a, b| a.1.as_os_str().cmp(b.1.as_os_str()));
         let ledger = ledger.lock();
         let mut shelf = self.shelf.lock();
         found.into_iter().filter(|(key, _)| !ledger.has(*key)).for_each(|(key, path)| shelf.add(key, path));
+        let unready = u64::from(shortage.is_some());
+        match shortage {
+            Some(why) => _ = self.shortage.lock().get_or_insert((Instant::now(), why)),
+            None if look.unready == 0 => *self.shortage.lock() = None,
+            None => {}
+        }
         *look = Look {
             next: Instant::now() + SCAN_INTERVAL.max(began.elapsed() * SCANS_SHARE_OF_TIME),
-            unready: 0,
+            unready,
             held_open: None,
         };
         true

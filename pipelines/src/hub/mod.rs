@@ -23,7 +23,6 @@ use parking_lot::Mutex;
 
 use self::desk::Desk;
 use self::group::Group;
-pub use self::outputs::is_unwritable;
 use self::tally::Tally;
 use crate::Spec;
 
@@ -67,6 +66,11 @@ impl Hub {
         desks.insert(job, desk.into());
         Ok(())
     }
+}
+
+/// Whether a pipeline's trouble is with this machine's files: its output cannot be written, or its folders read.
+pub fn is_file_trouble(trouble: &str) -> bool {
+    trouble.starts_with(outputs::UNWRITABLE) || trouble.starts_with(folders::UNREADABLE)
 }
 
 fn totals(tally: &Tally) -> PipelineView {

@@ -25,15 +25,10 @@ pub struct Outputs {
     pub umask: u32,
 }
 
-const UNWRITABLE: &str = "cannot write ";
+pub const UNWRITABLE: &str = "cannot write ";
 
 pub fn unwritable(path: &Path) -> impl Fn() -> String {
     move || format!("{UNWRITABLE}{}", path.display())
-}
-
-/// Whether a pipeline's trouble is that its output cannot be written.
-pub fn is_unwritable(trouble: &str) -> bool {
-    trouble.starts_with(UNWRITABLE)
 }
 
 impl Outputs {

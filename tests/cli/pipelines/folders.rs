@@ -30,6 +30,15 @@ fn it_keeps_watching_and_waits_for_writers() {
 }
 
 #[test]
+fn links_that_lead_nowhere_or_in_a_circle_are_reported() {
+    let folder = Folder::new();
+    folder.write_documents(0..1);
+    folder.write("one.yml", COUNTING);
+    folder.sh("ln -s . files/circle; ln -s missing files/nowhere; ln -s self files/self");
+    folder.run("pipeline one.yml --until-idle").exits(1, "1 document\n3 skipped");
+}
+
+#[test]
 fn a_killed_server_neither_skips_nor_repeats() {
     for through_memory in [false, true] {
         let folder = Folder::new();
