@@ -44,7 +44,7 @@ fn scratch() -> anyhow::Result<Scratch> {
 
 /// An absolute location that can be written.
 pub fn target(mut output: Location) -> Result<Location, Failure> {
-    output.anchor(&std::env::current_dir()?);
+    output.anchor(&anagrammer_unix::folders::current()?);
     check_writable(&output).map_err(Failure::Input).map(|()| output)
 }
 

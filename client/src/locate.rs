@@ -22,10 +22,14 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_string()).filter(|value| !value.is_empty())
 }
 
+fn path_variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
 /// `~/.local/state/anagrammer`, or wherever `$XDG_STATE_HOME` puts it.
 pub fn state_home() -> PathBuf {
     let home = || std::env::home_dir().unwrap_or_default().join(".local/state");
-    variable("XDG_STATE_HOME").map_or_else(home, PathBuf::from).join("anagrammer")
+    path_variable("XDG_STATE_HOME").unwrap_or_else(home).join("anagrammer")
 }
 
 fn read_line(folder: &Path, name: &str) -> Option<String> {
@@ -34,7 +38,7 @@ fn read_line(folder: &Path, name: &str) -> Option<String> {
 
 impl Locator {
     fn named_state(&self) -> Option<PathBuf> {
-        self.state.clone().or_else(|| variable("ANAGRAMMER_STATE").map(PathBuf::from))
+        self.state.clone().or_else(|| path_variable("ANAGRAMMER_STATE"))
     }
 
     pub fn state_folder(&self) -> PathBuf {

@@ -71,7 +71,7 @@ impl Client {
 
     /// Places the jobs and uploads their files. Also says of each whether it is `here`.
     fn prepare(&self, mut jobs: Vec<JobRequest>) -> Result<(Submission, Vec<bool>), Error> {
-        let folder = std::env::current_dir()?;
+        let folder = anagrammer_unix::folders::current()?;
         let mut placer = Placer::new(self, &folder);
         let mut answers = BTreeMap::new();
         let mut placements = Vec::new();

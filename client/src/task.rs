@@ -68,7 +68,7 @@ impl Client {
             )));
         }
         let program = os_text::encode(std::env::current_exe()?);
-        job.command = vec![format!("./{}", included_as(&program, &std::env::current_dir()?)).into()];
+        job.command = vec![format!("./{}", included_as(&program, &anagrammer_unix::folders::current()?)).into()];
         job.include.extend(task.includes().iter().map(os_text::encode).chain([program]));
         // In a list, as a unit struct is null, which would mean no input.
         job.input =

@@ -39,7 +39,7 @@ pub fn config(
         keep: None,
         static_files: None,
         kinds: crate::kinds::infos(),
-        cthulhu: Settings { workspace: std::env::current_dir()?, cineast: None },
+        cthulhu: Settings { workspace: anagrammer_unix::folders::current()?, cineast: None },
         mesos: mesos.config(&mut public, [(ExecutorKind::Generic, None)].into(), lasting)?,
         public,
         hub: Arc::new(Hub::new(lasting, notify.clone())),

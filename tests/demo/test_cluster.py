@@ -78,7 +78,8 @@ def listeners(guest):
 
 
 def run_on(address):
-    job = as_vagrant(f"anagrammer submit --constraint hostname={address} -- sh -c 'echo $(whoami)@$(uname -n)'").strip()
+    submit = f"anagrammer submit --constraint hostname={address} -- sh -c 'echo $(whoami)@$(uname -n)'"
+    job = as_vagrant(f"{submit} 2>/dev/null").strip()
     return as_vagrant(f"timeout 90 anagrammer wait {job} >/dev/null 2>&1; anagrammer logs {job}").strip()
 
 

@@ -1,9 +1,9 @@
-//! Removes what a job has left.
+//! Folders that are not as they should be: read-only, or removed under a process.
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Removes a folder with all that it holds, read-only folders too, such as Go's module cache. Links are not followed.
 pub fn remove_tree(root: &Path) -> io::Result<()> {
@@ -19,4 +19,10 @@ pub fn remove_tree(root: &Path) -> io::Result<()> {
         }
     }
     fs::remove_dir_all(root)
+}
+
+/// The current folder, or an error that says what is missing: it can be removed under a process.
+pub fn current() -> io::Result<PathBuf> {
+    std::env::current_dir()
+        .map_err(|error| io::Error::new(error.kind(), format!("cannot find the current folder: {error}")))
 }

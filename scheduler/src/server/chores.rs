@@ -12,7 +12,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
 
 pub struct Chores {
     /// How long to keep a job after it has ended. `None` on a command's own server.
-    keep: Option<Duration>,
+    pub keep: Option<Duration>,
     holds: Holds,
     /// Takes the jobs whose folders can go.
     remover: mpsc::Sender<Vec<JobId>>,

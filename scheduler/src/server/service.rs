@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anagrammer_proto::api::QueueChange;
 use anagrammer_proto::command::CommandResult;
@@ -22,6 +22,8 @@ use crate::store::{NewJob, Store};
 
 /// How often to prune, and to try a store that has refused a write.
 const CHORE_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a command's own server goes on trying.
+const COMMANDS_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy)]
 pub struct Change {
@@ -97,6 +99,7 @@ pub struct Service {
     pub throughput: Throughput,
     /// Set while the store refuses writes.
     pub store_fault: Option<String>,
+    unstored_since: Option<Instant>,
     started: bool,
     chores: Chores,
     changes: broadcast::Sender<Change>,
@@ -117,6 +120,7 @@ impl Service {
             totals: Totals::default(),
             throughput: Throughput::default(),
             store_fault: None,
+            unstored_since: None,
             started: false,
             chores,
             changes,
@@ -125,9 +129,10 @@ impl Service {
     }
 
     pub fn spawn(self, calls: mpsc::UnboundedReceiver<Call>) -> std::io::Result<oneshot::Receiver<anyhow::Result<()>>> {
-        let (runtime, (tell, ended)) =
-            (tokio::runtime::Builder::new_current_thread().enable_time().build()?, oneshot::channel());
-        std::thread::Builder::new().spawn(move || tell.send(runtime.block_on(self.run(calls))))?;
+        let (tell, ended) = oneshot::channel();
+        let run =
+            move || tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(self.run(calls));
+        std::thread::Builder::new().spawn(move || tell.send(run()))?;
         Ok(ended)
     }
 
@@ -152,6 +157,7 @@ impl Service {
             }
             self.submit(submissions)?;
             _ = self.act();
+            self.check_patience()?;
         }
     }
 
@@ -271,6 +277,18 @@ impl Service {
         if self.store_fault.replace(cause.to_string()).is_none() {
             (self.notify)(&format!("Cannot write the state ({cause}). Nothing starts until it can."));
         }
+    }
+
+    /// A server waits for its operator to make room. A command that is waited for must end.
+    fn check_patience(&mut self) -> anyhow::Result<()> {
+        let Some(fault) = self.store_fault.as_ref().filter(|_| !self.engine.core.is_stored()) else {
+            self.unstored_since = None;
+            return Ok(());
+        };
+        let waited = self.unstored_since.get_or_insert_with(Instant::now).elapsed();
+        let folder = self.store.folder.root().display();
+        anyhow::ensure!(self.chores.keep.is_some() || waited < COMMANDS_PATIENCE, "cannot write in {folder}: {fault}");
+        Ok(())
     }
 
     /// Says whether there are more to do at once.

@@ -31,7 +31,7 @@ pub struct RunState {
 impl RunState {
     pub fn claim(job: &JobRequest, resume: bool) -> anyhow::Result<RunState> {
         let runs = state_home().join("runs");
-        let command = fingerprint(&(std::env::current_dir()?.into_os_string(), &job.command))?;
+        let command = fingerprint(&(anagrammer_unix::folders::current()?.into_os_string(), &job.command))?;
         let name = format!("{command}-{}", fingerprint(&(&job.script, &job.array, &job.items, &job.input, &job.cwd))?);
         let mut twin = 0;
         // The same command may run twice at once. Only the first can be resumed.
