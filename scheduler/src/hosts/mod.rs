@@ -20,7 +20,7 @@ pub type LinkId = u64;
 
 enum Arrival {
     Opened(LinkId, UnboundedSender<ToHost>),
-    Said(LinkId, FromHost),
+    Said(LinkId, Box<FromHost>),
     Closed(LinkId),
 }
 
@@ -36,7 +36,7 @@ impl Door {
         _ = arrivals.send(Arrival::Opened(link, to_host));
         tokio::spawn(async move {
             while let Some(message) = from_host.recv().await {
-                _ = arrivals.send(Arrival::Said(link, message));
+                _ = arrivals.send(Arrival::Said(link, message.into()));
             }
             _ = arrivals.send(Arrival::Closed(link));
         });
@@ -70,7 +70,7 @@ impl Hosts {
                 },
                 Some(arrival) = self.arrivals.recv() => match arrival {
                     Arrival::Opened(link, sender) => _ = links.insert(link, sender),
-                    Arrival::Said(link, message) => roster.hear(link, message),
+                    Arrival::Said(link, message) => roster.hear(link, *message),
                     Arrival::Closed(link) => {
                         links.remove(&link);
                         roster.disconnected(link, clock.now());
