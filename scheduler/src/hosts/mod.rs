@@ -36,7 +36,7 @@ impl Door {
         _ = arrivals.send(Arrival::Opened(link, to_host));
         tokio::spawn(async move {
             while let Some(message) = from_host.recv().await {
-                _ = arrivals.send(Arrival::Said(link, message.into()));
+                _ = arrivals.send(Arrival::Said(link, Box::new(message)));
             }
             _ = arrivals.send(Arrival::Closed(link));
         });
