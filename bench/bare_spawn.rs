@@ -2,13 +2,7 @@
 //!
 //! usage: bare_spawn COUNT THREADS
 
-#![allow(
-    clippy::unwrap_used,
-    clippy::expect_used,
-    clippy::print_stdout,
-    clippy::print_stderr,
-    reason = "a benchmark may panic"
-)]
+#![allow(clippy::restriction, reason = "a benchmark may panic")]
 
 fn main() {
     let numbers: Vec<usize> = std::env::args().skip(1).map(|text| text.parse().expect("a number")).collect();

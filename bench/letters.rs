@@ -1,12 +1,6 @@
 //! Three ways to keep letter counts, on the search's inner loop: which of some words fit the letters that are left.
 
-#![allow(
-    clippy::unwrap_used,
-    clippy::expect_used,
-    clippy::print_stdout,
-    clippy::print_stderr,
-    reason = "a benchmark may panic"
-)]
+#![allow(clippy::restriction, reason = "a benchmark may panic")]
 
 use std::hint::black_box;
 use std::time::Instant;

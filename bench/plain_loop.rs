@@ -3,13 +3,7 @@
 //!
 //! usage: plain_loop redis|rabbitmq|activemq PORT FOLDER
 
-#![allow(
-    clippy::unwrap_used,
-    clippy::expect_used,
-    clippy::print_stdout,
-    clippy::print_stderr,
-    reason = "a benchmark may panic"
-)]
+#![allow(clippy::restriction, reason = "a benchmark may panic")]
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;

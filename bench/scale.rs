@@ -2,13 +2,7 @@
 //!
 //! usage: scale [AGENTS JOBS MEMBERS]
 
-#![allow(
-    clippy::unwrap_used,
-    clippy::expect_used,
-    clippy::print_stdout,
-    clippy::print_stderr,
-    reason = "a benchmark may panic"
-)]
+#![allow(clippy::restriction, reason = "a benchmark may panic")]
 
 #[path = "../tests/scheduling/cluster_model.rs"]
 mod cluster_model;

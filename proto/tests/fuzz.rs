@@ -1,13 +1,7 @@
 //! Feeds the parsers that we wrote with valid input that has been spliced and mangled. None may panic, and what
 //! one accepts must keep its promise. `PROPTEST_CASES` makes the run longer.
 
-#![allow(
-    clippy::unwrap_used,
-    clippy::expect_used,
-    clippy::print_stdout,
-    clippy::print_stderr,
-    reason = "a test fails by panicking"
-)]
+#![allow(clippy::restriction, reason = "a test fails by panicking")]
 
 use anagrammer_proto::api::parse_jobs;
 use anagrammer_proto::files::inside;

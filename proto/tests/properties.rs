@@ -1,12 +1,6 @@
 //! Seeded property tests of the framing, the resource arithmetic and the numbered streams.
 
-#![allow(
-    clippy::unwrap_used,
-    clippy::expect_used,
-    clippy::print_stdout,
-    clippy::print_stderr,
-    reason = "a test fails by panicking"
-)]
+#![allow(clippy::restriction, reason = "a test fails by panicking")]
 
 use std::time::Duration;
 

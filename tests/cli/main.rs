@@ -1,12 +1,6 @@
 //! Tests of the `anagrammer` program as people use it, on this machine and on real Mesos.
 
-#![allow(
-    clippy::unwrap_used,
-    clippy::expect_used,
-    clippy::print_stdout,
-    clippy::print_stderr,
-    reason = "a test fails by panicking"
-)]
+#![allow(clippy::restriction, reason = "a test fails by panicking")]
 
 mod api;
 mod commands;

@@ -2,13 +2,7 @@
 //!
 //! `SEEDS=1000..2000` chooses the seeds. With `TRACE=1` every step is printed.
 
-#![allow(
-    clippy::unwrap_used,
-    clippy::expect_used,
-    clippy::print_stdout,
-    clippy::print_stderr,
-    reason = "a test fails by panicking"
-)]
+#![allow(clippy::restriction, reason = "a test fails by panicking")]
 
 mod agents;
 mod audit;

@@ -4,6 +4,7 @@ mod api;
 mod app;
 mod censor;
 mod chores;
+mod fields;
 mod holds;
 mod hooks;
 mod intake;
@@ -13,6 +14,7 @@ mod refusal;
 mod request;
 mod service;
 mod sources;
+mod spec;
 mod throughput;
 
 use std::path::PathBuf;

@@ -1,34 +1,23 @@
 //! Checks submitted jobs, and turns them into what the store and the core take.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
+use std::collections::HashMap;
 use std::time::Duration;
 
-use anagrammer_proto::api::{DEFAULT_CPUS, DEFAULT_MEBIBYTES, Definition, JobRequest, Origin, Submitter, Text};
-use anagrammer_proto::command::{CommandSpec, KindSpec};
-use anagrammer_proto::files::inside;
+use anagrammer_proto::api::{Definition, JobRequest, Origin, Submitter, Text};
 use anagrammer_proto::job::{ExecutorKind, Json};
-use anagrammer_proto::kind::{self, KindInfo, SHIPPED_FOLDER};
-use anagrammer_proto::location::{Location, is_uri};
-use anagrammer_proto::placeholders::{self, has_placeholder};
-use anagrammer_proto::resources::Resources;
-use anagrammer_proto::time::Time;
-use anagrammer_proto::units::{IndexRange, parse_duration, parse_mebibytes, parse_range};
+use anagrammer_proto::kind::KindInfo;
 use petgraph::graph::DiGraph;
 
 use super::censor::{shown, without_login};
+use super::fields::{duration, is_web_url, items, label, resources, texts};
 use super::placement::{self, Setup};
-use crate::core::{DEFAULT_QUEUE, Items, Job, LOCAL_ATTRIBUTE, SHARED_FOLDERS_ATTRIBUTE};
+use super::spec::{check_size, checked_environment, spec};
+use crate::core::{DEFAULT_QUEUE, Job, LOCAL_ATTRIBUTE, SHARED_FOLDERS_ATTRIBUTE};
 use crate::mesos::MESOS_ATTRIBUTE;
 use crate::store::{After, Hooks, NewJob};
 
 const DEFAULT_PRIORITY: i32 = 2;
 const MAX_BATCH: usize = 100_000;
-/// A spec goes through the Mesos master for every lease.
-const MAX_SPEC_BYTES: usize = 1 << 20;
-/// Linux's limit on one argument or variable.
-const MAX_TEXT_BYTES: usize = (128 << 10) - 64;
-const MAX_NAME_BYTES: usize = 200;
 
 /// What a server adds to every job's spec.
 #[derive(Clone, Copy)]
@@ -63,42 +52,6 @@ pub fn prepare_batch(requests: Vec<JobRequest>, terms: Terms) -> Result<Vec<NewJ
         batch.push(new);
     }
     Ok(batch)
-}
-
-/// The submitter's variables on one line, and their hash.
-fn checked_environment(json: &Json) -> Result<(Json, String), String> {
-    let variables = json.parse().map_err(|error| format!("environment: {error}"))?;
-    check_variables(&variables)?;
-    let json = Json::of(&variables);
-    check_size(&json)?;
-    let hash = blake3::hash(json.text().as_bytes()).to_string();
-    Ok((json, hash))
-}
-
-fn check_variables(variables: &BTreeMap<String, String>) -> Result<(), String> {
-    for (name, value) in variables {
-        if name.is_empty() || name.contains(['=', '\0']) {
-            return Err(format!("env: \"{name}\" is not a variable's name"));
-        }
-        passable(&format!("the variable {name}"), value)?;
-    }
-    Ok(())
-}
-
-pub fn check_size(spec: &Json) -> Result<(), String> {
-    if spec.text().len() > MAX_SPEC_BYTES {
-        let limit = MAX_SPEC_BYTES >> 20;
-        return Err(format!(
-            "command, script, env and input together are over {limit} MiB; ship large data with include"
-        ));
-    }
-    Ok(())
-}
-
-/// A shell would take a byte-order mark or a carriage return for part of a command.
-pub fn plain_script(script: &str) -> Result<String, String> {
-    let script = script.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    if script.trim().is_empty() { Err("the script is empty".into()) } else { Ok(script) }
 }
 
 /// Tells a repeated submission from another job under the same key.
@@ -227,165 +180,4 @@ fn prepare(mut request: JobRequest, after: Vec<After>, terms: Terms) -> Result<N
         reuse: request.reuse,
         ..job.into()
     })
-}
-
-fn spec(request: &JobRequest, is_here: bool, items: &Items, terms: Terms) -> Result<CommandSpec, String> {
-    let mut arguments: Vec<_> = request.command.iter().map(|argument| argument.0.clone()).collect();
-    let kind = request.kind.as_ref().map(|name| kind::find(terms.kinds, name)).transpose()?;
-    match &request.script {
-        None if kind.is_some() => {}
-        _ if request.spec.is_some() => return Err("a spec needs a kind".into()),
-        None if arguments.first().is_none_or(|program| program.trim().is_empty()) => {
-            return Err("the command is empty".into());
-        }
-        _ => {}
-    }
-    arguments.iter().try_for_each(|argument| passable("an argument", argument))?;
-    if kind.is_none() && matches!(items, Items::List(_)) && !arguments.iter().any(|argument| has_placeholder(argument))
-    {
-        arguments.push("{}".into());
-    }
-    // An index is digits, which are safe anywhere.
-    if kind.is_none() && request.script.is_none() && matches!(items, Items::List(_)) {
-        placeholders::check(&arguments)?;
-    }
-    let env = texts(request.env.clone());
-    check_variables(&env)?;
-    if let Some(cwd) = request.cwd.as_ref().filter(|cwd| !cwd.starts_with('/')) {
-        return Err(format!("cwd: \"{cwd}\" is not an absolute path"));
-    }
-    let path = |text: &String| match is_uri(text) {
-        true => match text.parse::<Location>()? {
-            Location::Jar(archive, _) if matches!(*archive, Location::Jar(..)) => Err("archives do not nest".into()),
-            location if location.path().is_some_and(Path::is_relative) => {
-                Err(format!("{text} needs an absolute file: URI"))
-            }
-            _ => Ok(text.clone()),
-        },
-        false => inside(text),
-    };
-    let paths = |field: &str, paths: &[String]| {
-        paths
-            .iter()
-            .map(|text| path(text).map_err(|problem| format!("{field}: {problem}")))
-            .collect::<Result<Vec<_>, _>>()
-    };
-    let is_in_place = is_here && request.cwd.is_some();
-    let inputs = match is_in_place {
-        true if request.include.iter().chain(&request.inputs).any(|input| is_uri(input)) => {
-            return Err("a URI in include or in fills a fresh folder, so it does not go with cwd".into());
-        }
-        true => Vec::new(),
-        false => [paths("include", &request.include)?, paths("in", &request.inputs)?].concat(),
-    };
-    let names_file = |input: &String| !is_uri(input) && !has_placeholder(input);
-    match (inputs.is_empty(), &request.cwd) {
-        (false, Some(_)) => return Err("include and in fill a fresh folder, so they do not go with cwd".into()),
-        (false, None) if request.files.is_empty() && request.after.is_empty() && inputs.iter().any(names_file) => {
-            return Err("include and in choose from files, which is empty; upload them first".into());
-        }
-        (true, None) if is_here && terms.submitter.is_none() && kind.is_none() => {
-            return Err("here: through the API, the job's folder must be named in cwd".into());
-        }
-        _ => {}
-    }
-    // A command's own server has nobody to keep files for that are where they are wanted already.
-    let leaves_outputs = is_in_place && !terms.is_lasting && kind.is_none();
-    let has_own_files = request.local || is_here;
-    if request.race && request.outputs.iter().any(|output| is_uri(output)) {
-        return Err("out: every member that succeeds would deliver to a URI, so a race takes only paths".into());
-    }
-    let may_get_files = !has_own_files && !request.after.is_empty();
-    let has_shipped =
-        kind.is_some() && (may_get_files || request.files.iter().any(|file| file.path.starts_with(SHIPPED_FOLDER)));
-    let [cpus, mebibytes, _] = resources(request)?.amounts();
-    let timeout = duration("timeout", &request.timeout)?;
-    if timeout == Some(Duration::ZERO) {
-        return Err("timeout: it must be above zero".into());
-    }
-    Ok(CommandSpec {
-        arguments,
-        script: request.script.as_deref().map(plain_script).transpose()?,
-        has_items: !matches!(items, Items::None),
-        env,
-        cwd: request.cwd.clone(),
-        timeout,
-        input: request
-            .spec
-            .as_ref()
-            .or(request.input.as_ref())
-            .and_then(|input| Json::from_bytes(input.text().as_bytes()).ok()),
-        submitted: (!inputs.is_empty()).then(Time::now),
-        inputs: inputs.into_iter().chain(has_shipped.then(|| SHIPPED_FOLDER.into())).collect(),
-        outputs: if leaves_outputs { request.outputs.clone() } else { paths("out", &request.outputs)? },
-        leaves_outputs,
-        umask: terms.submitter.and_then(|submitter| submitter.umask).map(|umask| umask & 0o777),
-        output_limit: terms.output_limit.filter(|_| !request.whole_output),
-        local: has_own_files,
-        race: request.race,
-        kind: kind.map(|kind| KindSpec {
-            name: kind.name.into(),
-            is_lasting: kind.is_lasting,
-            cpus,
-            mebibytes,
-            replaces: kind.replaces.iter().map(|pattern| pattern.to_string()).collect(),
-            previews: kind.previews.filter(|_| terms.is_lasting).map(String::from),
-        }),
-    })
-}
-
-fn items(array: Option<Text>, list: Option<Vec<Text>>) -> Result<Items, String> {
-    match (array, list) {
-        (None, None) => Ok(Items::None),
-        (Some(_), Some(_)) => Err("a job takes array or items, not both".into()),
-        (Some(Text(range)), None) => parse_range(&range).map(|IndexRange { first, step, count, width }| Items::Range {
-            first,
-            step,
-            count,
-            width,
-        }),
-        (None, Some(list)) if list.is_empty() => Err("the list of items is empty".into()),
-        (None, Some(list)) => list.iter().map(|Text(item)| passable("an item", item).map(|()| item)).collect(),
-    }
-}
-
-fn resources(request: &JobRequest) -> Result<Resources, String> {
-    let cpus = request.cpus.unwrap_or(DEFAULT_CPUS);
-    let mem = request
-        .mem
-        .as_ref()
-        .map_or(Ok(DEFAULT_MEBIBYTES), |Text(size)| parse_mebibytes(size))
-        .map_err(|problem| format!("mem: {problem}"))?;
-    match (cpus, mem) {
-        (0.01..=1e6, 1.0..=1e12) => Ok(Resources::new(cpus, mem, request.gpus.into())),
-        (0.01..=1e6, _) => Err(format!("mem: {mem} MiB is not from 1 to a million million")),
-        _ => Err(format!("cpus: {cpus} is not from 0.01 to a million")),
-    }
-}
-
-fn duration(field: &str, text: &Option<Text>) -> Result<Option<Duration>, String> {
-    text.as_ref().map(|Text(text)| parse_duration(text).map_err(|problem| format!("{field}: {problem}"))).transpose()
-}
-
-pub fn label(field: &str, text: String) -> Result<String, String> {
-    let is_fine = (1..=MAX_NAME_BYTES).contains(&text.len()) && !text.contains(char::is_control);
-    if is_fine { Ok(text) } else { Err(format!("{field}: it must be one line of 1 to {MAX_NAME_BYTES} bytes")) }
-}
-
-/// Whether a process can be given this text.
-fn passable(what: &str, text: &str) -> Result<(), String> {
-    match (text.contains('\0'), text.len() > MAX_TEXT_BYTES) {
-        (true, _) => Err(format!("{what} contains a NUL byte")),
-        (_, true) => Err(format!("{what} is too long: the limit is 128 KiB")),
-        _ => Ok(()),
-    }
-}
-
-fn is_web_url(text: &str) -> bool {
-    text.parse::<hyper::Uri>()
-        .is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some())
-}
-
-fn texts(map: BTreeMap<String, Text>) -> BTreeMap<String, String> {
-    map.into_iter().map(|(key, Text(value))| (key, value)).collect()
 }

@@ -21,7 +21,7 @@ use anagrammer_transfer::sources;
 use anagrammer_transfer::tree::{self, Tree};
 use anagrammer_unix::os_text;
 
-use super::request::{check_size, plain_script};
+use super::spec::{check_size, plain_script};
 use super::{App, Refusal};
 use crate::core::Items;
 use crate::store::{self, Reader, StateFolder};

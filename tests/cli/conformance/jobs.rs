@@ -16,6 +16,8 @@ on_sources!([local, workers, mesos]:
     a_restarted_scheduler_knows_the_size_of_busy_hosts,
 );
 
+on_sources!([workers, mesos]: a_frozen_executor_is_given_up_and_its_job_killed);
+
 fn an_attempt_keeps_its_output_and_its_ending(source: &mut Source) {
     let folder = source.serve();
     let ran = folder
@@ -143,4 +145,12 @@ fn a_restarted_scheduler_knows_the_size_of_busy_hosts(source: &mut Source) {
     assert!(folder.ask("show 1")["waiting"].as_str().unwrap().contains("its turn"));
     folder.write("go", "");
     folder.run("wait 1").ok();
+}
+
+fn a_frozen_executor_is_given_up_and_its_job_killed(source: &mut Source) {
+    let folder = source.serve();
+    // The lock is free again only once the first attempt is dead.
+    let script = "exec 9>@HERE/lock; flock 9; [ -e @HERE/froze ] || { touch @HERE/froze; sleep 1; kill -STOP $PPID; sleep 1000; }";
+    folder.run(&format!("submit --wait -- sh -c '{script}'")).ok();
+    assert_eq!(folder.ask("show 1")["members"][0]["attempts"][0]["error"], "lost: its executor fell silent");
 }

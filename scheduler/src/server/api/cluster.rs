@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::{Context, Reply};
 use crate::hosts::LOCAL_ATTRIBUTE;
-use crate::server::request::label;
+use crate::server::fields::label;
 use crate::server::{App, Refusal};
 use crate::store::JobQuery;
 use crate::web::upgrade;
