@@ -1,6 +1,6 @@
 # anagrammer submit --wait --file examples/jobs.yml && anagrammer show total
 #
-# The two jobs share a folder. With workers or Mesos, give both a cwd that every host has.
+# The two jobs share a folder. On a server that makes jobs fresh, add `here: true` to both.
 
 - name: squares
   array: 1-5

@@ -8,6 +8,7 @@ use anagrammer_proto::kind;
 use anagrammer_proto::location::Location;
 use anagrammer_transfer::{Parcel, Scratch, check_writable, overlapped, tree};
 use anagrammer_unix::os_text;
+use anyhow::Context;
 
 use crate::failure::Failure;
 use crate::job_options::Needs;
@@ -38,8 +39,8 @@ pub struct Batch<'a> {
 }
 
 fn scratch() -> anyhow::Result<Scratch> {
-    std::fs::create_dir_all(state_home())?;
-    Ok(Scratch::new(&state_home())?)
+    let made = std::fs::create_dir_all(state_home()).and_then(|()| Scratch::new(&state_home()));
+    made.with_context(|| format!("cannot keep the command's state in {}; set XDG_STATE_HOME", state_home().display()))
 }
 
 /// An absolute location that can be written.

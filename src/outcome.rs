@@ -99,6 +99,10 @@ pub fn report(client: &Client, jobs: &[JobView], took: Duration) -> Result<(), F
             room -= 1;
         }
     }
+    if let Some(job) = jobs.iter().find(|job| job.state == State::Skipped).filter(|_| room == FAILURES_SHOWN) {
+        let earlier = Vec::from_iter(job.after.iter().map(JobId::to_string)).join(" or ");
+        say!("Job {} was skipped, because job {earlier} did not succeed.", job.id);
+    }
     for job in jobs.iter().filter(|job| job.definition.race) {
         let winner = job.winner.map(|winner| client.members(job.id, winner, "values=false&limit=1")).transpose()?;
         match winner.and_then(|page| page.members.into_iter().next()) {

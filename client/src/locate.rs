@@ -52,6 +52,11 @@ impl Locator {
             read_line(&folder, ADDRESS_FILE),
             self.url.clone().or_else(|| variable("ANAGRAMMER_URL").filter(|_| self.state.is_none())),
         );
+        let is_private = folder.read_dir().is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied);
+        if given.is_none() && is_private {
+            let hint = format!("For another user's server, set ANAGRAMMER_URL and {TOKEN_VARIABLE}");
+            return Err(Error::NoServer(format!("you may not read {}. {hint}", folder.display())));
+        }
         let url = given.clone().or(stored.clone()).ok_or_else(|| {
             Error::NoServer(format!(
                 "no server has used {}. Start one with `anagrammer serve`, or name another with --state or ANAGRAMMER_URL",

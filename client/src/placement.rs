@@ -2,10 +2,10 @@
 //!
 //! Whether it is `here` or `fresh` is the server's decision.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anagrammer_proto::api::{Definition, JobRequest, Origin, Placement, Text};
+use anagrammer_proto::api::{JobRequest, Origin, Placement, Text};
 use anagrammer_proto::files::inside;
 use anagrammer_proto::kind;
 use anagrammer_proto::location::{Location, is_uri};
@@ -22,15 +22,13 @@ pub(crate) struct Placer<'a> {
     client: &'a Client,
     folder: &'a Path,
     pub uploads: Uploads,
-    /// Whether each job, by the name or id that others come after, keeps its files on the server.
-    keeps_files: HashMap<String, bool>,
     /// The last program that was found. A file of jobs often has only one.
     found_program: Option<(String, Option<Text>, PathBuf)>,
 }
 
 impl<'a> Placer<'a> {
     pub fn new(client: &'a Client, folder: &'a Path) -> Placer<'a> {
-        Placer { client, folder, uploads: Uploads::default(), keeps_files: HashMap::new(), found_program: None }
+        Placer { client, folder, uploads: Uploads::default(), found_program: None }
     }
 
     /// Fills in what the job leaves to its kind. False if that is for the server to do, as is all the rest then.
@@ -48,15 +46,6 @@ impl<'a> Placer<'a> {
         Ok(true)
     }
 
-    /// Tells of a job that others in the same submission may come after.
-    pub fn note_sibling(&mut self, job: &JobRequest, placement: Placement) -> Result<(), Error> {
-        if let Some(name) = &job.name {
-            let has_folder = job.cwd.is_some() || (placement.here && !brings_fresh_folder(job, self.folder)?);
-            self.keeps_files.insert(name.clone(), keeps_files(has_folder, job.kind.is_some(), &job.outputs));
-        }
-        Ok(())
-    }
-
     pub fn place(&mut self, job: &mut JobRequest, placement: Placement) -> Result<(), Error> {
         let kind = job.kind.as_ref().and_then(|name| kind::find(self.client.kinds, name).ok());
         let is_in_place = placement.here || (job.local && placement.is_same_account);
@@ -72,7 +61,7 @@ impl<'a> Placer<'a> {
                 "the server is on another machine, so it cannot write {target}; leave that out, and fetch the files"
             )));
         }
-        if placement.here && !brings_fresh_folder(job, self.folder)? && !self.reads_kept_files(job)? {
+        if placement.here && !brings_fresh_folder(job, self.folder)? {
             return self.stay_here(job);
         }
         let shipped = tree::shipped(named.into_iter().filter(|_| !is_in_place)).map_err(Error::invalid)?;
@@ -80,23 +69,6 @@ impl<'a> Placer<'a> {
         files.extend(shipped);
         job.files.extend(self.uploads.add(files)?);
         Ok(())
-    }
-
-    /// What an earlier job has returned is on the server and not in this folder, so it must be brought.
-    fn reads_kept_files(&mut self, job: &JobRequest) -> Result<bool, Error> {
-        if job.here || job.cwd.is_some() || (job.inputs.is_empty() && job.include.is_empty()) {
-            return Ok(false);
-        }
-        for Text(earlier) in &job.after {
-            if !self.keeps_files.contains_key(earlier) {
-                let Definition { cwd, kind, out, .. } = self.client.job(earlier)?.job.definition;
-                self.keeps_files.insert(earlier.clone(), keeps_files(cwd.is_some(), kind.is_some(), &out));
-            }
-            if self.keeps_files[earlier] {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 
     /// The files are in place already. What is missing is refused now, as it would be for a fresh folder.
@@ -179,10 +151,6 @@ fn brings_fresh_folder(job: &JobRequest, here: &Path) -> Result<bool, Error> {
     let mut others = job.include.iter().chain(job.outputs.iter().filter(|_| job.kind.is_none()));
     let is_from_outside = |path: &String| relative(path, here).is_none();
     Ok(inputs.any(|input| is_uri(&input)) || others.any(|path| is_uri(path)) || job.include.iter().any(is_from_outside))
-}
-
-fn keeps_files(has_folder: bool, is_kind: bool, outputs: &[String]) -> bool {
-    (is_kind || !has_folder) && (outputs.is_empty() || outputs.iter().any(|output| !is_uri(output)))
 }
 
 fn is_file_uri(text: &str) -> bool {

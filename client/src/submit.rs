@@ -74,21 +74,19 @@ impl Client {
         let folder = anagrammer_unix::folders::current()?;
         let mut placer = Placer::new(self, &folder);
         let mut answers = BTreeMap::new();
-        let mut placements = Vec::new();
+        let mut are_here = Vec::new();
         for job in &mut jobs {
             let is_ours_to_place = placer.complete(job)?;
             let placement = match answers.entry((job.here, job.fresh, job.local)) {
                 Entry::Occupied(known) => *known.get(),
                 Entry::Vacant(new) => *new.insert(self.placement(job)?),
             };
-            placer.note_sibling(job, placement)?;
-            placements.push((placement, is_ours_to_place));
-        }
-        for (job, (placement, _)) in jobs.iter_mut().zip(&placements).filter(|(_, (_, is_ours))| *is_ours) {
-            placer.place(job, *placement)?;
+            if is_ours_to_place {
+                placer.place(job, placement)?;
+            }
+            are_here.push(placement.here);
         }
         placer.uploads.send(self)?;
-        let are_here = Vec::from_iter(placements.iter().map(|(placement, _)| placement.here));
         let submitter = Submitter {
             account: Account::current(),
             folder: os_text::encode(&folder),

@@ -3,7 +3,9 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anagrammer_unix::stdio;
+use anagrammer_client::State;
+use anagrammer_unix::{say, stdio};
+use anyhow::anyhow;
 
 use super::StateOption;
 use crate::failure::Failure;
@@ -28,11 +30,20 @@ pub fn run(Arguments { job, output, state }: Arguments) -> Result<(), Failure> {
     let id = job.id;
     client.hold(&[id]);
     let filter = if job.definition.race { "state=succeeded" } else { "attempted=true" };
+    let mut is_empty = true;
     client.each_member(id, 0, &format!("{filter}&values=false"), |member| {
         for path in written.download(&client, id, &member, &output)? {
+            is_empty = false;
             stdio::stdout().write_all(&[path.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
         }
         Ok(())
     })?;
-    written.finish()
+    written.finish()?;
+    match job.state {
+        State::Queued | State::Running => return Err(anyhow!("job {id} is not over, so more files may follow").into()),
+        State::Succeeded if is_empty => say!("The server keeps no files of job {id}."),
+        State::Succeeded => {}
+        state => say!("Job {id} did not succeed ({state}), so its files may not be whole."),
+    }
+    Ok(())
 }

@@ -34,10 +34,10 @@ pub fn run(Arguments { jobs, wait, state }: Arguments) -> Result<(), Failure> {
         let again = if reopened.is_empty() { 0 } else { counts.failed + counts.cancelled + counts.skipped };
         say!("Job {}: {again} of {} members are queued again.", job.id, counts.total);
         if job.definition.script != before.definition.script {
-            say!("Its script has changed, and they run the new one.");
+            say!("Its script has changed, and the new one runs.");
         }
         if reopened.len() > 1 {
-            say!("So are those of {} skipped because of it.", counted(reopened.len() - 1, "job"));
+            say!("It brings back {} skipped because of it.", counted(reopened.len() - 1, "job"));
         }
         ids.insert(job.id);
         ids.extend(reopened);

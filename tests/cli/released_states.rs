@@ -30,8 +30,10 @@ fn check_server(format: u32) {
     assert_eq!([attempts("backing-off", 0), attempts("failed", 0), attempts("failed", 1)], [2, 1, 4]);
     folder.run("retry skipped").exits(2, "which did not succeed");
 
-    assert_eq!(folder.run("submit --name keyed --key once -- true").ok().out, "7\n");
-    folder.run("submit --key once -- false").exits(2, "belongs to job 7");
+    assert_eq!(folder.sh("cd /; anagrammer submit --name keyed --key once -- true"), "7\n");
+    for other in ["-- false", "--array 4 -- true", "--input 1 -- true"] {
+        folder.run(&format!("submit --cwd / --key once {other}")).exits(2, "belongs to job 7");
+    }
 
     let queue = &folder.ask("queue later")[0];
     assert!(queue["paused"] == true && queue["cap"] == 1 && queue["queued"] == 2);

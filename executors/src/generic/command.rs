@@ -87,6 +87,9 @@ impl<'a> Launch<'a> {
             _ if rustix::fs::access(self.folder, rustix::fs::Access::EXEC_OK).is_err() => {
                 anyhow!("the folder {} may not be entered", self.folder.display())
             }
+            ErrorKind::NotFound if self.spec.cwd.is_none() && name.starts_with("./") => {
+                anyhow!("{error} in the job's fresh folder; bring it with --include")
+            }
             // These name the program themselves.
             ErrorKind::NotFound | ErrorKind::PermissionDenied if error.raw_os_error().is_none() => error.into(),
             _ => anyhow::Error::new(error).context(format!("cannot start {name}")),

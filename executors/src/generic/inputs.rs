@@ -6,11 +6,11 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
-use anagrammer_proto::files::{FileEntry, copy_checked, inside};
+use anagrammer_proto::files::{FileEntry, copy_checked, inside, receive};
 use anagrammer_proto::kind::{SHIPPED_FOLDER, shipped_name};
 use anagrammer_proto::location::{Location, is_uri};
-use anagrammer_transfer::{Cache, Fetcher, tree};
-use anagrammer_unix::os_text;
+use anagrammer_transfer::{Cache, Fetcher, backup, tree};
+use anagrammer_unix::{os_text, say};
 use anyhow::Context;
 
 use super::Running;
@@ -35,7 +35,9 @@ impl Folder {
             return Ok(folder);
         }
         let mut hashes = BTreeMap::new();
-        if !spec.inputs.is_empty() {
+        if !spec.inputs.is_empty() && spec.cwd.is_some() {
+            folder.bring_returned_files(member)?;
+        } else if !spec.inputs.is_empty() {
             workspace.soil();
             hashes = folder.get_inputs(member, workspace, cache)?;
         }
@@ -60,6 +62,39 @@ impl Folder {
             }
             fs::create_dir_all(self.path.join(os_text::path(parent)))
                 .with_context(|| format!("cannot make the folder {parent}"))?;
+        }
+        Ok(())
+    }
+
+    /// In the submitter's own folder all inputs are in place, but for those that an earlier job has left on the server.
+    fn bring_returned_files(&self, member: &Running) -> anyhow::Result<()> {
+        let Running { server, stop, .. } = member;
+        let job = member.work.member.0;
+        let expanded = member.spec.inputs.iter().map(|template| member.expand(template));
+        let paths = Vec::from_iter(expanded.filter(|path| inside(path).is_ok()));
+        let listed: Vec<FileEntry> = server
+            .insist(stop, |rest| rest.send("POST", &format!("/executor/jobs/{job}/inputs?optional=true"), &paths))?;
+        for entry in listed.iter().filter(|_| self.path.is_dir()) {
+            let target = entry.prepare(&self.path)?;
+            // Other members may want the same file. A file system without locks risks only a spare backup.
+            let folder = File::open(target.parent().unwrap_or(&self.path))?;
+            _ = folder.lock();
+            if entry.is_at(&target) {
+                continue;
+            }
+            if target.symlink_metadata().is_ok() {
+                say!("{}", backup::keep(&target)?);
+                _ = fs::remove_file(&target);
+            }
+            if let Some(link) = &entry.link {
+                symlink(os_text::path(link), &target)?;
+            } else if let Some(blob) = &entry.blob {
+                server.insist(stop, |rest| {
+                    let mut content = rest.request("GET", &format!("/executor/jobs/{job}/blobs/{blob}"), ())?;
+                    receive(&mut content, blob, &target, entry.permissions())
+                        .map_err(|error| rest.while_receiving(error))
+                })?;
+            }
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use anagrammer_proto::files::{FileEntry, hash_of, inside};
 use anagrammer_proto::job::Member;
 use anagrammer_proto::kind::OUTPUT_FOLDER;
 use anagrammer_proto::location::{Location, is_uri};
-use anagrammer_proto::placeholders::expand;
+use anagrammer_proto::placeholders::{expand, has_placeholder};
 use anagrammer_transfer::tree::matches;
 use anagrammer_transfer::{Parcel, Terms, archive, overlapped};
 use anagrammer_unix::{os_text, say};
@@ -24,6 +24,7 @@ use super::workspace::Workspace;
 
 /// The list travels with the result.
 const MAX_RETURNED_FILES: usize = 10_000;
+const MAX_ENTRIES_SEARCHED: usize = 200;
 const MAX_PREVIEWS: usize = 200;
 /// How far the clock that stamps files may lag behind.
 const FILE_CLOCK_LAG: Duration = Duration::from_millis(20);
@@ -57,7 +58,12 @@ pub fn hand_over(
         if has_wildcard(template) {
             let pattern =
                 if spec.has_items { expand(template, &glob::Pattern::escape(&member.work.item)) } else { name };
-            returned.starts.extend(matches(&root, &pattern));
+            let is_crowded =
+                |folder: &Path| folder.read_dir().is_ok_and(|mut all| all.nth(MAX_ENTRIES_SEARCHED).is_some());
+            let is_shared = spec.leaves_outputs && spec.has_items && !has_placeholder(template);
+            if !(is_shared && path.parent().is_some_and(is_crowded)) {
+                returned.starts.extend(matches(&root, &pattern));
+            }
         } else if let Ok(found) = path.symlink_metadata() {
             let can_travel = found.is_file() || found.is_dir() || found.is_symlink();
             ensure!(can_travel || spec.leaves_outputs || !succeeded, "{name} is not a file, a folder or a link");
@@ -71,7 +77,20 @@ pub fn hand_over(
         deliver(member, &root, &folder.given, workspace, number, &uri)?;
     }
     if spec.leaves_outputs && spec.kind.is_none() {
-        return Ok(list_in_place(&returned, folder.staged));
+        // `run` itself keeps track of a folder that is too large for each member to look through.
+        let most = if spec.has_items { MAX_ENTRIES_SEARCHED } else { MAX_RETURNED_FILES };
+        let own = changed_in_place(&returned, folder.staged, most);
+        return Ok(own.into_iter().filter_map(|(name, path)| FileEntry::describe(&path, name).ok()).collect());
+    }
+    if spec.local && spec.cwd.is_some() && spec.has_items && spec.kind.is_none() {
+        let own = changed_in_place(&returned, folder.staged, usize::MAX);
+        ensure!(own.len() <= MAX_RETURNED_FILES, "the job changed more than {MAX_RETURNED_FILES} files under --out");
+        // One that changes or goes as it is sent is another member's.
+        let send = |(name, path): &(&String, &PathBuf)| match upload(member, name, path) {
+            Err(_) if !returned.named.contains(*path) => Ok(None),
+            sent => sent.map(Some),
+        };
+        return Ok(overlapped(&Vec::from_iter(&own), send)?.into_iter().flatten().collect());
     }
     let gathered = returned.gather()?;
     ensure!(
@@ -98,20 +117,21 @@ fn selection<'a>(member: &Running, root: &'a Path, given: &'a Given, workspace: 
     }
 }
 
-/// The outputs that stay in the submitter's folder, for a later run to tell whether they still are as they were left.
+/// A member's outputs in the submitter's folder, by name.
 ///
-/// Other members are at work there too. So of a folder or a pattern it lists only what has changed since this
-/// member began, and a file that goes meanwhile is no fault.
-fn list_in_place(selection: &Selection, began: SystemTime) -> Vec<FileEntry> {
+/// Other members are at work there too. So of a folder or a pattern it gives only what has changed since this
+/// member began, and nothing if there are more than `most` entries to look at.
+fn changed_in_place(selection: &Selection, began: SystemTime, most: usize) -> BTreeMap<String, PathBuf> {
     let since = (began - FILE_CLOCK_LAG).duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let since = (since.as_secs() as i64, i64::from(since.subsec_nanos()));
     let found = selection.starts.iter().flat_map(WalkDir::new).flatten().filter(|found| !found.file_type().is_dir());
+    let mut found = Vec::from_iter(found.take(most.saturating_add(1)).map(walkdir::DirEntry::into_path));
     let has_changed = |path: &PathBuf| path.metadata().is_ok_and(|file| (file.ctime(), file.ctime_nsec()) >= since);
-    let paths = selection.named.iter().cloned().chain(found.map(walkdir::DirEntry::into_path).filter(has_changed));
-    let paths = paths.filter(|path| path.is_file() || path.is_dir()).take(MAX_RETURNED_FILES);
+    let is_searched = found.len() <= most;
+    found.retain(|path| is_searched && has_changed(path));
+    let paths = selection.named.iter().cloned().chain(found).filter(|path| path.is_file() || path.is_dir());
     let name = |path: &PathBuf| os_text::encode(path.strip_prefix(selection.root).unwrap_or(path));
-    let named = BTreeMap::from_iter(paths.map(|path| (name(&path), path)));
-    named.into_iter().filter_map(|(name, path)| FileEntry::describe(&path, name).ok()).collect()
+    paths.map(|path| (name(&path), path)).collect()
 }
 
 fn upload(member: &Running, name: &str, path: &Path) -> anyhow::Result<FileEntry> {

@@ -68,6 +68,7 @@ pub struct JobRequest {
     /// How long an attempt may run, in seconds or with a unit.
     pub timeout: Option<Text>,
     /// Jobs that must succeed first: ids, or names in the same batch or of earlier jobs.
+    #[serde(deserialize_with = "one_or_many")]
     pub after: Vec<Text>,
     /// Variables for the job: its only ones, unless it is `here`. The API never shows the values again.
     pub env: BTreeMap<String, Text>,
@@ -176,6 +177,14 @@ pub fn expand_inputs<S: AsRef<str>>(
 
 fn is_on_the_web(template: &str) -> bool {
     is_uri(template) && template.parse::<Location>().is_ok_and(|location| location.path().is_none())
+}
+
+fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Text>, D::Error> {
+    let many = match serde_json::Value::deserialize(deserializer)? {
+        many @ serde_json::Value::Array(_) => many,
+        one => vec![one].into(),
+    };
+    Vec::deserialize(many).map_err(serde::de::Error::custom)
 }
 
 /// A number, or text that is one.

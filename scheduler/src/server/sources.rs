@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::fs::{File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -20,6 +20,7 @@ use anagrammer_proto::time::Time;
 use anagrammer_transfer::sources;
 use anagrammer_transfer::tree::{self, Tree};
 use anagrammer_unix::os_text;
+use anyhow::Context;
 
 use super::spec::{check_size, plain_script};
 use super::{App, Refusal};
@@ -114,27 +115,34 @@ fn current_files(app: &App, reader: &Reader, id: JobId) -> Result<Vec<FileEntry>
     let mut entries = Entries::from_iter(sent.into_iter().map(|entry| (entry.path.clone(), entry)));
     let roots = roots(app, &job, &spec, &reader.items(id)?)?;
 
-    let mut on_disk = Tree::new();
-    if job.definition.origin.as_ref().is_none_or(|origin| origin.account.is_on_machine_of(&app.setup.account)) {
+    let origin = job.definition.origin.as_ref();
+    let is_on_this_machine = origin.is_none_or(|origin| origin.account.is_on_machine_of(&app.setup.account));
+    // A job with a folder of its own reads what is there.
+    if is_on_this_machine && spec.cwd.is_none() {
+        let sees_all =
+            origin.is_some_and(|origin| origin.account == app.setup.account && os_text::path(&origin.folder).is_dir());
         for (name, root) in &roots {
-            let Ok(tree) = tree::walk(name, root) else { continue };
-            if tree.values().all(|source| File::open(source).is_ok()) {
-                let below = if name.is_empty() { String::new() } else { format!("{name}/") };
-                entries.extract_if(below.clone()..format!("{below}{}", char::MAX), |_, _| true).for_each(drop);
-                for (path, source) in tree {
-                    entries.insert(path.clone(), ingest(&app.folder, &source, path.clone())?);
-                    on_disk.insert(path, source);
+            match readable_tree(name, root) {
+                Ok(tree) => replace_tree(&app.folder, name, tree, &mut entries)?,
+                Err(error) if sees_all && root.exists() => return Err(Refusal::bad(format!("{error:#}"))),
+                // An earlier job may have removed it. Without such a job, the copy that was sent is the last there was.
+                Err(_) if sees_all && !job.after.is_empty() => {
+                    replace_tree(&app.folder, name, Tree::new(), &mut entries)?
                 }
+                Err(_) => {}
             }
         }
     }
-    let is_wanted = |path: &str| Path::new(path).ancestors().any(|root| roots.contains_key(&os_text::encode(root)));
     for earlier in reader.earlier_jobs(id, MAX_EARLIER_JOBS)? {
-        for file in reader.returned_files(earlier.id, is_wanted)? {
-            // A job in between may have written a newer one on this disk.
-            let modified = on_disk.get(&file.path).and_then(|source| source.metadata().ok()?.modified().ok());
-            let is_outdated = modified.is_some_and(|at| at > SystemTime::UNIX_EPOCH + (earlier.ended - Time(0)));
-            if is_outdated && !job.after.contains(&earlier.id) {
+        let ended = SystemTime::UNIX_EPOCH + (earlier.ended - Time(0));
+        for file in reader.returned_files(earlier.id, |path| source_of(&roots, path).is_some())? {
+            let on_disk = source_of(&roots, &file.path).filter(|_| is_on_this_machine);
+            let modified = on_disk.and_then(|source| source.metadata().ok()?.modified().ok());
+            // A job in between may have written a newer one, or the user may have mended it.
+            if modified.is_some_and(|at| at > ended) {
+                if spec.cwd.is_some() {
+                    entries.remove(&file.path);
+                }
                 continue;
             }
             if let Some(blob) = &file.blob {
@@ -149,8 +157,38 @@ fn current_files(app: &App, reader: &Reader, id: JobId) -> Result<Vec<FileEntry>
     Ok(entries.into_values().collect())
 }
 
+fn readable_tree(name: &str, root: &Path) -> anyhow::Result<Tree> {
+    let tree = tree::walk(name, root)?;
+    for source in tree.values() {
+        File::open(source).with_context(|| format!("cannot read {}", source.display()))?;
+    }
+    Ok(tree)
+}
+
+/// Replaces the entries at and below `name`.
+fn replace_tree(folder: &StateFolder, name: &str, tree: Tree, entries: &mut Entries) -> io::Result<()> {
+    entries.remove(name);
+    let below = if name.is_empty() { String::new() } else { format!("{name}/") };
+    entries.extract_if(below.clone()..format!("{below}{}", char::MAX), |_, _| true).for_each(drop);
+    for (path, source) in tree {
+        entries.insert(path.clone(), ingest(folder, &source, path)?);
+    }
+    Ok(())
+}
+
+/// Where a file of the job's folder would be on the submitter's machine, or `None` if the job does not declare it.
+fn source_of(roots: &Tree, path: &str) -> Option<PathBuf> {
+    let path = os_text::path(path);
+    path.ancestors().find_map(|name| {
+        let mut source = roots.get(&os_text::encode(name))?.clone();
+        source.extend(path.strip_prefix(name).ok()?);
+        Some(source)
+    })
+}
+
 fn roots(app: &App, job: &JobView, spec: &CommandSpec, items: &Items) -> Result<Tree, Refusal> {
-    let origin = job.definition.origin.clone().unwrap_or_default();
+    let mut origin = job.definition.origin.clone().unwrap_or_default();
+    origin.folder = spec.cwd.clone().unwrap_or(origin.folder);
     let items = (0..items.count()).filter_map(|index| items.get(index));
     let templates = Vec::from_iter(spec.inputs.iter().filter(|input| *input != SHIPPED_FOLDER).cloned());
     let mut roots = sources::roots(&origin, &templates, spec.has_items.then_some(items)).map_err(Refusal::bad)?;

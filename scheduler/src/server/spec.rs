@@ -66,12 +66,16 @@ pub fn spec(request: &JobRequest, is_here: bool, items: &Items, terms: Terms) ->
         true if request.include.iter().chain(&request.inputs).any(|input| is_uri(input)) => {
             return Err("a URI in include or in fills a fresh folder, so it does not go with cwd".into());
         }
-        true => Vec::new(),
+        true if request.after.is_empty() => Vec::new(),
+        // Those that the earlier jobs return are brought there.
+        true => request.include.iter().chain(&request.inputs).filter_map(|input| inside(input).ok()).collect(),
         false => [paths("include", &request.include)?, paths("in", &request.inputs)?].concat(),
     };
     let names_file = |input: &String| !is_uri(input) && !has_placeholder(input);
     match (inputs.is_empty(), &request.cwd) {
-        (false, Some(_)) => return Err("include and in fill a fresh folder, so they do not go with cwd".into()),
+        (false, Some(_)) if !is_in_place => {
+            return Err("include and in fill a fresh folder, so they do not go with cwd".into());
+        }
         (false, None) if request.files.is_empty() && request.after.is_empty() && inputs.iter().any(names_file) => {
             return Err("include and in choose from files, which is empty; upload them first".into());
         }

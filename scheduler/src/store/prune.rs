@@ -21,12 +21,13 @@ impl Store {
     /// Some of the jobs that ended longer ago than `keep`, oldest first.
     pub fn expired_jobs(&self, keep: Duration, is_in_use: impl Fn(JobId) -> bool) -> rusqlite::Result<Vec<JobId>> {
         let cutoff = (Time::now() - (Time(0) + keep)).as_micros() as u64;
-        // A job that waits or runs may yet read the files of one that it comes after.
+        // A job that has yet to read its inputs may find them among the files of those that it comes after.
         let mut query = self.connection.prepare_cached(
-            "SELECT id FROM jobs WHERE ended < ? AND id NOT IN (SELECT job FROM notifications) AND NOT EXISTS (
-                 SELECT 1 FROM dependencies JOIN jobs AS later ON later.id = job
-                 WHERE after = jobs.id AND later.state IS NULL
-             ) ORDER BY ended",
+            "WITH RECURSIVE needed(id) AS (
+                 SELECT after FROM dependencies JOIN jobs ON id = job WHERE state IS NULL AND inputs_stale
+                 UNION SELECT after FROM dependencies JOIN needed ON job = id
+             ) SELECT id FROM jobs WHERE ended < ? AND id NOT IN (SELECT job FROM notifications)
+               AND id NOT IN needed ORDER BY ended",
         )?;
         let ids = query.query_map([cutoff], |row| row.get(0).map(JobId))?;
         ids.filter(|id| !id.as_ref().is_ok_and(|id| is_in_use(*id))).take(JOBS_AT_ONCE).collect()

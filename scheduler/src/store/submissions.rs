@@ -1,12 +1,14 @@
 //! Adds jobs to the store, and changes what they are to run.
 
 use anagrammer_proto::api::{Definition, Reuse};
+use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::{JobId, Json};
 use anagrammer_proto::time::Time;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
+use super::archive::read_list;
 use super::inputs::replace_inputs;
 use super::reader::find_job;
 use super::{Error, ITEMS_PER_CHUNK, Sql, StateFolder, Store, from_json, reuse, to_json};
@@ -148,29 +150,35 @@ fn insert_batch(db: &Connection, folder: &StateFolder, batch: &[NewJob]) -> Resu
 
 fn repeat_of(db: &Connection, new: &NewJob) -> Result<Option<JobId>, Error> {
     let Some(key) = &new.key else { return Ok(None) };
-    let sql = "SELECT id, fingerprint, definition, total FROM jobs JOIN specs ON job = id WHERE key = ?";
-    let earlier = db.one(sql, [key], |row| {
-        let is_same = match row.get_ref(1)?.as_str()? {
-            "" => {
-                let Definition { command, script, spec, .. } = from_json(row, 2)?;
-                let own = &new.definition;
-                let has_same_items = row.get::<_, u32>(3)? == new.job.items.count();
-                has_same_items && command == own.command && script == own.script && spec == own.spec
-            }
-            fingerprint => fingerprint == new.fingerprint,
-        };
-        Ok((JobId(row.get(0)?), is_same))
-    })?;
-    match earlier {
-        Some((id, false)) => Err(Error::Conflict(format!("the key \"{key}\" belongs to job {id}, which is different"))),
-        earlier => Ok(earlier.map(|(id, _)| id)),
+    let sql = "SELECT id, fingerprint FROM jobs JOIN specs ON job = id WHERE key = ?";
+    let Some((id, fingerprint)) = db.one(sql, [key], |row| <(u64, String)>::try_from(row))? else { return Ok(None) };
+    let id = JobId(id);
+    if fingerprint == new.fingerprint || (fingerprint.is_empty() && does_the_same(db, id, &new.job)?) {
+        return Ok(Some(id));
     }
+    Err(Error::Conflict(format!("the key \"{key}\" belongs to job {id}, which is different")))
+}
+
+/// For a stored job that has no fingerprint.
+fn does_the_same(db: &Connection, id: JobId, new: &Job) -> rusqlite::Result<bool> {
+    let stored: Option<Job> = db.one("SELECT core FROM specs WHERE job = ?", [id.0], |row| from_json(row, 0))?;
+    let Some(mut stored) = stored else { return Ok(false) };
+    read_list(db, id, &mut stored.items)?;
+    let work = |job: &Job| {
+        let spec: CommandSpec = job.spec.parse().unwrap_or_default();
+        // A range is told by its first two indexes.
+        let compared = if matches!(job.items, Items::List(_)) { job.items.count() } else { job.items.count().min(2) };
+        let items = Vec::from_iter((0..compared).map(|index| job.items.get(index)));
+        (spec.arguments, spec.script, spec.input, spec.outputs, spec.cwd, job.items.count(), items)
+    };
+    Ok(work(&stored) == work(new))
 }
 
 fn insert_job(db: &Connection, new: &NewJob) -> rusqlite::Result<JobId> {
     let Job { name, shape, priority, items, .. } = &new.job;
-    let values =
-        (&new.key, name.as_str(), &*shape.queue, priority, items.count(), Time::now().0, !new.after.is_empty());
+    let has_inputs = !new.definition.inputs.is_empty() || new.definition.kind.is_some();
+    let may_get_files = has_inputs && !new.after.is_empty();
+    let values = (&new.key, name.as_str(), &*shape.queue, priority, items.count(), Time::now().0, may_get_files);
     db.run(
         "INSERT INTO jobs (key, name, queue, priority, total, submitted, inputs_stale) VALUES (?, ?, ?, ?, ?, ?, ?)",
         values,

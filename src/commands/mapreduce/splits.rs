@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use anagrammer_kinds::mapreduce::{Piece, split};
 use anagrammer_proto::location::Location;
 use anagrammer_unix::stdio;
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use walkdir::{DirEntry, WalkDir};
 
 /// Enough to keep a few cores busy, and to even out their loads.
@@ -70,6 +70,15 @@ pub fn share_out(
             elsewhere => shares.push(vec![Piece { file: elsewhere.clone(), range: None, label: None }]),
         }
     }
+    let parts = output.path().and_then(|folder| folder.canonicalize().ok());
+    let is_part = |file: &PathBuf| {
+        let file = file.canonicalize().unwrap_or_default();
+        file.parent() == parts.as_deref()
+            && file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"part-"))
+    };
+    if let Some(part) = files.iter().find(|file| is_part(file)) {
+        bail!("the input {} would be replaced by the output; choose another --output", part.display());
+    }
     let versions = files.iter().map(|file| Ok((file.clone(), Version::of(file)?)));
     let snapshot = Snapshot(versions.collect::<io::Result<_>>()?);
     let total: u64 = snapshot.0.iter().map(|(_, version)| version.length).sum();
@@ -107,7 +116,7 @@ fn files_of(path: &Path, output: &Location, copy: PathBuf) -> anyhow::Result<Vec
         return Ok(vec![copy]);
     }
     let mut root = Location::Path(path.into());
-    root.anchor(&std::env::current_dir()?);
+    root.anchor(&anagrammer_unix::folders::current()?);
     let is_data = |entry: &DirEntry| {
         entry.depth() == 0
             || !(matches!(entry.file_name().as_encoded_bytes()[0], b'.' | b'_') || output.path() == Some(entry.path()))

@@ -3,6 +3,7 @@
 //! Resources, limits, where it runs and a member's place in the list are no part of that.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anagrammer_client::{JobId, JobRequest};
@@ -14,12 +15,19 @@ use anagrammer_transfer::{overlapped, tree};
 use anagrammer_unix::os_text;
 use serde::{Deserialize, Serialize};
 
-#[derive(Serialize, Deserialize)]
+use super::shared_outputs::SharedOutputs;
+
+/// The default one matches no other.
+#[derive(Default, Serialize, Deserialize)]
 pub struct Identity {
     /// A hash of what all members are given, the content of their files aside.
     shared: String,
     /// A hash of the content of each declared file or folder, by the name that the job gives it.
     contents: BTreeMap<String, String>,
+    /// Until the run ends: a hash of each one's times of change. One that is edited meanwhile and put back has the
+    /// same content, though a member may have read another.
+    stamps: BTreeMap<String, String>,
+    pub outputs: SharedOutputs,
 }
 
 impl Identity {
@@ -41,9 +49,30 @@ impl Identity {
                 }
             }
         }
+        let stamps = sources.iter().filter_map(|(name, path)| Some((name.clone(), stamp_tree(path)?))).collect();
         let hashes = overlapped(&Vec::from_iter(sources.values()), |path| anyhow::Ok(hash_tree(path).ok()))?;
         let contents = sources.into_keys().zip(hashes).filter_map(|(name, hash)| Some((name, hash?))).collect();
-        Ok(Identity { shared: blake3::hash(shared.text().as_bytes()).to_string(), contents })
+        Ok(Identity {
+            shared: blake3::hash(shared.text().as_bytes()).to_string(),
+            contents,
+            stamps,
+            outputs: SharedOutputs::of(job),
+        })
+    }
+
+    /// Call this when the run's members have ended, or else when it is resumed. It forgets the content of the files
+    /// that have been touched since they were read, and notes the shared outputs. `cwd` is the job's.
+    pub fn seal(&mut self, cwd: Option<&str>) {
+        self.outputs.note();
+        for (name, stamp) in std::mem::take(&mut self.stamps) {
+            if path_in(cwd, &name).and_then(|path| stamp_tree(&path)) != Some(stamp) {
+                self.contents.remove(&name);
+            }
+        }
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.stamps.is_empty() && self.outputs.is_noted()
     }
 
     pub fn load(state: &Path, job: JobId) -> Option<Identity> {
@@ -63,13 +92,20 @@ impl Identity {
         self.shared == other.shared
     }
 
-    /// Whether this job's member with that item is given what `earlier`'s was.
-    pub fn matches(&self, earlier: &Identity, job: &JobRequest, item: Option<&str>) -> bool {
+    /// Whether this job's member with that item is given what `earlier`'s was. `is_own_output` says that the earlier
+    /// member has rewritten an input, which is then checked as an output.
+    pub fn matches(
+        &self,
+        earlier: &Identity,
+        job: &JobRequest,
+        item: Option<&str>,
+        is_own_output: impl Fn(&str) -> bool,
+    ) -> bool {
         let is_same = |name: &String| {
             let content = self.contents.get(name);
             content == earlier.contents.get(name) && (content.is_some() || path_of(job, name).is_none())
         };
-        self.is_of_same_work(earlier) && declared_inputs(job, item).all(|name| is_same(&name))
+        self.is_of_same_work(earlier) && declared_inputs(job, item).all(|name| is_same(&name) || is_own_output(&name))
     }
 }
 
@@ -82,10 +118,14 @@ pub fn declared_inputs<'a>(job: &'a JobRequest, item: Option<&'a str>) -> impl I
 
 /// Where a path or a URI of the job's is on this machine.
 pub fn path_of(job: &JobRequest, name: &str) -> Option<PathBuf> {
+    path_in(job.cwd.as_deref(), name)
+}
+
+fn path_in(cwd: Option<&str>, name: &str) -> Option<PathBuf> {
     if is_uri(name) {
         return name.parse::<Location>().ok()?.path().map(PathBuf::from);
     }
-    Some(os_text::path(job.cwd.as_deref().unwrap_or(".")).join(os_text::decode(name)))
+    Some(os_text::path(cwd.unwrap_or(".")).join(os_text::decode(name)))
 }
 
 fn file(state: &Path, job: JobId) -> PathBuf {
@@ -99,4 +139,13 @@ fn hash_tree(root: &Path) -> anyhow::Result<String> {
         hasher.update(format!("{name}\0{content}\0").as_bytes());
     }
     Ok(hasher.finalize().to_hex()[..32].into())
+}
+
+fn stamp_tree(root: &Path) -> Option<String> {
+    let mut hasher = blake3::Hasher::new();
+    for path in tree::walk("", root).ok()?.values().filter(|path| path.is_file()) {
+        let metadata = path.metadata().ok()?;
+        hasher.update(format!("{} {} {} ", metadata.ino(), metadata.ctime(), metadata.ctime_nsec()).as_bytes());
+    }
+    Some(hasher.finalize().to_hex()[..16].into())
 }

@@ -4,6 +4,7 @@ mod identity;
 mod outlet;
 mod printer;
 mod resume;
+mod shared_outputs;
 mod state;
 mod written;
 
@@ -48,10 +49,14 @@ pub fn run(Arguments { resume, job, venue }: Arguments) -> Result<(), Failure> {
     let has_begun = Arc::new(AtomicBool::new(false));
     let begun = has_begun.clone();
     let ran = venue.visit(state.folder(), move |visit| {
+        let cwd = job.cwd.clone();
         let id = resume::start(visit, job, &folder, is_same_list)?;
         begun.store(true, Ordering::SeqCst);
         visit.start();
-        printer::print(visit, id, Some(&folder))
+        let printed = printer::print(visit, id, Some(&folder));
+        // Should this fail, the next run does it, and only reuses less.
+        _ = resume::seal(&folder, id, cwd.as_deref());
+        printed
     });
     let has_begun = has_begun.load(Ordering::SeqCst);
     state.close(ran.is_ok(), has_begun);

@@ -47,7 +47,7 @@ pub fn print(visit: &Visit, id: JobId, own_state: Option<&Path>) -> Result<(), F
         has_own_server: own_state.is_some(),
         out: Outlet::new(stdio::stdout()),
         err: Outlet::new(stdio::stderr()),
-        written: own_state.map(Written::remembering_in).transpose()?.unwrap_or_default(),
+        written: own_state.map(Written::remembering_in).transpose()?.unwrap_or_else(Written::for_run),
         next: 0,
         flaw: None,
     };

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anagrammer_client::{AttemptView, Client, JobId, JobRequest, JobView, MemberView, QueueChange, Reuse};
-use anagrammer_proto::files::FileEntry;
+use anagrammer_proto::files::{FileEntry, inside};
 use anagrammer_proto::location::is_uri;
 use anagrammer_proto::placeholders::expand;
 use anagrammer_proto::units::{IndexRange, counted, parse_range};
@@ -24,19 +24,26 @@ const CLOCK_SLACK: Duration = Duration::from_millis(50);
 /// `is_same_list` says that the state folder is that of a run with this very list, script and input.
 pub fn start(visit: &Visit, mut job: JobRequest, state: &Path, is_same_list: bool) -> Result<JobId, Failure> {
     let client = &visit.client;
-    let identity = Identity::of(&job).map_err(Failure::Input)?;
+    let mut identity = Identity::of(&job).map_err(Failure::Input)?;
     let earlier = client.jobs(&[("limit", "1000".into())])?.jobs;
     if !earlier.is_empty() {
         end_earlier_jobs(visit, &earlier)?;
         let written = Written::remembering_in(state)?;
         let mut search = Search { job: &job, identity: &identity, written, unmatched: members_by_item(&job)? };
         let mut reuse = Vec::new();
+        let mut inherited = Vec::new();
         for view in &earlier {
-            let known = Identity::load(state, view.id);
-            if known.is_some() || is_same_list {
-                reuse.push(search.reusable(client, view, known.as_ref())?);
+            let known = seal(state, view.id, job.cwd.as_deref())?;
+            if known.is_none() && !is_same_list {
+                // From now on its folder's name would say that it had this list, script and input.
+                Identity::default().save(state, view.id)?;
+                continue;
             }
+            let found = search.reusable(client, view, known.as_ref())?;
+            inherited.extend(known.filter(|_| !found.members.is_empty()));
+            reuse.push(found);
         }
+        inherited.iter().for_each(|earlier| identity.outputs.inherit(&earlier.outputs));
         job.reuse = reuse;
     }
     let superseded = Vec::from_iter(job.reuse.iter().filter(|reuse| reuse.is_superseded).map(|reuse| reuse.job));
@@ -45,6 +52,16 @@ pub fn start(visit: &Visit, mut job: JobRequest, state: &Path, is_same_list: boo
     let id = client.submit(vec![job])?[0];
     superseded.into_iter().for_each(|job| Identity::remove(state, job));
     Ok(id)
+}
+
+/// Call this once no member of the job runs. Gives its identity, if it has one.
+pub fn seal(state: &Path, id: JobId, cwd: Option<&str>) -> std::io::Result<Option<Identity>> {
+    let Some(mut identity) = Identity::load(state, id) else { return Ok(None) };
+    if !identity.is_sealed() {
+        identity.seal(cwd);
+        identity.save(state, id)?;
+    }
+    Ok(Some(identity))
 }
 
 /// Lets the members that a killed run left on a cluster finish, since their results may be of use.
@@ -131,10 +148,14 @@ impl Search<'_> {
             return Ok(Reuse { is_superseded: is_expired(earlier), ..reuse });
         }
         let mut is_won = false;
+        let is_shared_output_intact = known.is_none_or(|known| known.outputs.are_intact());
         client.each_member(earlier.id, 0, "state=succeeded", |member| {
             if !self.unmatched.is_listed(&member.item) {
                 reuse.is_superseded &= is_expired(earlier);
-            } else if !is_won && self.still_holds(earlier, known, &member) {
+            } else if !is_won
+                && (is_shared_output_intact || self.lists_its_outputs(&member))
+                && self.still_holds(earlier, known, &member)
+            {
                 reuse.members.extend(self.unmatched.take(&member.item).map(|index| (member.index, index)));
                 is_won = self.job.race;
             }
@@ -146,11 +167,23 @@ impl Search<'_> {
         Ok(reuse)
     }
 
+    /// Whether all the files that the member left are known, so that other members' need not be as they were.
+    fn lists_its_outputs(&self, member: &MemberView) -> bool {
+        let mut files = member.attempts.last().into_iter().flat_map(|attempt| &attempt.files);
+        files.any(|file| !file.is_folder()) && !self.job.outputs.iter().any(|output| is_uri(output))
+    }
+
     fn still_holds(&self, earlier: &JobView, known: Option<&Identity>, member: &MemberView) -> bool {
         let Some(attempt) = member.attempts.last() else { return false };
         let item = member.item.as_deref();
         let is_given_the_same = match known {
-            Some(known) => self.identity.matches(known, self.job, item),
+            Some(known) => {
+                let is_left =
+                    |name: &str| attempt.files.iter().any(|file| inside(name).is_ok_and(|name| name == file.path));
+                let is_own_output =
+                    |name: &str| !self.job.outputs.is_empty() && is_left(name) && self.written.was_delivered(attempt);
+                self.identity.matches(known, self.job, item, is_own_output)
+            }
             // A state folder of format 2 has no identities, so this goes by what it does have.
             None => {
                 let paths = declared_inputs(self.job, item).filter_map(|name| path_of(self.job, &name));

@@ -29,6 +29,8 @@ pub struct Written {
     backups: HashSet<String>,
     /// Only a run with a server of its own has one.
     record: Option<Record>,
+    /// `run` leaves the files of a job that ran here where they are. `fetch` is asked for copies.
+    is_for_run: bool,
     failures: usize,
 }
 
@@ -45,15 +47,24 @@ struct Delivery<'a> {
 }
 
 impl Written {
+    /// For `run --submit`.
+    pub fn for_run() -> Written {
+        Written { is_for_run: true, ..Written::default() }
+    }
+
     /// For a run that can be resumed: what earlier runs with this state folder wrote is not written again.
     pub fn remembering_in(state: &Path) -> std::io::Result<Written> {
-        Ok(Written { record: Some(Record::open(state)?), ..Written::default() })
+        Ok(Written { record: Some(Record::open(state)?), ..Written::for_run() })
     }
 
     /// Whether the attempt's files were never delivered, or are all still in `folder` as they were delivered.
     pub fn is_intact(&self, attempt: &AttemptView, folder: &Path) -> bool {
         let delivered = self.record.as_ref().and_then(|record| record.delivered(attempt)).unwrap_or_default();
         delivered.iter().all(|file| file.is_at(&folder.join(os_text::path(&file.path))))
+    }
+
+    pub fn was_delivered(&self, attempt: &AttemptView) -> bool {
+        self.record.as_ref().is_some_and(|record| record.delivered(attempt).is_some())
     }
 
     /// Writes the files of the member's last attempt, and gives their paths.
@@ -72,11 +83,26 @@ impl Written {
         let ran_here = definition.here && definition.cwd.is_some();
         let is_named = definition.out.iter().any(|output| !is_uri(output));
         match &mut self.record {
+            Some(record) if !ran_here && let Some(delivered) = record.delivered(attempt) => {
+                // The user may have edited them since. Only what is gone, or is another run's, comes again.
+                let is_due = |file: &&FileEntry| {
+                    let Ok(place) = file.place_in(folder) else { return false };
+                    let other = record.last_written(&file.path).filter(|last| last.blob != file.blob);
+                    place.symlink_metadata().is_err() || other.is_some_and(|other| other.is_at(&place))
+                };
+                let due = Vec::from_iter(delivered.iter().filter(is_due));
+                if !due.is_empty() {
+                    due.into_iter().try_for_each(|file| client.download(id, file, folder))?;
+                    record.add(attempt, delivered.to_vec())?;
+                }
+                return Ok(Vec::new());
+            }
             Some(record) if record.delivered(attempt).is_some() => return Ok(Vec::new()),
             // The job made them where they are wanted.
             Some(record) if ran_here => {
                 return Ok(record.add(attempt, attempt.files.clone()).map(|()| Vec::new())?);
             }
+            None if ran_here && self.is_for_run => return Ok(Vec::new()),
             _ => {}
         }
         let succeeded = attempt.outcome == "succeeded";
@@ -151,7 +177,9 @@ impl Written {
             self.reserve(&file, delivery.succeeded);
             return Ok(file);
         }
-        let is_expendable = is_as_given || file.path == wanted && delivery.may_replace(&place);
+        let last_written = self.record.as_ref().and_then(|record| record.last_written(&file.path));
+        let is_edited = is_in_the_way && last_written.is_some_and(|written| !written.is_at(&place));
+        let is_expendable = is_as_given || file.path == wanted && !is_edited && delivery.may_replace(&place);
         if is_in_the_way && (!is_expendable || self.of_failures.contains(&file.path)) {
             let unkept = |error: std::io::Error| {
                 std::io::Error::new(error.kind(), format!("cannot keep a backup of {}: {error}", place.display()))

@@ -5,7 +5,8 @@ use crate::support::{Folder, Server, await_that, list};
 #[test]
 fn a_job_reads_what_the_job_before_it_has_made() {
     let makers = ["", "--fresh", "--fresh --out file:@HERE/mid.txt"];
-    for (maker, reader) in makers.into_iter().flat_map(|maker| [(maker, ""), (maker, "--fresh")]) {
+    for (maker, reader) in makers.into_iter().flat_map(|maker| ["", "--here", "--fresh"].map(|reader| (maker, reader)))
+    {
         let folder = Folder::new();
         let _server = Server::start(&folder, "");
         // First with no such file, and then with an old one.
@@ -33,6 +34,21 @@ fn a_file_is_found_further_back_unless_a_job_in_between_has_made_a_newer_one() {
         folder.run("submit --wait --fresh --after last --in mid.txt -- cat mid.txt").ok();
         assert_eq!(folder.run("logs last").ok().out, expected);
     }
+}
+
+#[test]
+fn a_returned_file_is_brought_into_the_submitters_folder_beside_the_old_one() {
+    let folder = Folder::new();
+    let _server = Server::start(&folder, "");
+    folder.write("mid.txt", "old\n");
+    folder.run("submit --fresh -- sh -c 'echo returned >mid.txt'").ok();
+    folder.run("submit --after 1 -- true").ok();
+    folder
+        .run("submit --wait --after 2 --array 1-4 --in mid.txt -- sh -c 'cp mid.txt copy{}; grep mended mid.txt'")
+        .exits(1, "4 failed");
+    assert_eq!(folder.sh("cat copy4 mid.txt.~*"), "returned\nold\n");
+    folder.write("mid.txt", "mended\n");
+    folder.run("retry --wait 3").ok();
 }
 
 #[test]
@@ -109,10 +125,52 @@ fn options_are_taken_as_written_or_refused() {
     for name in ["last", "7"] {
         folder.run(&format!("submit --name {name} -- true")).exits(2, "choose another");
     }
-    folder.write("job.yml", "{command: ['true'], cpus: '0.5', retries: '2', priority: ' -1'}");
+    folder.run("submit -- true").ok();
+    folder.write("job.yml", "{command: ['true'], cpus: '0.5', after: 1, retries: '2', priority: ' -1'}");
     folder.run("submit --file job.yml").ok();
     let job = folder.ask("show last");
     assert!(job["cpus"] == 0.5 && job["retries"] == 2 && job["priority"] == -1);
     folder.write("job.yml", "{command: ['true'], cpus: half}");
     folder.run("submit --file job.yml").exits(2, "cpus: \"half\" is not a number");
+}
+
+#[test]
+fn fetch_says_when_a_jobs_files_are_not_all_there() {
+    let folder = Folder::new();
+    let _server = Server::start(&folder, "");
+    folder.run("submit --fresh --wait -- sh -c 'echo half >res; false'").exits(1, "1 failed");
+    folder.run("fetch 1").exits(0, "did not succeed");
+    folder.run("submit --fresh --gpus 1 -- true").ok();
+    folder.run("fetch 2").exits(1, "not over");
+}
+
+#[test]
+fn the_copy_that_was_sent_never_stands_in_for_a_file_that_has_changed() {
+    let folder = Folder::new();
+    let _server = Server::start(&folder, "");
+    folder.write("data/file", "old\n");
+    folder.run("submit --wait --fresh --include data -- test -e @HERE/mended").exits(1, "1 failed");
+    folder.sh("touch mended; ln -s nowhere data/dangling");
+    folder.run("retry --wait 1").exits(1, "dangling");
+
+    folder.run("queue default --pause").ok();
+    folder.run("submit -- rm data/file").ok();
+    folder.run("submit --fresh --after last --in data/file -- true").ok();
+    folder.run("queue default --resume").ok();
+    folder.run("wait last").exits(1, "no file data/file");
+}
+
+#[test]
+fn a_job_is_kept_while_a_later_one_may_need_its_files() {
+    let folder = Folder::new();
+    let _server = Server::start(&folder, "--keep 1s");
+    folder.run("queue later --pause").ok();
+    let jobs = "- {name: a, fresh: true, script: echo new >mid}\n- {name: b, after: a, command: ['true']}\n\
+                - {name: c, after: b, queue: later, in: [mid], command: [cp, mid, copy]}\n";
+    folder.write("jobs.yml", jobs);
+    folder.run("submit --file jobs.yml").ok();
+    folder.run("submit --wait --after b -- true").ok();
+    await_that("the job that nobody needs is gone", || list(&folder.ask("jobs")).len() == 3);
+    folder.run("queue later --resume").ok();
+    folder.await_file("copy");
 }

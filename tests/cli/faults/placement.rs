@@ -150,3 +150,13 @@ fn an_environment_is_stored_once_and_goes_with_its_last_job() {
     let count = "sqlite3 -readonly -cmd '.timeout 5000' $ANAGRAMMER_STATE/state.db 'SELECT count(*) FROM environments'";
     await_that("the environment is gone", || folder.sh(count) == "0\n");
 }
+
+#[test]
+fn members_that_share_an_output_in_the_submitters_folder_do_not_disturb_each_other() {
+    let folder = Folder::new();
+    let _server = Server::start(&folder, "--capacity 4");
+    folder.sh("mkdir res; for n in $(seq 40); do echo old >res/$n; done");
+    let script = "echo new >res/{}.tmp; sleep 0.01; mv res/{}.tmp res/{}";
+    folder.run(&format!("run --submit --array 1-40 --out res -- sh -c '{script}'")).ok();
+    assert_eq!(folder.sh("cat res/* | uniq -c | xargs"), "40 new\n");
+}

@@ -28,6 +28,7 @@ fn only_members_whose_inputs_or_outputs_have_changed_run_again() {
         folder.sh("rm a.out; echo edited >c.out");
         resume("").exits(0, "1 reused");
         assert_eq!((take_runs(&folder), folder.read("c.out")), ("a c".into(), "c\n".into()));
+        assert!(placement == "--here" || folder.read("c.out.~1~") == "edited\n");
 
         folder.write("shared", "changed\n");
         assert!(!resume("").ok().err.contains("reused"));
@@ -54,6 +55,63 @@ fn a_list_may_change_and_a_repeated_item_counts_each_time() {
     resume("3\n").exits(0, "1 reused");
     resume("2\n2\n4\n").exits(0, "3 reused");
     assert_eq!(take_runs(&folder), "");
+}
+
+#[test]
+fn an_input_that_was_another_while_the_run_went_on_is_not_trusted() {
+    let folder = Folder::new();
+    folder.sh("echo 1 >1.in; echo 2 >2.in");
+    let run = "run --resume --capacity 1 --array 1-2 --in {}.in -- sh -c 'cat {}.in; [ -e edited ] || { touch edited; echo EDIT >2.in; }'";
+    assert_eq!(folder.run(run).ok().out, "1\nEDIT\n");
+    folder.write("2.in", "2\n");
+    assert_eq!(folder.run(run).exits(0, "1 reused").out, "1\n2\n");
+}
+
+#[test]
+fn a_member_that_rewrites_its_input_is_not_run_twice() {
+    for placement in ["--here", "--fresh"] {
+        let folder = Folder::new();
+        folder.write("log", "start\n");
+        let run = format!("run --resume {placement} --in log --out log -- sh -c 'echo more >>log'");
+        folder.run(&run).ok();
+        folder.run(&run).exits(0, "1 reused");
+        assert_eq!(folder.read("log"), "start\nmore\n");
+    }
+}
+
+#[test]
+fn returned_files_that_are_gone_come_again() {
+    let folder = Folder::new();
+    let run = "--fresh --array 1-2 -- sh -c 'echo {} >f{}'";
+    folder.run(&format!("run {run}")).ok();
+    folder.sh("rm f1; echo edited >f2");
+    folder.run(&format!("run --resume {run}")).exits(0, "2 reused");
+    assert_eq!(folder.sh("cat f*"), "1\nedited\n");
+}
+
+#[test]
+fn going_back_to_earlier_options_brings_their_files_back() {
+    let folder = Folder::new();
+    let run = |value: u32| folder.run(&format!("run --resume --fresh --env X={value} -- sh -c 'echo $X >f'"));
+    run(1).ok();
+    run(2).ok();
+    run(1).exits(0, "1 reused");
+    assert_eq!(folder.read("f"), "1\n");
+}
+
+#[test]
+fn a_file_that_is_gone_from_a_shared_folder_is_made_again() {
+    for (out, others) in [("out", 0), ("out", 300), ("out/*", 300), ("file:@HERE/out/", 0)] {
+        let folder = Folder::new();
+        folder.sh(&format!("mkdir out; cd out; seq {others} | xargs -r touch"));
+        let prefix = if out.starts_with("file:") { "" } else { "out/" };
+        let run = format!("run --resume --array 1-3 --out {out} -- sh -c 'echo {{}} >{prefix}r{{}}'");
+        folder.run(&run).ok();
+        folder.run(&run).exits(0, "3 reused");
+        folder.sh("rm out/r2");
+        folder.run(&run).ok();
+        assert_eq!(folder.read("out/r2"), "2\n", "{out}");
+    }
 }
 
 #[test]

@@ -92,3 +92,11 @@ fn the_scratch_folder_is_private_and_the_parts_are_not() {
     assert_eq!(folder.read("out/part-00000"), "700\n");
     assert_eq!(folder.sh("stat -c %a out out/part-00000"), "755\n644\n");
 }
+
+#[test]
+fn an_input_is_never_replaced_by_the_output() {
+    let folder = Folder::new();
+    folder.write("counts/part-00001", "kept\n");
+    folder.run("mapreduce --map cat --reduce cat -o counts counts").exits(2, "would be replaced");
+    assert_eq!(folder.read("counts/part-00001"), "kept\n");
+}

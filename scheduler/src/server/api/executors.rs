@@ -48,13 +48,27 @@ async fn require_holder(
     Ok(next.run(request).await)
 }
 
-async fn inputs(State(app): Context, Path(job): Path<JobId>, Json(paths): Json<Vec<String>>) -> Reply<Vec<FileEntry>> {
+#[derive(Deserialize)]
+struct Lenience {
+    /// Leave out a path that the job has no file for, in place of refusing.
+    #[serde(default)]
+    optional: bool,
+}
+
+async fn inputs(
+    State(app): Context,
+    Path(job): Path<JobId>,
+    Query(Lenience { optional }): Query<Lenience>,
+    Json(paths): Json<Vec<String>>,
+) -> Reply<Vec<FileEntry>> {
     crate::server::sources::refresh_files(&app, job).await?;
     let paths = paths.iter().map(|path| inside(path)).collect::<Result<Vec<_>, _>>().map_err(Refusal::bad)?;
-    let entries = app
-        .read(move |reader| paths.iter().map(|path| reader.inputs(job, path)).collect::<Result<Vec<_>, _>>())
-        .await?;
-    Ok(Json(entries.concat()))
+    let read = app.read(move |reader| {
+        let found = paths.iter().map(|path| reader.inputs(job, path));
+        let is_left_out = |found: &Result<_, _>| optional && matches!(found, Err(crate::store::Error::Unknown(_)));
+        found.filter(|found| !is_left_out(found)).collect::<Result<Vec<_>, _>>()
+    });
+    Ok(Json(read.await?.concat()))
 }
 
 async fn fetch_input(State(app): Context, Path((job, blob)): Path<(JobId, String)>) -> Result<Response, Refusal> {

@@ -12,17 +12,23 @@ use anagrammer_proto::files::FileEntry;
 pub struct Record {
     file: File,
     delivered: HashMap<String, Vec<FileEntry>>,
+    /// What the earlier runs last wrote under each name.
+    by_name: HashMap<String, FileEntry>,
 }
 
 impl Record {
     pub fn open(state: &Path) -> io::Result<Record> {
         let file = File::options().create(true).read(true).append(true).open(state.join("delivered"))?;
         let mut delivered = HashMap::new();
+        let mut by_name = HashMap::new();
         for line in BufReader::new(&file).split(b'\n') {
             // The files of a line that a crash cut short are delivered again.
-            delivered.extend(serde_json::from_slice::<(String, Vec<FileEntry>)>(&line?).ok());
+            if let Ok((key, files)) = serde_json::from_slice::<(String, Vec<FileEntry>)>(&line?) {
+                by_name.extend(files.iter().map(|file| (file.path.clone(), file.clone())));
+                delivered.insert(key, files);
+            }
         }
-        Ok(Record { file, delivered })
+        Ok(Record { file, delivered, by_name })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -32,6 +38,10 @@ impl Record {
     /// The attempt's files, under the names that they got.
     pub fn delivered(&self, attempt: &AttemptView) -> Option<&[FileEntry]> {
         self.delivered.get(&key(attempt)).map(Vec::as_slice)
+    }
+
+    pub fn last_written(&self, name: &str) -> Option<&FileEntry> {
+        self.by_name.get(name)
     }
 
     pub fn add(&mut self, attempt: &AttemptView, files: Vec<FileEntry>) -> io::Result<()> {
