@@ -36,8 +36,11 @@ pub fn spec(request: &JobRequest, is_here: bool, items: &Items, terms: Terms) ->
     {
         arguments.push("{}".into());
     }
-    // An index is digits, which are safe anywhere.
-    if kind.is_none() && request.script.is_none() && matches!(items, Items::List(_)) {
+    // Digits are safe anywhere.
+    let is_number =
+        |index| items.get(index).is_some_and(|item| !item.is_empty() && item.bytes().all(|b| b.is_ascii_digit()));
+    let has_text = matches!(items, Items::List(_)) && !(0..items.count()).all(is_number);
+    if kind.is_none() && request.script.is_none() && has_text {
         placeholders::check(&arguments)?;
     }
     let env = texts(request.env.clone());

@@ -116,6 +116,8 @@ fn options_are_taken_as_written_or_refused() {
     let folder = Folder::new();
     assert_eq!(folder.run("run --array 008-010 -- echo {}").ok().out, "008\n009\n010\n");
     assert_eq!(folder.run("run --array 0-10:5 -- echo {}").ok().out, "0\n5\n10\n");
+    folder.write("numbers", "1\n2\n");
+    assert_eq!(folder.run("run --each-line numbers -- sh -c 'echo $(({} * 2))'").ok().out, "2\n4\n");
     folder.write("f", "true\n");
     for option in ["--array 1", "--each-line f", "--script f", "--input 1"] {
         folder.run(&format!("run {option} {option} -- true")).exits(2, "given 2 times");
