@@ -34,6 +34,17 @@ fn with_only_a_sick_host_a_member_waits_says_why_and_is_given_up_in_the_end() {
 }
 
 #[test]
+fn many_sick_hosts_do_not_use_up_a_budget_any_sooner() {
+    let mut rig = Rig::new(&[1.0; 20]);
+    rig.flaws.extend((0..20).map(|agent| (agent.to_string().into(), Flaw::Sick)));
+    rig.core.submit(job(1.0, &["1"]));
+    rig.run_for(Duration::from_secs(60));
+    rig.flaws.clear();
+    rig.run();
+    assert_eq!(successes(&rig), 1);
+}
+
+#[test]
 fn a_host_that_is_well_again_gets_work_again() {
     let mut rig = Rig::new(&[1.0]);
     rig.flaws.insert("0".into(), Flaw::Sick);

@@ -49,7 +49,7 @@ impl Core {
         }
         let next = match &verdict {
             Verdict::Ran(Outcome::Succeeded(_)) => NextAction::Finish,
-            Verdict::Ran(Outcome::Unstartable(_)) if self.set_aside(executor, member.0) => NextAction::RunAgain,
+            Verdict::Ran(Outcome::Unstartable(_)) if self.note_refusal(executor, member.0) => NextAction::RunAgain,
             Verdict::Ran(Outcome::Failed(_)) if self.jobs[&member.0].job.shape.lasting => self.after_loss(member),
             Verdict::Ran(Outcome::Failed(_) | Outcome::Unstartable(_)) => self.after_failure(member),
             Verdict::Ran(Outcome::HostFault(_)) => self.after_host_fault(executor, member),

@@ -63,12 +63,18 @@ impl Core {
         }
         let counts = self.retry_counts.entry(member).or_default();
         counts.host_faults += 1;
-        match counts.host_faults {
-            MAX_HOST_FAULTS.. => return NextAction::Finish,
-            SET_ASIDE_FAULTS.. if has_healthy_host => _ = self.set_aside(executor, member.0),
-            _ => {}
+        let faults = counts.host_faults;
+        if faults >= MAX_HOST_FAULTS {
+            return NextAction::Finish;
         }
-        NextAction::RunAgain
+        if has_healthy_host && faults < SET_ASIDE_FAULTS {
+            return NextAction::RunAgain;
+        }
+        if has_healthy_host {
+            self.note_refusal(executor, member.0);
+        }
+        // However many hosts are sick, the budget must last long enough for one to be mended or to join.
+        NextAction::RunAfter(pause_after(faults - 1))
     }
 
     fn is_suspect(&self, agent: &AgentId, job: JobId) -> bool {
@@ -80,7 +86,7 @@ impl Core {
         if host.is_suspended {
             return;
         }
-        let pause = FIRST_SUSPENSION.saturating_mul(2u32.saturating_pow(host.suspensions)).min(LONGEST_SUSPENSION);
+        let pause = pause_after(host.suspensions);
         host.suspensions = host.suspensions.saturating_add(1);
         host.is_suspended = true;
         self.timers.insert((self.now + pause, Timer::Resume(agent.clone())));
@@ -100,6 +106,12 @@ impl Core {
         !self.sick_hosts.is_empty() && self.sick_hosts.get(agent).is_some_and(|host| host.is_suspended)
     }
 
+    /// The executor's agent cannot run this job. Sets it aside, and says whether the job has another to go to.
+    pub(super) fn note_refusal(&mut self, executor: ExecutorId, job: JobId) -> bool {
+        self.refusals.entry(job).or_default().tried.insert(self.executors[&executor].agent.clone());
+        self.set_aside(executor, job)
+    }
+
     /// Keeps the whole job off the executor's agent, provided that it has another to go to. Says whether it has.
     pub(super) fn set_aside(&mut self, executor: ExecutorId, job: JobId) -> bool {
         let executor = &self.executors[&executor];
@@ -107,7 +119,6 @@ impl Core {
         let mut shape = self.lines[&open.line].shape.clone();
         let is_news = shape.set_aside.insert(executor.agent.clone(), executor.site.host.clone()).is_none();
         let refusals = self.refusals.entry(job).or_default();
-        refusals.tried.insert(executor.agent.clone());
         let has_another = self.agents.fitting(&shape).any(|(id, _)| open.has_started || !refusals.tried.contains(id));
         if has_another && is_news {
             self.reshape(job, shape);
@@ -155,4 +166,8 @@ impl Core {
             self.enqueue(id, range);
         }
     }
+}
+
+fn pause_after(earlier_pauses: u32) -> Duration {
+    FIRST_SUSPENSION.saturating_mul(2u32.saturating_pow(earlier_pauses)).min(LONGEST_SUSPENSION)
 }

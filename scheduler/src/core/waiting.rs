@@ -43,7 +43,9 @@ impl Core {
         Some(match self.agents.most_for(shape) {
             _ if counts.waiting() == 0 => return None,
             _ if !open.after.is_empty() => Waiting::After(open.after.iter().copied().collect()),
-            _ if counts.waiting() == counts.backoff => Waiting::Backoff,
+            _ if counts.waiting() == counts.backoff => {
+                self.only_sick_host(shape).map_or(Waiting::Backoff, Waiting::HostTrouble)
+            }
             _ if rule.paused => Waiting::Paused(shape.queue.clone()),
             _ if self.is_at_cap(&shape.queue) => Waiting::Capped(shape.queue.clone(), rule.cap?),
             _ if self.agents.any_fits(shape) => {
