@@ -91,6 +91,11 @@ impl Rig {
         self.now
     }
 
+    /// Another framework takes the idle agent, for good.
+    pub fn give_away(&mut self, agent: usize) {
+        self.agents.remove(agent);
+    }
+
     /// They hear nothing more and say nothing more, and keep their resources.
     pub fn freeze_executors(&mut self) {
         self.executors.clear();

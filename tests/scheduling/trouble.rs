@@ -65,6 +65,20 @@ fn a_program_that_no_host_has_fails_even_if_trying_them_all_takes_long() {
 }
 
 #[test]
+fn a_program_that_cannot_start_does_not_wait_for_ever_for_a_host_that_is_never_offered() {
+    let mut rig = Rig::new(&[1.0, 1.0]);
+    rig.core.submit(job(1.0, &["1"]));
+    rig.run();
+    rig.give_away(1);
+    rig.flaws.insert("0".into(), Flaw::LacksProgram);
+    rig.core.submit(job(1.0, &["1"]));
+    rig.run_for(Duration::from_secs(600));
+    assert_eq!(rig.verdicts.len(), 1);
+    rig.run_for(Duration::from_secs(120));
+    assert_eq!(rig.verdicts.len(), 2);
+}
+
+#[test]
 fn a_frozen_executor_is_given_up_and_a_slow_member_is_not() {
     let mut rig = Rig::new(&[1.0]);
     rig.core.submit(job(1.0, &["600000"]));

@@ -30,7 +30,7 @@ pub struct Agent {
 pub struct Task {
     pub id: TaskId,
     pub state: TaskState,
-    executor: String,
+    pub executor: String,
     resources: Resources,
     unacknowledged: VecDeque<TaskStatus>,
 }

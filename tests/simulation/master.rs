@@ -9,6 +9,7 @@ use anagrammer_proto::mesos::*;
 use anagrammer_proto::resources::Resources;
 use anagrammer_proto::time::Time;
 
+use crate::agents::Task;
 use crate::world::{Step, World};
 
 #[derive(Default)]
@@ -172,9 +173,17 @@ impl World {
 
     fn reconcile(&mut self, reconcile: call::Reconcile) {
         let answer = |id: &TaskId, state| status(id, state, Source::Master, Some(Reason::Reconciliation));
-        let known = self.agents.iter().filter(|agent| !agent.is_cut_off).flat_map(|agent| agent.tasks.values());
-        let mut answers: Vec<_> =
-            known.filter(|_| reconcile.tasks.is_empty()).map(|task| answer(&task.id, task.state)).collect();
+        let describe = |number: usize, task: &Task| TaskStatus {
+            agent_id: Some(AgentId { value: number.to_string() }),
+            executor_id: Some(ExecutorId { value: task.executor.clone() }),
+            ..answer(&task.id, task.state)
+        };
+        let mut answers = Vec::new();
+        for (number, agent) in self.agents.iter().enumerate() {
+            if reconcile.tasks.is_empty() && !agent.is_cut_off {
+                answers.extend(agent.tasks.values().map(|task| describe(number, task)));
+            }
+        }
         for call::reconcile::Task { task_id, agent_id } in &reconcile.tasks {
             let agent = &self.agents[agent_number(agent_id.as_ref().unwrap())];
             let state = match agent.tasks.get(&task_id.value) {

@@ -19,6 +19,8 @@ const SET_ASIDE_FAULTS: u32 = 2;
 const FIRST_SUSPENSION: Duration = Duration::from_secs(1);
 const LONGEST_SUSPENSION: Duration = Duration::from_secs(30);
 const REVIEW_INTERVAL: Duration = Duration::from_secs(120);
+/// After this many reviews, a job that has never started stops waiting for hosts that only seem to have room.
+const PATIENT_REVIEWS: u32 = 5;
 
 /// A host on which nothing has run since its last fault.
 #[derive(Default)]
@@ -32,6 +34,7 @@ pub struct SickHost {
 pub struct Refusals {
     /// A review does not clear these, so a program that no host has runs out of hosts.
     tried: BTreeSet<AgentId>,
+    reviews: u32,
     pub review_at: Option<Time>,
 }
 
@@ -119,7 +122,10 @@ impl Core {
         let mut shape = self.lines[&open.line].shape.clone();
         let is_news = shape.set_aside.insert(executor.agent.clone(), executor.site.host.clone()).is_none();
         let refusals = self.refusals.entry(job).or_default();
-        let has_another = self.agents.fitting(&shape).any(|(id, _)| open.has_started || !refusals.tried.contains(id));
+        let has_another = self.agents.fitting(&shape).any(|(id, agent)| {
+            let may_come_free = refusals.reviews < PATIENT_REVIEWS || !agent.leases.is_empty();
+            open.has_started || (may_come_free && !refusals.tried.contains(id))
+        });
         if has_another && is_news {
             self.reshape(job, shape);
             self.plan_review(job);
@@ -144,7 +150,9 @@ impl Core {
         if open.members.counts().assigned > 0 && counts.any(|(_, counts)| counts.losses > 0) {
             return self.plan_review(job);
         }
-        self.refusals.entry(job).and_modify(|refusals| refusals.review_at = None);
+        let refusals = self.refusals.entry(job).or_default();
+        refusals.review_at = None;
+        refusals.reviews = refusals.reviews.saturating_add(1);
         self.reshape(job, open.job.shape.clone());
     }
 

@@ -94,16 +94,24 @@ impl Session {
             (Some(lease), Some(ending)) => self.end_task(lease, ending),
             (Some(lease), None) if is_wanted => _ = self.tasks.entry(lease).and_modify(|task| task.doubt = None),
             // Its members have gone elsewhere, as when an unreachable agent returns.
-            (_, None) => {
-                let kill = call::Kill { task_id: status.task_id.clone(), agent_id: status.agent_id.clone() };
-                self.call(Call { kill: Some(kill), ..self.blank(call::Type::Kill) });
-            }
+            (_, None) => self.kill_stray(&status),
             (None, Some(_)) => {}
         }
         if let TaskStatus { uuid: Some(uuid), agent_id: Some(agent_id), task_id, .. } = status {
             self.next_token += 1;
             self.unsynced.insert(self.next_token, call::Acknowledge { agent_id, task_id, uuid });
             self.tell(core::Event::Sync { source: core::Source::Mesos, token: self.next_token });
+        }
+    }
+
+    fn kill_stray(&mut self, status: &TaskStatus) {
+        let kill = call::Kill { task_id: status.task_id.clone(), agent_id: status.agent_id.clone() };
+        self.call(Call { kill: Some(kill), ..self.blank(call::Type::Kill) });
+        // A KILL only asks the executor, which may be frozen, and our first SHUTDOWN may have been lost.
+        if let (Some(executor_id), Some(agent_id)) = (status.executor_id.clone(), status.agent_id.clone())
+            && parse_executor_id(&executor_id).is_none_or(|id| !self.executors.contains_key(&id))
+        {
+            self.shut_down(call::Shutdown { executor_id, agent_id });
         }
     }
 
