@@ -15,6 +15,7 @@ use crate::world::World;
 
 /// No executor may be given up for a shorter silence than this.
 const SHORTEST_SILENCE: Duration = Duration::from_secs(25);
+const SLOWEST_COMMIT: Duration = Duration::from_secs(2);
 
 /// How often each thing has happened, to show that it does.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -72,10 +73,18 @@ pub struct Audit {
     /// Executors that died, froze or were cut off.
     excused: BTreeSet<ExecutorId>,
     /// When the core last heard from each executor.
-    pub heard: BTreeMap<ExecutorId, Time>,
+    heard: BTreeMap<ExecutorId, Time>,
+    /// When each one last broke a long silence. The verdict on that silence may still be on its way to the store.
+    woke: BTreeMap<ExecutorId, Time>,
 }
 
 impl Audit {
+    pub fn note_heard(&mut self, executor: ExecutorId, now: Time) {
+        if now - self.heard.insert(executor, now).unwrap_or_default() >= SHORTEST_SILENCE {
+            self.woke.insert(executor, now);
+        }
+    }
+
     pub fn acknowledged(&mut self, id: JobId, job: Job, after: Vec<JobId>) {
         self.totals.count("members", job.items.count().into());
         self.jobs.insert(id, AuditedJob { job, after, is_stopped: false, may_avoid_hosts: false, ended: None });
@@ -173,7 +182,8 @@ impl Audit {
                 if cause.contains("silent") {
                     let executor = member.executor.unwrap();
                     let silence = now - self.heard.get(&executor).copied().unwrap_or_default();
-                    assert!(silence >= SHORTEST_SILENCE, "{executor:?} is given up after {silence:?}");
+                    let just_woke = self.woke.get(&executor).is_some_and(|woke| now - *woke < SLOWEST_COMMIT);
+                    assert!(silence >= SHORTEST_SILENCE || just_woke, "{executor:?} is given up after {silence:?}");
                     self.totals.count("members of silent executors", 1);
                     self.excused.insert(executor);
                 }

@@ -128,7 +128,7 @@ impl World {
 
     fn tell_core(&mut self, event: core::Event) {
         if let core::Event::Reports(executor, _) = &event {
-            self.audit.heard.insert(*executor, self.now);
+            self.audit.note_heard(*executor, self.now);
         }
         let scheduler = self.scheduler.as_mut().unwrap();
         scheduler.core.handle(event, self.now);
