@@ -29,7 +29,7 @@ pub struct Folder {
 impl Folder {
     pub fn stage(member: &Running, workspace: &mut Workspace, cache: &Cache) -> anyhow::Result<Folder> {
         let spec = member.spec;
-        let path = spec.cwd.as_deref().map_or_else(|| workspace.fresh_folder(), os_text::path);
+        let path = spec.cwd.as_deref().map_or_else(|| workspace.fresh_folder(spec.umask), os_text::path);
         let mut folder = Folder { path, given: Given::default(), staged: SystemTime::now() };
         if spec.inputs.is_empty() && spec.outputs.is_empty() {
             return Ok(folder);

@@ -14,6 +14,7 @@ mod prompt;
 mod scratch;
 mod server;
 mod slot;
+mod stragglers;
 pub mod trouble;
 mod workspace;
 
@@ -34,6 +35,7 @@ use anagrammer_transfer::Cache;
 use anagrammer_unix::umask;
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
+use rustix::process::Pid;
 
 use self::capture::Capture;
 use self::inputs::Folder;
@@ -110,7 +112,7 @@ impl Generic {
         let spec = slot.spec(work)?;
         let member = Running { work, spec: &spec, server: &self.server, stop };
         umask::set_for_thread(spec.umask);
-        let mut workspace = match slot.workspace(|| self.scratch.folder(&self.cache)) {
+        let mut workspace = match slot.workspace(&spec, || self.scratch.folder(&self.cache)) {
             Ok(workspace) => workspace,
             Err(error) => {
                 result.error = Some(format!("cannot make a folder in {}: {error}", self.scratch.parent.display()));
@@ -163,6 +165,7 @@ impl Generic {
             self.server.keep_informed(workspace.file(CONTACT_FILE))?;
         }
         let launch = command::Launch::prepare(work, spec, &folder.path, workspace, &self.cache)?;
+        let began = Instant::now();
         let child = match self.start(&launch, stop) {
             Ok(child) => child,
             Err(error) if trouble::of(&error).is_none() && launch.may_start_elsewhere(&error) => {
@@ -171,13 +174,16 @@ impl Generic {
             }
             Err(error) => return Err(error),
         };
-        let started = result.started;
+        let (id, started) = (Pid::from_child(&child), result.started);
         let scratch = workspace.parent().to_path_buf();
         let capture = |channel, limit| Capture::new(&self.server, work.member, started, channel, limit, &scratch);
         let mut captures = [Channel::Stdout, Channel::Stderr].map(|channel| capture(channel, spec.output_limit));
         self.running.fetch_add(1, Ordering::Relaxed);
         let ending = process::supervise(child, spec.timeout, stop, &mut captures);
         self.running.fetch_sub(1, Ordering::Relaxed);
+        if workspace.has_fresh_folder() && !stragglers::has_none(id, began.elapsed()) {
+            workspace.soil();
+        }
         let ending = ending.context("cannot keep the job's output")?;
         result.ended = Time::now();
         result.exit_code = ending.exit_code;

@@ -37,12 +37,17 @@ impl Slot {
     }
 
     /// The spare one if it is as good as new, or else a new one in `parent`.
-    pub fn workspace(&mut self, parent: impl FnOnce() -> io::Result<PathBuf>) -> io::Result<Workspace> {
-        self.spare.take().and_then(Workspace::renew).map_or_else(|| Workspace::new(&parent()?), Ok)
+    pub fn workspace(
+        &mut self,
+        spec: &CommandSpec,
+        parent: impl FnOnce() -> io::Result<PathBuf>,
+    ) -> io::Result<Workspace> {
+        let spare = self.spare.take().and_then(|spare| spare.renew(spec));
+        spare.map_or_else(|| Workspace::new(&parent()?), Ok)
     }
 
     /// Keeps a workspace that the member has not used, and removes any other.
     pub fn keep(&mut self, workspace: Workspace) {
-        self.spare = Some(workspace).filter(|workspace| !workspace.is_soiled());
+        self.spare = Some(workspace).filter(Workspace::is_untouched);
     }
 }

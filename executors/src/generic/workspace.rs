@@ -1,11 +1,14 @@
 //! One member's private folder, for its fresh folder, its script, its input and its result.
 //!
 //! Once anything has been put in it, it is never used again: a process that the member has left behind may still
-//! write there.
+//! write there. An empty fresh folder is used again only if the member has surely left none. That is worth the
+//! trouble, since making and removing folders takes nearly as long as running `true`.
 
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use anagrammer_proto::command::CommandSpec;
 use anagrammer_unix::folders::remove_tree;
 use anyhow::{Context, ensure};
 
@@ -21,25 +24,49 @@ pub struct Workspace {
     /// How many members have had it before.
     uses: u64,
     soiled: bool,
+    fresh: Option<AsMade>,
+}
+
+/// The fresh folder as we made it.
+#[derive(PartialEq)]
+struct AsMade {
+    umask: Option<u32>,
+    mode: u32,
+    changed: (i64, i64),
+}
+
+impl AsMade {
+    fn read(folder: &Path, umask: Option<u32>) -> Option<AsMade> {
+        let found = folder.symlink_metadata().ok()?;
+        Some(AsMade { umask, mode: found.mode(), changed: (found.ctime(), found.ctime_nsec()) })
+    }
 }
 
 impl Workspace {
     pub fn new(parent: &Path) -> io::Result<Workspace> {
-        Ok(Workspace { root: private_folder(parent, "slot-")?, uses: 0, soiled: false })
+        Ok(Workspace { root: private_folder(parent, "slot-")?, uses: 0, soiled: false, fresh: None })
     }
 
-    /// For another member, provided that it is still private and empty.
-    pub fn renew(mut self) -> Option<Workspace> {
+    /// For another member, provided that it is still private and holds nothing but a fresh folder that suits it.
+    pub fn renew(mut self, spec: &CommandSpec) -> Option<Workspace> {
         self.uses += 1;
-        (is_private(&self.root) && self.root.read_dir().ok()?.next().is_none()).then_some(self)
+        let suits = self.fresh.as_ref().is_none_or(|made| spec.cwd.is_none() && made.umask == spec.umask);
+        let expected = usize::from(self.fresh.is_some());
+        (suits && is_private(&self.root) && self.root.read_dir().ok()?.count() == expected).then_some(self)
     }
 
     /// An empty folder for the member to run in. If it cannot be made, [`Self::check_health`] says why.
-    pub fn fresh_folder(&mut self) -> PathBuf {
-        self.soil();
+    pub fn fresh_folder(&mut self, umask: Option<u32>) -> PathBuf {
         let folder = self.file(FRESH_FOLDER);
-        _ = std::fs::create_dir(&folder);
+        if self.fresh.is_none() {
+            _ = std::fs::create_dir(&folder);
+            self.fresh = AsMade::read(&folder, umask);
+        }
         folder
+    }
+
+    pub fn has_fresh_folder(&self) -> bool {
+        self.fresh.is_some()
     }
 
     pub fn path(&self) -> &Path {
@@ -65,8 +92,11 @@ impl Workspace {
         self.soiled = true;
     }
 
-    pub fn is_soiled(&self) -> bool {
-        self.soiled
+    pub fn is_untouched(&self) -> bool {
+        let folder = self.file(FRESH_FOLDER);
+        let is_empty = || folder.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+        let is_as_made = |made: &AsMade| AsMade::read(&folder, made.umask).as_ref() == Some(made) && is_empty();
+        !self.soiled && self.fresh.as_ref().is_none_or(is_as_made)
     }
 
     /// Fails if it has been taken away, as by a cleaner of temporary files.

@@ -51,6 +51,20 @@ fn what_a_straggler_writes_is_not_the_next_members() {
 }
 
 #[test]
+fn even_a_short_member_that_leaves_something_behind_hands_on_no_folder() {
+    let folder = Folder::new();
+    let _server = Server::start(&folder, "--capacity 1");
+    let folders = |job: &str| {
+        let paths = folder.run(&format!("run --submit --fresh --array 1-30 -- sh -c 'pwd; {job}'")).ok().out;
+        std::collections::BTreeSet::from_iter(paths.lines()).len()
+    };
+    assert_eq!(folders("chmod 711 ."), 30);
+    assert_eq!(folders("mkdir made"), 30);
+    // The member ends only once its straggler has left the process group.
+    assert_eq!(folders("left=$(setsid sh -c \"sleep 2 >/dev/null 2>&1 &\")"), 30);
+}
+
+#[test]
 fn read_only_trees_are_removed() {
     let folder = Folder::new();
     let user = as_ordinary_user(&folder);
