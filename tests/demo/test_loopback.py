@@ -51,7 +51,7 @@ class Loopback(unittest.TestCase):
         self.assertTrue(os.path.isdir(sandbox))
 
         os.killpg(running.pid, signal.SIGINT)
-        self.assertEqual(running.wait(timeout=30), 0, log.read_text())
+        self.assertEqual(running.wait(timeout=30), 128 + signal.SIGINT, log.read_text())
         self.assertFalse(os.path.exists(sandbox))
         self.assertNotIn("mesos-", run("ps", "-e", "--format=comm"))
 
