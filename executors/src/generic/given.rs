@@ -24,7 +24,7 @@ pub struct Given {
 }
 
 /// When the file was last changed in any way. No program can set this back.
-fn change_time(metadata: &Metadata) -> (i64, i64) {
+pub fn change_time(metadata: &Metadata) -> (i64, i64) {
     (metadata.ctime(), metadata.ctime_nsec())
 }
 

@@ -9,6 +9,7 @@ use std::time::{Instant, SystemTime};
 use anagrammer_proto::files::{FileEntry, copy_checked, inside, receive};
 use anagrammer_proto::kind::{SHIPPED_FOLDER, shipped_name};
 use anagrammer_proto::location::{Location, is_uri};
+use anagrammer_proto::placeholders::has_wildcard;
 use anagrammer_transfer::{Cache, Fetcher, backup, tree};
 use anagrammer_unix::{os_text, say};
 use anyhow::Context;
@@ -175,11 +176,6 @@ impl Folder {
         }
         Ok(())
     }
-}
-
-/// Whether an output's name is a pattern. Only its template can make it one: wildcards in an item are text.
-pub fn has_wildcard(template: &str) -> bool {
-    template.contains(['*', '?'])
 }
 
 /// Runs a transfer to or from another's server, which must end when the member is stopped or its timeout is over.

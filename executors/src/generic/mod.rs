@@ -174,7 +174,8 @@ impl Generic {
             }
             Err(error) => return Err(error),
         };
-        let (id, started) = (Pid::from_child(&child), result.started);
+        let id = Pid::from_child(&child);
+        let started = result.started;
         let scratch = workspace.parent().to_path_buf();
         let capture = |channel, limit| Capture::new(&self.server, work.member, started, channel, limit, &scratch);
         let mut captures = [Channel::Stdout, Channel::Stderr].map(|channel| capture(channel, spec.output_limit));

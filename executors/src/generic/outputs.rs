@@ -9,7 +9,7 @@ use anagrammer_proto::files::{FileEntry, hash_of, inside};
 use anagrammer_proto::job::Member;
 use anagrammer_proto::kind::OUTPUT_FOLDER;
 use anagrammer_proto::location::{Location, is_uri};
-use anagrammer_proto::placeholders::{expand, has_placeholder};
+use anagrammer_proto::placeholders::{expand, has_placeholder, has_wildcard};
 use anagrammer_transfer::tree::matches;
 use anagrammer_transfer::{Parcel, Terms, archive, overlapped};
 use anagrammer_unix::{os_text, say};
@@ -18,8 +18,8 @@ use walkdir::WalkDir;
 
 use super::Running;
 use super::gather::Selection;
-use super::given::Given;
-use super::inputs::{Folder, has_wildcard, within_timeout};
+use super::given::{Given, change_time};
+use super::inputs::{Folder, within_timeout};
 use super::workspace::Workspace;
 
 /// The list travels with the result.
@@ -126,7 +126,7 @@ fn changed_in_place(selection: &Selection, began: SystemTime, most: usize) -> BT
     let since = (since.as_secs() as i64, i64::from(since.subsec_nanos()));
     let found = selection.starts.iter().flat_map(WalkDir::new).flatten().filter(|found| !found.file_type().is_dir());
     let mut found = Vec::from_iter(found.take(most.saturating_add(1)).map(walkdir::DirEntry::into_path));
-    let has_changed = |path: &PathBuf| path.metadata().is_ok_and(|file| (file.ctime(), file.ctime_nsec()) >= since);
+    let has_changed = |path: &PathBuf| path.metadata().is_ok_and(|file| change_time(&file) >= since);
     let is_searched = found.len() <= most;
     found.retain(|path| is_searched && has_changed(path));
     let paths = selection.named.iter().cloned().chain(found).filter(|path| path.is_file() || path.is_dir());

@@ -12,6 +12,7 @@ use anagrammer_proto::command::CommandSpec;
 use anagrammer_unix::folders::remove_tree;
 use anyhow::{Context, ensure};
 
+use super::given::change_time;
 use super::scratch::{is_private, private_folder};
 
 pub const INPUT_FILE: &str = "input.json";
@@ -38,7 +39,7 @@ struct AsMade {
 impl AsMade {
     fn read(folder: &Path, umask: Option<u32>) -> Option<AsMade> {
         let found = folder.symlink_metadata().ok()?;
-        Some(AsMade { umask, mode: found.mode(), changed: (found.ctime(), found.ctime_nsec()) })
+        Some(AsMade { umask, mode: found.mode(), changed: change_time(&found) })
     }
 }
 

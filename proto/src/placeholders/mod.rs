@@ -13,6 +13,11 @@ pub fn has_placeholder(template: &str) -> bool {
     PLACEHOLDERS.iter().any(|placeholder| template.contains(placeholder))
 }
 
+/// Whether an output's name is a pattern. Only its template can make it one: wildcards in an item are text.
+pub fn has_wildcard(template: &str) -> bool {
+    template.contains(['*', '?'])
+}
+
 /// One pass, so braces in the item stay as they are.
 pub fn expand(mut template: &str, item: &str) -> String {
     let mut expanded = String::new();

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use anagrammer_client::{AttemptView, Client, JobId, JobRequest, JobView, MemberView, QueueChange, Reuse};
 use anagrammer_proto::files::{FileEntry, inside};
 use anagrammer_proto::location::is_uri;
-use anagrammer_proto::placeholders::expand;
+use anagrammer_proto::placeholders::{expand, has_wildcard};
 use anagrammer_proto::units::{IndexRange, counted, parse_range};
 use anagrammer_transfer::tree;
 
@@ -207,7 +207,7 @@ impl Search<'_> {
         let are_files_intact = match earlier.definition.cwd.as_ref().filter(|_| earlier.definition.here) {
             _ if names.is_empty() => true,
             Some(_) => {
-                let mut named = names.iter().filter(|name| !name.contains(['*', '?']));
+                let mut named = names.iter().filter(|name| !has_wildcard(name));
                 let is_as_left = |file: &FileEntry| path_of(self.job, &file.path).is_some_and(|path| file.is_at(&path));
                 named.all(is_there) && attempt.files.iter().all(is_as_left)
             }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anagrammer_client::JobRequest;
 use anagrammer_proto::location::is_uri;
-use anagrammer_proto::placeholders::has_placeholder;
+use anagrammer_proto::placeholders::{has_placeholder, has_wildcard};
 use anagrammer_proto::time::Time;
 use anagrammer_transfer::tree;
 use anagrammer_unix::os_text;
@@ -31,9 +31,8 @@ pub struct SharedOutputs {
 impl SharedOutputs {
     pub fn of(job: &JobRequest) -> SharedOutputs {
         let shared = job.outputs.iter().filter(|output| !has_placeholder(output));
-        let place = |output: &String| {
-            Some((os_text::encode(path_of(job, output)?), !is_uri(output) && output.contains(['*', '?'])))
-        };
+        let place =
+            |output: &String| Some((os_text::encode(path_of(job, output)?), !is_uri(output) && has_wildcard(output)));
         let since = Time::now().as_secs_f64() as i64 - 1;
         SharedOutputs { places: shared.filter_map(place).collect(), since, files: None }
     }

@@ -11,7 +11,7 @@ mod tasks;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use anagrammer_proto::job::ExecutorKind;
+use anagrammer_proto::job::{ExecutorKind, Json};
 use anagrammer_proto::lease::{LeaseId, Order, Report};
 use anagrammer_proto::mesos::framework_info::{Capability, capability};
 use anagrammer_proto::mesos::scheduler::{Call, Event, call, event};
@@ -184,11 +184,7 @@ impl Session {
                 if self.linked.contains(&executor) {
                     return self.outputs.push_back(Output::Direct(executor, orders));
                 }
-                #[expect(
-                    clippy::expect_used,
-                    reason = "only a map with keys that are not text fails, and orders have none"
-                )]
-                let data = serde_json::to_vec(&orders).expect("orders are plain data");
+                let data = Json::of(&orders).text().into();
                 let message = call::Message { agent_id: agent.clone(), executor_id: info.executor_id.clone(), data };
                 self.call_about(
                     Some(Topic::Orders(executor, orders.first)),

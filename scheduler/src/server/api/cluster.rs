@@ -70,7 +70,7 @@ pub async fn change_queue(
     Query(Creation { create }): Query<Creation>,
     body: Bytes,
 ) -> Reply<QueueView> {
-    let change: QueueChange = serde_json::from_slice(&body).map_err(|error| Refusal::bad(error.to_string()))?;
+    let change: QueueChange = super::parse(&body)?;
     let changed = label("queue", name.clone()).map_err(Refusal::bad)?;
     if !create {
         refuse_slip(&app, &name, &change).await?;

@@ -30,7 +30,7 @@ pub async fn list(State(app): Context) -> Reply<Vec<JobView>> {
 }
 
 pub async fn scale(State(app): Context, Path(reference): Path<String>, body: Bytes) -> Reply<JobView> {
-    let Scale { copies } = serde_json::from_slice(&body).map_err(|error| Refusal::bad(error.to_string()))?;
+    let Scale { copies } = super::parse(&body)?;
     let id = app.find(reference).await?;
     let _one_at_a_time = app.scaling.lock().await;
     if !(1..=MAX_COPIES).contains(&copies) {

@@ -114,7 +114,7 @@ pub async fn events(Extension(streams): Extension<Streams>) -> Result<impl IntoR
 
 /// The reply's body is empty and never ends. The jobs are held until the client hangs up.
 pub async fn hold(Extension(streams): Extension<Streams>, body: Bytes) -> Result<Body, Refusal> {
-    let ranges = serde_json::from_slice(&body).map_err(|error| Refusal::bad(error.to_string()))?;
+    let ranges = super::parse(&body)?;
     let guards = (streams.slot()?, streams.holds.hold_ranges(ranges));
     Ok(Body::from_stream(once(async move {
         let _guards = guards;

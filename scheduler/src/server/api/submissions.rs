@@ -7,7 +7,7 @@ use axum::extract::{Path, State as Shared};
 use bytes::Bytes;
 
 use super::openapi::{OneOrMany, Table};
-use super::{Context, Reply};
+use super::{Context, Reply, parse};
 use crate::server::intake::prepare;
 use crate::server::{App, Refusal, placement, sources};
 
@@ -67,8 +67,4 @@ async fn replace_sources(Shared(app): Context, Path(reference): Path<String>, bo
 /// Until their client can ask for a hold of its own.
 fn hold_briefly(app: &App, jobs: &[JobId]) {
     drop(app.holds.hold_ranges(jobs.chunk_by(|a, b| a.0 + 1 == b.0).map(|run| (run[0], run[run.len() - 1])).collect()));
-}
-
-fn parse<T: serde::de::DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
-    serde_json::from_slice(body).map_err(|error| Refusal::bad(error.to_string()))
 }
