@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 use anagrammer_client::{Client, JobDetail, JobId, JobRequest, Placement, State, state_home};
 use anagrammer_proto::kind;
 use anagrammer_proto::location::Location;
-use anagrammer_transfer::{Parcel, Scratch, check_writable, overlapped, tree};
+use anagrammer_transfer::{Artifact, Scratch, check_writable, overlapped, tree};
 use anagrammer_unix::os_text;
 use anyhow::Context;
 
 use crate::failure::Failure;
 use crate::job_options::Needs;
 use crate::outcome::{Watcher, report};
-use crate::venue::{Venue, Visit};
+use crate::target::{Session, Target};
 
 const INTERRUPT_CHECK: Duration = Duration::from_millis(100);
 /// Keeps a request well under its limit, however long the specs are.
@@ -24,11 +24,11 @@ pub struct Options {
     #[command(flatten)]
     needs: Needs,
     #[command(flatten)]
-    pub venue: Venue,
+    pub target: Target,
 }
 
 pub struct Batch<'a> {
-    pub visit: &'a Visit,
+    pub session: &'a Session,
     /// Whether jobs stay on this machine, and so read its files in place.
     pub is_local: bool,
     pub shares_machine: bool,
@@ -55,7 +55,7 @@ impl Options {
         let kind = kind::find(crate::kinds::infos(), kind).map_err(anyhow::Error::msg)?;
         let cpus = needs.cpus.or(Some(kind.cpus));
         let mem = needs.mem.clone().or(Some(kind.mebibytes.to_string().into()));
-        self.venue.check_fits(&JobRequest { cpus, mem, ..needs }, at_once)
+        self.target.check_fits(&JobRequest { cpus, mem, ..needs }, at_once)
     }
 
     /// `kind` is that of the largest job.
@@ -67,12 +67,12 @@ impl Options {
         self.check_fits(kind, 1)?;
         let needs = self.needs.into_request();
         let state = scratch()?;
-        self.venue.visit(state.path().into(), move |visit| {
-            visit.start();
-            let server = visit.client.server()?;
+        self.target.session(state.path().into(), move |session| {
+            session.start();
+            let server = session.client.server()?;
             let shares_machine = Client::shares_machine_with(&server);
-            let Placement { here: is_local, is_same_account, .. } = visit.client.placement(&needs)?;
-            work(&Batch { visit, is_local, shares_machine, is_same_account, needs, began: Instant::now() })
+            let Placement { here: is_local, is_same_account, .. } = session.client.placement(&needs)?;
+            work(&Batch { session, is_local, shares_machine, is_same_account, needs, began: Instant::now() })
         })
     }
 }
@@ -85,7 +85,7 @@ impl Batch<'_> {
         jobs: Vec<(JobRequest, Location)>,
         mut ended: impl FnMut(usize, &JobDetail) -> Result<bool, Failure>,
     ) -> Result<Vec<JobDetail>, Failure> {
-        let Visit { client, progress, interrupts, .. } = self.visit;
+        let Session { client, progress, interrupts, .. } = self.session;
         let mut ids = Vec::new();
         let mut details = Vec::new();
         let mut watcher = Watcher::new(progress.clone());
@@ -124,15 +124,15 @@ impl Batch<'_> {
 
     /// The last first, so that none starts in the place of one that was stopped.
     pub fn cancel(&self, ids: &[JobId]) -> Result<(), Failure> {
-        ids.iter().rev().try_for_each(|id| self.visit.client.cancel(&id.to_string()).map(drop))?;
-        Ok(ids.iter().try_for_each(|id| self.visit.client.await_job(*id, Duration::from_secs(10)).map(drop))?)
+        ids.iter().rev().try_for_each(|id| self.session.client.cancel(&id.to_string()).map(drop))?;
+        Ok(ids.iter().try_for_each(|id| self.session.client.await_job(*id, Duration::from_secs(10)).map(drop))?)
     }
 
     /// Prints the totals and the failures, and fails if there are any.
     pub fn report(&self, details: &[JobDetail]) -> Result<(), Failure> {
-        self.visit.progress.clear();
+        self.session.progress.clear();
         report(
-            &self.visit.client,
+            &self.session.client,
             &Vec::from_iter(details.iter().map(|detail| detail.job.clone())),
             self.began.elapsed(),
         )
@@ -162,7 +162,7 @@ impl Batch<'_> {
     fn fetch(&self, JobDetail { job, members, .. }: &JobDetail, target: &Location) -> anyhow::Result<()> {
         let folder = scratch()?;
         let files = members.iter().flat_map(|member| member.attempts.last()).flat_map(|attempt| &attempt.files);
-        let client = &self.visit.client;
+        let client = &self.session.client;
         // Links come last, so that nothing is written through one.
         let (links, others): (Vec<_>, Vec<_>) = files.partition(|file| file.link.is_some());
         overlapped(&others, |file| client.download(job.id, file, folder.path()))?;
@@ -173,14 +173,14 @@ impl Batch<'_> {
         }
         let kind = kind::find(crate::kinds::infos(), job.definition.kind.as_deref().unwrap_or_default());
         let replaces = Vec::from_iter(kind.iter().flat_map(|kind| kind.replaces).map(|pattern| pattern.to_string()));
-        Parcel::Folder(tree::contents(folder.path())?).deliver(target, &replaces, folder.path(), &|| false)
+        Artifact::Folder(tree::contents(folder.path())?).deliver(target, &replaces, folder.path(), &|| false)
     }
 }
 
 /// Runs one job and downloads its files, into a folder that the server may have no right to write.
-pub fn run_and_fetch(visit: &Visit, job: JobRequest, folder: &Path) -> Result<(), Failure> {
+pub fn run_and_fetch(session: &Session, job: JobRequest, folder: &Path) -> Result<(), Failure> {
     let batch = Batch {
-        visit,
+        session,
         is_local: false,
         shares_machine: false,
         is_same_account: false,

@@ -14,8 +14,8 @@ mod kinds;
 mod kuhnuri;
 mod outcome;
 mod shorthand;
+mod target;
 mod terminal;
-mod venue;
 mod wiring;
 
 use std::process::ExitCode;

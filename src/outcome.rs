@@ -130,7 +130,7 @@ pub fn last_lines(client: &Client, job: JobId, member: u32, attempt: &AttemptVie
     let (channel, output) =
         if attempt.stderr.is_empty() { (Channel::Stdout, &attempt.stdout) } else { (Channel::Stderr, &attempt.stderr) };
     let mut tail = Vec::new();
-    let log = client.read_output(Member(job, member), attempt, channel);
+    let log = client.read_output(Member::new(job, member), attempt, channel);
     for piece in log.starting_at(output.bytes.saturating_sub(TAIL_BYTES)) {
         piece?.write_to(&mut tail)?;
     }

@@ -59,7 +59,7 @@ impl Client {
             self.renew_lapsed_hold();
             match call() {
                 Err(Error::Server(error))
-                    if error.is_passing()
+                    if error.is_transient()
                         && away_since.get_or_insert_with(Instant::now).elapsed() < RESTART_PATIENCE =>
                 {
                     std::thread::sleep(RETRY_PAUSE);

@@ -75,7 +75,7 @@ impl Client {
         channel: Channel,
         out: &mut impl Write,
     ) -> Result<(), Error> {
-        self.read_output(Member(id, member), attempt, channel).try_for_each(|piece| Ok(piece?.write_to(out)?))
+        self.read_output(Member::new(id, member), attempt, channel).try_for_each(|piece| Ok(piece?.write_to(out)?))
     }
 }
 
@@ -112,7 +112,7 @@ impl LogReader<'_> {
     }
 
     fn receive(&mut self) -> Result<Option<Frame>, Error> {
-        let LogReader { member: Member(job, index), attempt, channel, position, follow, .. } = *self;
+        let LogReader { member: Member { job, index }, attempt, channel, position, follow, .. } = *self;
         let reply = match &mut self.reply {
             Some(reply) => reply,
             none => {

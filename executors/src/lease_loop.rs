@@ -128,9 +128,9 @@ impl LeaseLoop {
 
     fn cancel(&mut self, job: JobId, now: Time) {
         self.to_stop.extend(
-            self.slots.iter().filter(|(_, slot)| slot.running.is_some_and(|m| m.0 == job)).map(|(lease, _)| *lease),
+            self.slots.iter().filter(|(_, slot)| slot.running.is_some_and(|m| m.job == job)).map(|(lease, _)| *lease),
         );
-        let has_some = |slot: &Slot| slot.backlog.iter().any(|(work, _)| work.member.0 == job);
+        let has_some = |slot: &Slot| slot.backlog.iter().any(|(work, _)| work.member.job == job);
         for lease in self.slots.iter().filter(|(_, slot)| has_some(slot)).map(|(lease, _)| *lease).collect::<Vec<_>>() {
             self.give_back(lease, 0, now);
         }
@@ -145,7 +145,7 @@ impl LeaseLoop {
     }
 
     fn enqueue(&mut self, Batch { lease, job, spec, environment, first, items }: Batch, now: Time) {
-        let members = (first..first + items.len() as u32).map(|index| Member(job, index));
+        let members = (first..first + items.len() as u32).map(|index| Member::new(job, index));
         let Some(slot) = self.slots.get_mut(&lease).filter(|slot| !slot.closed) else {
             return self.report(Report::Returned { lease, members: members.collect() }, now);
         };

@@ -38,7 +38,7 @@ impl Job {
         let member = variable(MEMBER_VARIABLE)?;
         let (job, index) = member.split_once(' ').context("the member is malformed")?;
         Ok(Job {
-            member: Member(JobId(job.parse()?), index.parse()?),
+            member: Member::new(JobId(job.parse()?), index.parse()?),
             output: work.join(OUTPUT_FOLDER),
             cpus: variable(CPUS_VARIABLE)?.parse()?,
             mebibytes: variable(MEBIBYTES_VARIABLE)?.parse()?,

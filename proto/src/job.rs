@@ -20,7 +20,33 @@ impl fmt::Display for JobId {
 
 /// One run of a job. A job is an array of members, often of just one, counted from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Member(pub JobId, pub u32);
+#[serde(from = "(JobId, u32)", into = "(JobId, u32)")]
+pub struct Member {
+    /// The job that it belongs to.
+    pub job: JobId,
+    /// Its place among the job's members.
+    pub index: u32,
+}
+
+impl Member {
+    /// The member of `job` at `index`.
+    pub const fn new(job: JobId, index: u32) -> Member {
+        Member { job, index }
+    }
+}
+
+// On the wire a member is a pair, as there are many in each message.
+impl From<(JobId, u32)> for Member {
+    fn from((job, index): (JobId, u32)) -> Member {
+        Member { job, index }
+    }
+}
+
+impl From<Member> for (JobId, u32) {
+    fn from(member: Member) -> (JobId, u32) {
+        (member.job, member.index)
+    }
+}
 
 /// Which executor runs a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -38,7 +38,7 @@ impl Error {
     }
 
     /// Whether the same request may well succeed later.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self, Error::Unreachable { .. } | Error::Refused { status: 502.., .. })
     }
 }

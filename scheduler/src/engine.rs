@@ -14,7 +14,7 @@ use crate::core::{Action, Command, Core, Counters, Event, Exit, Record, Source};
 pub const CLOSING_TIME: Duration = Duration::from_secs(10);
 
 /// A source's end of its connection to the engine. When `commands` closes, the source cleans up and returns.
-pub struct Port {
+pub struct SourceChannels {
     pub commands: UnboundedReceiver<Command>,
     pub events: UnboundedSender<Event>,
     pub clock: Clock,
@@ -47,13 +47,13 @@ impl Engine {
     }
 
     /// Attach every source before the first [`Self::act`].
-    pub fn attach<F>(&mut self, source: Source, run: impl FnOnce(Port) -> F)
+    pub fn attach<F>(&mut self, source: Source, run: impl FnOnce(SourceChannels) -> F)
     where
         F: Future<Output = anyhow::Result<()>> + Send + 'static,
     {
         let (route, commands) = unbounded_channel();
         self.routes.insert(source, route);
-        self.sources.spawn(run(Port { commands, events: self.events.0.clone(), clock: self.clock }));
+        self.sources.spawn(run(SourceChannels { commands, events: self.events.0.clone(), clock: self.clock }));
     }
 
     /// Makes one round of decisions, and gives what it stored. After an error, call it again to try again.

@@ -17,7 +17,7 @@ mod ui;
 mod web;
 pub mod workloads;
 
-pub use engine::{CLOSING_TIME, Engine, Port};
+pub use engine::{CLOSING_TIME, Engine, SourceChannels};
 pub use keys::Keys;
 pub use listeners::Listeners;
 pub use restore::{Restored, restore};

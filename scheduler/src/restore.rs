@@ -26,7 +26,7 @@ pub fn restore(store: &mut Store, now: Time) -> rusqlite::Result<Restored> {
     let mut lasting_jobs = Vec::new();
     for id in recovered.open_jobs {
         let (job, progress) = store.load(id)?;
-        lasting_jobs.extend(job.shape.lasting.then_some(id));
+        lasting_jobs.extend(job.request.lasting.then_some(id));
         core.admit(id, job, progress);
     }
     let mut survivors = recovered.survivors;

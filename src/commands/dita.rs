@@ -52,10 +52,10 @@ pub fn run(Arguments { input, transtype, output, param, toolkit, log, batch }: A
         return Err(Failure::Input(anyhow!("Java cannot open {}, as that name is not UTF-8", home.display())));
     }
     let installed = match Toolkit::installed(toolkit.as_deref()) {
-        Err(_) if !batch.venue.is_this_machine() => Vec::new(),
+        Err(_) if !batch.target.is_this_machine() => Vec::new(),
         installed => installed?,
     };
-    if batch.venue.is_this_machine() {
+    if batch.target.is_this_machine() {
         transtype
             .iter()
             .try_for_each(|transtype| Toolkit::choose(&installed, transtype).map(drop))
@@ -75,7 +75,7 @@ pub fn run(Arguments { input, transtype, output, param, toolkit, log, batch }: A
         let details = batch.run(vec![(job, output.clone())], |_, _| Ok(true))?;
         for attempt in details[0].members.iter().flat_map(|member| &member.attempts) {
             for channel in [Channel::Stdout, Channel::Stderr] {
-                batch.visit.client.copy_output(details[0].job.id, 0, attempt, channel, &mut log_file)?;
+                batch.session.client.copy_output(details[0].job.id, 0, attempt, channel, &mut log_file)?;
             }
         }
         let reported = batch.report(&details);

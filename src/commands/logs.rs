@@ -122,7 +122,7 @@ impl Printer {
         }
         self.has_found_attempt = true;
         let client = self.client.clone();
-        let member = Member(self.id, view.index);
+        let member = Member::new(self.id, view.index);
         for channel in CHANNELS {
             let mut log = match view.attempts.get(number as usize - 1) {
                 Some(attempt) => client.read_output(member, attempt, channel),
@@ -137,7 +137,7 @@ impl Printer {
     fn follow_attempts(&mut self, view: &MemberView) -> Result<(), Error> {
         let mut number = view.attempts.len() as u32 + 1;
         loop {
-            match self.follow_attempt(Member(self.id, view.index), number) {
+            match self.follow_attempt(Member::new(self.id, view.index), number) {
                 // The member was cancelled before this attempt could begin.
                 Err(error) if error.is_bad_input() && !self.may_have_attempt(view.index, number)? => return Ok(()),
                 followed => followed?,

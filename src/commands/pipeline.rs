@@ -45,12 +45,13 @@ struct Checked {
 }
 
 pub fn run(Arguments { config, until_idle, batch }: Arguments) -> Result<(), Failure> {
-    let pipelines = check(Configuration::read(&config).map_err(Failure::Input)?, until_idle, batch.venue.has_master())?;
-    let is_submitted = batch.venue.submit;
+    let pipelines =
+        check(Configuration::read(&config).map_err(Failure::Input)?, until_idle, batch.target.has_master())?;
+    let is_submitted = batch.target.submit;
     batch.check_fits(Spec::NAME, pipelines.iter().map(|pipeline| pipeline.copies).sum())?;
     batch.run(Spec::NAME, move |batch| {
-        let ids = batch.visit.client.submit(requests(&pipelines, batch).map_err(Failure::Input)?)?;
-        batch.visit.client.hold(&ids);
+        let ids = batch.session.client.submit(requests(&pipelines, batch).map_err(Failure::Input)?)?;
+        batch.session.client.hold(&ids);
         let began = Instant::now();
         if is_submitted && !until_idle {
             let has_started = |jobs: &[JobView]| {
@@ -64,7 +65,7 @@ pub fn run(Arguments { config, until_idle, batch }: Arguments) -> Result<(), Fai
         }
         let watched = watch(batch, &ids, |jobs| jobs.iter().all(|job| job.state.is_over()));
         if is_submitted {
-            ids.iter().try_for_each(|id| print_logs(&batch.visit.client, *id))?;
+            ids.iter().try_for_each(|id| print_logs(&batch.session.client, *id))?;
         }
         if matches!(watched, Ok(()) | Err(Failure::Interrupted)) {
             watched.and(summarize(batch, &ids, began.elapsed()))
@@ -113,7 +114,7 @@ fn check(
 fn requests(pipelines: &[Checked], batch: &Batch) -> anyhow::Result<Vec<JobRequest>> {
     ensure!(batch.shares_machine, "a pipeline's folders and output are on the server's machine, so submit it there");
     let runs_jobs = batch
-        .visit
+        .session
         .client
         .agents()?
         .iter()
@@ -135,18 +136,18 @@ fn requests(pipelines: &[Checked], batch: &Batch) -> anyhow::Result<Vec<JobReque
 
 /// Unless it comes to `is_enough`, all the jobs are cancelled.
 fn watch(batch: &Batch, ids: &[JobId], is_enough: impl Fn(&[JobView]) -> bool) -> Result<(), Failure> {
-    let visit = batch.visit;
+    let session = batch.session;
     let mut said = vec![None; ids.len()];
-    let mut watchers = Vec::from_iter(ids.iter().map(|_| Watcher::new(visit.progress.clone())));
-    visit.progress.clear();
+    let mut watchers = Vec::from_iter(ids.iter().map(|_| Watcher::new(session.progress.clone())));
+    session.progress.clear();
     let mut waited_for = ids[0];
     let ending = loop {
-        visit.client.await_job(waited_for, LOOK_INTERVAL)?;
+        session.client.await_job(waited_for, LOOK_INTERVAL)?;
         let details =
-            ids.iter().map(|id| visit.client.await_job(*id, Duration::ZERO)).collect::<Result<Vec<_>, _>>()?;
+            ids.iter().map(|id| session.client.await_job(*id, Duration::ZERO)).collect::<Result<Vec<_>, _>>()?;
         let jobs = Vec::from_iter(details.iter().map(|detail| detail.job.clone()));
         if let Some(job) = jobs.iter().find(|job| job.counts.failed > 0 || job.state == State::Cancelled) {
-            let failed = visit.client.members(job.id, 0, "state=failed&limit=1")?.members.pop();
+            let failed = session.client.members(job.id, 0, "state=failed&limit=1")?.members.pop();
             let attempt = failed.and_then(|mut member| member.attempts.pop());
             break attempt
                 .map_or(anyhow!("{} was cancelled", job.name), |attempt| {
@@ -157,7 +158,7 @@ fn watch(batch: &Batch, ids: &[JobId], is_enough: impl Fn(&[JobView]) -> bool) -
         if is_enough(&jobs) {
             return Ok(());
         }
-        if visit.interrupts.count() > 0 {
+        if session.interrupts.count() > 0 {
             break Failure::Interrupted;
         }
         if has_no_reader() {
@@ -173,7 +174,7 @@ fn watch(batch: &Batch, ids: &[JobId], is_enough: impl Fn(&[JobView]) -> bool) -
             trouble
                 .iter()
                 .filter(|_| trouble != *said)
-                .for_each(|news| visit.progress.notice(&format!("{}: {news}.", job.name)));
+                .for_each(|news| session.progress.notice(&format!("{}: {news}.", job.name)));
             *said = trouble;
         }
         waited_for = jobs.iter().find(|job| !job.state.is_over()).map_or(waited_for, |job| job.id);
@@ -195,7 +196,7 @@ fn summarize(batch: &Batch, ids: &[JobId], took: Duration) -> Result<(), Failure
     let mut skipped = 0;
     let mut dead = 0;
     for id in ids {
-        let job = batch.visit.client.job(&id.to_string())?.job;
+        let job = batch.session.client.job(&id.to_string())?.job;
         let PipelineView { documents, skipped: its_skipped, dead_letters, .. } = job.pipeline.unwrap_or_default();
         say!("{}: {}", job.name, counted(documents, "document"));
         skipped += its_skipped;

@@ -56,7 +56,7 @@ pub fn run(Arguments { input, subtitles, output, tolerate_damage, batch }: Argum
         .unzip();
     batch.run(Video::NAME, move |batch| {
         let details = batch.run(jobs, |at, detail| {
-            let ((input, output), progress) = (&names[at], &batch.visit.progress);
+            let ((input, output), progress) = (&names[at], &batch.session.progress);
             match value(detail).and_then(|summary| summary["shots"].as_u64()) {
                 Some(shots) => progress.clear_while(|| {
                     writeln!(stdio::stdout(), "{input}: {} in {output}", counted(shots, "shot")).map(|()| true)

@@ -15,7 +15,7 @@ use anagrammer_transfer::Scratch;
 
 use crate::commands::StateOption;
 use crate::failure::Failure;
-use crate::venue::Visit;
+use crate::target::Session;
 
 const OWN: &[Registered] = &[register::<crawl::Spec>(), register::<phrases::Spec>()];
 
@@ -42,7 +42,7 @@ impl SubmitOption {
     /// Runs the job, and gives a private folder with its files.
     pub fn run(&self, job: JobRequest) -> Result<Scratch, Failure> {
         let folder = Scratch::new(&std::env::temp_dir())?;
-        crate::batch::run_and_fetch(&Visit::to_server(&self.state)?, job, folder.path())?;
+        crate::batch::run_and_fetch(&Session::to_server(&self.state)?, job, folder.path())?;
         Ok(folder)
     }
 }

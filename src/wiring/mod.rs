@@ -7,13 +7,13 @@ pub mod words;
 
 use anagrammer_executors::host::{Host, Start};
 use anagrammer_proto::host::Hello;
-use anagrammer_scheduler::hosts::{Door, LOCAL, LOCAL_ATTRIBUTE};
+use anagrammer_scheduler::hosts::{Acceptor, LOCAL, LOCAL_ATTRIBUTE};
 
-/// The scheduler's own machine comes in by the same door as a worker.
-pub fn join_locally(door: &Door, mut hello: Hello, start: Start) {
+/// The scheduler's own machine comes in by the same acceptor as a worker.
+pub fn join_locally(acceptor: &Acceptor, mut hello: Hello, start: Start) {
     hello.instance = LOCAL.into();
     hello.attributes.insert(LOCAL_ATTRIBUTE.0.into(), LOCAL_ATTRIBUTE.1.into());
-    let (orders, reports) = door.connect();
+    let (orders, reports) = acceptor.connect();
     tokio::spawn(async move { Host::new(hello, start).serve(orders, reports).await });
 }
 

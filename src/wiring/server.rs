@@ -55,7 +55,7 @@ pub async fn open(config: Config, machine: &host::Options) -> anyhow::Result<Ser
     let has_capacity = config.has_capacity;
     let server = Server::open(config).await?;
     if has_capacity {
-        join_locally(&server.door, machine.hello(&server.url)?, machine.processes()?);
+        join_locally(&server.acceptor, machine.hello(&server.url)?, machine.processes()?);
     }
     Ok(server)
 }

@@ -93,9 +93,9 @@ impl WordEngine {
                 runners.extend(defining.map(|(definitions, _)| {
                     (ExecutorKind::Definer, Arc::new(Definer(definitions)) as Arc<dyn Runner>)
                 }));
-                let (hosts, door) = Hosts::new(Keys::random());
+                let (hosts, acceptor) = Hosts::new(Keys::random());
                 engine.attach(Source::Hosts, |port| hosts.run(port, Vec::new()));
-                join_locally(&door, machine.hello("")?, host::threads(runners));
+                join_locally(&acceptor, machine.hello("")?, host::threads(runners));
             }
         }
         Ok(WordEngine { engine, progress, explained: None })

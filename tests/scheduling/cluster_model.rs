@@ -257,7 +257,7 @@ impl Model {
             if let Some(Next::Run(work)) = ends.is_none().then(|| machine.next(*lease, now)) {
                 *ends = Some(
                     now + Duration::from_millis(
-                        500 + (work.member.0.0 * 7919 + u64::from(work.member.1) * 104_729) % 1000,
+                        500 + (work.member.job.0 * 7919 + u64::from(work.member.index) * 104_729) % 1000,
                     ),
                 );
             }

@@ -23,7 +23,7 @@ fn members_start_in_order_of_priority_then_arrival_whatever_their_shape() {
         [job(1.0, &["300"; 3]), job(2.0, &["300"]), job(0.5, &["300"; 2]), Job { priority: -1, ..job(1.0, &["300"]) }];
     let [a, b, c, urgent] = jobs.map(|job| rig.core.submit(job));
     rig.run();
-    assert_eq!(rig.starts.iter().map(|(member, _)| member.0).collect::<Vec<_>>(), [urgent, a, a, a, b, c, c]);
+    assert_eq!(rig.starts.iter().map(|(member, _)| member.job).collect::<Vec<_>>(), [urgent, a, a, a, b, c, c]);
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn small_jobs_do_not_starve_a_large_one() {
     let submitted = rig.run_for(SECOND);
     let large = rig.core.submit(Job { priority: -1, ..job(2.0, &["1"]) });
     rig.run();
-    let (_, started) = rig.starts.iter().find(|(member, _)| member.0 == large).unwrap();
+    let (_, started) = rig.starts.iter().find(|(member, _)| member.job == large).unwrap();
     assert!(*started - submitted < SECOND / 4);
 }
 
@@ -78,8 +78,8 @@ fn a_member_that_kills_executors_spares_its_neighbours() {
     rig.run();
     let lost: Vec<_> =
         rig.verdicts.iter().filter(|(_, verdict)| matches!(verdict, Verdict::Lost(_))).map(|(m, _)| *m).collect();
-    assert_eq!((lost, rig.verdicts.len()), (vec![Member(id, 1)], 5));
-    assert_eq!(rig.starts.iter().filter(|(member, _)| member.1 == 1).count(), 5);
+    assert_eq!((lost, rig.verdicts.len()), (vec![Member::new(id, 1)], 5));
+    assert_eq!(rig.starts.iter().filter(|(member, _)| member.index == 1).count(), 5);
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn a_large_array_is_gone_at_once_and_pruned_in_slices() {
     store.submit(&[vec![array.into()]]).unwrap().remove(0).unwrap();
     let success = |index| {
         Record::Attempted(Attempt {
-            member: Member(id, index),
+            member: Member::new(id, index),
             site: Default::default(),
             verdict: Verdict::Ran(Outcome::Succeeded(Json::of(&()))),
             last: true,

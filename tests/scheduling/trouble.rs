@@ -96,13 +96,13 @@ fn jobs_of_many_shapes_and_queues_start_in_order() {
     let mut expected = Vec::new();
     for number in 0..300 {
         let mut job = job(1.0, &["5"]);
-        job.shape.resources = Resources::new(if number % 10 == 3 { 9.0 } else { 1.0 }, f64::from(number + 1), 0.0);
-        job.shape.queue = if number % 10 == 7 { "paused".into() } else { format!("queue {}", number % 50).into() };
+        job.request.resources = Resources::new(if number % 10 == 3 { 9.0 } else { 1.0 }, f64::from(number + 1), 0.0);
+        job.request.queue = if number % 10 == 7 { "paused".into() } else { format!("queue {}", number % 50).into() };
         let id = rig.core.submit(job);
         expected.extend((![3, 7].contains(&(number % 10))).then_some(id));
     }
     rig.run();
-    assert_eq!(Vec::from_iter(rig.starts.iter().map(|(member, _)| member.0)), expected);
+    assert_eq!(Vec::from_iter(rig.starts.iter().map(|(member, _)| member.job)), expected);
     rig.core.check_invariants().unwrap();
 }
 

@@ -96,7 +96,7 @@ impl Audit {
 
     /// A lease is sent a spec only when it changes, and must still give each member its own.
     pub fn check_given(&self, work: &Work, spec: Spec) {
-        let job = &self.jobs[&work.member.0].job;
+        let job = &self.jobs[&work.member.job].job;
         let environment = work.environment.as_ref().filter(|variables| variables.text() != "{}");
         assert!(Json::of(&spec) == job.spec && environment == job.environment.as_ref(), "{work:?} is another job's");
     }
@@ -105,7 +105,7 @@ impl Audit {
         let runs = &mut self.members.entry(member).or_default().runs;
         let counted = Vec::from_iter(runs.iter().filter(|run| !run.is_past && !self.excused.contains(&run.executor)));
         let is_retry =
-            counted.len() as u32 <= self.jobs[&member.0].job.retries && counted.iter().all(|run| run.has_failed);
+            counted.len() as u32 <= self.jobs[&member.job].job.retries && counted.iter().all(|run| run.has_failed);
         assert!(
             is_retry || self.excused.contains(&executor),
             "{member:?} runs again, though its executor neither died nor was cut off"
@@ -121,8 +121,8 @@ impl Audit {
 
     pub fn stored(&mut self, record: &Record, now: Time) {
         match record {
-            Record::Assigned { first: Member(job, first), count, executor, .. } => {
-                (*first..first + count).for_each(|index| self.hand_out(Member(*job, index), *executor))
+            Record::Assigned { first: Member { job, index: first }, count, executor, .. } => {
+                (*first..first + count).for_each(|index| self.hand_out(Member::new(*job, index), *executor))
             }
             Record::Attempted(attempt) => self.attempted(attempt, now),
             Record::Stopped(id, state) => {
@@ -147,7 +147,7 @@ impl Audit {
         self.totals.count("jobs reopened", 1);
         assert_ne!(self.job(id).ended.take(), Some(State::Succeeded), "job {id} is reopened after its success");
         self.job(id).is_stopped = false;
-        for (_, member) in self.members.range_mut(Member(id, 0)..=Member(id, u32::MAX)) {
+        for (_, member) in self.members.range_mut(Member::new(id, 0)..=Member::new(id, u32::MAX)) {
             if member.result != Some(true) {
                 member.result = None;
                 member.retry_counts = RetryCounts::default();
@@ -158,7 +158,7 @@ impl Audit {
 
     fn attempted(&mut self, attempt: &Attempt, now: Time) {
         let id = attempt.member;
-        let job = self.jobs.get_mut(&id.0).unwrap();
+        let job = self.jobs.get_mut(&id.job).unwrap();
         let member = self.members.get_mut(&id).unwrap();
         let before = member.retry_counts;
         assert!(member.result.is_none(), "{id:?} has an attempt after its result");
@@ -205,7 +205,7 @@ impl Audit {
 
     /// Of another shape, an earlier job may be waiting for an agent that it fits.
     fn hand_out(&mut self, member: Member, executor: ExecutorId) {
-        let own = &self.jobs[&member.0];
+        let own = &self.jobs[&member.job];
         assert!(!own.is_stopped && own.ended.is_none(), "{member:?} is handed out after its job was stopped");
         let has_succeeded = |id: &JobId| self.jobs[id].ended == Some(State::Succeeded);
         assert!(own.after.iter().all(has_succeeded), "{member:?} has not waited for the jobs before it");
@@ -214,13 +214,13 @@ impl Audit {
             let is_ready = other.after.is_empty() && !other.is_stopped && !other.may_avoid_hosts;
             is_ready
                 && !own.may_avoid_hosts
-                && other.job.shape == own.job.shape
+                && other.job.request == own.job.request
                 && other.job.priority <= own.job.priority
         };
-        let earlier = self.jobs.range(..member.0).filter(|(_, other)| is_ahead(other));
+        let earlier = self.jobs.range(..member.job).filter(|(_, other)| is_ahead(other));
         let mut ahead = earlier
-            .map(|(id, other)| Member(*id, other.job.items.count() - 1))
-            .chain(member.1.checked_sub(1).map(|index| Member(member.0, index)));
+            .map(|(id, other)| Member::new(*id, other.job.items.count() - 1))
+            .chain(member.index.checked_sub(1).map(|index| Member::new(member.job, index)));
         assert!(ahead.all(|ahead| self.members.contains_key(&ahead)), "{member:?} is handed out before its turn");
 
         let audited = self.members.entry(member).or_default();
@@ -234,7 +234,7 @@ impl Audit {
 
     /// The state in which a job has ended must be the one that its members and the jobs before it give.
     fn check_ending(&self, id: JobId, AuditedJob { job, after, is_stopped, ended, .. }: &AuditedJob) {
-        let members = (0..job.items.count()).map(|index| self.members.get(&Member(id, index)));
+        let members = (0..job.items.count()).map(|index| self.members.get(&Member::new(id, index)));
         let results = Vec::from_iter(members.clone().map(|member| member?.result));
         let successes = results.iter().filter(|result| **result == Some(true)).count();
         let is_right = match ended.unwrap_or_else(|| panic!("job {id} never ended")) {

@@ -1,4 +1,4 @@
-//! The core, the store, the Mesos session, the workers' roster and the lease loop under faults, in virtual time, from a seed.
+//! The core, the store, the Mesos session, the workers' registry and the lease loop under faults, in virtual time, from a seed.
 //!
 //! `SEEDS=1000..2000` chooses the seeds. With `TRACE=1` every step is printed.
 

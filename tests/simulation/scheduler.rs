@@ -1,4 +1,4 @@
-//! The real core, session, roster and store, with the driver's part played in virtual time.
+//! The real core, session, registry and store, with the driver's part played in virtual time.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use anagrammer_proto::job::ExecutorKind;
 use anagrammer_proto::mesos::scheduler::Event;
 use anagrammer_proto::time::{Time, earliest};
 use anagrammer_scheduler::core::{self, Action, Core, Record, Source};
-use anagrammer_scheduler::hosts::{self, Roster};
+use anagrammer_scheduler::hosts::{self, WorkerRegistry};
 use anagrammer_scheduler::mesos::{Framework, Output, Session};
 use anagrammer_scheduler::{Keys, Restored, restore};
 use rand::RngExt;
@@ -18,7 +18,7 @@ use crate::world::{Step, World};
 pub struct Scheduler {
     pub run: u64,
     pub core: Core,
-    roster: Roster,
+    registry: WorkerRegistry,
     pub session: Session,
     pub stream: Option<u64>,
     /// Set from the core's request until it hears that the store is done.
@@ -31,7 +31,7 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn deadline(&self) -> Option<Time> {
-        earliest([self.core.deadline(), self.session.deadline(), self.roster.deadline()])
+        earliest([self.core.deadline(), self.session.deadline(), self.registry.deadline()])
     }
 }
 
@@ -42,20 +42,20 @@ impl World {
         let framework =
             Framework { failover_timeout: Duration::MAX, programs, keys: Keys([0; 32]), ..Framework::default() };
         let mut session = Session::new(framework);
-        let mut roster = Roster::new(Keys([0; 32]), Account::default());
+        let mut registry = WorkerRegistry::new(Keys([0; 32]), Account::default());
         framework_id.into_iter().for_each(|id| session.resume(id));
         for survivor in survivors {
             self.audit.totals.count("adoptions", 1);
             match survivor.agent.source {
                 Source::Mesos => session.adopt(&survivor, self.now),
-                Source::Hosts => roster.adopt(&survivor, self.now),
+                Source::Hosts => registry.adopt(&survivor, self.now),
             }
         }
         let run = self.serial();
         self.scheduler = Some(Scheduler {
             run,
             core,
-            roster,
+            registry,
             session,
             stream: None,
             storing: None,
@@ -120,8 +120,8 @@ impl World {
     pub fn roster_takes(&mut self, link: u64, message: Option<FromHost>) {
         let is_open = self.worker_on(link).is_some();
         match (&mut self.scheduler, message) {
-            (Some(scheduler), Some(message)) if is_open => scheduler.roster.hear(link, message),
-            (Some(scheduler), None) => scheduler.roster.disconnected(link, self.now),
+            (Some(scheduler), Some(message)) if is_open => scheduler.registry.hear(link, message),
+            (Some(scheduler), None) => scheduler.registry.disconnected(link, self.now),
             _ => {}
         }
     }
@@ -153,7 +153,7 @@ impl World {
         let now = self.now;
         if let Some(scheduler) = &mut self.scheduler {
             scheduler.stirred |= scheduler.core.deadline().is_some_and(|at| at <= now);
-            scheduler.roster.tick(now);
+            scheduler.registry.tick(now);
             if scheduler.session.deadline().is_some_and(|at| at <= now) {
                 // Heartbeats are not worth a step each. A stream that stalls is ended by the model instead.
                 scheduler.session.event(Event::default(), now);
@@ -175,7 +175,7 @@ impl World {
                     Output::Reconnect(_) => self.reconnect(),
                     Output::Fatal(message) => panic!("{message}"),
                 }
-            } else if let Some(output) = scheduler.roster.poll() {
+            } else if let Some(output) = scheduler.registry.poll() {
                 match output {
                     hosts::Output::Event(event) => self.tell_core(event),
                     hosts::Output::Send(link, message) => self.send_to_worker(link, message),
@@ -186,9 +186,9 @@ impl World {
                 match scheduler.core.poll() {
                     Some(Action::Command(command)) => match command.source() {
                         Some(Source::Mesos) => scheduler.session.command(command, now),
-                        Some(Source::Hosts) => scheduler.roster.command(command),
+                        Some(Source::Hosts) => scheduler.registry.command(command),
                         None => {
-                            scheduler.roster.command(command.clone());
+                            scheduler.registry.command(command.clone());
                             scheduler.session.command(command, now);
                         }
                     },

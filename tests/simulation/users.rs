@@ -72,7 +72,7 @@ fn random_job(random: &mut StdRng, id: u64) -> Job {
     let spec = Spec { job: if program == Program::Everywhere { id % 2 } else { id }, program };
     let resources = Resources::new([0.5, 1.0, 1.0, 2.0][random.random_range(0..4)], 128.0, 0.0);
     let mut job = Job::new(ExecutorKind::Generic, "job", resources, Json::of(&spec), items);
-    job.shape.queue = ["default", "default", CAPPED_QUEUE][random.random_range(0..3)].into();
+    job.request.queue = ["default", "default", CAPPED_QUEUE][random.random_range(0..3)].into();
     job.environment = random.random_bool(0.5).then(|| Json::of(&[random.random_range(0..2)]));
     job.priority = random.random_range(0..2);
     job.retries = random.random_range(0..2);

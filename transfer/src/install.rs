@@ -1,4 +1,4 @@
-//! Puts a parcel at a path. All of it is first drafted beside the target and synced, and only then gets its names.
+//! Puts an artifact at a path. All of it is first drafted beside the target and synced, and only then gets its names.
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;

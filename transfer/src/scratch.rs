@@ -38,15 +38,15 @@ impl Scratch {
         }
     }
 
-    /// Removes the abandoned ones, each after `last_rites`.
-    pub fn sweep(parent: &Path, last_rites: impl Fn(&Path)) {
+    /// Removes the abandoned ones, each after `before_removal`.
+    pub fn sweep(parent: &Path, before_removal: impl Fn(&Path)) {
         let entries = parent.read_dir().into_iter().flatten().flatten();
         for entry in entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())) {
             let user = rustix::process::geteuid().as_raw();
             if entry.metadata().is_ok_and(|metadata| metadata.is_dir() && metadata.uid() == user)
                 && let Ok(Some(_lock)) = claim(&entry.path())
             {
-                last_rites(&entry.path());
+                before_removal(&entry.path());
                 _ = remove_tree(&entry.path());
             }
         }

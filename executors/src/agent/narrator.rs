@@ -49,7 +49,7 @@ impl Narrator {
 
 impl Runner for Narrator {
     fn run(&self, work: &Work, stop: &Stop) -> anyhow::Result<Outcome> {
-        let (outcome, Member(job, index), mut tallies) =
+        let (outcome, Member { job, index }, mut tallies) =
             (self.runner.run(work, stop), work.member, self.tallies.lock());
         let tally = tallies.entry(work.lease).or_insert(Tally { ran: 0, failed: 0, jobs: (job, job) });
         (tally.ran, tally.jobs) = (tally.ran + 1, (tally.jobs.0.min(job), tally.jobs.1.max(job)));

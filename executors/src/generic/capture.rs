@@ -50,7 +50,7 @@ struct Log {
 impl Log {
     /// `part` is the rest of the query.
     fn path(&self, offset: u64, part: &str) -> String {
-        let Log { member: Member(job, index), started, channel, half } = self;
+        let Log { member: Member { job, index }, started, channel, half } = self;
         format!("/executor/jobs/{job}/logs/{index}/{}/{channel}?offset={offset}&half={half}&{part}", started.0)
     }
 }

@@ -108,7 +108,7 @@ impl<'a> Launch<'a> {
     /// Adds what commands and kinds get alike.
     fn complete(&self, command: &mut Command) -> io::Result<()> {
         command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command.env("ANAGRAMMER_JOB", self.work.member.0.to_string()).env(RESULT_VARIABLE, &self.result_file);
+        command.env("ANAGRAMMER_JOB", self.work.member.job.to_string()).env(RESULT_VARIABLE, &self.result_file);
         if self.spec.has_items {
             command.env("ANAGRAMMER_ITEM", decode(&self.work.item));
         }
@@ -137,7 +137,7 @@ pub fn variables(env: &BTreeMap<String, String>) -> impl Iterator<Item = (Cow<'_
 }
 
 fn write(workspace: &mut Workspace, name: &str, content: &[u8]) -> anyhow::Result<PathBuf> {
-    workspace.soil();
+    workspace.mark_dirty();
     let file = workspace.file(name);
     fs::write(&file, content).with_context(|| format!("cannot write {}", file.display()))?;
     Ok(file)

@@ -39,7 +39,7 @@ impl Folder {
         if !spec.inputs.is_empty() && spec.cwd.is_some() {
             folder.bring_returned_files(member)?;
         } else if !spec.inputs.is_empty() {
-            workspace.soil();
+            workspace.mark_dirty();
             hashes = folder.get_inputs(member, workspace, cache)?;
         }
         folder.make_room_for_outputs(member)?;
@@ -70,7 +70,7 @@ impl Folder {
     /// In the submitter's own folder all inputs are in place, but for those that an earlier job has left on the server.
     fn bring_returned_files(&self, member: &Running) -> anyhow::Result<()> {
         let Running { server, stop, .. } = member;
-        let job = member.work.member.0;
+        let job = member.work.member.job;
         let expanded = member.spec.inputs.iter().map(|template| member.expand(template));
         let paths = Vec::from_iter(expanded.filter(|path| inside(path).is_ok()));
         let listed: Vec<FileEntry> = server
@@ -138,7 +138,7 @@ impl Folder {
         cache: &Cache,
     ) -> anyhow::Result<BTreeMap<PathBuf, FileEntry>> {
         let Running { server, stop, .. } = member;
-        let job = member.work.member.0;
+        let job = member.work.member.job;
         let listed: Vec<FileEntry> =
             server.insist(stop, |rest| rest.send("POST", &format!("/executor/jobs/{job}/inputs"), &paths))?;
         let mut entries = BTreeMap::new();

@@ -48,7 +48,7 @@ impl Launch {
         workspace: &mut Workspace,
         cache: &Cache,
     ) -> anyhow::Result<Launch> {
-        workspace.soil();
+        workspace.mark_dirty();
         let mut env = BTreeMap::from([("PATH".to_string(), STOCK_PATH.to_string())]);
         env.extend(
             HOSTS_OWN.iter().filter_map(|name| Some((name.to_string(), os_text::encode(std::env::var_os(name)?)))),
@@ -59,7 +59,7 @@ impl Launch {
             (CACHE_VARIABLE, os_text::encode(&cache.parent)),
             (CPUS_VARIABLE, kind.cpus.to_string()),
             (MEBIBYTES_VARIABLE, kind.mebibytes.to_string()),
-            (MEMBER_VARIABLE, format!("{} {}", work.member.0, work.member.1)),
+            (MEMBER_VARIABLE, format!("{} {}", work.member.job, work.member.index)),
         ];
         env.extend(ours.map(|(name, value)| (name.into(), value)));
         let launch = Launch { kind: kind.name.clone(), folder: os_text::encode(folder), env };

@@ -183,7 +183,7 @@ impl Generic {
         let ending = process::supervise(child, spec.timeout, stop, &mut captures);
         self.running.fetch_sub(1, Ordering::Relaxed);
         if workspace.has_fresh_folder() && !stragglers::has_none(id, began.elapsed()) {
-            workspace.soil();
+            workspace.mark_dirty();
         }
         let ending = ending.context("cannot keep the job's output")?;
         result.ended = Time::now();
@@ -279,7 +279,7 @@ fn take_value(workspace: &mut Workspace) -> anyhow::Result<Option<Vec<u8>>> {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
         file => file.context("cannot read the job's result")?,
     };
-    workspace.soil();
+    workspace.mark_dirty();
     let mut value = Vec::new();
     file.take(MAX_VALUE_BYTES + 1).read_to_end(&mut value)?;
     ensure!(value.len() as u64 <= MAX_VALUE_BYTES, "the job's result is over {} MiB", MAX_VALUE_BYTES >> 20);

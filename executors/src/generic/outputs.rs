@@ -11,7 +11,7 @@ use anagrammer_proto::kind::OUTPUT_FOLDER;
 use anagrammer_proto::location::{Location, is_uri};
 use anagrammer_proto::placeholders::{expand, has_placeholder, has_wildcard};
 use anagrammer_transfer::tree::matches;
-use anagrammer_transfer::{Parcel, Terms, archive, overlapped};
+use anagrammer_transfer::{Artifact, Terms, archive, overlapped};
 use anagrammer_unix::{os_text, say};
 use anyhow::{Context, ensure};
 use walkdir::WalkDir;
@@ -137,7 +137,7 @@ fn changed_in_place(selection: &Selection, began: SystemTime, most: usize) -> BT
 fn upload(member: &Running, name: &str, path: &Path) -> anyhow::Result<FileEntry> {
     let entry = FileEntry::describe_unfollowed(path, name.into()).with_context(|| format!("cannot read {name}"))?;
     if let Some(blob) = &entry.blob {
-        let url = format!("/executor/jobs/{}/blobs/{blob}", member.work.member.0);
+        let url = format!("/executor/jobs/{}/blobs/{blob}", member.work.member.job);
         let sent = member.server.insist(member.stop, |rest| rest.upload(&url, path));
         sent.with_context(|| format!("cannot send {name}"))?;
     }
@@ -160,8 +160,8 @@ fn deliver(
     ensure!(source.exists(), "the job left no file {name}");
     ensure!(source.is_file() || source.is_dir(), "{name} is not a file or a folder");
     let gathered;
-    let parcel = if source.is_file() {
-        Parcel::File(source)
+    let artifact = if source.is_file() {
+        Artifact::File(source)
     } else {
         // A folder that is named goes whole, with what the member was given in it.
         let source = if name.is_empty() { root.into() } else { source.canonicalize()? };
@@ -169,18 +169,19 @@ fn deliver(
         let mut selection = selection(member, &source, if name.is_empty() { given } else { &nothing }, workspace);
         selection.starts.insert(source.clone());
         selection.named.extend((!name.is_empty()).then(|| source.clone()));
-        selection.keeps_links = !Parcel::is_zipped_for(&target);
+        selection.keeps_links = !Artifact::is_zipped_for(&target);
         gathered = selection.gather()?;
-        Parcel::Folder(gathered.files.clone())
+        Artifact::Folder(gathered.files.clone())
     };
     // A `file:` target is on the server's machine, so from any other it goes through the server.
     if !spec.local && target.path().is_some() {
-        let sent = send_to_server(member, parcel, &target, number, workspace.path());
+        let sent = send_to_server(member, artifact, &target, number, workspace.path());
         return sent.with_context(|| format!("cannot write {}", target.container()));
     }
     let was_given = |blob: &str| given.includes(blob);
     let terms = Terms::of(spec, uri, &was_given);
-    let notices = within_timeout(member, |is_stopped| parcel.deliver_on(terms, &target, workspace.path(), is_stopped))?;
+    let notices =
+        within_timeout(member, |is_stopped| artifact.deliver_on(terms, &target, workspace.path(), is_stopped))?;
     notices.iter().for_each(|notice| say!("{notice}"));
     Ok(())
 }
@@ -196,22 +197,22 @@ fn output_name(target: &Location, uri: &str) -> String {
 
 fn send_to_server(
     member: &Running,
-    parcel: Parcel,
+    artifact: Artifact,
     target: &Location,
     number: usize,
     scratch: &Path,
 ) -> anyhow::Result<()> {
     let drafts = tempfile::tempdir_in(scratch)?;
-    let (file, form) = match parcel.wrap_for(target, drafts.path(), member.spec.umask)? {
-        Parcel::File(file) => (file, "file"),
-        Parcel::Entries(zip) => (zip, "entries"),
-        Parcel::Folder(files) => {
+    let (file, form) = match artifact.wrap_for(target, drafts.path(), member.spec.umask)? {
+        Artifact::File(file) => (file, "file"),
+        Artifact::Entries(zip) => (zip, "entries"),
+        Artifact::Folder(files) => {
             let zip = drafts.path().join("folder.zip");
             archive::pack_exactly(&files, &zip)?;
             (zip, "folder")
         }
     };
-    let Member(job, index) = member.work.member;
+    let Member { job, index } = member.work.member;
     let blob = hash_of(&file)?;
     let mode = file.metadata()?.mode() & 0o777;
     let url = format!("/executor/jobs/{job}/targets/{index}/{number}/{blob}?form={form}&mode={mode}");

@@ -63,7 +63,7 @@ impl Server {
                 Err(error) => error,
             };
             let pause = if !error.is_full() {
-                error.is_passing().then_some(RETRY_PAUSE)
+                error.is_transient().then_some(RETRY_PAUSE)
             } else if full_since.get_or_insert_with(Instant::now).elapsed() < OUTAGE_LIMIT && !is_healthy(&rest) {
                 Some(OUTAGE_PAUSE)
             } else {

@@ -89,7 +89,7 @@ impl Workspace {
     }
 
     /// Has it removed as soon as the member is over.
-    pub fn soil(&mut self) {
+    pub fn mark_dirty(&mut self) {
         self.soiled = true;
     }
 

@@ -28,7 +28,7 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn open(contact_file: PathBuf, Member(job, index): Member) -> anyhow::Result<Arc<Link>> {
+    pub fn open(contact_file: PathBuf, Member { job, index }: Member) -> anyhow::Result<Arc<Link>> {
         let is_stopped = Arc::<AtomicBool>::default();
         signal_hook::flag::register(signal_hook::consts::SIGTERM, is_stopped.clone())?;
         let report = Report { session: rand::random(), ..Report::default() };

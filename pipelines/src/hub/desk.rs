@@ -144,7 +144,7 @@ impl Desk {
         let orders = self.group.state.lock().hear(member, report, self.until_idle);
         self.folders.iter().for_each(|folders| folders.shelf.lock().hear_from(member));
         let mut tally = self.tally.lock();
-        let news = if self.is_source() { Counts::default() } else { tally.news(member.1, session, counts) };
+        let news = if self.is_source() { Counts::default() } else { tally.news(member.index, session, counts) };
         tally.count(news);
         let has_just_begun = std::mem::replace(&mut tally.has_begun, orders.may_work) != orders.may_work;
         if has_just_begun || news.dead_letters > 0 || tally.is_due(news.documents == 0) {

@@ -52,7 +52,7 @@ impl State {
         self.topics.values_mut().for_each(|shelf| shelf.hear_from(member));
         self.has_begun |= self.reports.len() as u32 >= self.quorum;
         self.is_over |= ends_when_idle && self.has_begun && self.is_idle();
-        let is_wanted = self.rosters.get(&member.0).is_some_and(|roster| roster.contains(&member.1));
+        let is_wanted = self.rosters.get(&member.job).is_some_and(|roster| roster.contains(&member.index));
         Orders { may_work: self.has_begun, must_end: self.is_over || !is_wanted, activity: self.activity }
     }
 
@@ -61,7 +61,7 @@ impl State {
     pub fn surplus(&self, job: JobId, members: impl Iterator<Item = u32>, copies: u32) -> Vec<u32> {
         let mut members = Vec::from_iter(members);
         members.sort_by_cached_key(|index| {
-            let report = self.reports.get(&Member(job, *index));
+            let report = self.reports.get(&Member::new(job, *index));
             let is_working =
                 report.is_some_and(|(report, heard)| heard.elapsed() < RECENTLY && report.trouble.is_none());
             (is_working, report.map(|(_, heard)| *heard), Reverse(*index))
@@ -72,7 +72,8 @@ impl State {
 
     /// Every copy has found no work since any last did some. So nothing is on its way from one to another.
     fn is_idle(&self) -> bool {
-        let mut members = self.rosters.iter().flat_map(|(job, roster)| roster.iter().map(|index| Member(*job, *index)));
+        let mut members =
+            self.rosters.iter().flat_map(|(job, roster)| roster.iter().map(|index| Member::new(*job, *index)));
         members
             .all(|member| self.reports.get(&member).is_some_and(|(report, _)| report.idle_since == Some(self.activity)))
     }
@@ -80,7 +81,7 @@ impl State {
     /// Those of the job's copies that are at work.
     pub fn live(&self, job: JobId) -> impl Iterator<Item = &(Report, Instant)> {
         let roster = self.rosters.get(&job).into_iter().flatten();
-        let reports = roster.filter_map(move |index| self.reports.get(&Member(job, *index)));
+        let reports = roster.filter_map(move |index| self.reports.get(&Member::new(job, *index)));
         reports.filter(|(_, heard)| heard.elapsed() < SILENCE_LIMIT)
     }
 }

@@ -101,14 +101,15 @@ impl anagrammer_proto::kind::Hub for Hub {
             let mut state = desk.group.state.lock();
             state.rosters.remove(&job);
             state.receivers.remove(&job);
-            state.reports.retain(|member, _| member.0 != job);
-            state.topics.values_mut().for_each(|shelf| shelf.put_back(|member, _| member.0 == job));
+            state.reports.retain(|member, _| member.job != job);
+            state.topics.values_mut().for_each(|shelf| shelf.put_back(|member, _| member.job == job));
         }
     }
 
     fn answer(&self, member: Member, call: &[u8]) -> Result<Vec<u8>, String> {
-        let answer =
-            || self.desk(member.0)?.answer(member, postcard::from_bytes(call)?, self.is_paused.load(Ordering::Relaxed));
+        let answer = || {
+            self.desk(member.job)?.answer(member, postcard::from_bytes(call)?, self.is_paused.load(Ordering::Relaxed))
+        };
         answer().map_err(text)
     }
 

@@ -9,11 +9,11 @@ use anagrammer_proto::resources::Resources;
 use anagrammer_proto::time::Time;
 use rustc_hash::FxHashMap;
 
-use super::{AgentId, ExecutorId, Offer, Shape, Site};
+use super::{AgentId, AgentInfo, ExecutorId, Offer, ResourceRequest};
 
 #[derive(Default)]
 pub struct Agent {
-    pub site: Arc<Site>,
+    pub site: Arc<AgentInfo>,
     /// What we last declined there, and what our leases have freed since.
     pub free: Resources,
     pub leases: BTreeSet<LeaseId>,
@@ -61,7 +61,7 @@ impl Agents {
     }
 
     /// An agent that our leases fill makes no offer, so after a restart they are all that we know of it.
-    pub fn adopt(&mut self, id: &AgentId, site: &Arc<Site>, leased: Resources) {
+    pub fn adopt(&mut self, id: &AgentId, site: &Arc<AgentInfo>, leased: Resources) {
         let agent = self.find_or_add(id);
         let capacity = agent.capacity + leased;
         agent.site = site.clone();
@@ -111,23 +111,23 @@ impl Agents {
     }
 
     /// The agents that suit the shape and are large enough for it.
-    pub fn fitting<'a>(&'a self, shape: &'a Shape) -> impl Iterator<Item = (&'a AgentId, &'a Agent)> {
-        self.iter().filter(|(id, agent)| shape.resources.fits_in(agent.capacity) && shape.suits(id, &agent.site))
+    pub fn fitting<'a>(&'a self, request: &'a ResourceRequest) -> impl Iterator<Item = (&'a AgentId, &'a Agent)> {
+        self.iter().filter(|(id, agent)| request.resources.fits_in(agent.capacity) && request.suits(id, &agent.site))
     }
 
-    pub fn any_fits(&self, shape: &Shape) -> bool {
-        self.sizes_for(shape).any(|size| shape.resources.fits_in(size))
+    pub fn any_fits(&self, request: &ResourceRequest) -> bool {
+        self.sizes_for(request).any(|size| request.resources.fits_in(size))
     }
 
     /// The most of each resource that any suitable agent has had, or `None` if there is no such agent.
-    pub fn most_for(&self, shape: &Shape) -> Option<Resources> {
-        self.sizes_for(shape).reduce(Resources::max)
+    pub fn most_for(&self, request: &ResourceRequest) -> Option<Resources> {
+        self.sizes_for(request).reduce(Resources::max)
     }
 
-    fn sizes_for<'a>(&'a self, shape: &'a Shape) -> Box<dyn Iterator<Item = Resources> + 'a> {
-        if shape.suits_all() {
+    fn sizes_for<'a>(&'a self, request: &'a ResourceRequest) -> Box<dyn Iterator<Item = Resources> + 'a> {
+        if request.suits_all() {
             return Box::new(self.sizes.keys().copied());
         }
-        Box::new(self.iter().filter(|(id, agent)| shape.suits(id, &agent.site)).map(|(_, agent)| agent.capacity))
+        Box::new(self.iter().filter(|(id, agent)| request.suits(id, &agent.site)).map(|(_, agent)| agent.capacity))
     }
 }

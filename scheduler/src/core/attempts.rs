@@ -45,12 +45,12 @@ impl Core {
     pub(super) fn finish_attempt(&mut self, executor: ExecutorId, member: Member, verdict: Verdict) {
         let verdict = self.judge_race(member, verdict);
         if let Verdict::Ran(Outcome::Succeeded(_) | Outcome::Failed(_)) = verdict {
-            self.note_healthy_run(executor, member.0);
+            self.note_healthy_run(executor, member.job);
         }
         let next = match &verdict {
             Verdict::Ran(Outcome::Succeeded(_)) => NextAction::Finish,
-            Verdict::Ran(Outcome::Unstartable(_)) if self.note_refusal(executor, member.0) => NextAction::RunAgain,
-            Verdict::Ran(Outcome::Failed(_)) if self.jobs[&member.0].job.shape.lasting => self.after_loss(member),
+            Verdict::Ran(Outcome::Unstartable(_)) if self.note_refusal(executor, member.job) => NextAction::RunAgain,
+            Verdict::Ran(Outcome::Failed(_)) if self.jobs[&member.job].job.request.lasting => self.after_loss(member),
             Verdict::Ran(Outcome::Failed(_) | Outcome::Unstartable(_)) => self.after_failure(member),
             Verdict::Ran(Outcome::HostFault(_)) => self.after_host_fault(executor, member),
             Verdict::Ran(Outcome::Interrupted(_)) | Verdict::Lost(_) => self.after_loss(member),
@@ -60,7 +60,7 @@ impl Core {
 
     /// Records the attempt, and moves its member on.
     pub(super) fn record_attempt(&mut self, executor: ExecutorId, member: Member, verdict: Verdict, next: NextAction) {
-        let Member(job, index) = member;
+        let Member { job, index } = member;
         let mut retry_at = None;
         let last = matches!(next, NextAction::Finish);
         match next {
@@ -84,7 +84,7 @@ impl Core {
 
     /// A race has one winner. Whoever finishes after it counts as stopped.
     fn judge_race(&mut self, member: Member, verdict: Verdict) -> Verdict {
-        let open = &self.jobs[&member.0];
+        let open = &self.jobs[&member.job];
         match verdict {
             Verdict::Ran(Outcome::Succeeded(result) | Outcome::Failed(result) | Outcome::Unstartable(result))
                 if open.stopped == Some(State::Succeeded) =>
@@ -92,7 +92,7 @@ impl Core {
                 Verdict::Ran(Outcome::Interrupted(result))
             }
             Verdict::Ran(Outcome::Succeeded(_)) if open.job.race => {
-                self.stop(member.0, State::Succeeded);
+                self.stop(member.job, State::Succeeded);
                 verdict
             }
             other => other,
@@ -100,7 +100,7 @@ impl Core {
     }
 
     fn after_failure(&mut self, member: Member) -> NextAction {
-        let open = &self.jobs[&member.0];
+        let open = &self.jobs[&member.job];
         let counts = self.retry_counts.entry(member).or_default();
         if counts.failures >= open.job.retries || open.stopped.is_some() {
             return NextAction::Finish;
@@ -111,13 +111,13 @@ impl Core {
     }
 
     fn after_loss(&mut self, member: Member) -> NextAction {
-        let open = &self.jobs[&member.0];
+        let open = &self.jobs[&member.job];
         let counts = self.retry_counts.entry(member).or_default();
         counts.losses = counts.losses.saturating_add(1);
         match counts.losses {
             _ if open.stopped.is_some() => NextAction::RunAgain,
             ..=1 => NextAction::RunAgain,
-            MAX_LOSSES.. if !open.job.shape.lasting => NextAction::Finish,
+            MAX_LOSSES.. if !open.job.request.lasting => NextAction::Finish,
             losses => NextAction::RunAfter(LOSS_BACKOFF * (1 << (losses.min(MAX_LOSSES) - 2))),
         }
     }

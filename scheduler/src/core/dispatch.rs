@@ -13,7 +13,7 @@ use super::losses::QUARANTINE_LOSSES;
 use super::members::MemberState;
 use super::offers::OpenOffers;
 use super::queue::Place;
-use super::shape::LineId;
+use super::ready_queues::LineId;
 use super::{Command, Core, Record};
 
 /// What one round of dispatching has found so far.
@@ -60,7 +60,7 @@ impl Core {
     fn take_turn(&mut self, line: LineId, round: &mut Round) {
         self.list(line, Listing::Nowhere);
         let rival = self.queues.turns().first().map(|(place, _)| *place);
-        let queue = self.lines[&line].shape.queue.clone();
+        let queue = self.lines[&line].request.queue.clone();
         while let Some(head) = self.lines[&line].queue.head().filter(|head| rival.is_none_or(|rival| *head < rival)) {
             if self.feed_lease(line, head) {
                 continue;
@@ -84,7 +84,7 @@ impl Core {
 
     fn pass_blocked_line(&mut self, id: LineId, round: &mut Round) {
         let line = &self.lines[&id];
-        let fits = self.agents.any_fits(&line.shape);
+        let fits = self.agents.any_fits(&line.request);
         if !fits && line.leases.is_empty() {
             return self.list(id, Listing::Unfit);
         }
@@ -98,7 +98,7 @@ impl Core {
     fn feed_remaining_lines(&mut self, round: &mut Round) {
         for id in Vec::from_iter(self.leased_lines.iter().copied()) {
             let line = &self.lines[&id];
-            let queue = line.shape.queue.clone();
+            let queue = line.request.queue.clone();
             let Some((_, first_in_queue)) = self.queues.get(&queue).and_then(|queue| queue.next()) else { continue };
             let is_at_cap = self.is_at_cap(&queue);
             if matches!(line.listing, Listing::Waiting(_)) && (!is_at_cap || first_in_queue == id) {
@@ -115,7 +115,7 @@ impl Core {
 
     /// Sends the members at the head of the queue to one lease, if any has room.
     fn feed_lease(&mut self, line_id: LineId, head: Place) -> bool {
-        let (line, spec) = (&self.lines[&line_id], &self.jobs[&head.member.0].job.spec);
+        let (line, spec) = (&self.lines[&line_id], &self.jobs[&head.member.job].job.spec);
         let losses = self.losses_of(head.member);
         if losses >= QUARANTINE_LOSSES {
             line.idle.first().copied().inspect(|idle| self.end_lease(*idle));
@@ -133,7 +133,7 @@ impl Core {
     }
 
     /// A spec can be large, so a lease is sent only what differs from its last one.
-    fn send_batch(&mut self, id: LeaseId, Member(job, first): Member, items: BatchItems) {
+    fn send_batch(&mut self, id: LeaseId, Member { job, index: first }: Member, items: BatchItems) {
         let (Some(lease), Some(open)) = (self.leases.get_mut(&id), self.jobs.get(&job)) else { return };
         let mut batch = Batch { lease: id, job, spec: None, environment: None, first, items };
         if lease.spec.as_ref() != Some(&open.job.spec) {
@@ -152,7 +152,7 @@ impl Core {
     /// Moves up to `most` members from the head of a lease's queue to the lease, and gives their items.
     #[expect(clippy::expect_used, reason = "`check_invariants` covers these")]
     pub(super) fn assign(&mut self, id: LeaseId, head: Place, most: u32) -> BatchItems {
-        let Member(job_id, first) = head.member;
+        let Member { job: job_id, index: first } = head.member;
         let lease = self.leases.get_mut(&id).expect("the caller chose this lease");
         let line = self.lines.get_mut(&lease.line).expect("a lease's line outlives it");
         let job = &self.jobs[&job_id].job;

@@ -10,7 +10,7 @@ use anagrammer_proto::stream::Stream;
 use anagrammer_proto::time::{Time, earliest};
 
 use super::held::Held;
-use super::{AgentId, Command, Core, ExecutorId, Offer, Record, Shape, Site, Source, pop_due};
+use super::{AgentId, AgentInfo, Command, Core, ExecutorId, Offer, Record, ResourceRequest, Source, pop_due};
 
 /// An executor without leases holds a little of its agent, but saves the next lease a start.
 const IDLE_LIMIT: Duration = Duration::from_secs(5);
@@ -23,7 +23,7 @@ const PROBE_INTERVAL_PER_EXECUTOR: Duration = Duration::from_millis(10);
 
 pub struct Executor {
     pub agent: AgentId,
-    pub site: Arc<Site>,
+    pub site: Arc<AgentInfo>,
 
     pub stream: Stream<Order>,
     /// The process that we have heard from, if any.
@@ -71,11 +71,11 @@ impl Executor {
 
 impl Core {
     /// The executor on which a new lease runs.
-    pub(super) fn executor_for(&mut self, offer: &Offer, shape: &Shape, quarantine: bool) -> ExecutorId {
+    pub(super) fn executor_for(&mut self, offer: &Offer, request: &ResourceRequest, quarantine: bool) -> ExecutorId {
         let fresh = ExecutorId(self.counters.next_executor);
         let shared = self.agents.get_mut(&offer.agent).filter(|_| !quarantine);
-        let id =
-            shared.map_or(fresh, |agent| *agent.executors.entry((shape.kind, shape.image.clone())).or_insert(fresh));
+        let id = shared
+            .map_or(fresh, |agent| *agent.executors.entry((request.kind, request.image.clone())).or_insert(fresh));
         if id == fresh {
             self.counters.next_executor += 1;
             self.add_executor(id, offer.agent.clone(), offer.site.clone()).quarantine = quarantine;
@@ -83,8 +83,8 @@ impl Core {
         id
     }
 
-    pub(super) fn add_executor(&mut self, id: ExecutorId, agent: AgentId, site: Arc<Site>) -> &mut Executor {
-        self.stirred.push(id);
+    pub(super) fn add_executor(&mut self, id: ExecutorId, agent: AgentId, site: Arc<AgentInfo>) -> &mut Executor {
+        self.dirty.push(id);
         self.executors.entry(id).or_insert(Executor {
             agent,
             site,
@@ -116,7 +116,7 @@ impl Core {
             return false;
         }
         self.leases.get_mut(&lease).into_iter().for_each(|lease| lease.held -= 1);
-        self.jobs.contains_key(&member.0)
+        self.jobs.contains_key(&member.job)
     }
 
     /// Releases the chosen members, and gives them in order.
@@ -131,7 +131,7 @@ impl Core {
     pub(super) fn order(&mut self, id: ExecutorId, order: Order) {
         if let Some(executor) = self.executors.get_mut(&id) {
             executor.stream.push(order);
-            self.stirred.push(id);
+            self.dirty.push(id);
         }
     }
 
@@ -178,7 +178,7 @@ impl Core {
     pub(super) fn wake_executors(&mut self) {
         let probe_interval = self.probe_interval();
         while let Some(id) = pop_due(&mut self.wake_ups, self.now) {
-            self.stirred.push(id);
+            self.dirty.push(id);
             let Some(executor) = self.executors.get_mut(&id) else { continue };
             executor.wake_at = None;
             if self.disconnected.contains(&executor.agent.source) {
@@ -205,7 +205,7 @@ impl Core {
 
     pub(super) fn flush_streams(&mut self) {
         let probe_interval = self.probe_interval();
-        for id in self.stirred.drain(..) {
+        for id in self.dirty.drain(..) {
             let Some(executor) = self.executors.get_mut(&id) else { continue };
             while let Some(orders) = executor.stream.poll(self.now) {
                 self.outbox.command(Command::Send { source: executor.agent.source, executor: id, orders });

@@ -19,12 +19,12 @@ struct Run {
 pub struct Held(SmallVec<[Run; 4]>);
 
 impl Held {
-    pub fn add(&mut self, Member(job, first): Member, count: u32, lease: LeaseId) {
+    pub fn add(&mut self, Member { job, index: first }: Member, count: u32, lease: LeaseId) {
         self.0.push(Run { job, indexes: first..first + count, lease });
     }
 
     /// Says whether that lease had it.
-    pub fn remove(&mut self, Member(job, index): Member, lease: LeaseId) -> bool {
+    pub fn remove(&mut self, Member { job, index }: Member, lease: LeaseId) -> bool {
         let has_it = |run: &Run| run.lease == lease && run.job == job && run.indexes.contains(&index);
         let Some(at) = self.0.iter().position(has_it) else { return false };
         let Range { start, end } = self.0[at].indexes;
@@ -39,7 +39,7 @@ impl Held {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Member, LeaseId)> {
-        self.0.iter().flat_map(|run| run.indexes.clone().map(|index| (Member(run.job, index), run.lease)))
+        self.0.iter().flat_map(|run| run.indexes.clone().map(|index| (Member::new(run.job, index), run.lease)))
     }
 
     pub fn has_any_of(&self, job: JobId) -> bool {

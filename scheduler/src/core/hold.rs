@@ -9,7 +9,7 @@ use anagrammer_proto::lease::LeaseId;
 use anagrammer_proto::resources::Resources;
 
 use super::agents::Agent;
-use super::shape::LineId;
+use super::ready_queues::LineId;
 use super::{AgentId, Core};
 
 /// If an agent that we have left still has no room after this long, someone else has taken it.
@@ -41,7 +41,7 @@ impl Core {
     }
 
     fn agent_to_clear(&self, line: LineId) -> Option<AgentId> {
-        let (shape, wanted) = (&self.lines[&line].shape, self.lines[&line].shape.resources);
+        let (request, wanted) = (&self.lines[&line].request, self.lines[&line].request.resources);
         let rivals = self
             .leased_lines
             .iter()
@@ -51,7 +51,7 @@ impl Core {
         agents
             .find(|id| {
                 self.agents.get(id).is_some_and(|a| {
-                    shape.suits(id, &a.site)
+                    request.suits(id, &a.site)
                         && !self.is_suspended(id)
                         && wanted.fits_in(a.capacity() - self.held_for_good(a))
                         && !wanted.fits_in(a.free)
@@ -67,14 +67,14 @@ impl Core {
             .iter()
             .map(|id| &self.leases[id])
             .filter(|lease| lease.held > 0)
-            .map(|lease| &self.lines[&lease.line].shape);
-        shapes.filter(|shape| shape.lasting).map(|shape| shape.resources).sum()
+            .map(|lease| &self.lines[&lease.line].request);
+        shapes.filter(|request| request.lasting).map(|request| request.resources).sum()
     }
 
     /// Finders and definers take turns at the head all the time, so kinds yield only to a line with no lease.
     fn yields_to(&self, line: LineId, first: LineId) -> bool {
         let (own, other) = (&self.lines[&line], &self.lines[&first]);
-        line != first && (own.shape.kind == other.shape.kind || other.leases.is_empty())
+        line != first && (own.request.kind == other.request.kind || other.leases.is_empty())
     }
 
     pub(super) fn is_held(&self, agent: &AgentId, against: LineId) -> bool {
@@ -82,7 +82,8 @@ impl Core {
     }
 
     pub(super) fn is_held_against_all(&self, agent: &AgentId) -> bool {
-        let has_one_kind = |hold: &Hold| self.lines_of_other_kinds(self.lines[&hold.line].shape.kind).next().is_none();
+        let has_one_kind =
+            |hold: &Hold| self.lines_of_other_kinds(self.lines[&hold.line].request.kind).next().is_none();
         self.hold.as_ref().is_some_and(|hold| hold.agent == *agent && has_one_kind(hold))
     }
 

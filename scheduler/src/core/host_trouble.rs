@@ -10,7 +10,7 @@ use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::time::Time;
 
 use super::attempts::NextAction;
-use super::{AgentId, Core, ExecutorId, Shape, Timer};
+use super::{AgentId, Core, ExecutorId, ResourceRequest, Timer};
 
 /// A member is given up after this many host faults that count against it.
 pub const MAX_HOST_FAULTS: u32 = 8;
@@ -56,12 +56,12 @@ impl Core {
 
     pub(super) fn after_host_fault(&mut self, executor: ExecutorId, member: Member) -> NextAction {
         let agent = self.executors[&executor].agent.clone();
-        let was_suspect = self.is_suspect(&agent, member.0);
+        let was_suspect = self.is_suspect(&agent, member.job);
         self.suspend(&agent);
-        let open = &self.jobs[&member.0];
-        let has_healthy_host = self.agents.fitting(&open.job.shape).any(|(id, _)| !self.is_suspect(id, member.0));
+        let open = &self.jobs[&member.job];
+        let has_healthy_host = self.agents.fitting(&open.job.request).any(|(id, _)| !self.is_suspect(id, member.job));
         // A fault on a host that was well may be this member's doing. On a known bad one, it says nothing of it.
-        if open.stopped.is_some() || open.job.shape.lasting || (was_suspect && has_healthy_host) {
+        if open.stopped.is_some() || open.job.request.lasting || (was_suspect && has_healthy_host) {
             return NextAction::RunAgain;
         }
         let counts = self.retry_counts.entry(member).or_default();
@@ -74,7 +74,7 @@ impl Core {
             return NextAction::RunAgain;
         }
         if has_healthy_host {
-            self.note_refusal(executor, member.0);
+            self.note_refusal(executor, member.job);
         }
         // However many hosts are sick, the budget must last long enough for one to be mended or to join.
         NextAction::RunAfter(pause_after(faults - 1))
@@ -119,15 +119,15 @@ impl Core {
     pub(super) fn set_aside(&mut self, executor: ExecutorId, job: JobId) -> bool {
         let executor = &self.executors[&executor];
         let open = &self.jobs[&job];
-        let mut shape = self.lines[&open.line].shape.clone();
-        let is_news = shape.set_aside.insert(executor.agent.clone(), executor.site.host.clone()).is_none();
+        let mut request = self.lines[&open.line].request.clone();
+        let is_news = request.set_aside.insert(executor.agent.clone(), executor.site.host.clone()).is_none();
         let refusals = self.refusals.entry(job).or_default();
-        let has_another = self.agents.fitting(&shape).any(|(id, agent)| {
+        let has_another = self.agents.fitting(&request).any(|(id, agent)| {
             let may_come_free = refusals.reviews < PATIENT_REVIEWS || !agent.leases.is_empty();
             open.has_started || (may_come_free && !refusals.tried.contains(id))
         });
         if has_another && is_news {
-            self.reshape(job, shape);
+            self.reshape(job, request);
             self.plan_review(job);
         }
         has_another
@@ -146,14 +146,14 @@ impl Core {
     /// running elsewhere and has members that could ill afford another loss.
     pub(super) fn review_set_asides(&mut self, job: JobId) {
         let Some(open) = self.jobs.get(&job) else { return };
-        let mut counts = self.retry_counts.range(Member(job, 0)..=Member(job, u32::MAX));
+        let mut counts = self.retry_counts.range(Member::new(job, 0)..=Member::new(job, u32::MAX));
         if open.members.counts().assigned > 0 && counts.any(|(_, counts)| counts.losses > 0) {
             return self.plan_review(job);
         }
         let refusals = self.refusals.entry(job).or_default();
         refusals.review_at = None;
         refusals.reviews = refusals.reviews.saturating_add(1);
-        self.reshape(job, open.job.shape.clone());
+        self.reshape(job, open.job.request.clone());
     }
 
     pub(super) fn forget_refusals(&mut self, job: JobId) {
@@ -163,8 +163,8 @@ impl Core {
     }
 
     /// Moves the job's ready members to the line of another shape.
-    fn reshape(&mut self, id: JobId, shape: Shape) {
-        let line = self.join_line(shape);
+    fn reshape(&mut self, id: JobId, request: ResourceRequest) {
+        let line = self.join_line(request);
         let Some(open) = self.jobs.get_mut(&id) else { return };
         let former = std::mem::replace(&mut open.line, line);
         let ranges = self.lines.get_mut(&former).map(|line| line.queue.remove_job(open.job.priority, id));

@@ -37,7 +37,7 @@ impl Core {
         let edges = self.jobs.iter().flat_map(|(id, open)| open.after.iter().map(|earlier| (*earlier, *id)));
         ensure!(BTreeSet::from_iter(edges) == self.dependants, "the index of dependants is wrong");
         ensure!(self.dependants.iter().all(|(earlier, _)| self.jobs.contains_key(earlier)), "a job waits for none");
-        let mut with_history = self.retry_counts.keys().map(|member| &member.0).chain(self.refusals.keys());
+        let mut with_history = self.retry_counts.keys().map(|member| &member.job).chain(self.refusals.keys());
         ensure!(with_history.all(|job| self.jobs.contains_key(job)), "an ended job has left something behind");
         Ok(())
     }
@@ -47,10 +47,10 @@ impl Core {
         let mut indexed = Vec::new();
         for (id, line) in &self.lines {
             for (first, count) in line.queue.ranges() {
-                let Member(job, index) = first.member;
+                let Member { job, index } = first.member;
                 let open = self.jobs.get(&job).filter(|open| open.line == *id && open.job.priority == first.priority);
                 ensure!(open.is_some(), "job {job} is in the wrong ready queue");
-                indexed.extend((index..index + count).map(|index| (Member(job, index), MemberState::Ready)));
+                indexed.extend((index..index + count).map(|index| (Member::new(job, index), MemberState::Ready)));
             }
         }
         for (at, timer) in &self.timers {
@@ -62,7 +62,7 @@ impl Core {
             indexed.extend(executor.held.iter().map(|(member, _)| (member, MemberState::Assigned(*id))));
         }
         for (member, state) in &indexed {
-            let actual = self.jobs.get(&member.0).map(|open| open.members.state(member.1));
+            let actual = self.jobs.get(&member.job).map(|open| open.members.state(member.index));
             ensure!(actual == Some(*state), "{member:?} is indexed as {state:?}, but is {actual:?}");
         }
         let counts = self.jobs.values().map(|open| open.members.counts());
@@ -78,7 +78,7 @@ impl Core {
             else {
                 anyhow::bail!("{id:?} has outlived its line or its executor");
             };
-            let in_queue = self.queues.get(&line.shape.queue).is_some_and(|queue| queue.leases.contains(id));
+            let in_queue = self.queues.get(&line.request.queue).is_some_and(|queue| queue.leases.contains(id));
             ensure!(in_queue && line.leases.contains(id) && executor.leases.contains(id), "{id:?} misses an index");
             let held = executor.held.iter().filter(|(_, lease)| lease == id).count();
             ensure!(held == lease.held as usize, "{id:?} holds {held} members, and counts {}", lease.held);
@@ -92,7 +92,7 @@ impl Core {
         let mut on_agents = self.agents.iter().flat_map(|(_, agent)| &agent.leases);
         ensure!(on_agents.all(|id| self.leases.contains_key(id)), "an agent has a lease that has ended");
         for id in self.executors.keys() {
-            let is_watched = self.wake_ups.iter().any(|(_, executor)| executor == id) || self.stirred.contains(id);
+            let is_watched = self.wake_ups.iter().any(|(_, executor)| executor == id) || self.dirty.contains(id);
             ensure!(is_watched, "{id:?} has no deadline");
         }
         Ok(())
@@ -103,17 +103,17 @@ impl Core {
         for (id, line) in &self.lines {
             let jobs = self.jobs.values().filter(|open| open.line == *id).count();
             ensure!(jobs == line.jobs && jobs + line.leases.len() > 0, "{id:?} miscounts its jobs, or is unused");
-            ensure!(self.line_of_shape.get(&line.shape) == Some(id), "{id:?} cannot be found by its shape");
+            ensure!(self.line_of_shape.get(&line.request) == Some(id), "{id:?} cannot be found by its shape");
             ensure!(self.leased_lines.contains(id) != line.leases.is_empty(), "{id:?} is wrongly listed as leased");
             ensure!(self.unfit_lines.contains(id) == (line.listing == Listing::Unfit), "{id:?} is wrongly unfit");
             let mut sorted = line.idle.iter().chain(&line.low).chain(&line.deep);
             ensure!(sorted.all(|lease| line.leases.contains(lease)), "{id:?} would feed a lease that has ended");
             match line.listing {
                 Listing::Nowhere => ensure!(line.queue.len() == 0, "{id:?} will never have a turn"),
-                Listing::Unfit => ensure!(!self.agents.any_fits(&line.shape), "{id:?} is passed over, but fits"),
+                Listing::Unfit => ensure!(!self.agents.any_fits(&line.request), "{id:?} is passed over, but fits"),
                 Listing::Waiting(place) => {
                     ensure!(line.queue.head() == Some(place), "{id:?} is listed in the wrong place");
-                    requests.add(line.shape.resources);
+                    requests.add(line.request.resources);
                 }
             }
         }
@@ -124,7 +124,9 @@ impl Core {
 
     fn check_queues(&self) -> anyhow::Result<()> {
         let mut lines_by_queue = BTreeMap::<_, Vec<_>>::new();
-        self.lines.iter().for_each(|(id, line)| lines_by_queue.entry(&line.shape.queue).or_default().push((id, line)));
+        self.lines
+            .iter()
+            .for_each(|(id, line)| lines_by_queue.entry(&line.request.queue).or_default().push((id, line)));
         for (name, queue) in self.queues.iter() {
             let lines = lines_by_queue.remove(name).unwrap_or_default();
             let ready: u64 = lines.iter().map(|(_, line)| line.queue.len()).sum();

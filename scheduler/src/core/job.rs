@@ -9,7 +9,7 @@ use anagrammer_proto::resources::Resources;
 use compact_str::{CompactString, ToCompactString, format_compact};
 use serde::{Deserialize, Serialize};
 
-use super::Shape;
+use super::ResourceRequest;
 
 pub const DEFAULT_QUEUE: &str = "default";
 
@@ -17,7 +17,8 @@ pub const DEFAULT_QUEUE: &str = "default";
 pub struct Job {
     /// Shown to everyone who can see the cluster, so never the job's arguments.
     pub name: CompactString,
-    pub shape: Shape,
+    #[serde(rename = "shape")]
+    pub request: ResourceRequest,
     /// Lower runs first.
     pub priority: i32,
     /// How often a member that fails by itself runs again. The cluster's losses have a budget of their own.
@@ -37,7 +38,7 @@ pub struct Job {
 impl Job {
     /// In the default queue, with no constraints and no retries.
     pub fn new(kind: ExecutorKind, name: &str, resources: Resources, spec: Json, items: Items) -> Job {
-        let shape = Shape {
+        let request = ResourceRequest {
             kind,
             resources,
             queue: Arc::from(DEFAULT_QUEUE),
@@ -48,7 +49,7 @@ impl Job {
         };
         Job {
             name: name.into(),
-            shape,
+            request,
             priority: 0,
             retries: 0,
             backoff: Duration::ZERO,

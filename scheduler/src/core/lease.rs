@@ -5,7 +5,7 @@ use std::time::Duration;
 use anagrammer_proto::job::{JobId, Json};
 
 use super::ExecutorId;
-use super::shape::LineId;
+use super::ready_queues::LineId;
 
 const AHEAD: Duration = Duration::from_millis(50);
 const MAX_HELD: u32 = 4096;

@@ -9,7 +9,7 @@ use anagrammer_proto::lease::Order;
 
 use super::members::{MemberState, Members};
 use super::queue::Place;
-use super::shape::LineId;
+use super::ready_queues::LineId;
 use super::{Attempt, Core, Job, Record, RetryCounts, Timer, Verdict};
 
 /// How far a job has come: what the core's records have said of it.
@@ -60,19 +60,20 @@ impl Core {
     /// Takes up a stored job that is not open in this core.
     pub fn admit(&mut self, id: JobId, mut job: Job, progress: Progress) {
         self.last_job = self.last_job.max(id);
-        let line = self.join_line(job.shape.clone());
+        let line = self.join_line(job.request.clone());
         // The same, but with its text shared among all the line's jobs.
-        job.shape.clone_from(&self.lines[&line].shape);
+        job.request.clone_from(&self.lines[&line].request);
         self.recall_less_urgent(job.priority);
 
         let mut members = Members::new(job.items.count());
         for (index, state) in progress.members {
             members.set(index..index + 1, state);
             if let MemberState::Backoff(until) = state {
-                self.timers.insert((until, Timer::Backoff(Member(id, index))));
+                self.timers.insert((until, Timer::Backoff(Member::new(id, index))));
             }
         }
-        self.retry_counts.extend(progress.retry_counts.into_iter().map(|(index, counts)| (Member(id, index), counts)));
+        self.retry_counts
+            .extend(progress.retry_counts.into_iter().map(|(index, counts)| (Member::new(id, index), counts)));
         // A race can come with a winner, as a result that it has taken over.
         let is_won = job.race && members.counts().succeeded > 0;
         let after = progress.after.iter().map(|(earlier, _)| *earlier).collect();
@@ -105,7 +106,7 @@ impl Core {
     pub fn dismiss(&mut self, id: JobId, indexes: &[u32], result: &Json) {
         let Some(open) = self.jobs.get_mut(&id) else { return };
         for &index in indexes.iter().filter(|index| **index < open.job.items.count()) {
-            let member = Member(id, index);
+            let member = Member::new(id, index);
             match open.members.state(index) {
                 MemberState::Backoff(until) => _ = self.timers.remove(&(until, Timer::Backoff(member))),
                 MemberState::Ready => {
@@ -153,7 +154,7 @@ impl Core {
                 MemberState::Blocked | MemberState::Ready => {}
                 MemberState::Backoff(until) => {
                     for index in indexes.clone() {
-                        self.timers.remove(&(until, Timer::Backoff(Member(id, index))));
+                        self.timers.remove(&(until, Timer::Backoff(Member::new(id, index))));
                     }
                 }
                 MemberState::Assigned(_) | MemberState::Succeeded | MemberState::Failed | MemberState::Dropped => {
@@ -192,13 +193,15 @@ impl Core {
         let Some(line) = self.lines.get_mut(&line_id) else { return };
         let mut insert = |range: Range<u32>| {
             if !range.is_empty() {
-                let first = Place { priority: open.job.priority, member: Member(id, range.start) };
+                let first = Place { priority: open.job.priority, member: Member::new(id, range.start) };
                 line.queue.insert(first, range.len() as u32);
             }
         };
         // A member that has been lost before is a range of its own, so that it travels alone.
         let mut start = indexes.start;
-        for (&Member(_, index), counts) in self.retry_counts.range(Member(id, indexes.start)..Member(id, indexes.end)) {
+        for (&Member { index, .. }, counts) in
+            self.retry_counts.range(Member::new(id, indexes.start)..Member::new(id, indexes.end))
+        {
             if counts.losses > 0 {
                 insert(start..index);
                 insert(index..index + 1);
@@ -253,7 +256,7 @@ impl Core {
         for earlier in &open.after {
             self.dependants.remove(&(*earlier, id));
         }
-        self.retry_counts.extract_if(Member(id, 0)..=Member(id, u32::MAX), |_, _| true).for_each(drop);
+        self.retry_counts.extract_if(Member::new(id, 0)..=Member::new(id, u32::MAX), |_, _| true).for_each(drop);
         self.forget_refusals(id);
         self.leave_line(open.line);
     }

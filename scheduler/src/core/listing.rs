@@ -8,7 +8,7 @@ use anagrammer_proto::resources::Resources;
 
 use super::Core;
 use super::queue::Place;
-use super::shape::LineId;
+use super::ready_queues::LineId;
 
 /// Where a line is listed.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -75,7 +75,7 @@ impl Core {
         let ready = line.queue.len();
         let counted = std::mem::replace(&mut line.counted, ready);
         self.demand_changed |= (counted == 0) != (ready == 0);
-        self.queues.change(&line.shape.queue, |queue| {
+        self.queues.change(&line.request.queue, |queue| {
             queue.ready = queue.ready - counted + ready;
             if former != listing {
                 if let Listing::Waiting(place) = former {
@@ -91,12 +91,12 @@ impl Core {
         }
         match former {
             Listing::Nowhere => {}
-            Listing::Waiting(_) => self.requests.remove(line.shape.resources),
+            Listing::Waiting(_) => self.requests.remove(line.request.resources),
             Listing::Unfit => _ = self.unfit_lines.remove(&id),
         }
         match listing {
             Listing::Nowhere => {}
-            Listing::Waiting(_) => self.requests.add(line.shape.resources),
+            Listing::Waiting(_) => self.requests.add(line.request.resources),
             Listing::Unfit => _ = self.unfit_lines.insert(id),
         }
     }

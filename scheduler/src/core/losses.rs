@@ -27,7 +27,7 @@ impl Core {
                 for member in self.take_back(executor, |_, lease| lease == id) {
                     // An agent that cannot launch is always free, and would get all of the member's attempts.
                     if self.losses_of(member) >= QUARANTINE_LOSSES {
-                        self.set_aside(executor, member.0);
+                        self.set_aside(executor, member.job);
                     }
                     self.finish_attempt(executor, member, Verdict::Lost(cause.clone()));
                 }
@@ -59,16 +59,16 @@ impl Core {
         if line.leases.is_empty() {
             self.leased_lines.remove(&lease.line);
         }
-        self.queues.change(&line.shape.queue, |queue| _ = queue.leases.remove(&id));
+        self.queues.change(&line.request.queue, |queue| _ = queue.leases.remove(&id));
         executor.leases.remove(&id);
         executor.last_active = self.now;
         if let Some(agent) = self.agents.get_mut(&executor.agent) {
             agent.leases.remove(&id);
-            agent.free += line.shape.resources;
+            agent.free += line.request.resources;
             agent.last_lease_ended = self.now;
         }
         self.outbox.record(Record::LeaseEnded(id));
-        self.stirred.push(lease.executor);
+        self.dirty.push(lease.executor);
         self.capacity_changed = true;
         self.remove_line_if_unused(lease.line);
     }

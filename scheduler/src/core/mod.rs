@@ -24,10 +24,10 @@ mod offers;
 mod outbox;
 mod protocol;
 mod queue;
+mod ready_queues;
 mod recovery;
 mod reopening;
 mod reports;
-mod shape;
 mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -45,10 +45,10 @@ pub use self::losses::MAX_LOSSES;
 pub use self::members::MemberState;
 pub use self::named_queues::Rule;
 pub use self::protocol::*;
+pub use self::ready_queues::ResourceRequest;
+use self::ready_queues::{Line, LineId};
 pub use self::recovery::{Counters, Exit, MAX_CRASHES, Survivor};
 pub use self::reopening::{Archive, Conflict};
-pub use self::shape::Shape;
-use self::shape::{Line, LineId};
 pub use self::waiting::Waiting;
 
 /// To drive it:
@@ -77,7 +77,7 @@ pub struct Core {
     queues: named_queues::NamedQueues,
     next_line: u64,
     lines: BTreeMap<LineId, Line>,
-    line_of_shape: FxHashMap<Shape, LineId>,
+    line_of_shape: FxHashMap<ResourceRequest, LineId>,
     lines_of_kind: BTreeMap<ExecutorKind, BTreeSet<LineId>>,
     /// The lines that have leases. However many shapes wait, these are no more than the slots.
     leased_lines: BTreeSet<LineId>,
@@ -96,7 +96,7 @@ pub struct Core {
     leases: FxHashMap<LeaseId, lease::Lease>,
     executors: FxHashMap<ExecutorId, executors::Executor>,
     /// Executors whose stream or deadline may have changed in this round.
-    stirred: Vec<ExecutorId>,
+    dirty: Vec<ExecutorId>,
     wake_ups: BTreeSet<(Time, ExecutorId)>,
 }
 
@@ -143,7 +143,7 @@ impl Core {
         self.wake_executors();
         while let Some(timer) = pop_due(&mut self.timers, now) {
             match timer {
-                Timer::Backoff(Member(job, index)) => self.enqueue(job, index..index + 1),
+                Timer::Backoff(Member { job, index }) => self.enqueue(job, index..index + 1),
                 Timer::Review(job) => self.review_set_asides(job),
                 Timer::Resume(agent) => self.resume(&agent),
             }

@@ -9,7 +9,7 @@ use anagrammer_proto::lease::LeaseId;
 
 use super::Core;
 use super::queue::Place;
-use super::shape::LineId;
+use super::ready_queues::LineId;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Rule {

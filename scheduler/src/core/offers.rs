@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::lease::{Lease, Phase};
 use super::losses::QUARANTINE_LOSSES;
 use super::queue::Place;
-use super::shape::LineId;
+use super::ready_queues::LineId;
 use super::{Command, Core, Launch, Offer, Record};
 
 /// Leases end so that Mesos can share fairly.
@@ -40,7 +40,7 @@ impl Core {
         let ours = self.agents.get(&offer.agent).into_iter().flat_map(|agent| &agent.leases).map(|id| &self.leases[id]);
         let in_use = ours
             .filter(|lease| lease.phase != Phase::Closed || (lease.adopted && lease.held > 0))
-            .map(|lease| self.lines[&lease.line].shape.resources)
+            .map(|lease| self.lines[&lease.line].request.resources)
             .sum();
         if self.agents.observe(&offer, in_use) {
             self.relist_unfit_lines();
@@ -56,11 +56,11 @@ impl Core {
 
     /// Opens a lease for the member at the head of the queue, if an offer has room.
     pub(super) fn launch(&mut self, line: LineId, head: Place, open: &mut OpenOffers) -> bool {
-        let shape = self.lines[&line].shape.clone();
+        let request = self.lines[&line].request.clone();
         let passed = open.passed.entry(line).or_default();
         let usable = |offer: &Offer| {
-            (shape.resources + self.room_for_other_kinds(line, offer)).fits_in(offer.resources)
-                && shape.suits(&offer.agent, &offer.site)
+            (request.resources + self.room_for_other_kinds(line, offer)).fits_in(offer.resources)
+                && request.suits(&offer.agent, &offer.site)
                 && !self.is_suspended(&offer.agent)
                 && !self.is_held(&offer.agent, line)
         };
@@ -69,40 +69,40 @@ impl Core {
 
         let id = LeaseId(self.counters.next_lease);
         self.counters.next_lease += 1;
-        let executor = self.executor_for(offer, &shape, self.losses_of(head.member) >= QUARANTINE_LOSSES);
-        let job = &self.jobs[&head.member.0].job;
-        let mut lease = Lease::new(line, executor, head.member.0);
+        let executor = self.executor_for(offer, &request, self.losses_of(head.member) >= QUARANTINE_LOSSES);
+        let job = &self.jobs[&head.member.job].job;
+        let mut lease = Lease::new(line, executor, head.member.job);
         lease.spec = Some(job.spec.clone());
         lease.environment.clone_from(&job.environment);
         self.add_lease(id, lease);
         self.outbox.record(Record::Leased {
             lease: id,
-            shape: shape.clone(),
+            request: request.clone(),
             executor,
             agent: offer.agent.clone(),
             site: offer.site.clone(),
         });
 
         let item = self.assign(id, head, 1).remove(0).into();
-        let job = &self.jobs[&head.member.0].job;
+        let job = &self.jobs[&head.member.job].job;
         let term = TERM.max(TERM_PER_LEASE * self.leases.len() as u32);
         let grant = Grant {
             epoch: self.counters.epoch,
             contact: None,
             lease: id,
-            kind: shape.kind,
+            kind: request.kind,
             term,
             member: head.member,
             spec: job.spec.clone(),
             environment: job.environment.clone(),
             item,
         };
-        offer.resources -= shape.resources;
+        offer.resources -= request.resources;
         launches.push(Launch {
             executor,
-            name: format!("{} {}", shape.kind, job.name),
-            resources: shape.resources,
-            image: shape.image,
+            name: format!("{} {}", request.kind, job.name),
+            resources: request.resources,
+            image: request.image,
             grant,
         });
         true
@@ -112,7 +112,7 @@ impl Core {
         if let Some(line) = self.lines.get_mut(&lease.line) {
             line.leases.insert(id);
             self.leased_lines.insert(lease.line);
-            self.queues.change(&line.shape.queue, |queue| _ = queue.leases.insert(id));
+            self.queues.change(&line.request.queue, |queue| _ = queue.leases.insert(id));
         }
         if let Some(executor) = self.executors.get_mut(&lease.executor) {
             executor.leases.insert(id);
@@ -127,11 +127,11 @@ impl Core {
         if line.leases.is_empty() {
             return Resources::NONE;
         }
-        let others = self.lines_of_other_kinds(line.shape.kind);
+        let others = self.lines_of_other_kinds(line.request.kind);
         let waiting = others.filter(|other| other.leases.is_empty() && other.queue.len() > 0);
         let waiting = waiting
-            .filter(|other| other.shape.suits(&offer.agent, &offer.site) && !self.rule(&other.shape.queue).paused);
-        let wanted = waiting.map(|other| other.shape.resources).filter(|wanted| wanted.fits_in(offer.resources));
+            .filter(|other| other.request.suits(&offer.agent, &offer.site) && !self.rule(&other.request.queue).paused);
+        let wanted = waiting.map(|other| other.request.resources).filter(|wanted| wanted.fits_in(offer.resources));
         wanted.fold(Resources::NONE, Resources::max)
     }
 

@@ -12,7 +12,7 @@ use anagrammer_proto::stream::Envelope;
 use anagrammer_proto::time::Time;
 use serde::{Deserialize, Serialize};
 
-use super::{Items, RetryCounts, Shape};
+use super::{Items, ResourceRequest, RetryCounts};
 
 /// The name of the scheduler's own machine, as an agent.
 pub const LOCAL: &str = "local";
@@ -44,7 +44,7 @@ impl AgentId {
 
 /// What an agent says about itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Site {
+pub struct AgentInfo {
     pub host: Arc<str>,
     /// For its source to find the route to it again after a restart.
     pub address: String,
@@ -55,7 +55,7 @@ pub struct Site {
 pub struct Offer {
     pub id: String,
     pub agent: AgentId,
-    pub site: Arc<Site>,
+    pub site: Arc<AgentInfo>,
     pub resources: Resources,
 }
 
@@ -149,10 +149,10 @@ pub enum Record {
     Framework(Option<String>),
     Leased {
         lease: LeaseId,
-        shape: Shape,
+        request: ResourceRequest,
         executor: ExecutorId,
         agent: AgentId,
-        site: Arc<Site>,
+        site: Arc<AgentInfo>,
     },
     LeaseEnded(LeaseId),
     ExecutorEnded(ExecutorId),
@@ -181,7 +181,7 @@ pub enum Record {
 #[derive(Clone, Debug)]
 pub struct Attempt {
     pub member: Member,
-    pub site: Arc<Site>,
+    pub site: Arc<AgentInfo>,
     pub verdict: Verdict,
     /// Whether this is the member's result. It has exactly one.
     pub last: bool,

@@ -36,7 +36,7 @@ impl Queue {
         let Some((mut first, count)) = self.ranges.pop_first() else { return 0 };
         let taken = count.min(most);
         if taken < count {
-            first.member.1 += taken;
+            first.member.index += taken;
             self.ranges.insert(first, count - taken);
         }
         self.len -= u64::from(taken);
@@ -46,19 +46,19 @@ impl Queue {
     /// Takes out one member, which must be in the queue.
     pub fn remove(&mut self, place: Place) {
         let Some((&first, &count)) = self.ranges.range(..=place).next_back() else { return };
-        let before = place.member.1 - first.member.1;
-        let next = Place { member: Member(place.member.0, place.member.1 + 1), ..place };
+        let before = place.member.index - first.member.index;
+        let next = Place { member: Member::new(place.member.job, place.member.index + 1), ..place };
         self.ranges.remove(&first);
         self.ranges.extend([(first, before), (next, count - before - 1)].into_iter().filter(|(_, count)| *count > 0));
         self.len -= 1;
     }
 
     pub fn remove_job(&mut self, priority: i32, job: JobId) -> Vec<Range<u32>> {
-        let place = |index| Place { priority, member: Member(job, index) };
+        let place = |index| Place { priority, member: Member::new(job, index) };
         let removed = self.ranges.extract_if(place(0)..=place(u32::MAX), |_, _| true);
         removed
             .inspect(|(_, count)| self.len -= u64::from(*count))
-            .map(|(first, count)| first.member.1..first.member.1 + count)
+            .map(|(first, count)| first.member.index..first.member.index + count)
             .collect()
     }
 

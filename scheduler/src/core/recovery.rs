@@ -12,7 +12,7 @@ use anagrammer_proto::time::Time;
 
 use super::attempts::NextAction;
 use super::lease::{Lease, Phase};
-use super::{AgentId, Core, ExecutorId, Shape, Site, Verdict};
+use super::{AgentId, AgentInfo, Core, ExecutorId, ResourceRequest, Verdict};
 
 /// A member that was running on this machine at so many of the scheduler's crashes is given up.
 pub const MAX_CRASHES: u32 = 10;
@@ -34,8 +34,8 @@ pub struct Survivor {
     pub id: ExecutorId,
     pub kind: ExecutorKind,
     pub agent: AgentId,
-    pub site: Arc<Site>,
-    pub leases: Vec<(LeaseId, Shape)>,
+    pub site: Arc<AgentInfo>,
+    pub leases: Vec<(LeaseId, ResourceRequest)>,
     pub held: Vec<(Member, LeaseId)>,
 }
 
@@ -53,11 +53,11 @@ impl Core {
         self.now = now;
         let Survivor { id, agent, site, leases, held, .. } = survivor;
         if !agent.is_local() {
-            self.agents.adopt(&agent, &site, leases.iter().map(|(_, shape)| shape.resources).sum());
+            self.agents.adopt(&agent, &site, leases.iter().map(|(_, request)| request.resources).sum());
         }
         self.add_executor(id, agent, site);
-        for (lease, shape) in leases {
-            let line = self.join_line(shape);
+        for (lease, request) in leases {
+            let line = self.join_line(request);
             let mut adopted = Lease::new(line, id, Default::default());
             adopted.phase = Phase::Closed;
             adopted.adopted = true;
@@ -66,8 +66,8 @@ impl Core {
         }
         let mut stopped = BTreeSet::new();
         for (member, lease) in held {
-            let Some(open) = self.jobs.get(&member.0) else { continue };
-            stopped.extend(open.stopped.and(Some(member.0)));
+            let Some(open) = self.jobs.get(&member.job) else { continue };
+            stopped.extend(open.stopped.and(Some(member.job)));
             self.hand_to(member, 1, id, lease);
         }
         self.order(id, Order::Hello(None));
@@ -110,8 +110,8 @@ impl Core {
     }
 
     fn after_crash(&mut self, member: Member, suspects: &mut u32) -> NextAction {
-        let open = &self.jobs[&member.0];
-        if open.stopped.is_some() || open.job.shape.lasting {
+        let open = &self.jobs[&member.job];
+        if open.stopped.is_some() || open.job.request.lasting {
             return NextAction::RunAgain;
         }
         let counts = self.retry_counts.entry(member).or_default();

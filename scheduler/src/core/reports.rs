@@ -17,7 +17,7 @@ impl Core {
             return self.lose_executor(id, "its executor died and was started again");
         }
         executor.note_heard(self.now);
-        self.stirred.push(id);
+        self.dirty.push(id);
         let mut changed = SmallVec::<[LeaseId; 4]>::new();
         for report in executor.stream.receive(envelope, self.now) {
             changed.extend(match report {
@@ -60,8 +60,8 @@ impl Core {
         outcome: Outcome,
     ) -> Option<LeaseId> {
         self.release(executor, id, member).then_some(())?;
-        if let Some(lease) = self.leases.get_mut(&id).filter(|_| !self.jobs[&member.0].job.shape.lasting) {
-            lease.measure(&self.jobs[&member.0].job.spec, took);
+        if let Some(lease) = self.leases.get_mut(&id).filter(|_| !self.jobs[&member.job].job.request.lasting) {
+            lease.measure(&self.jobs[&member.job].job.spec, took);
         }
         if self.executors[&executor].quarantine {
             self.end_lease(id);
@@ -83,9 +83,9 @@ impl Core {
 
     /// For members that one executor had, and never started.
     pub(super) fn requeue(&mut self, members: &[Member]) {
-        for run in members.chunk_by(|a, b| Member(a.0, a.1 + 1) == *b) {
+        for run in members.chunk_by(|a, b| Member::new(a.job, a.index + 1) == *b) {
             run.iter().for_each(|member| self.outbox.record(Record::Requeued(*member)));
-            let Member(job, first) = run[0];
+            let Member { job, index: first } = run[0];
             self.enqueue(job, first..first + run.len() as u32);
         }
     }

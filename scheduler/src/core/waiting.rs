@@ -9,7 +9,7 @@ use anagrammer_proto::job::JobId;
 use anagrammer_proto::resources::Resources;
 
 use super::named_queues::NamedQueue;
-use super::{Core, DEFAULT_QUEUE, ExecutorId, SHARED_FOLDERS_ATTRIBUTE, Shape};
+use super::{Core, DEFAULT_QUEUE, ExecutorId, ResourceRequest, SHARED_FOLDERS_ATTRIBUTE};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Waiting {
@@ -37,37 +37,37 @@ impl Core {
     /// `None` if none of the job's members is waiting.
     pub fn waiting(&self, job: JobId) -> Option<Waiting> {
         let open = self.jobs.get(&job)?;
-        let shape = &self.lines[&open.line].shape;
+        let request = &self.lines[&open.line].request;
         let counts = open.members.counts();
-        let (rule, wanted) = (self.rule(&shape.queue), shape.resources);
-        Some(match self.agents.most_for(shape) {
+        let (rule, wanted) = (self.rule(&request.queue), request.resources);
+        Some(match self.agents.most_for(request) {
             _ if counts.waiting() == 0 => return None,
             _ if !open.after.is_empty() => Waiting::After(open.after.iter().copied().collect()),
             _ if counts.waiting() == counts.backoff => {
-                self.only_sick_host(shape).map_or(Waiting::Backoff, Waiting::HostTrouble)
+                self.only_sick_host(request).map_or(Waiting::Backoff, Waiting::HostTrouble)
             }
-            _ if rule.paused => Waiting::Paused(shape.queue.clone()),
-            _ if self.is_at_cap(&shape.queue) => Waiting::Capped(shape.queue.clone(), rule.cap?),
-            _ if self.agents.any_fits(shape) => {
-                self.only_sick_host(shape).map_or(Waiting::Busy { wanted }, Waiting::HostTrouble)
+            _ if rule.paused => Waiting::Paused(request.queue.clone()),
+            _ if self.is_at_cap(&request.queue) => Waiting::Capped(request.queue.clone(), rule.cap?),
+            _ if self.agents.any_fits(request) => {
+                self.only_sick_host(request).map_or(Waiting::Busy { wanted }, Waiting::HostTrouble)
             }
             Some(most) => Waiting::TooLarge { wanted, most },
-            None if !shape.set_aside.is_empty() => Waiting::SetAside,
-            None if shape.constraints.is_empty() => Waiting::NoOffers { wanted },
-            None => Waiting::Constraints(shape.constraints.clone()),
+            None if !request.set_aside.is_empty() => Waiting::SetAside,
+            None if request.constraints.is_empty() => Waiting::NoOffers { wanted },
+            None => Waiting::Constraints(request.constraints.clone()),
         })
     }
 
-    fn only_sick_host(&self, shape: &Shape) -> Option<Arc<str>> {
-        let are_all_suspended = self.agents.fitting(shape).all(|(id, _)| self.is_suspended(id));
-        self.agents.fitting(shape).next().filter(|_| are_all_suspended).map(|(_, agent)| agent.site.host.clone())
+    fn only_sick_host(&self, request: &ResourceRequest) -> Option<Arc<str>> {
+        let are_all_suspended = self.agents.fitting(request).all(|(id, _)| self.is_suspended(id));
+        self.agents.fitting(request).next().filter(|_| are_all_suspended).map(|(_, agent)| agent.site.host.clone())
     }
 
     pub fn hosts_set_aside(&self, job: JobId) -> Vec<String> {
         self.jobs
             .get(&job)
             .iter()
-            .flat_map(|open| self.lines[&open.line].shape.set_aside.values())
+            .flat_map(|open| self.lines[&open.line].request.set_aside.values())
             .map(|host| host.to_string())
             .collect()
     }
@@ -99,7 +99,7 @@ impl Core {
             let [cpus_in_use, mem_in_use, _] = agent
                 .leases
                 .iter()
-                .map(|id| self.lines[&self.leases[id].line].shape.resources)
+                .map(|id| self.lines[&self.leases[id].line].request.resources)
                 .sum::<Resources>()
                 .amounts();
             AgentView {

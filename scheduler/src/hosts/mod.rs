@@ -1,8 +1,8 @@
 //! Hosts without Mesos as an offer source. This machine and every worker are each one agent.
 //!
-//! [`roster`] makes the decisions. This file connects it to channels and a clock.
+//! [`registry`] makes the decisions. This file connects it to channels and a clock.
 
-mod roster;
+mod registry;
 
 use std::collections::HashMap;
 
@@ -10,10 +10,10 @@ use anagrammer_proto::api::Account;
 use anagrammer_proto::host::{FromHost, ToHost};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-pub use self::roster::{Output, Roster};
+pub use self::registry::{Output, WorkerRegistry};
 use crate::core::Survivor;
 pub use crate::core::{LOCAL, LOCAL_ATTRIBUTE};
-use crate::{Keys, Port};
+use crate::{Keys, SourceChannels};
 
 /// Numbers connections, so that what a dead one still says is not taken for its successor's word.
 pub type LinkId = u64;
@@ -26,9 +26,9 @@ enum Arrival {
 
 /// Lets hosts in.
 #[derive(Clone)]
-pub struct Door(UnboundedSender<Arrival>);
+pub struct Acceptor(UnboundedSender<Arrival>);
 
-impl Door {
+impl Acceptor {
     /// One connection's two directions. The host must first say hello.
     pub fn connect(&self) -> (UnboundedReceiver<ToHost>, UnboundedSender<FromHost>) {
         let (link, arrivals) = (rand::random(), self.0.clone());
@@ -50,35 +50,35 @@ pub struct Hosts {
 }
 
 impl Hosts {
-    pub fn new(keys: Keys) -> (Hosts, Door) {
-        let (door, arrivals) = unbounded_channel();
-        (Hosts { keys, arrivals }, Door(door))
+    pub fn new(keys: Keys) -> (Hosts, Acceptor) {
+        let (acceptor, arrivals) = unbounded_channel();
+        (Hosts { keys, arrivals }, Acceptor(acceptor))
     }
 
     pub async fn run(
         mut self,
-        Port { mut commands, events, clock }: Port,
+        SourceChannels { mut commands, events, clock }: SourceChannels,
         survivors: Vec<Survivor>,
     ) -> anyhow::Result<()> {
-        let (mut roster, mut links) = (Roster::new(self.keys, Account::current()), HashMap::new());
-        survivors.iter().for_each(|survivor| roster.adopt(survivor, clock.now()));
+        let (mut registry, mut links) = (WorkerRegistry::new(self.keys, Account::current()), HashMap::new());
+        survivors.iter().for_each(|survivor| registry.adopt(survivor, clock.now()));
         loop {
             tokio::select! {
                 command = commands.recv() => match command {
-                    Some(command) => roster.command(command),
+                    Some(command) => registry.command(command),
                     None => return Ok(()),
                 },
                 Some(arrival) = self.arrivals.recv() => match arrival {
                     Arrival::Opened(link, sender) => _ = links.insert(link, sender),
-                    Arrival::Said(link, message) => roster.hear(link, *message),
+                    Arrival::Said(link, message) => registry.hear(link, *message),
                     Arrival::Closed(link) => {
                         links.remove(&link);
-                        roster.disconnected(link, clock.now());
+                        registry.disconnected(link, clock.now());
                     }
                 },
-                () = clock.sleep_until(roster.deadline()) => roster.tick(clock.now()),
+                () = clock.sleep_until(registry.deadline()) => registry.tick(clock.now()),
             }
-            while let Some(output) = roster.poll() {
+            while let Some(output) = registry.poll() {
                 match output {
                     Output::Event(event) => _ = events.send(event),
                     Output::Send(link, message) => _ = links.get(&link).map(|sender| sender.send(message).ok()),

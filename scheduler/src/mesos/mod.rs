@@ -26,7 +26,7 @@ use self::links::News;
 pub use self::masters::Masters;
 pub use self::session::{Framework, Output, Session};
 use crate::core::{Command, ExecutorId, Survivor};
-use crate::{Listeners, Port};
+use crate::{Listeners, SourceChannels};
 
 /// A mistyped address should not keep anyone waiting.
 const FIRST_CONTACT: Duration = Duration::from_secs(6);
@@ -68,7 +68,12 @@ impl Status {
 
 impl Mesos {
     /// `framework_id` and `survivors` are what an earlier run stored, if anything.
-    pub async fn run(self, port: Port, framework_id: Option<String>, survivors: Vec<Survivor>) -> anyhow::Result<()> {
+    pub async fn run(
+        self,
+        port: SourceChannels,
+        framework_id: Option<String>,
+        survivors: Vec<Survivor>,
+    ) -> anyhow::Result<()> {
         let Mesos { masters, framework, listeners, links, lasting, notify } = self;
         let later_patience = if lasting { Duration::MAX } else { framework.failover_timeout };
         let mut patience = if lasting { later_patience } else { FIRST_CONTACT };
@@ -114,7 +119,7 @@ struct Driver {
     notify: Notify,
     /// The addresses that the user has been told about.
     unroutable: HashSet<String>,
-    port: Port,
+    port: SourceChannels,
     clock: Clock,
 }
 

@@ -9,13 +9,13 @@ use anagrammer_proto::job::JobId;
 use anagrammer_proto::kind::{Hub, KindInfo};
 use tokio::sync::{broadcast, watch};
 
-use super::Refusal;
+use super::ApiError;
 use super::holds::Holds;
 use super::placement::Setup;
 use super::readers::Readers;
 use super::service::{Change, Handle};
 use crate::Keys;
-use crate::hosts::Door;
+use crate::hosts::Acceptor;
 use crate::mesos::Status;
 use crate::store::{self, Reader, StateFolder};
 
@@ -27,7 +27,7 @@ pub struct App {
     pub changes: broadcast::Sender<Change>,
     pub token: blake3::Hash,
     pub keys: Keys,
-    pub door: Door,
+    pub acceptor: Acceptor,
     pub host: String,
     pub setup: Setup,
     /// Held while a job's files are read again.
@@ -60,21 +60,21 @@ impl App {
     pub async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Reader) -> Result<T, store::Error> + Send + 'static,
-    ) -> Result<T, Refusal> {
+    ) -> Result<T, ApiError> {
         self.readers.read(read).await
     }
 
-    pub async fn find(&self, reference: String) -> Result<JobId, Refusal> {
+    pub async fn find(&self, reference: String) -> Result<JobId, ApiError> {
         self.read(move |reader| reader.find(&reference)).await
     }
 
-    pub async fn job(&self, id: JobId) -> Result<JobView, Refusal> {
+    pub async fn job(&self, id: JobId) -> Result<JobView, ApiError> {
         let view = self.read(move |reader| reader.job(id)).await?;
         Ok(self.explain(vec![view]).await?.remove(0))
     }
 
     /// Adds what only the core and the hub know.
-    pub async fn explain(&self, mut views: Vec<JobView>) -> Result<Vec<JobView>, Refusal> {
+    pub async fn explain(&self, mut views: Vec<JobView>) -> Result<Vec<JobView>, ApiError> {
         let is_lasting = |name: &String| self.kinds.iter().any(|kind| kind.name == name && kind.is_lasting);
         for view in views.iter_mut().filter(|view| view.definition.kind.as_ref().is_some_and(is_lasting)) {
             view.pipeline = Some(self.hub.view(view.id, &self.folder.hub(view.id)));

@@ -10,7 +10,7 @@ use anagrammer_proto::api::JobView;
 
 use self::command::Commands;
 use self::webhook::Webhooks;
-use super::{App, Refusal};
+use super::{ApiError, App};
 use crate::store::Notification;
 
 /// However fast jobs end, the store is asked no more often than this.
@@ -61,7 +61,7 @@ async fn view(app: &App, notification: &Notification) -> JobView {
     JobView { state: notification.state, ended: Some(notification.ended.rfc3339()), waiting: None, ..job }
 }
 
-async fn until_done<T, F: Future<Output = Result<T, Refusal>>>(ask: impl Fn() -> F) -> T {
+async fn until_done<T, F: Future<Output = Result<T, ApiError>>>(ask: impl Fn() -> F) -> T {
     loop {
         match ask().await {
             Ok(answer) => return answer,

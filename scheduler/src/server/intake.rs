@@ -10,15 +10,15 @@ use anagrammer_transfer::tree;
 use bytes::Bytes;
 
 use super::request::{Terms, in_batch, prepare_batch};
-use super::{App, Refusal, placement, sources};
+use super::{ApiError, App, placement, sources};
 use crate::store::NewJob;
 
 /// Larger requests are read off the thread that serves all others.
 const SMALL_REQUEST_BYTES: usize = 64 << 10;
 
-pub(super) async fn prepare(app: &Arc<App>, body: Bytes) -> Result<Vec<NewJob>, Refusal> {
+pub(super) async fn prepare(app: &Arc<App>, body: Bytes) -> Result<Vec<NewJob>, ApiError> {
     let is_small = body.len() <= SMALL_REQUEST_BYTES;
-    let parse = move || parse_submission(&body).map_err(Refusal::bad);
+    let parse = move || parse_submission(&body).map_err(ApiError::bad);
     let submission = if is_small { parse()? } else { tokio::task::spawn_blocking(parse).await?? };
     if is_small && submission.blob.is_none() && !submission.jobs.iter().any(may_name_files) {
         return check(app, submission);
@@ -32,7 +32,7 @@ pub(super) async fn prepare(app: &Arc<App>, body: Bytes) -> Result<Vec<NewJob>, 
         let size = submission.jobs.len();
         for (number, request) in (1..).zip(&mut submission.jobs).filter(|(_, request)| may_name_files(request)) {
             add_named_files(&app, request, submission.submitter.as_ref())
-                .map_err(|error| Refusal::bad(in_batch(number, size)(format!("{error:#}"))))?;
+                .map_err(|error| ApiError::bad(in_batch(number, size)(format!("{error:#}"))))?;
         }
         check(&app, submission)
     };
@@ -40,15 +40,15 @@ pub(super) async fn prepare(app: &Arc<App>, body: Bytes) -> Result<Vec<NewJob>, 
 }
 
 /// A submission that is too large for a request.
-fn read_upload(app: &App, blob: &str) -> Result<Submission, Refusal> {
+fn read_upload(app: &App, blob: &str) -> Result<Submission, ApiError> {
     let path = app.folder.blobs().join(blob);
     let size = path.metadata().ok().filter(|_| is_blob_name(blob)).map(|metadata| metadata.len());
     match size {
-        None => Err(Refusal::bad(format!("blob: {blob} has not been uploaded"))),
+        None => Err(ApiError::bad(format!("blob: {blob} has not been uploaded"))),
         Some(size) if size > MAX_SUBMISSION_BYTES as u64 => {
-            Err(Refusal::bad(format!("the submission is too large: the limit is {} MiB", MAX_SUBMISSION_BYTES >> 20)))
+            Err(ApiError::bad(format!("the submission is too large: the limit is {} MiB", MAX_SUBMISSION_BYTES >> 20)))
         }
-        Some(_) => parse_submission(&std::fs::read(&path)?).map_err(Refusal::bad),
+        Some(_) => parse_submission(&std::fs::read(&path)?).map_err(ApiError::bad),
     }
 }
 
@@ -74,7 +74,7 @@ fn add_named_files(app: &App, request: &mut JobRequest, submitter: Option<&Submi
     Ok(())
 }
 
-fn check(app: &App, Submission { submitter, mut jobs, .. }: Submission) -> Result<Vec<NewJob>, Refusal> {
+fn check(app: &App, Submission { submitter, mut jobs, .. }: Submission) -> Result<Vec<NewJob>, ApiError> {
     for job in &mut jobs {
         job.files = uploaded(app, std::mem::take(&mut job.files))?;
     }
@@ -85,21 +85,21 @@ fn check(app: &App, Submission { submitter, mut jobs, .. }: Submission) -> Resul
         setup: &app.setup,
         submitter: submitter.as_ref(),
     };
-    let batch = prepare_batch(jobs, terms).map_err(Refusal::bad)?;
-    if app.master.is_none() && batch.iter().any(|new| new.job.shape.image.is_some()) {
-        return Err(Refusal::bad("image: only Mesos can run a job in an image, and there is no master"));
+    let batch = prepare_batch(jobs, terms).map_err(ApiError::bad)?;
+    if app.master.is_none() && batch.iter().any(|new| new.job.request.image.is_some()) {
+        return Err(ApiError::bad("image: only Mesos can run a job in an image, and there is no master"));
     }
     Ok(batch)
 }
 
 /// The files, with their paths made plain, provided that the server has them all.
-pub(super) fn uploaded(app: &App, mut files: Vec<FileEntry>) -> Result<Vec<FileEntry>, Refusal> {
+pub(super) fn uploaded(app: &App, mut files: Vec<FileEntry>) -> Result<Vec<FileEntry>, ApiError> {
     for file in &mut files {
-        file.path = inside(&file.path).map_err(Refusal::bad)?;
+        file.path = inside(&file.path).map_err(ApiError::bad)?;
         match &file.blob {
-            Some(blob) if !is_blob_name(blob) => return Err(Refusal::bad(format!("files: \"{blob}\" is not a hash"))),
+            Some(blob) if !is_blob_name(blob) => return Err(ApiError::bad(format!("files: \"{blob}\" is not a hash"))),
             Some(blob) if !app.folder.blobs().join(blob).exists() => {
-                return Err(Refusal::bad(format!("files: {} has not been uploaded", file.path)));
+                return Err(ApiError::bad(format!("files: {} has not been uploaded", file.path)));
             }
             _ => {}
         }

@@ -2,15 +2,15 @@
 
 mod api;
 mod app;
-mod censor;
 mod chores;
+mod error;
 mod fields;
 mod holds;
 mod hooks;
 mod intake;
 mod placement;
 mod readers;
-mod refusal;
+mod redact;
 mod request;
 mod service;
 mod sources;
@@ -30,10 +30,10 @@ use axum::Router;
 use tokio::sync::{broadcast, oneshot, watch};
 
 use self::app::App;
-use self::refusal::Refusal;
+use self::error::ApiError;
 use self::service::{Handle, Service};
 use crate::core::{Event, Source};
-use crate::hosts::{Door, Hosts};
+use crate::hosts::{Acceptor, Hosts};
 use crate::mesos::{Framework, Links, Masters, Mesos};
 use crate::store::{StateFolder, Store};
 use crate::{Engine, Listeners, restore};
@@ -75,7 +75,7 @@ pub struct Server {
     pub url: String,
     pub token: String,
     /// For this machine's executors to come in by, as a worker's do.
-    pub door: Door,
+    pub acceptor: Acceptor,
     app: Arc<App>,
     ended: oneshot::Receiver<anyhow::Result<()>>,
     _listeners: Arc<Listeners>,
@@ -97,7 +97,7 @@ impl Server {
         let (on_mesos, on_hosts): (Vec<_>, _) =
             recovered.survivors.into_iter().partition(|s| s.agent.source == Source::Mesos);
 
-        let ((hosts, door), (handle, calls)) = (Hosts::new(recovered.keys), Handle::new());
+        let ((hosts, acceptor), (handle, calls)) = (Hosts::new(recovered.keys), Handle::new());
         engine.attach(Source::Hosts, |port| hosts.run(port, on_hosts));
         let app = Arc::new(App {
             service: handle,
@@ -107,7 +107,7 @@ impl Server {
             changes: broadcast::Sender::new(4096),
             token: blake3::hash(token.as_bytes()),
             keys: recovered.keys,
-            door: door.clone(),
+            acceptor: acceptor.clone(),
             host: config.host,
             setup: placement::Setup { account: Account::current(), is_for_this_machine: config.is_for_this_machine },
             refreshing: Default::default(),
@@ -162,7 +162,7 @@ impl Server {
         let ended = Service::new(engine, store, chores, app.changes.clone(), config.notify).spawn(calls)?;
         tokio::spawn(api::pipelines::close_finished_forever(app.clone()));
         tokio::spawn(hooks::call_forever(app.clone()));
-        Ok(Server { url, token, door, app, ended, _listeners: listeners })
+        Ok(Server { url, token, acceptor, app, ended, _listeners: listeners })
     }
 
     pub fn starter(&self) -> impl Fn() + Send + use<> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::Refusal;
+use super::ApiError;
 use crate::store::{self, Reader, StateFolder};
 
 const CONNECTIONS: usize = 4;
@@ -25,8 +25,8 @@ impl Readers {
     pub async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Reader) -> Result<T, store::Error> + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let turn = self.turns.clone().acquire_owned().await.map_err(|_| Refusal::stopping())?;
+    ) -> Result<T, ApiError> {
+        let turn = self.turns.clone().acquire_owned().await.map_err(|_| ApiError::stopping())?;
         let idle = self.idle.clone();
         let folder = self.folder.clone();
         let work = move || {

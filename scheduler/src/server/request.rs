@@ -8,9 +8,9 @@ use anagrammer_proto::job::{ExecutorKind, Json};
 use anagrammer_proto::kind::KindInfo;
 use petgraph::graph::DiGraph;
 
-use super::censor::{shown, without_login};
 use super::fields::{duration, is_web_url, items, label, resources, texts};
 use super::placement::{self, Setup};
+use super::redact::{shown, without_login};
 use super::spec::{check_size, checked_environment, spec};
 use crate::core::{DEFAULT_QUEUE, Job, LOCAL_ATTRIBUTE, SHARED_FOLDERS_ATTRIBUTE};
 use crate::mesos::MESOS_ATTRIBUTE;
@@ -124,24 +124,26 @@ fn prepare(mut request: JobRequest, after: Vec<After>, terms: Terms) -> Result<N
 
     let mut job = Job::new(ExecutorKind::Generic, &name, resources(&request)?, json, items);
     let constraints = texts(request.constraints);
-    job.shape.queue = label("queue", request.queue.unwrap_or(DEFAULT_QUEUE.into()))?.into();
-    job.shape.constraints = constraints.clone();
-    job.shape.constraints.extend(request.local.then(|| (LOCAL_ATTRIBUTE.0.into(), LOCAL_ATTRIBUTE.1.into())));
+    job.request.queue = label("queue", request.queue.unwrap_or(DEFAULT_QUEUE.into()))?.into();
+    job.request.constraints = constraints.clone();
+    job.request.constraints.extend(request.local.then(|| (LOCAL_ATTRIBUTE.0.into(), LOCAL_ATTRIBUTE.1.into())));
     // Whoever writes `here` vouches for every host.
     if is_here && !request.here && !request.local {
-        job.shape.constraints.insert(SHARED_FOLDERS_ATTRIBUTE.0.into(), SHARED_FOLDERS_ATTRIBUTE.1.into());
+        job.request.constraints.insert(SHARED_FOLDERS_ATTRIBUTE.0.into(), SHARED_FOLDERS_ATTRIBUTE.1.into());
     }
-    job.shape.image = request.image.clone().map(|image| label("image", image)).transpose()?.map(Into::into);
-    job.shape.constraints.extend(request.image.as_ref().map(|_| (MESOS_ATTRIBUTE.0.into(), MESOS_ATTRIBUTE.1.into())));
+    job.request.image = request.image.clone().map(|image| label("image", image)).transpose()?.map(Into::into);
+    job.request
+        .constraints
+        .extend(request.image.as_ref().map(|_| (MESOS_ATTRIBUTE.0.into(), MESOS_ATTRIBUTE.1.into())));
     (job.priority, job.retries) = (request.priority.unwrap_or(DEFAULT_PRIORITY), request.retries);
     job.race = request.race;
-    job.shape.lasting = spec.kind.as_ref().is_some_and(|kind| kind.is_lasting);
+    job.request.lasting = spec.kind.as_ref().is_some_and(|kind| kind.is_lasting);
     job.backoff = duration("backoff", &request.backoff)?.unwrap_or(Duration::from_secs(1));
 
     if let Some(url) = request.webhook.as_ref().filter(|url| !is_web_url(url)) {
         return Err(format!("webhook: \"{url}\" is not an http or https URL"));
     }
-    let [cpus, mem, _] = job.shape.resources.amounts();
+    let [cpus, mem, _] = job.request.resources.amounts();
     let definition = Definition {
         command: spec.arguments,
         script: spec.script,

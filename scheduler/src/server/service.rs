@@ -13,7 +13,7 @@ use anagrammer_proto::job::{JobId, Json};
 use axum::http::StatusCode;
 use tokio::sync::{broadcast, mpsc, oneshot};
 
-use super::Refusal;
+use super::ApiError;
 use super::chores::Chores;
 use super::throughput::Throughput;
 use crate::Engine;
@@ -31,7 +31,7 @@ pub struct Change {
     pub ended: bool,
 }
 
-type Submission = (Vec<NewJob>, oneshot::Sender<Result<Vec<JobId>, Refusal>>);
+type Submission = (Vec<NewJob>, oneshot::Sender<Result<Vec<JobId>, ApiError>>);
 
 pub enum Call {
     Submit(Submission),
@@ -48,25 +48,25 @@ impl Handle {
     }
 
     /// Returns once the jobs are on disk.
-    pub async fn submit(&self, batch: Vec<NewJob>) -> Result<Vec<JobId>, Refusal> {
+    pub async fn submit(&self, batch: Vec<NewJob>) -> Result<Vec<JobId>, ApiError> {
         let (reply, replied) = oneshot::channel();
         _ = self.0.send(Call::Submit((batch, reply)));
-        replied.await.map_err(|_| Refusal::stopping())?
+        replied.await.map_err(|_| ApiError::stopping())?
     }
 
     pub async fn call<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Service) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<T, Refusal> {
+        work: impl FnOnce(&mut Service) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<T, ApiError> {
         let (reply, replied) = oneshot::channel();
         _ = self.0.send(Call::Run(Box::new(|service| _ = reply.send(work(service)))));
-        replied.await.map_err(|_| Refusal::stopping())?
+        replied.await.map_err(|_| ApiError::stopping())?
     }
 
     pub async fn ask<T: Send + 'static>(
         &self,
         question: impl FnOnce(&Core) -> T + Send + 'static,
-    ) -> Result<T, Refusal> {
+    ) -> Result<T, ApiError> {
         self.call(|service| Ok(question(&service.engine.core))).await
     }
 
@@ -167,14 +167,14 @@ impl Service {
         for (batch, reply) in submissions {
             let mut then = added.clone();
             let full = batch.iter().find_map(|new @ NewJob { job, .. }| {
-                let queue = &job.shape.queue;
+                let queue = &job.request.queue;
                 let most = core.rule(queue).backlog.filter(|_| !self.store.is_repeat(new))?;
                 let waiting = then.entry(queue.clone()).or_insert_with(|| core.queued_in(queue));
                 *waiting += u64::from(job.items.count());
                 (*waiting > most.into()).then(|| format!("the queue {queue} is full: {most} members may wait in it"))
             });
             match full {
-                Some(why) => _ = reply.send(Err(Refusal(StatusCode::TOO_MANY_REQUESTS, why))),
+                Some(why) => _ = reply.send(Err(ApiError(StatusCode::TOO_MANY_REQUESTS, why))),
                 None => {
                     added = then;
                     kept.push((batch, reply));
@@ -195,7 +195,7 @@ impl Service {
         let submitted =
             stored.and_then(|()| Ok(self.store.submit(&batches).inspect_err(|error| self.note_fault(error))?));
         let outcomes = match submitted {
-            Ok(outcomes) => outcomes.into_iter().map(|outcome| outcome.map_err(Refusal::from)).collect(),
+            Ok(outcomes) => outcomes.into_iter().map(|outcome| outcome.map_err(ApiError::from)).collect(),
             Err(refusal) => vec![Err(refusal); replies.len()],
         };
         drop(batches);
@@ -216,21 +216,21 @@ impl Service {
         Ok(())
     }
 
-    pub fn cancel(&mut self, id: JobId) -> Result<(), Refusal> {
+    pub fn cancel(&mut self, id: JobId) -> Result<(), ApiError> {
         self.engine.core.cancel(id);
         self.act()
     }
 
-    pub fn plan_retry(&mut self, id: JobId) -> Result<Vec<JobId>, Refusal> {
+    pub fn plan_retry(&mut self, id: JobId) -> Result<Vec<JobId>, ApiError> {
         self.act()?;
         if !self.engine.core.is_stored() {
-            return Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, "the server is starting".into()));
+            return Err(ApiError(StatusCode::SERVICE_UNAVAILABLE, "the server is starting".into()));
         }
         Ok(self.engine.core.plan_retry(id, &self.store)??)
     }
 
     /// Gives the jobs that are open again.
-    pub fn retry(&mut self, id: JobId, replacement: Option<&NewJob>) -> Result<Vec<JobId>, Refusal> {
+    pub fn retry(&mut self, id: JobId, replacement: Option<&NewJob>) -> Result<Vec<JobId>, ApiError> {
         if !self.plan_retry(id)?.is_empty()
             && let Some(new) = replacement
         {
@@ -240,18 +240,18 @@ impl Service {
         self.act().map(|()| reopened)
     }
 
-    pub fn grow(&mut self, id: JobId, members: u32) -> Result<(), Refusal> {
+    pub fn grow(&mut self, id: JobId, members: u32) -> Result<(), ApiError> {
         self.engine.core.grow(id, members)?;
         self.act()
     }
 
     /// Those of these members that wait succeed without running.
-    pub fn finish_waiting(&mut self, id: JobId, indexes: &[u32]) -> Result<(), Refusal> {
+    pub fn finish_waiting(&mut self, id: JobId, indexes: &[u32]) -> Result<(), ApiError> {
         self.engine.core.dismiss(id, indexes, &Json::of(&CommandResult::default()));
         self.act()
     }
 
-    pub fn change_queue(&mut self, queue: &str, change: QueueChange) -> Result<(), Refusal> {
+    pub fn change_queue(&mut self, queue: &str, change: QueueChange) -> Result<(), ApiError> {
         let old = self.engine.core.rule(queue);
         let rule = Rule {
             cap: change.cap.or(old.cap).filter(|cap| *cap > 0),
@@ -263,7 +263,7 @@ impl Service {
         Ok(())
     }
 
-    fn act(&mut self) -> Result<(), Refusal> {
+    fn act(&mut self) -> Result<(), ApiError> {
         if !self.started {
             return Ok(());
         }
@@ -307,16 +307,16 @@ impl Service {
         let (mut changed, finished) = (BTreeMap::new(), self.totals.members_finished);
         for record in records {
             match record {
-                Record::Assigned { first, .. } => _ = changed.entry(first.0).or_insert(false),
+                Record::Assigned { first, .. } => _ = changed.entry(first.job).or_insert(false),
                 Record::Attempted(attempt) => {
                     self.totals.attempts += 1;
                     self.totals.members_finished += u64::from(attempt.last);
-                    changed.entry(attempt.member.0).or_insert(false);
+                    changed.entry(attempt.member.job).or_insert(false);
                 }
                 Record::Reopened(job) | Record::Stopped(job, _) | Record::Grown(job, _) => {
                     _ = changed.insert(*job, false)
                 }
-                Record::Requeued(member) => _ = changed.entry(member.0).or_insert(false),
+                Record::Requeued(member) => _ = changed.entry(member.job).or_insert(false),
                 Record::Ended(job, _) => _ = changed.insert(*job, true),
                 _ => {}
             }
@@ -326,10 +326,10 @@ impl Service {
     }
 }
 
-impl From<Conflict> for Refusal {
-    fn from(conflict: Conflict) -> Refusal {
+impl From<Conflict> for ApiError {
+    fn from(conflict: Conflict) -> ApiError {
         let status =
             if matches!(conflict, Conflict::Unknown(_)) { StatusCode::NOT_FOUND } else { StatusCode::CONFLICT };
-        Refusal(status, conflict.to_string())
+        ApiError(status, conflict.to_string())
     }
 }

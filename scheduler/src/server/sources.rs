@@ -23,7 +23,7 @@ use anagrammer_unix::os_text;
 use anyhow::Context;
 
 use super::spec::{check_size, plain_script};
-use super::{App, Refusal};
+use super::{ApiError, App};
 use crate::core::Items;
 use crate::store::{self, Reader, StateFolder};
 
@@ -53,22 +53,22 @@ fn keep_blob(folder: &StateFolder, source: &Path, blob: &str) -> io::Result<()> 
 }
 
 /// Gives the job's members that have yet to start another script, input or files.
-pub async fn replace(app: &App, id: JobId, sources: Sources) -> Result<(), Refusal> {
+pub async fn replace(app: &App, id: JobId, sources: Sources) -> Result<(), ApiError> {
     let mut spec = app.read(move |reader| reader.spec(id)).await?;
     if let Some(script) = sources.script.filter(|_| spec.script.is_some()) {
-        spec.script = Some(plain_script(&script).map_err(Refusal::bad)?);
+        spec.script = Some(plain_script(&script).map_err(ApiError::bad)?);
     }
     if let Some(input) = sources.input.filter(|_| spec.kind.is_none()) {
         spec.input = Json::from_bytes(input.text().as_bytes()).ok();
     }
     let json = Json::of(&spec);
-    check_size(&json).map_err(Refusal::bad)?;
+    check_size(&json).map_err(ApiError::bad)?;
     let files = sources.files.map(|files| super::intake::uploaded(app, files)).transpose()?;
     app.service.call(move |service| Ok(service.store.replace_sources(id, json, spec.script, files.as_deref())?)).await
 }
 
 /// Before a retry. The files follow when a member asks for them.
-pub async fn reread_script_and_input(app: &App, jobs: Vec<JobId>) -> Result<(), Refusal> {
+pub async fn reread_script_and_input(app: &App, jobs: Vec<JobId>) -> Result<(), ApiError> {
     let account = app.setup.account.clone();
     let read = app.read(move |reader| {
         let mut changed = Vec::new();
@@ -88,7 +88,7 @@ pub async fn reread_script_and_input(app: &App, jobs: Vec<JobId>) -> Result<(), 
 }
 
 /// Call this before telling a member of its files.
-pub async fn refresh_files(app: &Arc<App>, id: JobId) -> Result<(), Refusal> {
+pub async fn refresh_files(app: &Arc<App>, id: JobId) -> Result<(), ApiError> {
     let is_stale = async move |app: &App| app.read(move |reader| reader.are_inputs_stale(id)).await;
     if !is_stale(app).await? {
         return Ok(());
@@ -108,7 +108,7 @@ pub async fn refresh_files(app: &Arc<App>, id: JobId) -> Result<(), Refusal> {
 }
 
 /// What was sent with the job, then what is on this machine's disk now, then what the earlier jobs returned.
-fn current_files(app: &App, reader: &Reader, id: JobId) -> Result<Vec<FileEntry>, Refusal> {
+fn current_files(app: &App, reader: &Reader, id: JobId) -> Result<Vec<FileEntry>, ApiError> {
     let job = reader.job(id)?;
     let spec = reader.spec(id)?;
     let sent = reader.inputs(id, "").unwrap_or_default();
@@ -124,7 +124,7 @@ fn current_files(app: &App, reader: &Reader, id: JobId) -> Result<Vec<FileEntry>
         for (name, root) in &roots {
             match readable_tree(name, root) {
                 Ok(tree) => replace_tree(&app.folder, name, tree, &mut entries)?,
-                Err(error) if sees_all && root.exists() => return Err(Refusal::bad(format!("{error:#}"))),
+                Err(error) if sees_all && root.exists() => return Err(ApiError::bad(format!("{error:#}"))),
                 // An earlier job may have removed it. Without such a job, the copy that was sent is the last there was.
                 Err(_) if sees_all && !job.after.is_empty() => {
                     replace_tree(&app.folder, name, Tree::new(), &mut entries)?
@@ -186,15 +186,15 @@ fn source_of(roots: &Tree, path: &str) -> Option<PathBuf> {
     })
 }
 
-fn roots(app: &App, job: &JobView, spec: &CommandSpec, items: &Items) -> Result<Tree, Refusal> {
+fn roots(app: &App, job: &JobView, spec: &CommandSpec, items: &Items) -> Result<Tree, ApiError> {
     let mut origin = job.definition.origin.clone().unwrap_or_default();
     origin.folder = spec.cwd.clone().unwrap_or(origin.folder);
     let items = (0..items.count()).filter_map(|index| items.get(index));
     let templates = Vec::from_iter(spec.inputs.iter().filter(|input| *input != SHIPPED_FOLDER).cloned());
-    let mut roots = sources::roots(&origin, &templates, spec.has_items.then_some(items)).map_err(Refusal::bad)?;
+    let mut roots = sources::roots(&origin, &templates, spec.has_items.then_some(items)).map_err(ApiError::bad)?;
     roots.retain(|name, _| !(spec.local && name.starts_with(SHIPPED_FOLDER)));
     if let (Some(name), Some(kind_spec), false) = (&job.definition.kind, &spec.input, spec.local) {
-        let kind = kind::find(app.kinds, name).map_err(Refusal::bad)?;
+        let kind = kind::find(app.kinds, name).map_err(ApiError::bad)?;
         // A file that is missing is for the kind to report.
         let files = (kind.files)(kind_spec).unwrap_or_default();
         roots.extend(files.into_iter().map(|path| (kind::shipped_name(&path), path)));

@@ -68,7 +68,7 @@ impl StateFolder {
         self.job(job).join("files")
     }
 
-    pub fn logs(&self, Member(job, index): Member) -> PathBuf {
+    pub fn logs(&self, Member { job, index }: Member) -> PathBuf {
         self.job(job).join(index.to_string())
     }
 

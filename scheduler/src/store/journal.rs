@@ -20,7 +20,7 @@ impl Store {
                 results.entry(*job).and_modify(|[_, failed]| *failed = 0);
             }
             if let Record::Attempted(Attempt { member, verdict, last: true, .. }) = record {
-                results.entry(member.0).or_default()
+                results.entry(member.job).or_default()
                     [usize::from(!matches!(verdict, Verdict::Ran(Outcome::Succeeded(_))))] += 1;
             }
         }
@@ -43,15 +43,15 @@ impl Store {
 fn apply(db: &Connection, record: &Record, now: Time) -> rusqlite::Result<usize> {
     match record {
         Record::Framework(id) => db.set_meta("framework", id),
-        Record::Leased { lease, shape, executor, agent, site } => {
-            let row = (executor.0, to_json(&shape.kind), to_json(agent), to_json(site));
+        Record::Leased { lease, request, executor, agent, site } => {
+            let row = (executor.0, to_json(&request.kind), to_json(agent), to_json(site));
             db.run("INSERT OR IGNORE INTO executors VALUES (?, ?, ?, ?)", row)?;
-            db.run("INSERT INTO leases VALUES (?, ?, ?)", (lease.0, executor.0, to_json(shape)))?;
+            db.run("INSERT INTO leases VALUES (?, ?, ?)", (lease.0, executor.0, to_json(request)))?;
             db.set_meta("next_lease", lease.0 + 1)
         }
         Record::LeaseEnded(lease) => db.run("DELETE FROM leases WHERE id = ?", [lease.0]),
         Record::ExecutorEnded(executor) => db.run("DELETE FROM executors WHERE id = ?", [executor.0]),
-        Record::Assigned { first: Member(job, first), count, executor, lease } => {
+        Record::Assigned { first: Member { job, index: first }, count, executor, lease } => {
             let mut insert = db.prepare_cached("INSERT INTO assignments VALUES (?, ?, ?, ?)")?;
             (*first..first + count)
                 .try_for_each(|member| insert.execute((job.0, member, executor.0, lease.0)).map(drop))?;
@@ -84,7 +84,7 @@ fn apply(db: &Connection, record: &Record, now: Time) -> rusqlite::Result<usize>
     }
 }
 
-fn unassign(db: &Connection, Member(job, member): Member) -> rusqlite::Result<usize> {
+fn unassign(db: &Connection, Member { job, index: member }: Member) -> rusqlite::Result<usize> {
     db.run("DELETE FROM assignments WHERE job = ? AND member = ?", (job.0, member))
 }
 
@@ -103,7 +103,7 @@ fn insert_attempt(
             ("lost", Json::of(&CommandResult { error: Some(format!("lost: {cause}")), ..CommandResult::default() }))
         }
     };
-    let Member(job, index) = member;
+    let Member { job, index } = member;
     let standing = if *last { "result" } else { "setback" };
     let retry_counts = (!last).then(|| to_json(retry_counts));
     let retry_at = retry_at.map(|at| at.0);

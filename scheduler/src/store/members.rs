@@ -117,7 +117,7 @@ impl Reader {
     /// The number of the attempt that began at `started`, if this executor has the member and the attempt is not over.
     pub fn running_attempt(
         &self,
-        Member(job, index): Member,
+        Member { job, index }: Member,
         executor: ExecutorId,
         started: Time,
     ) -> Result<Option<usize>, Error> {

@@ -39,7 +39,7 @@ impl Store {
             Ok(())
         })?;
         db.all("SELECT executor, job, member, lease FROM assignments", [], |row| {
-            let held = (Member(JobId(row.get(1)?), row.get(2)?), LeaseId(row.get(3)?));
+            let held = (Member::new(JobId(row.get(1)?), row.get(2)?), LeaseId(row.get(3)?));
             by_id.entry(row.get(0)?).and_modify(|survivor| survivor.held.push(held));
             Ok(())
         })?;

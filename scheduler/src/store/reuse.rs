@@ -32,8 +32,10 @@ fn link_files(folder: &StateFolder, id: JobId, reuse: &Reuse) -> io::Result<()> 
     if !folder.job(reuse.job).exists() {
         return Ok(());
     }
-    let logs =
-        reuse.members.iter().map(|(from, to)| (folder.logs(Member(reuse.job, *from)), folder.logs(Member(id, *to))));
+    let logs = reuse
+        .members
+        .iter()
+        .map(|(from, to)| (folder.logs(Member::new(reuse.job, *from)), folder.logs(Member::new(id, *to))));
     for (source, target) in logs.chain([(folder.outputs(reuse.job), folder.outputs(id))]) {
         let Ok(entries) = source.read_dir() else { continue };
         fs::create_dir_all(&target)?;

@@ -84,7 +84,7 @@ impl Store {
     /// Makes the job another with as many members. The core takes that up at the job's next retry.
     pub fn replace(&mut self, id: JobId, new: &NewJob) -> Result<(), Error> {
         let transaction = self.connection.transaction()?;
-        let row = (&*new.job.name, &*new.job.shape.queue, new.job.priority, id.0, new.job.items.count());
+        let row = (&*new.job.name, &*new.job.request.queue, new.job.priority, id.0, new.job.items.count());
         if transaction.run("UPDATE jobs SET name = ?, queue = ?, priority = ? WHERE id = ? AND total = ?", row)? == 0 {
             return Err(Error::Conflict(format!("a replacement must have as many members as job {id}")));
         }
@@ -175,10 +175,10 @@ fn does_the_same(db: &Connection, id: JobId, new: &Job) -> rusqlite::Result<bool
 }
 
 fn insert_job(db: &Connection, new: &NewJob) -> rusqlite::Result<JobId> {
-    let Job { name, shape, priority, items, .. } = &new.job;
+    let Job { name, request, priority, items, .. } = &new.job;
     let has_inputs = !new.definition.inputs.is_empty() || new.definition.kind.is_some();
     let may_get_files = has_inputs && !new.after.is_empty();
-    let values = (&new.key, name.as_str(), &*shape.queue, priority, items.count(), Time::now().0, may_get_files);
+    let values = (&new.key, name.as_str(), &*request.queue, priority, items.count(), Time::now().0, may_get_files);
     db.run(
         "INSERT INTO jobs (key, name, queue, priority, total, submitted, inputs_stale) VALUES (?, ?, ?, ?, ?, ?, ?)",
         values,

@@ -61,7 +61,7 @@ impl Search {
         let items = branches.iter().map(|branch| Json::of(branch).text().to_string()).collect();
         self.newest_job = core.submit(Job::new(ExecutorKind::Finder, "phrases", PHRASE_JOB, self.spec.clone(), items));
         for (index, Branch(path, _)) in (0..).zip(branches) {
-            self.paths.insert(Member(self.newest_job, index), path.clone());
+            self.paths.insert(Member::new(self.newest_job, index), path.clone());
             self.sent.insert(path);
         }
     }

@@ -10,7 +10,7 @@ use anagrammer_kinds::Kind;
 use anagrammer_kinds::mapreduce::{LOST_RUN, MAX_REDUCERS, Map, Reduce, run_name};
 use anagrammer_proto::location::Location;
 use anagrammer_proto::units::{counted, parse_mebibytes};
-use anagrammer_transfer::{Parcel, Scratch, tree};
+use anagrammer_transfer::{Artifact, Scratch, tree};
 use anagrammer_unix::stdio;
 use anyhow::anyhow;
 
@@ -93,7 +93,7 @@ pub fn run(
         let details = plan.carry_out(batch)?;
         if details.iter().all(has_succeeded) {
             show_warnings(batch, &details)?;
-            let parts = Parcel::Folder(
+            let parts = Artifact::Folder(
                 tree::files_in(&plan.scratch.join("parts"))?
                     .into_iter()
                     .filter(|(name, _)| name.starts_with("part-"))
@@ -110,8 +110,8 @@ pub fn run(
 fn show_warnings(batch: &Batch, details: &[JobDetail]) -> Result<(), Failure> {
     let attempts = details.iter().filter_map(|detail| Some((&detail.job, detail.members.first()?.attempts.last()?)));
     for (job, attempt) in attempts.filter(|(_, attempt)| !attempt.stderr.is_empty()).take(WARNINGS_SHOWN) {
-        let lines = last_lines(&batch.visit.client, job.id, 0, attempt)?;
-        lines.iter().for_each(|line| batch.visit.progress.notice(&format!("{}: {line}", job.name)));
+        let lines = last_lines(&batch.session.client, job.id, 0, attempt)?;
+        lines.iter().for_each(|line| batch.session.progress.notice(&format!("{}: {line}", job.name)));
     }
     Ok(())
 }
@@ -141,7 +141,7 @@ impl Plan {
                     return Ok(details);
                 }
             }
-            batch.visit.progress.notice("A mapper's output is lost, so it runs again.");
+            batch.session.progress.notice("A mapper's output is lost, so it runs again.");
         }
         Err(anyhow!("mappers' output was lost {ROUNDS} times over in {}", self.scratch.display()).into())
     }

@@ -17,7 +17,7 @@ use self::state::RunState;
 pub use self::written::Written;
 use crate::failure::Failure;
 use crate::job_options::JobOptions;
-use crate::venue::Venue;
+use crate::target::Target;
 
 /// Run a command many times and print its output in order; needs no server
 #[derive(clap::Args)]
@@ -28,32 +28,33 @@ pub struct Arguments {
     #[command(flatten)]
     job: JobOptions,
     #[command(flatten)]
-    venue: Venue,
+    target: Target,
 }
 
-pub fn run(Arguments { resume, job, venue }: Arguments) -> Result<(), Failure> {
+pub fn run(Arguments { resume, job, target }: Arguments) -> Result<(), Failure> {
     let mut job = job.into_request().map_err(Failure::Input)?;
     if job.items.as_ref().is_some_and(Vec::is_empty) {
         say!("There are no lines, so there is nothing to run.");
         return if job.race { Err(Failure::Jobs) } else { Ok(()) };
     }
-    if venue.submit {
+    if target.submit {
         job.whole_output = true;
-        return venue
-            .visit(Default::default(), |visit| printer::print(visit, visit.client.submit(vec![job])?[0], None));
+        return target.session(Default::default(), |session| {
+            printer::print(session, session.client.submit(vec![job])?[0], None)
+        });
     }
-    venue.check_fits(&job, 1)?;
+    target.check_fits(&job, 1)?;
     let state = RunState::claim(&job, resume).map_err(Failure::Input)?;
     let folder = state.folder();
     let is_same_list = state.is_same_list;
     let has_begun = Arc::new(AtomicBool::new(false));
     let begun = has_begun.clone();
-    let ran = venue.visit(state.folder(), move |visit| {
+    let ran = target.session(state.folder(), move |session| {
         let cwd = job.cwd.clone();
-        let id = resume::start(visit, job, &folder, is_same_list)?;
+        let id = resume::start(session, job, &folder, is_same_list)?;
         begun.store(true, Ordering::SeqCst);
-        visit.start();
-        let printed = printer::print(visit, id, Some(&folder));
+        session.start();
+        let printed = printer::print(session, id, Some(&folder));
         // Should this fail, the next run does it, and only reuses less.
         _ = resume::seal(&folder, id, cwd.as_deref());
         printed

@@ -17,15 +17,15 @@ use super::outlet::{Diverged, Outlet};
 use crate::commands::logs::check_reader;
 use crate::failure::Failure;
 use crate::outcome::{Watcher, report};
+use crate::target::Session;
 use crate::terminal::Progress;
-use crate::venue::Visit;
 
 /// Lets results gather between two requests, which leaves the cores to the jobs.
 const GATHERING: Duration = Duration::from_millis(50);
 const PAGE: usize = 1000;
 
 struct Printer<'a> {
-    visit: &'a Visit,
+    session: &'a Session,
     id: JobId,
     has_own_server: bool,
     out: Outlet<Blocking<io::Stdout>>,
@@ -38,11 +38,11 @@ struct Printer<'a> {
 }
 
 /// On a server of the run's own, Ctrl-C pauses the queue. On another it cancels the job, and so does a closed stdout.
-pub fn print(visit: &Visit, id: JobId, own_state: Option<&Path>) -> Result<(), Failure> {
+pub fn print(session: &Session, id: JobId, own_state: Option<&Path>) -> Result<(), Failure> {
     let began = Instant::now();
-    let Visit { client, interrupts, .. } = visit;
+    let Session { client, interrupts, .. } = session;
     let mut printer = Printer {
-        visit,
+        session,
         id,
         has_own_server: own_state.is_some(),
         out: Outlet::new(stdio::stdout()),
@@ -66,9 +66,9 @@ pub fn print(visit: &Visit, id: JobId, own_state: Option<&Path>) -> Result<(), F
 
 impl Printer<'_> {
     fn print_job(&mut self) -> Result<JobView, Error> {
-        let client = &self.visit.client;
+        let client = &self.session.client;
         let job = self.watch()?;
-        self.visit.progress.clear();
+        self.session.progress.clear();
         match job.winner {
             Some(winner) => {
                 let page = client.members(self.id, winner, "limit=1&values=false")?;
@@ -86,7 +86,7 @@ impl Printer<'_> {
 
     /// Prints members as they come, until the job is over or the user has had enough.
     fn watch(&mut self) -> Result<JobView, Error> {
-        let Visit { client, progress, interrupts, .. } = self.visit;
+        let Session { client, progress, interrupts, .. } = self.session;
         let mut watcher = Watcher::new(progress.clone());
         let mut is_winding_down = false;
         let is_race = client.await_job(self.id, Duration::ZERO)?.job.definition.race;
@@ -111,7 +111,7 @@ impl Printer<'_> {
     }
 
     fn wind_down(&self, job: &JobView) -> Result<(), Error> {
-        let Visit { client, progress, .. } = self.visit;
+        let Session { client, progress, .. } = self.session;
         if !self.has_own_server {
             return client.patiently(|| client.cancel(&self.id.to_string())).map(drop);
         }
@@ -123,7 +123,7 @@ impl Printer<'_> {
 
     /// Waits a moment for the next members to be over, and prints them. Gives the job, and how many they were.
     fn print_page(&mut self) -> Result<(JobView, usize), Error> {
-        let Visit { client, progress, .. } = self.visit;
+        let Session { client, progress, .. } = self.session;
         let query = format!("limit={PAGE}&values=false&wait=0.1");
         let page = client.members(self.id, self.next, &query)?;
         let has_output =
@@ -144,7 +144,7 @@ impl Printer<'_> {
 
     /// Prints what the next member has written so far.
     fn print_running(&mut self) -> Result<(), Error> {
-        let client = &self.visit.client;
+        let client = &self.session.client;
         let page = client.members(self.id, self.next, "limit=1&values=false")?;
         match page.members.first().filter(|member| member.state == State::Running) {
             // The attempt may have gone back to the queue before it began.
@@ -162,12 +162,12 @@ impl Printer<'_> {
             self.err.forget();
         }
         self.copy(member, Some(attempt))?;
-        self.written.download(&self.visit.client, self.id, member, Path::new(".")).map(drop)
+        self.written.download(&self.session.client, self.id, member, Path::new(".")).map(drop)
     }
 
     /// Copies the member's `last` attempt, or else the one that runs.
     fn copy(&mut self, view: &MemberView, last: Option<&AttemptView>) -> Result<(), Error> {
-        let Visit { client, progress, .. } = self.visit;
+        let Session { client, progress, .. } = self.session;
         let source = Source { client, progress, id: self.id, view, last };
         let name = || view.item.as_ref().map_or("the job".into(), |item| format!("the member [{item}]"));
         while source.copy(Channel::Stdout, &mut self.out)?.is_err() {
@@ -205,7 +205,7 @@ impl Source<'_> {
         channel: Channel,
         outlet: &mut Outlet<impl io::Write + AsFd>,
     ) -> Result<Result<(), Diverged>, Error> {
-        let member = Member(self.id, self.view.index);
+        let member = Member::new(self.id, self.view.index);
         let number = self.last.map_or(self.view.attempts.len() as u32 + 1, |attempt| attempt.number);
         let log = match self.last {
             Some(attempt) => self.client.read_output(member, attempt, channel),

@@ -15,19 +15,19 @@ use super::Written;
 use super::identity::{Identity, declared_inputs, path_of};
 use super::state::KEEP;
 use crate::failure::Failure;
-use crate::venue::Visit;
+use crate::target::Session;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 /// File times are coarser than the clock.
 const CLOCK_SLACK: Duration = Duration::from_millis(50);
 
 /// `is_same_list` says that the state folder is that of a run with this very list, script and input.
-pub fn start(visit: &Visit, mut job: JobRequest, state: &Path, is_same_list: bool) -> Result<JobId, Failure> {
-    let client = &visit.client;
+pub fn start(session: &Session, mut job: JobRequest, state: &Path, is_same_list: bool) -> Result<JobId, Failure> {
+    let client = &session.client;
     let mut identity = Identity::of(&job).map_err(Failure::Input)?;
     let earlier = client.jobs(&[("limit", "1000".into())])?.jobs;
     if !earlier.is_empty() {
-        end_earlier_jobs(visit, &earlier)?;
+        end_earlier_jobs(session, &earlier)?;
         let written = Written::remembering_in(state)?;
         let mut search = Search { job: &job, identity: &identity, written, unmatched: members_by_item(&job)? };
         let mut reuse = Vec::new();
@@ -65,23 +65,23 @@ pub fn seal(state: &Path, id: JobId, cwd: Option<&str>) -> std::io::Result<Optio
 }
 
 /// Lets the members that a killed run left on a cluster finish, since their results may be of use.
-fn end_earlier_jobs(visit: &Visit, earlier: &[JobView]) -> Result<(), Failure> {
-    let client = &visit.client;
+fn end_earlier_jobs(session: &Session, earlier: &[JobView]) -> Result<(), Failure> {
+    let client = &session.client;
     let pause =
         |queue: &str, paused| client.change_queue(queue, &QueueChange { paused: Some(paused), ..Default::default() });
     let open = Vec::from_iter(earlier.iter().filter(|job| !job.state.is_over()));
     for job in &open {
         pause(&job.queue, true)?;
     }
-    visit.start();
+    session.start();
     for job in open {
         let mut has_said = false;
         while let running @ 1.. = client.await_job(job.id, LOOK_INTERVAL)?.job.counts.running {
-            if visit.interrupts.count() > 0 {
+            if session.interrupts.count() > 0 {
                 return Err(Failure::Interrupted);
             }
             if !std::mem::replace(&mut has_said, true) {
-                visit.progress.notice(&format!("Waiting for {} of the earlier run.", counted(running, "member")));
+                session.progress.notice(&format!("Waiting for {} of the earlier run.", counted(running, "member")));
             }
         }
         client.cancel(&job.id.to_string())?;

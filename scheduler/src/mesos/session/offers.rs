@@ -150,11 +150,11 @@ fn is_near(window: Unavailability, now: Time) -> bool {
     start <= now + MAINTENANCE_MARGIN && window.duration.is_none_or(|length| now < start + span(length.nanoseconds))
 }
 
-pub fn site(offer: &Offer) -> core::Site {
+pub fn site(offer: &Offer) -> core::AgentInfo {
     let value = |a: &Attribute| {
         a.text.as_ref().map(|text| text.value.clone()).or(a.scalar.map(|scalar| scalar.value.to_string()))
     };
-    core::Site {
+    core::AgentInfo {
         host: offer.hostname.as_str().into(),
         address: offer.url.as_ref().and_then(|url| url.address.ip.clone()).unwrap_or_else(|| offer.hostname.clone()),
         attributes: offer

@@ -16,14 +16,14 @@ use tokio_stream::StreamExt;
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
 use super::{Context, Reply};
-use crate::server::{App, Refusal};
+use crate::server::{ApiError, App};
 
 pub const CHUNK_BYTES: usize = 256 << 10;
 /// What an upload must leave free, so that the store can still record how its member ended.
 const SPARE_BYTES: u64 = 256 << 10;
 
-pub fn checked(blob: &str) -> Result<&str, Refusal> {
-    if is_blob_name(blob) { Ok(blob) } else { Err(Refusal::bad(format!("\"{blob}\" is not a BLAKE3 hash in hex"))) }
+pub fn checked(blob: &str) -> Result<&str, ApiError> {
+    if is_blob_name(blob) { Ok(blob) } else { Err(ApiError::bad(format!("\"{blob}\" is not a BLAKE3 hash in hex"))) }
 }
 
 pub async fn missing(State(app): Context, Json(mut blobs): Json<Vec<String>>) -> Reply<Vec<String>> {
@@ -38,16 +38,16 @@ pub async fn missing(State(app): Context, Json(mut blobs): Json<Vec<String>>) ->
     Ok(tokio::task::spawn_blocking(check).await?)
 }
 
-pub async fn upload(State(app): Context, Path(blob): Path<String>, request: Request) -> Result<(), Refusal> {
+pub async fn upload(State(app): Context, Path(blob): Path<String>, request: Request) -> Result<(), ApiError> {
     keep(&app, app.folder.blobs(), blob, request).await
 }
 
-pub async fn download(State(app): Context, Path((job, blob)): Path<(String, String)>) -> Result<Response, Refusal> {
+pub async fn download(State(app): Context, Path((job, blob)): Path<(String, String)>) -> Result<Response, ApiError> {
     send(app.folder.outputs(app.find(job).await?).join(checked(&blob)?)).await
 }
 
 /// Refuses what would fill the disk that `folder` is on.
-pub fn check_room(folder: &std::path::Path, bytes: u64) -> Result<(), Refusal> {
+pub fn check_room(folder: &std::path::Path, bytes: u64) -> Result<(), ApiError> {
     // Some file systems do not tell their size.
     let Some(disk) = rustix::fs::statvfs(folder).ok().filter(|disk| disk.f_blocks > 0) else { return Ok(()) };
     let blocks = if rustix::process::geteuid().is_root() { disk.f_bfree } else { disk.f_bavail };
@@ -57,11 +57,11 @@ pub fn check_room(folder: &std::path::Path, bytes: u64) -> Result<(), Refusal> {
     }
     let could_ever_fit = bytes <= disk.f_blocks.saturating_mul(disk.f_frsize);
     let status = if could_ever_fit { StatusCode::INSUFFICIENT_STORAGE } else { StatusCode::PAYLOAD_TOO_LARGE };
-    Err(Refusal(status, format!("the server has no space for {bytes} bytes: its state folder has room for {free}")))
+    Err(ApiError(status, format!("the server has no space for {bytes} bytes: its state folder has room for {free}")))
 }
 
 /// Stores the request's body in `folder`, under its hash.
-pub async fn keep(app: &App, folder: PathBuf, blob: String, request: Request) -> Result<(), Refusal> {
+pub async fn keep(app: &App, folder: PathBuf, blob: String, request: Request) -> Result<(), ApiError> {
     let target = folder.join(checked(&blob)?);
     let state = app.folder.clone();
     let is_on_its_way = !request.headers().contains_key(header::EXPECT);
@@ -84,8 +84,8 @@ pub async fn keep(app: &App, folder: PathBuf, blob: String, request: Request) ->
     tokio::task::spawn_blocking(keep).await?
 }
 
-pub async fn send(path: PathBuf) -> Result<Response, Refusal> {
-    let file = tokio::fs::File::open(path).await.map_err(|_| Refusal::missing("there is no such file"))?;
+pub async fn send(path: PathBuf) -> Result<Response, ApiError> {
+    let file = tokio::fs::File::open(path).await.map_err(|_| ApiError::missing("there is no such file"))?;
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".into()),
         (header::CONTENT_LENGTH, file.metadata().await?.len().to_string()),

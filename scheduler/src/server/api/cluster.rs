@@ -13,7 +13,7 @@ use serde::Deserialize;
 use super::{Context, Reply};
 use crate::hosts::LOCAL_ATTRIBUTE;
 use crate::server::fields::label;
-use crate::server::{App, Refusal};
+use crate::server::{ApiError, App};
 use crate::store::JobQuery;
 use crate::web::upgrade;
 
@@ -71,7 +71,7 @@ pub async fn change_queue(
     body: Bytes,
 ) -> Reply<QueueView> {
     let change: QueueChange = super::parse(&body)?;
-    let changed = label("queue", name.clone()).map_err(Refusal::bad)?;
+    let changed = label("queue", name.clone()).map_err(ApiError::bad)?;
     if !create {
         refuse_slip(&app, &name, &change).await?;
     }
@@ -82,7 +82,7 @@ pub async fn change_queue(
 }
 
 /// A rule may come before its queue's first job. A mistyped name, though, would leave the queue that was meant as it is.
-async fn refuse_slip(app: &App, name: &str, change: &QueueChange) -> Result<(), Refusal> {
+async fn refuse_slip(app: &App, name: &str, change: &QueueChange) -> Result<(), ApiError> {
     let queues = app.service.ask(|core| core.queues()).await?;
     let query = JobQuery { queue: Some(name.into()), ..JobQuery::default() };
     if queues.iter().any(|queue| queue.name == name)
@@ -94,12 +94,12 @@ async fn refuse_slip(app: &App, name: &str, change: &QueueChange) -> Result<(), 
         || change.cap.is_some_and(|cap| cap > 0)
         || change.backlog.is_some_and(|most| most > 0);
     match queues.iter().find(|queue| is_slip(name, &queue.name)) {
-        Some(meant) => Err(Refusal::missing(format!(
+        Some(meant) => Err(ApiError::missing(format!(
             "there is no queue \"{name}\"; did you mean \"{}\"? To make a new one, pass --create (`?create=true` in the API)",
             meant.name
         ))),
         None if sets_rule => Ok(()),
-        None => Err(Refusal::missing(format!("there is no queue \"{name}\""))),
+        None => Err(ApiError::missing(format!("there is no queue \"{name}\""))),
     }
 }
 
@@ -112,7 +112,7 @@ fn is_slip(typed: &str, known: &str) -> bool {
 
 pub async fn connect_worker(State(app): Context, request: Request) -> Response {
     upgrade(request, UPGRADE, async move |socket| {
-        let (mut orders, reports) = app.door.connect();
+        let (mut orders, reports) = app.acceptor.connect();
         let mut name = String::new();
         let hear = |mut message| {
             if let FromHost::Hello(hello) = &mut message {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anagrammer_proto::files::{FileEntry, inside};
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::location::{Location, is_uri};
-use anagrammer_transfer::{Parcel, Scratch, Terms, archive};
+use anagrammer_transfer::{Artifact, Scratch, Terms, archive};
 use axum::extract::{Path, Query, Request, State};
 use axum::http::StatusCode;
 use axum::middleware::{self, Next};
@@ -19,7 +19,7 @@ use serde::Deserialize;
 
 use super::logs::look_up;
 use super::{Context, Reply, bearer, blobs};
-use crate::server::{App, Refusal};
+use crate::server::{ApiError, App};
 
 pub fn routes(app: Arc<App>) -> Router<Arc<App>> {
     Router::new()
@@ -36,14 +36,14 @@ async fn require_holder(
     Path(path): Path<HashMap<String, String>>,
     request: Request,
     next: Next,
-) -> Result<Response, Refusal> {
+) -> Result<Response, ApiError> {
     let executor = app
         .keys
         .verify(bearer(request.headers()))
-        .ok_or(Refusal(StatusCode::UNAUTHORIZED, "this is no executor's token".into()))?;
+        .ok_or(ApiError(StatusCode::UNAUTHORIZED, "this is no executor's token".into()))?;
     let job = JobId(path["job"].parse().unwrap_or(0));
     if !app.service.ask(move |core| core.holds(executor, job)).await? {
-        return Err(Refusal(StatusCode::FORBIDDEN, format!("this executor does not run job {job}")));
+        return Err(ApiError(StatusCode::FORBIDDEN, format!("this executor does not run job {job}")));
     }
     Ok(next.run(request).await)
 }
@@ -62,7 +62,7 @@ async fn inputs(
     Json(paths): Json<Vec<String>>,
 ) -> Reply<Vec<FileEntry>> {
     crate::server::sources::refresh_files(&app, job).await?;
-    let paths = paths.iter().map(|path| inside(path)).collect::<Result<Vec<_>, _>>().map_err(Refusal::bad)?;
+    let paths = paths.iter().map(|path| inside(path)).collect::<Result<Vec<_>, _>>().map_err(ApiError::bad)?;
     let read = app.read(move |reader| {
         let found = paths.iter().map(|path| reader.inputs(job, path));
         let is_left_out = |found: &Result<_, _>| optional && matches!(found, Err(crate::store::Error::Unknown(_)));
@@ -71,12 +71,12 @@ async fn inputs(
     Ok(Json(read.await?.concat()))
 }
 
-async fn fetch_input(State(app): Context, Path((job, blob)): Path<(JobId, String)>) -> Result<Response, Refusal> {
+async fn fetch_input(State(app): Context, Path((job, blob)): Path<(JobId, String)>) -> Result<Response, ApiError> {
     let path = app.folder.blobs().join(blobs::checked(&blob)?);
     if app.read(move |reader| reader.has_input(job, &blob)).await? {
         blobs::send(path).await
     } else {
-        Err(Refusal::missing("the job has no such file"))
+        Err(ApiError::missing("the job has no such file"))
     }
 }
 
@@ -84,7 +84,7 @@ async fn keep_output(
     State(app): Context,
     Path((job, blob)): Path<(JobId, String)>,
     request: Request,
-) -> Result<(), Refusal> {
+) -> Result<(), ApiError> {
     blobs::keep(&app, app.folder.outputs(job), blob, request).await
 }
 
@@ -95,7 +95,7 @@ struct Wrapping {
     mode: u32,
 }
 
-/// Which [`Parcel`] the body is. A folder comes as a zip.
+/// Which [`Artifact`] the body is. A folder comes as a zip.
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Form {
@@ -110,30 +110,30 @@ async fn deliver(
     Path((job, index, target, blob)): Path<(JobId, u32, usize, String)>,
     Query(Wrapping { form, mode }): Query<Wrapping>,
     request: Request,
-) -> Result<(), Refusal> {
-    let item = look_up(&app, Member(job, index)).await?.item.unwrap_or_default();
+) -> Result<(), ApiError> {
+    let item = look_up(&app, Member::new(job, index)).await?.item.unwrap_or_default();
     let spec = app.read(move |reader| reader.spec(job)).await?;
     let uri = spec.outputs.get(target).map(|template| spec.for_item(template, &item)).filter(|text| is_uri(text));
     let target = uri.as_ref().and_then(|uri| Some(uri.parse::<Location>().ok()?.path()?.to_owned()));
-    let (uri, target) = uri.zip(target).ok_or_else(|| Refusal::missing("the job has no such target"))?;
+    let (uri, target) = uri.zip(target).ok_or_else(|| ApiError::missing("the job has no such target"))?;
     let scratch = Scratch::new(&app.folder.root().join("jobs"))?;
     let received = scratch.path().join(blobs::checked(&blob)?);
     blobs::keep(&app, scratch.path().into(), blob, request).await?;
     let write = move || {
         std::fs::set_permissions(&received, Permissions::from_mode(mode & 0o777 | 0o400))?;
-        let parcel = match form {
-            Form::Folder => Parcel::Folder(archive::unpack_exactly(&received, &scratch.path().join("files"))?),
-            Form::File => Parcel::File(received),
-            Form::Entries => Parcel::Entries(received),
+        let artifact = match form {
+            Form::Folder => Artifact::Folder(archive::unpack_exactly(&received, &scratch.path().join("files"))?),
+            Form::File => Artifact::File(received),
+            Form::Entries => Artifact::Entries(received),
         };
         let was_given = |blob: &str| {
             let blob = blob.to_string();
             let asked = app.read(move |reader| reader.has_input(job, &blob));
             tokio::runtime::Handle::current().block_on(asked).unwrap_or(false)
         };
-        let notices = parcel.write(&target, Terms::of(&spec, &uri, &was_given))?;
+        let notices = artifact.write(&target, Terms::of(&spec, &uri, &was_given))?;
         notices.iter().for_each(|notice| (app.notify)(notice));
         anyhow::Ok(())
     };
-    tokio::task::spawn_blocking(write).await?.map_err(|error| Refusal::bad(format!("{error:#}")))
+    tokio::task::spawn_blocking(write).await?.map_err(|error| ApiError::bad(format!("{error:#}")))
 }

@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout_at};
 use super::streams::{Streams, await_match};
 use super::{Context, Reply};
 use crate::server::service::Change;
-use crate::server::{App, Refusal};
+use crate::server::{ApiError, App};
 use crate::store::{JobQuery, Logs, MemberQuery, StateFolder, StoredMember};
 
 const MEMBERS_SHOWN: u32 = 10;
@@ -119,7 +119,7 @@ pub async fn members(
 }
 
 /// Adds what is kept in files. It may give only the first members, but never none.
-async fn views(app: &App, job: JobId, members: Vec<StoredMember>, values: bool) -> Result<Vec<MemberView>, Refusal> {
+async fn views(app: &App, job: JobId, members: Vec<StoredMember>, values: bool) -> Result<Vec<MemberView>, ApiError> {
     let folder = app.folder.clone();
     let complete = move || {
         let mut views = Vec::new();
@@ -138,8 +138,8 @@ async fn views(app: &App, job: JobId, members: Vec<StoredMember>, values: bool) 
     spawn_blocking(complete).await?
 }
 
-fn view(folder: &StateFolder, job: JobId, mut stored: StoredMember, values: bool) -> Result<MemberView, Refusal> {
-    let member = Member(job, stored.index);
+fn view(folder: &StateFolder, job: JobId, mut stored: StoredMember, values: bool) -> Result<MemberView, ApiError> {
+    let member = Member::new(job, stored.index);
     let mut large_values = Vec::new();
     for (at, attempt) in stored.attempts.iter_mut().enumerate() {
         Logs { folder, member }.count_streamed(at + 1, attempt)?;
@@ -147,7 +147,7 @@ fn view(folder: &StateFolder, job: JobId, mut stored: StoredMember, values: bool
         if values && !value.is_empty() && value.base64.is_none() {
             let bytes = std::fs::read(folder.log(member, attempt.result.started, Channel::Value));
             let value = bytes.and_then(|bytes| Ok(job::Json::from_bytes(&bytes)?));
-            large_values.push((at, value.map_err(|error| Refusal::unreadable(member, Channel::Value, error))?));
+            large_values.push((at, value.map_err(|error| ApiError::unreadable(member, Channel::Value, error))?));
         }
     }
     let mut view = MemberView::from(stored);

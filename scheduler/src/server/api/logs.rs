@@ -26,7 +26,7 @@ use super::streams::{Streams, await_match};
 use super::{Context, bearer};
 use crate::server::holds::Hold;
 use crate::server::service::Change;
-use crate::server::{App, Refusal};
+use crate::server::{ApiError, App};
 use crate::store::{Claim, Extent, Logs, MemberQuery, StoredMember};
 
 /// However busy its job is, a follower looks no more often than this.
@@ -53,16 +53,16 @@ pub async fn read(
     Extension(streams): Extension<Streams>,
     Path((job, index, channel)): Path<(String, u32, Channel)>,
     Query(query): Query<LogQuery>,
-) -> Result<impl IntoResponse, Refusal> {
-    let member = Member(app.find(job).await?, index);
-    let hold = streams.holds.hold(member.0);
+) -> Result<impl IntoResponse, ApiError> {
+    let member = Member::new(app.find(job).await?, index);
+    let hold = streams.holds.hold(member.job);
     let follower = query.follow.then(|| Follower::new(&app, &streams)).transpose()?;
     let stored = look_up(&app, member).await?;
     let has_current = !stored.state.is_over() && (query.follow || stored.host.is_some());
     let newest = (stored.attempts.len() + usize::from(has_current)).max(1);
     let attempt = query.attempt.unwrap_or(newest);
     if !(1..=newest).contains(&attempt) {
-        return Err(Refusal::missing(format!("there is no attempt {attempt}")));
+        return Err(ApiError::missing(format!("there is no attempt {attempt}")));
     }
     let mut log = Log {
         app,
@@ -87,11 +87,11 @@ pub async fn read(
     Ok(([(header::CONTENT_TYPE, "application/octet-stream")], Body::from_stream(chunks)))
 }
 
-pub async fn look_up(app: &App, Member(job, index): Member) -> Result<StoredMember, Refusal> {
+pub async fn look_up(app: &App, Member { job, index }: Member) -> Result<StoredMember, ApiError> {
     let found = app.read(move |reader| {
         reader.members(&reader.job(job)?, &MemberQuery { from: index, ..MemberQuery::default() }, 1)
     });
-    found.await?.pop().ok_or_else(|| Refusal::missing(format!("job {job} has no member {index}")))
+    found.await?.pop().ok_or_else(|| ApiError::missing(format!("job {job} has no member {index}")))
 }
 
 /// One client's reading of one log.
@@ -113,18 +113,18 @@ struct Log {
 }
 
 impl Log {
-    async fn survey(&mut self, stored: StoredMember) -> Result<(), Refusal> {
+    async fn survey(&mut self, stored: StoredMember) -> Result<(), ApiError> {
         let Log { member, channel, attempt, .. } = *self;
         self.is_over = stored.state.is_over() || stored.attempts.len() >= attempt;
         let folder = self.app.folder.clone();
         let extents =
             move || Logs { folder: &folder, member }.extents(attempt, stored.attempts.get(attempt - 1), channel);
         self.extents =
-            spawn_blocking(extents).await?.map_err(|error| Refusal::unreadable(member, channel, error))?.into();
+            spawn_blocking(extents).await?.map_err(|error| ApiError::unreadable(member, channel, error))?.into();
         Ok(())
     }
 
-    async fn next_chunk(&mut self) -> Result<Option<Vec<u8>>, Refusal> {
+    async fn next_chunk(&mut self) -> Result<Option<Vec<u8>>, ApiError> {
         loop {
             let Some(extent) = self.extents.front().cloned() else {
                 let Some(follower) = self.follower.as_mut().filter(|_| !self.is_over) else { return Ok(None) };
@@ -141,7 +141,7 @@ impl Log {
     }
 
     /// `None` if the extent has nothing more to send.
-    async fn read_from(&mut self, extent: Extent) -> Result<Option<Vec<u8>>, Refusal> {
+    async fn read_from(&mut self, extent: Extent) -> Result<Option<Vec<u8>>, ApiError> {
         let gap = extent.start.saturating_sub(self.position);
         let line = if gap > 0 && !self.is_framed { gap_line(gap).into_bytes() } else { Vec::new() };
         let line_skipped = self.to_skip.min(line.len() as u64);
@@ -174,14 +174,14 @@ struct Follower {
 }
 
 impl Follower {
-    fn new(app: &App, streams: &Streams) -> Result<Follower, Refusal> {
+    fn new(app: &App, streams: &Streams) -> Result<Follower, ApiError> {
         Ok(Follower { changes: app.changes.subscribe(), appends: streams.appends.subscribe(), _slot: streams.slot()? })
     }
 
     async fn await_news(&mut self, member: Member) {
         tokio::time::sleep(FOLLOW_INTERVAL).await;
         tokio::select! {
-            () = await_match(&mut self.changes, |change| change.job == member.0) => {}
+            () = await_match(&mut self.changes, |change| change.job == member.job) => {}
             () = await_match(&mut self.appends, |appended| *appended == member) => {}
         }
         self.changes = self.changes.resubscribe();
@@ -212,8 +212,8 @@ pub async fn append(
     Query(chunk): Query<Chunk>,
     headers: HeaderMap,
     bytes: Bytes,
-) -> Result<(), Refusal> {
-    let member = Member(job, index);
+) -> Result<(), ApiError> {
+    let member = Member::new(job, index);
     let claim = Claim { started, half: chunk.half.unwrap_or(u64::MAX) };
     let attempt = match app.keys.verify(bearer(&headers)).filter(|_| chunk.offset == 0 && !chunk.last && !chunk.abandon)
     {
@@ -233,7 +233,7 @@ pub async fn append(
             logs.write_tail(claim, channel, chunk.offset, &bytes)?;
         } else if !logs.write(started, channel, chunk.offset, &bytes, chunk.last)? {
             let message = format!("the server has lost part of the {channel} that it was sent");
-            return Err(Refusal(StatusCode::CONFLICT, message));
+            return Err(ApiError(StatusCode::CONFLICT, message));
         }
         _ = streams.appends.send(member);
         Ok(())

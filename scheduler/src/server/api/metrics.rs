@@ -8,17 +8,17 @@ use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
 use super::{Context, Reply};
-use crate::server::Refusal;
+use crate::server::ApiError;
 
 /// A lost master does not count against it: jobs are still accepted, and a restart would not help.
 pub async fn health(State(app): Context) -> Reply<Value> {
     match app.service.call(|service| Ok(service.store_fault.is_some())).await? {
-        true => Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, "the state cannot be written".into())),
+        true => Err(ApiError(StatusCode::SERVICE_UNAVAILABLE, "the state cannot be written".into())),
         false => Ok(Json(json!({"status": "ok", "master": app.master_status()}))),
     }
 }
 
-pub async fn metrics(State(app): Context) -> Result<impl IntoResponse, Refusal> {
+pub async fn metrics(State(app): Context) -> Result<impl IntoResponse, ApiError> {
     let totals = app.service.call(|service| Ok(service.totals)).await?;
     let (queues, agents, leases) =
         app.service.ask(|core| (core.queues(), core.agents().len(), core.lease_count())).await?;

@@ -25,12 +25,12 @@ use axum::{Extension, Json, Router};
 
 use self::openapi::{BYTES, Table};
 use self::streams::Streams;
-use super::{App, Refusal};
+use super::{ApiError, App};
 use crate::store::{JobQuery, MemberQuery};
 use crate::web::bearer;
 
 type Context = Shared<Arc<App>>;
-type Reply<T> = Result<Json<T>, Refusal>;
+type Reply<T> = Result<Json<T>, ApiError>;
 
 pub(super) fn routes(app: Arc<App>) -> Router {
     let mut api = Table::default();
@@ -95,7 +95,7 @@ pub(super) fn routes(app: Arc<App>) -> Router {
         .route("/health", get(metrics::health))
         .route("/api/v1/health", get(metrics::health))
         .route("/api/v1/openapi.json", get(async move || Json(document)))
-        .fallback(async || Refusal::missing("there is no such route; /api/v1/openapi.json lists them"))
+        .fallback(async || ApiError::missing("there is no such route; /api/v1/openapi.json lists them"))
         .layer(Extension(Streams::start(&app)))
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .layer(middleware::map_response(finish_response))
@@ -109,7 +109,7 @@ async fn require_token(Shared(app): Context, request: Request, next: Next) -> Re
     }
     let message =
         format!("the token is missing or wrong; it is in the file `{TOKEN_FILE}` in the server's state folder");
-    ([(header::WWW_AUTHENTICATE, "Bearer")], Refusal(StatusCode::UNAUTHORIZED, message)).into_response()
+    ([(header::WWW_AUTHENTICATE, "Bearer")], ApiError(StatusCode::UNAUTHORIZED, message)).into_response()
 }
 
 /// Gives the refusals of axum's extractors the same form as ours, and keeps browsers from guessing types.
@@ -121,13 +121,13 @@ async fn finish_response(mut response: Response) -> Response {
         let text = axum::body::to_bytes(response.into_body(), 1 << 16).await.unwrap_or_default();
         let message =
             if status == StatusCode::PAYLOAD_TOO_LARGE { too_large() } else { String::from_utf8_lossy(&text).into() };
-        response = Refusal(status, message).into_response();
+        response = ApiError(status, message).into_response();
     }
     response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
 }
 
 /// Reads a request's body as JSON, whatever its content type.
-fn parse<T: serde::de::DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
-    serde_json::from_slice(body).map_err(|error| Refusal::bad(error.to_string()))
+fn parse<T: serde::de::DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
+    serde_json::from_slice(body).map_err(|error| ApiError::bad(error.to_string()))
 }

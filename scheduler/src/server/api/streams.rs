@@ -18,7 +18,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast};
 use crate::connections::connection_limit;
 use crate::server::holds::Holds;
 use crate::server::service::Change;
-use crate::server::{App, Refusal};
+use crate::server::{ApiError, App};
 
 const MAX_STREAMS: usize = 2048;
 /// A job that changes all the time is announced no more often than this.
@@ -52,9 +52,9 @@ impl Streams {
     }
 
     /// Leave to keep one reply open.
-    pub fn slot(&self) -> Result<OwnedSemaphorePermit, Refusal> {
+    pub fn slot(&self) -> Result<OwnedSemaphorePermit, ApiError> {
         let message = "too many clients are following logs, events or jobs; try again later";
-        self.slots.clone().try_acquire_owned().map_err(|_| Refusal(StatusCode::SERVICE_UNAVAILABLE, message.into()))
+        self.slots.clone().try_acquire_owned().map_err(|_| ApiError(StatusCode::SERVICE_UNAVAILABLE, message.into()))
     }
 }
 
@@ -91,14 +91,14 @@ async fn announce_forever(app: Arc<App>, mut changes: broadcast::Receiver<Change
     }
 }
 
-async fn render(app: &App, jobs: Vec<JobId>) -> Result<Bytes, Refusal> {
+async fn render(app: &App, jobs: Vec<JobId>) -> Result<Bytes, ApiError> {
     let views = app.read(|reader| Ok(jobs.into_iter().filter_map(|id| reader.job(id).ok()).collect())).await?;
     let views = app.explain(views).await?;
     let texts = views.iter().filter_map(|view| serde_json::to_string(view).ok());
     Ok(texts.map(|json| format!("event: job\ndata: {json}\n\n")).collect::<String>().into())
 }
 
-pub async fn events(Extension(streams): Extension<Streams>) -> Result<impl IntoResponse, Refusal> {
+pub async fn events(Extension(streams): Extension<Streams>) -> Result<impl IntoResponse, ApiError> {
     let batches = unfold((streams.events.subscribe(), streams.slot()?), |(mut events, slot)| async move {
         let batch = match tokio::time::timeout(KEEP_ALIVE_INTERVAL, events.recv()).await {
             Ok(Ok(batch)) => batch,
@@ -113,7 +113,7 @@ pub async fn events(Extension(streams): Extension<Streams>) -> Result<impl IntoR
 }
 
 /// The reply's body is empty and never ends. The jobs are held until the client hangs up.
-pub async fn hold(Extension(streams): Extension<Streams>, body: Bytes) -> Result<Body, Refusal> {
+pub async fn hold(Extension(streams): Extension<Streams>, body: Bytes) -> Result<Body, ApiError> {
     let ranges = super::parse(&body)?;
     let guards = (streams.slot()?, streams.holds.hold_ranges(ranges));
     Ok(Body::from_stream(once(async move {

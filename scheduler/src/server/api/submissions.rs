@@ -9,7 +9,7 @@ use bytes::Bytes;
 use super::openapi::{OneOrMany, Table};
 use super::{Context, Reply, parse};
 use crate::server::intake::prepare;
-use crate::server::{App, Refusal, placement, sources};
+use crate::server::{ApiError, App, placement, sources};
 
 pub(super) fn add_routes(api: &mut Table) {
     api.post("/jobs", submit, "Submit a job or a list of jobs, all or none. They are on disk when this returns.")
@@ -34,13 +34,13 @@ pub async fn submit(Shared(app): Context, body: Bytes) -> Reply<Submitted> {
     let submitted = app.service.submit(prepare(&app, body).await?).await;
     // The route exists. What does not is a job that the request names.
     let ids = submitted
-        .map_err(|refusal| if refusal.0 == 404 { Refusal::bad(format!("after: {}", refusal.1)) } else { refusal })?;
+        .map_err(|refusal| if refusal.0 == 404 { ApiError::bad(format!("after: {}", refusal.1)) } else { refusal })?;
     hold_briefly(&app, &ids);
     Ok(Json(Submitted { id: ids[0], ids }))
 }
 
 async fn place(Shared(app): Context, body: Bytes) -> Reply<Placement> {
-    placement::decide(&parse(&body)?, &app.setup).map(Json).map_err(Refusal::bad)
+    placement::decide(&parse(&body)?, &app.setup).map(Json).map_err(ApiError::bad)
 }
 
 async fn plan_retry(Shared(app): Context, Path(reference): Path<String>) -> Reply<Vec<JobId>> {

@@ -63,7 +63,7 @@ impl Crawl {
 
     /// Fails if a word could not be searched or defined, since the graph would then be wrong.
     pub fn apply(&mut self, record: Record) -> anyhow::Result<()> {
-        let Some((Member(job, index), result)) = super::result_of(record) else { return Ok(()) };
+        let Some((Member { job, index }, result)) = super::result_of(record) else { return Ok(()) };
         let Some(&(kind, first)) = self.jobs.get(&job) else { return Ok(()) };
         let at = first + index as usize;
         let result = result.with_context(|| format!("the {kind} for \"{}\"", self.graph.word(at).text))?;

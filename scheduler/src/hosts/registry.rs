@@ -14,7 +14,7 @@ use anagrammer_proto::time::Time;
 use super::LinkId;
 use crate::Keys;
 use crate::core::{
-    AgentId, Command, Ending, Event, ExecutorId, Launch, Offer, SHARED_FOLDERS_ATTRIBUTE, Site, Source, Survivor,
+    AgentId, AgentInfo, Command, Ending, Event, ExecutorId, Launch, Offer, SHARED_FOLDERS_ATTRIBUTE, Source, Survivor,
 };
 
 /// How long a worker whose connection broke keeps its members.
@@ -31,14 +31,14 @@ pub enum Output {
 struct Host {
     link: Option<LinkId>,
     hello: Hello,
-    site: Arc<Site>,
+    site: Arc<AgentInfo>,
     leases: BTreeMap<LeaseId, (ExecutorId, Resources)>,
     /// The offer that is out, if any.
     offer: Option<u64>,
     offer_due: bool,
 }
 
-pub struct Roster {
+pub struct WorkerRegistry {
     keys: Keys,
     /// The scheduler's own. A host with the same has its folders.
     account: Account,
@@ -52,9 +52,9 @@ pub struct Roster {
     outputs: VecDeque<Output>,
 }
 
-impl Roster {
-    pub fn new(keys: Keys, account: Account) -> Roster {
-        Roster {
+impl WorkerRegistry {
+    pub fn new(keys: Keys, account: Account) -> WorkerRegistry {
+        WorkerRegistry {
             keys,
             account,
             hosts: BTreeMap::new(),
@@ -69,7 +69,7 @@ impl Roster {
     pub fn adopt(&mut self, survivor: &Survivor, now: Time) {
         let host = self.hosts.entry(survivor.agent.name.clone()).or_default();
         self.homes.insert(survivor.id, survivor.agent.name.clone());
-        host.leases.extend(survivor.leases.iter().map(|(lease, shape)| (*lease, (survivor.id, shape.resources))));
+        host.leases.extend(survivor.leases.iter().map(|(lease, request)| (*lease, (survivor.id, request.resources))));
         self.absent.insert(survivor.agent.name.clone(), now + RETURN_LIMIT);
     }
 
@@ -116,7 +116,7 @@ impl Roster {
         if hello.shares_folders || hello.account == self.account {
             attributes.insert(SHARED_FOLDERS_ATTRIBUTE.0.into(), SHARED_FOLDERS_ATTRIBUTE.1.into());
         }
-        host.site = Arc::new(Site { host: hello.host.as_str().into(), address: String::new(), attributes });
+        host.site = Arc::new(AgentInfo { host: hello.host.as_str().into(), address: String::new(), attributes });
         // Even with nothing waiting, so that the core knows what there is.
         (host.hello, host.offer, host.offer_due) = (hello, None, true);
         self.absent.remove(&name);

@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::lease::{Lease, Phase};
 use super::listing::Listing;
 use super::queue::Queue;
-use super::{AgentId, Core, Site, Source};
+use super::{AgentId, AgentInfo, Core, Source};
 
 /// All that a job asks of its slot.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Shape {
+pub struct ResourceRequest {
     pub kind: ExecutorKind,
     /// What each member needs.
     pub resources: Resources,
@@ -32,8 +32,8 @@ pub struct Shape {
     pub set_aside: BTreeMap<AgentId, Arc<str>>,
 }
 
-impl Shape {
-    pub fn suits(&self, agent: &AgentId, site: &Site) -> bool {
+impl ResourceRequest {
+    pub fn suits(&self, agent: &AgentId, site: &AgentInfo) -> bool {
         let meets = |(key, value): (&String, &String)| match key.as_str() {
             "hostname" | "host" => site.host.eq_ignore_ascii_case(value),
             _ => site
@@ -59,7 +59,7 @@ pub struct LineId(pub u64);
 
 /// The queue and the leases of one shape. The sets spare dispatching a walk over every lease.
 pub struct Line {
-    pub shape: Shape,
+    pub request: ResourceRequest,
     pub queue: Queue,
     pub listing: Listing,
     /// How many ready members its named queue counts for it.
@@ -77,10 +77,10 @@ pub struct Line {
 }
 
 impl Line {
-    pub fn new(shape: Shape) -> Line {
+    pub fn new(request: ResourceRequest) -> Line {
         let (leases, idle, low, deep) = Default::default();
         Line {
-            shape,
+            request,
             queue: Queue::default(),
             listing: Listing::Nowhere,
             counted: 0,
@@ -109,19 +109,19 @@ impl Line {
 }
 
 impl Core {
-    pub(super) fn join_line(&mut self, shape: Shape) -> LineId {
-        let id = self.line_of_shape.get(&shape).copied().unwrap_or_else(|| self.add_line(shape));
+    pub(super) fn join_line(&mut self, request: ResourceRequest) -> LineId {
+        let id = self.line_of_shape.get(&request).copied().unwrap_or_else(|| self.add_line(request));
         self.lines.entry(id).and_modify(|line| line.jobs += 1);
         id
     }
 
-    fn add_line(&mut self, shape: Shape) -> LineId {
+    fn add_line(&mut self, request: ResourceRequest) -> LineId {
         self.next_line += 1;
         let id = LineId(self.next_line);
-        self.queues.change(&shape.queue, |queue| queue.lines += 1);
-        self.lines_of_kind.entry(shape.kind).or_default().insert(id);
-        self.line_of_shape.insert(shape.clone(), id);
-        self.lines.insert(id, Line::new(shape));
+        self.queues.change(&request.queue, |queue| queue.lines += 1);
+        self.lines_of_kind.entry(request.kind).or_default().insert(id);
+        self.line_of_shape.insert(request.clone(), id);
+        self.lines.insert(id, Line::new(request));
         id
     }
 
@@ -137,9 +137,9 @@ impl Core {
 
     pub(super) fn remove_line_if_unused(&mut self, id: LineId) {
         if let Some(line) = self.lines.get(&id).filter(|line| line.jobs == 0 && line.leases.is_empty()) {
-            self.line_of_shape.remove(&line.shape);
-            self.lines_of_kind.entry(line.shape.kind).and_modify(|lines| _ = lines.remove(&id));
-            self.queues.change(&line.shape.queue, |queue| queue.lines -= 1);
+            self.line_of_shape.remove(&line.request);
+            self.lines_of_kind.entry(line.request.kind).and_modify(|lines| _ = lines.remove(&id));
+            self.queues.change(&line.request.queue, |queue| queue.lines -= 1);
             self.lines.remove(&id);
         }
     }

@@ -18,7 +18,7 @@ use crate::terminal::Progress;
 use crate::wiring::{block_on, host, mesos, server};
 
 #[derive(clap::Args)]
-pub struct Venue {
+pub struct Target {
     /// Hand the work to a running server, and wait for it here
     #[arg(long, conflicts_with_all = ["master", "capacity"])]
     pub submit: bool,
@@ -31,17 +31,17 @@ pub struct Venue {
 }
 
 /// A server, for as long as a command needs it.
-pub struct Visit {
+pub struct Session {
     pub client: Client,
     pub progress: Progress,
     pub interrupts: Interrupts,
     start: Box<dyn Fn() + Send>,
 }
 
-impl Visit {
-    pub fn to_server(state: &StateOption) -> Result<Visit, Failure> {
+impl Session {
+    pub fn to_server(state: &StateOption) -> Result<Session, Failure> {
         let interrupts = Interrupts::listen(3)?;
-        Ok(Visit { client: state.client()?, progress: Progress::with_eta(), interrupts, start: Box::new(|| {}) })
+        Ok(Session { client: state.client()?, progress: Progress::with_eta(), interrupts, start: Box::new(|| {}) })
     }
 
     /// A server of the command's own hands nothing out before this.
@@ -50,7 +50,7 @@ impl Visit {
     }
 }
 
-impl Venue {
+impl Target {
     pub fn has_master(&self) -> bool {
         self.mesos.masters().is_some()
     }
@@ -76,13 +76,13 @@ impl Venue {
     }
 
     /// A server of the command's own keeps its state in `own_state`.
-    pub fn visit(
+    pub fn session(
         &self,
         own_state: PathBuf,
-        work: impl FnOnce(&Visit) -> Result<(), Failure> + Send + 'static,
+        work: impl FnOnce(&Session) -> Result<(), Failure> + Send + 'static,
     ) -> Result<(), Failure> {
         if self.submit {
-            return work(&Visit::to_server(&self.state)?);
+            return work(&Session::to_server(&self.state)?);
         }
         let progress = Progress::with_eta();
         let interrupts = Interrupts::listen_with_own_jobs()?;
@@ -98,9 +98,10 @@ impl Venue {
             let mut server = server::open(config, &machine).await?;
             let locator = Locator { url: Some(server.url.clone()), token: Some(server.token.clone()), state: None };
             let client = Client::new(locator)?.knowing(crate::kinds::infos());
-            let visit = Visit { client, progress, interrupts: interrupts.clone(), start: Box::new(server.starter()) };
+            let session =
+                Session { client, progress, interrupts: interrupts.clone(), start: Box::new(server.starter()) };
             let (tell, told) = tokio::sync::oneshot::channel();
-            std::thread::Builder::new().spawn(move || tell.send(work(&visit))).context("cannot start a thread")?;
+            std::thread::Builder::new().spawn(move || tell.send(work(&session))).context("cannot start a thread")?;
             let ran = tokio::select! {
                 ran = told => ran.context("the command's thread has died")?,
                 error = server.failure() => Err(error.into()),

@@ -14,7 +14,7 @@ use crate::tree::{Tree, joined};
 use crate::{Scratch, archive, web};
 
 /// What is delivered to one target.
-pub enum Parcel {
+pub enum Artifact {
     File(PathBuf),
     /// Files, links and folders. A folder need be listed only if it is empty, or for its mode.
     Folder(Tree),
@@ -22,7 +22,7 @@ pub enum Parcel {
     Entries(PathBuf),
 }
 
-/// How a parcel is written to a path.
+/// How an artifact is written to a path.
 #[derive(Clone, Copy, Default)]
 pub struct Terms<'a> {
     /// Patterns for what must go from a target folder, unless it is delivered anew.
@@ -49,7 +49,7 @@ impl<'a> Terms<'a> {
     }
 }
 
-impl Parcel {
+impl Artifact {
     /// For a command's own results, which replace what is at the target. See [`Terms::replaces`].
     pub fn deliver(
         self,
@@ -71,8 +71,8 @@ impl Parcel {
     ) -> anyhow::Result<Vec<String>> {
         let drafts = tempfile::tempdir_in(scratch)?;
         let deliver = || match (self.wrap_for(target, drafts.path(), terms.umask)?, target.container()) {
-            (Parcel::File(file), Location::Web(url)) => web::upload(&file, url, is_stopped).map(|()| Vec::new()),
-            (parcel, place) => parcel.write(place.path().context("it cannot take a folder")?, terms),
+            (Artifact::File(file), Location::Web(url)) => web::upload(&file, url, is_stopped).map(|()| Vec::new()),
+            (artifact, place) => artifact.write(place.path().context("it cannot take a folder")?, terms),
         };
         deliver().with_context(|| format!("cannot write {}", target.container()))
     }
@@ -83,31 +83,31 @@ impl Parcel {
     }
 
     /// Zips it in `drafts`, if the target is an archive or cannot take a folder.
-    pub fn wrap_for(self, target: &Location, drafts: &Path, umask: Option<u32>) -> anyhow::Result<Parcel> {
+    pub fn wrap_for(self, target: &Location, drafts: &Path, umask: Option<u32>) -> anyhow::Result<Artifact> {
         let files = match (self, target) {
-            (Parcel::File(file), Location::Jar(_, entry)) => Tree::from([(entry.clone(), file.canonicalize()?)]),
-            (Parcel::Folder(files), Location::Jar(_, entry)) => {
+            (Artifact::File(file), Location::Jar(_, entry)) => Tree::from([(entry.clone(), file.canonicalize()?)]),
+            (Artifact::Folder(files), Location::Jar(_, entry)) => {
                 files.into_iter().map(|(name, path)| (joined(entry, &os_text::path(&name)), path)).collect()
             }
-            (Parcel::Folder(files), _) if Parcel::is_zipped_for(target) => files,
-            (parcel, _) => return Ok(parcel),
+            (Artifact::Folder(files), _) if Artifact::is_zipped_for(target) => files,
+            (artifact, _) => return Ok(artifact),
         };
-        let zip = drafts.join("parcel.zip");
+        let zip = drafts.join("artifact.zip");
         archive::pack(&files, &zip)?;
         if let Some(umask) = umask {
             fs::set_permissions(&zip, Permissions::from_mode(0o666 & !umask))?;
         }
         let is_part = matches!(target, Location::Jar(_, entry) if !entry.is_empty()) && target.path().is_some();
-        Ok(if is_part { Parcel::Entries(zip) } else { Parcel::File(zip) })
+        Ok(if is_part { Artifact::Entries(zip) } else { Artifact::File(zip) })
     }
 
     /// Writes it on this machine. Gives a sentence for each backup that it made.
     pub fn write(self, target: &Path, terms: Terms) -> anyhow::Result<Vec<String>> {
         let mut installer = Installer::new(target, terms)?;
         match self {
-            Parcel::File(file) => installer.file(&file.canonicalize()?)?,
-            Parcel::Entries(zip) => installer.entries(&zip)?,
-            Parcel::Folder(files) => installer.folder(&files)?,
+            Artifact::File(file) => installer.file(&file.canonicalize()?)?,
+            Artifact::Entries(zip) => installer.entries(&zip)?,
+            Artifact::Folder(files) => installer.folder(&files)?,
         }
         Ok(installer.notices)
     }
