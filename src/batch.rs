@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anagrammer_client::{Client, JobDetail, JobId, JobRequest, Placement, State, state_home};
-use anagrammer_proto::kind;
-use anagrammer_proto::location::Location;
+use anagrammer_spec::kind;
+use anagrammer_spec::location::Location;
 use anagrammer_transfer::{Artifact, Scratch, check_writable, overlapped, tree};
 use anagrammer_unix::os_text;
 use anyhow::Context;

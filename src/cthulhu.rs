@@ -1,10 +1,10 @@
-//! Reads what `anagrammer_proto::cthulhu` needs to translate a command line: properties and this host's address.
+//! Reads what `anagrammer_spec::cthulhu` needs to translate a command line: properties and this host's address.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-use anagrammer_proto::cthulhu::{command_line, is_flag, serve_flags};
+use anagrammer_spec::cthulhu::{command_line, is_flag, serve_flags};
 use anagrammer_unix::os_text;
 use anyhow::Context;
 

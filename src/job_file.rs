@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anagrammer_proto::api::{JobRequest, Text, parse_jobs};
+use anagrammer_proto::api::{JobRequest, Text};
+use anagrammer_spec::parse::parse_jobs;
 use anyhow::Context;
 use serde::Deserialize;
 use serde_json::Value;

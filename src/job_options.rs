@@ -112,10 +112,10 @@ pub fn at_most_one(option: &str, mut values: Vec<String>) -> anyhow::Result<Opti
 }
 
 /// The file's whole path, unless it is a pipe or the like, which cannot be read again.
-fn lasting_path(name: &str) -> Option<String> {
+fn rereadable_path(name: &str) -> Option<String> {
     let path = std::path::absolute(os_text::path(name)).ok()?;
-    let is_lasting = name != "-" && path.is_file() && !path.starts_with("/dev") && !path.starts_with("/proc");
-    is_lasting.then(|| os_text::encode(path))
+    let is_rereadable = name != "-" && path.is_file() && !path.starts_with("/dev") && !path.starts_with("/proc");
+    is_rereadable.then(|| os_text::encode(path))
 }
 
 impl JobOptions {
@@ -126,8 +126,8 @@ impl JobOptions {
         let input = at_most_one("--input", self.input)?;
         let input_file = input.as_deref().and_then(|text| text.strip_prefix('@'));
         let origin = Origin {
-            script: script_file.as_deref().and_then(lasting_path),
-            input: input_file.and_then(lasting_path),
+            script: script_file.as_deref().and_then(rereadable_path),
+            input: input_file.and_then(rereadable_path),
             ..Origin::default()
         };
         let input = input_file.map(|file| text_file::read(&os_text::path(file))).transpose()?.or(input);

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use anagrammer_client::{Client, DEFAULT_CPUS, DEFAULT_MEBIBYTES, JobRequest, Locator};
 use anagrammer_proto::resources::Resources;
-use anagrammer_proto::units::parse_mebibytes;
 use anagrammer_scheduler::CLOSING_TIME;
 use anagrammer_scheduler::server::Config;
+use anagrammer_spec::units::parse_mebibytes;
 use anyhow::{Context, anyhow};
 
 use crate::commands::StateOption;

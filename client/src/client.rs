@@ -3,11 +3,11 @@
 use std::io::Read;
 use std::time::{Duration, Instant};
 
+use anagrammer_http::rest::Rest;
 use anagrammer_proto::api::*;
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::JobId;
-use anagrammer_proto::kind::KindInfo;
-use anagrammer_proto::rest::Rest;
+use anagrammer_spec::kind::KindInfo;
 use parking_lot::{Mutex, RwLock};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 

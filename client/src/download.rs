@@ -6,8 +6,10 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::time::SystemTime;
 
-use anagrammer_proto::files::{FileEntry, copy_checked, mode_in_place_of};
+use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::JobId;
+use anagrammer_transfer::files::OnDisk;
+use anagrammer_transfer::files::{copy_checked, mode_in_place_of};
 use anagrammer_unix::os_text;
 
 use crate::{Client, Error};

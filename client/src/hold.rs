@@ -2,8 +2,8 @@
 
 use std::io::Read;
 
+use anagrammer_http::rest;
 use anagrammer_proto::job::JobId;
-use anagrammer_proto::rest;
 
 use crate::Client;
 

@@ -13,10 +13,10 @@ mod submit;
 mod task;
 mod uploads;
 
+use anagrammer_http::rest;
 pub use anagrammer_proto::api::*;
 pub use anagrammer_proto::command::Channel;
 pub use anagrammer_proto::job::{JobId, Json};
-use anagrammer_proto::rest;
 
 pub use self::client::Client;
 pub use self::locate::{Locator, state_home};

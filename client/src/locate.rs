@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use anagrammer_http::rest::Rest;
 use anagrammer_proto::api::{ADDRESS_FILE, TOKEN_FILE, TOKEN_VARIABLE};
-use anagrammer_proto::rest::Rest;
 
 use crate::Error;
 

@@ -3,10 +3,10 @@
 use std::io::{self, Read, Write};
 use std::time::{Duration, Instant};
 
+use anagrammer_http::rest;
 use anagrammer_proto::api::{AttemptView, Frame, gap_line};
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::{JobId, Member};
-use anagrammer_proto::rest;
 
 use crate::{Client, Error};
 

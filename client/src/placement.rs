@@ -6,10 +6,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anagrammer_proto::api::{JobRequest, Origin, Placement, Text};
-use anagrammer_proto::files::inside;
-use anagrammer_proto::kind;
-use anagrammer_proto::location::{Location, is_uri};
-use anagrammer_proto::placeholders::has_placeholder;
+use anagrammer_spec::inputs::{member_inputs, member_items, named_files};
+use anagrammer_spec::kind;
+use anagrammer_spec::location::inside;
+use anagrammer_spec::location::{Location, is_uri};
+use anagrammer_spec::placeholders::has_placeholder;
 use anagrammer_transfer::sources;
 use anagrammer_transfer::tree::{self, Tree};
 use anagrammer_unix::os_text;
@@ -53,7 +54,7 @@ impl<'a> Placer<'a> {
             // No other machine could read it later.
             (kind.files)(spec).map_err(Error::Invalid)?;
         }
-        let named = job.named_files(kind).map_err(Error::Invalid)?;
+        let named = named_files(job, kind).map_err(Error::Invalid)?;
         if let Some(target) =
             job.outputs.iter().find(|out| !placement.is_same_machine && !is_in_place && is_file_uri(out))
         {
@@ -81,7 +82,7 @@ impl<'a> Placer<'a> {
         if !job.after.is_empty() {
             return Ok(());
         }
-        let mut declared = job.include.iter().cloned().chain(job.member_inputs().map_err(Error::Invalid)?);
+        let mut declared = job.include.iter().cloned().chain(member_inputs(job).map_err(Error::Invalid)?);
         if let Some(missing) = declared.find(|path| !folder.join(os_text::decode(path)).exists()) {
             return Err(Error::Invalid(format!("there is no file {missing}")));
         }
@@ -115,7 +116,7 @@ impl<'a> Placer<'a> {
         let origin = Origin { folder: os_text::encode(self.folder), ..Origin::default() };
         let hint = |problem| Error::Invalid(format!("--in: {problem}, so the job would not find it on another host"));
         let mut roots =
-            sources::roots(&origin, &job.inputs, job.member_items().map_err(Error::Invalid)?).map_err(hint)?;
+            sources::roots(&origin, &job.inputs, member_items(job).map_err(Error::Invalid)?).map_err(hint)?;
         roots.retain(|name, _| !name.starts_with(kind::SHIPPED_FOLDER));
         let mut includes = BTreeMap::new();
         for path in job.include.iter_mut().filter(|path| !is_uri(path)) {
@@ -146,7 +147,7 @@ pub(crate) fn walk_all(roots: &Tree, may_be_missing: bool) -> Result<Tree, Error
 /// A file from elsewhere is found under its name only in a folder that is made for the job.
 fn brings_fresh_folder(job: &JobRequest, here: &Path) -> Result<bool, Error> {
     // An index cannot make a URI of a path, so one member of an array stands for all.
-    let inputs = job.member_inputs().map_err(Error::Invalid)?;
+    let inputs = member_inputs(job).map_err(Error::Invalid)?;
     let mut inputs = inputs.take(if job.array.is_some() { job.inputs.len() } else { usize::MAX });
     let mut others = job.include.iter().chain(job.outputs.iter().filter(|_| job.kind.is_none()));
     let is_from_outside = |path: &String| relative(path, here).is_none();

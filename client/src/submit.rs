@@ -5,7 +5,8 @@ use std::collections::btree_map::Entry;
 
 use anagrammer_proto::api::*;
 use anagrammer_proto::job::{JobId, Json};
-use anagrammer_proto::kind::{self, SHIPPED_FOLDER};
+use anagrammer_spec::account::current_account;
+use anagrammer_spec::kind::{self, SHIPPED_FOLDER};
 use anagrammer_transfer::sources;
 use anagrammer_unix::os_text;
 
@@ -47,7 +48,7 @@ impl Client {
 
     /// How the server would place this job, coming from this process.
     pub fn placement(&self, job: &JobRequest) -> Result<Placement, Error> {
-        let query = PlacementQuery { account: Some(Account::current()), ..job.placement_query(None) };
+        let query = PlacementQuery { account: Some(current_account()), ..job.placement_query(None) };
         Ok(self.rest().send("POST", "/placement", &query)?)
     }
 
@@ -88,7 +89,7 @@ impl Client {
         }
         placer.uploads.send(self)?;
         let submitter = Submitter {
-            account: Account::current(),
+            account: current_account(),
             folder: os_text::encode(&folder),
             umask: umask(),
             environment: are_here.contains(&true).then(|| self.own_environment()).transpose()?,
@@ -125,7 +126,7 @@ impl Client {
     /// Sends a job's script, input and files again, if it came from this user on this machine.
     fn send_sources(&self, id: JobId) -> Result<(), Error> {
         let definition = self.job(&id.to_string())?.job.definition;
-        let Some(origin) = definition.origin.as_ref().filter(|origin| origin.account == Account::current()) else {
+        let Some(origin) = definition.origin.as_ref().filter(|origin| origin.account == current_account()) else {
             return Ok(());
         };
         let mut sources = sources::read_texts(origin).map_err(Error::invalid)?;

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::path::PathBuf;
 
 use anagrammer_proto::files::FileEntry;
+use anagrammer_transfer::files::OnDisk;
 use anagrammer_transfer::overlapped;
 use anagrammer_transfer::tree::Tree;
 

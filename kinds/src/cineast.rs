@@ -4,8 +4,8 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use anagrammer_proto::files::inside;
-use anagrammer_proto::location::Location;
+use anagrammer_spec::location::Location;
+use anagrammer_spec::location::inside;
 use anagrammer_unix::stdio;
 use anyhow::ensure;
 use serde_json::{Map, Value};

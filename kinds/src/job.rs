@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anagrammer_proto::job::{JobId, Member};
-use anagrammer_proto::kind::{
+use anagrammer_proto::time::Time;
+use anagrammer_spec::kind::{
     CACHE_VARIABLE, CPUS_VARIABLE, MEBIBYTES_VARIABLE, MEMBER_VARIABLE, OUTPUT_FOLDER, SHIPPED_FOLDER, Unavailable,
     WORK_VARIABLE,
 };
-use anagrammer_proto::location::Location;
-use anagrammer_proto::time::Time;
+use anagrammer_spec::location::Location;
 use anagrammer_transfer::{Cache, Fetcher};
 use anagrammer_unix::{os_text, stdio};
 use anyhow::Context;

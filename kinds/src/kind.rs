@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anagrammer_proto::api::{DEFAULT_CPUS, DEFAULT_MEBIBYTES, JobRequest, parse_naming_fields};
+use anagrammer_proto::api::{DEFAULT_CPUS, DEFAULT_MEBIBYTES, JobRequest};
 use anagrammer_proto::job::Json;
-use anagrammer_proto::kind::KindInfo;
-use anagrammer_proto::location::Location;
+use anagrammer_spec::kind::KindInfo;
+use anagrammer_spec::location::Location;
+use anagrammer_spec::parse::parse_naming_fields;
 use anyhow::{Context, ensure};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -23,7 +24,7 @@ pub trait Kind: Serialize + DeserializeOwned + JsonSchema {
     /// See [`KindInfo`] for this and the next two.
     const REPLACES: &[&str] = &[];
     const PREVIEWS: Option<&str> = None;
-    const IS_LASTING: bool = false;
+    const IS_SERVICE: bool = false;
 
     /// Refuses a spec at submission, or tidies it. Relative paths start from `here`; those in [`Self::inputs`] are seen to.
     fn check(&mut self, _here: &Path) -> anyhow::Result<()> {
@@ -70,14 +71,14 @@ pub const fn register<K: Kind>() -> Registered {
             mebibytes: K::MEBIBYTES,
             replaces: K::REPLACES,
             previews: K::PREVIEWS,
-            is_lasting: K::IS_LASTING,
+            is_service: K::IS_SERVICE,
             schema: || {
                 schemars::generate::SchemaSettings::default()
                     .with(|s| s.inline_subschemas = true)
                     .into_generator()
                     .into_root_schema_for::<K>()
             },
-            settle: |spec, here| settle::<K>(spec, here).map_err(|error| format!("{error:#}")),
+            check: |spec, here| check::<K>(spec, here).map_err(|error| format!("{error:#}")),
             files: |spec| files::<K>(spec).map_err(|error| format!("{error:#}")),
         },
         run: |spec, job| parse::<K>(spec)?.run(job),
@@ -89,7 +90,7 @@ fn parse<K: Kind>(spec: &str) -> anyhow::Result<K> {
     parse_naming_fields(spec).map_err(anyhow::Error::msg)
 }
 
-fn settle<K: Kind>(spec: &Json, here: &Path) -> anyhow::Result<(Json, String)> {
+fn check<K: Kind>(spec: &Json, here: &Path) -> anyhow::Result<(Json, String)> {
     let mut spec = parse::<K>(spec.text())?;
     spec.check(here)?;
     spec.inputs().into_iter().for_each(|input| input.anchor(here));

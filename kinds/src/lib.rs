@@ -9,7 +9,7 @@ mod pipeline;
 pub mod sort;
 pub mod video;
 
-pub use anagrammer_proto::kind::Unavailable;
+pub use anagrammer_spec::kind::Unavailable;
 pub use job::Job;
 pub use kind::{Kind, Registered, register};
 

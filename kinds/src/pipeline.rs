@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anagrammer_pipelines::Spec;
 use anagrammer_pipelines::copy::{self, Link};
-use anagrammer_proto::kind::{CONTACT_FILE, Unavailable};
-use anagrammer_proto::location::Location;
+use anagrammer_spec::kind::{CONTACT_FILE, Unavailable};
+use anagrammer_spec::location::Location;
 use serde_json::Value;
 
 use crate::{Job, Kind};
@@ -14,7 +14,7 @@ impl Kind for Spec {
     const NAME: &str = "pipeline";
     const CPUS: f64 = 0.1;
 
-    const IS_LASTING: bool = true;
+    const IS_SERVICE: bool = true;
 
     fn check(&mut self, here: &Path) -> anyhow::Result<()> {
         self.settle(here)

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use anagrammer_proto::location::Location;
+use anagrammer_spec::location::Location;
 use anyhow::ensure;
 use serde_json::{Value, json};
 

@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anagrammer_proto::units::parse_duration;
+use anagrammer_spec::units::parse_duration;
 use anagrammer_transfer::text_file;
 use anagrammer_unix::os_text;
 use anyhow::{Context, ensure};

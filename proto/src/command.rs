@@ -53,31 +53,14 @@ pub struct KindSpec {
     pub name: String,
     pub cpus: f64,
     pub mebibytes: f64,
-    /// See [`crate::kind::KindInfo`] for this and the next two.
+    /// This and the next two are as the kind declares them.
     pub replaces: Vec<String>,
     pub previews: Option<String>,
-    pub is_lasting: bool,
+    #[serde(rename = "is_lasting")]
+    pub is_service: bool,
 }
 
 impl CommandSpec {
-    /// The template with its placeholders filled in, if members have items.
-    pub fn for_item(&self, template: &str, item: &str) -> String {
-        if self.has_items && self.kind.is_none() {
-            crate::placeholders::expand(template, item)
-        } else {
-            template.into()
-        }
-    }
-
-    /// The program and its arguments for one member.
-    pub fn arguments_for(&self, item: &str) -> Result<Vec<String>, String> {
-        if self.has_items {
-            crate::placeholders::expand_command(&self.arguments, item)
-        } else {
-            Ok(self.arguments.clone())
-        }
-    }
-
     pub fn replaces(&self) -> &[String] {
         self.kind.as_ref().map_or(&[], |kind| &kind.replaces)
     }

@@ -15,7 +15,7 @@ pub struct Restored {
     /// The executors on other hosts, which may still be running.
     pub survivors: Vec<Survivor>,
     /// The open jobs whose members run until they are stopped.
-    pub lasting_jobs: Vec<JobId>,
+    pub services: Vec<JobId>,
 }
 
 /// Begins a new epoch.
@@ -23,10 +23,10 @@ pub fn restore(store: &mut Store, now: Time) -> rusqlite::Result<Restored> {
     let recovered = store.recover()?;
     let mut core = Core::new(recovered.counters);
     recovered.rules.iter().for_each(|(queue, rule)| core.set_rule(queue, *rule));
-    let mut lasting_jobs = Vec::new();
+    let mut services = Vec::new();
     for id in recovered.open_jobs {
         let (job, progress) = store.load(id)?;
-        lasting_jobs.extend(job.request.lasting.then_some(id));
+        services.extend(job.request.is_service.then_some(id));
         core.admit(id, job, progress);
     }
     let mut survivors = recovered.survivors;
@@ -34,5 +34,5 @@ pub fn restore(store: &mut Store, now: Time) -> rusqlite::Result<Restored> {
     // A scheduler that is stopped accounts for its own machine's executors, so any that are left saw it crash.
     core.lose_local_executors(Exit::Crashed);
     survivors.retain(|survivor| !survivor.agent.is_local());
-    Ok(Restored { core, keys: recovered.keys, framework_id: recovered.framework_id, survivors, lasting_jobs })
+    Ok(Restored { core, keys: recovered.keys, framework_id: recovered.framework_id, survivors, services })
 }

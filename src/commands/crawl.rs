@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anagrammer_kinds::Kind;
-use anagrammer_proto::location::Location;
-use anagrammer_proto::units::counted;
 use anagrammer_proto::words::Find;
 use anagrammer_scheduler::CLOSING_TIME;
 use anagrammer_scheduler::workloads::crawl::{Crawl, WordGraph};
+use anagrammer_spec::location::Location;
+use anagrammer_spec::units::counted;
 use anagrammer_unix::{os_text, say, stdio};
 
 use anyhow::{Context, anyhow, bail};

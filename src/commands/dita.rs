@@ -10,8 +10,8 @@ use std::time::Duration;
 use anagrammer_client::{Channel, Text, state_home};
 use anagrammer_kinds::Kind;
 use anagrammer_kinds::dita::{Dita, Toolkit};
-use anagrammer_proto::location::Location;
 use anagrammer_proto::time::Time;
+use anagrammer_spec::location::Location;
 use anagrammer_unix::{os_text, say, stdio};
 use anyhow::{Context, anyhow};
 

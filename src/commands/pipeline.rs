@@ -10,7 +10,7 @@ use anagrammer_kinds::Kind;
 use anagrammer_pipelines::config::Configuration;
 use anagrammer_pipelines::hub::is_file_trouble;
 use anagrammer_pipelines::{Pipeline, Spec};
-use anagrammer_proto::units::counted;
+use anagrammer_spec::units::counted;
 use anagrammer_unix::{say, stdio};
 use anyhow::{Context, anyhow, ensure};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anagrammer_client::Retried;
-use anagrammer_proto::units::counted;
+use anagrammer_spec::units::counted;
 use anagrammer_unix::say;
 
 use super::{NamedJobs, StateOption};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anagrammer_executors::generic::trouble;
 use anagrammer_kinds::{Job, Unavailable};
-use anagrammer_proto::kind::{ERROR_FILE, KILLED, Killed, UNAVAILABLE};
+use anagrammer_spec::kind::{ERROR_FILE, KILLED, Killed, UNAVAILABLE};
 use anagrammer_unix::say;
 use anyhow::Context;
 

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anagrammer_client::{Client, Locator};
 use anagrammer_proto::api::TOKEN_VARIABLE;
-use anagrammer_proto::cthulhu::{Cineast, Settings};
-use anagrammer_proto::units::{parse_duration, parse_mebibytes};
 use anagrammer_scheduler::server::Config;
+use anagrammer_spec::cthulhu::{Cineast, Settings};
+use anagrammer_spec::units::{parse_duration, parse_mebibytes};
 use anagrammer_unix::{say, stdio};
 
 use super::StateOption;

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anagrammer_client::Accepted;
-use anagrammer_proto::units::counted;
+use anagrammer_spec::units::counted;
 use anagrammer_unix::{os_text, say, stdio};
 use anyhow::anyhow;
 

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anagrammer_kinds::Kind;
 use anagrammer_kinds::video::{SHOTS_FILE, SUMMARY_FILE, Video};
-use anagrammer_proto::location::Location;
-use anagrammer_proto::units::counted;
+use anagrammer_spec::location::Location;
+use anagrammer_spec::units::counted;
 use anagrammer_unix::{os_text, say, stdio};
 use anyhow::{Context, bail, ensure};
 

@@ -3,9 +3,9 @@ use std::path::{Path, PathBuf};
 
 use anagrammer_dictionary::{WordNet, normalize};
 use anagrammer_kinds::{Job, Kind};
-use anagrammer_proto::location::Location;
 use anagrammer_proto::words::Find;
 use anagrammer_scheduler::workloads::crawl::Crawl;
+use anagrammer_spec::location::Location;
 use anagrammer_unix::{os_text, stdio};
 use anyhow::ensure;
 use serde_json::{Value, json};

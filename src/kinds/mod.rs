@@ -9,8 +9,8 @@ use std::sync::LazyLock;
 use anagrammer_client::JobRequest;
 use anagrammer_dictionary::WordList;
 use anagrammer_kinds::{KINDS, Registered, register};
-use anagrammer_proto::kind::KindInfo;
-use anagrammer_proto::location::Location;
+use anagrammer_spec::kind::KindInfo;
+use anagrammer_spec::location::Location;
 use anagrammer_transfer::Scratch;
 
 use crate::commands::StateOption;

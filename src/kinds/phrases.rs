@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anagrammer_dictionary::phrases::{Branch, Printer, Puzzle, letters_of};
 use anagrammer_kinds::{Job, Kind};
-use anagrammer_proto::location::Location;
 use anagrammer_proto::words::{self, PhraseSpec};
 use anagrammer_scheduler::CLOSING_TIME;
 use anagrammer_scheduler::workloads::phrases::Search;
+use anagrammer_spec::location::Location;
 use anagrammer_unix::os_text;
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};

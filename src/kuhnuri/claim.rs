@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anagrammer_client::JobId;
-use anagrammer_proto::files::write_private;
 use anagrammer_proto::time::Time;
+use anagrammer_transfer::files::write_private;
 use anyhow::Context;
 use serde_json::Value;
 

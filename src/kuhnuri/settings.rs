@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anagrammer_kinds::dita::Toolkit;
 use anagrammer_proto::api::KUHNURI_PASSWORD_VARIABLE;
-use anagrammer_proto::location::Location;
-use anagrammer_proto::units::parse_duration;
+use anagrammer_spec::location::Location;
+use anagrammer_spec::units::parse_duration;
 use anagrammer_transfer::text_file;
 use anyhow::{Context, anyhow, ensure};
 use serde_json::Value;

@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use anagrammer_executors::host::{Downlink, Start, Uplink};
 use anagrammer_executors::{Executor, Runner, generic, pipe};
-use anagrammer_proto::api::{Account, DEFAULT_MEBIBYTES, SECRET_VARIABLES};
+use anagrammer_proto::api::{DEFAULT_MEBIBYTES, SECRET_VARIABLES};
 use anagrammer_proto::host::Hello;
 use anagrammer_proto::job::ExecutorKind;
 use anagrammer_proto::resources::Resources;
-use anagrammer_proto::units::parse_mebibytes;
+use anagrammer_spec::account::current_account;
+use anagrammer_spec::units::parse_mebibytes;
 use anagrammer_transfer::Cache;
 use anagrammer_unix::limits;
 use anyhow::Context;
@@ -71,7 +72,7 @@ impl Options {
             host: self.hostname.clone().map_or_else(whoami::hostname, Ok)?,
             capacity: Resources::new(cpus, mem, self.capacity_gpus.into()),
             attributes: self.attribute.iter().cloned().collect(),
-            account: Account::current(),
+            account: current_account(),
             url: url.into(),
             ..Hello::default()
         })

@@ -16,9 +16,9 @@ use anyhow::Context;
 use axum::Router;
 
 /// For a crawl or a run. It rides out a change of leader, yet frees the cluster soon after a kill.
-const PASSING_FAILOVER: Duration = Duration::from_secs(120);
+const COMMAND_FAILOVER: Duration = Duration::from_secs(120);
 /// For a server, whose jobs should outlive any repair.
-const LASTING_FAILOVER: Duration = Duration::from_secs(14 * 24 * 3600);
+const SERVER_FAILOVER: Duration = Duration::from_secs(14 * 24 * 3600);
 const BINARY: &str = "anagrammer";
 
 #[derive(Clone)]
@@ -98,7 +98,7 @@ impl Options {
         &self,
         routes: &mut Router,
         data: BTreeMap<ExecutorKind, Option<Vec<u8>>>,
-        lasting: bool,
+        is_persistent: bool,
     ) -> anyhow::Result<Option<MesosConfig>> {
         let Some(mut masters) = self.masters().cloned() else { return self.check_address().map(|()| None) };
         masters.https = self.https;
@@ -132,10 +132,10 @@ impl Options {
             host: whoami::hostname()?,
             role: self.role.clone(),
             principal: self.principal.clone(),
-            failover_timeout: if lasting { LASTING_FAILOVER } else { PASSING_FAILOVER },
+            failover_timeout: if is_persistent { SERVER_FAILOVER } else { COMMAND_FAILOVER },
             programs,
             ..Framework::default()
         };
-        Ok(Some(MesosConfig { masters, framework, lasting }))
+        Ok(Some(MesosConfig { masters, framework, is_persistent }))
     }
 }

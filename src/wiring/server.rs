@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anagrammer_pipelines::hub::Hub;
-use anagrammer_proto::cthulhu::Settings;
 use anagrammer_proto::job::ExecutorKind;
 use anagrammer_scheduler::server::{Config, Server};
+use anagrammer_spec::cthulhu::Settings;
 use anagrammer_unix::say;
 use axum::Router;
 
@@ -21,18 +21,18 @@ pub fn config(
     state: PathBuf,
     machine: &host::Options,
     mesos: &mesos::Options,
-    lasting: bool,
+    is_persistent: bool,
 ) -> anyhow::Result<Config> {
     let notify = Arc::new(|line: &str| say!("{}", printable(line)));
     let mut public = Router::new();
     let has_capacity = machine.runs_jobs(mesos.masters().is_some());
-    let expects_workers = lasting && mesos.address.as_deref().is_some_and(|address| !is_loopback(address));
+    let expects_workers = is_persistent && mesos.address.as_deref().is_some_and(|address| !is_loopback(address));
     Ok(Config {
         state,
         token: None,
         host: whoami::hostname()?,
         address: mesos.address.clone(),
-        port: mesos.port.unwrap_or(if lasting { DEFAULT_PORT } else { 0 }),
+        port: mesos.port.unwrap_or(if is_persistent { DEFAULT_PORT } else { 0 }),
         has_capacity,
         is_for_this_machine: has_capacity && mesos.masters().is_none() && !expects_workers,
         output_limit: None,
@@ -40,9 +40,9 @@ pub fn config(
         static_files: None,
         kinds: crate::kinds::infos(),
         cthulhu: Settings { workspace: anagrammer_unix::folders::current()?, cineast: None },
-        mesos: mesos.config(&mut public, [(ExecutorKind::Generic, None)].into(), lasting)?,
+        mesos: mesos.config(&mut public, [(ExecutorKind::Generic, None)].into(), is_persistent)?,
         public,
-        hub: Arc::new(Hub::new(lasting, notify.clone())),
+        hub: Arc::new(Hub::new(is_persistent, notify.clone())),
         notify,
     })
 }

@@ -130,11 +130,11 @@ fn attach_mesos(
     progress: Progress,
 ) -> anyhow::Result<()> {
     let mut routes = axum::Router::new();
-    if let Some(MesosConfig { masters, framework, lasting }) = options.config(&mut routes, data, false)? {
+    if let Some(MesosConfig { masters, framework, is_persistent }) = options.config(&mut routes, data, false)? {
         let listeners = Arc::new(Listeners::new(routes, options.address, options.port.unwrap_or(0)));
         let notify = Arc::new(move |status: Status| _ = status.notice().inspect(|line| progress.notice(line)));
         engine.attach(Source::Mesos, |port| {
-            Mesos { masters, framework, listeners, links: Default::default(), lasting, notify }.run(
+            Mesos { masters, framework, listeners, links: Default::default(), is_persistent, notify }.run(
                 port,
                 None,
                 Vec::new(),

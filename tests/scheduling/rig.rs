@@ -122,7 +122,7 @@ impl Rig {
                 self.offers_out += 1;
                 self.tell(Event::Offer(Offer {
                     id: String::new(),
-                    site: Default::default(),
+                    agent_info: Default::default(),
                     agent,
                     resources: size - used,
                 }));

@@ -18,7 +18,7 @@ fn a_large_array_is_gone_at_once_and_pruned_in_slices() {
     let success = |index| {
         Record::Attempted(Attempt {
             member: Member::new(id, index),
-            site: Default::default(),
+            agent_info: Default::default(),
             verdict: Verdict::Ran(Outcome::Succeeded(Json::of(&()))),
             last: true,
             retry_counts: Default::default(),

@@ -6,7 +6,7 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use anagrammer_proto::files::inside;
+use anagrammer_spec::location::inside;
 use anagrammer_unix::os_text;
 use anyhow::{Context, anyhow, ensure};
 use zip::write::SimpleFileOptions;

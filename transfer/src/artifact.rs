@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anagrammer_proto::command::CommandSpec;
-use anagrammer_proto::location::Location;
+use anagrammer_spec::location::Location;
 use anagrammer_unix::os_text;
 use anyhow::{Context, ensure};
 

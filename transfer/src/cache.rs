@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
-use anagrammer_proto::files::{hash_of, is_blob_name};
+use crate::files::hash_of;
+use anagrammer_proto::files::is_blob_name;
 use anyhow::ensure;
 
 const MAX_BYTES: u64 = 4 << 30;

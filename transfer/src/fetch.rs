@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anagrammer_proto::location::{Location, normalized};
 use anagrammer_proto::time::Time;
+use anagrammer_spec::location::{Location, normalized};
 use anagrammer_unix::os_text;
 use anyhow::{Context, ensure};
 

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use anagrammer_proto::files::{has_content, hash_of, mode_in_place_of};
+use crate::files::{has_content, hash_of, mode_in_place_of};
 use anagrammer_unix::os_text;
 use anyhow::ensure;
 

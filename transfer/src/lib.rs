@@ -7,6 +7,7 @@ mod artifact;
 pub mod backup;
 mod cache;
 mod fetch;
+pub mod files;
 mod install;
 mod overlap;
 mod scratch;

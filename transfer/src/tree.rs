@@ -80,6 +80,6 @@ pub fn files_in(folder: &Path) -> anyhow::Result<Tree> {
 
 /// A submitter's files, as they travel with a job that names them by absolute path.
 pub fn shipped(paths: impl IntoIterator<Item = PathBuf>) -> anyhow::Result<Tree> {
-    let trees = paths.into_iter().map(|path| walk(&anagrammer_proto::kind::shipped_name(&path), &path));
+    let trees = paths.into_iter().map(|path| walk(&anagrammer_spec::kind::shipped_name(&path), &path));
     Ok(trees.collect::<anyhow::Result<Vec<_>>>()?.into_iter().flatten().collect())
 }

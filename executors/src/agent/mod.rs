@@ -8,7 +8,7 @@ mod tasks;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anagrammer_proto::http::{self, Client, Events};
+use anagrammer_http::mesos::{self as http, Client, Events};
 use anagrammer_proto::job::Json;
 use anagrammer_proto::lease::{FromExecutor, ToExecutor};
 use anagrammer_proto::mesos::executor::{Call, Event, call, event};

@@ -8,7 +8,7 @@ use anagrammer_proto::command::CommandResult;
 use anagrammer_proto::job::{JobId, Member, Outcome};
 use anagrammer_proto::lease::{Contact, LeaseId};
 use anagrammer_proto::time::Time;
-use anagrammer_proto::units::counted;
+use anagrammer_spec::units::counted;
 use parking_lot::Mutex;
 
 use crate::lease_loop::Work;

@@ -15,10 +15,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+use anagrammer_http::rest;
 use anagrammer_proto::api::gap_line;
 use anagrammer_proto::command::{Channel, INLINE_BYTES, Output};
 use anagrammer_proto::job::Member;
-use anagrammer_proto::rest;
 use anagrammer_proto::time::Time;
 use parking_lot::Mutex;
 

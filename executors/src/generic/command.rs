@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use anagrammer_proto::command::CommandSpec;
-use anagrammer_proto::placeholders::has_placeholder;
+use anagrammer_spec::placeholders::has_placeholder;
 use anagrammer_transfer::Cache;
 use anagrammer_unix::os_text::{self, decode};
 use anagrammer_unix::{inherited, program, umask};
@@ -58,7 +58,7 @@ impl<'a> Launch<'a> {
                     words.extend(interpreter(script).map(String::from));
                     words.push(os_text::encode(write(workspace, "script", decode(script).as_encoded_bytes())?));
                 }
-                words.extend(spec.arguments_for(&work.item).map_err(anyhow::Error::msg)?);
+                words.extend(anagrammer_spec::command::member_arguments(spec, &work.item).map_err(anyhow::Error::msg)?);
                 let mut words = words.into_iter();
                 Target::Program { name: words.next().context("the command is empty")?, arguments: words.collect() }
             }

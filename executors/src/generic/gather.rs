@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use anagrammer_proto::location::normalized;
+use anagrammer_spec::location::normalized;
 use anagrammer_transfer::tree::{self, Tree};
 use anagrammer_unix::os_text;
 use tempfile::TempDir;

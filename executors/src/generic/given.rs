@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anagrammer_proto::files::{has_content, hash_of};
+use anagrammer_transfer::files::{has_content, hash_of};
 use anagrammer_transfer::tree;
 
 /// From this size on it is quicker to wait for the clock to move than to read the files again.

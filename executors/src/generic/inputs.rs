@@ -6,10 +6,13 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
-use anagrammer_proto::files::{FileEntry, copy_checked, inside, receive};
-use anagrammer_proto::kind::{SHIPPED_FOLDER, shipped_name};
-use anagrammer_proto::location::{Location, is_uri};
-use anagrammer_proto::placeholders::has_wildcard;
+use anagrammer_proto::files::FileEntry;
+use anagrammer_spec::kind::{SHIPPED_FOLDER, shipped_name};
+use anagrammer_spec::location::inside;
+use anagrammer_spec::location::{Location, is_uri};
+use anagrammer_spec::placeholders::has_wildcard;
+use anagrammer_transfer::files::OnDisk;
+use anagrammer_transfer::files::{copy_checked, receive};
 use anagrammer_transfer::{Cache, Fetcher, backup, tree};
 use anagrammer_unix::{os_text, say};
 use anyhow::Context;

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anagrammer_proto::command::{CommandSpec, KindSpec};
-use anagrammer_proto::kind::{
+use anagrammer_spec::kind::{
     CACHE_VARIABLE, CPUS_VARIABLE, MEBIBYTES_VARIABLE, MEMBER_VARIABLE, OUTPUT_FOLDER, WORK_VARIABLE,
 };
 use anagrammer_transfer::Cache;

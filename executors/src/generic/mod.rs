@@ -27,10 +27,10 @@ use std::time::{Duration, Instant};
 
 use anagrammer_proto::command::{Channel, CommandResult, CommandSpec, MAX_VALUE_BYTES};
 use anagrammer_proto::job::{Json, Outcome};
-use anagrammer_proto::kind::{CONTACT_FILE, ERROR_FILE, KILLED, UNAVAILABLE};
 use anagrammer_proto::lease::Contact;
-use anagrammer_proto::location::is_uri;
 use anagrammer_proto::time::Time;
+use anagrammer_spec::kind::{CONTACT_FILE, ERROR_FILE, KILLED, UNAVAILABLE};
+use anagrammer_spec::location::is_uri;
 use anagrammer_transfer::Cache;
 use anagrammer_unix::umask;
 use anyhow::{Context, ensure};
@@ -76,7 +76,7 @@ struct Running<'a> {
 
 impl Running<'_> {
     fn expand(&self, template: &str) -> String {
-        self.spec.for_item(template, &self.work.item)
+        anagrammer_spec::command::fill_in(&self.spec, template, &self.work.item)
     }
 }
 
@@ -161,7 +161,7 @@ impl Generic {
     ) -> anyhow::Result<Verdict> {
         let Running { work, spec, stop, .. } = *member;
         let folder = Folder::stage(member, workspace, &self.cache)?;
-        if spec.kind.as_ref().is_some_and(|kind| kind.is_lasting) {
+        if spec.kind.as_ref().is_some_and(|kind| kind.is_service) {
             self.server.keep_informed(workspace.file(CONTACT_FILE))?;
         }
         let launch = command::Launch::prepare(work, spec, &folder.path, workspace, &self.cache)?;

@@ -5,11 +5,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anagrammer_proto::files::{FileEntry, hash_of, inside};
+use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::Member;
-use anagrammer_proto::kind::OUTPUT_FOLDER;
-use anagrammer_proto::location::{Location, is_uri};
-use anagrammer_proto::placeholders::{expand, has_placeholder, has_wildcard};
+use anagrammer_spec::kind::OUTPUT_FOLDER;
+use anagrammer_spec::location::inside;
+use anagrammer_spec::location::{Location, is_uri};
+use anagrammer_spec::placeholders::{expand, has_placeholder, has_wildcard};
+use anagrammer_transfer::files::OnDisk;
+use anagrammer_transfer::files::hash_of;
 use anagrammer_transfer::tree::matches;
 use anagrammer_transfer::{Artifact, Terms, archive, overlapped};
 use anagrammer_unix::{os_text, say};

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use anagrammer_http::rest::{Error, Rest};
 use anagrammer_proto::lease::Contact;
-use anagrammer_proto::rest::{Error, Rest};
 use anyhow::Context;
 use parking_lot::Mutex;
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use anagrammer_proto::rest;
+use anagrammer_http::rest;
 use rustix::io::Errno;
 
 /// The exit code by which a kind says that its host is in trouble: `EX_IOERR` of sysexits.h.

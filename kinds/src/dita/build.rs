@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
-use anagrammer_proto::location::Location;
+use anagrammer_spec::location::Location;
 use anyhow::{bail, ensure};
 use regex::Regex;
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anagrammer_proto::files::inside;
+use anagrammer_spec::location::inside;
 use anyhow::Context;
 
 use super::xml::{outline, root_content};

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use anagrammer_proto::location::is_uri;
+use anagrammer_spec::location::is_uri;
 use anagrammer_transfer::text_file;
 use pulldown_cmark::{Event, Options, Parser, Tag};
 use regex::Regex;

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anagrammer_proto::api::Text;
-use anagrammer_proto::location::Location;
+use anagrammer_spec::location::Location;
 use anagrammer_transfer::tree;
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anagrammer_proto::api::Text;
-use anagrammer_proto::location::{Location, is_uri};
+use anagrammer_spec::location::{Location, is_uri};
 use anyhow::{anyhow, ensure};
 
 use super::Dita;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anagrammer_proto::location::{Location, decoded, is_uri, normalized};
+use anagrammer_spec::location::{Location, decoded, is_uri, normalized};
 use anagrammer_transfer::is_not_found;
 use anyhow::{Context, ensure};
 use url::Url;

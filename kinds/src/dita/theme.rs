@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anagrammer_proto::location::{decoded, normalized};
+use anagrammer_spec::location::{decoded, normalized};
 use anagrammer_transfer::text_file;
 use anyhow::Context;
 use serde_json::Value;

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use anagrammer_proto::location::Location;
+use anagrammer_spec::location::Location;
 use anyhow::{Context, ensure};
 
 const BUFFER_BYTES: usize = 128 << 10;

@@ -2,7 +2,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::Stdio;
 
-use anagrammer_proto::location::Location;
+use anagrammer_spec::location::Location;
 use anagrammer_transfer::tree;
 use anyhow::ensure;
 use serde_json::{Value, json};

@@ -1,7 +1,7 @@
 use std::fs::File;
 use std::path::Path;
 
-use anagrammer_proto::location::Location;
+use anagrammer_spec::location::Location;
 use anyhow::ensure;
 use serde_json::{Value, json};
 

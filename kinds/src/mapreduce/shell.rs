@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ChildStdout, Command, Stdio};
 
-use anagrammer_proto::kind::{Killed, Unavailable};
+use anagrammer_spec::kind::{Killed, Unavailable};
 use anagrammer_unix::os_text;
 use anyhow::{Context, ensure};
 

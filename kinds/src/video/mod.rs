@@ -12,7 +12,7 @@ mod report;
 mod shot;
 mod subtitles;
 
-use anagrammer_proto::location::Location;
+use anagrammer_spec::location::Location;
 use anyhow::{Context, ensure};
 use serde_json::Value;
 

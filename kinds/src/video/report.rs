@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anagrammer_proto::units::counted;
+use anagrammer_spec::units::counted;
 use html_escape::encode_text;
 use jpeg_encoder::{ColorType, Encoder};
 use serde::Serialize;

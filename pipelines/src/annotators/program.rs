@@ -8,8 +8,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel, sync_channel}
 use std::thread::Builder;
 use std::time::Duration;
 
-use anagrammer_proto::kind::Unavailable;
-use anagrammer_proto::units::parse_duration;
+use anagrammer_spec::kind::Unavailable;
+use anagrammer_spec::units::parse_duration;
 use anagrammer_unix::{os_text, program, say};
 use anyhow::{Context, bail, ensure};
 

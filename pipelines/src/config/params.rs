@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use anagrammer_proto::location::normalized;
+use anagrammer_spec::location::normalized;
 use anagrammer_unix::os_text;
 use anyhow::{Context, anyhow};
 use serde_json::{Map, Value};

@@ -1,7 +1,7 @@
 //! Puts a batch of messages through the annotators and consumers. Nothing leaves the process here.
 
-use anagrammer_proto::kind::Unavailable;
 use anagrammer_proto::time::Time;
+use anagrammer_spec::kind::Unavailable;
 use anagrammer_unix::say;
 use anyhow::{Context, anyhow, ensure};
 use serde_json::json;

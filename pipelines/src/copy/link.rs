@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use anagrammer_http::rest::{self, Rest};
 use anagrammer_proto::job::Member;
 use anagrammer_proto::lease::Contact;
-use anagrammer_proto::rest::{self, Rest};
 use anagrammer_unix::say;
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;

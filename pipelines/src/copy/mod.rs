@@ -11,7 +11,7 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anagrammer_proto::kind::Unavailable;
+use anagrammer_spec::kind::Unavailable;
 use anagrammer_unix::stdio;
 use anyhow::ensure;
 

@@ -30,7 +30,7 @@ pub struct Desk {
     id: JobId,
     opened: Instant,
     until_idle: bool,
-    is_lasting: bool,
+    is_persistent: bool,
     state_folder: PathBuf,
     pub group: Arc<Group>,
     folders: Option<Folders>,
@@ -68,7 +68,7 @@ impl Desk {
         members: u32,
         state_folder: PathBuf,
         group: Arc<Group>,
-        is_lasting: bool,
+        is_persistent: bool,
         notify: Notify,
     ) -> anyhow::Result<Desk> {
         let pipeline = spec.build_without_annotators()?;
@@ -76,7 +76,7 @@ impl Desk {
         let memory_topic = pipeline.memory_topics().0.map(String::from);
 
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&state_folder)?;
-        let ledger = if is_lasting { Ledger::open(&state_folder)? } else { Ledger::default() };
+        let ledger = if is_persistent { Ledger::open(&state_folder)? } else { Ledger::default() };
         let mut tally = Tally::load(&state_folder).unwrap_or_default();
         tally.catch_up(members, ledger.entries());
         let state = state_folder.ancestors().nth(2).map(PathBuf::from);
@@ -91,7 +91,7 @@ impl Desk {
             id,
             opened: Instant::now(),
             until_idle: spec.until_idle,
-            is_lasting,
+            is_persistent,
             group,
             folders,
             memory_topic,
@@ -108,7 +108,7 @@ impl Desk {
         Ok(match call {
             Call::Hello => postcard::to_stdvec(&Welcome {
                 place: calls::place(),
-                prints: !self.is_lasting,
+                prints: !self.is_persistent,
                 has_begun: self.tally.lock().has_begun,
                 follows_crash: self.crashes.lock().greet(member),
             }),
@@ -222,8 +222,10 @@ impl Desk {
             self.count(&written);
         }
         // A lasting server's copies have said so in their own logs.
-        for letter in
-            written.iter().flat_map(|one| &one.outputs).filter(|output| output.consumer.is_none() && !self.is_lasting)
+        for letter in written
+            .iter()
+            .flat_map(|one| &one.outputs)
+            .filter(|output| output.consumer.is_none() && !self.is_persistent)
         {
             (self.notify)(&format!("{} It is in {}.", letter.name, self.outputs.dead_letters.display()));
         }

@@ -32,14 +32,14 @@ pub struct Hub {
     desks: Mutex<BTreeMap<JobId, Arc<Desk>>>,
     groups: Mutex<HashMap<String, Weak<Group>>>,
     /// Whether the server outlasts its pipelines' submitters. If not, it prints for them, and keeps no ledger.
-    is_lasting: bool,
+    is_persistent: bool,
     is_paused: AtomicBool,
     notify: Notify,
 }
 
 impl Hub {
-    pub fn new(is_lasting: bool, notify: Notify) -> Hub {
-        Hub { desks: Mutex::default(), groups: Mutex::default(), is_lasting, is_paused: false.into(), notify }
+    pub fn new(is_persistent: bool, notify: Notify) -> Hub {
+        Hub { desks: Mutex::default(), groups: Mutex::default(), is_persistent, is_paused: false.into(), notify }
     }
 
     fn desk(&self, job: JobId) -> anyhow::Result<Arc<Desk>> {
@@ -61,7 +61,7 @@ impl Hub {
         let group = groups.get(&name).and_then(Weak::upgrade).unwrap_or_default();
         groups.insert(name, Arc::downgrade(&group));
         group.state.lock().quorum = quorum.max(members);
-        let desk = Desk::open(job, &spec, members, folder.into(), group, self.is_lasting, self.notify.clone())?;
+        let desk = Desk::open(job, &spec, members, folder.into(), group, self.is_persistent, self.notify.clone())?;
         desk.set_roster(members, None)?;
         desks.insert(job, desk.into());
         Ok(())
@@ -86,7 +86,7 @@ fn text(error: anyhow::Error) -> String {
     format!("{error:#}")
 }
 
-impl anagrammer_proto::kind::Hub for Hub {
+impl anagrammer_spec::kind::Hub for Hub {
     fn open(&self, job: JobId, spec: &Json, members: u32, folder: &Path) -> Result<(), String> {
         self.try_open(job, spec, members, folder).map_err(text)
     }

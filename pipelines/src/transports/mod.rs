@@ -139,7 +139,7 @@ impl Endpoint {
         hub: Option<Arc<Link>>,
         window: usize,
     ) -> anyhow::Result<Box<dyn Connection>> {
-        anagrammer_proto::http::choose_cryptography();
+        anagrammer_http::tls::choose_cryptography();
         // The client libraries repeat their causes in their own messages.
         self.broker.connect(topic, window, hub).map_err(|error| anyhow::anyhow!("{error}")).with_context(|| match self
             .broker

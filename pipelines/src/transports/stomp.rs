@@ -47,7 +47,7 @@ impl Stomp {
         let stream: Box<dyn Stream> = match uses_tls {
             true => {
                 let tls = rustls::ClientConnection::new(
-                    anagrammer_proto::http::tls_config(true).into(),
+                    anagrammer_http::tls::tls_config(true).into(),
                     host.clone().try_into()?,
                 )?;
                 Box::new(rustls::StreamOwned::new(tls, socket.try_clone()?))

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use anagrammer_unix::os_text;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -16,18 +15,6 @@ pub struct Account {
 }
 
 impl Account {
-    /// This process's.
-    pub fn current() -> Account {
-        // The machine's id is confidential, so only a hash of it leaves.
-        let id = std::fs::read("/etc/machine-id").unwrap_or_default();
-        let machine = blake3::Hash::from(blake3::derive_key("anagrammer account", &id));
-        Account {
-            host: os_text::encode_bytes(rustix::system::uname().nodename().to_bytes()),
-            machine: machine.to_hex()[..16].into(),
-            uid: rustix::process::geteuid().as_raw(),
-        }
-    }
-
     pub fn is_on_machine_of(&self, other: &Account) -> bool {
         self.host == other.host && self.machine == other.machine
     }

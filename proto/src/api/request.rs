@@ -1,24 +1,15 @@
-use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use serde_json::value::RawValue;
-
 use super::{Origin, PlacementQuery, Reuse, Submitter};
 use crate::files::FileEntry;
 use crate::job::Json;
-use crate::kind::KindInfo;
-use crate::location::{Location, is_uri};
-use crate::placeholders::{expand, has_placeholder};
 
 pub const DEFAULT_CPUS: f64 = 1.0;
 pub const DEFAULT_MEBIBYTES: f64 = 128.0;
-/// Each of their files is looked for when the job is submitted.
-const MAX_MEMBERS_WITH_FILES: u32 = 10_000_000;
 
 /// A job to run. It needs `command`, `script`, or `kind` and `spec`; all else is optional.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -121,62 +112,6 @@ impl JobRequest {
         let account = submitter.map(|submitter| submitter.account.clone());
         PlacementQuery { here: self.here, fresh: self.fresh, local: self.local, account }
     }
-
-    /// Each member's item, or `None` for a job of one member.
-    pub fn member_items(&self) -> Result<Option<impl Iterator<Item = Cow<'_, str>>>, String> {
-        let range = self.array.as_ref().map(|Text(range)| crate::units::parse_range(range)).transpose()?;
-        let indexes = range.into_iter().flat_map(|range| range.items()).map(Cow::from);
-        let lines = self.items.iter().flatten().map(|Text(line)| Cow::from(line));
-        Ok((range.is_some() || self.items.is_some()).then(|| indexes.chain(lines)))
-    }
-
-    /// See [`expand_inputs`].
-    pub fn member_inputs(&self) -> Result<impl Iterator<Item = String>, String> {
-        let count = self.array.as_ref().map(|Text(range)| crate::units::parse_range(range)).transpose()?;
-        let has_own_files = self.inputs.iter().any(|input| has_placeholder(input) && !is_on_the_web(input));
-        if has_own_files && count.is_some_and(|range| range.count > MAX_MEMBERS_WITH_FILES) {
-            return Err(format!("in: at most {MAX_MEMBERS_WITH_FILES} members can have files of their own"));
-        }
-        Ok(expand_inputs(&self.inputs, self.member_items()?))
-    }
-
-    /// The files that the job names by absolute path, through its kind's spec or its URIs.
-    ///
-    /// One that is missing is an error, unless a job that this one comes after may yet make it.
-    pub fn named_files(&self, kind: Option<&KindInfo>) -> Result<Vec<PathBuf>, String> {
-        let may_be_made = !self.after.is_empty();
-        if let (Some(kind), Some(spec)) = (kind, &self.spec) {
-            return (kind.files)(spec).or_else(|problem| if may_be_made { Ok(Vec::new()) } else { Err(problem) });
-        }
-        let mut paths = BTreeSet::new();
-        for uri in self.member_inputs()?.chain(self.include.iter().cloned()).filter(|input| is_uri(input)) {
-            match uri.parse::<Location>()?.path() {
-                Some(path) if path.is_relative() => return Err(format!("{uri} needs an absolute file: URI")),
-                Some(path) if path.exists() => _ = paths.insert(path.to_owned()),
-                Some(path) if !may_be_made => return Err(format!("there is no file {}", path.display())),
-                _ => {}
-            }
-        }
-        Ok(Vec::from_iter(paths))
-    }
-}
-
-/// What the templates name for all members together, one at a time. Those that are on the web whatever the item are
-/// given once and as they are, since only the member's host has to know more.
-pub fn expand_inputs<S: AsRef<str>>(
-    templates: &[String],
-    items: Option<impl Iterator<Item = S>>,
-) -> impl Iterator<Item = String> {
-    let varies = |template: &String| items.is_some() && has_placeholder(template) && !is_on_the_web(template);
-    let (own, shared): (Vec<_>, Vec<_>) = templates.iter().cloned().partition(varies);
-    let items = items.filter(|_| !own.is_empty()).into_iter().flatten();
-    let expanded =
-        items.flat_map(move |item| Vec::from_iter(own.iter().map(|template| expand(template, item.as_ref()))));
-    shared.into_iter().chain(expanded)
-}
-
-fn is_on_the_web(template: &str) -> bool {
-    is_uri(template) && template.parse::<Location>().is_ok_and(|location| location.path().is_none())
 }
 
 fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Text>, D::Error> {
@@ -198,35 +133,6 @@ fn optional_number<'de, D: serde::Deserializer<'de>, T: FromStr>(deserializer: D
 
 fn number<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
     optional_number(deserializer).map(Option::unwrap_or_default)
-}
-
-/// Reads one job or a list of them, ours or cthulhu's. An error names the job and the field.
-pub fn parse_jobs(json: &[u8]) -> Result<Vec<JobRequest>, String> {
-    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json).trim_ascii();
-    let not_json = |error| format!("this is not JSON: {error}");
-    if !json.starts_with(b"[") {
-        return Ok(vec![parse_job(serde_json::from_slice(json).map_err(not_json)?)?]);
-    }
-    let jobs = (1..).zip(serde_json::from_slice::<Vec<&RawValue>>(json).map_err(not_json)?);
-    jobs.map(|(number, job)| parse_job(job).map_err(|problem| format!("job {number}: {problem}"))).collect()
-}
-
-fn parse_job(json: &RawValue) -> Result<JobRequest, String> {
-    let fields: BTreeMap<String, &RawValue> =
-        serde_json::from_str(json.get()).map_err(|_| "a job must be an object with a command or a script")?;
-    if fields.contains_key("type") {
-        return crate::cthulhu::job_request(serde_json::from_str(json.get()).map_err(|error| error.to_string())?);
-    }
-    parse_naming_fields(json.get())
-}
-
-/// An error names the field, and no position: that would be one in this part alone, and perhaps in JSON that was
-/// made from YAML.
-pub fn parse_naming_fields<T: serde::de::DeserializeOwned>(json: &str) -> Result<T, String> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
-        let message = error.to_string();
-        message.rsplit_once(" at line ").map_or(message.as_str(), |(problem, _)| problem).to_string()
-    })
 }
 
 /// A string. A number or a boolean is read as its text.

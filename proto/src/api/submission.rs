@@ -1,12 +1,9 @@
 //! What a client sends to submit or retry jobs, beside the jobs themselves.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
-use super::{Account, JobRequest, JobView, parse_jobs};
+use super::{Account, JobRequest, JobView};
 use crate::files::FileEntry;
 use crate::job::{JobId, Json};
 
@@ -28,20 +25,6 @@ pub struct Submitter {
     pub umask: Option<u32>,
     /// Its variables, as an object. They are sent only if a job is `here`.
     pub environment: Option<Json>,
-}
-
-/// Reads a [`Submission`], or jobs by themselves.
-pub fn parse_submission(json: &[u8]) -> Result<Submission, String> {
-    let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(json).unwrap_or_default();
-    let Some(submitter) = fields.get("submitter") else {
-        return Ok(Submission { jobs: parse_jobs(json)?, ..Submission::default() });
-    };
-    let text = |name| fields.get(name).map(|field| field.get());
-    Ok(Submission {
-        submitter: serde_json::from_str(submitter.get()).map_err(|error| format!("submitter: {error}"))?,
-        jobs: parse_jobs(text("jobs").unwrap_or("[]").as_bytes())?,
-        blob: serde_json::from_str(text("blob").unwrap_or("null")).map_err(|error| format!("blob: {error}"))?,
-    })
 }
 
 /// All that decides whether a job is `here` or `fresh`, apart from how the server was started.

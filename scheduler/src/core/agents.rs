@@ -13,7 +13,7 @@ use super::{AgentId, AgentInfo, ExecutorId, Offer, ResourceRequest};
 
 #[derive(Default)]
 pub struct Agent {
-    pub site: Arc<AgentInfo>,
+    pub agent_info: Arc<AgentInfo>,
     /// What we last declined there, and what our leases have freed since.
     pub free: Resources,
     pub leases: BTreeSet<LeaseId>,
@@ -53,18 +53,18 @@ impl Agents {
     pub fn observe(&mut self, offer: &Offer, in_use: Resources) -> bool {
         let agent = self.find_or_add(&offer.agent);
         let capacity = agent.capacity.max(offer.resources + in_use);
-        let is_news = capacity != agent.capacity || agent.site != offer.site;
-        agent.site = offer.site.clone();
+        let is_news = capacity != agent.capacity || agent.agent_info != offer.agent_info;
+        agent.agent_info = offer.agent_info.clone();
         agent.has_offered = true;
         self.set_capacity(&offer.agent, capacity);
         is_news
     }
 
     /// An agent that our leases fill makes no offer, so after a restart they are all that we know of it.
-    pub fn adopt(&mut self, id: &AgentId, site: &Arc<AgentInfo>, leased: Resources) {
+    pub fn adopt(&mut self, id: &AgentId, agent_info: &Arc<AgentInfo>, leased: Resources) {
         let agent = self.find_or_add(id);
         let capacity = agent.capacity + leased;
-        agent.site = site.clone();
+        agent.agent_info = agent_info.clone();
         agent.adopted_executors += 1;
         self.set_capacity(id, capacity);
     }
@@ -112,7 +112,8 @@ impl Agents {
 
     /// The agents that suit the shape and are large enough for it.
     pub fn fitting<'a>(&'a self, request: &'a ResourceRequest) -> impl Iterator<Item = (&'a AgentId, &'a Agent)> {
-        self.iter().filter(|(id, agent)| request.resources.fits_in(agent.capacity) && request.suits(id, &agent.site))
+        self.iter()
+            .filter(|(id, agent)| request.resources.fits_in(agent.capacity) && request.suits(id, &agent.agent_info))
     }
 
     pub fn any_fits(&self, request: &ResourceRequest) -> bool {
@@ -128,6 +129,8 @@ impl Agents {
         if request.suits_all() {
             return Box::new(self.sizes.keys().copied());
         }
-        Box::new(self.iter().filter(|(id, agent)| request.suits(id, &agent.site)).map(|(_, agent)| agent.capacity))
+        Box::new(
+            self.iter().filter(|(id, agent)| request.suits(id, &agent.agent_info)).map(|(_, agent)| agent.capacity),
+        )
     }
 }

@@ -50,7 +50,9 @@ impl Core {
         let next = match &verdict {
             Verdict::Ran(Outcome::Succeeded(_)) => NextAction::Finish,
             Verdict::Ran(Outcome::Unstartable(_)) if self.note_refusal(executor, member.job) => NextAction::RunAgain,
-            Verdict::Ran(Outcome::Failed(_)) if self.jobs[&member.job].job.request.lasting => self.after_loss(member),
+            Verdict::Ran(Outcome::Failed(_)) if self.jobs[&member.job].job.request.is_service => {
+                self.after_loss(member)
+            }
             Verdict::Ran(Outcome::Failed(_) | Outcome::Unstartable(_)) => self.after_failure(member),
             Verdict::Ran(Outcome::HostFault(_)) => self.after_host_fault(executor, member),
             Verdict::Ran(Outcome::Interrupted(_)) | Verdict::Lost(_) => self.after_loss(member),
@@ -77,9 +79,9 @@ impl Core {
             }
             NextAction::RunAfter(_) | NextAction::RunAgain => self.enqueue(job, index..index + 1),
         }
-        let site = self.executors[&executor].site.clone();
+        let agent_info = self.executors[&executor].agent_info.clone();
         let retry_counts = self.retry_counts.get(&member).copied().unwrap_or_default();
-        self.outbox.record(Record::Attempted(Attempt { member, site, verdict, last, retry_counts, retry_at }));
+        self.outbox.record(Record::Attempted(Attempt { member, agent_info, verdict, last, retry_counts, retry_at }));
     }
 
     /// A race has one winner. Whoever finishes after it counts as stopped.
@@ -117,7 +119,7 @@ impl Core {
         match counts.losses {
             _ if open.stopped.is_some() => NextAction::RunAgain,
             ..=1 => NextAction::RunAgain,
-            MAX_LOSSES.. if !open.job.request.lasting => NextAction::Finish,
+            MAX_LOSSES.. if !open.job.request.is_service => NextAction::Finish,
             losses => NextAction::RunAfter(LOSS_BACKOFF * (1 << (losses.min(MAX_LOSSES) - 2))),
         }
     }

@@ -23,7 +23,7 @@ const PROBE_INTERVAL_PER_EXECUTOR: Duration = Duration::from_millis(10);
 
 pub struct Executor {
     pub agent: AgentId,
-    pub site: Arc<AgentInfo>,
+    pub agent_info: Arc<AgentInfo>,
 
     pub stream: Stream<Order>,
     /// The process that we have heard from, if any.
@@ -78,16 +78,16 @@ impl Core {
             .map_or(fresh, |agent| *agent.executors.entry((request.kind, request.image.clone())).or_insert(fresh));
         if id == fresh {
             self.counters.next_executor += 1;
-            self.add_executor(id, offer.agent.clone(), offer.site.clone()).quarantine = quarantine;
+            self.add_executor(id, offer.agent.clone(), offer.agent_info.clone()).quarantine = quarantine;
         }
         id
     }
 
-    pub(super) fn add_executor(&mut self, id: ExecutorId, agent: AgentId, site: Arc<AgentInfo>) -> &mut Executor {
+    pub(super) fn add_executor(&mut self, id: ExecutorId, agent: AgentId, agent_info: Arc<AgentInfo>) -> &mut Executor {
         self.dirty.push(id);
         self.executors.entry(id).or_insert(Executor {
             agent,
-            site,
+            agent_info,
             stream: Stream::new(self.counters.epoch, 0),
             incarnation: None,
             leases: BTreeSet::new(),

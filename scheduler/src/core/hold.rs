@@ -51,7 +51,7 @@ impl Core {
         agents
             .find(|id| {
                 self.agents.get(id).is_some_and(|a| {
-                    request.suits(id, &a.site)
+                    request.suits(id, &a.agent_info)
                         && !self.is_suspended(id)
                         && wanted.fits_in(a.capacity() - self.held_for_good(a))
                         && !wanted.fits_in(a.free)
@@ -68,7 +68,7 @@ impl Core {
             .map(|id| &self.leases[id])
             .filter(|lease| lease.held > 0)
             .map(|lease| &self.lines[&lease.line].request);
-        shapes.filter(|request| request.lasting).map(|request| request.resources).sum()
+        shapes.filter(|request| request.is_service).map(|request| request.resources).sum()
     }
 
     /// Finders and definers take turns at the head all the time, so kinds yield only to a line with no lease.

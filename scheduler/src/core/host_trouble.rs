@@ -61,7 +61,7 @@ impl Core {
         let open = &self.jobs[&member.job];
         let has_healthy_host = self.agents.fitting(&open.job.request).any(|(id, _)| !self.is_suspect(id, member.job));
         // A fault on a host that was well may be this member's doing. On a known bad one, it says nothing of it.
-        if open.stopped.is_some() || open.job.request.lasting || (was_suspect && has_healthy_host) {
+        if open.stopped.is_some() || open.job.request.is_service || (was_suspect && has_healthy_host) {
             return NextAction::RunAgain;
         }
         let counts = self.retry_counts.entry(member).or_default();
@@ -120,7 +120,7 @@ impl Core {
         let executor = &self.executors[&executor];
         let open = &self.jobs[&job];
         let mut request = self.lines[&open.line].request.clone();
-        let is_news = request.set_aside.insert(executor.agent.clone(), executor.site.host.clone()).is_none();
+        let is_news = request.set_aside.insert(executor.agent.clone(), executor.agent_info.host.clone()).is_none();
         let refusals = self.refusals.entry(job).or_default();
         let has_another = self.agents.fitting(&request).any(|(id, agent)| {
             let may_come_free = refusals.reviews < PATIENT_REVIEWS || !agent.leases.is_empty();

@@ -44,7 +44,7 @@ impl Job {
             queue: Arc::from(DEFAULT_QUEUE),
             constraints: BTreeMap::new(),
             image: None,
-            lasting: false,
+            is_service: false,
             set_aside: Default::default(),
         };
         Job {

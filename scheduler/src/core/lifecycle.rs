@@ -119,7 +119,7 @@ impl Core {
             self.retry_counts.remove(&member);
             self.outbox.record(Record::Attempted(Attempt {
                 member,
-                site: Default::default(),
+                agent_info: Default::default(),
                 verdict: Verdict::Ran(Outcome::Succeeded(result.clone())),
                 last: true,
                 retry_counts: RetryCounts::default(),

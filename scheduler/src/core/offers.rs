@@ -60,7 +60,7 @@ impl Core {
         let passed = open.passed.entry(line).or_default();
         let usable = |offer: &Offer| {
             (request.resources + self.room_for_other_kinds(line, offer)).fits_in(offer.resources)
-                && request.suits(&offer.agent, &offer.site)
+                && request.suits(&offer.agent, &offer.agent_info)
                 && !self.is_suspended(&offer.agent)
                 && !self.is_held(&offer.agent, line)
         };
@@ -80,7 +80,7 @@ impl Core {
             request: request.clone(),
             executor,
             agent: offer.agent.clone(),
-            site: offer.site.clone(),
+            agent_info: offer.agent_info.clone(),
         });
 
         let item = self.assign(id, head, 1).remove(0).into();
@@ -129,8 +129,9 @@ impl Core {
         }
         let others = self.lines_of_other_kinds(line.request.kind);
         let waiting = others.filter(|other| other.leases.is_empty() && other.queue.len() > 0);
-        let waiting = waiting
-            .filter(|other| other.request.suits(&offer.agent, &offer.site) && !self.rule(&other.request.queue).paused);
+        let waiting = waiting.filter(|other| {
+            other.request.suits(&offer.agent, &offer.agent_info) && !self.rule(&other.request.queue).paused
+        });
         let wanted = waiting.map(|other| other.request.resources).filter(|wanted| wanted.fits_in(offer.resources));
         wanted.fold(Resources::NONE, Resources::max)
     }

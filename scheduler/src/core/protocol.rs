@@ -55,7 +55,7 @@ pub struct AgentInfo {
 pub struct Offer {
     pub id: String,
     pub agent: AgentId,
-    pub site: Arc<AgentInfo>,
+    pub agent_info: Arc<AgentInfo>,
     pub resources: Resources,
 }
 
@@ -152,7 +152,7 @@ pub enum Record {
         request: ResourceRequest,
         executor: ExecutorId,
         agent: AgentId,
-        site: Arc<AgentInfo>,
+        agent_info: Arc<AgentInfo>,
     },
     LeaseEnded(LeaseId),
     ExecutorEnded(ExecutorId),
@@ -181,7 +181,7 @@ pub enum Record {
 #[derive(Clone, Debug)]
 pub struct Attempt {
     pub member: Member,
-    pub site: Arc<AgentInfo>,
+    pub agent_info: Arc<AgentInfo>,
     pub verdict: Verdict,
     /// Whether this is the member's result. It has exactly one.
     pub last: bool,

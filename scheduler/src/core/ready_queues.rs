@@ -25,18 +25,18 @@ pub struct ResourceRequest {
     /// A container image for its executor.
     pub image: Option<Arc<str>>,
     /// Whether its members run until they are stopped. They are never sent ahead, nor ever given up.
-    #[serde(default)]
-    pub lasting: bool,
+    #[serde(default, rename = "lasting")]
+    pub is_service: bool,
     /// The agents that could not start the job, with their host names.
     #[serde(skip)]
     pub set_aside: BTreeMap<AgentId, Arc<str>>,
 }
 
 impl ResourceRequest {
-    pub fn suits(&self, agent: &AgentId, site: &AgentInfo) -> bool {
+    pub fn suits(&self, agent: &AgentId, agent_info: &AgentInfo) -> bool {
         let meets = |(key, value): (&String, &String)| match key.as_str() {
-            "hostname" | "host" => site.host.eq_ignore_ascii_case(value),
-            _ => site
+            "hostname" | "host" => agent_info.host.eq_ignore_ascii_case(value),
+            _ => agent_info
                 .attributes
                 .get(key)
                 .is_some_and(|has| has == value || (agent.source == Source::Mesos && is_same_number(has, value))),

@@ -34,7 +34,7 @@ pub struct Survivor {
     pub id: ExecutorId,
     pub kind: ExecutorKind,
     pub agent: AgentId,
-    pub site: Arc<AgentInfo>,
+    pub agent_info: Arc<AgentInfo>,
     pub leases: Vec<(LeaseId, ResourceRequest)>,
     pub held: Vec<(Member, LeaseId)>,
 }
@@ -51,11 +51,11 @@ impl Core {
     /// Call this after admitting the stored jobs, and before the first [`Self::decide`].
     pub fn adopt(&mut self, survivor: Survivor, now: Time) {
         self.now = now;
-        let Survivor { id, agent, site, leases, held, .. } = survivor;
+        let Survivor { id, agent, agent_info, leases, held, .. } = survivor;
         if !agent.is_local() {
-            self.agents.adopt(&agent, &site, leases.iter().map(|(_, request)| request.resources).sum());
+            self.agents.adopt(&agent, &agent_info, leases.iter().map(|(_, request)| request.resources).sum());
         }
-        self.add_executor(id, agent, site);
+        self.add_executor(id, agent, agent_info);
         for (lease, request) in leases {
             let line = self.join_line(request);
             let mut adopted = Lease::new(line, id, Default::default());
@@ -111,7 +111,7 @@ impl Core {
 
     fn after_crash(&mut self, member: Member, suspects: &mut u32) -> NextAction {
         let open = &self.jobs[&member.job];
-        if open.stopped.is_some() || open.job.request.lasting {
+        if open.stopped.is_some() || open.job.request.is_service {
             return NextAction::RunAgain;
         }
         let counts = self.retry_counts.entry(member).or_default();

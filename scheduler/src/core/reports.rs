@@ -60,7 +60,7 @@ impl Core {
         outcome: Outcome,
     ) -> Option<LeaseId> {
         self.release(executor, id, member).then_some(())?;
-        if let Some(lease) = self.leases.get_mut(&id).filter(|_| !self.jobs[&member.job].job.request.lasting) {
+        if let Some(lease) = self.leases.get_mut(&id).filter(|_| !self.jobs[&member.job].job.request.is_service) {
             lease.measure(&self.jobs[&member.job].job.spec, took);
         }
         if self.executors[&executor].quarantine {

@@ -60,7 +60,11 @@ impl Core {
 
     fn only_sick_host(&self, request: &ResourceRequest) -> Option<Arc<str>> {
         let are_all_suspended = self.agents.fitting(request).all(|(id, _)| self.is_suspended(id));
-        self.agents.fitting(request).next().filter(|_| are_all_suspended).map(|(_, agent)| agent.site.host.clone())
+        self.agents
+            .fitting(request)
+            .next()
+            .filter(|_| are_all_suspended)
+            .map(|(_, agent)| agent.agent_info.host.clone())
     }
 
     pub fn hosts_set_aside(&self, job: JobId) -> Vec<String> {
@@ -95,7 +99,7 @@ impl Core {
 
     pub fn agents(&self) -> Vec<AgentView> {
         let views = self.agents.iter().map(|(id, agent)| {
-            let ([cpus, mem, gpus], site) = (agent.capacity().amounts(), &agent.site);
+            let ([cpus, mem, gpus], agent_info) = (agent.capacity().amounts(), &agent.agent_info);
             let [cpus_in_use, mem_in_use, _] = agent
                 .leases
                 .iter()
@@ -106,12 +110,12 @@ impl Core {
                 cpus_in_use,
                 mem_in_use,
                 id: id.name.to_string(),
-                host: site.host.to_string(),
+                host: agent_info.host.to_string(),
                 cpus,
                 mem,
                 gpus,
                 leases: agent.leases.len(),
-                attributes: site.attributes.clone(),
+                attributes: agent_info.attributes.clone(),
             }
         });
         views.collect()

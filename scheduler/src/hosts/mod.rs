@@ -6,8 +6,8 @@ mod registry;
 
 use std::collections::HashMap;
 
-use anagrammer_proto::api::Account;
 use anagrammer_proto::host::{FromHost, ToHost};
+use anagrammer_spec::account::current_account;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 pub use self::registry::{Output, WorkerRegistry};
@@ -60,7 +60,7 @@ impl Hosts {
         SourceChannels { mut commands, events, clock }: SourceChannels,
         survivors: Vec<Survivor>,
     ) -> anyhow::Result<()> {
-        let (mut registry, mut links) = (WorkerRegistry::new(self.keys, Account::current()), HashMap::new());
+        let (mut registry, mut links) = (WorkerRegistry::new(self.keys, current_account()), HashMap::new());
         survivors.iter().for_each(|survivor| registry.adopt(survivor, clock.now()));
         loop {
             tokio::select! {

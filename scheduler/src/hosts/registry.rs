@@ -31,7 +31,7 @@ pub enum Output {
 struct Host {
     link: Option<LinkId>,
     hello: Hello,
-    site: Arc<AgentInfo>,
+    agent_info: Arc<AgentInfo>,
     leases: BTreeMap<LeaseId, (ExecutorId, Resources)>,
     /// The offer that is out, if any.
     offer: Option<u64>,
@@ -116,7 +116,7 @@ impl WorkerRegistry {
         if hello.shares_folders || hello.account == self.account {
             attributes.insert(SHARED_FOLDERS_ATTRIBUTE.0.into(), SHARED_FOLDERS_ATTRIBUTE.1.into());
         }
-        host.site = Arc::new(AgentInfo { host: hello.host.as_str().into(), address: String::new(), attributes });
+        host.agent_info = Arc::new(AgentInfo { host: hello.host.as_str().into(), address: String::new(), attributes });
         // Even with nothing waiting, so that the core knows what there is.
         (host.hello, host.offer, host.offer_due) = (hello, None, true);
         self.absent.remove(&name);
@@ -182,7 +182,12 @@ impl WorkerRegistry {
         self.offers_made += 1;
         (host.offer, host.offer_due) = (Some(self.offers_made), false);
         let resources = host.hello.capacity - host.leases.values().map(|(_, resources)| *resources).sum();
-        let offer = Offer { id: self.offers_made.to_string(), agent: agent(name), site: host.site.clone(), resources };
+        let offer = Offer {
+            id: self.offers_made.to_string(),
+            agent: agent(name),
+            agent_info: host.agent_info.clone(),
+            resources,
+        };
         self.tell(Event::Offer(offer));
     }
 

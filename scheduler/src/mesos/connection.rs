@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anagrammer_proto::http::{Client, Error, Events};
+use anagrammer_http::mesos::{Client, Error, Events};
 use anagrammer_proto::mesos::scheduler::{Call, Event};
 use anyhow::bail;
 use base64::prelude::{BASE64_STANDARD, Engine};

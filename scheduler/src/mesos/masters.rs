@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use anagrammer_proto::http::Error;
+use anagrammer_http::mesos::Error;
 use hyper::Uri;
 use serde::Deserialize;
 

@@ -13,7 +13,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anagrammer_proto::http;
+use anagrammer_http::mesos as http;
 use anagrammer_proto::mesos::AgentId;
 use anagrammer_proto::mesos::scheduler::{Call, Event};
 use anagrammer_proto::time::Clock;
@@ -40,7 +40,7 @@ pub struct Mesos {
     pub listeners: Arc<Listeners>,
     pub links: Links,
     /// Whether the framework outlives this process. If so it never gives up on the master, and is not torn down.
-    pub lasting: bool,
+    pub is_persistent: bool,
     /// Hears of each change in the connection.
     pub notify: Notify,
 }
@@ -74,14 +74,14 @@ impl Mesos {
         framework_id: Option<String>,
         survivors: Vec<Survivor>,
     ) -> anyhow::Result<()> {
-        let Mesos { masters, framework, listeners, links, lasting, notify } = self;
-        let later_patience = if lasting { Duration::MAX } else { framework.failover_timeout };
-        let mut patience = if lasting { later_patience } else { FIRST_CONTACT };
+        let Mesos { masters, framework, listeners, links, is_persistent, notify } = self;
+        let later_patience = if is_persistent { Duration::MAX } else { framework.failover_timeout };
+        let mut patience = if is_persistent { later_patience } else { FIRST_CONTACT };
         let mut driver = Driver {
             session: Session::new(framework),
             listeners,
             links,
-            lasting,
+            is_persistent,
             notify: notify.clone(),
             unroutable: HashSet::new(),
             clock: port.clock,
@@ -89,7 +89,7 @@ impl Mesos {
         };
         framework_id.into_iter().for_each(|id| driver.session.resume(id));
         for survivor in survivors {
-            driver.find_route(&AgentId { value: survivor.agent.name.to_string() }, &survivor.site.address).await;
+            driver.find_route(&AgentId { value: survivor.agent.name.to_string() }, &survivor.agent_info.address).await;
             driver.session.adopt(&survivor, driver.clock.now());
         }
         for again in std::iter::once(false).chain(std::iter::repeat(true)) {
@@ -115,7 +115,7 @@ struct Driver {
     session: Session,
     listeners: Arc<Listeners>,
     links: Links,
-    lasting: bool,
+    is_persistent: bool,
     notify: Notify,
     /// The addresses that the user has been told about.
     unroutable: HashSet<String>,
@@ -199,7 +199,7 @@ impl Driver {
                 },
                 command = self.port.commands.recv() => match command {
                     Some(command) => self.take_commands(command),
-                    None if self.lasting => return Ok(None),
+                    None if self.is_persistent => return Ok(None),
                     None => return self.tear_down(&connection).await.map(|()| None),
                 },
                 Some((executor, news)) = self.links.next() => self.hear_link(executor, news),
@@ -217,7 +217,7 @@ impl Driver {
 
     async fn hear(&mut self, event: Event) {
         for offer in event.offers.iter().flat_map(|offers| &offers.offers) {
-            self.find_route(&offer.agent_id, &session::site(offer).address).await;
+            self.find_route(&offer.agent_id, &session::agent_info(offer).address).await;
         }
         self.session.event(event, self.clock.now());
     }

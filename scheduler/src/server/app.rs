@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anagrammer_proto::api::JobView;
-use anagrammer_proto::cthulhu;
 use anagrammer_proto::job::JobId;
-use anagrammer_proto::kind::{Hub, KindInfo};
+use anagrammer_spec::cthulhu;
+use anagrammer_spec::kind::{Hub, KindInfo};
 use tokio::sync::{broadcast, watch};
 
 use super::ApiError;
@@ -39,7 +39,7 @@ pub struct App {
     pub hub: Arc<dyn Hub>,
     pub scaling: tokio::sync::Mutex<()>,
     /// Whether jobs are kept to be looked at later.
-    pub is_lasting: bool,
+    pub is_persistent: bool,
     /// With a master, whether we are subscribed to it.
     pub master: Option<watch::Sender<bool>>,
     pub notify: Arc<dyn Fn(&str) + Send + Sync>,
@@ -75,8 +75,8 @@ impl App {
 
     /// Adds what only the core and the hub know.
     pub async fn explain(&self, mut views: Vec<JobView>) -> Result<Vec<JobView>, ApiError> {
-        let is_lasting = |name: &String| self.kinds.iter().any(|kind| kind.name == name && kind.is_lasting);
-        for view in views.iter_mut().filter(|view| view.definition.kind.as_ref().is_some_and(is_lasting)) {
+        let is_service = |name: &String| self.kinds.iter().any(|kind| kind.name == name && kind.is_service);
+        for view in views.iter_mut().filter(|view| view.definition.kind.as_ref().is_some_and(is_service)) {
             view.pipeline = Some(self.hub.view(view.id, &self.folder.hub(view.id)));
         }
         if views.iter().all(|view| view.state.is_over()) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anagrammer_proto::api::{DEFAULT_CPUS, DEFAULT_MEBIBYTES, JobRequest, Text};
 use anagrammer_proto::resources::Resources;
-use anagrammer_proto::units::{IndexRange, parse_duration, parse_mebibytes, parse_range};
+use anagrammer_spec::units::{IndexRange, parse_duration, parse_mebibytes, parse_range};
 
 use crate::core::Items;
 

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use anagrammer_proto::api::{JobRequest, MAX_SUBMISSION_BYTES, Submission, Submitter, parse_submission};
-use anagrammer_proto::files::{FileEntry, inside, is_blob_name};
-use anagrammer_proto::kind::{self, SHIPPED_FOLDER};
-use anagrammer_proto::location::is_uri;
+use anagrammer_proto::api::{JobRequest, MAX_SUBMISSION_BYTES, Submission, Submitter};
+use anagrammer_proto::files::{FileEntry, is_blob_name};
+use anagrammer_spec::inputs::named_files;
+use anagrammer_spec::kind::{self, SHIPPED_FOLDER};
+use anagrammer_spec::location::inside;
+use anagrammer_spec::location::is_uri;
+use anagrammer_spec::parse::parse_submission;
 use anagrammer_transfer::tree;
 use bytes::Bytes;
 
@@ -67,7 +70,7 @@ fn add_named_files(app: &App, request: &mut JobRequest, submitter: Option<&Submi
     }
     let query = request.placement_query(submitter);
     let is_in_place = request.local || placement::decide(&query, &app.setup).map_err(anyhow::Error::msg)?.here;
-    let named = request.named_files(kind).map_err(anyhow::Error::msg)?;
+    let named = named_files(request, kind).map_err(anyhow::Error::msg)?;
     for (name, source) in tree::shipped(named.into_iter().filter(|_| !is_in_place))? {
         request.files.push(sources::ingest(&app.folder, &source, name)?);
     }
@@ -81,7 +84,7 @@ fn check(app: &App, Submission { submitter, mut jobs, .. }: Submission) -> Resul
     let terms = Terms {
         output_limit: app.output_limit,
         kinds: app.kinds,
-        is_lasting: app.is_lasting,
+        is_persistent: app.is_persistent,
         setup: &app.setup,
         submitter: submitter.as_ref(),
     };

@@ -21,11 +21,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anagrammer_proto::api::Account;
-use anagrammer_proto::cthulhu;
-use anagrammer_proto::files::write_private;
-use anagrammer_proto::kind::{Hub, KindInfo};
 use anagrammer_proto::time::Clock;
+use anagrammer_spec::account::current_account;
+use anagrammer_spec::cthulhu;
+use anagrammer_spec::kind::{Hub, KindInfo};
+use anagrammer_transfer::files::write_private;
 use axum::Router;
 use tokio::sync::{broadcast, oneshot, watch};
 
@@ -68,7 +68,7 @@ pub struct Config {
 pub struct MesosConfig {
     pub masters: Masters,
     pub framework: Framework,
-    pub lasting: bool,
+    pub is_persistent: bool,
 }
 
 pub struct Server {
@@ -109,7 +109,7 @@ impl Server {
             keys: recovered.keys,
             acceptor: acceptor.clone(),
             host: config.host,
-            setup: placement::Setup { account: Account::current(), is_for_this_machine: config.is_for_this_machine },
+            setup: placement::Setup { account: current_account(), is_for_this_machine: config.is_for_this_machine },
             refreshing: Default::default(),
             output_limit: config.output_limit,
             static_files: config.static_files,
@@ -117,12 +117,12 @@ impl Server {
             hub: config.hub,
             scaling: Default::default(),
             cthulhu: config.cthulhu,
-            is_lasting: config.keep.is_some(),
+            is_persistent: config.keep.is_some(),
             master: config.mesos.as_ref().map(|_| watch::Sender::new(false)),
             notify: config.notify.clone(),
         });
         // All of them before any is heard from, or one could take its group for idle.
-        for id in recovered.lasting_jobs {
+        for id in recovered.services {
             if let Err(refusal) = api::pipelines::open(&app, id).await {
                 (app.notify)(&format!("Job {id} cannot go on: {}", refusal.1));
             }
@@ -135,15 +135,15 @@ impl Server {
         ));
         let url = listeners.local_url().await?;
         match config.mesos {
-            Some(MesosConfig { masters, framework, lasting }) => {
-                let web_ui = if lasting { Some(listeners.public_url(&app.host).await?) } else { None };
+            Some(MesosConfig { masters, framework, is_persistent }) => {
+                let web_ui = if is_persistent { Some(listeners.public_url(&app.host).await?) } else { None };
                 let (app, framework) = (app.clone(), Framework { keys: recovered.keys, web_ui, ..framework });
                 let mesos = Mesos {
                     masters,
                     framework,
                     listeners: listeners.clone(),
                     links,
-                    lasting,
+                    is_persistent,
                     notify: Arc::new(move |s| app.note(s)),
                 };
                 engine.attach(Source::Mesos, |port| mesos.run(port, recovered.framework_id, on_mesos));

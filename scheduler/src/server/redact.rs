@@ -1,7 +1,7 @@
 //! What the API may show of a job.
 
 use anagrammer_proto::job::Json;
-use anagrammer_proto::location::Location;
+use anagrammer_spec::location::Location;
 use serde_json::Value;
 
 const ITEMS_SHOWN: usize = 100;

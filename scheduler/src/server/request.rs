@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anagrammer_proto::api::{Definition, JobRequest, Origin, Submitter, Text};
 use anagrammer_proto::job::{ExecutorKind, Json};
-use anagrammer_proto::kind::KindInfo;
+use anagrammer_spec::kind::KindInfo;
 use petgraph::graph::DiGraph;
 
 use super::fields::{duration, is_web_url, items, label, resources, texts};
@@ -25,7 +25,7 @@ pub struct Terms<'a> {
     pub output_limit: Option<u64>,
     pub kinds: &'static [KindInfo],
     /// False for a command's own server.
-    pub is_lasting: bool,
+    pub is_persistent: bool,
     pub setup: &'a Setup,
     pub submitter: Option<&'a Submitter>,
 }
@@ -104,7 +104,7 @@ fn prepare(mut request: JobRequest, after: Vec<After>, terms: Terms) -> Result<N
     let spec = spec(&request, is_here, &items, terms)?;
     let json = Json::of(&spec);
     check_size(&json)?;
-    if terms.is_lasting && !request.reuse.is_empty() {
+    if terms.is_persistent && !request.reuse.is_empty() {
         return Err("reuse: only `run --resume` reuses results".into());
     }
     let program = || {
@@ -116,7 +116,7 @@ fn prepare(mut request: JobRequest, after: Vec<After>, terms: Terms) -> Result<N
     if let Some(name) = name
         .as_ref()
         .filter(is_reference)
-        .filter(|_| terms.is_lasting && terms.submitter.is_some() && spec.kind.is_none())
+        .filter(|_| terms.is_persistent && terms.submitter.is_some() && spec.kind.is_none())
     {
         return Err(format!("name: \"{name}\" would be taken for an id or for the newest job; choose another"));
     }
@@ -137,7 +137,7 @@ fn prepare(mut request: JobRequest, after: Vec<After>, terms: Terms) -> Result<N
         .extend(request.image.as_ref().map(|_| (MESOS_ATTRIBUTE.0.into(), MESOS_ATTRIBUTE.1.into())));
     (job.priority, job.retries) = (request.priority.unwrap_or(DEFAULT_PRIORITY), request.retries);
     job.race = request.race;
-    job.request.lasting = spec.kind.as_ref().is_some_and(|kind| kind.is_lasting);
+    job.request.is_service = spec.kind.as_ref().is_some_and(|kind| kind.is_service);
     job.backoff = duration("backoff", &request.backoff)?.unwrap_or(Duration::from_secs(1));
 
     if let Some(url) = request.webhook.as_ref().filter(|url| !is_web_url(url)) {

@@ -13,10 +13,12 @@ use std::time::SystemTime;
 
 use anagrammer_proto::api::{JobView, Sources};
 use anagrammer_proto::command::CommandSpec;
-use anagrammer_proto::files::{FileEntry, receive};
+use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::{JobId, Json};
-use anagrammer_proto::kind::{self, SHIPPED_FOLDER};
 use anagrammer_proto::time::Time;
+use anagrammer_spec::kind::{self, SHIPPED_FOLDER};
+use anagrammer_transfer::files::OnDisk;
+use anagrammer_transfer::files::receive;
 use anagrammer_transfer::sources;
 use anagrammer_transfer::tree::{self, Tree};
 use anagrammer_unix::os_text;

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use anagrammer_proto::api::JobRequest;
 use anagrammer_proto::command::{CommandSpec, KindSpec};
-use anagrammer_proto::files::inside;
 use anagrammer_proto::job::Json;
-use anagrammer_proto::kind::{self, SHIPPED_FOLDER};
-use anagrammer_proto::location::{Location, is_uri};
-use anagrammer_proto::placeholders::{self, has_placeholder};
 use anagrammer_proto::time::Time;
+use anagrammer_spec::kind::{self, SHIPPED_FOLDER};
+use anagrammer_spec::location::inside;
+use anagrammer_spec::location::{Location, is_uri};
+use anagrammer_spec::placeholders::{self, has_placeholder};
 
 use super::fields::{duration, passable, resources, texts};
 use super::request::Terms;
@@ -88,7 +88,7 @@ pub fn spec(request: &JobRequest, is_here: bool, items: &Items, terms: Terms) ->
         _ => {}
     }
     // A command's own server has nobody to keep files for that are where they are wanted already.
-    let leaves_outputs = is_in_place && !terms.is_lasting && kind.is_none();
+    let leaves_outputs = is_in_place && !terms.is_persistent && kind.is_none();
     let has_own_files = request.local || is_here;
     if request.race && request.outputs.iter().any(|output| is_uri(output)) {
         return Err("out: every member that succeeds would deliver to a URI, so a race takes only paths".into());
@@ -123,11 +123,11 @@ pub fn spec(request: &JobRequest, is_here: bool, items: &Items, terms: Terms) ->
         race: request.race,
         kind: kind.map(|kind| KindSpec {
             name: kind.name.into(),
-            is_lasting: kind.is_lasting,
+            is_service: kind.is_service,
             cpus,
             mebibytes,
             replaces: kind.replaces.iter().map(|pattern| pattern.to_string()).collect(),
-            previews: kind.previews.filter(|_| terms.is_lasting).map(String::from),
+            previews: kind.previews.filter(|_| terms.is_persistent).map(String::from),
         }),
     })
 }

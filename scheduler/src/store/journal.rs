@@ -43,8 +43,8 @@ impl Store {
 fn apply(db: &Connection, record: &Record, now: Time) -> rusqlite::Result<usize> {
     match record {
         Record::Framework(id) => db.set_meta("framework", id),
-        Record::Leased { lease, request, executor, agent, site } => {
-            let row = (executor.0, to_json(&request.kind), to_json(agent), to_json(site));
+        Record::Leased { lease, request, executor, agent, agent_info } => {
+            let row = (executor.0, to_json(&request.kind), to_json(agent), to_json(agent_info));
             db.run("INSERT OR IGNORE INTO executors VALUES (?, ?, ?, ?)", row)?;
             db.run("INSERT INTO leases VALUES (?, ?, ?)", (lease.0, executor.0, to_json(request)))?;
             db.set_meta("next_lease", lease.0 + 1)
@@ -90,7 +90,7 @@ fn unassign(db: &Connection, Member { job, index: member }: Member) -> rusqlite:
 
 fn insert_attempt(
     db: &Connection,
-    Attempt { member, site, verdict, last, retry_counts, retry_at }: &Attempt,
+    Attempt { member, agent_info, verdict, last, retry_counts, retry_at }: &Attempt,
     now: Time,
 ) -> rusqlite::Result<usize> {
     let (outcome, result) = match verdict {
@@ -110,6 +110,6 @@ fn insert_attempt(
     db.run(
         "INSERT INTO attempts VALUES
          (?1, ?2, 1 + (SELECT count(*) FROM attempts WHERE job = ?1 AND member = ?2), ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
-        (job.0, index, outcome, standing, &*site.host, now.0, result.text(), retry_counts, retry_at),
+        (job.0, index, outcome, standing, &*agent_info.host, now.0, result.text(), retry_counts, retry_at),
     )
 }

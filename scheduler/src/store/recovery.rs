@@ -29,8 +29,8 @@ impl Store {
         let next_lease = db.meta("next_lease")?.unwrap_or(0);
 
         let mut survivors = db.all("SELECT id, kind, agent, site FROM executors ORDER BY id", [], |row| {
-            let (kind, agent, site) = (from_json(row, 1)?, from_json(row, 2)?, from_json(row, 3)?);
-            Ok(Survivor { id: ExecutorId(row.get(0)?), kind, agent, site, leases: Vec::new(), held: Vec::new() })
+            let (kind, agent, agent_info) = (from_json(row, 1)?, from_json(row, 2)?, from_json(row, 3)?);
+            Ok(Survivor { id: ExecutorId(row.get(0)?), kind, agent, agent_info, leases: Vec::new(), held: Vec::new() })
         })?;
         let mut by_id = HashMap::<u64, _>::from_iter(survivors.iter_mut().map(|survivor| (survivor.id.0, survivor)));
         db.all("SELECT executor, id, shape FROM leases", [], |row| {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anagrammer_kinds::mapreduce::{Piece, split};
-use anagrammer_proto::location::Location;
+use anagrammer_spec::location::Location;
 use anagrammer_unix::stdio;
 use anyhow::{Context, bail, ensure};
 use walkdir::{DirEntry, WalkDir};

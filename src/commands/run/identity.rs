@@ -7,10 +7,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anagrammer_client::{JobId, JobRequest};
-use anagrammer_proto::files::{hash_of, write_private};
 use anagrammer_proto::job::Json;
-use anagrammer_proto::location::{Location, is_uri};
-use anagrammer_proto::placeholders::{expand, has_placeholder};
+use anagrammer_spec::inputs::member_inputs;
+use anagrammer_spec::location::{Location, is_uri};
+use anagrammer_spec::placeholders::{expand, has_placeholder};
+use anagrammer_transfer::files::{hash_of, write_private};
 use anagrammer_transfer::{overlapped, tree};
 use anagrammer_unix::os_text;
 use serde::{Deserialize, Serialize};
@@ -37,7 +38,7 @@ impl Identity {
         let given = (&job.command, appends_item, &job.script, &job.input, &job.env, &job.image, &job.cwd, job.race);
         let shared = Json::of(&(given, &job.include, &job.inputs, &job.outputs));
 
-        let declared = job.member_inputs().map_err(anyhow::Error::msg)?.chain(job.include.iter().cloned());
+        let declared = member_inputs(job).map_err(anyhow::Error::msg)?.chain(job.include.iter().cloned());
         let mut sources = BTreeMap::new();
         for name in declared {
             if let Some(path) = path_of(job, &name) {

@@ -5,10 +5,12 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anagrammer_client::{AttemptView, Client, JobId, JobRequest, JobView, MemberView, QueueChange, Reuse};
-use anagrammer_proto::files::{FileEntry, inside};
-use anagrammer_proto::location::is_uri;
-use anagrammer_proto::placeholders::{expand, has_wildcard};
-use anagrammer_proto::units::{IndexRange, counted, parse_range};
+use anagrammer_proto::files::FileEntry;
+use anagrammer_spec::location::inside;
+use anagrammer_spec::location::is_uri;
+use anagrammer_spec::placeholders::{expand, has_wildcard};
+use anagrammer_spec::units::{IndexRange, counted, parse_range};
+use anagrammer_transfer::files::OnDisk;
 use anagrammer_transfer::tree;
 
 use super::Written;

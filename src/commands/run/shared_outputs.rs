@@ -8,9 +8,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anagrammer_client::JobRequest;
-use anagrammer_proto::location::is_uri;
-use anagrammer_proto::placeholders::{has_placeholder, has_wildcard};
 use anagrammer_proto::time::Time;
+use anagrammer_spec::location::is_uri;
+use anagrammer_spec::placeholders::{has_placeholder, has_wildcard};
 use anagrammer_transfer::tree;
 use anagrammer_unix::os_text;
 use serde::{Deserialize, Serialize};

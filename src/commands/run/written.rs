@@ -7,8 +7,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anagrammer_client::{AttemptView, Client, Error, JobId, JobView, MemberView};
-use anagrammer_proto::files::{FileEntry, has_content, inside};
-use anagrammer_proto::location::is_uri;
+use anagrammer_proto::files::FileEntry;
+use anagrammer_spec::location::inside;
+use anagrammer_spec::location::is_uri;
+use anagrammer_transfer::files::OnDisk;
+use anagrammer_transfer::files::has_content;
 use anagrammer_transfer::{backup, tree};
 use anagrammer_unix::{os_text, say};
 use anyhow::anyhow;

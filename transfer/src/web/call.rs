@@ -55,14 +55,14 @@ impl Call {
                 _ => false,
             };
             let Some(location) = reply.headers().get("location").filter(|_| has_moved) else { return Ok(reply) };
-            let next = url.join(&String::from_utf8_lossy(location.as_bytes())).map_err(Setback::lasting)?;
+            let next = url.join(&String::from_utf8_lossy(location.as_bytes())).map_err(Setback::permanent)?;
             let may_be_plain = url.scheme() == "http" || self.method == Method::GET;
             if !(next.scheme() == "https" || next.scheme() == "http" && may_be_plain) {
-                return Err(Setback::lasting(anyhow!("it redirects from {}: to {}:", url.scheme(), next.scheme())));
+                return Err(Setback::permanent(anyhow!("it redirects from {}: to {}:", url.scheme(), next.scheme())));
             }
             url = next;
         }
-        Err(Setback::lasting(anyhow!("it redirects more than {MAX_REDIRECTS} times")))
+        Err(Setback::permanent(anyhow!("it redirects more than {MAX_REDIRECTS} times")))
     }
 
     fn send_to(&self, url: &Url, agent: &ureq::Agent, may_announce: bool) -> Result<Response<Body>, Setback> {
@@ -76,8 +76,8 @@ impl Call {
         {
             request = request.header("expect", "100-continue");
         }
-        let request = request.body(()).map_err(Setback::lasting)?;
-        let proxy = proxy_for(url).map_err(Setback::lasting)?;
+        let request = request.body(()).map_err(Setback::permanent)?;
+        let proxy = proxy_for(url).map_err(Setback::permanent)?;
         let (head, ()) = agent.configure_request(request).proxy(proxy).build().into_parts();
         let sent = match &self.payload {
             Payload::None => agent.run(Request::from_parts(head, ())),

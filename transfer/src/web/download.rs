@@ -5,7 +5,7 @@ use std::io::{self, BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use anagrammer_proto::files::hash_of;
+use crate::files::hash_of;
 use anagrammer_proto::time::Time;
 use anyhow::{Context, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -112,7 +112,9 @@ fn decode(coded: NamedTempFile, coding: &str, url: &Url, folder: &Path) -> Resul
             let is_named_gzip = [".gz", ".tgz"].iter().any(|ending| url.path().ends_with(ending));
             Ok(if is_named_gzip && !is_gzip(plain.path())? { coded } else { plain })
         }
-        other => Err(Setback::lasting(anyhow!("the server sent it in the coding \"{other}\", which is not supported"))),
+        other => {
+            Err(Setback::permanent(anyhow!("the server sent it in the coding \"{other}\", which is not supported")))
+        }
     }
 }
 

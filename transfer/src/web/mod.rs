@@ -27,8 +27,8 @@ const SILENCE_LIMIT: Duration = Duration::from_secs(60);
 
 /// Trusts the system's authorities. The caller sets the proxy, which depends on the URL: see [`proxy_for`].
 pub fn http_config() -> ConfigBuilder<AgentScope> {
-    anagrammer_proto::http::choose_cryptography();
-    let roots = anagrammer_proto::http::trusted_roots();
+    anagrammer_http::tls::choose_cryptography();
+    let roots = anagrammer_http::tls::trusted_roots();
     let roots = RootCerts::from(roots.map(|root| Certificate::from_der(&root).to_owned()));
     ureq::Agent::config_builder().tls_config(TlsConfig::builder().root_certs(roots).build())
 }
@@ -54,7 +54,7 @@ pub fn upload(source: &Path, url: &Url, is_stopped: &dyn Fn() -> bool) -> anyhow
 
 /// One attempt to post JSON.
 pub fn post(url: &str, json: &[u8], timeout: Duration) -> Result<(), Setback> {
-    let url = url.parse().map_err(Setback::lasting)?;
+    let url = url.parse().map_err(Setback::permanent)?;
     let headers = vec![("content-type", "application/json".into())];
     Call { method: Method::POST, url, headers, payload: Payload::Bytes(json.into()) }.deliver(&agent(Some(timeout)))
 }

@@ -22,12 +22,12 @@ pub struct Setback {
 }
 
 impl Setback {
-    pub(super) fn lasting(error: impl Into<anyhow::Error>) -> Setback {
+    pub(super) fn permanent(error: impl Into<anyhow::Error>) -> Setback {
         Setback { error: error.into(), is_transient: false, retry_after: None }
     }
 
     pub(super) fn transient(error: impl Into<anyhow::Error>) -> Setback {
-        Setback { is_transient: true, ..Setback::lasting(error) }
+        Setback { is_transient: true, ..Setback::permanent(error) }
     }
 
     /// How long to wait, if `planned` is our own choice. `None` if there is no use in another attempt.
@@ -40,7 +40,7 @@ impl Setback {
 /// A fault of this host's, such as a full disk, is not the server's to mend.
 impl From<std::io::Error> for Setback {
     fn from(error: std::io::Error) -> Setback {
-        Setback::lasting(error)
+        Setback::permanent(error)
     }
 }
 

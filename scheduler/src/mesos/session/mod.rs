@@ -21,7 +21,7 @@ use anagrammer_proto::stream::Envelope;
 use anagrammer_proto::time::{Time, earliest};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(super) use self::offers::site;
+pub(super) use self::offers::agent_info;
 use self::pacing::{Pacer, Topic};
 use super::launch::{Program, parse_executor_id};
 use crate::Keys;

@@ -43,7 +43,7 @@ impl Session {
         self.tell(core::Event::Offer(core::Offer {
             id: offer.id.value.clone(),
             agent: core_agent(&offer.agent_id),
-            site: site(&offer).into(),
+            agent_info: agent_info(&offer).into(),
             resources: total(&offer.resources) + (shares - shortfall),
         }));
         self.offers.insert(offer.id.value.clone(), offer);
@@ -150,7 +150,7 @@ fn is_near(window: Unavailability, now: Time) -> bool {
     start <= now + MAINTENANCE_MARGIN && window.duration.is_none_or(|length| now < start + span(length.nanoseconds))
 }
 
-pub fn site(offer: &Offer) -> core::AgentInfo {
+pub fn agent_info(offer: &Offer) -> core::AgentInfo {
     let value = |a: &Attribute| {
         a.text.as_ref().map(|text| text.value.clone()).or(a.scalar.map(|scalar| scalar.value.to_string()))
     };

@@ -6,7 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use anagrammer_proto::files::{is_blob_name, receive};
+use anagrammer_proto::files::is_blob_name;
+use anagrammer_transfer::files::receive;
 use axum::Json;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Path, Request, State};

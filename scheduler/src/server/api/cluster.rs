@@ -2,7 +2,7 @@
 
 use anagrammer_proto::api::{AgentView, KindView, Overview, QueueChange, QueueView, ServerView};
 use anagrammer_proto::host::{FromHost, UPGRADE, converse};
-use anagrammer_proto::kind::KindInfo;
+use anagrammer_spec::kind::KindInfo;
 use axum::Json;
 use axum::extract::{Path, Query, Request, State};
 use axum::response::Response;
@@ -43,7 +43,7 @@ pub async fn kinds(State(app): Context) -> Json<Vec<KindView>> {
         name: kind.name.into(),
         cpus: kind.cpus,
         mem: kind.mebibytes,
-        lasting: kind.is_lasting,
+        lasting: kind.is_service,
         schema: (kind.schema)().into(),
     };
     Json(app.kinds.iter().map(view).collect())

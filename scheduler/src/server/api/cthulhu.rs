@@ -1,12 +1,12 @@
-//! cthulhu's job and data routes, under `/cthulhu`, and its static files. `anagrammer_proto::cthulhu` translates.
+//! cthulhu's job and data routes, under `/cthulhu`, and its static files. `anagrammer_spec::cthulhu` translates.
 
 use std::sync::Arc;
 
 use anagrammer_proto::api::Submitted;
 use anagrammer_proto::command::Channel;
-use anagrammer_proto::cthulhu::job_json;
-use anagrammer_proto::files::inside;
 use anagrammer_proto::job::{JobId, Member};
+use anagrammer_spec::cthulhu::job_json;
+use anagrammer_spec::location::inside;
 use anagrammer_transfer::{Artifact, Scratch, Terms};
 use axum::extract::{DefaultBodyLimit, Multipart, Path, State};
 use axum::response::Response;

@@ -5,9 +5,10 @@ use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
-use anagrammer_proto::files::{FileEntry, inside};
+use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::{JobId, Member};
-use anagrammer_proto::location::{Location, is_uri};
+use anagrammer_spec::location::inside;
+use anagrammer_spec::location::{Location, is_uri};
 use anagrammer_transfer::{Artifact, Scratch, Terms, archive};
 use axum::extract::{Path, Query, Request, State};
 use axum::http::StatusCode;
@@ -113,7 +114,11 @@ async fn deliver(
 ) -> Result<(), ApiError> {
     let item = look_up(&app, Member::new(job, index)).await?.item.unwrap_or_default();
     let spec = app.read(move |reader| reader.spec(job)).await?;
-    let uri = spec.outputs.get(target).map(|template| spec.for_item(template, &item)).filter(|text| is_uri(text));
+    let uri = spec
+        .outputs
+        .get(target)
+        .map(|template| anagrammer_spec::command::fill_in(&spec, template, &item))
+        .filter(|text| is_uri(text));
     let target = uri.as_ref().and_then(|uri| Some(uri.parse::<Location>().ok()?.path()?.to_owned()));
     let (uri, target) = uri.zip(target).ok_or_else(|| ApiError::missing("the job has no such target"))?;
     let scratch = Scratch::new(&app.folder.root().join("jobs"))?;

@@ -57,7 +57,7 @@ pub async fn open(app: &Arc<App>, id: JobId) -> Result<(), ApiError> {
         return Ok(());
     }
     let (spec, members) = app.read(move |reader| Ok((reader.spec(id)?, reader.job(id)?.counts.total))).await?;
-    let spec = spec.input.filter(|_| spec.kind.is_some_and(|kind| kind.is_lasting));
+    let spec = spec.input.filter(|_| spec.kind.is_some_and(|kind| kind.is_service));
     let spec = spec.ok_or_else(|| ApiError::missing(format!("job {id} has no hub")))?;
     let app = app.clone();
     tokio::task::spawn_blocking(move || app.hub.open(id, &spec, members, &app.folder.hub(id)))

@@ -8,7 +8,8 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anagrammer_proto::api::{Account, Definition, JobView, Origin, SECRET_VARIABLES};
+use anagrammer_proto::api::{Definition, JobView, Origin, SECRET_VARIABLES};
+use anagrammer_spec::account::current_account;
 use anagrammer_unix::{inherited, os_text};
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
@@ -78,7 +79,7 @@ fn command(script: &str, job: &JobView) -> anyhow::Result<tokio::process::Comman
 /// The submitter's folder, if the job ran there. One from another machine need not exist on this one.
 fn folder(job: &Definition) -> Option<PathBuf> {
     let folder = os_text::path(job.cwd.as_ref().filter(|_| job.local || job.here)?);
-    let is_from_elsewhere = |origin: &Origin| !origin.account.is_on_machine_of(&Account::current());
+    let is_from_elsewhere = |origin: &Origin| !origin.account.is_on_machine_of(&current_account());
     (folder.is_dir() || !job.origin.as_ref().is_some_and(is_from_elsewhere)).then_some(folder)
 }
 

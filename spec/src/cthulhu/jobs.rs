@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::api::{JobRequest, JobView, State};
-use crate::job::Json;
+use anagrammer_proto::api::{JobRequest, JobView, State};
+use anagrammer_proto::job::Json;
 
 /// What cthulhu writes into a job as it runs. A job that was copied from its listing has these.
 const BOOKKEEPING: [&str; 6] = ["status", "stdOut", "stdErr", "createdAt", "created_at", "note"];

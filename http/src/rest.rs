@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use ureq::AsSendBody;
 use ureq::http::Request;
 
-use crate::api::{MAX_REQUEST_BYTES, Problem, too_large};
+use anagrammer_proto::api::{MAX_REQUEST_BYTES, Problem, too_large};
 
 const BYTES: &str = "application/octet-stream";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -52,7 +52,7 @@ pub struct Rest {
 
 impl Rest {
     pub fn new(url: &str, token: &str) -> Rest {
-        crate::http::choose_cryptography();
+        crate::tls::choose_cryptography();
         // The token must not go to a proxy or to wherever a redirect points.
         let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
         let config = config

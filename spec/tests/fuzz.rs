@@ -3,11 +3,12 @@
 
 #![allow(clippy::restriction, reason = "a test fails by panicking")]
 
-use anagrammer_proto::api::parse_jobs;
-use anagrammer_proto::files::inside;
-use anagrammer_proto::placeholders::{expand, has_placeholder};
-use anagrammer_proto::units::{IndexRange, MAX_MEMBERS, parse_duration, parse_mebibytes, parse_range};
-use anagrammer_proto::{cthulhu, task};
+use anagrammer_proto::task;
+use anagrammer_spec::cthulhu;
+use anagrammer_spec::location::inside;
+use anagrammer_spec::parse::parse_jobs;
+use anagrammer_spec::placeholders::{expand, has_placeholder};
+use anagrammer_spec::units::{IndexRange, MAX_MEMBERS, parse_duration, parse_mebibytes, parse_range};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;

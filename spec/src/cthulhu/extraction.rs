@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::api::{JobRequest, parse_naming_fields};
-use crate::files::inside;
-use crate::job::Json;
 use crate::location::Location;
+use crate::location::inside;
+use crate::parse::parse_naming_fields;
+use anagrammer_proto::api::JobRequest;
+use anagrammer_proto::job::Json;
 
 const FEATURES: [&str; 6] = ["AverageColor", "AverageColorGrid8", "AverageColorARP44", "CLD", "EHD", "EdgeGrid16"];
 const EXPORTERS: [&str; 3] = ["ShotThumbNails", "ShotThumbnailsExporter", "RepresentativeFrameExporter"];

@@ -4,9 +4,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::api::{JobRequest, PipelineView, Text};
-use crate::job::{JobId, Json, Member};
 use crate::location::Location;
+use anagrammer_proto::api::{JobRequest, PipelineView, Text};
+use anagrammer_proto::job::{JobId, Json, Member};
 
 pub const WORK_VARIABLE: &str = "ANAGRAMMER_WORK";
 pub const CACHE_VARIABLE: &str = "ANAGRAMMER_CACHE";
@@ -48,11 +48,11 @@ pub struct KindInfo {
     /// A pattern for the files that a server keeps to show, also when the result is delivered elsewhere.
     pub previews: Option<&'static str>,
     /// Whether its members run until they are stopped, are started again however they fail, and talk to the [`Hub`].
-    pub is_lasting: bool,
+    pub is_service: bool,
     pub schema: fn() -> schemars::Schema,
     /// Checks a spec and makes its paths absolute. Gives it back, with a name for the job.
-    pub settle: fn(&Json, &Path) -> Result<SpecAndName, String>,
-    /// The files on this machine that a settled spec needs. One that is missing is an error.
+    pub check: fn(&Json, &Path) -> Result<SpecAndName, String>,
+    /// The files on this machine that a checked spec needs. One that is missing is an error.
     pub files: fn(&Json) -> Result<Vec<PathBuf>, String>,
 }
 
@@ -92,7 +92,7 @@ impl KindInfo {
             return Err(format!("{field} does not go with a kind; a {} job is described by its spec", self.name));
         }
         let given = job.spec.as_ref().ok_or(format!("a {} job needs a spec", self.name))?;
-        let (spec, name) = (self.settle)(given, here).map_err(|problem| format!("spec: {problem}"))?;
+        let (spec, name) = (self.check)(given, here).map_err(|problem| format!("spec: {problem}"))?;
         job.kind = Some(self.name.into());
         job.spec = Some(spec);
         job.name.get_or_insert(name.chars().filter(|letter| !letter.is_control()).take(50).collect());

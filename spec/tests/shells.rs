@@ -4,7 +4,7 @@
 
 use std::process::Command;
 
-use anagrammer_proto::placeholders::{check, expand_command};
+use anagrammer_spec::placeholders::{check, expand_command};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;

@@ -48,6 +48,18 @@ pub fn normalized(path: &Path) -> PathBuf {
     if path.as_os_str().as_encoded_bytes().ends_with(b"/") { plain.join("") } else { plain }
 }
 
+/// The path without `.` parts, provided that it cannot lead out of a folder.
+///
+/// Both are text as [`os_text::encode`] makes it, which leaves slashes and dots as they are.
+pub fn inside(path: &str) -> Result<String, String> {
+    let decoded = os_text::path(path);
+    let parts = decoded.components().filter(|part| *part != Component::CurDir).map(|part| match part {
+        Component::Normal(name) => Ok(os_text::encode(name)),
+        _ => Err(format!("\"{path}\" is not a relative path inside the job's folder")),
+    });
+    Ok(parts.collect::<Result<Vec<_>, _>>()?.join("/"))
+}
+
 impl FromStr for Location {
     type Err = String;
 
@@ -65,7 +77,7 @@ impl FromStr for Location {
             Some("jar") => {
                 let rest = &text["jar:".len()..];
                 let (archive, entry) = rest.split_once("!/").ok_or(format!("{text} needs !/ after the archive"))?;
-                Ok(Location::Jar(Box::new(archive.parse()?), crate::files::inside(&decoded(entry))?))
+                Ok(Location::Jar(Box::new(archive.parse()?), inside(&decoded(entry))?))
             }
             Some(other) => {
                 Err(format!("the scheme {other}: in {text} is not supported; paths, file:, http:, https: and jar: are"))

@@ -1,0 +1,11 @@
+//! What a job means. Clients, the server and executors all read a job through this crate, so they agree on it.
+
+pub mod account;
+pub mod command;
+pub mod cthulhu;
+pub mod inputs;
+pub mod kind;
+pub mod location;
+pub mod parse;
+pub mod placeholders;
+pub mod units;
