@@ -21,10 +21,11 @@ pub trait Kind: Serialize + DeserializeOwned + JsonSchema {
     const NAME: &str;
     const CPUS: f64 = DEFAULT_CPUS;
     const MEBIBYTES: f64 = DEFAULT_MEBIBYTES;
-    /// See [`KindInfo`] for this and the next two.
+    /// See [`KindInfo`] for this and the next three.
     const REPLACES: &[&str] = &[];
     const PREVIEWS: Option<&str> = None;
     const IS_SERVICE: bool = false;
+    const IS_WORKLOAD: bool = false;
 
     /// Refuses a spec at submission, or tidies it. Relative paths start from `here`; those in [`Self::inputs`] are seen to.
     fn check(&mut self, _here: &Path) -> anyhow::Result<()> {
@@ -72,6 +73,7 @@ pub const fn register<K: Kind>() -> Registered {
             replaces: K::REPLACES,
             previews: K::PREVIEWS,
             is_service: K::IS_SERVICE,
+            is_workload: K::IS_WORKLOAD,
             schema: || {
                 schemars::generate::SchemaSettings::default()
                     .with(|s| s.inline_subschemas = true)

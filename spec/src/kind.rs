@@ -49,6 +49,9 @@ pub struct KindInfo {
     pub previews: Option<&'static str>,
     /// Whether its members run until they are stopped, are started again however they fail, and talk to the [`Hub`].
     pub is_service: bool,
+    /// Whether its one member runs on the server's machine, asks for no resources, and does its work through steps,
+    /// which are jobs of their own.
+    pub is_workload: bool,
     pub schema: fn() -> schemars::Schema,
     /// Checks a spec and makes its paths absolute. Gives it back, with a name for the job.
     pub check: fn(&Json, &Path) -> Result<SpecAndName, String>,
