@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anagrammer_executors::lease_loop::{LeaseLoop, Next};
-use anagrammer_proto::job::{ExecutorKind, Json, Member, Outcome};
+use anagrammer_proto::api::State;
+use anagrammer_proto::job::{ExecutorKind, JobId, Json, Member, Outcome};
 use anagrammer_proto::lease::{FromExecutor, LeaseId, Order, ToExecutor};
 use anagrammer_proto::resources::Resources;
 use anagrammer_proto::time::{Time, earliest};
@@ -38,6 +39,7 @@ pub struct Rig {
     pub store_takes: Duration,
     pub starts: Vec<(Member, Time)>,
     pub verdicts: BTreeMap<Member, Verdict>,
+    pub endings: BTreeMap<JobId, State>,
     pub leases_opened: usize,
     pub messages: usize,
     pub wants_offers: bool,
@@ -57,7 +59,8 @@ pub struct Rig {
 impl Rig {
     pub fn new(cpus: &[f64]) -> Rig {
         let agent = |(at, cpus): (usize, &f64)| {
-            (AgentId { source: Source::Hosts, name: at.to_string().into() }, Resources::new(*cpus, 999.0, 0.0))
+            let mem = if *cpus > 0.0 { 999.0 } else { 0.0 };
+            (AgentId { source: Source::Hosts, name: at.to_string().into() }, Resources::new(*cpus, mem, 0.0))
         };
         Rig {
             core: Core::new(Counters { epoch: 1, ..Counters::default() }),
@@ -133,6 +136,9 @@ impl Rig {
     fn store(&mut self, records: Vec<Record>) {
         self.stored_at = Some(self.now + self.store_takes);
         for record in records {
+            if let Record::Ended(job, state) = record {
+                self.endings.insert(job, state);
+            }
             if let Record::Attempted(Attempt { member, verdict, last: true, .. }) = record {
                 assert!(self.verdicts.insert(member, verdict).is_none(), "two results for {member:?}");
                 self.last_verdict = self.now;

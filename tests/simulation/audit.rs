@@ -8,7 +8,7 @@ use anagrammer_proto::api::State;
 use anagrammer_proto::job::{JobId, Json, Member, Outcome};
 use anagrammer_proto::lease::ExecutorId;
 use anagrammer_proto::time::Time;
-use anagrammer_scheduler::core::{Attempt, Job, MAX_CRASHES, MAX_LOSSES, Record, RetryCounts, Verdict};
+use anagrammer_scheduler::core::{Attempt, Items, Job, MAX_CRASHES, MAX_LOSSES, Record, RetryCounts, Verdict};
 
 use crate::executor::{Program, Spec};
 use crate::world::World;
@@ -90,6 +90,17 @@ impl Audit {
         self.jobs.insert(id, AuditedJob { job, after, is_stopped: false, may_avoid_hosts: false, ended: None });
     }
 
+    pub fn awaits_seal(&self, id: JobId) -> bool {
+        let audited = &self.jobs[&id];
+        audited.job.is_open_ended && !audited.is_stopped
+    }
+
+    /// Whether the job has a parent that is stopped or has ended.
+    fn is_orphan(&self, id: JobId) -> bool {
+        let parent = self.jobs[&id].job.parent.map(|parent| &self.jobs[&parent]);
+        parent.is_some_and(|parent| parent.is_stopped || parent.ended.is_some())
+    }
+
     pub fn excuse(&mut self, executor: ExecutorId) {
         self.excused.insert(executor);
     }
@@ -99,6 +110,7 @@ impl Audit {
         let job = &self.jobs[&work.member.job].job;
         let environment = work.environment.as_ref().filter(|variables| variables.text() != "{}");
         assert!(Json::of(&spec) == job.spec && environment == job.environment.as_ref(), "{work:?} is another job's");
+        assert_eq!(job.items.get(work.member.index).unwrap_or_default(), work.item, "{work:?} has another's item");
     }
 
     pub fn starting(&mut self, member: Member, executor: ExecutorId, process: u32) {
@@ -127,9 +139,24 @@ impl Audit {
             Record::Attempted(attempt) => self.attempted(attempt, now),
             Record::Stopped(id, state) => {
                 self.totals.count(if *state == State::Succeeded { "races won" } else { "cancels and skips" }, 1);
+                self.totals.count("children cancelled", self.is_orphan(*id).into());
                 self.job(*id).is_stopped = true;
             }
-            Record::Ended(id, state) => assert!(self.job(*id).ended.replace(*state).is_none(), "job {id} ended twice"),
+            Record::Ended(id, state) => {
+                assert!(!self.awaits_seal(*id), "job {id} ended before it was sealed");
+                assert!(self.job(*id).ended.replace(*state).is_none(), "job {id} ended twice");
+            }
+            Record::Appended { job: id, first, items } => {
+                assert!(self.awaits_seal(*id), "job {id} is given items that it cannot take");
+                self.totals.count("members appended", items.len().into());
+                let Items::List(list) = &mut self.job(*id).job.items else { panic!("job {id} has no list") };
+                assert_eq!(list.len(), *first, "job {id} has lost or repeated items");
+                list.extend(items.iter());
+            }
+            Record::Sealed(id) => {
+                assert!(self.awaits_seal(*id), "job {id} is sealed twice, or too late");
+                self.job(*id).job.is_open_ended = false;
+            }
             Record::Reopened(id) => self.reopen(*id),
             Record::Grown(id, items) => {
                 self.totals.count("jobs grown", 1);
@@ -175,7 +202,9 @@ impl Audit {
             Verdict::Ran(Outcome::HostFault(_)) => {
                 self.totals.count("host faults", 1);
                 // One agent is always well. The budget can go only if that is no use, or keeps being forgotten.
-                job.job.spec.parse::<Spec>().unwrap().program == Program::Nowhere || self.totals.of("crashes") > 3
+                job.job.spec.parse::<Spec>().unwrap().program == Program::Nowhere
+                    || job.job.request.needs_no_resources()
+                    || self.totals.of("crashes") > 3
             }
             Verdict::Ran(Outcome::Interrupted(_)) => before.losses + 1 == MAX_LOSSES,
             Verdict::Lost(cause) => {
@@ -207,6 +236,8 @@ impl Audit {
     fn hand_out(&mut self, member: Member, executor: ExecutorId) {
         let own = &self.jobs[&member.job];
         assert!(!own.is_stopped && own.ended.is_none(), "{member:?} is handed out after its job was stopped");
+        assert!(!self.is_orphan(member.job), "{member:?} is handed out though its job's parent is over");
+        self.totals.count("members that need no resources", own.job.request.needs_no_resources().into());
         let has_succeeded = |id: &JobId| self.jobs[id].ended == Some(State::Succeeded);
         assert!(own.after.iter().all(has_succeeded), "{member:?} has not waited for the jobs before it");
 
@@ -219,7 +250,7 @@ impl Audit {
         };
         let earlier = self.jobs.range(..member.job).filter(|(_, other)| is_ahead(other));
         let mut ahead = earlier
-            .map(|(id, other)| Member::new(*id, other.job.items.count() - 1))
+            .filter_map(|(id, other)| Some(Member::new(*id, other.job.items.count().checked_sub(1)?)))
             .chain(member.index.checked_sub(1).map(|index| Member::new(member.job, index)));
         assert!(ahead.all(|ahead| self.members.contains_key(&ahead)), "{member:?} is handed out before its turn");
 
@@ -240,7 +271,7 @@ impl Audit {
         let is_right = match ended.unwrap_or_else(|| panic!("job {id} never ended")) {
             State::Succeeded => successes == if job.race { 1 } else { results.len() },
             State::Failed => !results.contains(&None) && results.contains(&Some(false)) && !(job.race && successes > 0),
-            State::Cancelled => *is_stopped && results.contains(&None),
+            State::Cancelled => *is_stopped && (results.contains(&None) || job.is_open_ended),
             State::Skipped => after.iter().any(|earlier| self.jobs[earlier].ended != Some(State::Succeeded)),
             State::Queued | State::Running => false,
         };

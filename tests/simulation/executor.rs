@@ -106,6 +106,7 @@ impl Executor {
         }
         audit.starting(work.member, self.id, self.process);
         match work.item.strip_suffix('!') {
+            None if work.item.is_empty() => (700, Outcome::Succeeded(result)),
             Some(millis) => (millis.parse().unwrap(), Outcome::Failed(result)),
             None => (work.item.parse().unwrap(), Outcome::Succeeded(result)),
         }

@@ -1,10 +1,10 @@
-//! What users ask of the scheduler: new jobs, and cancelling, retrying and growing them.
+//! What users ask of the scheduler: new jobs, and cancelling, retrying, growing and sealing them.
 
 use std::time::Duration;
 
 use anagrammer_proto::job::{ExecutorKind, JobId, Json};
 use anagrammer_proto::resources::Resources;
-use anagrammer_scheduler::core::{Archive, Items, Job};
+use anagrammer_scheduler::core::{Archive, Items, Job, LOCAL_ATTRIBUTE, List};
 use anagrammer_scheduler::store::{After, NewJob};
 use rand::RngExt;
 use rand::rngs::StdRng;
@@ -18,6 +18,8 @@ pub enum Request {
     Cancel,
     Retry,
     Grow,
+    Append(JobId),
+    Seal(JobId),
 }
 
 impl World {
@@ -35,18 +37,54 @@ impl World {
                 new.environment_hash = new.job.environment.as_ref().map(|variables| variables.text().into());
                 let after = Vec::from_iter((1..=known).filter(|_| self.random.random_bool(0.2)).map(JobId));
                 new.after = after.iter().map(|id| After::Stored(id.to_string())).collect();
+                new.job.parent = (known > 0 && self.random.random_bool(0.25)).then_some(id);
                 let job = new.job.clone();
                 let id = self.store.submit(&[vec![new]]).unwrap().remove(0).unwrap()[0].0;
                 self.audit.acknowledged(id, job, after);
                 let (job, progress) = self.store.load(id).unwrap();
+                let is_open_ended = job.is_open_ended;
                 scheduler.core.admit(id, job, progress);
+                if is_open_ended {
+                    self.plan_appends(id);
+                }
             }
             Request::Cancel => scheduler.core.cancel(id),
-            // Either may be refused, which changes nothing.
-            Request::Retry => _ = scheduler.core.retry(id, &self.store).unwrap(),
+            // These may be refused, which changes nothing.
+            Request::Retry => {
+                for reopened in scheduler.core.retry(id, &self.store).unwrap().unwrap_or_default() {
+                    self.plan_appends(reopened);
+                }
+            }
             Request::Grow => _ = scheduler.core.grow(id, self.random.random_range(1..20)),
+            Request::Append(id) => {
+                let count = self.random.random_range(0..6);
+                _ = scheduler.core.append(id, random_list(&mut self.random, count, 80, 0.05));
+            }
+            Request::Seal(id) => {
+                scheduler.core.seal(id);
+                // A crash may come before the seal is stored.
+                if self.audit.awaits_seal(id) {
+                    self.within(2000, Step::Request(request));
+                }
+            }
         }
     }
+
+    fn plan_appends(&mut self, id: JobId) {
+        for _ in 0..self.random.random_range(0..4) {
+            self.within(4000, Step::Request(Request::Append(id)));
+        }
+        self.within(8000, Step::Request(Request::Seal(id)));
+    }
+}
+
+/// Items that take up to `longest` milliseconds, of which the share `failing` fail.
+fn random_list(random: &mut StdRng, count: u32, longest: i64, failing: f64) -> List {
+    let item = |_| {
+        let millis = if random.random_bool(0.05) { 3000 } else { random.random_range(1..=longest) };
+        format!("{millis}{}", if random.random_bool(failing) { "!" } else { "" })
+    };
+    (0..count).map(item).collect()
 }
 
 fn random_job(random: &mut StdRng, id: u64) -> Job {
@@ -54,14 +92,15 @@ fn random_job(random: &mut StdRng, id: u64) -> Job {
     let count = random.random_range(1..if longest == 2 { 40 } else { 9 });
     let race = random.random_bool(0.15);
     let failing = if race { 0.6 } else { 0.05 };
-    let items = if random.random_bool(0.2) {
+    let is_open_ended = random.random_bool(0.25);
+    let items = if is_open_ended {
+        Items::List(random_list(random, count / 4, longest, failing))
+    } else if random.random_bool(0.1) {
         Items::Range { first: longest / 2, step: 1, count, width: 0 }
+    } else if random.random_bool(0.2) {
+        Items::None
     } else {
-        let item = |_| {
-            let millis = if random.random_bool(0.05) { 3000 } else { random.random_range(1..=longest) };
-            format!("{millis}{}", if random.random_bool(failing) { "!" } else { "" })
-        };
-        (0..count).map(item).collect()
+        Items::List(random_list(random, count, longest, failing))
     };
     let program = match random.random_range(0..20) {
         0 => Program::Nowhere,
@@ -78,6 +117,11 @@ fn random_job(random: &mut StdRng, id: u64) -> Job {
     job.retries = random.random_range(0..2);
     job.backoff = Duration::from_secs(1);
     job.race = race;
+    job.is_open_ended = is_open_ended;
+    if random.random_bool(0.15) {
+        job.request.resources = Resources::NONE;
+        job.request.constraints.insert(LOCAL_ATTRIBUTE.0.into(), LOCAL_ATTRIBUTE.1.into());
+    }
     job
 }
 

@@ -6,7 +6,7 @@ use anagrammer_proto::host::{FromHost, Hello, ToHost};
 use anagrammer_proto::lease::{ExecutorId, FromExecutor, LeaseId, ToExecutor};
 use anagrammer_proto::resources::Resources;
 use anagrammer_proto::time::Time;
-use anagrammer_scheduler::core::LOCAL;
+use anagrammer_scheduler::core::{LOCAL, LOCAL_ATTRIBUTE};
 
 use crate::executor::{Executor, Health};
 use crate::world::{Step, World};
@@ -24,8 +24,12 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(instance: &str, cpus: u8, health: Health) -> Worker {
-        let capacity = Resources::new(cpus.into(), 1024.0, 0.0);
-        Worker { hello: Hello { instance: instance.into(), capacity, ..Hello::default() }, health, ..Worker::default() }
+        let capacity = if cpus == 0 { Resources::NONE } else { Resources::new(cpus.into(), 1024.0, 0.0) };
+        let mut hello = Hello { instance: instance.into(), capacity, ..Hello::default() };
+        if instance == LOCAL {
+            hello.attributes.insert(LOCAL_ATTRIBUTE.0.into(), LOCAL_ATTRIBUTE.1.into());
+        }
+        Worker { hello, health, ..Worker::default() }
     }
 
     pub fn is_local(&self) -> bool {

@@ -79,6 +79,7 @@ impl World {
             let health = Health { lacks_rare_program: random.random_bool(0.5), ..Health::default() };
             let cpus = random.random_range(1..4);
             match (name, random.random_bool(0.4)) {
+                (LOCAL, false) => workers.push(Worker::new(name, 0, health)),
                 (_, false) => {}
                 ("agent", true) => agents.push(Agent::new(cpus, health)),
                 (_, true) => workers.push(Worker::new(name, cpus, health)),

@@ -122,7 +122,7 @@ impl Agents {
 
     /// The most of each resource that any suitable agent has had, or `None` if there is no such agent.
     pub fn most_for(&self, request: &ResourceRequest) -> Option<Resources> {
-        self.sizes_for(request).reduce(Resources::max)
+        self.sizes_for(request).filter(|size| *size != Resources::NONE).reduce(Resources::max)
     }
 
     fn sizes_for<'a>(&'a self, request: &'a ResourceRequest) -> Box<dyn Iterator<Item = Resources> + 'a> {

@@ -36,7 +36,9 @@ impl Core {
             passed_lines: Vec::new(),
             passed_queues: Vec::new(),
         };
+        let mut unmetered_waits = false;
         if !self.closing {
+            unmetered_waits = self.start_unmetered(&mut round.offers);
             while let Some(&(_, line)) = self.queues.turns().first() {
                 if round.has_met_blocked_line && !self.may_launch(&round.offers) {
                     self.feed_remaining_lines(&mut round);
@@ -46,7 +48,8 @@ impl Core {
             }
         }
         round.passed_lines.into_iter().for_each(|line| self.relist(line));
-        let wants_offers = !(self.closing || self.queues.turns().is_empty() && self.unfit_lines.is_empty());
+        let metered_waits = !self.queues.turns().is_empty() || !self.unfit_lines.is_empty();
+        let wants_offers = !self.closing && (metered_waits || unmetered_waits);
         for queue in round.passed_queues {
             self.queues.change(&queue, |queue| queue.is_passed = false);
         }
@@ -54,6 +57,24 @@ impl Core {
         self.answer(round.offers);
         self.share_out_backlogs();
         self.state_demand(wants_offers);
+    }
+
+    /// Starts the members that need no resources. Says whether any of them still waits for an offer.
+    fn start_unmetered(&mut self, offers: &mut OpenOffers) -> bool {
+        let mut any_waits = false;
+        for line in self.unmetered_lines.clone() {
+            if self.rule(&self.lines[&line].request.queue).paused {
+                continue;
+            }
+            while let Some(head) = self.lines[&line].queue.head() {
+                if !self.feed_lease(line, head) && !self.launch(line, head, offers) {
+                    any_waits = true;
+                    break;
+                }
+            }
+            self.relist(line);
+        }
+        any_waits
     }
 
     /// Hands out the line's members until another line's are earlier, or there is no room for the next.
@@ -98,6 +119,9 @@ impl Core {
     fn feed_remaining_lines(&mut self, round: &mut Round) {
         for id in Vec::from_iter(self.leased_lines.iter().copied()) {
             let line = &self.lines[&id];
+            if line.request.needs_no_resources() {
+                continue;
+            }
             let queue = line.request.queue.clone();
             let Some((_, first_in_queue)) = self.queues.get(&queue).and_then(|queue| queue.next()) else { continue };
             let is_at_cap = self.is_at_cap(&queue);

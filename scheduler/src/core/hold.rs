@@ -74,7 +74,9 @@ impl Core {
     /// Finders and definers take turns at the head all the time, so kinds yield only to a line with no lease.
     fn yields_to(&self, line: LineId, first: LineId) -> bool {
         let (own, other) = (&self.lines[&line], &self.lines[&first]);
-        line != first && (own.request.kind == other.request.kind || other.leases.is_empty())
+        line != first
+            && !own.request.needs_no_resources()
+            && (own.request.kind == other.request.kind || other.leases.is_empty())
     }
 
     pub(super) fn is_held(&self, agent: &AgentId, against: LineId) -> bool {

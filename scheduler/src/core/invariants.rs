@@ -26,7 +26,7 @@ impl Core {
             open.members.runs().for_each(|(indexes, state)| *counts.of(state) += indexes.len() as u32);
             let total = counts.unfinished() + counts.succeeded + counts.failed + counts.dropped;
             ensure!(counts == open.members.counts() && total == open.job.items.count(), "job {id} is miscounted");
-            ensure!(counts.unfinished() > 0 || self.jobs_to_check.contains(id), "job {id} is over, unnoticed");
+            ensure!(!open.is_over() || self.jobs_to_check.contains(id), "job {id} is over, unnoticed");
             ensure!(!open.job.race || counts.succeeded <= 1, "race {id} has two winners");
             match (open.stopped, open.after.is_empty()) {
                 (Some(_), _) => ensure!(counts.waiting() == 0, "job {id} is stopped, but has members waiting"),
@@ -79,16 +79,26 @@ impl Core {
                 anyhow::bail!("{id:?} has outlived its line or its executor");
             };
             let in_queue = self.queues.get(&line.request.queue).is_some_and(|queue| queue.leases.contains(id));
-            ensure!(in_queue && line.leases.contains(id) && executor.leases.contains(id), "{id:?} misses an index");
+            ensure!(
+                in_queue != line.request.needs_no_resources()
+                    && line.leases.contains(id)
+                    && executor.leases.contains(id),
+                "{id:?} misses an index"
+            );
             let held = executor.held.iter().filter(|(_, lease)| lease == id).count();
             ensure!(held == lease.held as usize, "{id:?} holds {held} members, and counts {}", lease.held);
             let is_idle = lease.phase == Phase::Open && held == 0;
             ensure!(line.idle.contains(id) == is_idle, "{id:?} is wrongly listed as idle, or as busy");
         }
+        let unmetered =
+            self.leases.values().filter(|lease| self.lines[&lease.line].request.needs_no_resources()).count();
         let in_lines: usize = self.lines.values().map(|line| line.leases.len()).sum();
         let in_executors: usize = self.executors.values().map(|executor| executor.leases.len()).sum();
         let in_queues: usize = self.queues.iter().map(|(_, queue)| queue.leases.len()).sum();
-        ensure!([in_lines, in_executors, in_queues] == [self.leases.len(); 3], "an index has a lease that has ended");
+        ensure!(
+            [in_lines, in_executors, in_queues + unmetered] == [self.leases.len(); 3],
+            "an index has a lease that has ended"
+        );
         let mut on_agents = self.agents.iter().flat_map(|(_, agent)| &agent.leases);
         ensure!(on_agents.all(|id| self.leases.contains_key(id)), "an agent has a lease that has ended");
         for id in self.executors.keys() {
@@ -110,6 +120,7 @@ impl Core {
             ensure!(sorted.all(|lease| line.leases.contains(lease)), "{id:?} would feed a lease that has ended");
             match line.listing {
                 Listing::Nowhere => ensure!(line.queue.len() == 0, "{id:?} will never have a turn"),
+                Listing::Unmetered => ensure!(self.unmetered_lines.contains(id), "{id:?} will never start"),
                 Listing::Unfit => ensure!(!self.agents.any_fits(&line.request), "{id:?} is passed over, but fits"),
                 Listing::Waiting(place) => {
                     ensure!(line.queue.head() == Some(place), "{id:?} is listed in the wrong place");
@@ -133,7 +144,7 @@ impl Core {
             ensure!(queue.lines == lines.len() && queue.ready == ready, "the queue {name} is miscounted");
             let heads = lines.iter().filter_map(|(id, line)| match line.listing {
                 Listing::Waiting(place) => Some((place, **id)),
-                Listing::Nowhere | Listing::Unfit => None,
+                Listing::Nowhere | Listing::Unfit | Listing::Unmetered => None,
             });
             ensure!(BTreeSet::from_iter(heads) == queue.heads && !queue.is_passed, "the queue {name} loses turns");
         }

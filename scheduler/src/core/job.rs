@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anagrammer_proto::job::{ExecutorKind, Json};
+use anagrammer_proto::job::{ExecutorKind, JobId, Json};
 use anagrammer_proto::resources::Resources;
 use compact_str::{CompactString, ToCompactString, format_compact};
 use serde::{Deserialize, Serialize};
@@ -28,6 +28,13 @@ pub struct Job {
     /// The first member to succeed ends the job.
     #[serde(default)]
     pub race: bool,
+    /// It may start with no members and be given more, and does not end until it is sealed or stopped. Sealing clears
+    /// this.
+    #[serde(default)]
+    pub is_open_ended: bool,
+    /// An earlier job. When that one is stopped or ends, this one is cancelled.
+    #[serde(default)]
+    pub parent: Option<JobId>,
     pub spec: Json,
     /// A part of the spec that many jobs have in common. A store keeps it once, apart from them.
     #[serde(skip)]
@@ -54,6 +61,8 @@ impl Job {
             retries: 0,
             backoff: Duration::ZERO,
             race: false,
+            is_open_ended: false,
+            parent: None,
             spec,
             environment: None,
             items,
@@ -84,7 +93,7 @@ impl Items {
         match self {
             Items::None => 1,
             Items::Range { count, .. } => *count,
-            Items::List(list) => list.ends.len() as u32,
+            Items::List(list) => list.len(),
         }
     }
 
@@ -96,10 +105,7 @@ impl Items {
                 let width = usize::from(*width);
                 Some(if width == 0 { number.to_compact_string() } else { format_compact!("{number:0width$}") })
             }
-            Items::List(List { text, ends }) => {
-                let start = index.checked_sub(1).map_or(Some(&0), |previous| ends.get(previous as usize))?;
-                Some(text[*start..*ends.get(index as usize)?].into())
-            }
+            Items::List(list) => list.get(index).map(CompactString::from),
         }
     }
 }
@@ -111,6 +117,31 @@ pub struct List {
     ends: Vec<usize>,
 }
 
+impl List {
+    /// The number of strings.
+    pub fn len(&self) -> u32 {
+        self.ends.len() as u32
+    }
+
+    /// Whether it has no strings.
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    /// The string at `index`, or `None` past the end.
+    pub fn get(&self, index: u32) -> Option<&str> {
+        let index = index as usize;
+        let end = *self.ends.get(index)?;
+        let start = if index == 0 { 0 } else { self.ends[index - 1] };
+        Some(&self.text[start..end])
+    }
+
+    /// The strings, in order.
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        (0..self.len()).filter_map(|index| self.get(index))
+    }
+}
+
 impl<S: AsRef<str>> Extend<S> for List {
     fn extend<I: IntoIterator<Item = S>>(&mut self, items: I) {
         for item in items {
@@ -120,10 +151,16 @@ impl<S: AsRef<str>> Extend<S> for List {
     }
 }
 
-impl<S: AsRef<str>> FromIterator<S> for Items {
-    fn from_iter<I: IntoIterator<Item = S>>(items: I) -> Items {
+impl<S: AsRef<str>> FromIterator<S> for List {
+    fn from_iter<I: IntoIterator<Item = S>>(items: I) -> List {
         let mut list = List::default();
         list.extend(items);
-        Items::List(list)
+        list
+    }
+}
+
+impl<S: AsRef<str>> FromIterator<S> for Items {
+    fn from_iter<I: IntoIterator<Item = S>>(items: I) -> Items {
+        Items::List(List::from_iter(items))
     }
 }

@@ -37,12 +37,16 @@ pub struct OpenJob {
 }
 
 impl OpenJob {
+    pub fn is_over(&self) -> bool {
+        self.members.counts().unfinished() == 0 && (!self.job.is_open_ended || self.stopped.is_some())
+    }
+
     fn final_state(&self) -> State {
         let counts = self.members.counts();
         match self.stopped {
             Some(State::Succeeded) => State::Succeeded,
             // A cancel that came too late to cost a member changes nothing.
-            Some(state) if counts.dropped > 0 => state,
+            Some(state) if counts.dropped > 0 || self.job.is_open_ended => state,
             _ if counts.failed > 0 => State::Failed,
             _ => State::Succeeded,
         }
@@ -50,7 +54,7 @@ impl OpenJob {
 }
 
 impl Core {
-    /// Queues a new job, which must have at least one member, under the next id.
+    /// Queues a new job, which must be open-ended or have a member, under the next id.
     pub fn submit(&mut self, job: Job) -> JobId {
         let id = JobId(self.last_job.0 + 1);
         self.admit(id, job, Progress::default());
@@ -77,6 +81,8 @@ impl Core {
         // A race can come with a winner, as a result that it has taken over.
         let is_won = job.race && members.counts().succeeded > 0;
         let after = progress.after.iter().map(|(earlier, _)| *earlier).collect();
+        let is_orphan = job.parent.is_some_and(|parent| !self.is_going_on(parent));
+        self.children.extend(job.parent.map(|parent| (parent, id)));
         let open = OpenJob { job, line, members, after, stopped: progress.stopped, has_started: false };
         self.jobs.insert(id, open.into());
         self.jobs_to_check.push(id);
@@ -91,13 +97,30 @@ impl Core {
             self.drop_waiting(id);
         } else if is_won {
             self.stop(id, State::Succeeded);
+        } else if is_orphan {
+            self.cancel(id);
         }
         self.unblock_if_free(id);
     }
 
+    /// Whether the job is open and has not been stopped.
+    pub(super) fn is_going_on(&self, id: JobId) -> bool {
+        self.jobs.get(&id).is_some_and(|open| open.stopped.is_none())
+    }
+
+    pub(super) fn children_of(&self, id: JobId) -> impl Iterator<Item = JobId> {
+        self.children.range((id, JobId(0))..=(id, JobId(u64::MAX))).map(|(_, child)| *child)
+    }
+
+    fn cancel_children(&mut self, id: JobId) {
+        for child in Vec::from_iter(self.children_of(id)) {
+            self.cancel(child);
+        }
+    }
+
     /// Members that wait are dropped, and those that run are stopped.
     pub fn cancel(&mut self, id: JobId) {
-        if self.jobs.get(&id).is_some_and(|open| open.stopped.is_none()) {
+        if self.is_going_on(id) {
             self.stop(id, State::Cancelled);
         }
     }
@@ -144,6 +167,7 @@ impl Core {
             self.order(executor, Order::Cancel(id));
         }
         self.drop_waiting(id);
+        self.cancel_children(id);
     }
 
     /// Drops all of a job's members that no executor has.
@@ -223,12 +247,13 @@ impl Core {
 
     pub(super) fn end_finished_jobs(&mut self) {
         while let Some(id) = self.jobs_to_check.pop() {
-            let Some(open) = self.jobs.get(&id).filter(|open| open.members.counts().unfinished() == 0) else {
+            let Some(open) = self.jobs.get(&id).filter(|open| open.is_over()) else {
                 continue;
             };
             let state = open.final_state();
             self.forget_job(id);
             self.outbox.record(Record::Ended(id, state));
+            self.cancel_children(id);
             let dependants = self.dependants.extract_if((id, JobId(0))..=(id, JobId(u64::MAX)), |_| true);
             for (_, dependant) in Vec::from_iter(dependants) {
                 self.on_earlier_ended(dependant, id, state == State::Succeeded);
@@ -253,6 +278,9 @@ impl Core {
             self.drop_waiting(id);
         }
         let Some(open) = self.jobs.remove(&id) else { return };
+        if let Some(parent) = open.job.parent {
+            self.children.remove(&(parent, id));
+        }
         for earlier in &open.after {
             self.dependants.remove(&(*earlier, id));
         }

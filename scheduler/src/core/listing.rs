@@ -19,6 +19,8 @@ pub enum Listing {
     Waiting(Place),
     /// It fits no agent, and is not looked at until the agents change.
     Unfit,
+    /// It needs no resources, so it waits for no turn.
+    Unmetered,
 }
 
 /// How many waiting lines ask for each amount, of each resource.
@@ -56,6 +58,7 @@ impl Core {
         let Some(line) = self.lines.get(&id) else { return };
         let listing = match (line.queue.head(), line.listing) {
             (None, _) => Listing::Nowhere,
+            (Some(_), _) if line.request.needs_no_resources() => Listing::Unmetered,
             (Some(_), Listing::Unfit) => Listing::Unfit,
             (Some(head), _) => Listing::Waiting(head),
         };
@@ -93,11 +96,13 @@ impl Core {
             Listing::Nowhere => {}
             Listing::Waiting(_) => self.requests.remove(line.request.resources),
             Listing::Unfit => _ = self.unfit_lines.remove(&id),
+            Listing::Unmetered => _ = self.unmetered_lines.remove(&id),
         }
         match listing {
             Listing::Nowhere => {}
             Listing::Waiting(_) => self.requests.add(line.request.resources),
             Listing::Unfit => _ = self.unfit_lines.insert(id),
+            Listing::Unmetered => _ = self.unmetered_lines.insert(id),
         }
     }
 }

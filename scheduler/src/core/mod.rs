@@ -70,6 +70,8 @@ pub struct Core {
     jobs_to_check: Vec<JobId>,
     /// Pairs of a job and one that comes after it.
     dependants: BTreeSet<(JobId, JobId)>,
+    /// Pairs of a job and an open child of it.
+    children: BTreeSet<(JobId, JobId)>,
     retry_counts: BTreeMap<Member, RetryCounts>,
     refusals: BTreeMap<JobId, host_trouble::Refusals>,
     timers: BTreeSet<(Time, Timer)>,
@@ -82,6 +84,8 @@ pub struct Core {
     /// The lines that have leases. However many shapes wait, these are no more than the slots.
     leased_lines: BTreeSet<LineId>,
     unfit_lines: BTreeSet<LineId>,
+    /// The lines whose ready members need no resources.
+    unmetered_lines: BTreeSet<LineId>,
     requests: listing::Requests,
     /// Whether the last round left members waiting for an offer.
     wants_offers: bool,

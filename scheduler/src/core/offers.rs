@@ -77,7 +77,7 @@ impl Core {
         self.add_lease(id, lease);
         self.outbox.record(Record::Leased {
             lease: id,
-            request: request.clone(),
+            request: request.clone().into(),
             executor,
             agent: offer.agent.clone(),
             agent_info: offer.agent_info.clone(),
@@ -112,7 +112,9 @@ impl Core {
         if let Some(line) = self.lines.get_mut(&lease.line) {
             line.leases.insert(id);
             self.leased_lines.insert(lease.line);
-            self.queues.change(&line.request.queue, |queue| _ = queue.leases.insert(id));
+            if !line.request.needs_no_resources() {
+                self.queues.change(&line.request.queue, |queue| _ = queue.leases.insert(id));
+            }
         }
         if let Some(executor) = self.executors.get_mut(&lease.executor) {
             executor.leases.insert(id);

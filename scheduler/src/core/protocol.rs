@@ -12,7 +12,7 @@ use anagrammer_proto::stream::Envelope;
 use anagrammer_proto::time::Time;
 use serde::{Deserialize, Serialize};
 
-use super::{Items, ResourceRequest, RetryCounts};
+use super::{Items, List, ResourceRequest, RetryCounts};
 
 /// The name of the scheduler's own machine, as an agent.
 pub const LOCAL: &str = "local";
@@ -149,7 +149,7 @@ pub enum Record {
     Framework(Option<String>),
     Leased {
         lease: LeaseId,
-        request: ResourceRequest,
+        request: Arc<ResourceRequest>,
         executor: ExecutorId,
         agent: AgentId,
         agent_info: Arc<AgentInfo>,
@@ -176,6 +176,14 @@ pub enum Record {
     /// It is open and not stopped, and of its attempts only the successes still count.
     Reopened(JobId),
     Grown(JobId, Items),
+    /// An open-ended job has more members, from the index `first` on.
+    Appended {
+        job: JobId,
+        first: u32,
+        items: List,
+    },
+    /// The job is open-ended no longer.
+    Sealed(JobId),
 }
 
 #[derive(Clone, Debug)]

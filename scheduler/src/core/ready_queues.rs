@@ -44,6 +44,12 @@ impl ResourceRequest {
         self.constraints.iter().all(meets) && !self.set_aside.contains_key(agent)
     }
 
+    /// Whether it asks for nothing. Such a member gets a lease of its own at once, even on a host that is full, and
+    /// does not count against its queue's cap.
+    pub fn needs_no_resources(&self) -> bool {
+        self.resources == Resources::NONE
+    }
+
     pub fn suits_all(&self) -> bool {
         self.constraints.is_empty() && self.set_aside.is_empty()
     }

@@ -6,7 +6,7 @@ use anagrammer_proto::api::State;
 use anagrammer_proto::job::JobId;
 
 use super::members::MemberState;
-use super::{Core, Items, Job, Progress, Record};
+use super::{Core, Items, Job, List, Progress, Record};
 
 /// Reads back what the core's records have said. The core itself forgets a job when it ends.
 pub trait Archive {
@@ -36,6 +36,12 @@ pub enum Conflict {
     Over(JobId),
     #[error("job {0} has a list of items, so it cannot grow")]
     HasList(JobId),
+    #[error("job {0} takes no more items")]
+    Sealed(JobId),
+    #[error("job {0} cannot have more than {most} members", most = u32::MAX)]
+    Full(JobId),
+    #[error("job {job} is a step of job {parent}, which is over; retry that one")]
+    ParentOver { job: JobId, parent: JobId },
 }
 
 impl Core {
@@ -77,6 +83,10 @@ impl Core {
         };
         // All are read first, so that an error changes nothing.
         let loaded = planned.iter().map(|id| archive.load(*id)).collect::<Result<Vec<_>, _>>()?;
+        let parent = planned.binary_search(&id).ok().and_then(|at| loaded[at].0.parent);
+        if let Some(parent) = parent.filter(|parent| !self.is_going_on(*parent)) {
+            return Ok(Err(Conflict::ParentOver { job: id, parent }));
+        }
         for (&id, (job, Progress { mut members, mut after, .. })) in planned.iter().zip(loaded) {
             members.retain(|(_, state)| matches!(state, MemberState::Succeeded | MemberState::Assigned(_)));
             for (earlier, state) in &mut after {
@@ -89,6 +99,37 @@ impl Core {
             self.admit(id, job, Progress { members, after, ..Progress::default() });
         }
         Ok(Ok(planned))
+    }
+
+    /// Adds a member for each item to an open-ended job.
+    pub fn append(&mut self, id: JobId, items: List) -> Result<(), Conflict> {
+        let open = self.jobs.get_mut(&id).filter(|open| open.stopped.is_none()).ok_or(Conflict::Over(id))?;
+        let (Items::List(list), true) = (&mut open.job.items, open.job.is_open_ended) else {
+            return Err(Conflict::Sealed(id));
+        };
+        let first = list.len();
+        let end = first.checked_add(items.len()).ok_or(Conflict::Full(id))?;
+        if items.is_empty() {
+            return Ok(());
+        }
+        list.extend(items.iter());
+        open.members.grow(end);
+        self.outbox.record(Record::Appended { job: id, first, items });
+        if open.after.is_empty() {
+            let priority = open.job.priority;
+            self.recall_less_urgent(priority);
+            self.enqueue(id, first..end);
+        }
+        Ok(())
+    }
+
+    /// Lets an open-ended job end once its members have. Does nothing to a job that is sealed, stopped or over.
+    pub fn seal(&mut self, id: JobId) {
+        if let Some(open) = self.jobs.get_mut(&id).filter(|open| open.job.is_open_ended && open.stopped.is_none()) {
+            open.job.is_open_ended = false;
+            self.outbox.record(Record::Sealed(id));
+            self.jobs_to_check.push(id);
+        }
     }
 
     /// Gives an open job of indexes, or of one member, at least so many members in all.

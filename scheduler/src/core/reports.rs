@@ -60,7 +60,8 @@ impl Core {
         outcome: Outcome,
     ) -> Option<LeaseId> {
         self.release(executor, id, member).then_some(())?;
-        if let Some(lease) = self.leases.get_mut(&id).filter(|_| !self.jobs[&member.job].job.request.is_service) {
+        let request = &self.jobs[&member.job].job.request;
+        if let Some(lease) = self.leases.get_mut(&id).filter(|_| !request.is_service && !request.needs_no_resources()) {
             lease.measure(&self.jobs[&member.job].job.spec, took);
         }
         if self.executors[&executor].quarantine {

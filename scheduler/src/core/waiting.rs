@@ -34,8 +34,17 @@ pub enum Waiting {
 }
 
 impl Core {
-    /// `None` if none of the job's members is waiting.
+    /// Why members of the job wait or, if none does, why those of one of its children do.
     pub fn waiting(&self, job: JobId) -> Option<Waiting> {
+        self.own_reason(job).or_else(|| self.children_of(job).find_map(|child| self.waiting(child)))
+    }
+
+    /// How many members the job has, or `None` if it is not open.
+    pub fn member_count(&self, job: JobId) -> Option<u32> {
+        self.jobs.get(&job).map(|open| open.job.items.count())
+    }
+
+    fn own_reason(&self, job: JobId) -> Option<Waiting> {
         let open = self.jobs.get(&job)?;
         let request = &self.lines[&open.line].request;
         let counts = open.members.counts();
@@ -47,7 +56,9 @@ impl Core {
                 self.only_sick_host(request).map_or(Waiting::Backoff, Waiting::HostTrouble)
             }
             _ if rule.paused => Waiting::Paused(request.queue.clone()),
-            _ if self.is_at_cap(&request.queue) => Waiting::Capped(request.queue.clone(), rule.cap?),
+            _ if !request.needs_no_resources() && self.is_at_cap(&request.queue) => {
+                Waiting::Capped(request.queue.clone(), rule.cap?)
+            }
             _ if self.agents.any_fits(request) => {
                 self.only_sick_host(request).map_or(Waiting::Busy { wanted }, Waiting::HostTrouble)
             }
@@ -98,7 +109,7 @@ impl Core {
     }
 
     pub fn agents(&self) -> Vec<AgentView> {
-        let views = self.agents.iter().map(|(id, agent)| {
+        let views = self.agents.iter().filter(|(_, agent)| agent.capacity() != Resources::NONE).map(|(id, agent)| {
             let ([cpus, mem, gpus], agent_info) = (agent.capacity().amounts(), &agent.agent_info);
             let [cpus_in_use, mem_in_use, _] = agent
                 .leases

@@ -73,6 +73,17 @@ fn apply(db: &Connection, record: &Record, now: Time) -> rusqlite::Result<usize>
             db.run("UPDATE specs SET items = ? WHERE job = ?", (to_json(items), job.0))?;
             db.run("UPDATE jobs SET total = ? WHERE id = ?", (items.count(), job.0))
         }
+        Record::Appended { job, first, items } => {
+            for (index, item) in (*first..).zip(items.iter()) {
+                let sql = "INSERT INTO items VALUES (?1, ?2, json_array(?3))
+                           ON CONFLICT DO UPDATE SET list = json_insert(list, '$[#]', ?3)";
+                db.run(sql, (job.0, index / super::ITEMS_PER_CHUNK, item))?;
+            }
+            db.run("UPDATE jobs SET total = ? WHERE id = ?", (first + items.len(), job.0))
+        }
+        Record::Sealed(job) => {
+            db.run("UPDATE specs SET core = json_set(core, '$.is_open_ended', json('false')) WHERE job = ?", [job.0])
+        }
         Record::Ended(job, state) => {
             let row = (state.to_string(), now.0, job.0);
             db.run("UPDATE jobs SET state = ?, ended = ? WHERE id = ?", row.clone())?;
