@@ -4,7 +4,6 @@ mod allocator;
 mod arguments;
 mod batch;
 mod commands;
-mod cthulhu;
 mod failure;
 mod graph_file;
 mod interrupt;
@@ -56,7 +55,7 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<(), Failure> {
-    let words = cthulhu::translate(arguments::as_text()).map_err(Failure::Input)?;
+    let words = anagrammer_compat::cthulhu::translate_arguments(arguments::as_text()).map_err(Failure::Input)?;
     let program = arguments::decoding_paths(Arguments::command());
     let words = shorthand::expand(words, &program);
     let parsed = program.try_get_matches_from(words).and_then(|mut found| Arguments::from_arg_matches_mut(&mut found));

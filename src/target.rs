@@ -1,13 +1,11 @@
 //! Where a command's jobs run: on a server of its own, which lasts as long as the command, or on a running one.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anagrammer_client::{Client, DEFAULT_CPUS, DEFAULT_MEBIBYTES, JobRequest, Locator};
 use anagrammer_proto::resources::Resources;
 use anagrammer_scheduler::CLOSING_TIME;
-use anagrammer_scheduler::server::Config;
 use anagrammer_spec::units::parse_mebibytes;
 use anyhow::{Context, anyhow};
 
@@ -89,11 +87,7 @@ impl Target {
         anagrammer_unix::inherited::hand_down_sigpipe();
         let mut machine = self.machine.clone();
         machine.is_attached = true;
-        let notices = progress.clone();
-        let config = Config {
-            notify: Arc::new(move |line| notices.notice(line)),
-            ..server::config(own_state, &self.machine, &self.mesos, false)?
-        };
+        let config = server::config(own_state, &self.machine, &self.mesos, false)?;
         block_on(async {
             let mut server = server::open(config, &machine).await?;
             let locator = Locator { url: Some(server.url.clone()), token: Some(server.token.clone()), state: None };

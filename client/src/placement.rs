@@ -34,7 +34,7 @@ impl<'a> Placer<'a> {
 
     /// Fills in what the job leaves to its kind. False if that is for the server to do, as is all the rest then.
     pub fn complete(&self, job: &mut JobRequest) -> Result<bool, Error> {
-        if job.cthulhu.is_some() || (job.kind.is_some() && self.client.kinds.is_empty()) {
+        if job.foreign.is_some() || (job.kind.is_some() && self.client.kinds.is_empty()) {
             // Its files and its programs are the server's, whoever submits it.
             job.fresh |= !job.here;
             return Ok(false);

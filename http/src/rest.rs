@@ -158,7 +158,9 @@ fn a_refused_request_gives_the_reason() {
     let server = std::thread::spawn(move || {
         let (mut stream, _) = listener.accept().unwrap();
         BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
-        stream.write_all(b"HTTP/1.1 429 -\r\nContent-Length: 16\r\n\r\n{\"error\":\"busy\"}").unwrap();
+        stream
+            .write_all(b"HTTP/1.1 429 -\r\nContent-Length: 36\r\n\r\n{\"error\":\"busy\",\"code\":\"queue_full\"}")
+            .unwrap();
     });
     let refusal = |bytes| rest.send::<()>("POST", "/jobs", &"x".repeat(bytes)).unwrap_err().to_string();
     assert_eq!(refusal(MAX_REQUEST_BYTES), too_large());

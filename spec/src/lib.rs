@@ -2,7 +2,6 @@
 
 pub mod account;
 pub mod command;
-pub mod cthulhu;
 pub mod inputs;
 pub mod kind;
 pub mod location;

@@ -19,7 +19,7 @@ pub fn parse_submission(json: &[u8]) -> Result<Submission, String> {
     })
 }
 
-/// Reads one job or a list of them, ours or cthulhu's. An error names the job and the field.
+/// Reads one job or a list of them. One with a `type` is kept whole, as `foreign`. An error names the job and the field.
 pub fn parse_jobs(json: &[u8]) -> Result<Vec<JobRequest>, String> {
     let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json).trim_ascii();
     let not_json = |error| format!("this is not JSON: {error}");
@@ -34,7 +34,8 @@ fn parse_job(json: &RawValue) -> Result<JobRequest, String> {
     let fields: BTreeMap<String, &RawValue> =
         serde_json::from_str(json.get()).map_err(|_| "a job must be an object with a command or a script")?;
     if fields.contains_key("type") {
-        return crate::cthulhu::job_request(serde_json::from_str(json.get()).map_err(|error| error.to_string())?);
+        let foreign = serde_json::from_str(json.get()).map_err(|error| error.to_string())?;
+        return Ok(JobRequest { foreign, ..JobRequest::default() });
     }
     parse_naming_fields(json.get())
 }

@@ -4,7 +4,6 @@
 #![allow(clippy::restriction, reason = "a test fails by panicking")]
 
 use anagrammer_proto::task;
-use anagrammer_spec::cthulhu;
 use anagrammer_spec::location::inside;
 use anagrammer_spec::parse::parse_jobs;
 use anagrammer_spec::placeholders::{expand, has_placeholder};
@@ -49,11 +48,5 @@ proptest! {
     fn jobs(fields in spliced(FIELDS), open in select(vec!["{", "[{", "\u{feff}{"]), close in select(vec!["}", "}]", ""])) {
         let text = format!("{open}{fields}\"name\":\"n\"{close}");
         prop_assert!(parse_jobs(text.as_bytes()).map_or_else(|problem| !problem.is_empty(), |jobs| jobs.len() == 1));
-    }
-
-    #[test]
-    fn cthulhus_command_lines(line in spliced("-C |-W |-p |-ha |-hp |-c |-r |-sf |--port |1 |é ")) {
-        let arguments: Vec<String> = line.split(' ').map(String::from).collect();
-        prop_assert!(cthulhu::command_line(&arguments, Default::default(), "host").ok().is_none_or(|ours| ["serve", "worker"].contains(&ours[0].as_str())));
     }
 }

@@ -4,9 +4,9 @@ use std::path::{PathBuf, absolute};
 use std::time::Duration;
 
 use anagrammer_client::{Client, Locator};
+use anagrammer_compat::cthulhu::{self, Cineast};
 use anagrammer_proto::api::TOKEN_VARIABLE;
 use anagrammer_scheduler::server::Config;
-use anagrammer_spec::cthulhu::{Cineast, Settings};
 use anagrammer_spec::units::{parse_duration, parse_mebibytes};
 use anagrammer_unix::{say, stdio};
 
@@ -66,15 +66,18 @@ pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
     let settings = arguments.cineast_config.map(absolute).transpose()?;
     let java_flags = arguments.cineast_java_flags;
     let cineast = arguments.cineast_jar.map(absolute).transpose()?.map(|jar| Cineast { jar, settings, java_flags });
+    let workspace = absolute(arguments.workspace)?;
+    let cthulhu = cthulhu::Settings { workspace: workspace.clone(), cineast };
     let config = Config {
-        cthulhu: Settings { workspace: absolute(arguments.workspace)?, cineast },
+        workspace,
+        translate: Box::new(move |job| cthulhu.translate(job)),
         token: std::env::var(TOKEN_VARIABLE)
             .ok()
             .map(|token| token.trim().into())
             .filter(|token: &String| !token.is_empty()),
         output_limit: Some((arguments.output_limit * f64::from(1 << 20)) as u64).filter(|limit| *limit > 0),
         keep: Some(arguments.keep),
-        static_files: arguments.static_files,
+        routes: cthulhu::routes(arguments.static_files),
         ..server::config(state.clone(), &arguments.machine, &arguments.mesos, true)?
     };
     block_on(async {

@@ -119,8 +119,8 @@ fn transtypes(wanted: Vec<String>, runs_jobs: bool) -> anyhow::Result<Vec<String
 
 /// HOCON, as Kuhnuri has it, or properties. Gives the values under each dotted key.
 fn read(file: &Path) -> anyhow::Result<HashMap<String, Vec<String>>> {
-    if crate::cthulhu::is_properties(file) {
-        return Ok(crate::cthulhu::properties(file)?
+    if anagrammer_compat::cthulhu::is_properties(file) {
+        return Ok(anagrammer_compat::cthulhu::properties(file)?
             .into_iter()
             .map(|(key, value)| (key, vec![value.trim().into()]))
             .collect());

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use anagrammer_pipelines::hub::Hub;
 use anagrammer_proto::job::ExecutorKind;
 use anagrammer_scheduler::server::{Config, Server};
-use anagrammer_spec::cthulhu::Settings;
 use anagrammer_unix::say;
 use axum::Router;
 
@@ -37,13 +36,13 @@ pub fn config(
         is_for_this_machine: has_capacity && mesos.masters().is_none() && !expects_workers,
         output_limit: None,
         keep: None,
-        static_files: None,
+        routes: Router::new(),
         kinds: crate::kinds::infos(),
-        cthulhu: Settings { workspace: anagrammer_unix::folders::current()?, cineast: None },
+        workspace: anagrammer_unix::folders::current()?,
+        translate: Box::new(|_| Err("only `anagrammer serve` takes jobs in other programs' formats".into())),
         mesos: mesos.config(&mut public, [(ExecutorKind::Generic, None)].into(), is_persistent)?,
         public,
-        hub: Arc::new(Hub::new(is_persistent, notify.clone())),
-        notify,
+        hub: Arc::new(Hub::new(is_persistent, notify)),
     })
 }
 

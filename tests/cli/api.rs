@@ -78,6 +78,8 @@ fn refusals_are_json_that_names_the_cause() {
     let server = Server::start(&folder, "");
     let blob = "0".repeat(64);
     for (request, body, status, named) in [
+        ("GET /api/v1/job", String::new(), 404, "no such route"),
+        ("DELETE /api/v1/jobs", String::new(), 405, "method"),
         ("POST /api/v1/jobs", "{".to_string(), 400, "not JSON"),
         ("POST /api/v1/jobs", r#"{"command": ["true"], "cpus": "many"}"#.into(), 400, "cpus"),
         ("POST /api/v1/jobs", r#"{"command": ["true"], "out": ["../x"]}"#.into(), 400, "../x"),
@@ -94,6 +96,15 @@ fn refusals_are_json_that_names_the_cause() {
     ] {
         let reply = server.call(request, &body);
         assert!(reply.0 == status && reply.1["error"].as_str().unwrap().contains(named), "{request}: {reply:?}");
+    }
+    for (request, body, code) in [
+        ("GET /api/v1/jobs/9", "", "not_found"),
+        ("GET /api/v1/job", "", "unknown_route"),
+        ("DELETE /api/v1/jobs", "", "method_not_allowed"),
+        ("POST /api/v1/jobs", r#"{"command": ["true"], "after": 9}"#, "bad_request"),
+        ("GET /api/v1/jobs?stat=failed", "", "bad_request"),
+    ] {
+        assert_eq!(server.call(request, body).1["code"], code, "{request}");
     }
 }
 

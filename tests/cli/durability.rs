@@ -81,7 +81,7 @@ fn a_full_disk_refuses_submissions_and_loses_nothing() {
     assert!(!shell("cat /dev/zero >$0/filler"));
     folder.run("submit -- true").exits(1, "full");
     folder.run("cancel 2").exits(1, "full");
-    server.process.await_line("Cannot write the state");
+    server.process.await_line("cannot write the state");
     assert_eq!(server.call("GET /health", "").0, 503);
 
     folder.write("go", "");

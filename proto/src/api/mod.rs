@@ -1,14 +1,18 @@
 //! The bodies of the REST API. Their doc comments become its OpenAPI document.
 
+mod error;
 mod log;
 mod origin;
 mod request;
+mod results;
 mod submission;
 mod views;
 
+pub use error::*;
 pub use log::*;
 pub use origin::*;
 pub use request::*;
+pub use results::*;
 pub use submission::*;
 pub use views::*;
 

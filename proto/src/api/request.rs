@@ -28,10 +28,10 @@ pub struct JobRequest {
     /// What that kind is to do.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spec: Option<Json>,
-    /// One of cthulhu's jobs that only the server can translate.
+    /// A job in another program's format, which the server translates.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
-    pub cthulhu: Option<Json>,
+    pub foreign: Option<Json>,
     /// The first member to exit 0 having printed something wins, and the others are stopped.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub race: bool,

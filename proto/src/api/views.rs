@@ -9,12 +9,6 @@ use crate::command::Output;
 use crate::files::FileEntry;
 use crate::job::{JobId, Json};
 
-/// The body of every refusal.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Problem {
-    pub error: String,
-}
-
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Submitted {
     /// The first job's id.

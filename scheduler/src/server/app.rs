@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use anagrammer_proto::api::JobView;
 use anagrammer_proto::job::JobId;
-use anagrammer_spec::cthulhu;
 use anagrammer_spec::kind::{Hub, KindInfo};
 use tokio::sync::{broadcast, watch};
 
 use super::ApiError;
+use super::api::streams::Streams;
+use super::extension::Translate;
 use super::holds::Holds;
 use super::placement::Setup;
 use super::readers::Readers;
@@ -25,6 +26,7 @@ pub struct App {
     pub readers: Readers,
     pub holds: Holds,
     pub changes: broadcast::Sender<Change>,
+    pub streams: Streams,
     pub token: blake3::Hash,
     pub keys: Keys,
     pub acceptor: Acceptor,
@@ -33,21 +35,20 @@ pub struct App {
     /// Held while a job's files are read again.
     pub refreshing: tokio::sync::Mutex<()>,
     pub output_limit: Option<u64>,
-    pub static_files: Option<PathBuf>,
+    pub workspace: PathBuf,
     pub kinds: &'static [KindInfo],
-    pub cthulhu: cthulhu::Settings,
+    pub translate: Translate,
     pub hub: Arc<dyn Hub>,
     pub scaling: tokio::sync::Mutex<()>,
     /// Whether jobs are kept to be looked at later.
     pub is_persistent: bool,
     /// With a master, whether we are subscribed to it.
     pub master: Option<watch::Sender<bool>>,
-    pub notify: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
 impl App {
     pub fn note(&self, status: Status) {
-        status.notice().inspect(|line| (self.notify)(line));
+        status.notice().inspect(|line| tracing::warn!("{line}"));
         if let (Some(master), Status::Connected { .. } | Status::Disconnected(_)) = (&self.master, &status) {
             master.send_replace(matches!(status, Status::Connected { .. }));
         }
@@ -70,6 +71,10 @@ impl App {
 
     pub async fn job(&self, id: JobId) -> Result<JobView, ApiError> {
         let view = self.read(move |reader| reader.job(id)).await?;
+        self.explain_one(view).await
+    }
+
+    pub(super) async fn explain_one(&self, view: JobView) -> Result<JobView, ApiError> {
         Ok(self.explain(vec![view]).await?.remove(0))
     }
 

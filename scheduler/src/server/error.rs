@@ -1,6 +1,6 @@
-//! Why a request was not carried out, as an HTTP status and a message.
+//! Why a request was not carried out.
 
-use anagrammer_proto::api::Problem;
+use anagrammer_proto::api::{ErrorCode, Problem};
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::Member;
 use axum::Json;
@@ -9,36 +9,51 @@ use axum::response::{IntoResponse, Response};
 
 use crate::store;
 
-#[derive(Clone, Debug)]
-pub struct ApiError(pub StatusCode, pub String);
+/// An error that becomes a reply. Its HTTP status follows from its code.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    /// What went wrong, for programs.
+    pub code: ErrorCode,
+    /// What went wrong, for people.
+    pub message: String,
+}
 
 impl ApiError {
+    /// An error with any code.
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> ApiError {
+        ApiError { code, message: message.into() }
+    }
+
+    /// The request is wrong in itself.
     pub fn bad(message: impl Into<String>) -> ApiError {
-        ApiError(StatusCode::BAD_REQUEST, message.into())
+        ApiError::new(ErrorCode::BadRequest, message)
     }
 
+    /// The request names something that does not exist.
     pub fn missing(message: impl Into<String>) -> ApiError {
-        ApiError(StatusCode::NOT_FOUND, message.into())
+        ApiError::new(ErrorCode::NotFound, message)
     }
 
-    pub fn stopping() -> ApiError {
-        ApiError(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping".into())
+    pub(super) fn stopping() -> ApiError {
+        ApiError::new(ErrorCode::Unavailable, "the server is stopping")
     }
 
-    /// For output that the store tells of, and that its file does not have.
-    pub fn unreadable(Member { job, index }: Member, channel: Channel, cause: std::io::Error) -> ApiError {
+    /// The database lists output that cannot be read from its file.
+    pub(super) fn unreadable(Member { job, index }: Member, channel: Channel, cause: std::io::Error) -> ApiError {
         let message = format!("the server cannot read the {channel} of member {index} of job {job}: {cause}");
-        ApiError(StatusCode::INTERNAL_SERVER_ERROR, message)
+        ApiError::new(ErrorCode::Internal, message)
     }
 
     fn storage(cause: impl std::fmt::Display) -> ApiError {
-        ApiError(StatusCode::INSUFFICIENT_STORAGE, format!("the server cannot use its state folder: {cause}"))
+        ApiError::new(ErrorCode::StorageFailed, format!("the server cannot use its state folder: {cause}"))
     }
 }
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.0, Json(Problem { error: self.1 })).into_response()
+        let status = StatusCode::from_u16(self.code.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        (status, Json(Problem { error: self.message, code: self.code })).into_response()
     }
 }
 
@@ -46,7 +61,7 @@ impl From<store::Error> for ApiError {
     fn from(error: store::Error) -> ApiError {
         match error {
             store::Error::Unknown(message) => ApiError::missing(message),
-            store::Error::Conflict(message) => ApiError(StatusCode::CONFLICT, message),
+            store::Error::Conflict(message) => ApiError::new(ErrorCode::Conflict, message),
             store::Error::Database(error) => error.into(),
         }
     }
@@ -70,6 +85,6 @@ impl From<std::io::Error> for ApiError {
 
 impl From<tokio::task::JoinError> for ApiError {
     fn from(error: tokio::task::JoinError) -> ApiError {
-        ApiError(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+        ApiError::new(ErrorCode::Internal, error.to_string())
     }
 }

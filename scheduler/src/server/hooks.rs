@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anagrammer_proto::api::JobView;
+use tracing::warn;
 
 use self::command::Commands;
 use self::webhook::Webhooks;
@@ -44,12 +45,12 @@ async fn call(app: Arc<App>, notification: Notification, commands: Arc<Commands>
     if let Some(script) = &hooks.command
         && let Err(error) = commands.run(script, view(&app, &notification)).await
     {
-        (app.notify)(&format!("Job {job}'s on-end command failed: {error:#}"));
+        warn!(%job, cause = %format_args!("{error:#}"), "on-end command failed");
     }
     if let Some(url) = &hooks.webhook
         && let Err(error) = webhooks.post(url, view(&app, &notification)).await
     {
-        (app.notify)(&format!("Job {job}'s webhook failed: {error:#}"));
+        warn!(%job, cause = %format_args!("{error:#}"), "webhook failed");
     }
     let id = *id;
     until_done(|| app.service.call(move |service| Ok(service.store.mark_notified(id)?))).await;

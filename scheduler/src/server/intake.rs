@@ -58,13 +58,15 @@ fn read_upload(app: &App, blob: &str) -> Result<Submission, ApiError> {
 fn may_name_files(request: &JobRequest) -> bool {
     let paths = request.include.iter().chain(&request.inputs);
     let items = request.items.iter().flatten().map(|item| &item.0).filter(|_| !request.inputs.is_empty());
-    request.kind.is_some() || request.cthulhu.is_some() || paths.chain(items).any(|path| is_uri(path))
+    request.kind.is_some() || request.foreign.is_some() || paths.chain(items).any(|path| is_uri(path))
 }
 
 fn add_named_files(app: &App, request: &mut JobRequest, submitter: Option<&Submitter>) -> anyhow::Result<()> {
-    app.cthulhu.translate(request).map_err(anyhow::Error::msg)?;
+    if request.foreign.is_some() {
+        (app.translate)(request).map_err(anyhow::Error::msg)?;
+    }
     let kind = request.kind.as_ref().map(|name| kind::find(app.kinds, name)).transpose().map_err(anyhow::Error::msg)?;
-    kind.iter().try_for_each(|kind| kind.complete(request, &app.cthulhu.workspace)).map_err(anyhow::Error::msg)?;
+    kind.iter().try_for_each(|kind| kind.complete(request, &app.workspace)).map_err(anyhow::Error::msg)?;
     if request.files.iter().any(|file| file.path.starts_with(SHIPPED_FOLDER)) {
         return Ok(());
     }

@@ -4,6 +4,7 @@ mod api;
 mod app;
 mod chores;
 mod error;
+pub mod extension;
 mod fields;
 mod holds;
 mod hooks;
@@ -23,7 +24,6 @@ use std::time::Duration;
 
 use anagrammer_proto::time::Clock;
 use anagrammer_spec::account::current_account;
-use anagrammer_spec::cthulhu;
 use anagrammer_spec::kind::{Hub, KindInfo};
 use anagrammer_transfer::files::write_private;
 use axum::Router;
@@ -53,16 +53,17 @@ pub struct Config {
     pub output_limit: Option<u64>,
     /// How long to keep a job after it has ended.
     pub keep: Option<Duration>,
-    /// A folder to serve under `/static`.
-    pub static_files: Option<PathBuf>,
+    /// Where the relative paths of jobs from the API start. It is absolute.
+    pub workspace: PathBuf,
     pub kinds: &'static [KindInfo],
     pub hub: Arc<dyn Hub>,
-    pub cthulhu: cthulhu::Settings,
+    /// Called for each submitted job that is in another program's format.
+    pub translate: extension::Translate,
+    /// Further routes, which need the token as the API's do.
+    pub routes: Router<Arc<App>>,
     /// Routes that need no token: the files for the Mesos fetcher.
     pub public: Router,
     pub mesos: Option<MesosConfig>,
-    /// Tells the operator what happens.
-    pub notify: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
 pub struct MesosConfig {
@@ -105,6 +106,7 @@ impl Server {
             readers: readers::Readers::new(folder.clone()),
             holds: Default::default(),
             changes: broadcast::Sender::new(4096),
+            streams: Default::default(),
             token: blake3::hash(token.as_bytes()),
             keys: recovered.keys,
             acceptor: acceptor.clone(),
@@ -112,24 +114,23 @@ impl Server {
             setup: placement::Setup { account: current_account(), is_for_this_machine: config.is_for_this_machine },
             refreshing: Default::default(),
             output_limit: config.output_limit,
-            static_files: config.static_files,
+            workspace: config.workspace,
             kinds: config.kinds,
             hub: config.hub,
             scaling: Default::default(),
-            cthulhu: config.cthulhu,
+            translate: config.translate,
             is_persistent: config.keep.is_some(),
             master: config.mesos.as_ref().map(|_| watch::Sender::new(false)),
-            notify: config.notify.clone(),
         });
         // All of them before any is heard from, or one could take its group for idle.
         for id in recovered.services {
-            if let Err(refusal) = api::pipelines::open(&app, id).await {
-                (app.notify)(&format!("Job {id} cannot go on: {}", refusal.1));
+            if let Err(error) = api::pipelines::open(&app, id).await {
+                tracing::warn!(job = %id, cause = %error, "job cannot go on");
             }
         }
         let (links, link_routes) = Links::new(recovered.keys);
         let listeners = Arc::new(Listeners::new(
-            config.public.merge(link_routes).merge(api::routes(app.clone())),
+            config.public.merge(link_routes).merge(api::routes(app.clone(), config.routes)),
             config.address,
             config.port,
         ));
@@ -159,8 +160,9 @@ impl Server {
         write_private(&folder.token(), format!("{token}\n").as_bytes())?;
         write_private(&folder.address(), format!("{url}\n").as_bytes())?;
         let chores = chores::Chores::start(folder, config.keep, app.holds.clone())?;
-        let ended = Service::new(engine, store, chores, app.changes.clone(), config.notify).spawn(calls)?;
+        let ended = Service::new(engine, store, chores, app.changes.clone()).spawn(calls)?;
         tokio::spawn(api::pipelines::close_finished_forever(app.clone()));
+        tokio::spawn(api::streams::announce_forever(app.clone()));
         tokio::spawn(hooks::call_forever(app.clone()));
         Ok(Server { url, token, acceptor, app, ended, _listeners: listeners })
     }

@@ -112,7 +112,7 @@ fn prepare(mut request: JobRequest, after: Vec<After>, terms: Terms) -> Result<N
     };
     let name = request.name.clone().map(|name| label("name", name)).transpose()?;
     let is_reference = |name: &&String| name.eq_ignore_ascii_case("last") || name.bytes().all(|b| b.is_ascii_digit());
-    // Jobs through the API, cthulhu's among them, may have such names. `name=` before one reaches it.
+    // Jobs through the API may have such names. `name=` before one reaches it.
     if let Some(name) = name
         .as_ref()
         .filter(is_reference)

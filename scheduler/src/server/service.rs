@@ -7,10 +7,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anagrammer_proto::api::QueueChange;
+use anagrammer_proto::api::{ErrorCode, QueueChange};
 use anagrammer_proto::command::CommandResult;
 use anagrammer_proto::job::{JobId, Json};
-use axum::http::StatusCode;
 use tokio::sync::{broadcast, mpsc, oneshot};
 
 use super::ApiError;
@@ -103,17 +102,10 @@ pub struct Service {
     started: bool,
     chores: Chores,
     changes: broadcast::Sender<Change>,
-    notify: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
 impl Service {
-    pub fn new(
-        engine: Engine,
-        store: Store,
-        chores: Chores,
-        changes: broadcast::Sender<Change>,
-        notify: Arc<dyn Fn(&str) + Send + Sync>,
-    ) -> Service {
+    pub fn new(engine: Engine, store: Store, chores: Chores, changes: broadcast::Sender<Change>) -> Service {
         Service {
             engine,
             store,
@@ -124,7 +116,6 @@ impl Service {
             started: false,
             chores,
             changes,
-            notify,
         }
     }
 
@@ -174,7 +165,7 @@ impl Service {
                 (*waiting > most.into()).then(|| format!("the queue {queue} is full: {most} members may wait in it"))
             });
             match full {
-                Some(why) => _ = reply.send(Err(ApiError(StatusCode::TOO_MANY_REQUESTS, why))),
+                Some(why) => _ = reply.send(Err(ApiError::new(ErrorCode::QueueFull, why))),
                 None => {
                     added = then;
                     kept.push((batch, reply));
@@ -224,7 +215,7 @@ impl Service {
     pub fn plan_retry(&mut self, id: JobId) -> Result<Vec<JobId>, ApiError> {
         self.act()?;
         if !self.engine.core.is_stored() {
-            return Err(ApiError(StatusCode::SERVICE_UNAVAILABLE, "the server is starting".into()));
+            return Err(ApiError::new(ErrorCode::Unavailable, "the server is starting"));
         }
         Ok(self.engine.core.plan_retry(id, &self.store)??)
     }
@@ -275,7 +266,7 @@ impl Service {
 
     fn note_fault(&mut self, cause: &dyn std::fmt::Display) {
         if self.store_fault.replace(cause.to_string()).is_none() {
-            (self.notify)(&format!("Cannot write the state ({cause}). Nothing starts until it can."));
+            tracing::warn!(%cause, "cannot write the state, so nothing starts");
         }
     }
 
@@ -298,7 +289,7 @@ impl Service {
             self.note_fault(&"its disk is full");
         } else if self.store_fault.is_some() && self.engine.core.is_stored() && self.store.probe().is_ok() {
             self.store_fault = None;
-            (self.notify)("The state can be written again.");
+            tracing::info!("the state can be written again");
         }
         has_more
     }
@@ -328,8 +319,7 @@ impl Service {
 
 impl From<Conflict> for ApiError {
     fn from(conflict: Conflict) -> ApiError {
-        let status =
-            if matches!(conflict, Conflict::Unknown(_)) { StatusCode::NOT_FOUND } else { StatusCode::CONFLICT };
-        ApiError(status, conflict.to_string())
+        let code = if matches!(conflict, Conflict::Unknown(_)) { ErrorCode::NotFound } else { ErrorCode::Conflict };
+        ApiError::new(code, conflict.to_string())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anagrammer_proto::api::{AttemptView, JobView, MemberView, State};
+use anagrammer_proto::api::{AttemptView, JobView, MemberResult, MemberView, State};
 use anagrammer_proto::command::CommandResult;
 use anagrammer_proto::job::{JobId, Json, Member};
 use anagrammer_proto::lease::ExecutorId;
@@ -112,6 +112,11 @@ impl Reader {
             members.push(StoredMember { index, item, state, host, attempts });
         }
         Ok(members)
+    }
+
+    /// The results that were stored after the one with this cursor. This format does not keep their order.
+    pub fn results(&self, _job: JobId, after: u64, _limit: u32) -> Result<Vec<MemberResult>, Error> {
+        if after == u64::MAX { Ok(Vec::new()) } else { Err(Error::Conflict("results have no cursors yet".into())) }
     }
 
     /// The number of the attempt that began at `started`, if this executor has the member and the attempt is not over.

@@ -6,12 +6,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use anagrammer_proto::api::ErrorCode;
 use anagrammer_proto::files::is_blob_name;
 use anagrammer_transfer::files::receive;
 use axum::Json;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Path, Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use tokio_stream::StreamExt;
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
@@ -44,7 +45,7 @@ pub async fn upload(State(app): Context, Path(blob): Path<String>, request: Requ
 }
 
 pub async fn download(State(app): Context, Path((job, blob)): Path<(String, String)>) -> Result<Response, ApiError> {
-    send(app.folder.outputs(app.find(job).await?).join(checked(&blob)?)).await
+    send_file(app.folder.outputs(app.find(job).await?).join(checked(&blob)?)).await
 }
 
 /// Refuses what would fill the disk that `folder` is on.
@@ -57,8 +58,8 @@ pub fn check_room(folder: &std::path::Path, bytes: u64) -> Result<(), ApiError> 
         return Ok(());
     }
     let could_ever_fit = bytes <= disk.f_blocks.saturating_mul(disk.f_frsize);
-    let status = if could_ever_fit { StatusCode::INSUFFICIENT_STORAGE } else { StatusCode::PAYLOAD_TOO_LARGE };
-    Err(ApiError(status, format!("the server has no space for {bytes} bytes: its state folder has room for {free}")))
+    let code = if could_ever_fit { ErrorCode::NoSpace } else { ErrorCode::TooLarge };
+    Err(ApiError::new(code, format!("the server has no space for {bytes} bytes: its state folder has room for {free}")))
 }
 
 /// Stores the request's body in `folder`, under its hash.
@@ -85,7 +86,8 @@ pub async fn keep(app: &App, folder: PathBuf, blob: String, request: Request) ->
     tokio::task::spawn_blocking(keep).await?
 }
 
-pub async fn send(path: PathBuf) -> Result<Response, ApiError> {
+/// A reply that streams the file at `path`.
+pub async fn send_file(path: PathBuf) -> Result<Response, ApiError> {
     let file = tokio::fs::File::open(path).await.map_err(|_| ApiError::missing("there is no such file"))?;
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".into()),

@@ -9,6 +9,7 @@ use axum::response::Response;
 use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tracing::info;
 
 use super::{Context, Reply};
 use crate::hosts::LOCAL_ATTRIBUTE;
@@ -120,12 +121,12 @@ pub async fn connect_worker(State(app): Context, request: Request) -> Response {
                 hello.attributes.remove(LOCAL_ATTRIBUTE.0);
                 hello.instance.insert_str(0, "worker-");
                 name.clone_from(&hello.host);
-                (app.notify)(&format!("The worker {name} has connected, with {}.", hello.capacity));
+                info!(host = %name, capacity = %hello.capacity, "worker connected");
             }
             _ = reports.send(message);
         };
         if let Err(error) = converse(socket, &mut orders, hear).await {
-            (app.notify)(&format!("The worker {name} is away: {error}."));
+            info!(host = %name, cause = %error, "worker disconnected");
         }
     })
 }

@@ -5,13 +5,13 @@ use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
+use anagrammer_proto::api::ErrorCode;
 use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_spec::location::inside;
 use anagrammer_spec::location::{Location, is_uri};
 use anagrammer_transfer::{Artifact, Scratch, Terms, archive};
 use axum::extract::{Path, Query, Request, State};
-use axum::http::StatusCode;
 use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::{get, post, put};
@@ -41,10 +41,10 @@ async fn require_holder(
     let executor = app
         .keys
         .verify(bearer(request.headers()))
-        .ok_or(ApiError(StatusCode::UNAUTHORIZED, "this is no executor's token".into()))?;
+        .ok_or_else(|| ApiError::new(ErrorCode::Unauthorized, "this is no executor's token"))?;
     let job = JobId(path["job"].parse().unwrap_or(0));
     if !app.service.ask(move |core| core.holds(executor, job)).await? {
-        return Err(ApiError(StatusCode::FORBIDDEN, format!("this executor does not run job {job}")));
+        return Err(ApiError::new(ErrorCode::Forbidden, format!("this executor does not run job {job}")));
     }
     Ok(next.run(request).await)
 }
@@ -75,7 +75,7 @@ async fn inputs(
 async fn fetch_input(State(app): Context, Path((job, blob)): Path<(JobId, String)>) -> Result<Response, ApiError> {
     let path = app.folder.blobs().join(blobs::checked(&blob)?);
     if app.read(move |reader| reader.has_input(job, &blob)).await? {
-        blobs::send(path).await
+        blobs::send_file(path).await
     } else {
         Err(ApiError::missing("the job has no such file"))
     }
@@ -137,7 +137,7 @@ async fn deliver(
             tokio::runtime::Handle::current().block_on(asked).unwrap_or(false)
         };
         let notices = artifact.write(&target, Terms::of(&spec, &uri, &was_given))?;
-        notices.iter().for_each(|notice| (app.notify)(notice));
+        notices.iter().for_each(|notice| tracing::warn!(%job, member = index, "{notice}"));
         anyhow::Ok(())
     };
     tokio::task::spawn_blocking(write).await?.map_err(|error| ApiError::bad(format!("{error:#}")))

@@ -5,15 +5,15 @@ use std::time::Duration;
 use anagrammer_proto::api::*;
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::{self, JobId, Member};
+use axum::Json;
 use axum::extract::{Path, Query, State as Shared};
-use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::broadcast::Receiver;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
-use super::streams::{Streams, await_match};
+use super::streams::await_match;
 use super::{Context, Reply};
 use crate::server::service::Change;
 use crate::server::{ApiError, App};
@@ -58,14 +58,13 @@ pub async fn list(Shared(app): Context, Query(query): Query<JobQuery>) -> Reply<
 
 pub async fn show(
     Shared(app): Context,
-    Extension(streams): Extension<Streams>,
     Path(reference): Path<String>,
     Query(Wait { wait, values }): Query<Wait>,
 ) -> Reply<JobDetail> {
     let mut changes = app.changes.subscribe();
     let until = deadline(wait);
     let id = app.find(reference).await?;
-    let _hold = wait.map(|_| streams.holds.hold(id));
+    let _hold = wait.map(|_| app.holds.hold(id));
     let is_over = async || app.read(move |reader| Ok(reader.job(id)?.state.is_over())).await;
     while wait.is_some()
         && !is_over().await?
@@ -78,22 +77,21 @@ pub async fn show(
     });
     let (members, job) = read.await?;
     let has_value = job.counts.total == 1 || job.winner.is_some();
-    let members = views(&app, id, members, has_value || values != Some(false)).await?;
+    let members = member_views(&app, id, members, has_value || values != Some(false)).await?;
     let only = members.first().filter(|member| has_value && member.state.is_over());
     let value = only.and_then(|member| member.attempts.last()?.value.clone());
-    Ok(Json(JobDetail { job: app.explain(vec![job]).await?.remove(0), value, members }))
+    Ok(Json(JobDetail { job: app.explain_one(job).await?, value, members }))
 }
 
 pub async fn members(
     Shared(app): Context,
-    Extension(streams): Extension<Streams>,
     Path(reference): Path<String>,
     Query(query): Query<MemberQuery>,
 ) -> Reply<MemberPage> {
     let mut changes = app.changes.subscribe();
     let until = deadline(query.wait);
     let id = app.find(reference).await?;
-    let _hold = query.wait.map(|_| streams.holds.hold(id));
+    let _hold = query.wait.map(|_| app.holds.hold(id));
     let limit = page_size(query.limit);
     loop {
         let asked = query.clone();
@@ -109,23 +107,28 @@ pub async fn members(
             continue;
         }
         let found = members.len();
-        let members = views(&app, id, members, query.values != Some(false)).await?;
+        let members = member_views(&app, id, members, query.values != Some(false)).await?;
         let may_have_more = found == limit as usize || members.len() < found || query.wait.is_some();
         let next = Some(members.last().map_or(query.from, |member| member.index + 1))
             .filter(|next| may_have_more && *next < job.counts.total);
-        let job = app.explain(vec![job]).await?.remove(0);
+        let job = app.explain_one(job).await?;
         return Ok(Json(MemberPage { job, members, next }));
     }
 }
 
-/// Adds what is kept in files. It may give only the first members, but never none.
-async fn views(app: &App, job: JobId, members: Vec<StoredMember>, values: bool) -> Result<Vec<MemberView>, ApiError> {
+/// Adds what is kept in files. With `values` it may give only the first members, but never none.
+pub(super) async fn member_views(
+    app: &App,
+    job: JobId,
+    members: Vec<StoredMember>,
+    values: bool,
+) -> Result<Vec<MemberView>, ApiError> {
     let folder = app.folder.clone();
     let complete = move || {
         let mut views = Vec::new();
         let mut value_bytes = 0;
         for member in members {
-            if value_bytes >= PAGE_VALUE_BYTES {
+            if values && value_bytes >= PAGE_VALUE_BYTES {
                 break;
             }
             let view = view(&folder, job, member, values)?;
@@ -157,6 +160,7 @@ fn view(folder: &StateFolder, job: JobId, mut stored: StoredMember, values: bool
     Ok(view)
 }
 
+/// The route that cancels a job.
 pub async fn cancel(Shared(app): Context, Path(reference): Path<String>) -> Reply<JobView> {
     let id = app.find(reference).await?;
     app.service.call(move |service| service.cancel(id)).await?;

@@ -5,24 +5,24 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anagrammer_proto::api::{Frame, MAX_FRAME_BYTES, gap_line};
+use anagrammer_proto::api::{ErrorCode, Frame, MAX_FRAME_BYTES, gap_line};
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::time::Time;
-use axum::Extension;
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, header};
 use axum::response::IntoResponse;
 use bytes::Bytes;
 use futures_util::stream::try_unfold;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::io::AsyncReadExt;
 use tokio::sync::{OwnedSemaphorePermit, broadcast};
 use tokio::task::spawn_blocking;
 
 use super::blobs::check_room;
-use super::streams::{Streams, await_match};
+use super::streams::await_match;
 use super::{Context, bearer};
 use crate::server::holds::Hold;
 use crate::server::service::Change;
@@ -50,13 +50,12 @@ pub struct LogQuery {
 
 pub async fn read(
     State(app): Context,
-    Extension(streams): Extension<Streams>,
     Path((job, index, channel)): Path<(String, u32, Channel)>,
     Query(query): Query<LogQuery>,
 ) -> Result<impl IntoResponse, ApiError> {
     let member = Member::new(app.find(job).await?, index);
-    let hold = streams.holds.hold(member.job);
-    let follower = query.follow.then(|| Follower::new(&app, &streams)).transpose()?;
+    let hold = app.holds.hold(member.job);
+    let follower = query.follow.then(|| Follower::new(&app)).transpose()?;
     let stored = look_up(&app, member).await?;
     let has_current = !stored.state.is_over() && (query.follow || stored.host.is_some());
     let newest = (stored.attempts.len() + usize::from(has_current)).max(1);
@@ -81,17 +80,40 @@ pub async fn read(
     // Nothing is read before the client takes it, and all ends when the client leaves. An error breaks the reply
     // off, so that the client does not take it for whole.
     let chunks = try_unfold(log, |mut log| async move {
-        let chunk = log.next_chunk().await.map_err(|refusal| io::Error::other(refusal.1))?;
-        Ok::<_, io::Error>(chunk.map(|chunk| (chunk, log)))
+        let chunk = log.next_chunk().await?;
+        Ok::<_, ApiError>(chunk.map(|chunk| (chunk, log)))
     });
     Ok(([(header::CONTENT_TYPE, "application/octet-stream")], Body::from_stream(chunks)))
 }
 
-pub async fn look_up(app: &App, Member { job, index }: Member) -> Result<StoredMember, ApiError> {
-    let found = app.read(move |reader| {
-        reader.members(&reader.job(job)?, &MemberQuery { from: index, ..MemberQuery::default() }, 1)
-    });
-    found.await?.pop().ok_or_else(|| ApiError::missing(format!("job {job} has no member {index}")))
+pub async fn look_up(app: &App, member: Member) -> Result<StoredMember, ApiError> {
+    let missing = || ApiError::missing(format!("job {} has no member {}", member.job, member.index));
+    stored_member(app, member).await?.ok_or_else(missing)
+}
+
+async fn stored_member(app: &App, member: Member) -> Result<Option<StoredMember>, ApiError> {
+    let query = MemberQuery { from: member.index, ..MemberQuery::default() };
+    app.read(move |reader| Ok(reader.members(&reader.job(member.job)?, &query, 1)?.pop())).await
+}
+
+/// The first `most` bytes that a member's last finished attempt wrote to each channel.
+pub async fn output_head<const N: usize>(
+    app: &App,
+    member: Member,
+    channels: [Channel; N],
+    most: u64,
+) -> Result<[Vec<u8>; N], ApiError> {
+    let mut heads = [const { Vec::new() }; N];
+    let Some(attempt) = stored_member(app, member).await?.and_then(|mut stored| stored.attempts.pop()) else {
+        return Ok(heads);
+    };
+    for (head, channel) in heads.iter_mut().zip(channels) {
+        *head = attempt.result.output(channel).inline().unwrap_or_default();
+        if let Ok(file) = tokio::fs::File::open(app.folder.log(member, attempt.result.started, channel)).await {
+            file.take(most).read_to_end(head).await?;
+        }
+    }
+    Ok(heads)
 }
 
 /// One client's reading of one log.
@@ -174,8 +196,12 @@ struct Follower {
 }
 
 impl Follower {
-    fn new(app: &App, streams: &Streams) -> Result<Follower, ApiError> {
-        Ok(Follower { changes: app.changes.subscribe(), appends: streams.appends.subscribe(), _slot: streams.slot()? })
+    fn new(app: &App) -> Result<Follower, ApiError> {
+        Ok(Follower {
+            changes: app.changes.subscribe(),
+            appends: app.streams.appends.subscribe(),
+            _slot: app.streams.slot()?,
+        })
     }
 
     async fn await_news(&mut self, member: Member) {
@@ -207,7 +233,6 @@ pub struct Chunk {
 /// Safe to repeat. The last chunk is on disk before the result that refers to it can be sent.
 pub async fn append(
     State(app): Context,
-    Extension(streams): Extension<Streams>,
     Path((job, index, started, channel)): Path<(JobId, u32, Time, Channel)>,
     Query(chunk): Query<Chunk>,
     headers: HeaderMap,
@@ -233,9 +258,9 @@ pub async fn append(
             logs.write_tail(claim, channel, chunk.offset, &bytes)?;
         } else if !logs.write(started, channel, chunk.offset, &bytes, chunk.last)? {
             let message = format!("the server has lost part of the {channel} that it was sent");
-            return Err(ApiError(StatusCode::CONFLICT, message));
+            return Err(ApiError::new(ErrorCode::Conflict, message));
         }
-        _ = streams.appends.send(member);
+        _ = app.streams.appends.send(member);
         Ok(())
     };
     spawn_blocking(write).await?

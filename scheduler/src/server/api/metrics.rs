@@ -1,9 +1,9 @@
 //! For monitoring: health, and figures in Prometheus's text format.
 
-use anagrammer_proto::api::{JobView, PipelineView};
+use anagrammer_proto::api::{ErrorCode, JobView, PipelineView};
 use axum::Json;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::header;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use crate::server::ApiError;
 /// A lost master does not count against it: jobs are still accepted, and a restart would not help.
 pub async fn health(State(app): Context) -> Reply<Value> {
     match app.service.call(|service| Ok(service.store_fault.is_some())).await? {
-        true => Err(ApiError(StatusCode::SERVICE_UNAVAILABLE, "the state cannot be written".into())),
+        true => Err(ApiError::new(ErrorCode::Unavailable, "the state cannot be written")),
         false => Ok(Json(json!({"status": "ok", "master": app.master_status()}))),
     }
 }

@@ -1,38 +1,39 @@
 //! The REST API. One table gives both its routes and its OpenAPI document.
 
-mod blobs;
+pub(super) mod blobs;
 mod cluster;
-mod cthulhu;
 mod executors;
-mod jobs;
-mod logs;
+pub(super) mod jobs;
+pub(super) mod logs;
 mod metrics;
 mod openapi;
 pub(super) mod pipelines;
-mod streams;
-mod submissions;
+mod results;
+pub(super) mod streams;
+pub(super) mod submissions;
 
 use std::sync::Arc;
 
 use anagrammer_proto::api::*;
 use anagrammer_proto::job::JobId;
 use axum::extract::{DefaultBodyLimit, Request, State as Shared};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Extension, Json, Router};
+use axum::{Json, Router};
 
 use self::openapi::{BYTES, Table};
-use self::streams::Streams;
 use super::{ApiError, App};
 use crate::store::{JobQuery, MemberQuery};
 use crate::web::bearer;
 
-type Context = Shared<Arc<App>>;
-type Reply<T> = Result<Json<T>, ApiError>;
+/// The argument by which a route gets the [`App`].
+pub type Context = Shared<Arc<App>>;
+/// What a route gives: JSON, or an error.
+pub type Reply<T> = Result<Json<T>, ApiError>;
 
-pub(super) fn routes(app: Arc<App>) -> Router {
+pub(super) fn routes(app: Arc<App>, further: Router<Arc<App>>) -> Router {
     let mut api = Table::default();
     submissions::add_routes(&mut api);
     api.get("/jobs", jobs::list, "List jobs").query::<JobQuery>().gives::<JobPage>();
@@ -47,6 +48,9 @@ pub(super) fn routes(app: Arc<App>) -> Router {
     api.get("/jobs/{id}/members", jobs::members, "List a job's members and their attempts")
         .query::<MemberQuery>()
         .gives::<MemberPage>();
+    api.get("/jobs/{id}/results", results::read, "Stream a job's results as JSON lines, until the job is over")
+        .query::<ResultsQuery>()
+        .gives_as::<ResultLine>(results::JSON_LINES);
     api.get(
         "/jobs/{id}/members/{index}/{channel}",
         logs::read,
@@ -87,7 +91,7 @@ pub(super) fn routes(app: Arc<App>) -> Router {
     api.get("/metrics", metrics::metrics, "Figures for Prometheus").gives_raw("text/plain");
     let (api, document) = api.finish();
 
-    let guarded = Router::new().nest("/api/v1", api).route("/metrics", get(metrics::metrics)).merge(cthulhu::routes());
+    let guarded = Router::new().nest("/api/v1", api).route("/metrics", get(metrics::metrics)).merge(further);
     guarded
         .layer(middleware::from_fn_with_state(app.clone(), require_token))
         .merge(executors::routes(app.clone()))
@@ -95,8 +99,12 @@ pub(super) fn routes(app: Arc<App>) -> Router {
         .route("/health", get(metrics::health))
         .route("/api/v1/health", get(metrics::health))
         .route("/api/v1/openapi.json", get(async move || Json(document)))
-        .fallback(async || ApiError::missing("there is no such route; /api/v1/openapi.json lists them"))
-        .layer(Extension(Streams::start(&app)))
+        .fallback(async || {
+            ApiError::new(ErrorCode::UnknownRoute, "there is no such route; /api/v1/openapi.json lists them")
+        })
+        .method_not_allowed_fallback(async || {
+            ApiError::new(ErrorCode::MethodNotAllowed, "the route does not take this method")
+        })
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .layer(middleware::map_response(finish_response))
         .with_state(app)
@@ -109,19 +117,20 @@ async fn require_token(Shared(app): Context, request: Request, next: Next) -> Re
     }
     let message =
         format!("the token is missing or wrong; it is in the file `{TOKEN_FILE}` in the server's state folder");
-    ([(header::WWW_AUTHENTICATE, "Bearer")], ApiError(StatusCode::UNAUTHORIZED, message)).into_response()
+    ([(header::WWW_AUTHENTICATE, "Bearer")], ApiError::new(ErrorCode::Unauthorized, message)).into_response()
 }
 
-/// Gives the refusals of axum's extractors the same form as ours, and keeps browsers from guessing types.
+/// Gives axum's own errors the same form as ours, and keeps browsers from guessing types.
 async fn finish_response(mut response: Response) -> Response {
-    let status = response.status();
-    if status.is_client_error()
-        && response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind != "application/json")
-    {
+    let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+    if response.status().is_client_error() && !is_json {
+        let code = ErrorCode::of_status(response.status().as_u16());
         let text = axum::body::to_bytes(response.into_body(), 1 << 16).await.unwrap_or_default();
-        let message =
-            if status == StatusCode::PAYLOAD_TOO_LARGE { too_large() } else { String::from_utf8_lossy(&text).into() };
-        response = ApiError(status, message).into_response();
+        let message = match code {
+            ErrorCode::TooLarge => too_large(),
+            _ => String::from_utf8_lossy(&text).into(),
+        };
+        response = ApiError::new(code, message).into_response();
     }
     response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response

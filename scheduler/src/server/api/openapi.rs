@@ -120,6 +120,12 @@ impl Operation<'_> {
         self
     }
 
+    /// A reply with another content type, made of values of type `T`.
+    pub fn gives_as<T: JsonSchema>(self, content_type: &str) -> Self {
+        self.0["responses"]["200"]["content"] = json!({content_type: {"schema": self.1.subschema_for::<T>()}});
+        self
+    }
+
     pub fn query<T: JsonSchema>(self) -> Self {
         let schema = T::json_schema(self.1);
         let fields = schema.get("properties").and_then(Value::as_object).into_iter().flatten();

@@ -5,19 +5,19 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anagrammer_proto::api::ErrorCode;
 use anagrammer_proto::job::{JobId, Member};
-use axum::Extension;
 use axum::body::Body;
-use axum::http::{StatusCode, header};
+use axum::extract::State;
+use axum::http::header;
 use axum::response::IntoResponse;
 use bytes::Bytes;
 use futures_util::stream::{once, unfold};
 use tokio::sync::broadcast::error::{RecvError, TryRecvError};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast};
 
+use super::Context;
 use crate::connections::connection_limit;
-use crate::server::holds::Holds;
-use crate::server::service::Change;
 use crate::server::{ApiError, App};
 
 const MAX_STREAMS: usize = 2048;
@@ -31,9 +31,7 @@ const LAGGED: Bytes = Bytes::from_static(b"event: lagged\ndata: {}\n\n");
 const KEEP_ALIVE: Bytes = Bytes::from_static(b":\n\n");
 
 /// What all open replies share.
-#[derive(Clone)]
 pub struct Streams {
-    pub holds: Holds,
     /// Names each member whose log has grown.
     pub appends: broadcast::Sender<Member>,
     /// Batches of events, each rendered once for all clients.
@@ -41,20 +39,23 @@ pub struct Streams {
     slots: Arc<Semaphore>,
 }
 
-impl Streams {
-    /// Starts the task that turns the app's changes into events.
-    pub fn start(app: &Arc<App>) -> Streams {
-        let events = broadcast::Sender::new(BATCHES_KEPT);
-        tokio::spawn(announce_forever(app.clone(), app.changes.subscribe(), events.clone()));
+impl Default for Streams {
+    fn default() -> Streams {
         // The other half of the connections is left for workers and for requests that end.
-        let slots = Arc::new(Semaphore::new((connection_limit() / 2).min(MAX_STREAMS)));
-        Streams { holds: app.holds.clone(), appends: broadcast::Sender::new(1024), events, slots }
+        let slots = Semaphore::new((connection_limit() / 2).min(MAX_STREAMS));
+        Streams {
+            appends: broadcast::Sender::new(1024),
+            events: broadcast::Sender::new(BATCHES_KEPT),
+            slots: slots.into(),
+        }
     }
+}
 
-    /// Leave to keep one reply open.
+impl Streams {
+    /// A permit to keep one reply open.
     pub fn slot(&self) -> Result<OwnedSemaphorePermit, ApiError> {
         let message = "too many clients are following logs, events or jobs; try again later";
-        self.slots.clone().try_acquire_owned().map_err(|_| ApiError(StatusCode::SERVICE_UNAVAILABLE, message.into()))
+        self.slots.clone().try_acquire_owned().map_err(|_| ApiError::new(ErrorCode::TooManyStreams, message))
     }
 }
 
@@ -63,7 +64,10 @@ pub async fn await_match<T: Clone>(messages: &mut broadcast::Receiver<T>, matche
     while messages.recv().await.is_ok_and(|message| !matches(&message)) {}
 }
 
-async fn announce_forever(app: Arc<App>, mut changes: broadcast::Receiver<Change>, events: broadcast::Sender<Bytes>) {
+/// Turns the changes of jobs into events.
+pub async fn announce_forever(app: Arc<App>) {
+    let mut changes = app.changes.subscribe();
+    let events = &app.streams.events;
     loop {
         let mut changed = BTreeSet::new();
         let mut has_missed = false;
@@ -98,8 +102,8 @@ async fn render(app: &App, jobs: Vec<JobId>) -> Result<Bytes, ApiError> {
     Ok(texts.map(|json| format!("event: job\ndata: {json}\n\n")).collect::<String>().into())
 }
 
-pub async fn events(Extension(streams): Extension<Streams>) -> Result<impl IntoResponse, ApiError> {
-    let batches = unfold((streams.events.subscribe(), streams.slot()?), |(mut events, slot)| async move {
+pub async fn events(State(app): Context) -> Result<impl IntoResponse, ApiError> {
+    let batches = unfold((app.streams.events.subscribe(), app.streams.slot()?), |(mut events, slot)| async move {
         let batch = match tokio::time::timeout(KEEP_ALIVE_INTERVAL, events.recv()).await {
             Ok(Ok(batch)) => batch,
             Ok(Err(RecvError::Lagged(_))) => LAGGED,
@@ -113,9 +117,9 @@ pub async fn events(Extension(streams): Extension<Streams>) -> Result<impl IntoR
 }
 
 /// The reply's body is empty and never ends. The jobs are held until the client hangs up.
-pub async fn hold(Extension(streams): Extension<Streams>, body: Bytes) -> Result<Body, ApiError> {
+pub async fn hold(State(app): Context, body: Bytes) -> Result<Body, ApiError> {
     let ranges = super::parse(&body)?;
-    let guards = (streams.slot()?, streams.holds.hold_ranges(ranges));
+    let guards = (app.streams.slot()?, app.holds.hold_ranges(ranges));
     Ok(Body::from_stream(once(async move {
         let _guards = guards;
         std::future::pending::<Result<Bytes, Infallible>>().await

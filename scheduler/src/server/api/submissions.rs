@@ -1,6 +1,6 @@
 //! Submitting jobs, and retrying them.
 
-use anagrammer_proto::api::{JobRequest, Placement, PlacementQuery, Retried, Sources, Submitted};
+use anagrammer_proto::api::{ErrorCode, JobRequest, Placement, PlacementQuery, Retried, Sources, Submitted};
 use anagrammer_proto::job::JobId;
 use axum::Json;
 use axum::extract::{Path, State as Shared};
@@ -33,8 +33,9 @@ pub(super) fn add_routes(api: &mut Table) {
 pub async fn submit(Shared(app): Context, body: Bytes) -> Reply<Submitted> {
     let submitted = app.service.submit(prepare(&app, body).await?).await;
     // The route exists. What does not is a job that the request names.
-    let ids = submitted
-        .map_err(|refusal| if refusal.0 == 404 { ApiError::bad(format!("after: {}", refusal.1)) } else { refusal })?;
+    let ids = submitted.map_err(|error| {
+        if error.code == ErrorCode::NotFound { ApiError::bad(format!("after: {error}")) } else { error }
+    })?;
     hold_briefly(&app, &ids);
     Ok(Json(Submitted { id: ids[0], ids }))
 }

@@ -26,7 +26,7 @@ fn a_webhook_that_has_moved_is_still_posted() {
         assert_eq!(serde_json::from_slice::<serde_json::Value>(&request.body).unwrap()["state"], "succeeded");
     }
     folder.run(&format!("submit --webhook {url}/302 -- true")).ok();
-    server.process.await_line("webhook failed: http status: 302");
+    server.process.await_line("http status: 302");
 }
 
 #[test]

@@ -1,0 +1,6 @@
+//! Lets Anagrammer stand in for other programs. Each module translates one program's command line, settings and
+//! jobs into ours, so that no other library crate has to know that program.
+
+#![warn(missing_docs)]
+
+pub mod cthulhu;

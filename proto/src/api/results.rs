@@ -1,0 +1,63 @@
+//! The lines of a job's stream of results.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{JobView, MemberView};
+use crate::command::CommandResult;
+use crate::job::Json;
+
+/// Which of a job's results to stream, and in which order.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ResultsQuery {
+    /// Send a `result` line for each result that was stored after the one with this cursor. The default, 0, gives all.
+    pub after: Option<u64>,
+    /// In place of those, send `member` lines in index order, from this index on.
+    pub from: Option<u32>,
+    /// Seconds between two `progress` lines, from 0.05 to 60. The default is 1.
+    pub progress: Option<f64>,
+}
+
+/// One line of a job's stream of results.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ResultLine {
+    /// The job as it is now: in the first line, and then at a steady interval.
+    Progress(Box<JobView>),
+    /// A member's result. These come in the order in which they were stored.
+    Result(MemberResult),
+    /// With `from`: a member that has run, once it and all before it are over. Values over 4 KiB are left out.
+    Member(MemberView),
+    /// The job, which is over. This is the last line, so a stream without it was broken off.
+    End(Box<JobView>),
+}
+
+/// The attempt that is a member's result. A member that never ran has none.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct MemberResult {
+    /// Pass this as `after` to get only the results that were stored later.
+    pub cursor: u64,
+    /// The member's position in the job, from 0.
+    pub index: u32,
+    /// The member's array index or line.
+    pub item: Option<String>,
+    /// The attempt's number, from 1.
+    pub attempt: u32,
+    /// Whether the member succeeded.
+    pub succeeded: bool,
+    /// Where the attempt ran.
+    pub host: String,
+    /// What the executor reported, as it is stored: an object, or the text of an error if there was no report.
+    pub report: Json,
+}
+
+impl MemberResult {
+    /// Decodes the report of a command, a script or a kind.
+    pub fn command_result(&self) -> serde_json::Result<CommandResult> {
+        if self.report.text().starts_with('{') {
+            return self.report.parse();
+        }
+        Ok(CommandResult { error: self.report.parse()?, ..CommandResult::default() })
+    }
+}
