@@ -269,7 +269,7 @@ impl Audit {
         let results = Vec::from_iter(members.clone().map(|member| member?.result));
         let successes = results.iter().filter(|result| **result == Some(true)).count();
         let is_right = match ended.unwrap_or_else(|| panic!("job {id} never ended")) {
-            State::Succeeded => successes == if job.race { 1 } else { results.len() },
+            State::Succeeded => successes == if job.race { results.len().min(1) } else { results.len() },
             State::Failed => !results.contains(&None) && results.contains(&Some(false)) && !(job.race && successes > 0),
             State::Cancelled => *is_stopped && (results.contains(&None) || job.is_open_ended),
             State::Skipped => after.iter().any(|earlier| self.jobs[earlier].ended != Some(State::Succeeded)),
