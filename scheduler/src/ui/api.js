@@ -2,13 +2,16 @@
 
 const TOKEN = "anagrammer-token";
 
-export class Refusal extends Error {
-  /** @param {number} status 0 if the server cannot be reached. @param {string} message */
-  constructor(status, message) {
+export class ApiError extends Error {
+  /** @param {string} code One of the API's, or `unreachable`. @param {string} message */
+  constructor(code, message) {
     super(message);
-    this.status = status;
+    this.code = code;
   }
 }
+
+/** @param {unknown} error @param {string} code */
+export const hasCode = (error, code) => error instanceof ApiError && error.code === code;
 
 /** @param {string} token */
 export function keepToken(token) {
@@ -20,12 +23,12 @@ export async function request(path, options = {}) {
   const token = (localStorage.getItem(TOKEN) ?? "").replace(/[^ -~]/g, "");
   const reply = await fetch(`api/v1${path}`, { ...options, headers: { authorization: `Bearer ${token}` } }).catch(
     () => {
-      throw new Refusal(0, "The server cannot be reached.");
+      throw new ApiError("unreachable", "The server cannot be reached.");
     },
   );
   if (reply.ok) return reply;
-  const problem = await reply.json().catch(() => ({ error: reply.statusText }));
-  throw new Refusal(reply.status, problem.error);
+  const problem = await reply.json().catch(() => ({ error: reply.statusText, code: "other" }));
+  throw new ApiError(problem.code, problem.error);
 }
 
 /** @param {string} path @returns {Promise<any>} */

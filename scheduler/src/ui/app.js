@@ -1,7 +1,7 @@
 // Shows the page that the address names.
 
-import { keepToken, Refusal } from "./api.js";
-import { card, complain, empty, link } from "./dom.js";
+import { ApiError, hasCode, keepToken } from "./api.js";
+import { card, empty, link, showError } from "./dom.js";
 import { crawl } from "./pages/crawl.js";
 import { newJob } from "./pages/form.js";
 import { job } from "./pages/job.js";
@@ -10,7 +10,7 @@ import { login } from "./pages/login.js";
 import { overview } from "./pages/overview.js";
 import { pipelines } from "./pages/pipelines.js";
 
-/** @type {Map<string, (visit: import("./dom.js").Visit) => unknown>} */
+/** @type {Map<string, (page: import("./dom.js").Page) => unknown>} */
 const PAGES = new Map(Object.entries({ "": overview, jobs, pipelines, crawl, new: newJob }));
 const THEME = "anagrammer-theme";
 
@@ -20,7 +20,7 @@ let leaving = new AbortController();
 function clear() {
   leaving.abort();
   leaving = new AbortController();
-  complain(null);
+  showError(null);
   const old = /** @type {HTMLElement} */ (document.querySelector("main"));
   const main = /** @type {HTMLElement} */ (old.cloneNode());
   old.replaceWith(main);
@@ -42,14 +42,14 @@ async function show() {
   }
   try {
     const page = name === "jobs" && id ? job : PAGES.get(name);
-    if (!page) throw new Refusal(404, "there is no such page");
+    if (!page) throw new ApiError("not_found", "there is no such page");
     await page({ main, signal: leaving.signal, query: new URLSearchParams(query), id });
   } catch (error) {
     if (!main.isConnected) return;
-    if (error instanceof Refusal && error.status === 404)
+    if (error instanceof ApiError && error.code === "not_found")
       main.append(card("Not found", empty(`Sorry, ${error.message}. `, link("#/jobs", "See all jobs."))));
-    else complain(error);
-    if (error instanceof Refusal && error.status === 0) setTimeout(() => main.isConnected && show(), 2000);
+    else showError(error);
+    if (hasCode(error, "unreachable")) setTimeout(() => main.isConnected && show(), 2000);
   }
 }
 

@@ -1,10 +1,13 @@
 // Builds pages. All text goes in as text nodes; nothing here or elsewhere parses markup.
 
-import { Refusal } from "./api.js";
+import { hasCode } from "./api.js";
 import { count } from "./format.js";
 
 /** @typedef {Node | string | number | false | null | undefined | unknown[]} Child */
-/** @typedef {{ main: HTMLElement, signal: AbortSignal, query: URLSearchParams, id: string }} Visit */
+/**
+ * What a page is given: the element to fill, a signal that the user has left, and the rest of the address.
+ * @typedef {{ main: HTMLElement, signal: AbortSignal, query: URLSearchParams, id: string }} Page
+ */
 
 /** @param {unknown} child @returns {(Node | string)[]} */
 function nodes(child) {
@@ -47,11 +50,11 @@ export function update(parent, ...children) {
 }
 
 /** @param {unknown} error */
-export function complain(error) {
-  if (error instanceof Refusal && error.status === 401) dispatchEvent(new Event("unauthorized"));
+export function showError(error) {
+  if (hasCode(error, "unauthorized")) dispatchEvent(new Event("unauthorized"));
   const banner = /** @type {HTMLElement} */ (document.getElementById("trouble"));
   banner.textContent = error instanceof Error ? error.message : "";
-  banner.hidden = !error || (error instanceof Refusal && error.status === 401);
+  banner.hidden = !error || hasCode(error, "unauthorized");
 }
 
 /**
@@ -64,11 +67,11 @@ export function keepFresh(signal, refresh) {
   const run = async () => {
     try {
       if (!document.hidden || !timer) await refresh();
-      if (hasFailed && !signal.aborted) complain(null);
+      if (hasFailed && !signal.aborted) showError(null);
       hasFailed = false;
     } catch (error) {
       hasFailed = true;
-      if (!signal.aborted) complain(error);
+      if (!signal.aborted) showError(error);
     }
     clearTimeout(timer);
     if (!signal.aborted) timer = setTimeout(() => signal.aborted || run(), 1000);
@@ -79,7 +82,7 @@ export function keepFresh(signal, refresh) {
 
 /** @param {Child} label @param {() => unknown} action */
 export function button(label, action, className = "") {
-  const onclick = () => Promise.resolve(complain(null)).then(action).catch(complain);
+  const onclick = () => Promise.resolve(showError(null)).then(action).catch(showError);
   return h("button", { type: "button", className, onclick }, label);
 }
 
@@ -121,27 +124,11 @@ export const figure = (label, value, note) =>
 
 /** @param {string[]} headings @param {Child[][]} rows */
 export function table(headings, rows) {
-  const head = h(
-    "thead",
-    "",
-    h(
-      "tr",
-      "",
-      headings.map((heading) => h("th", { scope: "col" }, heading)),
-    ),
-  );
-  const body = h(
-    "tbody",
-    "",
-    rows.map((row) =>
-      h(
-        "tr",
-        "",
-        row.map((cell) => h("td", "", cell)),
-      ),
-    ),
-  );
-  return h("div", "scroll", h("table", "", head, body));
+  const heading = (/** @type {string} */ text) => h("th", { scope: "col" }, text);
+  const cell = (/** @type {Child} */ content) => h("td", "", content);
+  const row = (/** @type {Child[]} */ cells) => h("tr", "", cells.map(cell));
+  const head = h("thead", "", h("tr", "", headings.map(heading)));
+  return h("div", "scroll", h("table", "", head, h("tbody", "", rows.map(row))));
 }
 
 /** Those with no value are left out. @param {Record<string, Child>} named */

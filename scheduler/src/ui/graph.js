@@ -127,7 +127,8 @@ export class Graph {
 
   #places() {
     const { scale } = this.#view;
-    const [left, top] = [this.canvas.clientWidth / 2 + this.#view.x, this.canvas.clientHeight / 2 + this.#view.y];
+    const left = this.canvas.clientWidth / 2 + this.#view.x;
+    const top = this.canvas.clientHeight / 2 + this.#view.y;
     return this.#layout.points.map(({ x, y }) => ({ x: left + x * scale, y: top + y * scale }));
   }
 
@@ -160,9 +161,8 @@ export class Graph {
   #draw() {
     const { canvas } = this;
     const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-    const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) =>
-      Math.round(side * devicePixelRatio),
-    );
+    const width = Math.round(canvas.clientWidth * devicePixelRatio);
+    const height = Math.round(canvas.clientHeight * devicePixelRatio);
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     const style = getComputedStyle(canvas);
     const colour = (/** @type {string} */ name) => style.getPropertyValue(`--${name}`);
@@ -181,7 +181,9 @@ export class Graph {
    */
   #drawLinks(pen, places, colour) {
     const near = new Set(this.#chosen < 0 ? [] : [this.#chosen]);
-    const [side, found, chosen] = [colour("line"), `${colour("faint")}66`, colour("accent")];
+    const side = colour("line");
+    const found = `${colour("faint")}66`;
+    const chosen = colour("accent");
     places.forEach((place, index) => {
       this.words[index].links.forEach((other, rank) => {
         const isChosen = index === this.#chosen || other === this.#chosen;
@@ -210,7 +212,8 @@ export class Graph {
     Object.assign(pen, { font: LABEL.font, textAlign: "center", textBaseline: "middle" });
     this.#labels = [];
     for (const index of new Set([...near, ...places.keys()])) {
-      const [{ x, y }, { word }] = [places[index], this.words[index]];
+      const { x, y } = places[index];
+      const { word } = this.words[index];
       if (x < 0 || y < 0 || x > clientWidth || y > clientHeight) continue;
       this.#widths[index] ??= pen.measureText(word).width + 8;
       const width = this.#widths[index];

@@ -79,7 +79,8 @@ export class Layout {
     /** @type {Map<number, Cell>} */
     const cells = new Map();
     for (const point of this.points) {
-      const [column, row] = [Math.floor((point.x - left) / side), Math.floor((point.y - top) / side)];
+      const column = Math.floor((point.x - left) / side);
+      const row = Math.floor((point.y - top) / side);
       const key = row * (CELLS + 1) + column;
       const cell = cells.get(key) ?? { x: 0, y: 0, column, row, points: [] };
       cells.set(key, cell);

@@ -12,8 +12,11 @@ const REDRAW_PAUSE = 100;
  */
 export function showLog(path, channel, size, signal) {
   const offset = size ? Math.max(0, size.bytes - size.dropped - SHOWN) : 0;
-  const [screen, note] = [h("pre", { tabIndex: 0, ariaLabel: channel }), h("span")];
-  let [text, isCut, timer] = ["", offset > 0, 0];
+  const screen = h("pre", { tabIndex: 0, ariaLabel: channel });
+  const note = h("span");
+  let text = "";
+  let isCut = offset > 0;
+  let timer = 0;
   const redraw = () => {
     const isAtEnd = screen.scrollTop + screen.clientHeight >= screen.scrollHeight - 8;
     // biome-ignore lint/suspicious/noControlCharactersInRegex: terminal colours start with one.
@@ -37,15 +40,6 @@ export function showLog(path, channel, size, signal) {
     });
   redraw();
   read();
-  return [
-    h(
-      "h3",
-      "",
-      channel,
-      note,
-      " ",
-      button("Download", () => download(path, `${channel}.txt`), "quiet"),
-    ),
-    screen,
-  ];
+  const save = button("Download", () => download(path, `${channel}.txt`), "quiet");
+  return [h("h3", "", channel, note, " ", save), screen];
 }

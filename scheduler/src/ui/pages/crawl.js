@@ -9,7 +9,7 @@ import { ending } from "./member.js";
 const WORDS_DRAWN = 3000;
 const RELATIONS = { step: "a letter more or fewer", within: "some of its letters", exact: "the same letters" };
 
-/** @param {import("../dom.js").Visit} visit */
+/** @param {import("../dom.js").Page} page */
 export async function crawl({ main, signal, id }) {
   const job = id && (await get(`/jobs/${id}`));
   main.append(h("h1", "", "Crawl"), starter(job?.spec ?? { word: "listen", find: "step", limit: 200 }));

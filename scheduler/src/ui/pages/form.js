@@ -21,7 +21,7 @@ const FOR_ALL = [
   "constraints",
 ];
 
-/** @param {import("../dom.js").Visit} visit */
+/** @param {import("../dom.js").Page} page */
 export async function newJob({ main, id }) {
   /** @type {[any[], any]} */
   const [kinds, api] = await Promise.all([get("/kinds"), get("/openapi.json")]);

@@ -6,12 +6,14 @@ import { pipelineCard } from "./pipelines.js";
 
 const MEMBERS_PER_PAGE = 20;
 
-/** @param {import("../dom.js").Visit} visit */
+/** @param {import("../dom.js").Page} page */
 export async function job({ main, signal, query, id: reference }) {
   const first = await get(`/jobs/${reference}`);
   const { id } = first;
   const view = { index: Number(query.get("member") ?? first.winner ?? 0), from: 0, onlyFailed: false };
-  const [summary, members, chosen] = [h("div", "stack"), h("div", "stack"), h("div", "stack")];
+  const summary = h("div", "stack");
+  const members = h("div", "stack");
+  const chosen = h("div", "stack");
   const member = showMember(chosen, first, signal);
   document.title = `${first.name} · Anagrammer`;
   main.append(summary, members, chosen);
@@ -28,13 +30,24 @@ export async function job({ main, signal, query, id: reference }) {
   });
 }
 
+/** @param {string} text */
+const code = (text) => text && h("code", "", text);
+
+/** The fields of a kind's spec that are not empty, under readable names. @param {object} spec */
+function specFacts(spec) {
+  /** @type {Record<string, import("../dom.js").Child>} */
+  const named = {};
+  for (const [field, value] of Object.entries(spec)) {
+    if (!value || (typeof value === "object" && Object.keys(value).length === 0)) continue;
+    const name = field[0].toUpperCase() + field.slice(1).replaceAll("_", " ");
+    named[name] = code(typeof value === "string" ? value : JSON.stringify(value));
+  }
+  return named;
+}
+
 /** @param {any} job @param {() => unknown} refresh */
 function describe(job, refresh) {
   const act = (/** @type {string} */ action) => () => send(`/jobs/${job.id}/${action}`).then(refresh);
-  const code = (/** @type {string} */ text) => text && h("code", "", text);
-  const spec = Object.entries(job.spec ?? {}).filter(
-    ([, value]) => value && Object.keys(Object(value)).length + Number(typeof value !== "object") > 0,
-  );
   return [
     h(
       "div",
@@ -59,12 +72,7 @@ function describe(job, refresh) {
           Kind: job.kind,
           Script: job.script && h("pre", "", job.script),
           Command: code(commandLine(job.command)),
-          ...Object.fromEntries(
-            spec.map(([name, value]) => [
-              name[0].toUpperCase() + name.slice(1).replaceAll("_", " "),
-              code(typeof value === "string" ? value : JSON.stringify(value)),
-            ]),
-          ),
+          ...specFacts(job.spec ?? {}),
           "Delivers to": code(job.out.join(" ")),
           "Runs in": code(job.cwd),
           Needs: `${job.cpus} cpu, ${memory(job.mem)}${job.gpus ? `, ${job.gpus} gpu` : ""}`,

@@ -29,7 +29,7 @@ export function jobTable(jobs) {
   return table(["Id", "Name", "State", "Members", "Queue", "Submitted", "Time"], rows);
 }
 
-/** The filters live in the address, so a view can be shared. @param {import("../dom.js").Visit} visit */
+/** The filters live in the address, so a view can be shared. @param {import("../dom.js").Page} page */
 export function jobs({ main, signal, query }) {
   const results = card("");
   const controls = [

@@ -11,9 +11,9 @@ const PICTURE = /\.(jpe?g|png|gif|webp)$/i;
 
 /** @param {any} attempt */
 export function ending({ error, exit_code, signal, outcome }) {
-  return (
-    error ?? (exit_code !== null ? `exit code ${exit_code}` : signal !== null ? `killed by signal ${signal}` : outcome)
-  );
+  if (error !== null) return error;
+  if (exit_code !== null) return `exit code ${exit_code}`;
+  return signal !== null ? `killed by signal ${signal}` : outcome;
 }
 
 /**
@@ -21,8 +21,10 @@ export function ending({ error, exit_code, signal, outcome }) {
  * @param {HTMLElement} parent @param {any} job @param {AbortSignal} pageSignal
  */
 export function showMember(parent, job, pageSignal) {
-  const [attempts, output] = [card(""), h("div", "stack")];
-  let [shown, leaving] = ["", new AbortController()];
+  const attempts = card("");
+  const output = h("div", "stack");
+  let shown = "";
+  let leaving = new AbortController();
   /** @type {{ index: number, number: number } | undefined} */
   let picked;
   pageSignal.addEventListener("abort", () => leaving.abort());
@@ -59,7 +61,8 @@ export function showMember(parent, job, pageSignal) {
     const key = `${member.index} ${number} ${!!attempt}`;
     if (key === shown) return;
     leaving.abort();
-    [shown, leaving] = [key, new AbortController()];
+    shown = key;
+    leaving = new AbortController();
     output.replaceChildren(...(number > 0 ? results(job, member.index, number, attempt, leaving.signal) : []));
   };
 }

@@ -6,7 +6,7 @@ import { jobTable, noJobsYet } from "./jobs.js";
 const RECENT_JOBS = 5;
 const RATE_SECONDS = 5;
 
-/** @param {import("../dom.js").Visit} visit */
+/** @param {import("../dom.js").Page} page */
 export function overview({ main, signal }) {
   const refresh = keepFresh(signal, async () => {
     const [now, { jobs }] = await Promise.all([get("/overview"), get(`/jobs?limit=${RECENT_JOBS}`)]);

@@ -2,7 +2,7 @@ import { get, send } from "../api.js";
 import { button, card, empty, figure, h, keepFresh, link, state, update } from "../dom.js";
 import { count, isOver } from "../format.js";
 
-/** @param {import("../dom.js").Visit} visit */
+/** @param {import("../dom.js").Page} page */
 export function pipelines({ main, signal }) {
   const refresh = keepFresh(signal, async () => {
     /** @type {any[]} */
