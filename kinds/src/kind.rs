@@ -7,6 +7,7 @@ use anagrammer_proto::job::Json;
 use anagrammer_spec::kind::KindInfo;
 use anagrammer_spec::location::Location;
 use anagrammer_spec::parse::parse_naming_fields;
+use anagrammer_spec::service::ServiceInfo;
 use anyhow::{Context, ensure};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -24,7 +25,7 @@ pub trait Kind: Serialize + DeserializeOwned + JsonSchema {
     /// See [`KindInfo`] for this and the next three.
     const REPLACES: &[&str] = &[];
     const PREVIEWS: Option<&str> = None;
-    const IS_SERVICE: bool = false;
+    const SERVICE: Option<&ServiceInfo> = None;
     const IS_WORKLOAD: bool = false;
 
     /// Refuses a spec at submission, or tidies it. Relative paths start from `here`; those in [`Self::inputs`] are seen to.
@@ -72,7 +73,7 @@ pub const fn register<K: Kind>() -> Registered {
             mebibytes: K::MEBIBYTES,
             replaces: K::REPLACES,
             previews: K::PREVIEWS,
-            is_service: K::IS_SERVICE,
+            service: K::SERVICE,
             is_workload: K::IS_WORKLOAD,
             schema: || {
                 schemars::generate::SchemaSettings::default()

@@ -2,19 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use anagrammer_pipelines::Spec;
 use anagrammer_pipelines::copy::{self, Link};
+use anagrammer_pipelines::{Spec, hub};
 use anagrammer_spec::kind::{CONTACT_FILE, Unavailable};
 use anagrammer_spec::location::Location;
+use anagrammer_spec::service::ServiceInfo;
 use serde_json::Value;
 
 use crate::{Job, Kind};
 
 impl Kind for Spec {
-    const NAME: &str = "pipeline";
+    const NAME: &str = anagrammer_pipelines::KIND;
     const CPUS: f64 = 0.1;
-
-    const IS_SERVICE: bool = true;
+    const SERVICE: Option<&ServiceInfo> = Some(&hub::SERVICE);
 
     fn check(&mut self, here: &Path) -> anyhow::Result<()> {
         self.settle(here)
@@ -29,8 +29,7 @@ impl Kind for Spec {
     }
 
     fn companions(&self) -> anyhow::Result<Vec<PathBuf>> {
-        let pipeline = self.build_here()?;
-        pipeline.prepare(self).map(|()| pipeline.files).map_err(|error| error.context(self.label()))
+        hub::prepare(self)
     }
 
     fn run(&self, job: &Job) -> anyhow::Result<Value> {

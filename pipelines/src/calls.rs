@@ -85,6 +85,12 @@ pub struct Finished {
     pub outputs: Vec<Output>,
 }
 
+impl Finished {
+    pub fn dead_letter(&self) -> Option<&Output> {
+        self.outputs.iter().find(|output| output.consumer.is_none())
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Output {
     /// The consumer's position, or `None` for a dead letter.

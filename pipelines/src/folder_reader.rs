@@ -46,9 +46,12 @@ pub enum Reading {
     /// As that, and for a while now.
     HeldOpen,
     /// This process is short of descriptors or memory, which is not the file's fault.
-    Starved(String),
-    /// With the key of the file as it is now. It gets another chance once it changes.
-    Skipped(u128, String),
+    Shortage(String),
+    /// It is no document. `version` is the key of the file as it is now, so it gets another chance once it changes.
+    Skipped {
+        version: u128,
+        cause: String,
+    },
 }
 
 impl FolderReader {
@@ -181,14 +184,14 @@ impl FolderReader {
             return Reading::NotNow;
         }
         if error.downcast_ref().is_some_and(is_shortage) {
-            return Reading::Starved(format!("{}: {error:#}", path.display()));
+            return Reading::Shortage(format!("{}: {error:#}", path.display()));
         }
         let version = match metadata_of(path) {
             Ok(metadata) => key_of_version(self.key(path, &metadata), &metadata),
             Err(error) if error.kind() == ErrorKind::NotFound => return Reading::NotNow,
             Err(_) => key_of_path(path),
         };
-        Reading::Skipped(version, format!("Skipped {}: {error:#}.", path.display()))
+        Reading::Skipped { version, cause: format!("{error:#}") }
     }
 }
 
@@ -239,6 +242,6 @@ fn a_file_is_skipped_for_its_own_fault_and_not_for_the_hosts() {
         settle: Duration::ZERO,
     };
     let after = |code| reader.after_failure("Cargo.toml".as_ref(), &io::Error::from_raw_os_error(code).into());
-    assert!(matches!(after(libc::EACCES), Reading::Skipped(..)));
-    assert!(matches!(after(libc::EMFILE), Reading::Starved(_)));
+    assert!(matches!(after(libc::EACCES), Reading::Skipped { .. }));
+    assert!(matches!(after(libc::EMFILE), Reading::Shortage(_)));
 }

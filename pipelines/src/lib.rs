@@ -17,3 +17,6 @@ mod types;
 
 pub use pipeline::{Pipeline, Spec};
 pub use transports::MEMORY_TIE;
+
+/// The name of the job kind.
+pub const KIND: &str = "pipeline";

@@ -4,9 +4,11 @@
 
 use std::path::{Path, PathBuf};
 
+use anagrammer_proto::api::{JobRequest, Text};
+use anagrammer_proto::job::Json;
+
 use crate::location::Location;
-use anagrammer_proto::api::{JobRequest, PipelineView, Text};
-use anagrammer_proto::job::{JobId, Json, Member};
+use crate::service::ServiceInfo;
 
 pub const WORK_VARIABLE: &str = "ANAGRAMMER_WORK";
 pub const CACHE_VARIABLE: &str = "ANAGRAMMER_CACHE";
@@ -47,8 +49,8 @@ pub struct KindInfo {
     pub replaces: &'static [&'static str],
     /// A pattern for the files that a server keeps to show, also when the result is delivered elsewhere.
     pub previews: Option<&'static str>,
-    /// Whether its members run until they are stopped, are started again however they fail, and talk to the [`Hub`].
-    pub is_service: bool,
+    /// Set if its members run until they are stopped, and talk to a hub in the server.
+    pub service: Option<&'static ServiceInfo>,
     /// Whether its one member runs on the server's machine, asks for no resources, and does its work through steps,
     /// which are jobs of their own.
     pub is_workload: bool,
@@ -60,20 +62,6 @@ pub struct KindInfo {
 }
 
 pub type SpecAndName = (Json, String);
-
-/// The part of a lasting kind that stays in the server. `folder` is for the job's own state.
-pub trait Hub: Send + Sync {
-    fn open(&self, job: JobId, spec: &Json, members: u32, folder: &Path) -> Result<(), String>;
-    fn open_jobs(&self) -> Vec<JobId>;
-    fn close(&self, job: JobId);
-    /// May block for a moment.
-    fn answer(&self, member: Member, call: &[u8]) -> Result<Vec<u8>, String>;
-    /// The job has so many members now, of which `copies` are to stay at work. Gives the indexes of those that go.
-    fn scale(&self, job: JobId, members: u32, copies: u32) -> Result<Vec<u32>, String>;
-    fn view(&self, job: JobId, folder: &Path) -> PipelineView;
-    /// The server is stopping, so nothing new should be begun.
-    fn pause(&self);
-}
 
 pub fn find<'a>(kinds: &'a [KindInfo], name: &str) -> Result<&'a KindInfo, String> {
     kinds.iter().find(|kind| kind.name.eq_ignore_ascii_case(name)).ok_or_else(|| {

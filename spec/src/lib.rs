@@ -7,4 +7,5 @@ pub mod kind;
 pub mod location;
 pub mod parse;
 pub mod placeholders;
+pub mod service;
 pub mod units;

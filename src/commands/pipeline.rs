@@ -5,10 +5,10 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anagrammer_client::{Channel, Client, JobId, JobRequest, JobView, PipelineView, State};
+use anagrammer_client::{Channel, Client, JobId, JobRequest, JobView, State};
 use anagrammer_kinds::Kind;
 use anagrammer_pipelines::config::Configuration;
-use anagrammer_pipelines::hub::is_file_trouble;
+use anagrammer_pipelines::hub::Status;
 use anagrammer_pipelines::{Pipeline, Spec};
 use anagrammer_spec::units::counted;
 use anagrammer_unix::{say, stdio};
@@ -56,9 +56,9 @@ pub fn run(Arguments { config, until_idle, batch }: Arguments) -> Result<(), Fai
         if is_submitted && !until_idle {
             let has_started = |jobs: &[JobView]| {
                 began.elapsed() > STARTING_TIME
-                    || jobs.iter().all(|job| {
-                        job.pipeline.as_ref().is_some_and(|view| view.queue_depth.is_some() || view.documents > 0)
-                    })
+                    || jobs
+                        .iter()
+                        .all(|job| Status::of(job).is_some_and(|view| view.queue_depth.is_some() || view.documents > 0))
             };
             watch(batch, &ids, has_started)?;
             return Ok(ids.iter().try_for_each(|id| writeln!(stdio::stdout(), "{id}"))?);
@@ -164,13 +164,13 @@ fn watch(batch: &Batch, ids: &[JobId], is_enough: impl Fn(&[JobView]) -> bool) -
         if has_no_reader() {
             break std::io::Error::from(std::io::ErrorKind::BrokenPipe).into();
         }
-        let mut troubles = jobs.iter().filter_map(|job| Some((&job.name, job.pipeline.as_ref()?.trouble.as_ref()?)));
-        if let Some((name, trouble)) = troubles.find(|(_, trouble)| is_file_trouble(trouble)) {
-            break anyhow!("{name}: {trouble}").into();
+        let in_trouble = |job: &JobView| Status::of(job).filter(|status| status.is_file_trouble)?.trouble;
+        if let Some(failure) = jobs.iter().find_map(|job| Some(anyhow!("{}: {}", job.name, in_trouble(job)?))) {
+            break failure.into();
         }
         for ((job, watcher), said) in jobs.iter().zip(&mut watchers).zip(&mut said) {
             watcher.explain(&JobView { counts: anagrammer_client::Counts { running: 0, ..job.counts }, ..job.clone() });
-            let trouble = job.pipeline.as_ref().and_then(|view| view.trouble.clone());
+            let trouble = Status::of(job).and_then(|status| status.trouble);
             trouble
                 .iter()
                 .filter(|_| trouble != *said)
@@ -197,7 +197,7 @@ fn summarize(batch: &Batch, ids: &[JobId], took: Duration) -> Result<(), Failure
     let mut dead = 0;
     for id in ids {
         let job = batch.session.client.job(&id.to_string())?.job;
-        let PipelineView { documents, skipped: its_skipped, dead_letters, .. } = job.pipeline.unwrap_or_default();
+        let Status { documents, skipped: its_skipped, dead_letters, .. } = Status::of(&job).unwrap_or_default();
         say!("{}: {}", job.name, counted(documents, "document"));
         skipped += its_skipped;
         dead += dead_letters;

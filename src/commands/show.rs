@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::io::{self, BufWriter, Write};
 
-use anagrammer_client::{Client, Counts, Error, JobDetail, JobView, Json, MemberView, PipelineView};
+use anagrammer_client::{Client, Counts, Error, JobDetail, JobView, Json, MemberView};
+use anagrammer_pipelines::hub::Status;
 use anagrammer_unix::{say, stdio};
 use serde::ser::{Error as _, SerializeSeq};
 use serde::{Serialize, Serializer};
@@ -143,7 +144,7 @@ fn facts(JobDetail { job, value, .. }: &JobDetail) -> Vec<(&'static str, String)
         ("Winner", job.winner.map(|member| format!("member {member}")).unwrap_or_default()),
         ("Kind", spec.kind.clone().unwrap_or_default()),
         ("Spec", spec.spec.as_ref().map(|spec| format!("{:.500}", spec.to_string())).unwrap_or_default()),
-        ("Pipeline", job.pipeline.as_ref().map(describe_pipeline).unwrap_or_default()),
+        ("Pipeline", Status::of(job).map(|status| status.to_string()).unwrap_or_default()),
         ("Out", spec.out.join(" ")),
         ("Script", spec.script.as_ref().map(|script| format!("{script:.100}")).unwrap_or_default()),
         ("Command", shlex::try_join(spec.command.iter().map(String::as_str)).unwrap_or_default()),
@@ -158,16 +159,6 @@ fn facts(JobDetail { job, value, .. }: &JobDetail) -> Vec<(&'static str, String)
         ("Ended", job.ended.clone().unwrap_or_default()),
         ("Value", value.as_ref().map(|value| value.text().to_string()).unwrap_or_default()),
     ]
-}
-
-fn describe_pipeline(view: &PipelineView) -> String {
-    let PipelineView { copies, documents, documents_per_second, queue_depth, skipped, dead_letters, trouble } = view;
-    let depth = queue_depth.map(|depth| format!(", {depth} queued")).unwrap_or_default();
-    let trouble = trouble.as_ref().map(|trouble| format!("; {trouble}")).unwrap_or_default();
-    format!(
-        "multiplicity {copies}, {documents} documents, {documents_per_second} a second{depth}, \
-         {skipped} skipped, {dead_letters} dead-lettered{trouble}"
-    )
 }
 
 fn rows(member: &MemberView) -> Vec<[String; 8]> {

@@ -2,16 +2,12 @@
 
 use std::net::ToSocketAddrs;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use anagrammer_pipelines::hub::Hub;
 use anagrammer_proto::job::ExecutorKind;
 use anagrammer_scheduler::server::{Config, Server};
-use anagrammer_unix::say;
 use axum::Router;
 
 use super::{host, join_locally, mesos};
-use crate::terminal::printable;
 
 const DEFAULT_PORT: u16 = 8082;
 
@@ -22,7 +18,6 @@ pub fn config(
     mesos: &mesos::Options,
     is_persistent: bool,
 ) -> anyhow::Result<Config> {
-    let notify = Arc::new(|line: &str| say!("{}", printable(line)));
     let mut public = Router::new();
     let has_capacity = machine.runs_jobs(mesos.masters().is_some());
     let expects_workers = is_persistent && mesos.address.as_deref().is_some_and(|address| !is_loopback(address));
@@ -42,7 +37,6 @@ pub fn config(
         translate: Box::new(|_| Err("only `anagrammer serve` takes jobs in other programs' formats".into())),
         mesos: mesos.config(&mut public, [(ExecutorKind::Generic, None)].into(), is_persistent)?,
         public,
-        hub: Arc::new(Hub::new(is_persistent, notify)),
     })
 }
 

@@ -110,8 +110,8 @@ impl Stages<'_> {
         let source = parsed.as_ref().map_or("a message".into(), |document| document.source.clone());
         let wrapped = |_| Document::parse(&Document::json_of(&String::from_utf8_lossy(&message.json), ""));
         let mut document = parsed.or_else(wrapped)?;
-        let notice = format!("Gave up on {source}: {error}.");
-        say!("{notice}");
+        let cause = format!("{source}: {error}");
+        say!("Gave up on {cause}.");
         document.set("deadLetter", &note);
         let json = document.to_json(|_| true);
         batch.failures += 1;
@@ -123,7 +123,7 @@ impl Stages<'_> {
         }
         Ok(vec![Output {
             consumer: None,
-            name: notice,
+            name: cause,
             text: String::from_utf8_lossy(&json).replace(['\r', '\n'], " ") + "\n",
         }])
     }

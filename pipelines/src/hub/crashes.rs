@@ -1,26 +1,28 @@
 //! Finds the document that kills every copy that works on it.
 
-use anagrammer_proto::job::Member;
 use foldhash::HashMap;
 
 #[derive(Default)]
 pub struct Crashes {
-    /// For each member that has run, the document that it has said it is working on.
-    at_work: HashMap<Member, Option<u128>>,
-    victims: HashMap<u128, u32>,
+    /// For each copy that has run, the hash of the document that it has said it is working on.
+    current: HashMap<u32, Option<u128>>,
+    /// For a document's hash, how many copies have died on it.
+    counts: HashMap<u128, u32>,
 }
 
 impl Crashes {
-    /// Says whether this copy takes the place of one that died.
-    pub fn greet(&mut self, member: Member) -> bool {
-        let former = self.at_work.insert(member, None);
-        former.flatten().inspect(|document| *self.victims.entry(*document).or_default() += 1);
+    /// Notes that a copy has started. Says whether it takes the place of one that died.
+    pub fn greet(&mut self, copy: u32) -> bool {
+        let former = self.current.insert(copy, None);
+        if let Some(Some(document)) = former {
+            *self.counts.entry(document).or_default() += 1;
+        }
         former.is_some()
     }
 
-    /// Says how many copies have died on this document.
-    pub fn begin(&mut self, member: Member, document: Option<u128>) -> u32 {
-        self.at_work.insert(member, document);
-        document.and_then(|document| self.victims.get(&document)).copied().unwrap_or(0)
+    /// Notes what a copy works on now. Says how many copies have died on that document.
+    pub fn begin(&mut self, copy: u32, document: Option<u128>) -> u32 {
+        self.current.insert(copy, document);
+        document.and_then(|document| self.counts.get(&document)).copied().unwrap_or(0)
     }
 }

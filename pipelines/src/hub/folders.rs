@@ -9,16 +9,16 @@ use parking_lot::Mutex;
 
 use super::ledger::Ledger;
 use super::read_ahead::ReadAhead;
-use super::shelf::Shelf;
+use super::work_queue::WorkQueue;
 use crate::calls::{Message, Ticket};
 use crate::folder_reader::{FolderReader, Reading, Scan};
 
-/// Folders are polled, which works on every file system. A large one is looked at less often.
+/// Folders are polled, which works on every file system.
 const SCAN_INTERVAL: Duration = Duration::from_millis(200);
-const SCANS_SHARE_OF_TIME: u32 = 10;
+/// The pause after a scan is at least this many times as long as the scan, so a large folder is polled less often.
+const PAUSE_PER_SCAN: u32 = 10;
 /// A shortage that is over within this time is not worth mentioning.
 const SHORTAGE_LIMIT: Duration = Duration::from_secs(5);
-pub const UNREADABLE: &str = "cannot read ";
 const BATCH_BYTES: usize = 16 << 20;
 
 pub struct Folders {
@@ -26,22 +26,27 @@ pub struct Folders {
     ahead: Mutex<ReadAhead>,
     /// Where its group's output goes, which must not be read back.
     left_out: Arc<Mutex<Vec<PathBuf>>>,
-    pub shelf: Mutex<Shelf<PathBuf>>,
-    look: Mutex<Look>,
+    pub queue: Mutex<WorkQueue<PathBuf>>,
+    last_scan: Mutex<LastScan>,
     /// Since when, and why, no file could be opened.
     shortage: Mutex<Option<(Instant, String)>>,
 }
 
+/// A file that is no document. It is still in the queue.
 pub struct Skipped {
     pub key: u128,
+    /// The key of the file as it is now, for the ledger.
     pub version: u128,
-    pub why: String,
+    pub path: PathBuf,
+    pub cause: String,
 }
 
-struct Look {
-    next: Instant,
-    /// Files that were not ready at the last look.
+#[derive(Default)]
+struct LastScan {
+    next_due: Option<Instant>,
+    /// How many of its files were not ready to be read.
     unready: u64,
+    /// One of those that a writer has kept open for a while.
     held_open: Option<PathBuf>,
 }
 
@@ -51,95 +56,100 @@ impl Folders {
             reader: reader.into(),
             ahead: Mutex::default(),
             left_out,
-            shelf: Mutex::default(),
+            queue: Mutex::default(),
+            last_scan: Mutex::default(),
             shortage: Mutex::default(),
-            look: Look { next: Instant::now(), unready: 0, held_open: None }.into(),
         }
     }
 
-    pub fn trouble(&self) -> Option<String> {
-        if let Some((_, why)) = self.shortage.lock().as_ref().filter(|(since, _)| since.elapsed() > SHORTAGE_LIMIT) {
-            return Some(format!("{UNREADABLE}{why}"));
-        }
-        self.look.try_lock()?.held_open.as_ref().map(|path| format!("{} is still open for writing", path.display()))
+    /// Why no file can be opened, if that has lasted.
+    pub fn read_error(&self) -> Option<String> {
+        let (since, cause) = self.shortage.lock().clone()?;
+        (since.elapsed() > SHORTAGE_LIMIT).then(|| format!("cannot read {cause}"))
     }
 
+    /// Names a file that waits for its writer. It does not wait for a scan to end.
+    pub fn held_open(&self) -> Option<String> {
+        let path = self.last_scan.try_lock()?.held_open.clone()?;
+        Some(format!("{} is still open for writing", path.display()))
+    }
+
+    /// How many files are known and not finished.
     pub fn depth(&self) -> u64 {
-        let look = self.look.lock();
-        look.unready + self.shelf.lock().unfinished() as u64
+        let last_scan = self.last_scan.lock();
+        last_scan.unready + self.queue.lock().unfinished()
     }
 
-    /// Gives documents, and the files that are not any.
+    /// Reads a copy's next batch of files. Gives the documents, and the files that are not any.
     pub fn take(
         &self,
-        member: Member,
+        copy: Member,
         most: usize,
         takers: usize,
         ledger: &Mutex<Ledger>,
     ) -> (Vec<Message>, Vec<Skipped>) {
-        let mut files = self.shelf.lock().take(member, most, takers);
-        if files.is_empty() && self.scan(ledger) {
-            files = self.shelf.lock().take(member, most, takers);
+        let mut files = self.queue.lock().take(copy, most, takers);
+        if files.is_empty() && self.scan_if_due(ledger) {
+            files = self.queue.lock().take(copy, most, takers);
         }
-        let mut read = std::mem::take(&mut *self.ahead.lock()).finish();
+        let mut read_ahead = std::mem::take(&mut *self.ahead.lock()).finish();
         let mut messages = Vec::new();
         let mut skipped = Vec::new();
         let mut bytes = 0;
-        // What is left over goes back with this copy's next call.
         for (key, path) in files {
-            match read.remove(&key).map_or_else(|| self.reader.read(key, &path), Reading::Document) {
+            match read_ahead.remove(&key).map_or_else(|| self.reader.read(key, &path), Reading::Document) {
                 Reading::Document(json) => {
                     *self.shortage.lock() = None;
                     bytes += json.len();
                     messages.push(Message { json, ticket: Ticket { key, is_repeatable: true } });
                 }
-                Reading::Skipped(version, why) => skipped.push(Skipped { key, version, why }),
-                reading => {
-                    let mut look = self.look.lock();
-                    look.unready += 1;
-                    match reading {
-                        Reading::HeldOpen => look.held_open = Some(path),
-                        Reading::Starved(why) => _ = self.shortage.lock().get_or_insert((Instant::now(), why)),
-                        _ => {}
-                    }
-                    self.shelf.lock().remove(key);
+                Reading::Skipped { version, cause } => skipped.push(Skipped { key, version, path, cause }),
+                Reading::NotNow => self.postpone(key, None),
+                Reading::HeldOpen => self.postpone(key, Some(path)),
+                Reading::Shortage(cause) => {
+                    self.shortage.lock().get_or_insert((Instant::now(), cause));
+                    self.postpone(key, None);
                 }
             }
+            // What is left over goes back to the queue with this copy's next call.
             if bytes > BATCH_BYTES {
-                break;
+                return (messages, skipped);
             }
         }
-        if bytes <= BATCH_BYTES {
-            let next = self.shelf.lock().peek(most, takers);
-            *self.ahead.lock() = ReadAhead::start(self.reader.clone(), next, BATCH_BYTES);
-        }
+        let next = self.queue.lock().peek(most, takers);
+        *self.ahead.lock() = ReadAhead::start(self.reader.clone(), next, BATCH_BYTES);
         (messages, skipped)
     }
 
-    /// False if it is too soon.
-    fn scan(&self, ledger: &Mutex<Ledger>) -> bool {
-        let mut look = self.look.lock();
+    /// Leaves a file for the next scan to find again.
+    fn postpone(&self, key: u128, held_open: Option<PathBuf>) {
+        let mut last_scan = self.last_scan.lock();
+        last_scan.unready += 1;
+        last_scan.held_open = held_open.or(last_scan.held_open.take());
+        self.queue.lock().remove(key);
+    }
+
+    /// Adds new files to the queue. False if it is too soon to look.
+    fn scan_if_due(&self, ledger: &Mutex<Ledger>) -> bool {
+        let mut last_scan = self.last_scan.lock();
         let began = Instant::now();
-        if began < look.next {
+        if last_scan.next_due.is_some_and(|due| began < due) {
             return false;
         }
         let left_out = self.left_out.lock().clone();
-        let Scan { files: mut found, shortage } = self.reader.scan(&left_out, |key| ledger.lock().has(key));
-        found.sort_unstable_by(|a, b| a.1.as_os_str().cmp(b.1.as_os_str()));
+        let Scan { mut files, shortage } = self.reader.scan(&left_out, |key| ledger.lock().has(key));
+        files.sort_unstable_by(|(_, a), (_, b)| a.as_os_str().cmp(b.as_os_str()));
         let ledger = ledger.lock();
-        let mut shelf = self.shelf.lock();
-        found.into_iter().filter(|(key, _)| !ledger.has(*key)).for_each(|(key, path)| shelf.add(key, path));
+        let mut queue = self.queue.lock();
+        files.into_iter().filter(|(key, _)| !ledger.has(*key)).for_each(|(key, path)| queue.add(key, path));
         let unready = u64::from(shortage.is_some());
         match shortage {
-            Some(why) => _ = self.shortage.lock().get_or_insert((Instant::now(), why)),
-            None if look.unready == 0 => *self.shortage.lock() = None,
+            Some(cause) => _ = self.shortage.lock().get_or_insert((Instant::now(), cause)),
+            None if last_scan.unready == 0 => *self.shortage.lock() = None,
             None => {}
         }
-        *look = Look {
-            next: Instant::now() + SCAN_INTERVAL.max(began.elapsed() * SCANS_SHARE_OF_TIME),
-            unready,
-            held_open: None,
-        };
+        let pause = SCAN_INTERVAL.max(began.elapsed() * PAUSE_PER_SCAN);
+        *last_scan = LastScan { next_due: Some(Instant::now() + pause), unready, held_open: None };
         true
     }
 }

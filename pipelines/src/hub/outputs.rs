@@ -13,25 +13,33 @@ use parking_lot::Mutex;
 use super::ledger::{Append, Ledger};
 use crate::calls::Finished;
 use crate::consumers::Destination;
+use crate::{Pipeline, Spec};
 
 /// Pipelines may append to the same file, and each must know where its lines will land.
 static APPENDING: Mutex<()> = Mutex::new(());
 
 pub struct Outputs {
     /// For each consumer.
-    pub destinations: Vec<Destination>,
+    destinations: Vec<Destination>,
     pub dead_letters: PathBuf,
     /// The submitter's, as the server's own may show more.
-    pub umask: u32,
+    umask: u32,
 }
 
-pub const UNWRITABLE: &str = "cannot write ";
-
-pub fn unwritable(path: &Path) -> impl Fn() -> String {
-    move || format!("{UNWRITABLE}{}", path.display())
+fn unwritable(path: &Path) -> impl Fn() -> String {
+    move || format!("cannot write {}", path.display())
 }
 
 impl Outputs {
+    pub fn new(spec: &Spec, pipeline: &Pipeline) -> Outputs {
+        let name = format!("{}.dead.jsonl", spec.name.replace('/', "_"));
+        Outputs {
+            destinations: pipeline.consumers.iter().map(|consumer| consumer.destination()).collect(),
+            dead_letters: spec.folder().join(os_text::path(&name)),
+            umask: spec.umask.unwrap_or(0),
+        }
+    }
+
     fn make_folder(&self, folder: &Path) -> std::io::Result<()> {
         fs::DirBuilder::new().recursive(true).mode(0o777 & !self.umask).create(folder)
     }

@@ -152,6 +152,10 @@ impl Endpoint {
         })
     }
 
+    pub fn is_in_memory(&self) -> bool {
+        self.broker.address().is_none()
+    }
+
     pub fn passes(&self, annotation: &Annotation) -> bool {
         let is_in = |list: &[String]| {
             list.iter().any(|wanted| types::is_a(&annotation.class, annotation.value.is_some(), wanted))

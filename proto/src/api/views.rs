@@ -72,26 +72,12 @@ pub struct JobView {
     pub winner: Option<u32>,
     /// Hosts that could not start the program, and get no more of this job.
     pub set_aside: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pipeline: Option<PipelineView>,
     #[serde(flatten)]
     pub definition: Definition,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct PipelineView {
-    /// How many there should be. A job also has members for those that have been scaled away.
-    pub copies: u32,
-    pub documents: u64,
-    /// Over the last five seconds.
-    pub documents_per_second: f64,
-    /// Of the queue that it reads. For one that reads folders: of those that it sends to, or else the files that wait.
-    pub queue_depth: Option<u64>,
-    /// Files that were not text.
-    pub skipped: u64,
-    pub dead_letters: u64,
-    /// What holds it up.
-    pub trouble: Option<String>,
+    /// For a job of a service kind, its status, in a field that is named after the kind.
+    // It takes the fields that are left over, so it must come last.
+    #[serde(flatten)]
+    pub service: BTreeMap<String, serde_json::Value>,
 }
 
 /// The part of a job's request that the API shows.

@@ -1,11 +1,10 @@
 //! What the API's routes share.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anagrammer_proto::api::JobView;
 use anagrammer_proto::job::JobId;
-use anagrammer_spec::kind::{Hub, KindInfo};
+use anagrammer_spec::kind::KindInfo;
 use tokio::sync::{broadcast, watch};
 
 use super::ApiError;
@@ -15,6 +14,7 @@ use super::holds::Holds;
 use super::placement::Setup;
 use super::readers::Readers;
 use super::service::{Change, Handle};
+use super::services::{self, Services};
 use crate::Keys;
 use crate::hosts::Acceptor;
 use crate::mesos::Status;
@@ -38,8 +38,7 @@ pub struct App {
     pub workspace: PathBuf,
     pub kinds: &'static [KindInfo],
     pub translate: Translate,
-    pub hub: Arc<dyn Hub>,
-    pub scaling: tokio::sync::Mutex<()>,
+    pub(super) services: Services,
     /// Whether jobs are kept to be looked at later.
     pub is_persistent: bool,
     /// With a master, whether we are subscribed to it.
@@ -78,12 +77,9 @@ impl App {
         Ok(self.explain(vec![view]).await?.remove(0))
     }
 
-    /// Adds what only the core and the hub know.
+    /// Adds what only the core and the services' hubs know.
     pub async fn explain(&self, mut views: Vec<JobView>) -> Result<Vec<JobView>, ApiError> {
-        let is_service = |name: &String| self.kinds.iter().any(|kind| kind.name == name && kind.is_service);
-        for view in views.iter_mut().filter(|view| view.definition.kind.as_ref().is_some_and(is_service)) {
-            view.pipeline = Some(self.hub.view(view.id, &self.folder.hub(view.id)));
-        }
+        views.iter_mut().for_each(|view| services::add_status(self, view));
         if views.iter().all(|view| view.state.is_over()) {
             return Ok(views);
         }

@@ -14,6 +14,7 @@ mod readers;
 mod redact;
 mod request;
 mod service;
+mod services;
 mod sources;
 mod spec;
 mod throughput;
@@ -24,7 +25,7 @@ use std::time::Duration;
 
 use anagrammer_proto::time::Clock;
 use anagrammer_spec::account::current_account;
-use anagrammer_spec::kind::{Hub, KindInfo};
+use anagrammer_spec::kind::KindInfo;
 use anagrammer_transfer::files::write_private;
 use axum::Router;
 use tokio::sync::{broadcast, oneshot, watch};
@@ -56,7 +57,6 @@ pub struct Config {
     /// Where the relative paths of jobs from the API start. It is absolute.
     pub workspace: PathBuf,
     pub kinds: &'static [KindInfo],
-    pub hub: Arc<dyn Hub>,
     /// Called for each submitted job that is in another program's format.
     pub translate: extension::Translate,
     /// Further routes, which need the token as the API's do.
@@ -116,15 +116,14 @@ impl Server {
             output_limit: config.output_limit,
             workspace: config.workspace,
             kinds: config.kinds,
-            hub: config.hub,
-            scaling: Default::default(),
+            services: Default::default(),
             translate: config.translate,
             is_persistent: config.keep.is_some(),
             master: config.mesos.as_ref().map(|_| watch::Sender::new(false)),
         });
         // All of them before any is heard from, or one could take its group for idle.
         for id in recovered.services {
-            if let Err(error) = api::pipelines::open(&app, id).await {
+            if let Err(error) = services::open(&app, id).await {
                 tracing::warn!(job = %id, cause = %error, "job cannot go on");
             }
         }
@@ -161,7 +160,7 @@ impl Server {
         write_private(&folder.address(), format!("{url}\n").as_bytes())?;
         let chores = chores::Chores::start(folder, config.keep, app.holds.clone())?;
         let ended = Service::new(engine, store, chores, app.changes.clone()).spawn(calls)?;
-        tokio::spawn(api::pipelines::close_finished_forever(app.clone()));
+        tokio::spawn(services::watch_forever(app.clone()));
         tokio::spawn(api::streams::announce_forever(app.clone()));
         tokio::spawn(hooks::call_forever(app.clone()));
         Ok(Server { url, token, acceptor, app, ended, _listeners: listeners })
@@ -189,7 +188,7 @@ impl Server {
 
     /// Starts nothing more, and gives what runs `patience` to finish.
     pub async fn close(self, patience: Duration) -> anyhow::Result<()> {
-        self.app.hub.pause();
+        self.app.services.wind_down();
         self.app.service.close(patience);
         if self.ended.is_terminated() { Ok(()) } else { self.ended.await? }
     }

@@ -123,7 +123,7 @@ pub fn spec(request: &JobRequest, is_here: bool, items: &Items, terms: Terms) ->
         race: request.race,
         kind: kind.map(|kind| KindSpec {
             name: kind.name.into(),
-            is_service: kind.is_service,
+            is_service: kind.service.is_some(),
             cpus,
             mebibytes,
             replaces: kind.replaces.iter().map(|pattern| pattern.to_string()).collect(),

@@ -114,7 +114,7 @@ impl Reader {
                 priority: row.get(2)?,
                 after,
                 set_aside: Vec::new(),
-                pipeline: None,
+                service: Default::default(),
                 definition,
             })
         })?;

@@ -15,7 +15,7 @@ fn it_keeps_watching_and_waits_for_writers() {
     write!(slow, "a@example.org ").unwrap();
     slow.set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
     let mut running = folder.start("pipeline one.yml");
-    running.await_line("files/binary: line 1 is not text");
+    running.await_line("line 1 is not text");
     folder.write("files/new/later.txt", "");
     await_that("the later file is read", || !folder.counted().is_empty());
     write!(slow, "b@example.org").unwrap();

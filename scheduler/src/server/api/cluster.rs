@@ -44,7 +44,7 @@ pub async fn kinds(State(app): Context) -> Json<Vec<KindView>> {
         name: kind.name.into(),
         cpus: kind.cpus,
         mem: kind.mebibytes,
-        lasting: kind.is_service,
+        lasting: kind.service.is_some(),
         schema: (kind.schema)().into(),
     };
     Json(app.kinds.iter().map(view).collect())

@@ -28,7 +28,7 @@ pub fn routes(app: Arc<App>) -> Router<Arc<App>> {
         .route("/executor/jobs/{job}/blobs/{blob}", get(fetch_input).put(keep_output))
         .route("/executor/jobs/{job}/logs/{index}/{started}/{channel}", put(super::logs::append))
         .route("/executor/jobs/{job}/targets/{index}/{target}/{blob}", put(deliver))
-        .route("/executor/jobs/{job}/hub/{index}", post(super::pipelines::call))
+        .route("/executor/jobs/{job}/hub/{index}", post(super::services::call))
         .route_layer(middleware::from_fn_with_state(app, require_holder))
 }
 

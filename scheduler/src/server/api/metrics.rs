@@ -1,12 +1,13 @@
 //! For monitoring: health, and figures in Prometheus's text format.
 
-use anagrammer_proto::api::{ErrorCode, JobView, PipelineView};
+use anagrammer_proto::api::ErrorCode;
 use axum::Json;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
+use super::services::Sample;
 use super::{Context, Reply};
 use crate::server::ApiError;
 
@@ -27,37 +28,7 @@ pub async fn metrics(State(app): Context) -> Result<impl IntoResponse, ApiError>
     let by_queue = |value: fn(&_) -> u64| {
         queues.iter().map(|queue| (format!("{{queue={}}}", json!(queue.name)), value(queue) as f64)).collect()
     };
-    let Json(pipelines) = super::pipelines::list(State(app.clone())).await?;
-    // Prometheus gives every sample a label `job` of its own.
-    let labelled =
-        |job: JobView| Some((format!("{{job_id=\"{}\",pipeline={}}}", job.id, json!(job.name)), job.pipeline?));
-    let pipelines = Vec::from_iter(pipelines.into_iter().filter_map(labelled));
-    let by_pipeline = |value: fn(&PipelineView) -> Option<f64>| {
-        pipelines.iter().filter_map(|(labels, view)| Some((labels.clone(), value(view)?))).collect()
-    };
     let families: [(&str, &str, Vec<_>); _] = [
-        (
-            "pipeline_documents_total",
-            "Documents that a pipeline has finished.",
-            by_pipeline(|view| Some(view.documents as f64)),
-        ),
-        (
-            "pipeline_documents_per_second",
-            "Over the last five seconds.",
-            by_pipeline(|view| Some(view.documents_per_second)),
-        ),
-        (
-            "pipeline_queue_depth",
-            "Documents that wait for a pipeline.",
-            by_pipeline(|view| Some(view.queue_depth? as f64)),
-        ),
-        ("pipeline_skipped_total", "Files that were not text.", by_pipeline(|view| Some(view.skipped as f64))),
-        (
-            "pipeline_dead_letters_total",
-            "Documents that kept failing.",
-            by_pipeline(|view| Some(view.dead_letters as f64)),
-        ),
-        ("pipeline_copies", "Copies that should run.", by_pipeline(|view| Some(view.copies.into()))),
         ("jobs_submitted_total", "Jobs accepted.", single(totals.jobs_submitted)),
         ("attempts_total", "Attempts that have ended.", single(totals.attempts)),
         ("members_finished_total", "Members that have their result.", single(totals.members_finished)),
@@ -71,8 +42,15 @@ pub async fn metrics(State(app): Context) -> Result<impl IntoResponse, ApiError>
             app.master.iter().flat_map(|m| single((*m.borrow()).into())).collect(),
         ),
     ];
+    let services = super::services::metrics(&app).await?;
+    let sample = |Sample { labels, value }: &Sample| {
+        let labels = labels.each_ref().map(|(name, value)| format!("{name}={}", json!(value)));
+        (format!("{{{}}}", labels.join(",")), *value)
+    };
+    let services =
+        services.iter().map(|family| (&*family.name, family.help, family.samples.iter().map(sample).collect()));
     let mut text = String::new();
-    for (name, help, samples) in families {
+    for (name, help, samples) in services.chain(families) {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
         text += &format!("# HELP anagrammer_{name} {help}\n# TYPE anagrammer_{name} {kind}\n");
         text.extend(samples.iter().map(|(labels, value)| format!("anagrammer_{name}{labels} {value}\n")));

@@ -7,8 +7,8 @@ pub(super) mod jobs;
 pub(super) mod logs;
 mod metrics;
 mod openapi;
-pub(super) mod pipelines;
 mod results;
+mod services;
 pub(super) mod streams;
 pub(super) mod submissions;
 
@@ -42,9 +42,7 @@ pub(super) fn routes(app: Arc<App>, further: Router<Arc<App>>) -> Router {
         .gives::<JobDetail>();
     api.post("/jobs/{id}/cancel", jobs::cancel, "Drop a job's waiting members and stop its running ones")
         .gives::<JobView>();
-    api.post("/jobs/{id}/scale", pipelines::scale, "Change how many copies of a pipeline run")
-        .takes::<Scale>()
-        .gives::<JobView>();
+    services::add_routes(&mut api, app.kinds);
     api.get("/jobs/{id}/members", jobs::members, "List a job's members and their attempts")
         .query::<MemberQuery>()
         .gives::<MemberPage>();
@@ -85,7 +83,6 @@ pub(super) fn routes(app: Arc<App>, further: Router<Arc<App>>) -> Router {
         .gives::<Vec<KindView>>();
     api.get("/overview", cluster::overview, "The server, its queues, its hosts and its throughput at a glance")
         .gives::<Overview>();
-    api.get("/pipelines", pipelines::list, "List the pipelines that run").gives::<Vec<JobView>>();
     api.get("/server", cluster::server, "Describe the server").gives::<ServerView>();
     api.get("/workers", cluster::connect_worker, "For `anagrammer worker`, which upgrades this connection").upgrades();
     api.get("/metrics", metrics::metrics, "Figures for Prometheus").gives_raw("text/plain");

@@ -1,0 +1,79 @@
+//! The routes and metrics of service jobs: their copies' calls, scaling, and a list for each kind.
+
+use anagrammer_proto::api::{JobView, MAX_COPIES, Scale};
+use anagrammer_proto::job::JobId;
+use anagrammer_spec::kind::KindInfo;
+use axum::Json;
+use axum::extract::{Path, State};
+use bytes::Bytes;
+
+use super::openapi::Table;
+use super::{Context, Reply};
+use crate::server::{ApiError, App, services};
+
+/// One metric of a service kind, with a sample for each of the kind's open jobs.
+pub struct Family {
+    pub name: String,
+    pub help: &'static str,
+    pub samples: Vec<Sample>,
+}
+
+pub struct Sample {
+    pub labels: [(&'static str, String); 2],
+    pub value: f64,
+}
+
+pub fn add_routes(api: &mut Table, kinds: &'static [KindInfo]) {
+    api.post("/jobs/{id}/scale", scale, "Change how many copies of a service job run")
+        .takes::<Scale>()
+        .gives::<JobView>();
+    for kind in kinds {
+        let Some(service) = kind.service else { continue };
+        let list = move |State(app): Context| async move { open_jobs(&app, kind.name).await.map(Json) };
+        api.get(service.route, list, &format!("List the {} jobs that run", kind.name)).gives::<Vec<JobView>>();
+    }
+}
+
+pub async fn call(
+    State(app): Context,
+    Path((id, index)): Path<(JobId, u32)>,
+    call: Bytes,
+) -> Result<Vec<u8>, ApiError> {
+    let job = services::open(&app, id).await?;
+    tokio::task::spawn_blocking(move || app.services.answer(&job, index, &call)).await?
+}
+
+async fn scale(State(app): Context, Path(reference): Path<String>, body: Bytes) -> Reply<JobView> {
+    let Scale { copies } = super::parse(&body)?;
+    let id = app.find(reference).await?;
+    if !(1..=MAX_COPIES).contains(&copies) {
+        return Err(ApiError::bad(format!("copies: there must be from 1 to {MAX_COPIES}; to stop the job, cancel it")));
+    }
+    services::scale(&app, id, copies).await?;
+    app.job(id).await.map(Json)
+}
+
+async fn open_jobs(app: &App, kind: &str) -> Result<Vec<JobView>, ApiError> {
+    let ids = app.services.job_ids();
+    let mut jobs: Vec<JobView> = app.read(|reader| ids.into_iter().map(|id| reader.job(id)).collect()).await?;
+    jobs.retain(|job| job.definition.kind.as_deref() == Some(kind));
+    app.explain(jobs).await
+}
+
+pub async fn metrics(app: &App) -> Result<Vec<Family>, ApiError> {
+    let mut families = Vec::new();
+    for kind in app.kinds {
+        let Some(service) = kind.service else { continue };
+        let jobs = open_jobs(app, kind.name).await?;
+        for metric in service.metrics {
+            let sample = |job: &JobView| {
+                let value = job.service.get(kind.name)?[metric.field].as_f64()?;
+                // Prometheus gives every sample a label `job` of its own.
+                Some(Sample { labels: [("job_id", job.id.to_string()), (kind.name, job.name.clone())], value })
+            };
+            let samples = jobs.iter().filter_map(sample).collect();
+            families.push(Family { name: format!("{}_{}", kind.name, metric.name), help: metric.help, samples });
+        }
+    }
+    Ok(families)
+}
