@@ -28,7 +28,12 @@ impl Failure {
             Failure::Jobs => return 1.into(),
             Failure::Interrupted => return INTERRUPTED.into(),
         };
-        if !is_closed_pipe(&error) {
+        if is_closed_pipe(&error) {
+            return status.into();
+        }
+        if crate::logging::is_json() {
+            tracing::error!(cause = format!("{error:#}"), "cannot go on");
+        } else {
             say!("error: {error:#}");
         }
         status.into()

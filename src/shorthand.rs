@@ -93,7 +93,8 @@ fn names_master(text: &str) -> bool {
 
 /// Reads as far as it can, since another command's options may follow the word.
 fn read_as_crawl(arguments: &[OsString], program: &clap::Command) -> Option<Reading> {
-    let crawl = program.find_subcommand("crawl")?.clone().ignore_errors(true).disable_help_flag(true);
+    let crawl = program.find_subcommand("crawl")?.clone().args(program.get_arguments());
+    let crawl = crawl.ignore_errors(true).disable_help_flag(true);
     let matches = crawl.try_get_matches_from(arguments).ok()?;
     let is_given = |name| matches.value_source(name) == Some(clap::parser::ValueSource::CommandLine);
     let second = matches.get_one::<String>("second");

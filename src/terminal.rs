@@ -1,9 +1,22 @@
 //! What people see: progress and notices on stderr, and tables on stdout. The bar shows only on a terminal.
 
 use std::io::{self, Write};
+use std::sync::{Mutex, PoisonError};
 
 use anagrammer_unix::{os_text, say, stdio};
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle, WeakProgressBar};
+
+/// The newest bar. A command shows one at a time.
+static BAR: Mutex<Option<WeakProgressBar>> = Mutex::new(None);
+
+/// Takes the bar, if there is one, off the screen while `write` writes whole lines to stderr.
+pub fn above_bar(write: impl FnOnce()) {
+    let bar = BAR.lock().unwrap_or_else(PoisonError::into_inner).as_ref().and_then(WeakProgressBar::upgrade);
+    match bar {
+        Some(bar) => bar.suspend(write),
+        None => write(),
+    }
+}
 
 #[derive(Clone)]
 pub struct Progress(ProgressBar);
@@ -23,7 +36,9 @@ impl Progress {
             "{{bar:30.cyan/dim}} {{human_pos}}/{{human_len}} jobs  {time}  {{msg:.red}}"
         ));
         let style = style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("━╸─");
-        Progress(ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear))
+        let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+        *BAR.lock().unwrap_or_else(PoisonError::into_inner) = Some(bar.downgrade());
+        Progress(bar)
     }
 
     pub fn is_shown(&self) -> bool {

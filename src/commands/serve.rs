@@ -87,7 +87,7 @@ pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
         server.starter()();
         say!("Listening on {} with the state and the token in {}", server.url, state.display());
         // A file, a pipe or a journal may be read by people who must not have the token.
-        if stdio::stderr().is_terminal() {
+        if stdio::stderr().is_terminal() && !crate::logging::is_json() {
             say!("Open {}", super::ui::link(&server.url, &server.token));
         } else {
             say!("`anagrammer ui` prints the link to the web UI.");
@@ -98,8 +98,8 @@ pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
         });
         tokio::select! {
             error = server.failure() => return Err(error.into()),
-            () = interrupts.first() => say!(
-                "Stopping. Jobs on agents and workers carry on; those on this machine run again at the next start."
+            () = interrupts.first() => tracing::info!(
+                "stopping: jobs on agents and workers carry on, and those on this machine run again at the next start"
             ),
         }
         if let Some(bridge) = bridge {

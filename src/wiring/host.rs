@@ -87,6 +87,7 @@ impl Options {
             // This path leads to the running program even after an upgrade has replaced its file.
             let mut command = Command::new("/proc/self/exe");
             command.arg0("anagrammer").args(["executor", "--pipe", "--work-dir"]).arg(&work_dir);
+            command.args(crate::logging::inherited_options());
             command.args(is_attached.then_some("--attached")).arg(kind.to_string());
             SECRET_VARIABLES.iter().for_each(|secret| _ = command.env_remove(secret));
             Ok(pipe::spawn(&mut command, uplink, || generic::sweep(&Cache::new(std::env::temp_dir())))?)

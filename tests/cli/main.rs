@@ -11,6 +11,7 @@ mod durability;
 mod faults;
 mod kinds;
 mod limits;
+mod log;
 mod mesos;
 mod phrases;
 mod pipelines;

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anagrammer_proto::api::{Definition, JobView, Origin, SECRET_VARIABLES};
 use anagrammer_spec::account::current_account;
-use anagrammer_unix::{inherited, os_text};
+use anagrammer_unix::{inherited, os_text, stdio};
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
@@ -66,7 +66,9 @@ fn command(script: &str, job: &JobView) -> anyhow::Result<tokio::process::Comman
     input.write_all(&serde_json::to_vec(job)?)?;
     input.rewind()?;
     let mut command = tokio::process::Command::new("/bin/sh");
-    command.arg("-c").arg(os_text::decode(script)).stdin(input).stdout(Stdio::from(io::stderr())).process_group(0);
+    command.arg("-c").arg(os_text::decode(script)).process_group(0);
+    let output = stdio::stderr_for_child()?;
+    command.stdin(input).stdout(output.try_clone()?).stderr(output);
     SECRET_VARIABLES.iter().for_each(|secret| _ = command.env_remove(secret));
     command.env("ANAGRAMMER_JOB", job.id.to_string()).env("ANAGRAMMER_JOB_STATE", job.state.to_string());
     if let Some(folder) = folder(&job.definition) {

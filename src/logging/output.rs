@@ -1,0 +1,106 @@
+//! Carries the log's lines to stderr. A write that fails is ignored, as there is nobody left to tell.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{OnceLock, mpsc};
+use std::time::Duration;
+
+use anagrammer_unix::stdio;
+
+use crate::terminal;
+
+/// How much may wait for a slow reader. Further lines are dropped and counted.
+const MAX_WAITING_BYTES: usize = 16 << 20;
+/// How long a process that is ending waits for a reader that takes nothing.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
+
+static QUEUE: OnceLock<mpsc::Sender<Entry>> = OnceLock::new();
+static WAITING_BYTES: AtomicUsize = AtomicUsize::new(0);
+static DROPPED_LINES: AtomicU64 = AtomicU64::new(0);
+
+enum Entry {
+    Line(String),
+    /// Dropped when all before it is written.
+    Flush(mpsc::Sender<()>),
+}
+
+/// Takes one whole event in each write, and keeps it to one line that cannot drive a terminal.
+pub struct Output;
+
+impl Write for Output {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        send(escape(String::from_utf8_lossy(event).trim_end_matches('\n')) + "\n");
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The escapes are JSON's, so this suits every format.
+fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len() + 1);
+    for letter in text.chars() {
+        // Unicode's own line breaks, and the marks that turn the direction of writing.
+        let moves_text = matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        match letter {
+            '\n' => escaped.push_str("\\n"),
+            _ if letter.is_control() || moves_text => _ = write!(escaped, "\\u{:04x}", u32::from(letter)),
+            _ => escaped.push(letter),
+        }
+    }
+    escaped
+}
+
+/// Writes or queues a line, which ends in a newline.
+pub fn send(line: String) {
+    match QUEUE.get() {
+        None => terminal::above_bar(|| write_now(&line)),
+        Some(_) if WAITING_BYTES.load(Relaxed) > MAX_WAITING_BYTES => _ = DROPPED_LINES.fetch_add(1, Relaxed),
+        Some(queue) => {
+            WAITING_BYTES.fetch_add(line.len(), Relaxed);
+            _ = queue.send(Entry::Line(line));
+        }
+    }
+}
+
+fn write_now(line: &str) {
+    _ = stdio::stderr().write_all(line.as_bytes());
+}
+
+/// From now on a thread writes the lines, so that a reader that stalls does not stall a server.
+pub fn write_in_background() {
+    let (queue, entries) = mpsc::channel();
+    let writer = std::thread::Builder::new().name("log".into());
+    if writer.spawn(move || entries.into_iter().for_each(write_entry)).is_ok() {
+        _ = QUEUE.set(queue);
+    }
+}
+
+fn write_entry(entry: Entry) {
+    let line = match entry {
+        Entry::Line(line) => line,
+        Entry::Flush(waiter) => return drop(waiter),
+    };
+    write_now(&line);
+    let has_caught_up = WAITING_BYTES.fetch_sub(line.len(), Relaxed) == line.len();
+    if has_caught_up && let lines @ 1.. = DROPPED_LINES.swap(0, Relaxed) {
+        tracing::warn!(lines, "log lines were dropped, because stderr was not read");
+    }
+}
+
+/// Waits until the queued lines are written, or their reader has stalled.
+pub fn flush() {
+    let Some(queue) = QUEUE.get() else { return };
+    let (waiter, written) = mpsc::channel();
+    _ = queue.send(Entry::Flush(waiter));
+    loop {
+        let waiting = WAITING_BYTES.load(Relaxed);
+        let is_done = written.recv_timeout(FLUSH_TIMEOUT) != Err(mpsc::RecvTimeoutError::Timeout);
+        if is_done || WAITING_BYTES.load(Relaxed) >= waiting {
+            return;
+        }
+    }
+}
