@@ -4,6 +4,7 @@ use std::io::Read;
 use std::time::{Duration, Instant};
 
 use anagrammer_http::rest::Rest;
+use anagrammer_http::retry;
 use anagrammer_proto::api::*;
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::JobId;
@@ -16,7 +17,6 @@ use crate::{Error, Locator};
 
 /// How long a call that waits puts up with a server that has gone away.
 const RESTART_PATIENCE: Duration = Duration::from_secs(120);
-const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 pub struct Client {
     locator: Locator,
@@ -54,21 +54,23 @@ impl Client {
 
     /// Repeats a call while the server restarts, perhaps at a new address.
     pub fn patiently<T>(&self, mut call: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
-        let mut away_since = None;
-        loop {
-            self.renew_lapsed_hold();
-            match call() {
-                Err(Error::Server(error))
-                    if error.is_transient()
-                        && away_since.get_or_insert_with(Instant::now).elapsed() < RESTART_PATIENCE =>
-                {
-                    std::thread::sleep(RETRY_PAUSE);
-                    *self.rest.write() = self.locator.rest()?;
-                    self.held.lock().is_lapsed = true;
-                }
-                other => return other,
+        let mut is_repeat = false;
+        let attempt = || {
+            if std::mem::replace(&mut is_repeat, true) {
+                *self.rest.write() = self.locator.rest()?;
+                self.held.lock().is_lapsed = true;
             }
-        }
+            self.renew_lapsed_hold();
+            call()
+        };
+        let mut pauses = retry::reconnect();
+        let mut away_since = None;
+        let next_pause = |error: &Error| {
+            let is_transient = matches!(error, Error::Server(error) if error.is_transient());
+            let away_for = away_since.get_or_insert_with(Instant::now).elapsed();
+            pauses.next().filter(|_| is_transient && away_for < RESTART_PATIENCE)
+        };
+        retry::blocking(attempt, next_pause, || false)
     }
 
     pub fn server(&self) -> Result<ServerView, Error> {

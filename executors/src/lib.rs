@@ -11,7 +11,6 @@ pub mod lease_loop;
 pub mod pipe;
 mod slot_limit;
 mod stop;
-mod upgrade;
 pub mod words;
 pub mod worker;
 

@@ -2,18 +2,13 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
+use anagrammer_proto::recordio;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue, LOCATION};
 use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
 
-use anagrammer_proto::recordio;
-
-use crate::tls::tls_config;
+use crate::setup::{self, AsyncClient};
 
 /// One OFFERS event can cover a whole cluster, at about a kilobyte an agent.
 const MAX_EVENT_BYTES: usize = 256 << 20;
@@ -23,14 +18,24 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 const PROTOBUF: HeaderValue = HeaderValue::from_static("application/x-protobuf");
 
+/// Why a call or an event stream failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// The connection could not be made, or broke.
     #[error("{0}")]
     Connection(String),
+    /// The master is not the leader, and names it.
     #[error("redirected to {0}")]
     Redirect(String),
+    /// Mesos answered with an error.
     #[error("{status}: {body}")]
-    Refused { status: StatusCode, body: String },
+    Refused {
+        /// The HTTP status.
+        status: StatusCode,
+        /// What Mesos said.
+        body: String,
+    },
+    /// The reply could not be decoded.
     #[error("the reply is not a Mesos event stream: {0}")]
     Garbled(String),
 }
@@ -45,27 +50,22 @@ impl Error {
     }
 }
 
+/// A client for a master's scheduler API, or an agent's executor API.
 #[derive(Clone)]
-pub struct Client(hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
+pub struct Client(AsyncClient);
 
 impl Client {
-    /// For https it trusts the system's certificates, or those in `$SSL_CERT_FILE`.
+    /// A client for URLs with the scheme of this one.
     pub fn for_url(url: &Uri) -> Client {
-        let mut connector = HttpConnector::new();
-        connector.set_nodelay(true);
-        connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        connector.enforce_http(false);
-        let tls = tls_config(url.scheme_str() == Some("https"));
-        let connector =
-            HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(connector);
-        Client(hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(connector))
+        Client(setup::asynchronous(url, CONNECT_TIMEOUT))
     }
 
-    /// Success says only that the call was well formed.
+    /// Sends a call. Success says only that it was well formed.
     pub async fn call(&self, url: &Uri, headers: &HeaderMap, call: &impl prost::Message) -> Result<(), Error> {
         self.post(url, headers, call).await.map(drop)
     }
 
+    /// Sends SUBSCRIBE, and gives the events that answer it.
     pub async fn subscribe(&self, url: &Uri, headers: &HeaderMap, call: &impl prost::Message) -> Result<Events, Error> {
         let (head, body) = self.post(url, headers, call).await?.into_parts();
         Ok(Events { headers: head.headers, body, records: recordio::Decoder::new(MAX_EVENT_BYTES) })
@@ -99,13 +99,14 @@ impl Client {
 
 /// The endless reply to SUBSCRIBE.
 pub struct Events {
+    /// The headers of the reply.
     pub headers: HeaderMap,
     body: Incoming,
     records: recordio::Decoder,
 }
 
 impl Events {
-    /// Safe to cancel. The stream is meant to be endless, so its end is an error.
+    /// Waits for the next event, and is safe to cancel. The stream is meant to be endless, so its end is an error.
     pub async fn next<E: prost::Message + Default>(&mut self) -> Result<E, Error> {
         loop {
             if let Some(record) = self.records.next_record().map_err(|error| Error::Garbled(error.to_string()))? {

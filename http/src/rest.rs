@@ -1,7 +1,8 @@
 //! A blocking client for our own server, shared by executors, the command line and the library.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
+use std::marker::PhantomData;
 use std::path::Path;
 use std::time::Duration;
 
@@ -21,12 +22,26 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
 /// sent would end in a broken pipe, and the reason would be lost.
 const UNANNOUNCED_BYTES: u64 = 256 << 10;
 
+/// Why a request failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// The connection could not be made, or broke.
     #[error("cannot reach the server at {url}: {cause}")]
-    Unreachable { url: String, cause: String },
+    Unreachable {
+        /// The server's URL.
+        url: String,
+        /// What the system said.
+        cause: String,
+    },
+    /// The server answered with an error.
     #[error("{message}")]
-    Refused { status: u16, message: String },
+    Refused {
+        /// The HTTP status.
+        status: u16,
+        /// The server's explanation, for people.
+        message: String,
+    },
+    /// The fault is on this machine, as with a file that cannot be read.
     #[error(transparent)]
     Local(#[from] std::io::Error),
 }
@@ -43,6 +58,7 @@ impl Error {
     }
 }
 
+/// A server and its token. Clones share their connections.
 #[derive(Clone)]
 pub struct Rest {
     agent: ureq::Agent,
@@ -51,13 +67,11 @@ pub struct Rest {
 }
 
 impl Rest {
+    /// Each request's path is appended to `url`.
     pub fn new(url: &str, token: &str) -> Rest {
-        crate::tls::choose_cryptography();
-        // The token must not go to a proxy or to wherever a redirect points.
-        let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
-        let config = config
+        let needs_tls = url.get(..6).is_some_and(|scheme| scheme.eq_ignore_ascii_case("https:"));
+        let config = crate::setup::blocking(needs_tls, CONNECT_TIMEOUT)
             .max_idle_connections_per_host(8)
-            .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_per_write(Some(REPLY_TIMEOUT))
             .timeout_await_100(Some(CONNECT_TIMEOUT))
             .timeout_recv_response(Some(REPLY_TIMEOUT));
@@ -68,14 +82,23 @@ impl Rest {
         }
     }
 
+    /// The URL that paths are appended to.
     pub fn url(&self) -> &str {
         &self.url
     }
 
+    /// Gets JSON.
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
         self.parse(self.request("GET", path, ())?)
     }
 
+    /// Gets a stream of JSON lines, to be read as they arrive.
+    pub fn lines<T>(&self, path: &str) -> Result<Lines<T>, Error> {
+        let body = BufReader::new(self.request("GET", path, ())?);
+        Ok(Lines { rest: self.clone(), body, line: Vec::new(), item: PhantomData })
+    }
+
+    /// Sends JSON, and reads JSON back.
     pub fn send<T: DeserializeOwned>(&self, method: &str, path: &str, body: &impl Serialize) -> Result<T, Error> {
         let body = serde_json::to_vec(body).map_err(std::io::Error::from)?;
         if body.len() > MAX_REQUEST_BYTES {
@@ -84,7 +107,7 @@ impl Rest {
         self.parse(self.exchange(method, path, "application/json", body.len() as u64, body)?)
     }
 
-    /// The reply's body, as it arrives.
+    /// Sends bytes, and gives the reply's body as it arrives.
     pub fn request(&self, method: &str, path: &str, body: impl AsSendBody) -> Result<Box<dyn Read + Send>, Error> {
         self.exchange(method, path, BYTES, 0, body)
     }
@@ -136,21 +159,46 @@ impl Rest {
         }
     }
 
-    fn unreachable(&self, cause: impl ToString) -> Error {
+    /// The error for a connection that broke.
+    pub fn unreachable(&self, cause: impl ToString) -> Error {
         Error::Unreachable { url: self.url.clone(), cause: cause.to_string() }
     }
 
     fn parse<T: DeserializeOwned>(&self, mut body: impl Read) -> Result<T, Error> {
         let mut bytes = Vec::new();
         body.read_to_end(&mut bytes).map_err(|error| self.unreachable(error))?;
-        Ok(serde_json::from_slice(&bytes)
-            .map_err(|error| std::io::Error::other(format!("the server's reply is not ours: {error}")))?)
+        decode(&bytes)
+    }
+}
+
+fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
+    let garbled = |error| std::io::Error::other(format!("the server's reply is not ours: {error}"));
+    Ok(serde_json::from_slice(json).map_err(garbled)?)
+}
+
+/// A reply of which each line is a `T` in JSON.
+pub struct Lines<T> {
+    rest: Rest,
+    body: BufReader<Box<dyn Read + Send>>,
+    line: Vec<u8>,
+    item: PhantomData<fn() -> T>,
+}
+
+impl<T: DeserializeOwned> Lines<T> {
+    /// Waits for the next line. The caller knows which is the last, so a stream that ends counts as broken.
+    pub fn read(&mut self) -> Result<T, Error> {
+        self.line.clear();
+        self.body.read_until(b'\n', &mut self.line).map_err(|error| self.rest.unreachable(error))?;
+        if !self.line.ends_with(b"\n") {
+            return Err(self.rest.unreachable("the reply broke off"));
+        }
+        decode(&self.line)
     }
 }
 
 #[test]
 fn a_refused_request_gives_the_reason() {
-    use std::io::{BufRead, BufReader, Write};
+    use std::io::Write;
 
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let rest = Rest::new(&format!("http://{}", listener.local_addr().unwrap()), "token");

@@ -1,10 +1,27 @@
 //! Whom to trust over TLS, and with which cryptography.
+//!
+//! We trust the authorities in `$SSL_CERT_FILE` and `$SSL_CERT_DIR`, or else the system's. On a system that has
+//! none, such as a bare container, we trust Mozilla's list, which is built in.
 
-/// The system's authorities, or those in `$SSL_CERT_FILE`.
-pub fn trusted_roots() -> impl Iterator<Item = rustls::pki_types::CertificateDer<'static>> {
-    static ROOTS: std::sync::LazyLock<Vec<rustls::pki_types::CertificateDer>> =
-        std::sync::LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
-    ROOTS.iter().cloned()
+use std::sync::LazyLock;
+
+use rustls::pki_types::CertificateDer;
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+
+enum Roots {
+    Listed(Vec<CertificateDer<'static>>),
+    BuiltIn,
+}
+
+/// Reading them takes longer than many a run, so it is left out unless TLS `is_needed`.
+fn roots(is_needed: bool) -> &'static Roots {
+    static NONE: Roots = Roots::Listed(Vec::new());
+    static ROOTS: LazyLock<Roots> = LazyLock::new(|| {
+        let listed = rustls_native_certs::load_native_certs().certs;
+        let is_chosen = ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|name| std::env::var_os(name).is_some());
+        if listed.is_empty() && !is_chosen { Roots::BuiltIn } else { Roots::Listed(listed) }
+    });
+    if is_needed { &ROOTS } else { &NONE }
 }
 
 #[allow(deprecated, reason = "the other provider needs a long C build, and our peers have no post-quantum TLS")]
@@ -12,17 +29,30 @@ fn cryptography() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-/// For the libraries in this process that use rustls by themselves.
+/// Sets the cryptography for the libraries in this process that use rustls by themselves.
 pub fn choose_cryptography() {
     _ = cryptography().install_default();
 }
 
-/// Reading the roots takes longer than many a run, so it is left out unless TLS `is_needed`.
+/// The settings for a TLS client. Unless TLS `is_needed`, they trust nobody and cost nothing to make.
 #[expect(clippy::expect_used, reason = "the provider is fixed")]
 pub fn tls_config(is_needed: bool) -> rustls::ClientConfig {
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(is_needed.then(trusted_roots).into_iter().flatten());
+    let mut store = rustls::RootCertStore::empty();
+    match roots(is_needed) {
+        Roots::Listed(listed) => _ = store.add_parsable_certificates(listed.iter().cloned()),
+        Roots::BuiltIn => store.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned()),
+    }
     let versions =
         rustls::ClientConfig::builder_with_provider(cryptography().into()).with_safe_default_protocol_versions();
-    versions.expect("ring has the default versions").with_root_certificates(roots).with_no_client_auth()
+    versions.expect("ring has the default versions").with_root_certificates(store).with_no_client_auth()
+}
+
+/// The same as [`tls_config`], in the form that ureq takes.
+pub(crate) fn ureq_config(is_needed: bool) -> TlsConfig {
+    choose_cryptography();
+    let roots = match roots(is_needed) {
+        Roots::Listed(listed) => RootCerts::from(listed.iter().map(|root| Certificate::from_der(root))),
+        Roots::BuiltIn => RootCerts::WebPki,
+    };
+    TlsConfig::builder().root_certs(roots).build()
 }

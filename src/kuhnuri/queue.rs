@@ -33,15 +33,9 @@ pub enum Receipt {
 impl Queue {
     pub fn new(settings: &Settings, own_url: &str) -> anyhow::Result<Queue> {
         // The password and the token must not follow a redirect.
-        let config = anagrammer_transfer::http_config().max_redirects(0).http_status_as_error(false);
-        let config = config.proxy(anagrammer_transfer::proxy_for(&settings.queue_url.parse()?)?);
+        let agent = anagrammer_http::web::agent_for(&settings.queue_url.parse()?, Some(TIMEOUT))?;
         let login = json!({"id": settings.user, "password": settings.password, "uri": settings.own_url.as_deref().unwrap_or(own_url)});
-        Ok(Queue {
-            agent: config.timeout_global(Some(TIMEOUT)).build().into(),
-            url: format!("{}/api/v1", settings.queue_url),
-            login,
-            token: None,
-        })
+        Ok(Queue { agent, url: format!("{}/api/v1", settings.queue_url), login, token: None })
     }
 
     pub fn take_work(&mut self, transtypes: &[String]) -> anyhow::Result<Option<Value>> {

@@ -12,7 +12,7 @@ fn a_coordinator_and_a_worker_run_a_bash_job() {
     );
     let server = Server::start_as(&folder, "-C -a 127.0.0.1 -p 0 -sf ui");
     let mut worker = folder.start(&format!("-W -hp {} -p 8083 -c 3", server.port()));
-    worker.await_line("Connected");
+    worker.await_line("connected to the server");
 
     let job = r#"{"type": "BashJob", "name": "first", "priority": "1", "action": "pwd", "status": "WAITING"}"#;
     assert_eq!(server.call("POST /cthulhu/jobs", job).0, 200);

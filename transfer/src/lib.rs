@@ -21,4 +21,4 @@ pub use cache::Cache;
 pub use fetch::Fetcher;
 pub use overlap::overlapped;
 pub use scratch::Scratch;
-pub use web::{Setback, http_config, is_not_found, post, proxy_for};
+pub use web::is_not_found;

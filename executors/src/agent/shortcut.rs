@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anagrammer_http::upgrade::{Attempt, connect};
 use anagrammer_proto::host::{STREAM_UPGRADE, converse};
 use anagrammer_proto::lease::{Contact, Report, ToExecutor};
 use anagrammer_proto::stream::Envelope;
@@ -11,7 +12,6 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::narrator::say;
 use crate::Executor;
-use crate::upgrade::{Attempt, connect};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(4);
 

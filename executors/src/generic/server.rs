@@ -4,16 +4,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anagrammer_http::rest::{Error, Rest};
+use anagrammer_http::retry;
 use anagrammer_proto::lease::Contact;
 use anyhow::Context;
 use parking_lot::Mutex;
 
 use crate::Stop;
 
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
-/// The pauses before further tries while the server's disk is full, in seconds. Pruning may make room.
-const PAUSES_FOR_ROOM: [u64; 4] = [1, 2, 4, 8];
-/// How long those tries are put off while the server cannot write at all. That is no fault of what is sent.
+/// How long to wait for a server that cannot write at all. That is no fault of what is sent.
 const OUTAGE_LIMIT: Duration = Duration::from_secs(600);
 const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 
@@ -52,34 +50,27 @@ impl Server {
     ///
     /// A server without room gets only a few tries, as what is sent may never fit.
     pub fn insist<T>(&self, stop: &Stop, mut request: impl FnMut(&Rest) -> Result<T, Error>) -> anyhow::Result<T> {
-        let mut pauses_for_room = PAUSES_FOR_ROOM.into_iter().map(Duration::from_secs);
+        let first = self.rest().context("the scheduler has not said where it is")?;
+        let current = || self.rest().unwrap_or_else(|| first.clone());
+        let is_healthy = || current().get::<serde::de::IgnoredAny>("/health").is_ok();
+        let mut pauses = retry::reconnect();
+        let mut pauses_for_room = retry::full_disk();
         let mut full_since = None;
-        loop {
-            let rest = self.rest().context("the scheduler has not said where it is")?;
-            let error = match request(&rest) {
-                Ok(reply) => return Ok(reply),
-                // Unwrapped, so that a fault of this host's can be told by its cause.
-                Err(Error::Local(error)) => return Err(error.into()),
-                Err(error) => error,
-            };
-            let pause = if !error.is_full() {
-                error.is_transient().then_some(RETRY_PAUSE)
-            } else if full_since.get_or_insert_with(Instant::now).elapsed() < OUTAGE_LIMIT && !is_healthy(&rest) {
+        let next_pause = |error: &Error| {
+            if !error.is_full() {
+                pauses.next().filter(|_| error.is_transient())
+            } else if full_since.get_or_insert_with(Instant::now).elapsed() < OUTAGE_LIMIT && !is_healthy() {
                 Some(OUTAGE_PAUSE)
             } else {
                 pauses_for_room.next()
-            };
-            let Some(pause) = pause.filter(|_| !stop.is_asked()) else { return Err(error.into()) };
-            let began = Instant::now();
-            while began.elapsed() < pause && !stop.is_asked() {
-                std::thread::sleep(RETRY_PAUSE);
             }
-        }
+        };
+        retry::blocking(|| request(&current()), next_pause, || stop.is_asked()).map_err(|error| match error {
+            // Unwrapped, so that a fault of this host's can be told by its cause.
+            Error::Local(error) => error.into(),
+            error => error.into(),
+        })
     }
-}
-
-fn is_healthy(rest: &Rest) -> bool {
-    rest.get::<serde::de::IgnoredAny>("/health").is_ok()
 }
 
 fn write_contact(contact: &Contact, file: &Path) -> anyhow::Result<()> {

@@ -32,7 +32,7 @@ impl Server {
 
     pub fn worker(&self, folder: &Folder, options: &str) -> Running {
         let mut worker = folder.start(&format!("worker http://{} {options}", self.address));
-        worker.await_line("Connected");
+        worker.await_line("connected to the server");
         worker
     }
 

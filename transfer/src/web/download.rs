@@ -5,7 +5,7 @@ use std::io::{self, BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use crate::files::hash_of;
+use anagrammer_http::web::{self, Error, Payload, Request};
 use anagrammer_proto::time::Time;
 use anyhow::{Context, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -15,10 +15,9 @@ use tempfile::NamedTempFile;
 use ureq::http::Method;
 use url::Url;
 
-use super::call::{Call, Payload, refusal};
-use super::retry::with_retries;
-use super::{Setback, sha256_of};
+use super::sha256_of;
 use crate::Fetcher;
+use crate::files::hash_of;
 
 const GZIP_MARK: [u8; 2] = [0x1f, 0x8b];
 
@@ -46,9 +45,9 @@ impl Fetcher<'_> {
         }
         let mut known = known.unwrap_or_default();
         let occasions = [self.occasion].into_iter().chain(known.occasions.iter().copied().take(32)).collect();
-        let call = request(url, &known);
+        let request = conditional_request(url, &known);
         let folder = target.parent().context("the target has no folder")?.to_owned();
-        if let Some((draft, fresh)) = with_retries(self.is_stopped, move |agent| get(&call, agent, &folder))? {
+        if let Some((draft, fresh)) = web::transfer(self.is_stopped, move |agent| get(&request, agent, &folder))? {
             draft.persist(target)?;
             self.cache.keep(&fresh.blob, target)?;
             known = fresh;
@@ -57,20 +56,20 @@ impl Fetcher<'_> {
     }
 }
 
-fn request(url: &Url, known: &Known) -> Call {
+fn conditional_request(url: &Url, known: &Known) -> Request {
     let conditions = [("if-none-match", &known.etag), ("if-modified-since", &known.modified)];
     let condition = conditions.into_iter().find_map(|(name, value)| Some((name, value.clone()?)));
     let headers = [("accept-encoding", "identity".into())].into_iter().chain(condition).collect();
-    Call { method: Method::GET, url: url.clone(), headers, payload: Payload::None }
+    Request { method: Method::GET, url: url.clone(), headers, payload: Payload::None }
 }
 
 /// `None` if what is known still holds.
-fn get(call: &Call, agent: &ureq::Agent, folder: &Path) -> Result<Option<(NamedTempFile, Known)>, Setback> {
-    let reply = call.send(agent)?;
+fn get(request: &Request, agent: &ureq::Agent, folder: &Path) -> Result<Option<(NamedTempFile, Known)>, Error> {
+    let reply = request.send(agent)?;
     match reply.status().as_u16() {
         200 | 203 => {}
-        304 if call.headers.iter().any(|(name, _)| name.starts_with("if-")) => return Ok(None),
-        _ => return Err(refusal(&reply)),
+        304 if request.headers.iter().any(|(name, _)| name.starts_with("if-")) => return Ok(None),
+        _ => return Err(Error::refused(&reply)),
     }
     let (head, body) = reply.into_parts();
     let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).map(String::from);
@@ -80,17 +79,17 @@ fn get(call: &Call, agent: &ureq::Agent, folder: &Path) -> Result<Option<(NamedT
     if let Some(stated) = stated.as_deref().and_then(|digests| digests.split("sha-256=:").nth(1)?.split(':').next())
         && stated != BASE64_STANDARD.encode(sha256_of(draft.path())?)
     {
-        return Err(Setback::transient(anyhow!("the content does not have the hash that the server states")));
+        return Err(Error::transient(anyhow!("the content does not have the hash that the server states")));
     }
     let codings =
         head.headers.get_all("content-encoding").iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
     for coding in Vec::from_iter(codings).join(",").to_lowercase().rsplit(',') {
-        draft = decode(draft, coding.trim(), &call.url, folder)?;
+        draft = decode(draft, coding.trim(), &request.url, folder)?;
     }
-    if let Some(wanted) = wanted_hash(&call.url) {
+    if let Some(wanted) = wanted_hash(&request.url) {
         let hex: String = sha256_of(draft.path())?.iter().map(|byte| format!("{byte:02x}")).collect();
         if !wanted.eq_ignore_ascii_case(&hex) {
-            return Err(Setback::transient(anyhow!("the content has another hash: its sha256 is {hex}")));
+            return Err(Error::transient(anyhow!("the content has another hash: its sha256 is {hex}")));
         }
     }
     // A time says nothing of a second change within the same second.
@@ -100,7 +99,7 @@ fn get(call: &Call, agent: &ureq::Agent, folder: &Path) -> Result<Option<(NamedT
 }
 
 /// Undoes one content coding. Some servers apply one although we ask for none.
-fn decode(coded: NamedTempFile, coding: &str, url: &Url, folder: &Path) -> Result<NamedTempFile, Setback> {
+fn decode(coded: NamedTempFile, coding: &str, url: &Url, folder: &Path) -> Result<NamedTempFile, Error> {
     const DAMAGED: &str = "the compressed content is damaged";
     let source = BufReader::new(coded.reopen()?);
     match coding {
@@ -112,9 +111,7 @@ fn decode(coded: NamedTempFile, coding: &str, url: &Url, folder: &Path) -> Resul
             let is_named_gzip = [".gz", ".tgz"].iter().any(|ending| url.path().ends_with(ending));
             Ok(if is_named_gzip && !is_gzip(plain.path())? { coded } else { plain })
         }
-        other => {
-            Err(Setback::permanent(anyhow!("the server sent it in the coding \"{other}\", which is not supported")))
-        }
+        other => Err(Error::permanent(anyhow!("the server sent it in the coding \"{other}\", which is not supported"))),
     }
 }
 
@@ -125,10 +122,10 @@ fn is_gzip(file: &Path) -> io::Result<bool> {
 }
 
 /// A failure to read, which `problem` describes, is the server's. One to write is this host's.
-fn save(mut content: impl Read, folder: &Path, problem: &'static str) -> Result<NamedTempFile, Setback> {
+fn save(mut content: impl Read, folder: &Path, problem: &'static str) -> Result<NamedTempFile, Error> {
     let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
     let mut buffer = vec![0; 1 << 17];
-    while let count @ 1.. = content.read(&mut buffer).context(problem).map_err(Setback::transient)? {
+    while let count @ 1.. = content.read(&mut buffer).context(problem).map_err(Error::transient)? {
         draft.as_file_mut().write_all(&buffer[..count])?;
     }
     Ok(draft)

@@ -7,16 +7,16 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use anagrammer_http::{retry, web};
 use anagrammer_proto::api::JobView;
+use backon::Retryable;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 const FIRST_ATTEMPTS_AT_ONCE: usize = 128;
 const FURTHER_ATTEMPTS_AT_ONCE: usize = 32;
 const AT_ONCE_FOR_A_URL: usize = 16;
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// The pauses before further attempts, in seconds.
-const PAUSES: [u64; 4] = [1, 4, 16, 64];
 
 pub struct Webhooks {
     first_attempts: Semaphore,
@@ -37,24 +37,24 @@ impl Default for Webhooks {
 impl Webhooks {
     /// The job is read only when its turn has come.
     pub async fn post(&self, url: &str, job: impl Future<Output = JobView>) -> anyhow::Result<()> {
-        let own_slots = self.slots_for(url);
-        let mut slots = (own_slots.acquire().await?, self.first_attempts.acquire().await?);
-        let request = Arc::new((url.to_string(), serde_json::to_vec(&job.await)?));
-        let mut pauses = PAUSES.into_iter().map(Duration::from_secs);
-        loop {
-            let request = request.clone();
-            let attempt = move || {
-                let (url, json) = &*request;
-                anagrammer_transfer::post(url, json, TIMEOUT)
-            };
-            let Err(setback) = tokio::task::spawn_blocking(attempt).await? else { return Ok(()) };
-            drop(slots);
-            let Some(pause) = pauses.next().and_then(|planned| setback.pause(planned)) else {
-                return Err(setback.error);
-            };
-            tokio::time::sleep(pause).await;
-            slots = (own_slots.acquire().await?, self.further_attempts.acquire().await?);
-        }
+        let url_slots = &*self.slots_for(url);
+        let mut first_slots = Some(acquire(url_slots, &self.first_attempts).await);
+        let json = &serde_json::to_vec(&job.await)?;
+        let attempt = || {
+            let held = first_slots.take();
+            async move {
+                let _slots = match held {
+                    Some(slots) => slots,
+                    None => acquire(url_slots, &self.further_attempts).await,
+                };
+                let url = url.to_string();
+                let json = json.clone();
+                let posted = tokio::task::spawn_blocking(move || web::post(&url, &json, TIMEOUT));
+                posted.await.map_err(web::Error::permanent)?
+            }
+        };
+        let attempts = attempt.retry(retry::webhook()).adjust(|error, planned| error.pause(planned?));
+        attempts.await.map_err(|error| error.cause)
     }
 
     fn slots_for(&self, url: &str) -> Arc<Semaphore> {
@@ -70,4 +70,9 @@ impl Webhooks {
         by_url.insert(url.into(), Arc::downgrade(&slots));
         slots
     }
+}
+
+/// Takes a slot of each. Neither is ever closed.
+async fn acquire<'a>(of_url: &'a Semaphore, shared: &'a Semaphore) -> [Option<SemaphorePermit<'a>>; 2] {
+    [of_url.acquire().await.ok(), shared.acquire().await.ok()]
 }

@@ -93,7 +93,7 @@ fn moves_from_a_full_disk(job: &str) {
     command.args(["--mount", "sh", "-c", script, "sh", env!("CARGO_BIN_EXE_anagrammer"), "worker"]);
     command.arg(format!("http://{}", server.address)).args(["--capacity", "1", "--hostname", "sick"]);
     let mut sick = Running::start(command.current_dir(folder.path("")).env("ANAGRAMMER_STATE", folder.state()));
-    sick.await_line("Connected");
+    sick.await_line("connected to the server");
     folder.run(&format!("submit {job}")).ok();
     await_that("the full disk is named", || folder.run("show last").out.contains("No space left"));
     let _well = server.worker(&folder, "--capacity 1 --hostname well");
