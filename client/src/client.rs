@@ -12,16 +12,16 @@ use anagrammer_spec::kind::KindInfo;
 use parking_lot::{Mutex, RwLock};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::hold::Held;
+use crate::hold::Holds;
 use crate::{Error, Locator};
 
 /// How long a call that waits puts up with a server that has gone away.
-const RESTART_PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const RESTART_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Client {
     locator: Locator,
     rest: RwLock<Rest>,
-    pub(crate) held: Mutex<Held>,
+    pub(crate) holds: Mutex<Holds>,
     pub(crate) kinds: &'static [KindInfo],
 }
 
@@ -36,7 +36,7 @@ impl Client {
     }
 
     pub fn new(locator: Locator) -> Result<Client, Error> {
-        Ok(Client { rest: locator.rest()?.into(), held: Mutex::default(), locator, kinds: &[] })
+        Ok(Client { rest: locator.rest()?.into(), holds: Mutex::default(), locator, kinds: &[] })
     }
 
     /// With these, the paths in a kind's spec are this machine's. Without, they are the server's.
@@ -53,12 +53,12 @@ impl Client {
     }
 
     /// Repeats a call while the server restarts, perhaps at a new address.
-    pub fn patiently<T>(&self, mut call: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
+    pub fn retrying<T>(&self, mut call: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
         let mut is_repeat = false;
         let attempt = || {
             if std::mem::replace(&mut is_repeat, true) {
                 *self.rest.write() = self.locator.rest()?;
-                self.held.lock().is_lapsed = true;
+                self.note_lapsed_hold();
             }
             self.renew_lapsed_hold();
             call()
@@ -68,7 +68,7 @@ impl Client {
         let next_pause = |error: &Error| {
             let is_transient = matches!(error, Error::Server(error) if error.is_transient());
             let away_for = away_since.get_or_insert_with(Instant::now).elapsed();
-            pauses.next().filter(|_| is_transient && away_for < RESTART_PATIENCE)
+            pauses.next().filter(|_| is_transient && away_for < RESTART_TIMEOUT)
         };
         retry::blocking(attempt, next_pause, || false)
     }
@@ -89,7 +89,7 @@ impl Client {
 
     /// Returns once the job is over, or after `at_most`.
     pub fn await_job(&self, id: JobId, at_most: Duration) -> Result<JobDetail, Error> {
-        self.patiently(|| Ok(self.rest().get(&format!("/jobs/{id}?values=false&wait={}", at_most.as_secs_f64()))?))
+        self.retrying(|| Ok(self.rest().get(&format!("/jobs/{id}?values=false&wait={}", at_most.as_secs_f64()))?))
     }
 
     /// `filters` are the API's query parameters.
@@ -100,7 +100,7 @@ impl Client {
 
     /// `query` is the rest of the API's query, such as `state=failed&limit=3`.
     pub fn members(&self, id: JobId, from: u32, query: &str) -> Result<MemberPage, Error> {
-        self.patiently(|| Ok(self.rest().get(&format!("/jobs/{id}/members?from={from}&{query}"))?))
+        self.retrying(|| Ok(self.rest().get(&format!("/jobs/{id}/members?from={from}&{query}"))?))
     }
 
     /// The members that have this array index or line, from this one on. Their large values are left out.

@@ -8,12 +8,12 @@ use anagrammer_proto::job::JobId;
 use crate::Client;
 
 #[derive(Default)]
-pub(crate) struct Held {
+pub(crate) struct Holds {
     /// Each from its first id to its last.
     ranges: Vec<(JobId, JobId)>,
     reply: Option<Box<dyn Read + Send>>,
     /// The server has been away since the request was made.
-    pub is_lapsed: bool,
+    is_lapsed: bool,
 }
 
 impl Client {
@@ -21,32 +21,37 @@ impl Client {
     ///
     /// A failure is not reported: it matters only if a job is then pruned, and the call that misses the job says so.
     pub fn hold(&self, ids: &[JobId]) {
-        let mut held = self.held.lock();
+        let mut holds = self.holds.lock();
         for id in ids {
-            match held.ranges.last_mut() {
+            match holds.ranges.last_mut() {
                 Some((first, last)) if (first.0..=last.0.saturating_add(1)).contains(&id.0) => *last = (*last).max(*id),
-                _ => held.ranges.push((*id, *id)),
+                _ => holds.ranges.push((*id, *id)),
             }
         }
-        self.send_hold(&mut held);
+        self.send_hold(&mut holds);
+    }
+
+    /// The server may have restarted, and so have forgotten the hold.
+    pub(crate) fn note_lapsed_hold(&self) {
+        self.holds.lock().is_lapsed = true;
     }
 
     pub(crate) fn renew_lapsed_hold(&self) {
-        let mut held = self.held.lock();
-        if held.is_lapsed {
-            self.send_hold(&mut held);
+        let mut holds = self.holds.lock();
+        if holds.is_lapsed {
+            self.send_hold(&mut holds);
         }
     }
 
-    fn send_hold(&self, held: &mut Held) {
-        if held.ranges.is_empty() {
+    fn send_hold(&self, holds: &mut Holds) {
+        if holds.ranges.is_empty() {
             return;
         }
-        let body = serde_json::to_vec(&held.ranges).unwrap_or_default();
+        let body = serde_json::to_vec(&holds.ranges).unwrap_or_default();
         let reply = self.rest().request("POST", "/holds", &body);
-        held.is_lapsed = matches!(reply, Err(rest::Error::Unreachable { .. }));
+        holds.is_lapsed = matches!(reply, Err(rest::Error::Unreachable { .. }));
         if let Ok(reply) = reply {
-            held.reply = Some(reply);
+            holds.reply = Some(reply);
         }
     }
 }

@@ -9,6 +9,8 @@ mod hold;
 mod locate;
 mod logs;
 mod placement;
+mod results;
+mod stream;
 mod submit;
 mod task;
 mod uploads;
@@ -21,6 +23,7 @@ pub use anagrammer_proto::job::{JobId, Json};
 pub use self::client::Client;
 pub use self::locate::{Locator, state_home};
 pub use self::logs::{LogReader, Piece};
+pub use self::results::Results;
 pub use self::submit::Accepted;
 pub use self::task::{Pending, Task, TaskError, serve_task};
 
@@ -47,9 +50,16 @@ impl Error {
 
     /// Whether the fault lies in what was asked for.
     pub fn is_bad_input(&self) -> bool {
-        matches!(
-            self,
-            Error::Invalid(_) | Error::Server(rest::Error::Refused { status: 400 | 404 | 409 | 413 | 422, .. })
-        )
+        use ErrorCode::{BadRequest, Conflict, NotFound, TooLarge, UnknownRoute, Unprocessable};
+        matches!(self, Error::Invalid(_))
+            || matches!(self.code(), Some(BadRequest | NotFound | UnknownRoute | Conflict | TooLarge | Unprocessable))
+    }
+
+    /// The server's code for the error, if the server has refused the request.
+    pub fn code(&self) -> Option<ErrorCode> {
+        match self {
+            Error::Server(error) => error.code(),
+            _ => None,
+        }
     }
 }

@@ -1,22 +1,20 @@
 //! Reads a member's stdout or stderr, and carries on where it was if the connection breaks.
 
 use std::io::{self, Read, Write};
-use std::time::{Duration, Instant};
 
-use anagrammer_http::rest;
+use anagrammer_http::rest::Rest;
 use anagrammer_proto::api::{AttemptView, Frame, gap_line};
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::{JobId, Member};
 
+use crate::stream::Stream;
 use crate::{Client, Error};
-
-/// A connection that lasted this long was sound, so its end is not counted against the server.
-const SOUND_AFTER: Duration = Duration::from_secs(1);
 
 /// The next bytes of a log.
 pub struct Piece {
     /// How many bytes before these the server has not kept.
     pub gap: u64,
+    /// What the member wrote.
     pub bytes: Vec<u8>,
 }
 
@@ -40,7 +38,7 @@ pub struct LogReader<'a> {
     follow: bool,
     /// All of a small log, which needs no request.
     inline: Option<Vec<u8>>,
-    reply: Option<Box<dyn Read + Send>>,
+    stream: Stream<'a, Box<dyn Read + Send>>,
     has_ended: bool,
 }
 
@@ -55,7 +53,7 @@ impl Client {
             position: 0,
             follow: false,
             inline: None,
-            reply: None,
+            stream: Stream::new(self),
             has_ended: false,
         }
     }
@@ -96,37 +94,12 @@ impl LogReader<'_> {
             let rest = bytes.get(self.position as usize..).filter(|rest| !rest.is_empty());
             return Ok(rest.map(|rest| Frame { position: self.position, bytes: rest.to_vec() }));
         }
-        let client = self.client;
-        loop {
-            let received = client.patiently(|| {
-                let began = Instant::now();
-                let received = self.receive();
-                let has_broken = received.is_err() && self.reply.take().is_some();
-                if has_broken && began.elapsed() > SOUND_AFTER { Ok(None) } else { received.map(Some) }
-            })?;
-            match received {
-                Some(frame) => return Ok(frame),
-                None => client.held.lock().is_lapsed = true,
-            }
-        }
-    }
-
-    fn receive(&mut self) -> Result<Option<Frame>, Error> {
-        let LogReader { member: Member { job, index }, attempt, channel, position, follow, .. } = *self;
-        let reply = match &mut self.reply {
-            Some(reply) => reply,
-            none => {
-                let query = format!("attempt={attempt}&offset={position}&follow={follow}&framed=true");
-                none.insert(self.client.rest().request(
-                    "GET",
-                    &format!("/jobs/{job}/members/{index}/{channel}?{query}"),
-                    (),
-                )?)
-            }
+        let LogReader { client, member: Member { job, index }, attempt, channel, position, follow, .. } = *self;
+        let open = |rest: &Rest| {
+            let query = format!("attempt={attempt}&offset={position}&follow={follow}&framed=true");
+            rest.request("GET", &format!("/jobs/{job}/members/{index}/{channel}?{query}"), ())
         };
-        Frame::read(reply).map_err(|error| {
-            rest::Error::Unreachable { url: self.client.rest().url().into(), cause: error.to_string() }.into()
-        })
+        self.stream.next(open, |reply| Frame::read(reply).map_err(|error| client.rest().unreachable(error)))
     }
 }
 

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use ureq::AsSendBody;
 use ureq::http::Request;
 
-use anagrammer_proto::api::{MAX_REQUEST_BYTES, Problem, too_large};
+use anagrammer_proto::api::{ErrorCode, MAX_REQUEST_BYTES, Problem, too_large};
 
 const BYTES: &str = "application/octet-stream";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -36,6 +36,8 @@ pub enum Error {
     /// The server answered with an error.
     #[error("{message}")]
     Refused {
+        /// The reason, for programs.
+        code: ErrorCode,
         /// The HTTP status.
         status: u16,
         /// The server's explanation, for people.
@@ -47,13 +49,22 @@ pub enum Error {
 }
 
 impl Error {
+    /// The server's code for the error, if the server has refused the request.
+    pub fn code(&self) -> Option<ErrorCode> {
+        match self {
+            Error::Refused { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
     /// Whether the server's disk has no room.
     pub fn is_full(&self) -> bool {
-        matches!(self, Error::Refused { status: 507, .. })
+        matches!(self.code(), Some(ErrorCode::NoSpace | ErrorCode::StorageFailed))
     }
 
     /// Whether the same request may well succeed later.
     pub fn is_transient(&self) -> bool {
+        // By status, as a proxy's errors have no code of ours.
         matches!(self, Error::Unreachable { .. } | Error::Refused { status: 502.., .. })
     }
 }
@@ -64,6 +75,8 @@ pub struct Rest {
     agent: ureq::Agent,
     url: String,
     authorization: String,
+    /// How long a reply's body may stay silent. A log that is followed may do so for ever.
+    silence_limit: Option<Duration>,
 }
 
 impl Rest {
@@ -79,6 +92,7 @@ impl Rest {
             agent: config.build().into(),
             url: url.trim_end_matches('/').into(),
             authorization: format!("Bearer {token}"),
+            silence_limit: None,
         }
     }
 
@@ -92,17 +106,18 @@ impl Rest {
         self.parse(self.request("GET", path, ())?)
     }
 
-    /// Gets a stream of JSON lines, to be read as they arrive.
+    /// Gets a stream of JSON lines, to be read as they arrive. Two minutes without one count as a break.
     pub fn lines<T>(&self, path: &str) -> Result<Lines<T>, Error> {
-        let body = BufReader::new(self.request("GET", path, ())?);
-        Ok(Lines { rest: self.clone(), body, line: Vec::new(), item: PhantomData })
+        let rest = Rest { silence_limit: Some(REPLY_TIMEOUT), ..self.clone() };
+        let body = BufReader::new(rest.request("GET", path, ())?);
+        Ok(Lines { rest, body, line: Vec::new(), item: PhantomData })
     }
 
     /// Sends JSON, and reads JSON back.
     pub fn send<T: DeserializeOwned>(&self, method: &str, path: &str, body: &impl Serialize) -> Result<T, Error> {
         let body = serde_json::to_vec(body).map_err(std::io::Error::from)?;
         if body.len() > MAX_REQUEST_BYTES {
-            return Err(Error::Refused { status: 413, message: too_large() });
+            return Err(Error::Refused { code: ErrorCode::TooLarge, status: 413, message: too_large() });
         }
         self.parse(self.exchange(method, path, "application/json", body.len() as u64, body)?)
     }
@@ -133,6 +148,7 @@ impl Rest {
             .header("authorization", &self.authorization);
         let request = if size > UNANNOUNCED_BYTES { request.header("expect", "100-continue") } else { request };
         let request = request.body(body).map_err(|error| self.unreachable(error))?;
+        let request = self.agent.configure_request(request).timeout_per_read(self.silence_limit).build();
         let reply = self.agent.run(request).map_err(|error| match error {
             ureq::Error::Io(error) if matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE)) => {
                 Error::Local(error)
@@ -145,9 +161,11 @@ impl Rest {
             return Ok(Box::new(body.into_reader()));
         }
         let text = body.read_to_string().unwrap_or_default();
-        let message =
-            serde_json::from_str(&text).map_or_else(|_| format!("{status} {text}"), |problem: Problem| problem.error);
-        Err(Error::Refused { status: status.as_u16(), message })
+        let Problem { error: message, code } = serde_json::from_str(&text).unwrap_or_else(|_| Problem {
+            error: format!("{status} {text}"),
+            code: ErrorCode::of_status(status.as_u16()),
+        });
+        Err(Error::Refused { code, status: status.as_u16(), message })
     }
 
     /// Tells a broken connection from a fault on this side, when one call both read a reply and wrote a file.

@@ -45,6 +45,10 @@ fn the_cause_is_found_however_it_is_wrapped() {
     assert_eq!(of(&rest::Error::Local(error(Errno::NOSPC)).into()), Some(Trouble::Disk));
     assert_eq!(of(&io::Error::other(format!("{} at path x", error(Errno::MFILE))).into()), Some(Trouble::Limit));
     assert_eq!(of(&error(Errno::NOENT).into()), None);
-    let of_server = rest::Error::Refused { status: 500, message: error(Errno::NOSPC).to_string() };
+    let of_server = rest::Error::Refused {
+        code: anagrammer_proto::api::ErrorCode::Internal,
+        status: 500,
+        message: error(Errno::NOSPC).to_string(),
+    };
     assert_eq!(of(&of_server.into()), None);
 }

@@ -113,10 +113,10 @@ impl Printer<'_> {
     fn wind_down(&self, job: &JobView) -> Result<(), Error> {
         let Session { client, progress, .. } = self.session;
         if !self.has_own_server {
-            return client.patiently(|| client.cancel(&self.id.to_string())).map(drop);
+            return client.retrying(|| client.cancel(&self.id.to_string())).map(drop);
         }
         let pause = QueueChange { paused: Some(true), ..QueueChange::default() };
-        client.patiently(|| client.change_queue(&job.queue, &pause))?;
+        client.retrying(|| client.change_queue(&job.queue, &pause))?;
         progress.notice("Interrupted: starting nothing new, and waiting for what runs. Press Ctrl-C again to kill it.");
         Ok(())
     }
