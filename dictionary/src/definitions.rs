@@ -9,7 +9,9 @@ use crate::{Error, WordNet, function_words};
 
 const SYNONYMS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/synonyms.txt"));
 
+/// A source of words' definitions.
 pub enum Definitions {
+    /// An installed WordNet.
     WordNet(WordNet),
     /// Sorted lines of a word, a tab and its definition: the part of WordNet that is sent to agents.
     Glossary(Vec<u8>),
@@ -18,6 +20,7 @@ pub enum Definitions {
 }
 
 impl Definitions {
+    /// One line on what a normalized word means, if it is known.
     pub fn define(&self, word: &str) -> Option<String> {
         // These come first, because WordNet knows "are" only as a unit of area and "as" only as arsenic.
         function_words::define(word).or_else(|| match self {
@@ -34,6 +37,7 @@ impl Definitions {
         lz4_flex::block::compress_prepend_size(table.as_bytes())
     }
 
+    /// Reads a file that [`Self::glossary`] made.
     pub fn read_glossary(path: &Path) -> Result<Definitions, Error> {
         let table = lz4_flex::block::decompress_size_prepended(&std::fs::read(path).map_err(Error::reading(path))?);
         table

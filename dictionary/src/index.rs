@@ -10,6 +10,7 @@ use crate::WordList;
 /// Looking up one key costs about as much as scanning this many masks.
 const MASKS_PER_LOOKUP: usize = 16;
 
+/// A word list, indexed by its words' letters.
 pub struct AnagramIndex {
     list: WordList,
     /// In the list's order, so sorting word numbers sorts words.
@@ -17,10 +18,12 @@ pub struct AnagramIndex {
     /// A hash table chained through `entries`. It builds several times faster than a general one, which is
     /// most of what a small crawl costs.
     buckets: Vec<u32>,
+    /// The key of each letter that the list uses.
     alphabet: Vec<u64>,
 }
 
 struct Entry {
+    /// Where the word starts in the list's text.
     start: u32,
     /// One bit for each of the word's letters, folded into 32.
     mask: u32,
@@ -31,21 +34,29 @@ struct Entry {
 }
 
 impl AnagramIndex {
+    /// Indexes the list.
     pub fn new(list: WordList) -> AnagramIndex {
         let count = memchr::memchr_iter(b'\n', list.text().as_bytes()).count() + 1;
-        let (mut entries, mut buckets) = (Vec::with_capacity(count), vec![u32::MAX; (2 * count).next_power_of_two()]);
-        let (mut used, mut alphabet) = (vec![false; char::MAX as usize + 1], Vec::new());
-        let (mut start, mut key, mut mask) = (0, 0u64, 0);
+        let mut entries = Vec::with_capacity(count);
+        let mut buckets = vec![u32::MAX; (2 * count).next_power_of_two()];
+        let mut used = vec![false; char::MAX as usize + 1];
+        let mut alphabet = Vec::new();
+        let mut start = 0;
+        let mut key = 0u64;
+        let mut mask = 0;
         for (at, letter) in list.text().char_indices().chain([(list.text().len(), '\n')]) {
             if letter == '\n' {
                 let bucket = key as usize & (buckets.len() - 1);
                 let previous = std::mem::replace(&mut buckets[bucket], entries.len() as u32);
                 entries.push(Entry { start, mask, tag: (key >> 32) as u32, previous });
-                (start, key, mask) = (at as u32 + 1, 0, 0);
+                start = at as u32 + 1;
+                key = 0;
+                mask = 0;
                 continue;
             }
             let letter = fold(letter);
-            (key, mask) = (key.wrapping_add(letter_key(letter)), mask | letter_bit(letter));
+            key = key.wrapping_add(letter_key(letter));
+            mask |= letter_bit(letter);
             if !std::mem::replace(&mut used[letter as usize], true) {
                 alphabet.push(letter_key(letter));
             }
@@ -53,6 +64,7 @@ impl AnagramIndex {
         AnagramIndex { list, entries, buckets, alphabet }
     }
 
+    /// The list that it was made from.
     pub fn list(&self) -> &WordList {
         &self.list
     }

@@ -1,5 +1,6 @@
 //! The regular endings of English, for going from "inlets" back to "inlet".
 
+/// A part of speech.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     Noun,

@@ -1,5 +1,7 @@
 //! Word lists, their anagram index, and definitions. Nothing here knows about jobs.
 
+#![warn(missing_docs)]
+
 mod definitions;
 mod function_words;
 mod hunspell;
@@ -17,12 +19,25 @@ pub use wordnet::WordNet;
 
 use std::path::PathBuf;
 
+/// Why a word list or a source of definitions cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// A file cannot be read.
     #[error("cannot read {}: {cause}", path.display())]
-    Unreadable { path: PathBuf, cause: std::io::Error },
+    Unreadable {
+        /// The file.
+        path: PathBuf,
+        /// The system's error.
+        cause: std::io::Error,
+    },
+    /// A file is not in the right format.
     #[error("{}: {problem}", path.display())]
-    Malformed { path: PathBuf, problem: String },
+    Malformed {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
 }
 
 impl Error {

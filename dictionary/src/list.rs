@@ -14,7 +14,7 @@ use crate::hunspell::{self, Affixes};
 const MAX_WORD_CHARS: usize = 200;
 const MAX_LIST_BYTES: u64 = 256 << 20;
 
-/// Lower case, composed, with single spaces and none at either end. The error says what is wrong with the word.
+/// The word in lower case, composed, with single spaces and none at either end. An error says what is wrong with it.
 pub fn normalize(word: &str) -> Result<Cow<'_, str>, String> {
     // Most are in that form already, and finding this out is far quicker.
     if word.len() <= MAX_WORD_CHARS && word.bytes().all(|byte| byte.is_ascii_lowercase()) {
@@ -91,6 +91,7 @@ impl WordList {
         if words.is_empty() { Err("the list has no words".into()) } else { Ok(WordList(words.join("\n").into())) }
     }
 
+    /// The words, in order.
     pub fn words(&self) -> impl Iterator<Item = &str> {
         self.0.lines()
     }

@@ -6,7 +6,8 @@ use memchr::memchr;
 pub fn rows<'a>(table: &'a [u8], prefix: &str) -> impl Iterator<Item = &'a str> {
     let prefix = prefix.as_bytes();
     // Every line that starts before `low` is too small, and none that starts at `high` or later is.
-    let (mut low, mut high) = (0, table.len());
+    let mut low = 0;
+    let mut high = table.len();
     let is_too_small = |start: usize| table[start..].iter().lt(prefix);
     let next_line = |from: usize| memchr(b'\n', &table[from..]).map_or(table.len(), |at| from + at + 1);
     while low < high {

@@ -19,6 +19,7 @@ const USUAL_FOLDERS: [&str; 5] = [
     "/usr/local/WordNet-3.0/dict",
 ];
 
+/// An installed copy of WordNet, mapped into memory.
 pub struct WordNet {
     parts: Vec<PartFiles>,
     /// How often each sense was met in a tagged corpus.
@@ -49,6 +50,7 @@ impl WordNet {
         folders.into_iter().find(|folder| folder.join("index.noun").exists())
     }
 
+    /// Opens the database files in this folder.
     pub fn open(folder: &Path) -> Result<WordNet, Error> {
         let map = |name: String| {
             let path = folder.join(name);
@@ -56,15 +58,13 @@ impl WordNet {
             File::open(&path).and_then(|file| unsafe { Mmap::map(&file) }).map_err(Error::reading(&path))
         };
         let part = |name| {
-            let (index, data) = (map(format!("index.{name}"))?, map(format!("data.{name}"))?);
+            let index = map(format!("index.{name}"))?;
+            let data = map(format!("data.{name}"))?;
             let exceptions = map(format!("{name}.exc"))?;
             let exceptions = String::from_utf8_lossy(&exceptions);
-            let irregular = exceptions.lines().rev().filter_map(|line| line.trim_end().split_once(' '));
-            Ok(PartFiles {
-                index,
-                data,
-                irregular: irregular.map(|(form, bases)| (form.into(), bases.into())).collect(),
-            })
+            let pairs = exceptions.lines().rev().filter_map(|line| line.trim_end().split_once(' '));
+            let irregular = pairs.map(|(form, bases)| (form.into(), bases.into())).collect();
+            Ok(PartFiles { index, data, irregular })
         };
         let parts = ["noun", "verb", "adj", "adv"].into_iter().map(part).collect::<Result<_, Error>>()?;
         Ok(WordNet { parts, counts: map("cntlist.rev".into())? })
@@ -97,11 +97,13 @@ impl WordNet {
         let in_corpus = entry.rsplit(' ').find(|field| !is_offset(field)) != Some("0");
         let synsets = offsets.filter_map(|at| first_line(files.data.get(at.parse().ok()?..)?)?.split_once('|'));
         let spells_lemma = |head: &str| head.split([' ', '(']).take_while(|f| !is_offset(f)).any(|f| f == lemma);
-        let mut synsets = (1..).zip(synsets).map(|(number, (head, text))| {
-            (number, head.split_once(' ').is_some_and(|(_, members)| spells_lemma(members)), text)
-        });
-        let first = synsets.next()?;
-        let (number, common, text) = if first.1 { first } else { synsets.find(|synset| synset.1).unwrap_or(first) };
+        let is_common = |head: &str| head.split_once(' ').is_some_and(|(_, members)| spells_lemma(members));
+        let mut numbered = (1..).zip(synsets).peekable();
+        let first = *numbered.peek()?;
+        let found = numbered.find(|(_, (head, _))| is_common(head));
+        let common = found.is_some();
+        let (number, (_, text)) = found.unwrap_or(first);
+        // Examples follow the definition, in quotes.
         let gloss =
             text.split('"').next().filter(|gloss| gloss.ends_with("; ") || gloss.ends_with(": ")).unwrap_or(text);
         let gloss = gloss.trim_matches([' ', ';', ':', '\r']);

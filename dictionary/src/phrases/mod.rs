@@ -7,6 +7,7 @@ mod letters;
 mod printer;
 mod search;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
@@ -18,6 +19,8 @@ pub use self::printer::Printer;
 pub use self::search::{Branch, Harvest};
 use crate::WordList;
 
+/// One phrase's letters, with the classes of words that can be made from them.
+///
 /// The same list, letters and minimum give the same class numbers on every host.
 pub struct Puzzle {
     alphabet: Alphabet,
@@ -29,6 +32,7 @@ pub struct Puzzle {
     memos: Mutex<Vec<search::Memo>>,
 }
 
+/// Words that have the same letters.
 struct Class {
     counts: Counts,
     length: u32,
@@ -36,7 +40,8 @@ struct Class {
 }
 
 impl Puzzle {
-    /// `letters` are as [`letters_of`] gives them.
+    /// Prepares a search for anagrams of `letters`, which are as [`letters_of`] gives them. Fails if there are too
+    /// many.
     pub fn new(list: &WordList, letters: &str, min_length: u32, max_words: Option<u32>) -> Result<Puzzle, String> {
         let any_order = Alphabet::new(letters, |_| 0)?;
         let fitting = Vec::from_iter(
@@ -51,9 +56,8 @@ impl Puzzle {
         }
         let mut classes =
             Vec::from_iter(grouped.into_iter().map(|((counts, length), words)| Class { counts, length, words }));
-        classes.sort_by(|a, b| {
-            (alphabet.rarest(a.counts), b.length, &a.words).cmp(&(alphabet.rarest(b.counts), a.length, &b.words))
-        });
+        let rank = |class: &Class| (alphabet.rarest(class.counts), Reverse(class.length));
+        classes.sort_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.words.cmp(&b.words)));
         if classes.len() > printer::MAX_CLASSES {
             return Err(format!("the letters make more than {} different words", printer::MAX_CLASSES));
         }

@@ -13,6 +13,7 @@ const FIRST_MARK: u32 = 0x80;
 const SURROGATES: std::ops::Range<u32> = 0xd800..0xe000;
 pub const MAX_CLASSES: usize = 1_000_000;
 
+/// The character that stands for a class.
 #[expect(clippy::expect_used, reason = "a puzzle has at most MAX_CLASSES")]
 pub fn mark(class: u32) -> char {
     let code = class + FIRST_MARK;
@@ -24,6 +25,7 @@ fn class_of(mark: char) -> usize {
     (u32::from(mark) - FIRST_MARK) as usize - if u32::from(mark) < SURROGATES.start { 0 } else { SURROGATES.len() }
 }
 
+/// Writes the anagrams that a search has found, one a line.
 pub struct Printer<'a, W> {
     puzzle: &'a Puzzle,
     line: Vec<u8>,
@@ -31,11 +33,12 @@ pub struct Printer<'a, W> {
 }
 
 impl<'a, W: Write> Printer<'a, W> {
-    /// Every line starts with `prefix`.
+    /// One that writes to `out`, and starts every line with `prefix`.
     pub fn new(puzzle: &'a Puzzle, prefix: &str, out: W) -> Self {
         Printer { puzzle, line: prefix.into(), out }
     }
 
+    /// Writes the lines that one search's `found` stands for.
     pub fn print(&mut self, found: &str) -> io::Result<()> {
         let mut path = Vec::new();
         for step in found.chars() {

@@ -1,6 +1,7 @@
 //! Searches one branch for a few milliseconds, and hands back what is left of it as smaller branches.
 
 use std::ops::Range;
+use std::sync::PoisonError;
 
 use rustc_hash::FxHashMap;
 
@@ -8,7 +9,7 @@ use super::Puzzle;
 use super::letters::Counts;
 use super::printer::{self, BACK, DONE};
 
-/// In steps of about a nanosecond.
+/// How much one search may do, in steps of about a nanosecond.
 const BUDGET: u64 = 4_000_000;
 const NODE_COST: u64 = 40;
 const FIND_COST: u64 = 100;
@@ -26,15 +27,20 @@ pub type Memo = FxHashMap<(Counts, u32), u128>;
 /// up to `end`. Sorting branches by path puts them in the order of the output.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Branch {
+    /// Class numbers.
     pub path: Vec<u32>,
+    /// The first class that does not belong to it, at the last place of the path.
     pub end: u32,
 }
 
+/// What one search of a branch gives.
 #[derive(Default)]
 pub struct Harvest {
-    /// For a [`super::Printer`]. Empty when only counting.
+    /// The anagrams, encoded for a [`super::Printer`]. Empty when only counting.
     pub found: String,
+    /// How many anagrams it found.
     pub count: u128,
+    /// The parts of the branch that are still to be searched.
     pub rest: Vec<Branch>,
 }
 
@@ -45,10 +51,12 @@ struct Candidate {
     length: u32,
 }
 
+/// What is left of the phrase at some point of the search.
 #[derive(Clone, Copy)]
 struct Node {
     letters: Counts,
     length: u32,
+    /// How many more words may be taken.
     words: u32,
 }
 
@@ -64,19 +72,20 @@ struct Search<'a> {
 }
 
 impl Branch {
+    /// The branch that holds every anagram.
     pub fn whole() -> Branch {
         Branch { path: vec![0], end: u32::MAX }
     }
 }
 
 impl Node {
-    fn less(self, Candidate { counts, length, .. }: Candidate) -> Node {
+    fn without(self, Candidate { counts, length, .. }: Candidate) -> Node {
         Node { letters: self.letters - counts, length: self.length - length, words: self.words - 1 }
     }
 }
 
 /// In how many ways `times` words can be picked from so many, with repeats and without order.
-fn picks(words: usize, times: usize) -> u128 {
+fn combinations(words: usize, times: usize) -> u128 {
     (1..=times as u128).fold(1, |ways, time| ways * (words as u128 + time - 1) / time)
 }
 
@@ -85,14 +94,15 @@ impl Puzzle {
         Candidate { counts: self.classes[class as usize].counts, class, length: self.classes[class as usize].length }
     }
 
+    /// Searches the branch until it is done or its time is up.
     pub fn search(&self, branch: &Branch, counts_only: bool) -> Harvest {
         let Some((&first, taken)) = branch.path.split_last() else { return Harvest::default() };
         let whole = Node { letters: self.alphabet.all, length: self.alphabet.length, words: self.max_words };
-        let node = taken.iter().fold(whole, |node, class| node.less(self.candidate(*class)));
+        let node = taken.iter().fold(whole, |node, class| node.without(self.candidate(*class)));
         let stack = (first..self.classes.len() as u32)
             .map(|class| self.candidate(class))
             .filter(|word| self.alphabet.fits(word.counts, node.letters));
-        let memo = self.memos.lock().unwrap_or_else(std::sync::PoisonError::into_inner).pop().unwrap_or_default();
+        let memo = self.memos.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
         let mut search = Search {
             puzzle: self,
             counts_only,
@@ -103,10 +113,11 @@ impl Puzzle {
             harvest: Harvest::default(),
         };
         search.harvest.found.extend(taken.iter().filter(|_| !counts_only).map(|class| printer::mark(*class)));
-        let below = search.among(node, 0..search.stack.len(), branch.end);
-        let ways = taken.chunk_by(|a, b| a == b).map(|run| picks(self.classes[run[0] as usize].words.len(), run.len()));
+        let below = search.try_candidates(node, 0..search.stack.len(), branch.end);
+        let ways =
+            taken.chunk_by(|a, b| a == b).map(|run| combinations(self.classes[run[0] as usize].words.len(), run.len()));
         let Search { memo, harvest, .. } = search;
-        self.memos.lock().unwrap_or_else(std::sync::PoisonError::into_inner).push(memo);
+        self.memos.lock().unwrap_or_else(PoisonError::into_inner).push(memo);
         Harvest { count: ways.fold(below, u128::saturating_mul), ..harvest }
     }
 }
@@ -125,15 +136,16 @@ impl Search<'_> {
     }
 
     /// Tries each candidate that has the rarest letter, up to the class `end`.
-    fn among(&mut self, node: Node, candidates: Range<usize>, end: u32) -> u128 {
+    fn try_candidates(&mut self, node: Node, candidates: Range<usize>, end: u32) -> u128 {
         let alphabet = &self.puzzle.alphabet;
         let is_next =
             |word: &Candidate| word.class < end && alphabet.rarest(word.counts) == alphabet.rarest(node.letters);
         let choices = if node.words == 0 { 0 } else { self.stack[candidates.clone()].partition_point(is_next) };
-        let (mut count, last) = (0u128, candidates.start + choices);
+        let last = candidates.start + choices;
+        let mut count = 0u128;
         for at in candidates.start..last {
             if self.is_cut_short() || (self.spent > BUDGET && node.length >= SMALLEST_BRANCH && at > candidates.start) {
-                self.leave_for_later(at..last);
+                self.defer(at..last);
                 break;
             }
             count = count.saturating_add(self.take(node, self.stack[at], at + 1..candidates.end, 1));
@@ -141,7 +153,7 @@ impl Search<'_> {
         count
     }
 
-    fn leave_for_later(&mut self, choices: Range<usize>) {
+    fn defer(&mut self, choices: Range<usize>) {
         let pieces = self.stack[choices.clone()].chunks(choices.len().div_ceil(PIECES));
         let branch = |piece: &[Candidate]| Branch {
             path: [&self.path[..], &[piece[0].class]].concat(),
@@ -152,7 +164,9 @@ impl Search<'_> {
 
     /// Takes the word for the `times`-th time, then more of it if that fits, and then only `later` ones.
     fn take(&mut self, parent: Node, word: Candidate, later: Range<usize>, times: usize) -> u128 {
-        let (puzzle, node, written) = (self.puzzle, parent.less(word), self.harvest.found.len());
+        let puzzle = self.puzzle;
+        let node = parent.without(word);
+        let written = self.harvest.found.len();
         self.path.push(word.class);
         self.harvest.found.extend((!self.counts_only).then(|| printer::mark(word.class)));
         let again = node.words > 0 && puzzle.alphabet.fits(word.counts, node.letters);
@@ -163,11 +177,11 @@ impl Search<'_> {
                 self.harvest.rest.push(Branch { path: [&self.path[..], &[word.class + 1]].concat(), end: u32::MAX });
                 0
             }
-            _ => self.go_on(node, word, later),
+            _ => self.descend(node, word, later),
         };
         self.path.pop();
-        let count = with_more
-            .saturating_add(below.saturating_mul(picks(puzzle.classes[word.class as usize].words.len(), times)));
+        let ways = combinations(puzzle.classes[word.class as usize].words.len(), times);
+        let count = with_more.saturating_add(below.saturating_mul(ways));
         if count == 0 || self.counts_only {
             self.harvest.found.truncate(written)
         } else {
@@ -176,8 +190,11 @@ impl Search<'_> {
         count
     }
 
-    fn go_on(&mut self, node: Node, last: Candidate, later: Range<usize>) -> u128 {
-        let (puzzle, alphabet, began) = (self.puzzle, &self.puzzle.alphabet, self.spent);
+    /// Counts the anagrams of what is left after `last`, from the `later` candidates that still fit.
+    fn descend(&mut self, node: Node, last: Candidate, later: Range<usize>) -> u128 {
+        let puzzle = self.puzzle;
+        let alphabet = &puzzle.alphabet;
+        let began = self.spent;
         self.spent += NODE_COST;
         if node.words <= 1 {
             let only = puzzle.by_counts.get(&node.letters).filter(|class| node.words == 1 && **class > last.class);
@@ -189,7 +206,8 @@ impl Search<'_> {
         if let Some(&known) = key.and_then(|key| self.memo.get(&key)).filter(|known| self.counts_only || **known == 0) {
             return known;
         }
-        let (start, mut longest) = (self.stack.len(), 0);
+        let start = self.stack.len();
+        let mut longest = 0;
         self.spent += 2 * later.len() as u64;
         for at in later {
             let word = self.stack[at];
@@ -201,12 +219,11 @@ impl Search<'_> {
         let count = if longest.saturating_mul(node.words) < node.length {
             0
         } else {
-            self.among(node, start..self.stack.len(), u32::MAX)
+            self.try_candidates(node, start..self.stack.len(), u32::MAX)
         };
         self.stack.truncate(start);
-        if let Some(key) = key.filter(|_| {
-            !self.is_cut_short() && (self.counts_only || count == 0) && self.spent - began > WORTH_REMEMBERING
-        }) {
+        let is_complete = !self.is_cut_short() && (self.counts_only || count == 0);
+        if let Some(key) = key.filter(|_| is_complete && self.spent - began > WORTH_REMEMBERING) {
             if self.memo.len() >= MEMO_ENTRIES {
                 self.memo.clear();
             }
