@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anagrammer_client::{Client, JobDetail, JobId, JobRequest, Placement, State, state_home};
 use anagrammer_spec::kind;
 use anagrammer_spec::location::Location;
-use anagrammer_transfer::{Artifact, Scratch, check_writable, overlapped, tree};
+use anagrammer_transfer::{Artifact, Scratch, check_writable, map_in_parallel, tree};
 use anagrammer_unix::os_text;
 use anyhow::Context;
 
@@ -165,7 +165,7 @@ impl Batch<'_> {
         let client = &self.session.client;
         // Links come last, so that nothing is written through one.
         let (links, others): (Vec<_>, Vec<_>) = files.partition(|file| file.link.is_some());
-        overlapped(&others, |file| client.download(job.id, file, folder.path()))?;
+        map_in_parallel(&others, |file| client.download(job.id, file, folder.path()))?;
         for link in links {
             let mut above = tree::folders_above(&link.path).map(|name| folder.path().join(os_text::path(name)));
             anyhow::ensure!(!above.any(|folder| folder.is_symlink()), "{} is below a link", link.path);

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anagrammer_proto::files::FileEntry;
 use anagrammer_transfer::files::OnDisk;
-use anagrammer_transfer::overlapped;
+use anagrammer_transfer::map_in_parallel;
 use anagrammer_transfer::tree::Tree;
 
 use crate::{Client, Error};
@@ -39,7 +39,7 @@ impl Uploads {
         let sources = BTreeMap::from_iter(sources);
         for blobs in Vec::from_iter(sources.keys()).chunks(HASHES_PER_REQUEST) {
             let missing: Vec<String> = client.rest().send("POST", "/blobs", &blobs)?;
-            overlapped(
+            map_in_parallel(
                 &Vec::from_iter(missing.iter().filter_map(|blob| sources.get_key_value(blob))),
                 |(blob, source)| client.rest().request("PUT", &format!("/blobs/{blob}"), File::open(source)?).map(drop),
             )?;

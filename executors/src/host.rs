@@ -6,53 +6,66 @@ use anagrammer_proto::host::{FromHost, Hello, ToHost};
 use anagrammer_proto::job::ExecutorKind;
 use anagrammer_proto::lease::{ExecutorId, FromExecutor, LeaseId, ToExecutor};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tracing::info;
 
 /// Delivers to a running executor. Dropping it stops the executor.
 pub type Downlink = Box<dyn FnMut(ToExecutor) + Send>;
+/// Starts an executor of some kind, in this process or as a child.
 pub type Start = Box<dyn FnMut(ExecutorKind, Uplink) -> anyhow::Result<Downlink> + Send>;
 
 /// Carries an executor's messages to its host.
 #[derive(Clone)]
-pub struct Uplink(ExecutorId, UnboundedSender<FromHost>);
+pub struct Uplink {
+    executor: ExecutorId,
+    to_host: UnboundedSender<FromHost>,
+}
 
 impl Uplink {
+    /// Passes on one of the executor's messages.
     pub fn send(&self, message: FromExecutor) {
-        _ = self.1.send(FromHost::Message(self.0, message));
+        _ = self.to_host.send(FromHost::Message(self.executor, message));
     }
 
+    /// Reports that the executor has ended, and why.
     pub fn exited(&self, cause: String) {
-        _ = self.1.send(FromHost::Exited(self.0, cause));
+        _ = self.to_host.send(FromHost::Exited(self.executor, cause));
     }
 }
 
+/// A host's executors. It starts each at its first lease, and routes messages between them and the scheduler.
 pub struct Host {
     hello: Hello,
     start: Start,
     executors: BTreeMap<ExecutorId, Downlink>,
     leases: BTreeMap<LeaseId, ExecutorId>,
-    uplinks: (UnboundedSender<FromHost>, UnboundedReceiver<FromHost>),
+    /// The two ends of the channel that all uplinks share.
+    to_host: UnboundedSender<FromHost>,
+    from_executors: UnboundedReceiver<FromHost>,
 }
 
 impl Host {
+    /// One without executors. `hello` describes it to the scheduler.
     pub fn new(hello: Hello, start: Start) -> Host {
-        Host { hello, start, executors: BTreeMap::new(), leases: BTreeMap::new(), uplinks: unbounded_channel() }
+        let (to_host, from_executors) = unbounded_channel();
+        Host { hello, start, executors: BTreeMap::new(), leases: BTreeMap::new(), to_host, from_executors }
     }
 
     /// Serves one connection to the scheduler, until `orders` closes. Its executors run on between connections.
     pub async fn serve(&mut self, mut orders: UnboundedReceiver<ToHost>, reports: UnboundedSender<FromHost>) {
-        let (executors, leases) = (self.executors.keys().copied().collect(), self.leases.keys().copied().collect());
+        let executors = self.executors.keys().copied().collect();
+        let leases = self.leases.keys().copied().collect();
         _ = reports.send(FromHost::Hello(Hello { executors, leases, ..self.hello.clone() }));
         loop {
             tokio::select! {
                 order = orders.recv() => match order {
                     Some(ToHost::Deliver(executor, message)) => self.deliver(executor, message),
-                    Some(ToHost::Shutdown(executor)) => self.remove(executor),
+                    Some(ToHost::Shutdown(executor)) => self.remove(executor, "the scheduler shut it down"),
                     None => return,
                 },
-                Some(report) = self.uplinks.1.recv() => {
+                Some(report) = self.from_executors.recv() => {
                     match &report {
                         FromHost::Message(_, FromExecutor::Released(lease)) => _ = self.leases.remove(lease),
-                        FromHost::Exited(executor, _) => self.remove(*executor),
+                        FromHost::Exited(executor, cause) => self.remove(*executor, cause),
                         _ => {}
                     }
                     _ = reports.send(report);
@@ -66,18 +79,27 @@ impl Host {
             self.hello.last_grant = Some(grant.lease);
             self.leases.insert(grant.lease, executor);
             if !self.executors.contains_key(&executor) {
-                let uplink = Uplink(executor, self.uplinks.0.clone());
+                let uplink = Uplink { executor, to_host: self.to_host.clone() };
                 match (self.start)(grant.kind, uplink.clone()) {
-                    Ok(downlink) => _ = self.executors.insert(executor, downlink),
+                    Ok(downlink) => {
+                        info!(executor = executor.0, kind = %grant.kind, "executor started");
+                        self.executors.insert(executor, downlink);
+                    }
                     Err(error) => uplink.exited(format!("its executor did not start: {error:#}")),
                 }
             }
         }
-        self.executors.entry(executor).and_modify(|deliver| deliver(message));
+        if let Some(downlink) = self.executors.get_mut(&executor) {
+            downlink(message);
+        }
     }
 
-    fn remove(&mut self, executor: ExecutorId) {
-        self.executors.remove(&executor);
+    fn remove(&mut self, executor: ExecutorId, cause: &str) {
+        let was_known =
+            self.executors.remove(&executor).is_some() || self.leases.values().any(|owner| *owner == executor);
+        if was_known {
+            info!(executor = executor.0, cause, "executor ended");
+        }
         self.leases.retain(|_, owner| *owner != executor);
     }
 }

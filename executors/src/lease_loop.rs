@@ -1,6 +1,7 @@
 //! An executor's decisions: what each slot runs next, what goes back, and when to report.
 //!
-//! A pure state machine. Messages, results and the time go in; [`LeaseLoop::poll`] gives messages out.
+//! A *lease* is the scheduler's claim on one *slot*, which runs members one after another. The scheduler sends a slot
+//! some members ahead of time, its *backlog*, so that it need not wait for the network between short ones.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -13,67 +14,106 @@ use anagrammer_proto::time::{Time, earliest};
 /// How long an idle lease waits for more. A crawl's queues run dry at every level.
 const LINGER: Duration = Duration::from_secs(1);
 /// The scheduler sends half this much work ahead. What waits longer was misjudged, and goes back.
-const STALE: Duration = Duration::from_millis(100);
-/// While a slot has more to do, its results wait this long for company.
+const MAX_BACKLOG_WAIT: Duration = Duration::from_millis(100);
+/// While a slot has more to do, its results wait this long, so that one message carries several.
 const REPORT_DELAY: Duration = Duration::from_millis(25);
 /// The scheduler retires an idle executor long before this. One that it has forgotten must not stay for ever.
-const FORGOTTEN: Duration = Duration::from_secs(60);
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(60);
 
+/// One member to run.
 #[derive(Debug)]
 pub struct Work {
+    /// The lease in whose slot it runs.
     pub lease: LeaseId,
+    /// Its job, and its index in that job.
     pub member: Member,
+    /// What its job is to do. Only the runner looks inside.
     pub spec: Json,
     /// The submitter's variables, as a JSON object. The spec's own come on top.
     pub environment: Option<Json>,
+    /// What sets it apart from the job's other members: an array index, a line or a word.
     pub item: String,
 }
 
 /// What a slot should do now.
 #[derive(Debug)]
 pub enum Next {
+    /// Run this member, and then call [`LeaseLoop::finish`].
     Run(Work),
+    /// Ask again when [`LeaseLoop::is_idle`] has become false.
     Wait,
+    /// The lease is over.
     Stop,
 }
 
+/// A member in a backlog.
+struct Queued {
+    work: Work,
+    arrived: Time,
+}
+
 struct Slot {
-    /// Unstarted members, each with the time at which it came.
-    backlog: VecDeque<(Work, Time)>,
+    backlog: VecDeque<Queued>,
     running: Option<Member>,
-    /// The last that it was sent.
+    /// The last spec and environment that it was sent. A batch leaves them out while they stay the same.
     spec: Json,
     environment: Option<Json>,
     /// When the running member started, or else when the last one ended.
     since: Time,
     term_ends: Time,
-    closed: bool,
+    /// It takes no more members, and is removed when the running one ends.
+    is_closed: bool,
 }
 
 impl Slot {
+    /// When a busy slot returns its backlog, or an idle one closes.
     fn deadline(&self) -> Option<Time> {
         match (self.running, self.backlog.front()) {
-            (Some(_), Some((_, came))) => Some(*came + STALE),
+            (Some(_), Some(next)) => Some(next.arrived + MAX_BACKLOG_WAIT),
             (None, None) => Some(self.since + LINGER),
             _ => None,
         }
     }
 }
 
+/// The state of one executor. It does no I/O and reads no clock, so a test can drive it in virtual time.
+///
+/// # Driving it
+///
+/// Tell it what has happened:
+///
+/// - [`handle`](Self::handle) for each message from the scheduler;
+/// - [`next`](Self::next) when a slot is free, and [`finish`](Self::finish) when its member has ended;
+/// - [`tick`](Self::tick) when the [`deadline`](Self::deadline) has come.
+///
+/// After each of those calls, ask what to do:
+///
+/// - [`poll`](Self::poll) for messages to send, until there are none;
+/// - [`take_stops`](Self::take_stops) for running members to stop;
+/// - [`take_contact`](Self::take_contact) for the scheduler's new address;
+/// - [`deadline`](Self::deadline), which may have moved.
+///
+/// # What it promises
+///
+/// - Each member that it accepts is reported once: as done, or as returned without having started.
+/// - A report is sent again until the scheduler confirms it, even after its lease has ended or the scheduler has
+///   restarted. So orders and reports may be lost, repeated or reordered on their way.
+/// - A lease is released only when its slot runs nothing.
 pub struct LeaseLoop {
     slots: BTreeMap<LeaseId, Slot>,
     stream: Stream<Report>,
-    /// Set while the stream holds reports that have not been sent yet.
+    /// When to send the reports that the stream has not sent yet, if there are any.
     report_at: Option<Time>,
+    /// Leases that have ended, for `poll` to announce.
     released: VecDeque<LeaseId>,
     to_stop: Vec<LeaseId>,
     /// When a message last came, until the executor has said that it is forgotten.
     last_heard: Option<Time>,
-    contact: Option<Contact>,
+    new_contact: Option<Contact>,
 }
 
 impl LeaseLoop {
-    /// `incarnation` must differ from that of any earlier process with this executor's id.
+    /// One without leases. `incarnation` must differ from that of any earlier process with this executor's id.
     pub fn new(incarnation: u32) -> LeaseLoop {
         LeaseLoop {
             slots: BTreeMap::new(),
@@ -82,15 +122,16 @@ impl LeaseLoop {
             released: VecDeque::new(),
             to_stop: Vec::new(),
             last_heard: None,
-            contact: None,
+            new_contact: None,
         }
     }
 
+    /// Takes a message from the scheduler, or from the offer source on its behalf.
     pub fn handle(&mut self, message: ToExecutor, now: Time) {
         self.last_heard = Some(now);
         match message {
-            ToExecutor::Grant(grant) => self.open(grant, now),
-            ToExecutor::Orders(envelope) => self.obey(envelope, now),
+            ToExecutor::Grant(grant) => self.on_grant(grant, now),
+            ToExecutor::Orders(envelope) => self.on_orders(envelope, now),
             ToExecutor::Revoke(lease) => {
                 self.close(lease, now);
                 self.to_stop.push(lease);
@@ -98,55 +139,64 @@ impl LeaseLoop {
         }
     }
 
-    fn open(&mut self, grant: Grant, now: Time) {
+    fn on_grant(&mut self, grant: Grant, now: Time) {
         let Grant { epoch, lease, term, member, spec, environment, item, contact, .. } = grant;
-        // A later scheduler has been told what we hold, and this was not part of it.
+        // The scheduler has restarted since it sent this, and the new one does not know the lease.
         if epoch < self.stream.epoch() {
             return self.released.push_back(lease);
         }
         self.stream.follow(epoch);
-        self.contact = contact;
+        self.new_contact = contact;
         let first = Work { lease, member, spec: spec.clone(), environment: environment.clone(), item };
-        let backlog = VecDeque::from([(first, now)]);
-        let slot = Slot { backlog, running: None, spec, environment, since: now, term_ends: now + term, closed: false };
+        let backlog = VecDeque::from([Queued { work: first, arrived: now }]);
+        let slot =
+            Slot { backlog, running: None, spec, environment, since: now, term_ends: now + term, is_closed: false };
         self.slots.insert(lease, slot);
         self.report(Report::Began(lease), now + REPORT_DELAY);
     }
 
-    fn obey(&mut self, envelope: Envelope<Order>, now: Time) {
+    fn on_orders(&mut self, envelope: Envelope<Order>, now: Time) {
         self.stream.follow(envelope.epoch);
         for order in self.stream.receive(envelope, now) {
             match order {
                 Order::Run(batch) => self.enqueue(batch, now),
-                Order::Recall { lease, keep } => self.give_back(lease, keep, now),
+                Order::Recall { lease, keep } => self.return_backlog(lease, keep, now),
                 Order::End(lease) => self.close(lease, now),
                 Order::Cancel(job) => self.cancel(job, now),
-                Order::Hello(contact) => self.greet(contact, now),
+                Order::Hello(contact) => self.on_hello(contact, now),
             }
         }
     }
 
+    /// Stops the job's running members, and returns every backlog that has one of its others.
     fn cancel(&mut self, job: JobId, now: Time) {
-        self.to_stop.extend(
-            self.slots.iter().filter(|(_, slot)| slot.running.is_some_and(|m| m.job == job)).map(|(lease, _)| *lease),
-        );
-        let has_some = |slot: &Slot| slot.backlog.iter().any(|(work, _)| work.member.job == job);
-        for lease in self.slots.iter().filter(|(_, slot)| has_some(slot)).map(|(lease, _)| *lease).collect::<Vec<_>>() {
-            self.give_back(lease, 0, now);
+        let mut to_return = Vec::new();
+        for (lease, slot) in &self.slots {
+            if slot.running.is_some_and(|member| member.job == job) {
+                self.to_stop.push(*lease);
+            }
+            if slot.backlog.iter().any(|queued| queued.work.member.job == job) {
+                to_return.push(*lease);
+            }
+        }
+        for lease in to_return {
+            self.return_backlog(lease, 0, now);
         }
     }
 
-    fn greet(&mut self, contact: Option<Contact>, now: Time) {
-        self.contact = contact;
-        for lease in self.leases().collect::<Vec<_>>() {
+    /// A restarted scheduler knows none of our leases. They end, and it is told which members still run.
+    fn on_hello(&mut self, contact: Option<Contact>, now: Time) {
+        self.new_contact = contact;
+        for lease in Vec::from_iter(self.leases()) {
             self.close(lease, now);
         }
-        self.report(Report::Holding(self.slots.values().filter_map(|slot| slot.running).collect()), now);
+        let running = self.slots.values().filter_map(|slot| slot.running).collect();
+        self.report(Report::Holding(running), now);
     }
 
     fn enqueue(&mut self, Batch { lease, job, spec, environment, first, items }: Batch, now: Time) {
         let members = (first..first + items.len() as u32).map(|index| Member::new(job, index));
-        let Some(slot) = self.slots.get_mut(&lease).filter(|slot| !slot.closed) else {
+        let Some(slot) = self.slots.get_mut(&lease).filter(|slot| !slot.is_closed) else {
             return self.report(Report::Returned { lease, members: members.collect() }, now);
         };
         if let Some(spec) = spec {
@@ -158,65 +208,77 @@ impl LeaseLoop {
         for (member, item) in members.zip(items) {
             let spec = slot.spec.clone();
             let environment = slot.environment.clone();
-            slot.backlog.push_back((Work { lease, member, spec, environment, item: item.into() }, now));
+            let work = Work { lease, member, spec, environment, item: item.into() };
+            slot.backlog.push_back(Queued { work, arrived: now });
         }
     }
 
-    fn give_back(&mut self, lease: LeaseId, keep: usize, now: Time) {
-        let backlog = self.slots.get_mut(&lease).map(|slot| slot.backlog.split_off(keep.min(slot.backlog.len())));
-        let members = backlog.into_iter().flatten().map(|(work, _)| work.member).collect();
+    /// Returns all but the first `keep` unstarted members. The scheduler gets an answer even if there are none.
+    fn return_backlog(&mut self, lease: LeaseId, keep: usize, now: Time) {
+        let mut members = Vec::new();
+        if let Some(Slot { backlog, .. }) = self.slots.get_mut(&lease) {
+            members.extend(backlog.drain(keep.min(backlog.len())..).map(|queued| queued.work.member));
+        }
         self.report(Report::Returned { lease, members }, now);
     }
 
+    /// Takes no more members for the lease, and releases it unless one is running.
     fn close(&mut self, lease: LeaseId, now: Time) {
         let Some(slot) = self.slots.get_mut(&lease) else { return };
-        let (was_open, idle, has_backlog) = (!slot.closed, slot.running.is_none(), !slot.backlog.is_empty());
-        slot.closed = true;
+        let was_open = !slot.is_closed;
+        let is_running = slot.running.is_some();
+        let has_backlog = !slot.backlog.is_empty();
+        slot.is_closed = true;
         if was_open {
             self.report(Report::Closed(lease), now);
         }
         if has_backlog {
-            self.give_back(lease, 0, now);
+            self.return_backlog(lease, 0, now);
         }
-        if idle {
+        if !is_running {
             self.slots.remove(&lease);
             self.released.push_back(lease);
         }
     }
 
-    /// Asked by a slot that runs nothing. If it is told to run, it owes a call of [`Self::finish`].
+    /// What the lease's slot should do. Ask only while it runs nothing.
     pub fn next(&mut self, lease: LeaseId, now: Time) -> Next {
         let Some(slot) = self.slots.get_mut(&lease) else { return Next::Stop };
-        let Some((work, _)) = slot.backlog.pop_front() else { return Next::Wait };
-        (slot.running, slot.since) = (Some(work.member), now);
+        let Some(Queued { work, .. }) = slot.backlog.pop_front() else { return Next::Wait };
+        slot.running = Some(work.member);
+        slot.since = now;
         Next::Run(work)
     }
 
+    /// Takes the outcome of the member that [`Self::next`] last gave for this lease.
     pub fn finish(&mut self, lease: LeaseId, outcome: Outcome, now: Time) {
         let Some(slot) = self.slots.get_mut(&lease) else { return };
         let Some(member) = slot.running.take() else { return };
-        let micros = (now - std::mem::replace(&mut slot.since, now)).as_micros() as u64;
+        let micros = (now - slot.since).as_micros() as u64;
+        slot.since = now;
         // A host in trouble would fail all that it was sent ahead, faster than the scheduler could take it back.
-        let over = slot.closed || slot.term_ends <= now || matches!(outcome, Outcome::HostFault(_));
-        let waiting = slot.backlog.front().map(|(_, came)| *came);
-        self.report(Report::Done { lease, member, micros, outcome }, waiting.map_or(now, |_| now + REPORT_DELAY));
-        if over {
+        let is_over = slot.is_closed || slot.term_ends <= now || matches!(outcome, Outcome::HostFault(_));
+        let is_behind = slot.backlog.front().is_some_and(|next| next.arrived + MAX_BACKLOG_WAIT <= now);
+        let report_by = if slot.backlog.is_empty() { now } else { now + REPORT_DELAY };
+        self.report(Report::Done { lease, member, micros, outcome }, report_by);
+        if is_over {
             self.close(lease, now);
-        } else if waiting.is_some_and(|came| came + STALE <= now) {
-            self.give_back(lease, 0, now);
+        } else if is_behind {
+            self.return_backlog(lease, 0, now);
         }
     }
 
+    /// Queues a report, to be sent at the time `by` or with an earlier one.
     fn report(&mut self, report: Report, by: Time) {
         self.stream.push(report);
         self.report_at = earliest([self.report_at, Some(by)]);
     }
 
-    /// Call this at [`Self::deadline`].
+    /// Closes the leases that have been idle for too long, and returns the backlogs that have waited for too long.
     pub fn tick(&mut self, now: Time) {
         let due = self.slots.iter().filter(|(_, slot)| slot.deadline().is_some_and(|at| at <= now));
-        for (lease, busy) in due.map(|(lease, slot)| (*lease, slot.running.is_some())).collect::<Vec<_>>() {
-            if busy { self.give_back(lease, 0, now) } else { self.close(lease, now) }
+        for lease in Vec::from_iter(due.map(|(lease, _)| *lease)) {
+            if self.is_idle(lease) { self.close(lease, now) } else { self.return_backlog(lease, 0, now) }
         }
     }
 
@@ -236,7 +298,8 @@ impl LeaseLoop {
     }
 
     fn forgotten_at(&self) -> Option<Time> {
-        self.last_heard.filter(|_| self.slots.is_empty() && self.stream.all_confirmed()).map(|heard| heard + FORGOTTEN)
+        let is_done = self.slots.is_empty() && self.stream.all_confirmed();
+        self.last_heard.filter(|_| is_done).map(|heard| heard + FORGOTTEN_AFTER)
     }
 
     /// The slots whose running member should be stopped.
@@ -246,16 +309,13 @@ impl LeaseLoop {
 
     /// The scheduler's address, when it has been given anew.
     pub fn take_contact(&mut self) -> Option<Contact> {
-        self.contact.take()
+        self.new_contact.take()
     }
 
+    /// When to call [`Self::tick`] and [`Self::poll`], unless something else happens first.
     pub fn deadline(&self) -> Option<Time> {
-        earliest(
-            self.slots
-                .values()
-                .map(Slot::deadline)
-                .chain([self.report_at.or(self.stream.deadline()), self.forgotten_at()]),
-        )
+        let send_at = self.report_at.or(self.stream.deadline());
+        earliest(self.slots.values().map(Slot::deadline).chain([send_at, self.forgotten_at()]))
     }
 
     /// Whether [`Self::next`] would say to wait.
@@ -263,6 +323,7 @@ impl LeaseLoop {
         self.slots.get(&lease).is_some_and(|slot| slot.backlog.is_empty())
     }
 
+    /// The leases that have not been released.
     pub fn leases(&self) -> impl Iterator<Item = LeaseId> {
         self.slots.keys().copied()
     }

@@ -1,7 +1,14 @@
 //! The side of Anagrammer that runs jobs.
 //!
-//! [`lease_loop`] decides, [`Executor`] gives it threads and a clock, a [`Runner`] does the work itself,
-//! and [`agent`] connects all that to a Mesos agent.
+//! Read it in this order:
+//!
+//! 1. [`lease_loop`] is a state machine that decides what each slot runs next, and when to report.
+//! 2. [`Executor`] gives that machine threads and a clock.
+//! 3. A [`Runner`] does one member's work: [`words`] has two short ones, and [`generic`] runs commands.
+//! 4. A transport connects an executor to the scheduler: [`agent`] under Mesos, or else a [`host`], which starts the
+//!    executor behind a [`pipe`]. A [`worker`] is a host on another machine.
+
+#![warn(missing_docs)]
 
 pub mod agent;
 mod executor;
@@ -11,6 +18,7 @@ pub mod lease_loop;
 pub mod pipe;
 mod slot_limit;
 mod stop;
+#[allow(missing_docs)]
 pub mod words;
 pub mod worker;
 

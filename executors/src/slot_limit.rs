@@ -12,8 +12,9 @@ const TASKS_PER_SLOT: u64 = 8;
 /// Those threads' stacks and buffers.
 const BYTES_PER_SLOT: u64 = 32 << 20;
 
+/// How many slots this process has room for.
 pub struct SlotLimit {
-    most: u64,
+    max_slots: u64,
     /// Past this many, the soft limit on open files has to go up.
     within_soft_limit: u64,
 }
@@ -28,7 +29,7 @@ impl SlotLimit {
             limits::address_space().map(|bytes| bytes / BYTES_PER_SLOT),
         ];
         SlotLimit {
-            most: bounds.into_iter().flatten().min().unwrap_or(u64::MAX).max(1),
+            max_slots: bounds.into_iter().flatten().min().unwrap_or(u64::MAX).max(1),
             within_soft_limit: files.current.map_or(u64::MAX, by_files),
         }
     }
@@ -39,6 +40,6 @@ impl SlotLimit {
             inherited::raise_file_limit();
             self.within_soft_limit = u64::MAX;
         }
-        slots as u64 <= self.most
+        slots as u64 <= self.max_slots
     }
 }

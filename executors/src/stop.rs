@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use rustix::event::{EventfdFlags, eventfd};
 
-/// Between TERM and KILL.
+/// How long a member has between TERM and KILL.
 pub(crate) const GRACE: Duration = Duration::from_secs(5);
 
 const TERMINATE: u8 = 1;
 const KILL: u8 = 2;
 
+/// Tells a [`Runner`](crate::Runner) to stop its member. A runner checks it, or polls its file descriptor.
 pub struct Stop {
     level: AtomicU8,
     /// Readable after a change, so that a runner can wait for this and for its process at once.
@@ -19,16 +20,17 @@ pub struct Stop {
 }
 
 impl Stop {
-    /// Fails if no file descriptor is free.
+    /// One that has not been asked. Fails if no file descriptor is free.
     pub fn new() -> std::io::Result<Stop> {
         Ok(Stop { level: AtomicU8::new(0), changed: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)? })
     }
 
-    /// Stop, with time to clean up.
+    /// Asks the member to stop, with time to clean up.
     pub fn terminate(&self) {
         self.raise(TERMINATE);
     }
 
+    /// Asks for the member to be ended at once.
     pub fn kill(&self) {
         self.raise(KILL);
     }
@@ -38,10 +40,12 @@ impl Stop {
         _ = rustix::io::write(&self.changed, &1u64.to_ne_bytes());
     }
 
+    /// Whether the member should stop, in either way.
     pub fn is_asked(&self) -> bool {
         self.level.load(Ordering::SeqCst) >= TERMINATE
     }
 
+    /// Whether the member should be ended at once.
     pub fn is_urgent(&self) -> bool {
         self.level.load(Ordering::SeqCst) >= KILL
     }

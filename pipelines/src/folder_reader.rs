@@ -109,7 +109,7 @@ impl FolderReader {
         let look = |paths: &&[PathBuf]| {
             Ok::<_, Infallible>(Vec::from_iter(paths.iter().filter_map(|path| self.unless_done(path, &is_done))))
         };
-        let Ok(found) = anagrammer_transfer::overlapped(&shares, look);
+        let Ok(found) = anagrammer_transfer::map_in_parallel(&shares, look);
         Scan { files: found.into_iter().flatten().collect(), shortage }
     }
 

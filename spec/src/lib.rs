@@ -1,8 +1,11 @@
 //! What a job means. Clients, the server and executors all read a job through this crate, so they agree on it.
 
+#![warn(missing_docs)]
+
 pub mod account;
 pub mod command;
 pub mod inputs;
+#[allow(missing_docs)]
 pub mod kind;
 pub mod location;
 pub mod parse;

@@ -9,18 +9,20 @@ use percent_encoding::percent_decode;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+/// A file or a folder, on the submitter's machine, on the web or in a zip file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 #[schemars(inline, description = "A path, or a file:, http(s): or jar: URI.", extend("format" = "location"))]
 pub enum Location {
     /// On the machine from which the job was submitted.
     Path(PathBuf),
+    /// An `http:` or `https:` URL.
     Web(Url),
     /// A zip file, and a path inside it. An empty path means all of it.
     Jar(Box<Location>, String),
 }
 
-/// `a:b.txt` is a file's name; a scheme that we do not know counts only with a slash after it.
+/// The URI's scheme, in lower case. `a:b.txt` is a file's name, so any but `jar:` needs a slash after it.
 fn scheme(text: &str) -> Option<String> {
     let (scheme, rest) = text.split_once(':')?;
     let is_name = scheme.starts_with(|c: char| c.is_ascii_alphabetic())
@@ -29,17 +31,18 @@ fn scheme(text: &str) -> Option<String> {
     (is_name && (rest.starts_with('/') || scheme == "jar")).then_some(scheme)
 }
 
+/// Whether the text is a URI and not a path, even if its scheme is not supported.
 pub fn is_uri(text: &str) -> bool {
     scheme(text).is_some()
 }
 
-/// Without percent-encoding, as [`os_text::encode`] writes names.
+/// Undoes percent-encoding. The result is text as [`os_text::encode`] writes it.
 pub fn decoded(text: &str) -> String {
     let bytes = os_text::decode(text);
     os_text::encode_bytes(&Vec::from_iter(percent_decode(bytes.as_encoded_bytes())))
 }
 
-/// Without `.` and `..`, resolved as in a URL and not by following links. A final slash stays.
+/// The path without `.` and `..`, resolved as in a URL and not by following links. A final slash stays.
 pub fn normalized(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components() {
@@ -107,8 +110,8 @@ impl Location {
             Location::Path(path) => {
                 let whole = here.join(&*path);
                 // What `..` means depends on the links before it, which exist only on this machine.
-                let split = whole.ancestors().find(|part| part.ends_with(".."));
-                let real = split.and_then(|up| Some(up.canonicalize().ok()?.join(whole.strip_prefix(up).ok()?)));
+                let last_up = whole.ancestors().find(|part| part.ends_with(".."));
+                let real = last_up.and_then(|up| Some(up.canonicalize().ok()?.join(whole.strip_prefix(up).ok()?)));
                 *path = normalized(&real.unwrap_or(whole));
             }
             Location::Web(_) => {}
@@ -126,7 +129,7 @@ impl Location {
         whole.rsplit('/').next().filter(|name| !matches!(*name, "." | "..")).unwrap_or_default().into()
     }
 
-    /// With a `file:` URI for an absolute path.
+    /// The location as text that parses back to it, with a `file:` URI for an absolute path.
     pub fn uri(&self) -> String {
         match self {
             Location::Path(path) if path.is_absolute() => format!("file:{}", escaped(&os_text::encode(path))),

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+/// The most members that one job can have.
 pub const MAX_MEMBERS: u32 = 100_000_000;
 
-/// `512`, `512M`, `1.5GiB`. A bare number is MiB, and every unit is a power of 1024.
+/// Reads a size such as `512`, `512M` or `1.5GiB`. A bare number is MiB, and every unit is a power of 1024.
 pub fn parse_mebibytes(text: &str) -> Result<f64, String> {
-    let (number, unit) = text.trim().split_at(text.trim().find(char::is_alphabetic).unwrap_or(text.trim().len()));
+    let trimmed = text.trim();
+    let (number, unit) = trimmed.split_at(trimmed.find(char::is_alphabetic).unwrap_or(trimmed.len()));
     let power = match unit.to_lowercase().as_str() {
         "b" => Some(-2),
         "k" | "kb" | "kib" => Some(-1),
@@ -19,7 +21,7 @@ pub fn parse_mebibytes(text: &str) -> Result<f64, String> {
     size.filter(|size| *size >= 0.0).ok_or_else(|| format!("\"{text}\" is not a size such as 512M or 2G"))
 }
 
-/// `90`, `1.5s`, `2h 30m`. A bare number is seconds.
+/// Reads a duration such as `90`, `1.5s` or `2h 30m`. A bare number is seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let parsed = match text.trim().parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
@@ -31,15 +33,18 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 /// An array's indexes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct IndexRange {
+    /// The first index.
     pub first: i64,
+    /// From each index to the next.
     pub step: i64,
+    /// How many there are.
     pub count: u32,
     /// Zeros pad each index to this many digits.
     pub width: u8,
 }
 
 impl IndexRange {
-    /// The place of the index that is written so.
+    /// The member that has this item, if any. `07` is not the same item as `7`.
     pub fn position(self, item: &str) -> Option<u32> {
         let number: i64 = item.parse().ok()?;
         let offset = number.checked_sub(self.first).filter(|offset| offset.checked_rem(self.step) == Some(0))?;
@@ -47,13 +52,14 @@ impl IndexRange {
         u32::try_from(offset / self.step).ok().filter(|at| *at < self.count && is_written_so)
     }
 
+    /// Each member's item: its index as text.
     pub fn items(self) -> impl Iterator<Item = String> {
         let width = usize::from(self.width);
         (0..i64::from(self.count)).map(move |at| format!("{:0width$}", self.first + self.step * at))
     }
 }
 
-/// `FIRST-LAST[:STEP]`, both ends included, or one number. As in a shell, a leading zero on either end pads them all.
+/// Reads `FIRST-LAST[:STEP]`, both ends included, or one number. As in a shell, a leading zero pads them all.
 pub fn parse_range(text: &str) -> Result<IndexRange, String> {
     let (span, step) = text.split_once(':').unwrap_or((text, "1"));
     let (first, last) = span.split_once('-').unwrap_or((span, span));
@@ -74,7 +80,12 @@ pub fn parse_range(text: &str) -> Result<IndexRange, String> {
     Ok(IndexRange { first, step, count: steps + 1, width })
 }
 
-/// `1 word`, `2 words`.
+/// Whether the text is one or more digits, and nothing else.
+pub fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// A number with its noun: `1 word`, `2 words`.
 pub fn counted(count: impl std::fmt::Display, noun: &str) -> String {
     let count = count.to_string();
     format!("{count} {noun}{}", if count == "1" { "" } else { "s" })

@@ -23,11 +23,12 @@ fn open(archive: &Path) -> anyhow::Result<ZipArchive<BufReader<File>>> {
     ZipArchive::new(BufReader::new(File::open(archive)?)).context("it is damaged, or not a zip file")
 }
 
+/// Whether the file is a zip with an entry of this name.
 pub fn has_entry(archive: &Path, name: &str) -> bool {
     open(archive).is_ok_and(|zip| zip.index_for_name(name).is_some())
 }
 
-/// For an archive of anyone's making. One with a link, or with a path that leads out, is refused.
+/// Unpacks an archive of anyone's making. One with a link, or with a path that leads out, is refused.
 pub fn unpack(archive: &Path, folder: &Path, max_bytes: u64) -> anyhow::Result<()> {
     let mut zip = open(archive)?;
     ensure!(zip.len() <= MAX_ENTRIES, "it has more than {MAX_ENTRIES} entries");
@@ -59,7 +60,7 @@ pub fn unpack(archive: &Path, folder: &Path, max_bytes: u64) -> anyhow::Result<(
     Ok(())
 }
 
-/// The same files always give the same bytes. A link is stored as a link.
+/// Writes a zip. The same files always give the same bytes. A link is stored as a link.
 pub fn pack(files: &Tree, archive: &Path) -> anyhow::Result<()> {
     write(files.iter().filter(|(name, _)| !name.is_empty()), archive, CompressionMethod::Deflated)
 }
@@ -109,9 +110,10 @@ pub fn unpack_exactly(archive: &Path, folder: &Path) -> anyhow::Result<Tree> {
         if entry.is_symlink() {
             symlink(os_text::path(&io::read_to_string((&mut entry).take(MAX_LINK_BYTES))?), &target)?;
         } else {
-            match name.ends_with('/') {
-                true => fs::create_dir(&target)?,
-                false => _ = io::copy(&mut entry, &mut File::create(&target)?)?,
+            if name.ends_with('/') {
+                fs::create_dir(&target)?;
+            } else {
+                io::copy(&mut entry, &mut File::create(&target)?)?;
             }
             fs::set_permissions(&target, Permissions::from_mode(entry.unix_mode().unwrap_or(0o644) & 0o777 | 0o400))?;
         }

@@ -1,20 +1,21 @@
 //! Delivers a job's output. Nothing shows at the target until all of it is there, and on disk.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anagrammer_proto::command::CommandSpec;
 use anagrammer_spec::location::Location;
 use anagrammer_unix::os_text;
 use anyhow::{Context, ensure};
 
-use crate::install::Installer;
+use crate::backup::Backup;
+use crate::install::{Installer, WriteOptions};
 use crate::tree::{Tree, joined};
 use crate::{Scratch, archive, web};
 
 /// What is delivered to one target.
 pub enum Artifact {
+    /// One file.
     File(PathBuf),
     /// Files, links and folders. A folder need be listed only if it is empty, or for its mode.
     Folder(Tree),
@@ -22,35 +23,10 @@ pub enum Artifact {
     Entries(PathBuf),
 }
 
-/// How an artifact is written to a path.
-#[derive(Clone, Copy, Default)]
-pub struct Terms<'a> {
-    /// Patterns for what must go from a target folder, unless it is delivered anew.
-    pub replaces: &'a [String],
-    /// The submitter's. Without it, modes stay as they are.
-    pub umask: Option<u32>,
-    /// Where the target does not name the files: tells by its hash whether the job was given a file that is in
-    /// the way. Any other is kept as a numbered backup.
-    pub was_given: Option<&'a dyn Fn(&str) -> bool>,
-    /// Whether a link in the target folder may be one that another member left. Then nothing is written through it.
-    pub distrusts_links: bool,
-}
-
-impl<'a> Terms<'a> {
-    /// For the output `uri` of a job.
-    pub fn of(spec: &'a CommandSpec, uri: &str, was_given: &'a dyn Fn(&str) -> bool) -> Terms<'a> {
-        let is_command = spec.kind.is_none();
-        Terms {
-            replaces: spec.replaces(),
-            umask: spec.umask,
-            was_given: (is_command && uri.ends_with('/')).then_some(was_given),
-            distrusts_links: is_command,
-        }
-    }
-}
-
 impl Artifact {
-    /// For a command's own results, which replace what is at the target. See [`Terms::replaces`].
+    /// Delivers one of our own commands' results, which replaces what is at the target and keeps no backups.
+    ///
+    /// See [`WriteOptions::replaces`]. Drafts go under `scratch`, and an upload gives up once `is_stopped` says so.
     pub fn deliver(
         self,
         target: &Location,
@@ -58,21 +34,21 @@ impl Artifact {
         scratch: &Path,
         is_stopped: &dyn Fn() -> bool,
     ) -> anyhow::Result<()> {
-        self.deliver_on(Terms { replaces, ..Terms::default() }, target, scratch, is_stopped).map(drop)
+        self.deliver_with(WriteOptions { replaces, ..WriteOptions::default() }, target, scratch, is_stopped).map(drop)
     }
 
-    /// Gives a sentence for each backup that it made.
-    pub fn deliver_on(
+    /// Like [`Self::deliver`], with all the options. Returns the backups that it made.
+    pub fn deliver_with(
         self,
-        terms: Terms,
+        options: WriteOptions,
         target: &Location,
         scratch: &Path,
         is_stopped: &dyn Fn() -> bool,
-    ) -> anyhow::Result<Vec<String>> {
+    ) -> anyhow::Result<Vec<Backup>> {
         let drafts = tempfile::tempdir_in(scratch)?;
-        let deliver = || match (self.wrap_for(target, drafts.path(), terms.umask)?, target.container()) {
+        let deliver = || match (self.wrap_for(target, drafts.path(), options.umask)?, target.container()) {
             (Artifact::File(file), Location::Web(url)) => web::upload(&file, url, is_stopped).map(|()| Vec::new()),
-            (artifact, place) => artifact.write(place.path().context("it cannot take a folder")?, terms),
+            (artifact, place) => artifact.write(place.path().context("it cannot take a folder")?, options),
         };
         deliver().with_context(|| format!("cannot write {}", target.container()))
     }
@@ -101,24 +77,19 @@ impl Artifact {
         Ok(if is_part { Artifact::Entries(zip) } else { Artifact::File(zip) })
     }
 
-    /// Writes it on this machine. Gives a sentence for each backup that it made.
-    pub fn write(self, target: &Path, terms: Terms) -> anyhow::Result<Vec<String>> {
-        let mut installer = Installer::new(target, terms)?;
+    /// Writes it on this machine. Returns the backups that it made.
+    pub fn write(self, target: &Path, options: WriteOptions) -> anyhow::Result<Vec<Backup>> {
+        let mut installer = Installer::new(target, options)?;
         match self {
             Artifact::File(file) => installer.file(&file.canonicalize()?)?,
             Artifact::Entries(zip) => installer.entries(&zip)?,
             Artifact::Folder(files) => installer.folder(&files)?,
         }
-        Ok(installer.notices)
+        Ok(installer.backups)
     }
 }
 
-/// Puts the files' content on disk.
-pub fn sync_all(paths: &[PathBuf]) -> std::io::Result<()> {
-    crate::overlapped(paths, |path| File::open(path)?.sync_all()).map(drop)
-}
-
-/// So that no work is done for a folder or an archive that could not be written.
+/// Fails if a folder or an archive could not be written at the target, so that no work is done for it.
 pub fn check_writable(target: &Location) -> anyhow::Result<()> {
     let Some(path) = target.path() else { return Ok(()) };
     let is_archive = target.container() != target || target.name().to_lowercase().ends_with(".zip");
@@ -127,9 +98,8 @@ pub fn check_writable(target: &Location) -> anyhow::Result<()> {
         let existing = path.ancestors().skip(is_archive.into()).find(|part| part.components().as_path().exists());
         let existing = existing.unwrap_or(Path::new(".")).components().as_path();
         ensure!(existing.is_dir(), "{} is not a folder", existing.display());
-        Scratch::without_sweep(existing)
-            .map(drop)
-            .with_context(|| format!("nothing can be made in {}", existing.display()))
+        Scratch::without_sweep(existing).with_context(|| format!("nothing can be made in {}", existing.display()))?;
+        Ok(())
     };
     check().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -34,7 +34,8 @@ pub fn suffix(number: u32) -> String {
 }
 
 impl Backup {
-    fn path(&self) -> PathBuf {
+    /// Where the backup is.
+    pub fn path(&self) -> PathBuf {
         let mut name = self.original.clone().into_os_string();
         name.push(&self.suffix);
         name.into()

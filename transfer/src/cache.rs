@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
-use crate::files::hash_of;
 use anagrammer_proto::files::is_blob_name;
+use anagrammer_unix::folders::is_ours;
 use anyhow::ensure;
+
+use crate::files::hash_of;
 
 const MAX_BYTES: u64 = 4 << 30;
 /// What a file counts for at least, so that their number is bounded too.
@@ -16,7 +18,9 @@ const BLOCK_BYTES: u64 = 16 << 10;
 /// Between two tries for a lock.
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
+/// A folder of files that are named by their hashes. It drops the least recently used beyond 4 GiB.
 pub struct Cache {
+    /// The folder in which each user has a cache folder.
     pub parent: PathBuf,
     max_bytes: u64,
     /// Bytes fetched since the last trim. It starts high, so that the first fetch trims what others left.
@@ -24,18 +28,19 @@ pub struct Cache {
 }
 
 impl Cache {
+    /// The cache in `parent`. Nothing is made until it is used.
     pub fn new(parent: PathBuf) -> Cache {
         Cache { parent, max_bytes: MAX_BYTES, fetched: MAX_BYTES.into() }
     }
 
-    /// Made if need be, and for this user alone.
+    /// This user's cache folder, which is made if need be. Fails if it is not private.
     pub fn folder(&self) -> anyhow::Result<PathBuf> {
         let user = rustix::process::geteuid().as_raw();
         let folder = self.parent.join(format!("anagrammer-cache-{user}"));
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         let metadata = folder.symlink_metadata()?;
-        let private = metadata.uid() == user && metadata.mode() & 0o077 == 0;
-        ensure!(private, "others can write to {}, so it cannot be trusted; remove it", folder.display());
+        let is_private = is_ours(&metadata) && metadata.mode() & 0o077 == 0;
+        ensure!(is_private, "others can write to {}, so it cannot be trusted; remove it", folder.display());
         Ok(folder)
     }
 
@@ -115,7 +120,8 @@ fn a_file_is_fetched_again_once_it_is_damaged_or_crowded_out() {
     let folder = tempfile::tempdir().unwrap();
     let cache = Cache { max_bytes: 2 * BLOCK_BYTES, ..Cache::new(folder.path().into()) };
     let is_fetched = |content: &str| {
-        let (target, mut fetched) = (folder.path().join("target"), false);
+        let target = folder.path().join("target");
+        let mut fetched = false;
         let fetch = |path: &Path| Ok(fs::write(path, content).map(|()| fetched = true)?);
         cache.copy(&blake3::hash(content.as_bytes()).to_hex(), &target, &|| false, fetch).unwrap();
         assert_eq!(fs::read_to_string(target).unwrap(), content);

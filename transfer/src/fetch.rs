@@ -10,12 +10,16 @@ use anyhow::{Context, ensure};
 
 use crate::{Cache, archive};
 
+/// Fetches a job's inputs.
 pub struct Fetcher<'a> {
+    /// Keeps what has been downloaded.
     pub cache: &'a Cache,
     /// Where the submitter's `/` is: that itself, or the folder to which its files were shipped.
     pub root: PathBuf,
-    /// On one occasion a URL is asked for once. On the next, its server is asked whether it has changed.
+    /// Stands for one job. For the same value a URL is asked for once; for another, its server is asked whether it has
+    /// changed.
     pub occasion: Time,
+    /// Says when to give up a download.
     pub is_stopped: &'a dyn Fn() -> bool,
 }
 
@@ -26,7 +30,8 @@ impl Fetcher<'_> {
         self.root.join(path.strip_prefix("/").unwrap_or(&path))
     }
 
-    /// A file of the submitter's stays where it is. A download goes into `folder`, and so does all of an archive.
+    /// Returns where the location is on this host. A file of the submitter's stays where it is. A download goes into
+    /// `folder`, and so does all of an archive.
     pub fn fetch(&self, location: &Location, folder: &Path) -> anyhow::Result<PathBuf> {
         let path = match location {
             Location::Path(path) => self.here(path),

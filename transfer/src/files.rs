@@ -28,7 +28,7 @@ pub trait OnDisk {
     /// Where the entry goes under `folder`, with the folders above it made. A folder is made too.
     fn prepare(&self, folder: &Path) -> io::Result<PathBuf>;
 
-    /// Its owner can always read a file, and fill a folder.
+    /// The mode to give it. Its owner can always read a file, and fill a folder.
     fn permissions(&self) -> fs::Permissions;
 }
 
@@ -90,6 +90,7 @@ pub fn has_content(file: &Path, blob: &str) -> bool {
     file.is_file() && hash_of(file).is_ok_and(|hash| hash == blob)
 }
 
+/// The BLAKE3 hash of a file's content, in hex: its name as a blob.
 pub fn hash_of(file: &Path) -> io::Result<String> {
     Ok(blake3::Hasher::new().update_reader(File::open(file)?)?.finalize().to_string())
 }
@@ -112,8 +113,8 @@ pub fn write_private(target: &Path, content: &[u8]) -> io::Result<()> {
     Ok(draft.persist(target).map(drop)?)
 }
 
-/// For a file that need not outlast a crash. After an error its content is of no use.
-pub fn copy_checked(content: &mut impl Read, blob: &str, file: &mut File) -> io::Result<()> {
+/// Like [`receive`], for a file that need not outlast a crash. After an error its content is of no use.
+pub fn copy_checked(content: &mut impl Read, blob: &str, file: &mut impl Write) -> io::Result<()> {
     let mut hasher = blake3::Hasher::new();
     let mut chunk = Vec::new();
     while content.take(CHUNK_BYTES).read_to_end(&mut chunk)? > 0 {
@@ -121,10 +122,10 @@ pub fn copy_checked(content: &mut impl Read, blob: &str, file: &mut File) -> io:
         file.write_all(&chunk)?;
         chunk.clear();
     }
-    match hasher.finalize().to_hex().as_str() == blob {
-        true => Ok(()),
-        false => Err(io::Error::new(io::ErrorKind::InvalidData, format!("the content does not have the hash {blob}"))),
+    if hasher.finalize().to_hex().as_str() != blob {
+        return Err(io::Error::new(io::ErrorKind::InvalidData, format!("the content does not have the hash {blob}")));
     }
+    Ok(())
 }
 
 #[test]

@@ -5,30 +5,59 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use crate::files::{has_content, hash_of, mode_in_place_of};
+use anagrammer_proto::command::CommandSpec;
 use anagrammer_unix::os_text;
 use anyhow::ensure;
 
+use crate::backup::{self, Backup};
+use crate::files::{has_content, hash_of, mode_in_place_of};
 use crate::tree::{self, Tree, folders_above};
-use crate::{Scratch, Terms, archive, backup, sync_all};
+use crate::{Scratch, archive, map_in_parallel};
 
+/// How an artifact is written to a path.
+#[derive(Clone, Copy, Default)]
+pub struct WriteOptions<'a> {
+    /// Patterns for what must go from a target folder, unless it is delivered anew.
+    pub replaces: &'a [String],
+    /// The submitter's umask. Without it, modes stay as they are.
+    pub umask: Option<u32>,
+    /// Set this to keep a numbered backup of each file that is in the way. It says whether the job was given a file
+    /// with some hash, which needs no backup.
+    pub was_given: Option<&'a dyn Fn(&str) -> bool>,
+    /// Whether a link in the target folder may be one that another member left. Then nothing is written through it.
+    pub distrusts_links: bool,
+}
+
+impl<'a> WriteOptions<'a> {
+    /// The options for a job's output `uri`.
+    pub fn of(spec: &'a CommandSpec, uri: &str, was_given: &'a dyn Fn(&str) -> bool) -> WriteOptions<'a> {
+        let is_command = spec.kind.is_none();
+        WriteOptions {
+            replaces: spec.replaces(),
+            umask: spec.umask,
+            was_given: (is_command && uri.ends_with('/')).then_some(was_given),
+            distrusts_links: is_command,
+        }
+    }
+}
+
+/// Writes one target, through a draft in a scratch folder beside it.
 pub struct Installer<'a> {
-    terms: Terms<'a>,
+    options: WriteOptions<'a>,
     target: PathBuf,
     draft: PathBuf,
-    /// A sentence for each backup.
-    pub notices: Vec<String>,
+    pub backups: Vec<Backup>,
     _scratch: Scratch,
 }
 
 impl<'a> Installer<'a> {
-    pub fn new(target: &Path, terms: Terms<'a>) -> io::Result<Installer<'a>> {
+    pub fn new(target: &Path, options: WriteOptions<'a>) -> io::Result<Installer<'a>> {
         // A link that the user names is written through.
         let target = fs::canonicalize(target).unwrap_or_else(|_| target.components().collect());
         let parent = target.parent().unwrap_or(&target);
-        make_folder(parent, 0o777, terms.umask)?;
+        make_folder(parent, 0o777, options.umask)?;
         let scratch = Scratch::new(if target.is_dir() { &target } else { parent })?;
-        Ok(Installer { terms, draft: scratch.path().join("draft"), target, notices: Vec::new(), _scratch: scratch })
+        Ok(Installer { options, draft: scratch.path().join("draft"), target, backups: Vec::new(), _scratch: scratch })
     }
 
     pub fn file(&self, source: &Path) -> anyhow::Result<()> {
@@ -78,18 +107,16 @@ impl<'a> Installer<'a> {
         // A folder sorts before all that is in it.
         for (name, source) in files {
             let is_folder = |name| files.get(name).is_none_or(|path| path.is_dir() && !path.is_symlink());
-            ensure!(
-                name.is_empty() || is_folder("") && folders_above(name).all(is_folder),
-                "{name} is not in a folder"
-            );
+            let is_in_folder = is_folder("") && folders_above(name).all(is_folder);
+            ensure!(name.is_empty() || is_in_folder, "{name} is not in a folder");
             let metadata = source.symlink_metadata()?;
             let below = os_text::path(name);
             let draft = self.draft.join(&below);
             if metadata.is_dir() {
-                make_folder(&draft, metadata.permissions().mode() & 0o777 | 0o700, self.terms.umask)?;
+                make_folder(&draft, metadata.permissions().mode() & 0o777 | 0o700, self.options.umask)?;
                 continue;
             }
-            make_folder(draft.parent().unwrap_or(&self.draft), 0o777, self.terms.umask)?;
+            make_folder(draft.parent().unwrap_or(&self.draft), 0o777, self.options.umask)?;
             if metadata.is_symlink() {
                 symlink(source.read_link()?, draft)?;
             } else {
@@ -97,7 +124,7 @@ impl<'a> Installer<'a> {
                 to_sync.push(draft);
             }
         }
-        make_folder(&self.draft, 0o777, self.terms.umask)?;
+        make_folder(&self.draft, 0o777, self.options.umask)?;
         let folders =
             walkdir::WalkDir::new(&self.draft).into_iter().flatten().filter(|found| found.file_type().is_dir());
         to_sync.extend(folders.map(walkdir::DirEntry::into_path));
@@ -109,7 +136,7 @@ impl<'a> Installer<'a> {
         let own = source.metadata()?.permissions().mode() & 0o7777;
         let mode = match place.symlink_metadata().ok().filter(fs::Metadata::is_file) {
             Some(former) => mode_in_place_of(former.permissions().mode(), own),
-            None => own & 0o777 & !self.terms.umask.unwrap_or(0),
+            None => own & 0o777 & !self.options.umask.unwrap_or(0),
         };
         if mode != own || fs::hard_link(source, draft).is_err() {
             fs::copy(source, draft)?;
@@ -122,7 +149,7 @@ impl<'a> Installer<'a> {
     /// Moves the drafts into the target: the deepest first, and then by name.
     fn merge(&mut self) -> anyhow::Result<()> {
         let folder = File::open(&self.target)?;
-        if self.terms.distrusts_links {
+        if self.options.distrusts_links {
             // Else another member's file or link could come between a look and a move. Not all disks have locks.
             _ = folder.lock();
         }
@@ -135,18 +162,19 @@ impl<'a> Installer<'a> {
                 moves.push((draft, place));
                 continue;
             }
-            if self.terms.distrusts_links && place.is_symlink() {
-                self.notices.push(backup::keep(&place)?.to_string());
+            if self.options.distrusts_links && place.is_symlink() {
+                self.backups.push(backup::keep(&place)?);
                 _ = fs::remove_file(&place);
             }
-            make_folder(&place, metadata.permissions().mode() & 0o777, self.terms.umask)?;
+            make_folder(&place, metadata.permissions().mode() & 0o777, self.options.umask)?;
         }
         moves.sort_by_key(|(draft, _)| std::cmp::Reverse(draft.components().count()));
-        let former = self.terms.replaces.iter().flat_map(|pattern| tree::matches(&self.target, pattern));
-        Vec::from_iter(former).into_iter().try_for_each(fs::remove_file)?;
+        for pattern in self.options.replaces {
+            tree::matches(&self.target, pattern).into_iter().try_for_each(fs::remove_file)?;
+        }
         for (draft, place) in moves {
             if self.needs_backup(&draft, &place) {
-                self.notices.push(backup::keep(&place)?.to_string());
+                self.backups.push(backup::keep(&place)?);
             }
             fs::rename(draft, place)?;
         }
@@ -154,18 +182,25 @@ impl<'a> Installer<'a> {
     }
 
     fn needs_backup(&self, draft: &Path, place: &Path) -> bool {
-        let Some(was_given) = self.terms.was_given else { return false };
+        let Some(was_given) = self.options.was_given else { return false };
         match place.symlink_metadata() {
             Err(_) => false,
             Ok(former) if former.is_file() => {
-                !hash_of(place).is_ok_and(|blob| !draft.is_symlink() && has_content(draft, &blob) || was_given(&blob))
+                let Ok(blob) = hash_of(place) else { return true };
+                let is_same = !draft.is_symlink() && has_content(draft, &blob);
+                !is_same && !was_given(&blob)
             }
             Ok(_) => place.read_link().ok().is_none_or(|link| draft.read_link().ok() != Some(link)),
         }
     }
 }
 
-/// Makes it and those above it, unless they exist. The `umask` given counts in place of this process's.
+/// Waits until the content of all these files is on disk.
+pub fn sync_all(paths: &[PathBuf]) -> io::Result<()> {
+    map_in_parallel(paths, |path| File::open(path)?.sync_all()).map(drop)
+}
+
+/// Makes the folder and those above it, unless they exist. This `umask` counts in place of this process's.
 fn make_folder(folder: &Path, mode: u32, umask: Option<u32>) -> io::Result<()> {
     if folder.as_os_str().is_empty() || folder.is_dir() {
         return Ok(());

@@ -1,6 +1,8 @@
 //! Files in and out, for commands and for every job kind.
 //!
-//! A [`Fetcher`] turns a location into a file on this host. A [`Artifact`] is delivered to a location.
+//! A [`Fetcher`] turns a location into a file on this host. An [`Artifact`] is delivered to a location.
+
+#![warn(missing_docs)]
 
 pub mod archive;
 mod artifact;
@@ -9,16 +11,18 @@ mod cache;
 mod fetch;
 pub mod files;
 mod install;
-mod overlap;
+mod parallel;
 mod scratch;
 pub mod sources;
 pub mod text_file;
 pub mod tree;
+#[allow(missing_docs)]
 mod web;
 
-pub use artifact::{Artifact, Terms, check_writable, sync_all};
+pub use artifact::{Artifact, check_writable};
 pub use cache::Cache;
 pub use fetch::Fetcher;
-pub use overlap::overlapped;
+pub use install::{WriteOptions, sync_all};
+pub use parallel::map_in_parallel;
 pub use scratch::Scratch;
 pub use web::is_not_found;

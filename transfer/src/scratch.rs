@@ -3,25 +3,27 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use anagrammer_unix::folders::remove_tree;
+use anagrammer_unix::folders::{entries, is_ours, remove_tree};
 
 const PREFIX: &str = ".anagrammer-scratch-";
 
-/// Only its owner can look inside.
+/// A private temporary folder, which is removed when this is dropped.
 pub struct Scratch {
     folder: PathBuf,
     _lock: File,
 }
 
 impl Scratch {
+    /// Makes one in `parent`, and first removes those there that are abandoned.
     pub fn new(parent: &Path) -> io::Result<Scratch> {
         Scratch::sweep(parent, |_| {});
         Scratch::without_sweep(parent)
     }
 
+    /// Makes one in `parent`, and leaves the others there alone.
     pub fn without_sweep(parent: &Path) -> io::Result<Scratch> {
         let make = |folder: &Path| DirBuilder::new().mode(0o700).create(folder);
         loop {
@@ -38,12 +40,11 @@ impl Scratch {
         }
     }
 
-    /// Removes the abandoned ones, each after `before_removal`.
+    /// Removes the abandoned ones in `parent`, each after a call of `before_removal`.
     pub fn sweep(parent: &Path, before_removal: impl Fn(&Path)) {
-        let entries = parent.read_dir().into_iter().flatten().flatten();
-        for entry in entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())) {
-            let user = rustix::process::geteuid().as_raw();
-            if entry.metadata().is_ok_and(|metadata| metadata.is_dir() && metadata.uid() == user)
+        for entry in entries(parent) {
+            if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
+                && entry.metadata().is_ok_and(|metadata| metadata.is_dir() && is_ours(&metadata))
                 && let Ok(Some(_lock)) = claim(&entry.path())
             {
                 before_removal(&entry.path());
@@ -52,6 +53,7 @@ impl Scratch {
         }
     }
 
+    /// Where the folder is.
     pub fn path(&self) -> &Path {
         &self.folder
     }

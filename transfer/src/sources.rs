@@ -6,8 +6,7 @@ use anagrammer_proto::api::{Origin, Sources};
 use anagrammer_proto::job::Json;
 use anagrammer_spec::inputs::expand_inputs;
 use anagrammer_spec::kind::shipped_name;
-use anagrammer_spec::location::inside;
-use anagrammer_spec::location::{Location, is_uri};
+use anagrammer_spec::location::{Location, inside, is_uri};
 use anagrammer_unix::os_text;
 use anyhow::Context;
 

@@ -8,7 +8,7 @@ use anagrammer_unix::{os_text, stdio};
 use anyhow::{Context, bail, ensure};
 use encoding_rs::{Encoding, UTF_8};
 
-/// `-` is stdin.
+/// Reads a file, or for `-` stdin. Lines end in `\n`, however they ended there.
 pub fn read(path: &Path) -> anyhow::Result<String> {
     read_with(path, |bytes| text_of(&bytes))
 }
@@ -21,9 +21,14 @@ pub fn read_lines(path: &Path) -> anyhow::Result<String> {
     })
 }
 
-/// Lines end in `\n`, however they ended in the source.
+/// Like [`read`], for any source. `expected_bytes` only sizes the buffer.
 pub fn decode(source: impl Read, expected_bytes: u64) -> anyhow::Result<String> {
     text_of(&bytes_of(source, expected_bytes)?)
+}
+
+/// Whether a text starts with the byte-order mark of UTF-32, which no decoder of ours reads.
+pub fn is_utf32(start: &[u8]) -> bool {
+    start.starts_with(b"\xff\xfe\0\0") || start.starts_with(b"\0\0\xfe\xff")
 }
 
 fn read_with(path: &Path, decode: impl Fn(Vec<u8>) -> anyhow::Result<String>) -> anyhow::Result<String> {
@@ -44,13 +49,10 @@ fn text_of(bytes: &[u8]) -> anyhow::Result<String> {
 }
 
 fn checked(text: &str, is_malformed: bool) -> anyhow::Result<String> {
-    if let Some(at) =
-        memchr::memchr(0, text.as_bytes()).or_else(|| is_malformed.then(|| text.find('\u{fffd}')).flatten())
-    {
-        bail!(
-            "line {} is not text in UTF-8, or in UTF-16 with a byte-order mark",
-            text[..at].matches('\n').count() + 1
-        );
+    let replaced = if is_malformed { text.find(char::REPLACEMENT_CHARACTER) } else { None };
+    if let Some(at) = memchr::memchr(0, text.as_bytes()).or(replaced) {
+        let line = text[..at].matches('\n').count() + 1;
+        bail!("line {line} is not text in UTF-8, or in UTF-16 with a byte-order mark");
     }
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into() })
 }

@@ -1,9 +1,9 @@
-//! Files under the names by which they travel.
+//! Lists of files, each under the relative name that it has in a job.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anagrammer_unix::os_text;
+use anagrammer_unix::{folders, os_text};
 use anyhow::anyhow;
 use glob::Pattern;
 use walkdir::WalkDir;
@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 /// Each file or folder by its relative name, as [`os_text::encode`] writes it, with where it is here.
 pub type Tree = BTreeMap<String, PathBuf>;
 
-/// `root` under `name`, and all below it. Links are followed.
+/// Lists `root` as `name`, and all below it. Links are followed.
 pub fn walk(name: &str, root: &Path) -> anyhow::Result<Tree> {
     collect(name, root, WalkDir::new(root).follow_links(true))
 }
@@ -69,7 +69,7 @@ fn matches_in(folder: &Path, part: &str) -> Vec<PathBuf> {
         let path = folder.join(os_text::path(part));
         return Vec::from_iter(path.symlink_metadata().is_ok().then_some(path));
     };
-    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let entries = folders::entries(folder);
     entries.filter(|entry| pattern.matches(&os_text::encode(entry.file_name()))).map(|entry| entry.path()).collect()
 }
 

@@ -1,21 +1,31 @@
-//! Folders that are not as they should be: read-only, or removed under a process.
+//! Listing and removing folders, including those that are read-only or have gone.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, DirEntry, Metadata, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+
+/// The entries of a folder that can be read. One that is missing has none.
+pub fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    folder.read_dir().into_iter().flatten().flatten()
+}
+
+/// Whether a file or folder belongs to this process's user.
+pub fn is_ours(metadata: &Metadata) -> bool {
+    metadata.uid() == rustix::process::geteuid().as_raw()
+}
 
 /// Removes a folder with all that it holds, read-only folders too, such as Go's module cache. Links are not followed.
 pub fn remove_tree(root: &Path) -> io::Result<()> {
     match fs::remove_dir_all(root) {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
-        settled => return settled,
+        removed => return removed,
     }
     let mut paths = vec![root.to_path_buf()];
     while let Some(path) = paths.pop() {
         if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             _ = fs::set_permissions(&path, Permissions::from_mode(0o700));
-            paths.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+            paths.extend(entries(&path).map(|entry| entry.path()));
         }
     }
     fs::remove_dir_all(root)

@@ -1,4 +1,6 @@
-//! What the parent handed down: mended where this process could not work with it, and handed on unchanged to jobs.
+//! What a process inherits from its parent: ignored signals, closed streams and the limit on open files.
+//!
+//! This process changes them where it could not work with them, and starts jobs with them as they were.
 
 use std::io;
 use std::os::fd::IntoRawFd;
@@ -17,7 +19,8 @@ static CHILDREN_IGNORE_SIGPIPE: AtomicBool = AtomicBool::new(false);
 /// The parent's limit on open files, once ours is higher.
 static FILE_LIMIT: RwLock<Option<Rlimit>> = RwLock::new(None);
 
-/// Must run before Rust's runtime, which ignores SIGPIPE and turns closed streams into /dev/null.
+/// Notes and repairs what was inherited. It must run before Rust's runtime, which ignores SIGPIPE and turns closed
+/// streams into /dev/null.
 pub fn before_main() {
     PARENT_IGNORES_SIGPIPE.store(signals::is_ignored(libc::SIGPIPE), Ordering::Relaxed);
     // While this is ignored, the kernel throws children's exit statuses away.
@@ -57,7 +60,7 @@ pub fn hand_down(command: &mut Command) {
     restore(command, *FILE_LIMIT.read().unwrap_or_else(PoisonError::into_inner));
 }
 
-/// [`hand_down`] and the start in one step, for a process that may raise its limit meanwhile.
+/// Starts the command as [`hand_down`] would have it. No other thread can raise the limit in between.
 pub fn spawn(command: &mut Command) -> io::Result<Child> {
     let file_limit = FILE_LIMIT.read().unwrap_or_else(PoisonError::into_inner);
     restore(command, *file_limit);

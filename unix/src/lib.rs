@@ -1,5 +1,7 @@
 //! What every part of the program needs to be a good Unix program.
 
+#![warn(missing_docs)]
+
 pub mod folders;
 pub mod inherited;
 pub mod limits;

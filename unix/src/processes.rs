@@ -1,14 +1,18 @@
 //! The processes of this machine, as /proc lists them.
 
-use rustix::process::{Pid, RawPid};
+use rustix::process::{Pid, RawPid, WaitId, WaitIdOptions, WaitIdStatus, waitid};
 
 /// A process and its relations. One that lies outside our PID namespace is `None`.
 pub struct Process {
+    /// Its process id.
     pub id: Pid,
-    /// By a signal, and not by a debugger.
+    /// Whether a signal has suspended it. A debugger does not count.
     pub is_stopped: bool,
+    /// Its parent's id.
     pub parent: Option<Pid>,
+    /// Its process group.
     pub group: Option<Pid>,
+    /// Its session.
     pub session: Option<Pid>,
 }
 
@@ -17,9 +21,13 @@ pub fn all() -> impl Iterator<Item = Process> {
     ids().filter_map(Process::read)
 }
 
+/// A child's status, if it is in one of these states, such as `EXITED`. This neither waits for it nor reaps it.
+pub fn peek(child: Pid, states: WaitIdOptions) -> rustix::io::Result<Option<WaitIdStatus>> {
+    waitid(WaitId::Pid(child), states | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT)
+}
+
 pub(crate) fn ids() -> impl Iterator<Item = Pid> {
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| parse_id(entry.file_name().to_str()?))
+    crate::folders::entries("/proc".as_ref()).filter_map(|entry| parse_id(entry.file_name().to_str()?))
 }
 
 fn parse_id(text: &str) -> Option<Pid> {
@@ -27,7 +35,7 @@ fn parse_id(text: &str) -> Option<Pid> {
 }
 
 impl Process {
-    /// `None` if it has gone.
+    /// Reads the process with this id, or gives `None` if it has gone.
     pub fn read(id: Pid) -> Option<Process> {
         let stat = std::fs::read(format!("/proc/{id}/stat")).ok()?;
         // After the name in brackets come the state, the parent, the group and the session.

@@ -69,7 +69,7 @@ fn search<T>(
                     (error.kind(), "needs an interpreter that is not there; see its #! line")
                 }
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => (error.kind(), "may not be run"),
-                settled => return settled,
+                tried => return tried,
             },
         };
         let file = if is_path { name } else { file.as_os_str() };

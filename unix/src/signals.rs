@@ -1,4 +1,4 @@
-//! Signals, treated as a shell and a parent expect: what is ignored stays so, and what is fatal shows in the status.
+//! Signal handling that a shell expects: an ignored signal stays ignored, and a fatal one shows in the exit status.
 
 use std::ffi::c_int;
 use std::{io, mem, ptr};

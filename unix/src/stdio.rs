@@ -63,14 +63,17 @@ pub fn stderr_for_child() -> io::Result<OwnedFd> {
 /// The descriptor is shared with the parent, so its flags are not ours to change.
 pub struct Blocking<S>(S);
 
+/// Standard input.
 pub fn stdin() -> Blocking<io::Stdin> {
     Blocking(io::stdin())
 }
 
+/// Standard output.
 pub fn stdout() -> Blocking<io::Stdout> {
     Blocking(io::stdout())
 }
 
+/// Standard error.
 pub fn stderr() -> Blocking<io::Stderr> {
     Blocking(io::stderr())
 }
@@ -87,6 +90,7 @@ impl<S: AsFd> Blocking<S> {
 }
 
 impl<S: io::IsTerminal> Blocking<S> {
+    /// Whether the stream is a terminal.
     pub fn is_terminal(&self) -> bool {
         self.0.is_terminal()
     }

@@ -11,7 +11,7 @@ use crate::signals;
 pub struct Terminal(File);
 
 impl Terminal {
-    /// `None` if there is none.
+    /// Opens it, or gives `None` if there is none.
     pub fn open() -> Option<Terminal> {
         File::open("/dev/tty").ok().map(Terminal)
     }
@@ -22,7 +22,7 @@ impl Terminal {
         Pid::from_raw(unsafe { libc::tcgetpgrp(self.0.as_raw_fd()) }.max(0))
     }
 
-    /// Works from the background too. Returns whether it did.
+    /// Makes this group the foreground, even if this process is in the background. Returns whether that worked.
     pub fn set_foreground(&self, group: Pid) -> bool {
         // SAFETY: the descriptor is open.
         let set = || unsafe { libc::tcsetpgrp(self.0.as_raw_fd(), group.as_raw_pid()) };

@@ -44,13 +44,13 @@ pub fn set_for_thread(mask: Option<u32>) {
 
 /// Makes the command start with the mask. That is free if this thread has it already.
 pub fn set_for_command(command: &mut Command, mask: u32) {
-    static OF_PROCESS: std::sync::OnceLock<Option<Mode>> = std::sync::OnceLock::new();
+    static OF_PROCESS: std::sync::OnceLock<Option<u32>> = std::sync::OnceLock::new();
     let wanted = Mode::from_raw_mode(mask & 0o777);
-    let current = match STATE.get() {
+    let inherited = match STATE.get() {
         State::Own { current, .. } => Some(current),
-        State::Shared | State::Refused => *OF_PROCESS.get_or_init(of_process),
+        State::Shared | State::Refused => OF_PROCESS.get_or_init(current).map(Mode::from_raw_mode),
     };
-    if current != Some(wanted) {
+    if inherited != Some(wanted) {
         let hook = move || {
             umask(wanted);
             Ok(())
@@ -60,9 +60,11 @@ pub fn set_for_command(command: &mut Command, mask: u32) {
     }
 }
 
-/// Linux shows it from 4.7 on. The system call cannot read it without changing it.
-fn of_process() -> Option<Mode> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+/// This process's umask, which Linux shows from 4.7 on. The system call cannot read it without changing it.
+pub fn current() -> Option<u32> {
+    // The process's name is in there, and need not be UTF-8.
+    let status = std::fs::read("/proc/self/status").ok()?;
+    let status = String::from_utf8_lossy(&status);
     let digits = status.lines().find_map(|line| line.strip_prefix("Umask:"))?;
-    u32::from_str_radix(digits.trim(), 8).ok().map(Mode::from_raw_mode)
+    u32::from_str_radix(digits.trim(), 8).ok()
 }

@@ -9,7 +9,7 @@ use anagrammer_proto::job::{JobId, Member};
 use anagrammer_scheduler::server::extension::{ApiError, App, Context, Reply, cancel, output_head, send_file, submit};
 use anagrammer_scheduler::store::JobQuery;
 use anagrammer_spec::location::inside;
-use anagrammer_transfer::{Artifact, Scratch, Terms};
+use anagrammer_transfer::{Artifact, Scratch, WriteOptions};
 use axum::body::Bytes;
 use axum::extract::multipart::{Field, MultipartError};
 use axum::extract::{DefaultBodyLimit, Multipart, Path as UrlPath, State};
@@ -85,7 +85,7 @@ async fn upload(State(app): Context, UrlPath(path): UrlPath<String>, mut form: M
             let scratch = Scratch::new(&app.workspace)?;
             let draft = scratch.path().join("upload");
             receive(part, &draft).await?;
-            let install = move || Artifact::File(draft).write(&target, Terms::default()).map(drop);
+            let install = move || Artifact::File(draft).write(&target, WriteOptions::default()).map(drop);
             let installed = tokio::task::spawn_blocking(install).await?;
             return installed.map_err(|error| ApiError::bad(format!("cannot write {path}: {error:#}")));
         }

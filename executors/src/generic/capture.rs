@@ -22,22 +22,25 @@ use anagrammer_proto::job::Member;
 use anagrammer_proto::time::Time;
 use parking_lot::Mutex;
 
+use super::context::MemberContext;
 use super::server::Server;
-use crate::Stop;
 
 const CHUNK_BYTES: u64 = 1 << 20;
 const LIVE_INTERVAL: Duration = Duration::from_millis(100);
 
+/// One stream of a running member.
 pub struct Capture<'a> {
-    server: &'a Arc<Server>,
+    member: MemberContext<'a>,
     log: Log,
-    scratch: &'a Path,
+    spool_folder: &'a Path,
     written: u64,
-    live: bool,
+    is_live: bool,
+    /// All of the stream, until there is an `upload`.
     small: Vec<u8>,
     upload: Option<Upload>,
 }
 
+/// Names a log on the server.
 #[derive(Clone, Copy)]
 struct Log {
     member: Member,
@@ -56,22 +59,17 @@ impl Log {
 }
 
 impl<'a> Capture<'a> {
-    pub fn new(
-        server: &'a Arc<Server>,
-        member: Member,
-        started: Time,
-        channel: Channel,
-        limit: Option<u64>,
-        scratch: &'a Path,
-    ) -> Self {
+    /// `started` is when the attempt did. The job's output limit applies to all channels but its value.
+    pub fn new(member: MemberContext<'a>, started: Time, channel: Channel, spool_folder: &'a Path) -> Self {
+        let limit = member.spec.output_limit.filter(|_| channel != Channel::Value);
         let half = limit.map_or(u64::MAX, |limit| (limit / 2).max(1));
-        let log = Log { member, started, channel, half };
-        Capture { server, log, scratch, written: 0, live: false, small: Vec::new(), upload: None }
+        let log = Log { member: member.work.member, started, channel, half };
+        Capture { member, log, spool_folder, written: 0, is_live: false, small: Vec::new(), upload: None }
     }
 
     /// From now on even a little output is sent as it comes.
     pub fn go_live(&mut self) -> io::Result<()> {
-        self.live = true;
+        self.is_live = true;
         if self.written > 0 { self.spool().map(drop) } else { Ok(()) }
     }
 
@@ -79,17 +77,17 @@ impl<'a> Capture<'a> {
         let half = self.log.half;
         let room = half.saturating_sub(self.written).min(bytes.len() as u64);
         let (head, rest) = bytes.split_at(room as usize);
-        if self.upload.is_none() && !self.live && self.small.len() + head.len() <= INLINE_BYTES {
+        if self.upload.is_none() && !self.is_live && self.small.len() + head.len() <= INLINE_BYTES {
             self.small.extend(head);
         } else if !head.is_empty() {
             (&self.spool()?.file).write_all(head)?;
         }
         if !rest.is_empty() {
-            let scratch = self.scratch;
+            let folder = self.spool_folder;
             let mut tail = self.spool()?.tail.lock();
             let ring = match &mut *tail {
                 Some(ring) => ring,
-                none => none.insert(Ring { file: tempfile::tempfile_in(scratch)?, size: half, end: half }),
+                none => none.insert(Ring { file: tempfile::tempfile_in(folder)?, size: half, end: half }),
             };
             ring.write(rest)?;
         }
@@ -101,43 +99,31 @@ impl<'a> Capture<'a> {
         let upload = match self.upload.take() {
             Some(upload) => upload,
             None => {
-                let mut file = tempfile::tempfile_in(self.scratch)?;
+                let mut file = tempfile::tempfile_in(self.spool_folder)?;
                 file.write_all(&self.small)?;
-                Upload::start(file, self.server.clone(), self.log, self.live)
+                Upload::start(file, self.member.server.clone(), self.log, self.is_live)
             }
         };
         Ok(&self.upload.insert(upload).spool)
     }
 
     /// Returns once the scheduler has all of it on disk.
-    pub fn finish(self, stop: &Stop) -> anyhow::Result<Output> {
+    pub fn finish(self) -> anyhow::Result<Output> {
+        let MemberContext { server, stop, .. } = self.member;
         let Some(spool) = self.upload.map(|upload| upload.spool.clone()) else { return Ok(Output::small(&self.small)) };
         let dropped = self.written.saturating_sub(self.log.half.saturating_mul(2));
-        let mut file = &spool.file;
-        if let Some(ring) = spool.tail.lock().take() {
-            if dropped > 0 {
-                file.write_all(gap_line(dropped).as_bytes())?;
-            }
-            let mut position = self.log.half + dropped;
-            while position < ring.end {
-                let chunk = ring.read(position)?;
-                file.write_all(&chunk)?;
-                position += chunk.len() as u64;
-            }
-        }
+        spool.append_tail(self.log.half, dropped)?;
+        let file = &spool.file;
         let size = file.metadata()?.len();
         let mut sent = spool.head_sent.load(Ordering::SeqCst);
         loop {
             let chunk = read_chunk(file, sent, size - sent)?;
             let last = sent + chunk.len() as u64 == size;
             let path = self.log.path(sent, &format!("last={last}"));
-            if let Err(error) = self.server.insist(stop, |rest| rest.request("PUT", &path, &chunk)) {
+            if let Err(error) = server.request(stop, |rest| rest.request("PUT", &path, &chunk)) {
                 // What did fit would leave the server no room for other members' logs.
-                if error
-                    .downcast_ref()
-                    .is_some_and(|error| matches!(error, rest::Error::Refused { status: 413 | 507, .. }))
-                {
-                    _ = self.server.rest().map(|rest| rest.request("PUT", &self.log.path(0, "abandon=true"), ()));
+                if let Some(rest::Error::Refused { status: 413 | 507, .. }) = error.downcast_ref() {
+                    _ = server.rest().map(|rest| rest.request("PUT", &self.log.path(0, "abandon=true"), ()));
                 }
                 return Err(error.context(format!("cannot hand over the {}", self.log.channel)));
             }
@@ -149,7 +135,7 @@ impl<'a> Capture<'a> {
     }
 }
 
-/// The latest bytes past the head.
+/// A ring buffer in a file, for the latest bytes past the head.
 struct Ring {
     file: File,
     size: u64,
@@ -185,6 +171,22 @@ struct Spool {
 }
 
 impl Spool {
+    /// Completes the file, which has the head, with a line for the `dropped` bytes and then the tail.
+    fn append_tail(&self, head_bytes: u64, dropped: u64) -> io::Result<()> {
+        let Some(ring) = self.tail.lock().take() else { return Ok(()) };
+        let mut file = &self.file;
+        if dropped > 0 {
+            file.write_all(gap_line(dropped).as_bytes())?;
+        }
+        let mut position = head_bytes + dropped;
+        while position < ring.end {
+            let chunk = ring.read(position)?;
+            file.write_all(&chunk)?;
+            position += chunk.len() as u64;
+        }
+        Ok(())
+    }
+
     fn send_while_running(&self, server: &Server, log: Log) {
         let mut sent = 0;
         while !self.finished.load(Ordering::SeqCst) {

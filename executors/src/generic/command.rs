@@ -1,10 +1,9 @@
 //! Starts a member's process.
 //!
-//! The usual start may need no `pre_exec` hook and no PATH search by the standard library. Either would make it
+//! The usual start must use no `pre_exec` hook and no PATH search by the standard library. Either would make it
 //! fork in place of `posix_spawn`, which costs more than all the rest of a short job.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -14,18 +13,15 @@ use std::process::{Child, Command, Stdio};
 
 use anagrammer_proto::command::CommandSpec;
 use anagrammer_spec::placeholders::has_placeholder;
-use anagrammer_transfer::Cache;
 use anagrammer_unix::os_text::{self, decode};
 use anagrammer_unix::{inherited, program, umask};
 use anyhow::{Context, anyhow};
 
+use super::context::MemberContext;
+use super::environment::{RESULT_VARIABLE, STOCK_PATH, variables};
 use super::kind::{self, Step};
 use super::workspace::{INPUT_FILE, Workspace};
 use crate::lease_loop::Work;
-
-/// For a job that brings no PATH, so that its environment is the same on every host.
-pub const STOCK_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-pub const RESULT_VARIABLE: &str = "ANAGRAMMER_RESULT";
 
 /// A member whose files are written, so that it only remains to start it.
 pub struct Launch<'a> {
@@ -43,13 +39,13 @@ enum Target {
 }
 
 impl<'a> Launch<'a> {
+    /// Writes the member's script and input, and works out its arguments.
     pub fn prepare(
-        work: &'a Work,
-        spec: &'a CommandSpec,
+        member: MemberContext<'a>,
         folder: &'a Path,
         workspace: &mut Workspace,
-        cache: &Cache,
     ) -> anyhow::Result<Launch<'a>> {
+        let MemberContext { work, spec, cache, .. } = member;
         let target = match &spec.kind {
             Some(kind) => Target::Kind(kind::Launch::record(work, spec, kind, folder, workspace, cache)?),
             None => {
@@ -71,18 +67,23 @@ impl<'a> Launch<'a> {
         let (name, started) = match &self.target {
             Target::Kind(launch) => {
                 let mut command = launch.command(Step::Run);
-                let completed = self.complete(command.current_dir(self.folder));
-                (&launch.kind, completed.and_then(|()| inherited::spawn(&mut command)))
+                let configured = self.configure(command.current_dir(self.folder));
+                (&launch.kind, configured.and_then(|()| inherited::spawn(&mut command)))
             }
             Target::Program { name, arguments } => {
                 let prepare = |command: &mut Command| {
                     command.args(arguments.iter().map(|argument| decode(argument)));
-                    self.complete(command.env_clear().env("PATH", STOCK_PATH).envs(variables(&self.spec.env)))
+                    self.configure(command.env_clear().env("PATH", STOCK_PATH).envs(variables(&self.spec.env)))
                 };
                 (name, program::start(&decode(name), &self.search_path(), self.folder, prepare))
             }
         };
-        started.map_err(|error| match error.kind() {
+        started.map_err(|error| self.explain(name, error))
+    }
+
+    /// Says why the program `name` did not start.
+    fn explain(&self, name: &str, error: io::Error) -> anyhow::Error {
+        match error.kind() {
             _ if !self.folder.is_dir() => anyhow!("there is no folder {}", self.folder.display()),
             _ if rustix::fs::access(self.folder, rustix::fs::Access::EXEC_OK).is_err() => {
                 anyhow!("the folder {} may not be entered", self.folder.display())
@@ -93,7 +94,7 @@ impl<'a> Launch<'a> {
             // These name the program themselves.
             ErrorKind::NotFound | ErrorKind::PermissionDenied if error.raw_os_error().is_none() => error.into(),
             _ => anyhow::Error::new(error).context(format!("cannot start {name}")),
-        })
+        }
     }
 
     /// Whether another host could do better. Not if the fault lies in this member's own item or arguments.
@@ -106,7 +107,7 @@ impl<'a> Launch<'a> {
     }
 
     /// Adds what commands and kinds get alike.
-    fn complete(&self, command: &mut Command) -> io::Result<()> {
+    fn configure(&self, command: &mut Command) -> io::Result<()> {
         command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.env("ANAGRAMMER_JOB", self.work.member.job.to_string()).env(RESULT_VARIABLE, &self.result_file);
         if self.spec.has_items {
@@ -129,11 +130,6 @@ impl<'a> Launch<'a> {
             Cow::Owned(parts.join(OsStr::new(":")))
         })
     }
-}
-
-/// Variables as the system takes them.
-pub fn variables(env: &BTreeMap<String, String>) -> impl Iterator<Item = (Cow<'_, OsStr>, Cow<'_, OsStr>)> {
-    env.iter().map(|(name, value)| (decode(name), decode(value)))
 }
 
 fn write(workspace: &mut Workspace, name: &str, content: &[u8]) -> anyhow::Result<PathBuf> {

@@ -1,6 +1,6 @@
-//! Collects the files, folders and links that a member hands over.
+//! Collects the files, folders and links that a member's outputs consist of.
 //!
-//! A link stays a link if what it points to goes along. If not, it would dangle, so the content goes in its place.
+//! A link stays a link if what it points to is delivered too. If not, it would dangle, so the content goes in its place.
 
 use std::collections::HashSet;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -12,7 +12,7 @@ use anagrammer_unix::os_text;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use super::given::Given;
+use super::snapshot::Snapshot;
 
 /// What to collect.
 pub struct Selection<'a> {
@@ -22,19 +22,19 @@ pub struct Selection<'a> {
     pub starts: HashSet<PathBuf>,
     /// The starts that the job names outright. Such a file goes even if it is unchanged.
     pub named: HashSet<PathBuf>,
-    /// What else is left out unless it has changed.
-    pub given: &'a Given,
+    /// What the member was given. Unless it is named, that is left out if it has not changed.
+    pub snapshot: &'a Snapshot,
     /// Whether the receiver has what the member was given.
     pub is_for_submitter: bool,
-    /// In a zip, a link is of little use.
+    /// False for a zip, in which a link is of little use.
     pub keeps_links: bool,
-    /// A folder that is more private than this makes it is listed, for its mode.
-    pub umask: u32,
-    /// For links that must be written anew.
-    pub scratch: &'a Path,
+    /// The submitter's. A folder that is more private than this would make it is listed, so that its mode travels.
+    umask: u32,
+    /// A folder for links that must be written anew.
+    scratch: &'a Path,
 }
 
-/// Its files last as long as it does.
+/// What was collected. Links that were written anew last as long as this does.
 #[derive(Default)]
 pub struct Gathered {
     pub files: Tree,
@@ -43,17 +43,32 @@ pub struct Gathered {
     following: Vec<PathBuf>,
 }
 
-impl Selection<'_> {
+impl<'a> Selection<'a> {
+    /// Selects nothing until `starts` is filled in.
+    pub fn new(root: &'a Path, snapshot: &'a Snapshot, umask: Option<u32>, scratch: &'a Path) -> Selection<'a> {
+        Selection {
+            root,
+            starts: HashSet::new(),
+            named: HashSet::new(),
+            snapshot,
+            is_for_submitter: false,
+            keeps_links: true,
+            umask: umask.unwrap_or(0o022),
+            scratch,
+        }
+    }
+
     pub fn gather(&self) -> anyhow::Result<Gathered> {
         let mut gathered = Gathered::default();
         for start in &self.starts {
             self.add(&mut gathered, &os_text::encode(start.strip_prefix(self.root)?), start)?;
         }
         // A file may have been named by way of a link. That link must then arrive as a folder.
-        let above = HashSet::<&str>::from_iter(gathered.files.keys().flat_map(|name| tree::folders_above(name)));
-        let in_the_way = above.into_iter().filter(|name| gathered.files.get(*name).is_some_and(|at| at.is_symlink()));
-        for name in Vec::from_iter(in_the_way.map(String::from)) {
-            gathered.files.remove(&name);
+        let parents = gathered.files.keys().flat_map(|name| tree::folders_above(name));
+        for parent in HashSet::<String>::from_iter(parents.map(String::from)) {
+            if gathered.files.get(&parent).is_some_and(|path| path.is_symlink()) {
+                gathered.files.remove(&parent);
+            }
         }
         Ok(gathered)
     }
@@ -65,21 +80,23 @@ impl Selection<'_> {
             let kind = found.file_type();
             let is_named = self.named.contains(found.path());
             let is_copy = !gathered.following.is_empty();
-            if !(is_named || is_copy || !name.is_empty() && self.given.is_new(found.path())) {
+            let is_wanted = is_named || is_copy || (!name.is_empty() && self.snapshot.is_new(found.path()));
+            if !is_wanted {
                 continue;
             }
             if kind.is_symlink() {
                 self.add_link(gathered, name, found.path())?;
-            } else if kind.is_file() || kind.is_dir() && self.must_be_listed(found.path())? {
+            } else if kind.is_file() || (kind.is_dir() && self.must_be_listed(found.path())?) {
                 gathered.files.insert(name, found.into_path());
             }
         }
         Ok(())
     }
 
-    /// Any other folder arrives with what is in it.
+    /// Whether the folder is empty or has an unusual mode. Any other arrives with what is in it.
     fn must_be_listed(&self, folder: &Path) -> std::io::Result<bool> {
-        let is_private = !folder.metadata()?.permissions().mode() & 0o055 & !self.umask != 0;
+        let usual_rights = 0o055 & !self.umask;
+        let is_private = folder.metadata()?.permissions().mode() & usual_rights != usual_rights;
         Ok(is_private || folder.read_dir()?.next().is_none())
     }
 
@@ -92,11 +109,11 @@ impl Selection<'_> {
             gathered.following.contains(&real) || link.parent().unwrap_or(link).canonicalize()?.starts_with(&real);
         let root = self.root.canonicalize()?;
         let kept = match real.strip_prefix(root) {
-            Ok(inner) if is_loop || self.keeps_links && self.goes_along(inner) => {
+            Ok(inner) if is_loop || (self.keeps_links && self.is_delivered(inner)) => {
                 Some(self.link_to(gathered, &name, link, inner)?)
             }
             // A folder of the host's, such as /usr, is not the member's result.
-            Err(_) if is_loop || real.is_dir() && !self.named.contains(link) => Some(link.into()),
+            Err(_) if is_loop || (real.is_dir() && !self.named.contains(link)) => Some(link.into()),
             _ => None,
         };
         if let Some(link) = kept {
@@ -110,10 +127,10 @@ impl Selection<'_> {
     }
 
     /// Whether the receiver will have what is at this path below the root.
-    fn goes_along(&self, inner: &Path) -> bool {
+    fn is_delivered(&self, inner: &Path) -> bool {
         let path = self.root.join(inner);
         path.ancestors().any(|folder| self.starts.contains(folder))
-            && (self.is_for_submitter || self.given.is_new(&path))
+            && (self.is_for_submitter || self.snapshot.is_new(&path))
     }
 
     /// A link that leads from `name` to `inner` wherever the root is put: `link` itself, if it does.
@@ -124,13 +141,13 @@ impl Selection<'_> {
         let anywhere = Path::new("/\0");
         let reached = normalized(&anywhere.join(folder).join(link.read_link()?));
         if reached.strip_prefix(anywhere).is_ok_and(|next| {
-            self.goes_along(next) && self.root.join(next).canonicalize().ok() == link.canonicalize().ok()
+            self.is_delivered(next) && self.root.join(next).canonicalize().ok() == link.canonicalize().ok()
         }) {
             return Ok(link.into());
         }
         let shared = folder.iter().zip(inner).take_while(|(from, to)| from == to).count();
-        let way =
-            PathBuf::from_iter(folder.iter().skip(shared).map(|_| "..".as_ref()).chain(inner.iter().skip(shared)));
+        let mut way = PathBuf::from_iter(folder.iter().skip(shared).map(|_| ".."));
+        way.extend(inner.iter().skip(shared));
         let draft = tempfile::tempdir_in(self.scratch)?;
         let rewritten = draft.path().join("link");
         symlink(if way.as_os_str().is_empty() { Path::new(".") } else { &way }, &rewritten)?;

@@ -1,68 +1,71 @@
-//! Makes the folder in which a member runs, with its files.
+//! Makes the folder in which a member runs, with its input files.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
+use std::io::{self, Read};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::time::{Instant, SystemTime};
+use std::time::SystemTime;
 
 use anagrammer_proto::files::FileEntry;
 use anagrammer_spec::kind::{SHIPPED_FOLDER, shipped_name};
-use anagrammer_spec::location::inside;
-use anagrammer_spec::location::{Location, is_uri};
+use anagrammer_spec::location::{Location, inside, is_uri};
 use anagrammer_spec::placeholders::has_wildcard;
-use anagrammer_transfer::files::OnDisk;
-use anagrammer_transfer::files::{copy_checked, receive};
-use anagrammer_transfer::{Cache, Fetcher, backup, tree};
-use anagrammer_unix::{os_text, say};
-use anyhow::Context;
+use anagrammer_transfer::files::{OnDisk, copy_checked, receive};
+use anagrammer_transfer::{Fetcher, backup, tree};
+use anagrammer_unix::os_text;
+use anyhow::{Context, Error};
 
-use super::Running;
-use super::given::Given;
+use super::context::MemberContext;
+use super::snapshot::Snapshot;
 use super::workspace::Workspace;
 
-/// Where a member runs.
+/// The folder in which a member runs: the submitter's, or a fresh one in the workspace.
 pub struct Folder {
     pub path: PathBuf,
-    /// What we put there.
-    pub given: Given,
-    /// When it was ready.
+    /// What a command's fresh folder held when it started.
+    pub snapshot: Snapshot,
+    /// No file that the member writes is older than this.
     pub staged: SystemTime,
 }
 
 impl Folder {
-    pub fn stage(member: &Running, workspace: &mut Workspace, cache: &Cache) -> anyhow::Result<Folder> {
+    /// Puts the member's inputs in place, and makes the folders that its outputs go into.
+    pub fn stage(member: MemberContext, workspace: &mut Workspace) -> anyhow::Result<Folder> {
         let spec = member.spec;
         let path = spec.cwd.as_deref().map_or_else(|| workspace.fresh_folder(spec.umask), os_text::path);
-        let mut folder = Folder { path, given: Given::default(), staged: SystemTime::now() };
+        let mut folder = Folder { path, snapshot: Snapshot::default(), staged: SystemTime::now() };
         if spec.inputs.is_empty() && spec.outputs.is_empty() {
             return Ok(folder);
         }
         let mut hashes = BTreeMap::new();
         if !spec.inputs.is_empty() && spec.cwd.is_some() {
-            folder.bring_returned_files(member)?;
+            folder.fetch_earlier_outputs(member)?;
         } else if !spec.inputs.is_empty() {
             workspace.mark_dirty();
-            hashes = folder.get_inputs(member, workspace, cache)?;
+            hashes = folder.fetch_inputs(member, workspace)?;
         }
-        folder.make_room_for_outputs(member)?;
+        folder.make_output_folders(member)?;
         if spec.kind.is_none() && spec.cwd.is_none() {
-            folder.given = Given::note(&folder.path, hashes)?;
+            folder.snapshot = Snapshot::take(&folder.path, hashes)?;
         }
         Ok(folder)
     }
 
-    /// The job may count on a folder that exists where it was submitted.
-    fn make_room_for_outputs(&self, member: &Running) -> anyhow::Result<()> {
+    /// For `--out a/b`, the job may count on the folder `a`, which exists where it was submitted.
+    fn make_output_folders(&self, member: MemberContext) -> anyhow::Result<()> {
         // A working folder that is missing is reported when the member starts.
-        for template in member.spec.outputs.iter().filter(|_| self.path.is_dir()) {
+        if !self.path.is_dir() {
+            return Ok(());
+        }
+        for template in &member.spec.outputs {
             let output = member.expand(template);
-            let Some((parent, _)) = output.rsplit_once('/').filter(|_| !is_uri(&output)) else { continue };
-            if has_wildcard(template) && has_wildcard(parent) {
+            let Some((parent, _)) = output.rsplit_once('/') else { continue };
+            if is_uri(&output) || (has_wildcard(template) && has_wildcard(parent)) {
                 continue;
             }
             if !member.spec.leaves_outputs {
-                inside(parent).map_err(anyhow::Error::msg)?;
+                inside(parent).map_err(Error::msg)?;
             }
             fs::create_dir_all(self.path.join(os_text::path(parent)))
                 .with_context(|| format!("cannot make the folder {parent}"))?;
@@ -71,14 +74,14 @@ impl Folder {
     }
 
     /// In the submitter's own folder all inputs are in place, but for those that an earlier job has left on the server.
-    fn bring_returned_files(&self, member: &Running) -> anyhow::Result<()> {
-        let Running { server, stop, .. } = member;
-        let job = member.work.member.job;
-        let expanded = member.spec.inputs.iter().map(|template| member.expand(template));
-        let paths = Vec::from_iter(expanded.filter(|path| inside(path).is_ok()));
-        let listed: Vec<FileEntry> = server
-            .insist(stop, |rest| rest.send("POST", &format!("/executor/jobs/{job}/inputs?optional=true"), &paths))?;
-        for entry in listed.iter().filter(|_| self.path.is_dir()) {
+    fn fetch_earlier_outputs(&self, member: MemberContext) -> anyhow::Result<()> {
+        let inputs = member.spec.inputs.iter().map(|template| member.expand(template));
+        let paths = Vec::from_iter(inputs.filter(|path| inside(path).is_ok()));
+        let entries = list(member, "inputs?optional=true", &paths)?;
+        if !self.path.is_dir() {
+            return Ok(());
+        }
+        for entry in entries {
             let target = entry.prepare(&self.path)?;
             // Other members may want the same file. A file system without locks risks only a spare backup.
             let folder = File::open(target.parent().unwrap_or(&self.path))?;
@@ -87,91 +90,80 @@ impl Folder {
                 continue;
             }
             if target.symlink_metadata().is_ok() {
-                say!("{}", backup::keep(&target)?);
+                member.log_backup(&backup::keep(&target)?);
                 _ = fs::remove_file(&target);
             }
             if let Some(link) = &entry.link {
                 symlink(os_text::path(link), &target)?;
             } else if let Some(blob) = &entry.blob {
-                server.insist(stop, |rest| {
-                    let mut content = rest.request("GET", &format!("/executor/jobs/{job}/blobs/{blob}"), ())?;
-                    receive(&mut content, blob, &target, entry.permissions())
-                        .map_err(|error| rest.while_receiving(error))
-                })?;
+                download(member, blob, |mut content| receive(&mut content, blob, &target, entry.permissions()))?;
             }
         }
         Ok(())
     }
 
-    /// Gives the hashes that are known of the files, by their paths.
-    fn get_inputs(
-        &self,
-        member: &Running,
-        workspace: &Workspace,
-        cache: &Cache,
-    ) -> anyhow::Result<BTreeMap<PathBuf, String>> {
+    /// Fills a fresh folder. Returns the files' hashes by their paths, as far as they are known.
+    fn fetch_inputs(&self, member: MemberContext, workspace: &Workspace) -> anyhow::Result<BTreeMap<PathBuf, String>> {
         let spec = member.spec;
-        let (uris, mut paths): (Vec<_>, Vec<_>) =
-            spec.inputs.iter().map(|template| member.expand(template)).partition(|input| is_uri(input));
-        let locations =
-            uris.iter().map(|uri| uri.parse()).collect::<Result<Vec<Location>, _>>().map_err(anyhow::Error::msg)?;
-        paths.extend(locations.iter().filter_map(Location::path).filter(|_| !spec.local).map(shipped_name));
-        let entries = self.receive(&paths, member, workspace.path(), cache)?;
+        let mut paths = Vec::new();
+        let mut locations = Vec::<Location>::new();
+        for input in spec.inputs.iter().map(|template| member.expand(template)) {
+            if is_uri(&input) { locations.push(input.parse().map_err(Error::msg)?) } else { paths.push(input) }
+        }
+        if !spec.local {
+            paths.extend(locations.iter().filter_map(Location::path).map(shipped_name));
+        }
+        let entries = self.fetch_from_server(member, &paths, workspace.path())?;
         let root = if spec.local { "/".into() } else { workspace.file(SHIPPED_FOLDER) };
-        let occasion = spec.submitted.unwrap_or_default();
-        within_timeout(member, |is_stopped| {
-            let fetcher = Fetcher { cache, root, occasion, is_stopped };
-            locations.iter().try_for_each(|location| self.fetch(location, &fetcher))
+        member.with_timeout(|is_stopped| {
+            let occasion = spec.submitted.unwrap_or_default();
+            let fetcher = Fetcher { cache: member.cache, root, occasion, is_stopped };
+            locations.iter().try_for_each(|location| self.fetch_uri(location, &fetcher))
         })?;
         // Links come last, so that nothing is written through one.
-        for (target, link) in entries.iter().rev().filter_map(|(target, entry)| Some((target, entry.link.as_ref()?))) {
-            symlink(os_text::path(link), target).with_context(|| format!("cannot make {}", target.display()))?;
+        for (target, entry) in entries.iter().rev() {
+            if let Some(link) = &entry.link {
+                symlink(os_text::path(link), target).with_context(|| format!("cannot make {}", target.display()))?;
+            }
         }
         // What a URI brought may have taken a file's place.
-        let known = entries.into_iter().filter(|_| locations.is_empty());
-        Ok(known.filter_map(|(target, entry)| Some((target, entry.blob?))).collect())
+        if !locations.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        Ok(entries.into_iter().filter_map(|(target, entry)| Some((target, entry.blob?))).collect())
     }
 
-    /// Gets the files and folders that were submitted with the job. Gives all entries, by where they go.
-    fn receive(
+    /// Fetches the files and folders that were submitted with the job. Returns all entries, by where they go.
+    fn fetch_from_server(
         &self,
+        member: MemberContext,
         paths: &[String],
-        member: &Running,
         workspace: &Path,
-        cache: &Cache,
     ) -> anyhow::Result<BTreeMap<PathBuf, FileEntry>> {
-        let Running { server, stop, .. } = member;
-        let job = member.work.member.job;
-        let listed: Vec<FileEntry> =
-            server.insist(stop, |rest| rest.send("POST", &format!("/executor/jobs/{job}/inputs"), &paths))?;
         let mut entries = BTreeMap::new();
-        for entry in listed {
+        for entry in list(member, "inputs", paths)? {
             let target = entry.prepare(if entry.path.starts_with(SHIPPED_FOLDER) { workspace } else { &self.path })?;
             entries.insert(target, entry);
         }
         for (target, entry) in &entries {
             let Some(blob) = &entry.blob else { continue };
             let fetch = |target: &Path| {
-                server.insist(stop, |rest| {
-                    let mut content = rest.request("GET", &format!("/executor/jobs/{job}/blobs/{blob}"), ())?;
-                    copy_checked(&mut content, blob, &mut File::create(target)?)
-                        .map_err(|error| rest.while_receiving(error))
-                })
+                download(member, blob, |mut content| copy_checked(&mut content, blob, &mut File::create(target)?))
             };
-            cache
-                .copy(blob, target, &|| stop.is_asked(), fetch)
-                .with_context(|| format!("cannot fetch {}", entry.path.trim_start_matches(SHIPPED_FOLDER)))?;
+            let copied = member.cache.copy(blob, target, &|| member.stop.is_asked(), fetch);
+            copied.with_context(|| format!("cannot fetch {}", entry.path.trim_start_matches(SHIPPED_FOLDER)))?;
             // A kind's tools may copy a file with its mode, and then write to the copy.
-            let extra = if member.spec.kind.is_some() { 0o200 } else { 0 };
-            fs::set_permissions(target, Permissions::from_mode(entry.permissions().mode() | extra))?;
+            let writable = if member.spec.kind.is_some() { 0o200 } else { 0 };
+            fs::set_permissions(target, Permissions::from_mode(entry.permissions().mode() | writable))?;
         }
         Ok(entries)
     }
 
     /// A file or folder arrives under its own name, and an archive's entries under theirs.
-    fn fetch(&self, location: &Location, fetcher: &Fetcher) -> anyhow::Result<()> {
+    fn fetch_uri(&self, location: &Location, fetcher: &Fetcher) -> anyhow::Result<()> {
         let found = fetcher.fetch(location, &self.path)?;
-        if matches!(location, Location::Path(_)) {
+        // The fetcher leaves a file of this machine where it is.
+        if let Location::Path(_) = location {
             for (name, source) in tree::walk(&os_text::encode(found.file_name().unwrap_or_default()), &found)? {
                 let target = self.path.join(os_text::path(&name));
                 if source.is_dir() { fs::create_dir_all(target)? } else { _ = fs::copy(source, target)? }
@@ -181,15 +173,15 @@ impl Folder {
     }
 }
 
-/// Runs a transfer to or from another's server, which must end when the member is stopped or its timeout is over.
-pub fn within_timeout<T>(
-    member: &Running,
-    transfer: impl FnOnce(&dyn Fn() -> bool) -> anyhow::Result<T>,
-) -> anyhow::Result<T> {
-    let began = Instant::now();
-    let passed_limit = || member.spec.timeout.filter(|limit| began.elapsed() >= *limit);
-    transfer(&|| member.stop.is_asked() || passed_limit().is_some()).map_err(|error| match passed_limit() {
-        Some(limit) => error.context(format!("timed out after {limit:?}")),
-        None => error,
+/// Asks the server which files, folders and links these paths stand for.
+fn list(member: MemberContext, route: &str, paths: &[String]) -> anyhow::Result<Vec<FileEntry>> {
+    member.server.request(member.stop, |rest| rest.send("POST", &member.route(route), &paths))
+}
+
+/// Gives the content with this hash to `save`, and again from its start if the connection breaks.
+fn download(member: MemberContext, blob: &str, save: impl Fn(&mut dyn Read) -> io::Result<()>) -> anyhow::Result<()> {
+    member.server.request(member.stop, |rest| {
+        let mut content = rest.request("GET", &member.route(&format!("blobs/{blob}")), ())?;
+        save(&mut content).map_err(|error| rest.while_receiving(error))
     })
 }

@@ -1,6 +1,6 @@
 //! Makes members part of the shell job that started them, though each has a process group of its own.
 //!
-//! They stop while the command is stopped, as by Ctrl-Z. The executor looks at the command's state for that: a command
+//! They stop while the command is stopped, as by Ctrl-Z. The executor polls the command's state for that: a command
 //! that caught the signal to pass it on could miss an `fg` that came before it had stopped itself.
 
 use std::io;
@@ -11,62 +11,87 @@ use anagrammer_unix::processes::Process;
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, getppid, kill_process_group};
 
-use super::prompt::{self, Prompt};
+use super::terminal::{self, TerminalUser};
 
-/// How often [`JobControl::attend`] should be called.
-pub const INTERVAL: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// When the parent's state was last read, and whether it was stopped. All slots share one reading.
-static PARENT: OnceLock<Mutex<(Instant, bool)>> = OnceLock::new();
+/// Set once the executor is attached. All slots share one reading.
+static PARENT: OnceLock<Mutex<ParentState>> = OnceLock::new();
+
+struct ParentState {
+    read_at: Instant,
+    is_stopped: bool,
+}
 
 /// From now on members follow this process's parent. Returns whether they share its terminal, and so its session.
 pub fn attach() -> io::Result<bool> {
-    PARENT.get_or_init(|| Mutex::new((Instant::now(), false)));
-    prompt::share_terminal()
+    PARENT.get_or_init(|| Mutex::new(ParentState { read_at: Instant::now(), is_stopped: false }));
+    terminal::share()
 }
 
 fn is_parent_stopped() -> bool {
-    let Some(mut reading) = PARENT.get().map(Mutex::lock) else { return false };
-    if reading.0.elapsed() > INTERVAL / 4 {
-        *reading = (Instant::now(), getppid().and_then(Process::read).is_some_and(|parent| parent.is_stopped));
+    let Some(mut parent) = PARENT.get().map(Mutex::lock) else { return false };
+    if parent.read_at.elapsed() > POLL_INTERVAL / 4 {
+        parent.read_at = Instant::now();
+        parent.is_stopped = getppid().and_then(Process::read).is_some_and(|process| process.is_stopped);
     }
-    reading.1
+    parent.is_stopped
 }
 
-/// One member's part in that.
+/// Suspends and resumes one member with the command.
 pub struct JobControl {
     member: Pid,
-    prompt: Option<Prompt>,
+    terminal: Option<TerminalUser>,
     is_suspended: bool,
+    time_suspended: Duration,
+    last_tick: Instant,
 }
 
 impl JobControl {
     /// `None` unless the executor is attached.
     pub fn of(member: Pid) -> Option<JobControl> {
-        PARENT.get().map(|_| JobControl { member, prompt: Prompt::of(member), is_suspended: false })
+        PARENT.get().map(|_| JobControl {
+            member,
+            terminal: TerminalUser::of(member),
+            is_suspended: false,
+            time_suspended: Duration::ZERO,
+            last_tick: Instant::now(),
+        })
     }
 
-    /// Stops the member, lets it go on, or lends it the terminal. Returns whether it has been suspended until now.
-    pub fn attend(&mut self) -> bool {
+    /// When [`Self::tick`] next has something to do.
+    pub fn deadline(&self) -> Instant {
+        self.last_tick + POLL_INTERVAL
+    }
+
+    /// Suspends the member, resumes it, or lends it the terminal.
+    pub fn tick(&mut self, now: Instant) {
+        if now < self.deadline() {
+            return;
+        }
         let was_suspended = self.is_suspended;
+        if was_suspended {
+            self.time_suspended += now - self.last_tick;
+        }
+        self.last_tick = now;
         self.is_suspended = is_parent_stopped();
         match (was_suspended, self.is_suspended) {
             (false, true) => _ = kill_process_group(self.member, Signal::TSTP),
             (true, false) => _ = kill_process_group(self.member, Signal::CONT),
-            (false, false) => self.is_suspended = self.prompt.as_mut().is_some_and(Prompt::attend),
+            (false, false) => self.is_suspended = self.terminal.as_mut().is_some_and(TerminalUser::poll),
             (true, true) => {}
         }
-        was_suspended
     }
 
-    pub fn is_suspended(&self) -> bool {
-        self.is_suspended
+    /// Moves the member's timeout, since time spent suspended does not count. `None` while it is suspended.
+    pub fn postpone(&self, timeout: Instant) -> Option<Instant> {
+        timeout.checked_add(self.time_suspended).filter(|_| !self.is_suspended)
     }
 
-    /// `signal` is the one that has killed the member, if any.
+    /// Call this when the member has ended. `signal` is the one that killed it, if any.
     pub fn end(self, signal: Option<i32>) {
-        if let Some(prompt) = self.prompt {
-            prompt.end(signal);
+        if let Some(terminal) = self.terminal {
+            terminal.end(signal);
         }
     }
 }

@@ -15,7 +15,7 @@ use anagrammer_unix::{inherited, os_text};
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 
-use super::command::{STOCK_PATH, variables};
+use super::environment::{STOCK_PATH, variables};
 use super::workspace::{INPUT_FILE, Workspace};
 use crate::lease_loop::Work;
 

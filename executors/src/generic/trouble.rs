@@ -17,7 +17,7 @@ pub enum Trouble {
     Limit,
 }
 
-/// `None` if the host is not to blame.
+/// The host's trouble that has caused this error, or `None` if the host is not to blame.
 pub fn of(error: &anyhow::Error) -> Option<Trouble> {
     error.chain().find_map(|cause| {
         let cause = match cause.downcast_ref() {
@@ -32,7 +32,7 @@ pub fn of(error: &anyhow::Error) -> Option<Trouble> {
     })
 }
 
-/// An error that was wrapped to add a path, as `tempfile` does, keeps its number only in its text.
+/// The system's error number. `tempfile` wraps errors to add a path, and then only their text has the number.
 fn errno(error: &io::Error) -> Option<Errno> {
     let from_text = || error.to_string().split_once("(os error ")?.1.split_once(')')?.0.parse().ok();
     error.raw_os_error().or_else(from_text).filter(|number| (1..4096).contains(number)).map(Errno::from_raw_os_error)

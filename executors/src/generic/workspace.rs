@@ -4,56 +4,60 @@
 //! write there. An empty fresh folder is used again only if the member has surely left none. That is worth the
 //! trouble, since making and removing folders takes nearly as long as running `true`.
 
+use std::fs::Permissions;
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anagrammer_proto::command::CommandSpec;
-use anagrammer_unix::folders::remove_tree;
+use anagrammer_unix::folders::{is_ours, remove_tree};
 use anyhow::{Context, ensure};
 
-use super::given::change_time;
-use super::scratch::{is_private, private_folder};
+use super::snapshot::changed_at;
 
 pub const INPUT_FILE: &str = "input.json";
 const FRESH_FOLDER: &str = "job";
+const PRIVATE: u32 = 0o700;
 /// A disk with no room for this counts as full.
 static PROBE: [u8; 64 << 10] = [0; _];
 
+/// A member's private folder, which is removed when this is dropped.
 pub struct Workspace {
     root: PathBuf,
     /// How many members have had it before.
     uses: u64,
-    soiled: bool,
-    fresh: Option<AsMade>,
+    is_dirty: bool,
+    /// The fresh folder as we made it, if there is one.
+    fresh: Option<FolderState>,
 }
 
-/// The fresh folder as we made it.
+/// Enough about a folder to tell whether anyone has touched it.
 #[derive(PartialEq)]
-struct AsMade {
+struct FolderState {
     umask: Option<u32>,
     mode: u32,
-    changed: (i64, i64),
+    changed: SystemTime,
 }
 
-impl AsMade {
-    fn read(folder: &Path, umask: Option<u32>) -> Option<AsMade> {
+impl FolderState {
+    fn read(folder: &Path, umask: Option<u32>) -> Option<FolderState> {
         let found = folder.symlink_metadata().ok()?;
-        Some(AsMade { umask, mode: found.mode(), changed: change_time(&found) })
+        Some(FolderState { umask, mode: found.mode(), changed: changed_at(&found) })
     }
 }
 
 impl Workspace {
     pub fn new(parent: &Path) -> io::Result<Workspace> {
-        Ok(Workspace { root: private_folder(parent, "slot-")?, uses: 0, soiled: false, fresh: None })
+        Ok(Workspace { root: private_folder(parent, "slot-")?, uses: 0, is_dirty: false, fresh: None })
     }
 
-    /// For another member, provided that it is still private and holds nothing but a fresh folder that suits it.
-    pub fn renew(mut self, spec: &CommandSpec) -> Option<Workspace> {
+    /// The workspace for another member, if it is still private and holds nothing but a fresh folder that suits it.
+    pub fn reuse(mut self, spec: &CommandSpec) -> Option<Workspace> {
         self.uses += 1;
-        let suits = self.fresh.as_ref().is_none_or(|made| spec.cwd.is_none() && made.umask == spec.umask);
+        let is_suitable = self.fresh.as_ref().is_none_or(|made| spec.cwd.is_none() && made.umask == spec.umask);
         let expected = usize::from(self.fresh.is_some());
-        (suits && is_private(&self.root) && self.root.read_dir().ok()?.count() == expected).then_some(self)
+        (is_suitable && is_private(&self.root) && self.root.read_dir().ok()?.count() == expected).then_some(self)
     }
 
     /// An empty folder for the member to run in. If it cannot be made, [`Self::check_health`] says why.
@@ -61,7 +65,7 @@ impl Workspace {
         let folder = self.file(FRESH_FOLDER);
         if self.fresh.is_none() {
             _ = std::fs::create_dir(&folder);
-            self.fresh = AsMade::read(&folder, umask);
+            self.fresh = FolderState::read(&folder, umask);
         }
         folder
     }
@@ -83,21 +87,22 @@ impl Workspace {
         self.root.join(name)
     }
 
-    /// Each member has its own name, so that a late write is never taken for the next one's result.
+    /// Where the member may write its value. The name is new for each, so a late write is never taken for the next's.
     pub fn result_file(&self) -> PathBuf {
         self.file(&format!("result-{}.json", self.uses))
     }
 
-    /// Has it removed as soon as the member is over.
+    /// Rules out reuse, so that it is removed as soon as the member is over.
     pub fn mark_dirty(&mut self) {
-        self.soiled = true;
+        self.is_dirty = true;
     }
 
     pub fn is_untouched(&self) -> bool {
         let folder = self.file(FRESH_FOLDER);
         let is_empty = || folder.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-        let is_as_made = |made: &AsMade| AsMade::read(&folder, made.umask).as_ref() == Some(made) && is_empty();
-        !self.soiled && self.fresh.as_ref().is_none_or(is_as_made)
+        let is_unchanged =
+            |made: &FolderState| FolderState::read(&folder, made.umask).as_ref() == Some(made) && is_empty();
+        !self.is_dirty && self.fresh.as_ref().is_none_or(is_unchanged)
     }
 
     /// Fails if it has been taken away, as by a cleaner of temporary files.
@@ -118,4 +123,14 @@ impl Drop for Workspace {
     fn drop(&mut self) {
         _ = remove_tree(&self.root);
     }
+}
+
+/// Makes a folder with a new name, which no other user can enter.
+pub fn private_folder(parent: &Path, prefix: &str) -> io::Result<PathBuf> {
+    Ok(tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(PRIVATE)).tempdir_in(parent)?.keep())
+}
+
+/// Whether it is still as [`private_folder`] made it.
+pub fn is_private(folder: &Path) -> bool {
+    folder.symlink_metadata().is_ok_and(|found| found.is_dir() && found.mode() & 0o777 == PRIVATE && is_ours(&found))
 }

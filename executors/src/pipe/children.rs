@@ -1,4 +1,4 @@
-//! What a host does to its executors and their jobs by signals, where no message would get through.
+//! Ends a host's executors and their jobs by signals, for when no message would get through.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use anagrammer_unix::processes::{self, Process};
 use parking_lot::Mutex;
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpid, kill_process, kill_process_group, waitid};
+use rustix::process::{Pid, Signal, WaitIdOptions, getpid, kill_process, kill_process_group};
 
-use crate::generic::is_mark_of;
+use crate::generic::is_variable_of;
 
 /// An executor that has not exited this long after its stdin closed never will.
 const EXIT_LIMIT: Duration = Duration::from_secs(10);
@@ -20,12 +20,15 @@ static EXECUTORS: Mutex<Vec<Arc<ExecutorProcess>>> = Mutex::new(Vec::new());
 
 static IS_TERMINATING: AtomicBool = AtomicBool::new(false);
 
-pub struct ExecutorProcess(Pid);
+/// An executor that is a child of this process.
+pub struct ExecutorProcess {
+    pid: Pid,
+}
 
 /// Tells this process's executors to send TERM to their jobs, and to exit once those have. None starts after this.
 pub fn terminate_all() {
     IS_TERMINATING.store(true, Ordering::SeqCst);
-    EXECUTORS.lock().iter().for_each(|executor| _ = kill_process(executor.0, Signal::TERM));
+    EXECUTORS.lock().iter().for_each(|executor| _ = kill_process(executor.pid, Signal::TERM));
 }
 
 pub fn is_terminating() -> bool {
@@ -33,13 +36,13 @@ pub fn is_terminating() -> bool {
 }
 
 impl ExecutorProcess {
-    pub fn register(id: Pid) -> Arc<ExecutorProcess> {
-        let process = Arc::new(ExecutorProcess(id));
+    pub fn register(pid: Pid) -> Arc<ExecutorProcess> {
+        let process = Arc::new(ExecutorProcess { pid });
         EXECUTORS.lock().push(process.clone());
         process
     }
 
-    /// Must come before it is reaped.
+    /// Call this before it is reaped. It then gets no more signals.
     pub fn unregister(self: &Arc<Self>) {
         EXECUTORS.lock().retain(|other| !Arc::ptr_eq(other, self));
     }
@@ -51,7 +54,7 @@ impl ExecutorProcess {
             thread::sleep(EXIT_LIMIT);
             process.kill();
         };
-        if self.is(WaitIdOptions::STOPPED) || thread::Builder::new().spawn(kill_later).is_err() {
+        if self.is_in(WaitIdOptions::STOPPED) || thread::Builder::new().spawn(kill_later).is_err() {
             self.kill();
         }
     }
@@ -59,34 +62,35 @@ impl ExecutorProcess {
     /// Kills it and all that it has started. It may be dead already.
     pub fn kill(self: &Arc<Self>) {
         let executors = EXECUTORS.lock();
-        let Some(host) = Process::read(getpid()).filter(|_| executors.iter().any(|other| Arc::ptr_eq(other, self)))
-        else {
+        if !executors.iter().any(|other| Arc::ptr_eq(other, self)) {
             return;
-        };
+        }
+        let Some(host) = Process::read(getpid()) else { return };
         self.stop();
         // One that shares the terminal has no session of its own, so there its orphans are known by a variable.
         let is_job = |process: &Process| {
-            [process.session, process.parent].contains(&Some(self.0))
-                || (process.session == host.session && process.has_variable(|variable| is_mark_of(self.0, variable)))
+            [process.session, process.parent].contains(&Some(self.pid))
+                || (process.session == host.session
+                    && process.has_variable(|variable| is_variable_of(self.pid, variable)))
         };
         for job in processes::all().filter(is_job).collect::<Vec<_>>() {
             if let Some(group) = job.group.filter(|group| Some(*group) != host.group) {
                 _ = kill_process_group(group, Signal::KILL);
             }
         }
-        _ = kill_process(self.0, Signal::KILL);
+        _ = kill_process(self.pid, Signal::KILL);
     }
 
-    /// So that it starts nothing more while its jobs are looked for.
+    /// Suspends it, so that it starts nothing more while its jobs are looked for.
     fn stop(&self) {
-        _ = kill_process(self.0, Signal::STOP);
+        _ = kill_process(self.pid, Signal::STOP);
         let began = Instant::now();
-        while !self.is(WaitIdOptions::STOPPED | WaitIdOptions::EXITED) && began.elapsed() < STOP_LIMIT {
+        while !self.is_in(WaitIdOptions::STOPPED | WaitIdOptions::EXITED) && began.elapsed() < STOP_LIMIT {
             thread::sleep(Duration::from_millis(1));
         }
     }
 
-    fn is(&self, state: WaitIdOptions) -> bool {
-        matches!(waitid(WaitId::Pid(self.0), state | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT), Ok(Some(_)))
+    fn is_in(&self, state: WaitIdOptions) -> bool {
+        processes::peek(self.pid, state).is_ok_and(|status| status.is_some())
     }
 }

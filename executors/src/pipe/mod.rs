@@ -5,7 +5,7 @@
 mod children;
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, mpsc};
 use std::thread;
 
@@ -21,7 +21,8 @@ pub use self::children::terminate_all;
 use crate::host::{Downlink, Uplink};
 use crate::{Executor, Runner, generic};
 
-/// The child's side. On TERM or HUP it ends too, but gives its jobs time to clean up.
+/// Runs an executor on this process's stdin and stdout: the child's side. It returns when stdin closes, or on TERM or
+/// HUP, which give its jobs time to clean up.
 ///
 /// If it `is_attached`, its jobs stop while the parent is stopped, and may use the parent's terminal.
 pub fn serve(runner: Arc<dyn Runner>, is_attached: bool) -> anyhow::Result<()> {
@@ -29,17 +30,17 @@ pub fn serve(runner: Arc<dyn Runner>, is_attached: bool) -> anyhow::Result<()> {
     if !(is_attached && generic::attach()?) {
         rustix::process::setsid()?;
     }
-    // If it were stopped then, it would never see its stdin close.
+    // If it were suspended when its parent died, it would never see its stdin close.
     rustix::process::set_parent_process_death_signal(Some(Signal::CONT))?;
     inherited::hand_down_sigpipe();
     let mut caught = signals::catch(&[SIGTERM, SIGHUP])?;
     let reports = write_lines::<FromExecutor>(io::stdout())?;
     let executor = Arc::new(Executor::start(runner, move |message| drop(reports.send(message)))?);
     let recipient = executor.clone();
-    let waiting = caught.handle();
+    let signals = caught.handle();
     let reader = thread::Builder::new().spawn(move || {
         let read = read_orders(&recipient);
-        waiting.close();
+        signals.close();
         read
     })?;
     if caught.forever().next().or_else(|| caught.pending().next()).is_some() {
@@ -61,7 +62,9 @@ fn read_orders(executor: &Executor) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The parent's side. `command` must end up in [`serve`]. Dropping the downlink ends the executor, by force if need be.
+/// Starts an executor as a child: the parent's side. `command` must end up in [`serve`].
+///
+/// Dropping the downlink ends the executor, by force if need be. `after_crash` is called if it ends badly.
 pub fn spawn(command: &mut Command, uplink: Uplink, after_crash: fn()) -> io::Result<Downlink> {
     if children::is_terminating() {
         // The scheduler is about to close. Until then it must not run again what was just stopped.
@@ -70,15 +73,15 @@ pub fn spawn(command: &mut Command, uplink: Uplink, after_crash: fn()) -> io::Re
     // The threads come first, so that no child is left without one to reap it.
     let (stdin, to_stdin) = io::pipe()?;
     let orders = write_lines::<ToExecutor>(to_stdin)?;
-    let (hand_over, handed) = mpsc::channel();
+    let (send_child, receive_child) = mpsc::channel();
     thread::Builder::new().spawn(move || {
-        if let Ok((child, process)) = handed.recv() {
-            attend(child, &process, &uplink, after_crash);
+        if let Ok((child, process)) = receive_child.recv() {
+            supervise(child, &process, &uplink, after_crash);
         }
     })?;
     let child = inherited::spawn(command.stdin(stdin).stdout(Stdio::piped()))?;
     let process = ExecutorProcess::register(Pid::from_child(&child));
-    _ = hand_over.send((child, process.clone()));
+    _ = send_child.send((child, process.clone()));
     let link = Link { orders, process };
     Ok(Box::new(move |message| link.send(message)))
 }
@@ -101,11 +104,15 @@ impl Drop for Link {
 }
 
 /// Passes on what the executor says, until it has ended.
-fn attend(mut child: Child, process: &Arc<ExecutorProcess>, uplink: &Uplink, after_crash: fn()) {
+fn supervise(mut child: Child, process: &Arc<ExecutorProcess>, uplink: &Uplink, after_crash: fn()) {
     if let Some(stdout) = child.stdout.take() {
-        relay(stdout, uplink);
+        for line in BufReader::new(stdout).lines().map_while(Result::ok) {
+            if let Ok(message) = serde_json::from_str(&line) {
+                uplink.send(message);
+            }
+        }
     }
-    // It is reaped only after the sweep, so that its id cannot have passed to a stranger.
+    // It is reaped only after its jobs are killed, so that its id cannot have passed to a stranger.
     let id = Pid::from_child(&child);
     let ended = retry_on_intr(|| waitid(WaitId::Pid(id), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
     if ended.ok().flatten().and_then(|status| status.exit_status()) != Some(0) {
@@ -113,16 +120,13 @@ fn attend(mut child: Child, process: &Arc<ExecutorProcess>, uplink: &Uplink, aft
         after_crash();
     }
     process.unregister();
-    uplink
-        .exited(child.wait().map_or_else(|error| error.to_string(), |status| format!("its executor ended ({status})")));
+    uplink.exited(match child.wait() {
+        Ok(status) => format!("its executor ended ({status})"),
+        Err(error) => error.to_string(),
+    });
 }
 
-fn relay(stdout: ChildStdout, uplink: &Uplink) {
-    let lines = BufReader::new(stdout).lines().map_while(Result::ok);
-    lines.filter_map(|line| serde_json::from_str(&line).ok()).for_each(|message| uplink.send(message));
-}
-
-/// On a thread of its own, so that a full pipe blocks nobody.
+/// Writes what is sent to the channel as lines of JSON, on a thread of its own, so that a full pipe blocks nobody.
 fn write_lines<T: Serialize + Send + 'static>(mut out: impl Write + Send + 'static) -> io::Result<mpsc::Sender<T>> {
     let (sender, messages) = mpsc::channel::<T>();
     thread::Builder::new().spawn(move || {

@@ -4,11 +4,12 @@ mod invocation;
 mod shell;
 
 use self::invocation::{Syntax, shell_texts};
-use self::shell::{Quoting, Spot, is_name_letter};
+use self::shell::{Occurrence, Quoting, is_name_letter};
+use crate::units::is_digits;
 
 const PLACEHOLDERS: [&str; 5] = ["{}", "{.}", "{/}", "{//}", "{/.}"];
 
-/// Whether there is anything to fill in.
+/// Whether the template has a placeholder to fill in.
 pub fn has_placeholder(template: &str) -> bool {
     PLACEHOLDERS.iter().any(|placeholder| template.contains(placeholder))
 }
@@ -18,7 +19,7 @@ pub fn has_wildcard(template: &str) -> bool {
     template.contains(['*', '?'])
 }
 
-/// One pass, so braces in the item stay as they are.
+/// Fills in the template's placeholders. It makes one pass, so braces in the item stay as they are.
 pub fn expand(mut template: &str, item: &str) -> String {
     let mut expanded = String::new();
     while let Some(at) = template.find('{') {
@@ -51,14 +52,14 @@ pub fn expand_command(arguments: &[String], item: &str) -> Result<Vec<String>, S
 fn expand_for_shell(text: &str, syntax: Syntax, item: &str) -> Result<String, String> {
     let mut expanded = String::new();
     let mut done = 0;
-    for Spot { at, placeholder, quoting } in shell::spots(text) {
+    for Occurrence { at, placeholder, quoting } in shell::occurrences(text) {
         expanded += &text[done..at];
         done = at + placeholder.len();
         let quoting = if syntax == Syntax::Posix { quoting } else { Quoting::Unsure("in this kind of shell") };
         let part = part(placeholder, item);
         let escaped = part.replace('\'', r"'\''");
         // A number goes in as it is, as in `{1..{}}`, unless it would become part of `$name` or of `2>`.
-        let is_number = !item.is_empty() && item.bytes().all(|byte| byte.is_ascii_digit());
+        let is_number = is_digits(item);
         let would_join =
             expanded.trim_end_matches(is_name_letter).ends_with('$') || text[done..].starts_with(['<', '>']);
         expanded += &match quoting {
@@ -85,8 +86,9 @@ fn placeholder_at(text: &str) -> Option<&'static str> {
 
 fn part<'a>(placeholder: &str, item: &'a str) -> &'a str {
     let name = item.rsplit('/').next().unwrap_or(item);
-    let without_ending =
-        |path: &'a str| path.rsplit_once('.').filter(|(_, ending)| !ending.contains('/')).map_or(path, |cut| cut.0);
+    let without_ending = |path: &'a str| {
+        path.rsplit_once('.').filter(|(_, ending)| !ending.contains('/')).map_or(path, |(stem, _)| stem)
+    };
     match placeholder {
         "{.}" => without_ending(item),
         "{/}" => name,

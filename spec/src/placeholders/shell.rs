@@ -1,6 +1,7 @@
 //! Reads a shell's text just far enough to tell how each placeholder in it is quoted.
 //!
-//! It follows only what sh, bash, dash, ksh and zsh agree on. From anything else on, it is sure of nothing.
+//! It follows only what sh, bash, dash, ksh and zsh agree on. From anything else on, every placeholder is
+//! [`Quoting::Unsure`].
 
 use super::invocation::shell_texts;
 use super::placeholder_at;
@@ -14,6 +15,7 @@ const PREFIXES: [&str; 12] =
 const ARITHMETIC_TESTS: [&str; 7] = ["-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-v"];
 const MAX_DEPTH: usize = 32;
 
+/// What surrounds a placeholder, and so how an item must be quoted there.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Quoting {
     Bare,
@@ -25,29 +27,29 @@ pub enum Quoting {
 }
 
 /// A placeholder in the text.
-pub struct Spot {
+pub struct Occurrence {
     pub at: usize,
     pub placeholder: &'static str,
     pub quoting: Quoting,
 }
 
 /// Every placeholder of the text, in order.
-pub fn spots(text: &str) -> Vec<Spot> {
-    let mut reader = Reader { text, at: 0, spots: Vec::new(), depth: 0, open_subscripts: 0 };
-    if let Err(Lost(place)) = reader.commands() {
+pub fn occurrences(text: &str) -> Vec<Occurrence> {
+    let mut reader = Reader { text, at: 0, occurrences: Vec::new(), depth: 0, open_subscripts: 0 };
+    if let Err(Unparsable(place)) = reader.commands() {
         reader.skip_to(text.len(), Quoting::Unsure(place));
     }
-    reader.spots
+    reader.occurrences
 }
 
-/// The reader cannot follow the text any further.
-struct Lost(&'static str);
+/// The reader cannot follow the text any further. It says where that is, as [`Quoting::Unsure`] does.
+struct Unparsable(&'static str);
 
-/// A word without its quotes, and the indexes of its spots.
+/// A word without its quotes, and the indexes of its occurrences.
 #[derive(Default)]
 struct Word {
     text: String,
-    spots: Vec<usize>,
+    occurrences: Vec<usize>,
 }
 
 impl AsRef<str> for Word {
@@ -59,7 +61,7 @@ impl AsRef<str> for Word {
 struct Reader<'a> {
     text: &'a str,
     at: usize,
-    spots: Vec<Spot>,
+    occurrences: Vec<Occurrence>,
     /// How many `$(` are open.
     depth: usize,
     open_subscripts: usize,
@@ -75,21 +77,21 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads to the end of the text, or past the `)` that closes a `$(`.
-    fn commands(&mut self) -> Result<(), Lost> {
+    fn commands(&mut self) -> Result<(), Unparsable> {
         let mut words = Vec::new();
         let read = self.words(&mut words);
-        self.judge(&words);
+        self.mark_evaluated(&words);
         read
     }
 
     /// Leaves the last command's words in `words`.
-    fn words(&mut self, words: &mut Vec<Word>) -> Result<(), Lost> {
+    fn words(&mut self, words: &mut Vec<Word>) -> Result<(), Unparsable> {
         let mut open_brackets = 0_usize;
         let mut is_in_test = false;
         while let Some(letter) = self.rest().chars().next() {
             match letter {
                 '<' if self.rest().starts_with("<<<") => self.at += 3,
-                '<' if self.rest().starts_with("<<") => return Err(Lost("after the start of a here-document")),
+                '<' if self.rest().starts_with("<<") => return Err(Unparsable("after the start of a here-document")),
                 '&' | '|' if matches!(self.previous(), Some('<' | '>')) => self.at += 1,
                 '&' if self.rest().starts_with("&>") => self.at += 1,
                 ' ' | '\t' | '<' | '>' => self.at += 1,
@@ -105,7 +107,7 @@ impl<'a> Reader<'a> {
                     open_brackets = open_brackets.saturating_sub(usize::from(letter == ')'));
                     self.at += 1;
                     if !is_in_test {
-                        self.judge(&std::mem::take(words));
+                        self.mark_evaluated(&std::mem::take(words));
                     }
                 }
                 _ => {
@@ -113,13 +115,13 @@ impl<'a> Reader<'a> {
                     let word = words.push_mut(Word::default());
                     let read = self.word(word);
                     if is_expanded_twice {
-                        self.mark(word, "after >&");
+                        self.mark_unsure(word, "after >&");
                     }
                     read?;
                     is_in_test = word.text == "[[" || (is_in_test && word.text != "]]");
                     // Its patterns end in a `)` that closes nothing.
                     if word.text == "case" && self.depth > 0 {
-                        return Err(Lost("after a case within $( )"));
+                        return Err(Unparsable("after a case within $( )"));
                     }
                 }
             }
@@ -127,7 +129,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn word(&mut self, word: &mut Word) -> Result<(), Lost> {
+    fn word(&mut self, word: &mut Word) -> Result<(), Unparsable> {
         while let Some(letter) = self.rest().chars().next() {
             match letter {
                 ' ' | '\t' | '\n' | ';' | '&' | '|' | '<' | '>' | '(' | ')' => break,
@@ -146,7 +148,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn double_quoted(&mut self, word: &mut Word) -> Result<(), Lost> {
+    fn double_quoted(&mut self, word: &mut Word) -> Result<(), Unparsable> {
         self.at += 1;
         while !self.rest().is_empty() && !self.eat('"') {
             self.part(word, Quoting::Double)?;
@@ -161,7 +163,7 @@ impl<'a> Reader<'a> {
     }
 
     /// One letter, placeholder or expansion, outside single quotes.
-    fn part(&mut self, word: &mut Word, quoting: Quoting) -> Result<(), Lost> {
+    fn part(&mut self, word: &mut Word, quoting: Quoting) -> Result<(), Unparsable> {
         match self.rest().chars().next() {
             Some('\\') => return self.escape(word),
             Some('`') => self.backquoted(),
@@ -190,9 +192,9 @@ impl<'a> Reader<'a> {
     fn literal(&mut self, word: &mut Word, quoting: Quoting) {
         let start = self.at;
         let quoting = if self.open_subscripts > 0 { Quoting::Unsure("in an array's subscript") } else { quoting };
-        let first_new = self.spots.len();
+        let first_new = self.occurrences.len();
         self.skip_to(start + 1, quoting);
-        word.spots.extend(first_new..self.spots.len());
+        word.occurrences.extend(first_new..self.occurrences.len());
         word.text += &self.text[start..self.at];
     }
 
@@ -200,16 +202,16 @@ impl<'a> Reader<'a> {
     fn skip_to(&mut self, end: usize, quoting: Quoting) {
         while let Some(letter) = self.rest().chars().next().filter(|_| self.at < end) {
             let placeholder = placeholder_at(self.rest());
-            self.spots.extend(placeholder.map(|placeholder| Spot { at: self.at, placeholder, quoting }));
+            self.occurrences.extend(placeholder.map(|placeholder| Occurrence { at: self.at, placeholder, quoting }));
             self.at += placeholder.map_or(letter.len_utf8(), str::len);
         }
     }
 
-    fn escape(&mut self, word: &mut Word) -> Result<(), Lost> {
+    fn escape(&mut self, word: &mut Word) -> Result<(), Unparsable> {
         if self.rest().starts_with("\\\n") {
             // The shell joins the lines first, and may find an operator that spans them.
             if matches!(self.previous(), Some('$' | '<' | '(')) {
-                return Err(Lost("after an operator that is split over two lines"));
+                return Err(Unparsable("after an operator that is split over two lines"));
             }
             self.at += 2;
         } else {
@@ -219,10 +221,10 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn comment(&mut self) -> Result<(), Lost> {
+    fn comment(&mut self) -> Result<(), Unparsable> {
         // After a bracket or a bar, bash and zsh may take it for part of a pattern.
         if !matches!(self.previous(), None | Some(' ' | '\t' | '\n' | ';')) || self.open_subscripts > 0 {
-            return Err(Lost("after a # that may or may not start a comment"));
+            return Err(Unparsable("after a # that may or may not start a comment"));
         }
         self.skip_to(self.at + self.rest().find('\n').unwrap_or(self.rest().len()), Quoting::Comment);
         Ok(())
@@ -233,44 +235,49 @@ impl<'a> Reader<'a> {
         self.skip_to(self.at + length, Quoting::Unsure("in backquotes"));
     }
 
-    fn expansion(&mut self, word: &mut Word, quoting: Quoting) -> Result<(), Lost> {
+    fn expansion(&mut self, word: &mut Word, quoting: Quoting) -> Result<(), Unparsable> {
         self.at += 1;
         word.text.push('$');
         let rest = self.rest();
         match rest.chars().next() {
             Some('(') if rest.starts_with("((") => self.arithmetic()?,
-            Some('(') if self.depth == MAX_DEPTH => return Err(Lost("so deep within $( )")),
+            Some('(') if self.depth == MAX_DEPTH => return Err(Unparsable("so deep within $( )")),
             Some('(') => {
-                let first_new = self.spots.len();
+                let first_new = self.occurrences.len();
                 self.at += 1;
                 self.depth += 1;
                 let read = self.commands();
                 self.depth -= 1;
-                word.spots.extend(first_new..self.spots.len());
+                word.occurrences.extend(first_new..self.occurrences.len());
                 read?;
             }
-            Some('{') => self.plain_stretch(['{', '}'], "in ${ }", "after a ${ } that holds quotes or commands")?,
-            Some('[') => return Err(Lost("after $[")),
+            Some('{') => self.skip_brackets(['{', '}'], "in ${ }", "after a ${ } that holds quotes or commands")?,
+            Some('[') => return Err(Unparsable("after $[")),
             Some('\'') if quoting == Quoting::Bare => {
                 // dash knows no such quotes, and ends them at the first quote mark, escaped or not.
                 let end = closing(&rest[1..], '\'').filter(|end| Some(*end) == rest[1..].find('\''));
-                let end = end.ok_or(Lost("after a $' ' that holds a quote mark"))?;
+                let end = end.ok_or(Unparsable("after a $' ' that holds a quote mark"))?;
                 self.skip_to(self.at + end + 2, Quoting::Unsure("in $' '"));
             }
             // To some shells the second `$` of `$$(` starts an expansion.
-            Some('$') if rest[1..].starts_with(['(', '\'', '[']) => return Err(Lost("after $$")),
+            Some('$') if rest[1..].starts_with(['(', '\'', '[']) => return Err(Unparsable("after $$")),
             Some('$' | '#') => self.at += 1,
             _ => {}
         }
         Ok(())
     }
 
-    fn arithmetic(&mut self) -> Result<(), Lost> {
-        self.plain_stretch(['(', ')'], "in arithmetic", "in or after arithmetic that holds quotes or commands")
+    fn arithmetic(&mut self) -> Result<(), Unparsable> {
+        self.skip_brackets(['(', ')'], "in arithmetic", "in or after arithmetic that holds quotes or commands")
     }
 
     /// Skips to the matching bracket, provided that nothing on the way could hide it.
-    fn plain_stretch(&mut self, brackets: [char; 2], inside: &'static str, after: &'static str) -> Result<(), Lost> {
+    fn skip_brackets(
+        &mut self,
+        brackets: [char; 2],
+        inside: &'static str,
+        after: &'static str,
+    ) -> Result<(), Unparsable> {
         let rest = self.rest();
         let mut open = 0;
         for (at, letter) in rest.char_indices() {
@@ -279,7 +286,7 @@ impl<'a> Reader<'a> {
             // Shells differ on whether a brace without a `$` opens anything.
             let is_lone_brace = letter == '{' && at > 0 && !rest[..at].ends_with('$');
             if is_lone_brace && placeholder_at(&rest[at..]).is_some() && brackets[0] == '{' {
-                return Err(Lost(inside));
+                return Err(Unparsable(inside));
             }
             if "'\"`\\".contains(letter)
                 || may_be_comment
@@ -293,25 +300,25 @@ impl<'a> Reader<'a> {
                 return Ok(());
             }
         }
-        Err(Lost(after))
+        Err(Unparsable(after))
     }
 
-    fn mark(&mut self, word: &Word, place: &'static str) {
-        word.spots.iter().for_each(|spot| self.spots[*spot].quoting = Quoting::Unsure(place));
+    fn mark_unsure(&mut self, word: &Word, place: &'static str) {
+        word.occurrences.iter().for_each(|found| self.occurrences[*found].quoting = Quoting::Unsure(place));
     }
 
-    /// Marks the spots of one command that will be read as code once their quotes are gone.
-    fn judge(&mut self, words: &[Word]) {
+    /// Marks the occurrences of one command that will be read as code once their quotes are gone.
+    fn mark_evaluated(&mut self, words: &[Word]) {
         let mut command = words.iter().skip_while(|word| PREFIXES.contains(&word.as_ref()) || word.text.contains('='));
         if command.next().is_some_and(|name| EVALUATORS.contains(&name.as_ref())) {
-            command.for_each(|word| self.mark(word, "in what eval, trap, let or alias reads again"));
+            command.for_each(|word| self.mark_unsure(word, "in what eval, trap, let or alias reads again"));
         }
         for (at, _) in shell_texts(words) {
-            self.mark(&words[at], "in the text of a shell within the shell");
+            self.mark_unsure(&words[at], "in the text of a shell within the shell");
         }
         let test = &words[words.iter().position(|word| word.text == "[[").unwrap_or(words.len())..];
         for pair in test.windows(2).filter(|pair| pair.iter().any(|word| ARITHMETIC_TESTS.contains(&word.as_ref()))) {
-            pair.iter().for_each(|word| self.mark(word, "in an arithmetic test of [[ ]]"));
+            pair.iter().for_each(|word| self.mark_unsure(word, "in an arithmetic test of [[ ]]"));
         }
     }
 }

@@ -12,7 +12,7 @@ use anagrammer_spec::inputs::member_inputs;
 use anagrammer_spec::location::{Location, is_uri};
 use anagrammer_spec::placeholders::{expand, has_placeholder};
 use anagrammer_transfer::files::{hash_of, write_private};
-use anagrammer_transfer::{overlapped, tree};
+use anagrammer_transfer::{map_in_parallel, tree};
 use anagrammer_unix::os_text;
 use serde::{Deserialize, Serialize};
 
@@ -51,7 +51,7 @@ impl Identity {
             }
         }
         let stamps = sources.iter().filter_map(|(name, path)| Some((name.clone(), stamp_tree(path)?))).collect();
-        let hashes = overlapped(&Vec::from_iter(sources.values()), |path| anyhow::Ok(hash_tree(path).ok()))?;
+        let hashes = map_in_parallel(&Vec::from_iter(sources.values()), |path| anyhow::Ok(hash_tree(path).ok()))?;
         let contents = sources.into_keys().zip(hashes).filter_map(|(name, hash)| Some((name, hash?))).collect();
         Ok(Identity {
             shared: blake3::hash(shared.text().as_bytes()).to_string(),

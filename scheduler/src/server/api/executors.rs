@@ -10,7 +10,7 @@ use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_spec::location::inside;
 use anagrammer_spec::location::{Location, is_uri};
-use anagrammer_transfer::{Artifact, Scratch, Terms, archive};
+use anagrammer_transfer::{Artifact, Scratch, WriteOptions, archive};
 use axum::extract::{Path, Query, Request, State};
 use axum::middleware::{self, Next};
 use axum::response::Response;
@@ -136,8 +136,8 @@ async fn deliver(
             let asked = app.read(move |reader| reader.has_input(job, &blob));
             tokio::runtime::Handle::current().block_on(asked).unwrap_or(false)
         };
-        let notices = artifact.write(&target, Terms::of(&spec, &uri, &was_given))?;
-        notices.iter().for_each(|notice| tracing::warn!(%job, member = index, "{notice}"));
+        let backups = artifact.write(&target, WriteOptions::of(&spec, &uri, &was_given))?;
+        backups.iter().for_each(|backup| tracing::warn!(%job, member = index, "{backup}"));
         anyhow::Ok(())
     };
     tokio::task::spawn_blocking(write).await?.map_err(|error| ApiError::bad(format!("{error:#}")))

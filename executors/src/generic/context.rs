@@ -1,0 +1,57 @@
+//! What every step of running a member needs.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anagrammer_proto::command::CommandSpec;
+use anagrammer_transfer::Cache;
+use anagrammer_transfer::backup::Backup;
+
+use super::server::Server;
+use crate::Stop;
+use crate::lease_loop::Work;
+
+/// The member that is being run, and the executor's services.
+#[derive(Clone, Copy)]
+pub struct MemberContext<'a> {
+    pub work: &'a Work,
+    pub spec: &'a CommandSpec,
+    pub stop: &'a Stop,
+    pub server: &'a Arc<Server>,
+    pub cache: &'a Cache,
+}
+
+impl MemberContext<'_> {
+    /// Fills the member's item into the name of an input or an output.
+    pub fn expand(self, template: &str) -> String {
+        anagrammer_spec::command::fill_in(self.spec, template, &self.work.item)
+    }
+
+    /// The path of one of the server's routes for this member's job.
+    pub fn route(self, rest: &str) -> String {
+        format!("/executor/jobs/{}/{rest}", self.work.member.job)
+    }
+
+    /// Sends a file to one of those routes.
+    pub fn upload(self, route: &str, file: &Path) -> anyhow::Result<()> {
+        self.server.request(self.stop, |rest| rest.upload(&self.route(route), file)).map(drop)
+    }
+
+    /// Runs a transfer to or from a URI. It is given a function that tells it when to give up: when the member is
+    /// stopped, or once it has taken as long as the member's timeout.
+    pub fn with_timeout<T>(self, transfer: impl FnOnce(&dyn Fn() -> bool) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        let began = Instant::now();
+        let passed_limit = || self.spec.timeout.filter(|limit| began.elapsed() >= *limit);
+        transfer(&|| self.stop.is_asked() || passed_limit().is_some()).map_err(|error| match passed_limit() {
+            Some(limit) => error.context(format!("timed out after {limit:?}")),
+            None => error,
+        })
+    }
+
+    /// Tells the user that one of their files was in the member's way.
+    pub fn log_backup(self, backup: &Backup) {
+        let member = self.work.member;
+        tracing::warn!(job = %member.job, member = member.index, backup = ?backup.path(), "file kept as a backup");
+    }
+}

@@ -1,0 +1,53 @@
+//! What a slot keeps from one member to the next, to save work.
+
+use std::sync::Arc;
+
+use anagrammer_proto::command::CommandSpec;
+use anagrammer_proto::job::Json;
+
+use super::workspace::Workspace;
+use crate::lease_loop::Work;
+
+/// The last member's parsed spec, and its workspace if it left that unused.
+#[derive(Default)]
+pub struct SlotCache {
+    last: Option<ParsedSpec>,
+    spare: Option<Workspace>,
+}
+
+struct ParsedSpec {
+    json: Json,
+    environment: Option<Json>,
+    parsed: Arc<CommandSpec>,
+}
+
+impl SlotCache {
+    /// The member's spec, with the submitter's variables beneath its own.
+    pub fn spec(&mut self, work: &Work) -> serde_json::Result<Arc<CommandSpec>> {
+        if let Some(last) = &self.last
+            && last.json == work.spec
+            && last.environment == work.environment
+        {
+            return Ok(last.parsed.clone());
+        }
+        let mut spec: CommandSpec = work.spec.parse()?;
+        if let Some(environment) = &work.environment {
+            let own = std::mem::replace(&mut spec.env, environment.parse()?);
+            spec.env.extend(own);
+        }
+        let parsed = Arc::new(spec);
+        self.last =
+            Some(ParsedSpec { json: work.spec.clone(), environment: work.environment.clone(), parsed: parsed.clone() });
+        Ok(parsed)
+    }
+
+    /// The spare workspace, if it is as good as new for this spec.
+    pub fn take_workspace(&mut self, spec: &CommandSpec) -> Option<Workspace> {
+        self.spare.take()?.reuse(spec)
+    }
+
+    /// Keeps a workspace that the member has not used, and removes any other.
+    pub fn keep_if_unused(&mut self, workspace: Workspace) {
+        self.spare = Some(workspace).filter(Workspace::is_untouched);
+    }
+}
