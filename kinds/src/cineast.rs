@@ -4,8 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use anagrammer_spec::location::Location;
-use anagrammer_spec::location::inside;
+use anagrammer_spec::location::{Location, inside};
 use anagrammer_unix::stdio;
 use anyhow::ensure;
 use serde_json::{Map, Value};
@@ -45,26 +44,8 @@ impl Kind for Cineast {
 
     fn run(&self, job: &Job) -> anyhow::Result<Value> {
         ensure!(self.jar.is_file(), Unavailable(format!("there is no cineast jar {}", self.jar.display())));
-        let (mut config, mut links) = (Value::from(self.config.clone()), Vec::new());
-        if self.input.is_some() {
-            ensure!(
-                config["input"].is_object() && (config["extractor"].is_object() || config["extractor"].is_null()),
-                "config.input and config.extractor must be objects"
-            );
-            let subtitles = config["input"]["subtitles"].as_array().into_iter().flatten();
-            let names = [&config["input"]["file"]].into_iter().chain(subtitles).filter_map(Value::as_str);
-            for (name, location) in names.zip(self.input.iter().chain(&self.subtitles)) {
-                let link = job.output.join(inside(name).map_err(anyhow::Error::msg)?);
-                fs::create_dir_all(link.parent().unwrap_or(&job.output))?;
-                std::os::unix::fs::symlink(job.fetch(location)?, &link)?;
-                links.push(link);
-            }
-            let folder = Value::from(job.output.to_string_lossy());
-            config["input"]["folder"] = folder.clone();
-            if config["extractor"]["outputLocation"].is_null() {
-                config["extractor"]["outputLocation"] = folder;
-            }
-        }
+        let mut config = Value::from(self.config.clone());
+        let links = if self.input.is_some() { self.link_inputs(job, &mut config)? } else { Vec::new() };
         let file = job.output.join(format!("{}_config.json", self.name.replace('/', "_")));
         fs::write(&file, config.to_string())?;
         let mut java = program("java", "default-jre-headless")?;
@@ -78,5 +59,31 @@ impl Kind for Cineast {
         ensure!(complaints == 0 || self.settings.is_none(), "cineast wrote to stderr, which counts as failing");
         links.iter().try_for_each(fs::remove_file)?;
         Ok(Value::Null)
+    }
+}
+
+impl Cineast {
+    /// Links the video and its subtitles into the output folder, under the names that `config` has for them, and
+    /// points `config` there. Returns the links.
+    fn link_inputs(&self, job: &Job, config: &mut Value) -> anyhow::Result<Vec<PathBuf>> {
+        ensure!(
+            config["input"].is_object() && (config["extractor"].is_object() || config["extractor"].is_null()),
+            "config.input and config.extractor must be objects"
+        );
+        let subtitles = config["input"]["subtitles"].as_array().into_iter().flatten();
+        let names = [&config["input"]["file"]].into_iter().chain(subtitles).filter_map(Value::as_str);
+        let mut links = Vec::new();
+        for (name, location) in names.zip(self.input.iter().chain(&self.subtitles)) {
+            let link = job.output.join(inside(name).map_err(anyhow::Error::msg)?);
+            fs::create_dir_all(link.parent().unwrap_or(&job.output))?;
+            std::os::unix::fs::symlink(job.fetch(location)?, &link)?;
+            links.push(link);
+        }
+        let folder = Value::from(job.output.to_string_lossy());
+        config["input"]["folder"] = folder.clone();
+        if config["extractor"]["outputLocation"].is_null() {
+            config["extractor"]["outputLocation"] = folder;
+        }
+        Ok(links)
     }
 }

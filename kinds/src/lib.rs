@@ -1,12 +1,16 @@
 //! The kinds of job that are built in. Each is a [`Kind`], and one line below registers it.
 
+#[warn(missing_docs)]
 pub mod cineast;
+#[warn(missing_docs)]
 pub mod dita;
 mod job;
 mod kind;
 pub mod mapreduce;
 mod pipeline;
+#[warn(missing_docs)]
 pub mod sort;
+#[warn(missing_docs)]
 pub mod video;
 
 pub use anagrammer_spec::kind::Unavailable;

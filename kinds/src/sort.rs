@@ -1,3 +1,5 @@
+//! A small job kind, to copy from.
+
 use std::path::PathBuf;
 
 use anagrammer_spec::location::Location;
@@ -34,7 +36,8 @@ impl Kind for Sort {
     }
 
     fn run(&self, job: &Job) -> anyhow::Result<Value> {
-        let (spill, sorted) = (self.spill_folder(job), job.output.join("sorted.txt"));
+        let spill = self.spill_folder(job);
+        let sorted = job.output.join("sorted.txt");
         std::fs::create_dir_all(&spill)?;
         let mut sort = program("sort", "coreutils")?;
         sort.env("LC_ALL", "C").arg("-T").arg(spill).arg(format!("-S{:.0}M", job.mebibytes / 2.0));
@@ -46,6 +49,9 @@ impl Kind for Sort {
     /// The work folder goes by itself. This one may be elsewhere.
     fn clean_up(&self, job: &Job) -> anyhow::Result<()> {
         let spill = self.spill_folder(job);
-        Ok(if spill.exists() { std::fs::remove_dir_all(spill) } else { Ok(()) }?)
+        if spill.exists() {
+            std::fs::remove_dir_all(spill)?;
+        }
+        Ok(())
     }
 }

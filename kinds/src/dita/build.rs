@@ -9,13 +9,14 @@ use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 use anagrammer_spec::location::Location;
+use anagrammer_transfer::tree::matches;
 use anyhow::{bail, ensure};
 use regex::Regex;
 
 use super::filters;
 use super::log::Findings;
 use super::sources::{Sources, is_document};
-use super::toolkit::{Toolkit, matching};
+use super::toolkit::Toolkit;
 use crate::job::{self, program};
 use crate::{Job, Unavailable, pattern};
 
@@ -32,8 +33,12 @@ const HEAP_SHARE: f64 = 0.75;
 
 static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern("\x1b\\[[0-9;]*m"));
 
+type Properties = BTreeMap<String, String>;
+
+/// One run of the toolkit.
 pub struct Build<'a> {
     pub toolkit: &'a Toolkit,
+    /// As the toolkit spells it.
     pub transtype: &'a str,
     pub input: &'a Path,
     pub output: &'a Path,
@@ -67,18 +72,39 @@ impl Build<'_> {
         Ok(())
     }
 
-    /// Both launchers are scripts that evaluate their arguments, so users' text goes in a file.
+    /// Both launchers are scripts that evaluate their arguments, so users' text goes in a properties file.
     fn command(&self, job: &Job) -> anyhow::Result<Command> {
         let scratch = job.scratch()?;
-        let (temp, file) = (scratch.join("temp"), scratch.join("build.properties"));
-        let transtype = self.toolkit.spelling_of(self.transtype).map_or(self.transtype, String::as_str);
+        let file = scratch.join("build.properties");
+        let mut properties = self.properties(job)?;
+        let heap = (job.mebibytes * HEAP_SHARE).max(2.0);
+        let mut java = format!("-Xmx{heap:.0}m -XX:+ExitOnOutOfMemoryError -XX:+UseSerialGC -XX:-UsePerfData");
+        let mut command;
+        if let Some(dita) = self.toolkit.command() {
+            command = self.through_dita(&dita, &scratch, &mut properties);
+            command.arg(format!("--propertyfile={}", file.display()));
+        } else {
+            self.add_ant_properties(&scratch, &mut properties);
+            command = self.through_ant(&scratch, &mut java, &mut properties)?;
+            command.arg("-propertyfile").arg(&file);
+        }
+        let lines = properties.iter().map(|(name, value)| format!("{name}={}\n", escaped(value)));
+        fs::write(file, String::from_iter(lines))?;
+        command.env("ANT_OPTS", format!("{java} {}", std::env::var("ANT_OPTS").unwrap_or_default()));
+        // Java takes the encoding of file names from the locale.
+        command.env("LC_ALL", "C.UTF-8").current_dir(scratch);
+        Ok(command)
+    }
+
+    /// The job's parameters, with the paths of those that name files.
+    fn properties(&self, job: &Job) -> anyhow::Result<Properties> {
         let mut properties = self.params.clone();
         for (name, list) in self.files {
-            let value = match list.as_slice() {
-                [_, _, ..] if *name == "args.filter" && self.toolkit.command().is_none() => {
-                    filters::merge(list, &job.scratch()?)?.to_string_lossy().into()
-                }
-                _ => Vec::from_iter(list.iter().map(|file| file.to_string_lossy())).join(":"),
+            let must_merge = *name == "args.filter" && list.len() > 1 && self.toolkit.command().is_none();
+            let value = if must_merge {
+                text(&filters::merge(list, &job.scratch()?)?)
+            } else {
+                Vec::from_iter(list.iter().map(|file| text(file))).join(":")
             };
             properties.insert(name.to_string(), value);
         }
@@ -86,92 +112,76 @@ impl Build<'_> {
         if self.sources.has_topics_outside(self.input.parent().unwrap_or(self.input)) {
             properties.entry("generate.copy.outer".into()).or_insert("3".into());
         }
-        let mut java = format!(
-            "-Xmx{:.0}m -XX:+ExitOnOutOfMemoryError -XX:+UseSerialGC -XX:-UsePerfData",
-            (job.mebibytes * HEAP_SHARE).max(2.0)
-        );
-        let mut command = match self.toolkit.command() {
-            Some(dita) => {
-                let mode = properties.remove("processing-mode").filter(|mode| ["lax", "skip"].contains(&mode.as_str()));
-                // From version 4 a strict build stops at a missing image. Errors in the log fail ours in either mode.
-                let lacks_image = self.sources.missing.iter().any(|file| !is_document(file));
-                let usual_mode =
-                    if lacks_image && !self.params.contains_key("processing-mode") { "lax" } else { "strict" };
-                let is_plain = self.input.to_str().is_some_and(|path| !path.contains(['$', '`', '"', '\\', '\'']));
-                let input =
-                    if is_plain { self.input.into() } else { PathBuf::from(Location::Path(self.input.into()).uri()) };
-                let mut command = Command::new(dita);
-                command.arg("-i").arg(input).args(["-f", transtype]).arg("-o").arg(self.output).arg("-t").arg(&temp);
-                command.arg(format!("--processing-mode={}", mode.as_deref().unwrap_or(usual_mode)));
-                command
-                    .arg(format!("--propertyfile={}", file.display()))
-                    .env_remove("DITA_HOME")
-                    .env_remove("ANT_HOME");
-                command
-            }
-            None => {
-                let places = [
-                    ("args.input", self.input),
-                    ("output.dir", self.output),
-                    ("dita.temp.dir", &temp),
-                    ("args.logdir", &scratch),
-                ];
-                properties.extend(places.map(|(name, path)| (name.into(), path.to_string_lossy().into())));
-                let filter = properties.get("args.filter").cloned();
-                properties.extend(filter.map(|filter| ("dita.input.valfile".into(), filter)));
-                properties.insert("transtype".into(), transtype.into());
-                // Left to itself, this one writes into the toolkit's folder.
-                properties.extend(
-                    (transtype == "tocjs")
-                        .then(|| ("output.file".into(), self.output.join("toc.js").to_string_lossy().into())),
-                );
-                let mut command = self.through_ant(&scratch, &mut java, &mut properties)?;
-                command.arg("-propertyfile").arg(&file);
-                command
-            }
-        };
-        let lines = properties.iter().map(|(name, value)| format!("{name}={}\n", escaped(value)));
-        fs::write(file, String::from_iter(lines))?;
-        // Java takes the encoding of file names from the locale.
-        command
-            .env("LC_ALL", "C.UTF-8")
-            .env("ANT_OPTS", format!("{java} {}", std::env::var("ANT_OPTS").unwrap_or_default()));
-        command.current_dir(scratch);
-        Ok(command)
+        Ok(properties)
     }
 
-    fn through_ant(
-        &self,
-        scratch: &Path,
-        java: &mut String,
-        properties: &mut BTreeMap<String, String>,
-    ) -> anyhow::Result<Command> {
-        let (home, system) = (&self.toolkit.home, Path::new(SYSTEM_JARS));
-        let saxon = matching(home, "lib/saxon/*.jar");
-        let mut class_path =
-            [vec![home.join("lib")], matching(home, "lib/*.jar"), LIBRARIES.map(|jar| system.join(jar)).into()]
-                .concat();
-        if saxon.is_empty() && matching(home, "lib/saxon*.jar").is_empty() {
-            let processor = XSLT_PROCESSORS.into_iter().find(|(jar, _)| system.join(jar).exists());
-            let (jar, factory) = processor.ok_or(Unavailable(
-                "this toolkit needs an XSLT processor; install the package libxalan2-java".into(),
-            ))?;
+    /// For a toolkit that has the `dita` command.
+    fn through_dita(&self, dita: &Path, scratch: &Path, properties: &mut Properties) -> Command {
+        // From version 4 a strict build stops at a missing image. Errors in the log fail ours in either mode.
+        let lacks_image = self.sources.missing.iter().any(|file| !is_document(file));
+        let asked_mode = properties.remove("processing-mode");
+        let mode = match asked_mode.as_deref() {
+            Some(mode @ ("lax" | "skip")) => mode,
+            None if lacks_image => "lax",
+            _ => "strict",
+        };
+        let is_plain = self.input.to_str().is_some_and(|path| !path.contains(['$', '`', '"', '\\', '\'']));
+        let input = if is_plain { text(self.input) } else { Location::Path(self.input.into()).uri() };
+        let mut command = Command::new(dita);
+        command
+            .args(["-i", &input, "-f", self.transtype])
+            .arg("-o")
+            .arg(self.output)
+            .arg("-t")
+            .arg(scratch.join("temp"));
+        command.arg(format!("--processing-mode={mode}")).env_remove("DITA_HOME").env_remove("ANT_HOME");
+        command
+    }
+
+    /// Ant takes as properties what the `dita` command takes as options.
+    fn add_ant_properties(&self, scratch: &Path, properties: &mut Properties) {
+        properties.insert("transtype".into(), self.transtype.into());
+        properties.insert("args.input".into(), text(self.input));
+        properties.insert("output.dir".into(), text(self.output));
+        properties.insert("dita.temp.dir".into(), text(&scratch.join("temp")));
+        properties.insert("args.logdir".into(), text(scratch));
+        if let Some(filter) = properties.get("args.filter") {
+            properties.insert("dita.input.valfile".into(), filter.clone());
+        }
+        // Left to itself, this one writes into the toolkit's folder.
+        if self.transtype == "tocjs" {
+            properties.insert("output.file".into(), text(&self.output.join("toc.js")));
+        }
+    }
+
+    /// For an old toolkit. Choosing its XSLT processor may add to the `java` options and to the `properties`.
+    fn through_ant(&self, scratch: &Path, java: &mut String, properties: &mut Properties) -> anyhow::Result<Command> {
+        let home = &self.toolkit.home;
+        let system = Path::new(SYSTEM_JARS);
+        let saxon = matches(home, "lib/saxon/*.jar");
+        let mut class_path = vec![home.join("lib")];
+        class_path.extend(matches(home, "lib/*.jar"));
+        class_path.extend(LIBRARIES.map(|jar| system.join(jar)));
+        if saxon.is_empty() && matches(home, "lib/saxon*.jar").is_empty() {
+            let Some((jar, factory)) = XSLT_PROCESSORS.into_iter().find(|(jar, _)| system.join(jar).exists()) else {
+                bail!(Unavailable("this toolkit needs an XSLT processor; install the package libxalan2-java".into()));
+            };
             class_path.extend([system.join(jar), system.join("serializer.jar")]);
             *java += &format!(" -Djavax.xml.transform.TransformerFactory={factory}");
             if jar == "Saxon-HE.jar" {
-                properties
-                    .insert("dita.script.dir".into(), without_calls_to_java(home, scratch)?.to_string_lossy().into());
+                properties.insert("dita.script.dir".into(), text(&without_calls_to_java(home, scratch)?));
             }
         }
-        let mut ant = program(
-            Some(home.join("tools/ant/bin/ant")).filter(|own| own.exists()).unwrap_or("ant".into()),
-            "ant-optional",
-        )?;
-        ant.env("CLASSPATH", std::env::join_paths([class_path, saxon].concat())?)
-            .args(["-noinput", "-f"])
-            .arg(home.join("build.xml"));
+        class_path.extend(saxon);
+        let own_ant = home.join("tools/ant/bin/ant");
+        let mut ant = program(if own_ant.exists() { own_ant } else { "ant".into() }, "ant-optional")?;
+        ant.env("CLASSPATH", std::env::join_paths(class_path)?).args(["-noinput", "-f"]).arg(home.join("build.xml"));
         Ok(ant)
     }
+}
+
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into()
 }
 
 /// For a properties file that Ant reads, which is not in UTF-8 and in which `$` expands.
@@ -186,11 +196,11 @@ fn escaped(value: &str) -> String {
 /// Saxon-HE cannot call Java, and the stylesheet for a table of contents does. This makes a folder of links to the
 /// toolkit's stylesheets, in which that one gets the function in XSLT.
 fn without_calls_to_java(home: &Path, scratch: &Path) -> anyhow::Result<PathBuf> {
-    let (overlay, contents) = (scratch.join("toolkit"), "map2xhtmtoc.xsl");
+    let overlay = scratch.join("toolkit");
     fs::create_dir_all(overlay.join("xsl"))?;
-    for entry in [matching(home, "*"), matching(home, "xsl/*")].concat() {
+    for entry in [matches(home, "*"), matches(home, "xsl/*")].concat() {
         let link = overlay.join(entry.strip_prefix(home)?);
-        if entry.ends_with(contents) {
+        if entry.ends_with("map2xhtmtoc.xsl") {
             fs::write(link, include_str!("contents.xsl").replace("ORIGINAL", &Location::Path(entry).uri()))?;
         } else if !link.exists() {
             std::os::unix::fs::symlink(entry, link)?;

@@ -36,9 +36,10 @@ static NO_MEMORY: LazyLock<Regex> = LazyLock::new(|| {
 });
 static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(" '(.+?)' "));
 
+/// What the log has shown so far.
 #[derive(Default)]
 pub struct Findings {
-    /// The first few.
+    /// The first few errors.
     pub errors: Vec<String>,
     /// Ant's last word on a build that failed.
     pub last_failure: String,

@@ -57,12 +57,11 @@ impl Kind for Dita {
     fn check(&mut self, here: &Path) -> anyhow::Result<()> {
         ensure!(!self.transtypes.is_empty(), "transtypes: there must be one at least");
         parameters::check(self, here)?;
-        for path in self
-            .inputs()
-            .iter()
-            .filter_map(|input| if let Location::Path(path) = input { Some(here.join(path)) } else { None })
-        {
-            ensure!(path.to_str().is_some(), "Java cannot open {}, as that name is not UTF-8", path.display());
+        for input in self.inputs() {
+            if let Location::Path(path) = input {
+                let path = here.join(path);
+                ensure!(path.to_str().is_some(), "Java cannot open {}, as that name is not UTF-8", path.display());
+            }
         }
         Ok(())
     }
@@ -86,13 +85,13 @@ impl Kind for Dita {
                 }
             }
         }
-        Ok(Sources::gather(starts, self.confine_to.as_deref(), &|_| Ok(()))?.files.into_iter().collect())
+        Ok(Sources::gather(starts, self.confine_to.as_deref())?.files.into_iter().collect())
     }
 
     fn run(&self, job: &Job) -> anyhow::Result<Value> {
         let installed = Toolkit::installed(self.toolkit.as_deref())?;
-        let toolkits = self.transtypes.iter().map(|transtype| Toolkit::choose(&installed, transtype));
-        let steps = Vec::from_iter(self.transtypes.iter().zip(toolkits.collect::<Result<Vec<_>, _>>()?));
+        let steps = self.transtypes.iter().map(|transtype| Toolkit::choose(&installed, transtype));
+        let steps = steps.collect::<Result<Vec<_>, _>>()?;
         let mut params = BTreeMap::from_iter(self.params.iter().map(|(name, value)| (name.clone(), value.0.clone())));
         let mut files = BTreeMap::new();
         for (name, list) in self.named_files() {
@@ -103,16 +102,13 @@ impl Kind for Dita {
             params.insert("args.css".into(), css.file_name().unwrap_or_default().to_string_lossy().into());
         }
         let mut missing = Vec::new();
-        let roots = self
-            .confine_to
-            .as_ref()
-            .map(|roots| Vec::from_iter(roots.iter().map(|root| job.fetcher().here(root)).chain([job.work.clone()])));
+        let roots = self.allowed_folders(job);
         let mut input = match &self.input {
             Location::Web(url) => sources::mirror(url, job, self.confine_to.is_some())?,
             other => entry_point(&job.fetch(other)?)?,
         };
-        for (number, (transtype, toolkit)) in (1..).zip(&steps) {
-            let gather = |starts| Sources::gather(starts, roots.as_deref(), &|_| Ok(()));
+        for (number, (toolkit, transtype)) in (1..).zip(&steps) {
+            let gather = |starts| Sources::gather(starts, roots.as_deref());
             let mut sources = gather(vec![input.clone()])?;
             for (name, list) in &files {
                 // What a header or a stylesheet links to need not be a file.
@@ -132,10 +128,9 @@ impl Kind for Dita {
             }
             .run(job)?;
             if number < steps.len() {
-                let namesake = Some(output.join(input.file_name().unwrap_or_default())).filter(|map| map.exists());
-                input = namesake
-                    .map_or_else(|| entry_point(&output), Ok)
-                    .with_context(|| format!("{transtype} made no DITA for the next step"))?;
+                let namesake = output.join(input.file_name().unwrap_or_default());
+                let next = if namesake.exists() { Ok(namesake) } else { entry_point(&output) };
+                input = next.with_context(|| format!("{transtype} made no DITA for the next step"))?;
             }
         }
         let files = tree::files_in(&job.output)?.len();
@@ -143,12 +138,19 @@ impl Kind for Dita {
         for file in &missing {
             job::log(&format!("Warning: the source refers to {file}, which is not there."))?;
         }
-        let toolkits = Vec::from_iter(steps.iter().map(|(_, toolkit)| &toolkit.home));
+        let toolkits = Vec::from_iter(steps.iter().map(|(toolkit, _)| &toolkit.home));
         Ok(json!({"missing": missing[..missing.len().min(MISSING_LISTED)], "files": files, "toolkits": toolkits}))
     }
 }
 
 impl Dita {
+    /// Where the folders of `confine_to` are on this host, and the job's own.
+    fn allowed_folders(&self, job: &Job) -> Option<Vec<PathBuf>> {
+        let named = self.confine_to.as_ref()?.iter().map(|root| job.fetcher().here(root));
+        Some(named.chain([job.work.clone()]).collect())
+    }
+
+    /// Each parameter that names files, with those.
     fn named_files(&self) -> impl Iterator<Item = (&str, &[Location])> {
         let single = self.files.iter().map(|(name, file)| (name.as_str(), std::slice::from_ref(file)));
         single.chain(self.file_lists.iter().map(|(name, list)| (name.as_str(), list.as_slice())))
@@ -160,10 +162,8 @@ fn entry_point(path: &Path) -> anyhow::Result<PathBuf> {
     if !path.is_dir() {
         return Ok(path.into());
     }
-    let entries = path.read_dir()?.flatten().map(|entry| entry.path());
-    let mut maps = Vec::from_iter(
-        entries.filter(|file| file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("ditamap"))),
-    );
+    let mut maps = Vec::from_iter(path.read_dir()?.flatten().map(|entry| entry.path()));
+    maps.retain(|file| sources::has_ending(file, &["ditamap"]));
     ensure!(maps.len() == 1, "the folder has {} maps at its top; name the one to publish", maps.len());
     Ok(maps.remove(0))
 }

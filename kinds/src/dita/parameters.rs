@@ -33,7 +33,7 @@ const NAMING_FILES: [&str; 16] = [
 /// These may name several files, with colons between.
 const NAMING_LISTS: [&str; 2] = ["args.filter", "args.resources"];
 /// Parts of the names of parameters that choose code to run, or a place to read or write.
-const POWERFUL: [&str; 15] = [
+const UNSAFE_NAME_PARTS: [&str; 15] = [
     "theme",
     "xsl",
     "dir",
@@ -68,9 +68,9 @@ pub fn check(Dita { params, files, file_lists, confine_to, .. }: &mut Dita, here
     }
     for (name, Text(value)) in params.extract_if(.., |name, _| NAMING_FILES.contains(&name.as_str())) {
         let parse = |text: &str| text.parse().map_err(|problem| anyhow!("the parameter {name}: {problem}"));
-        let is_one = parse(&value)
+        let is_one_file = parse(&value)
             .is_ok_and(|whole: Location| is_uri(&value) || whole.path().is_some_and(|path| here.join(path).exists()));
-        if NAMING_LISTS.contains(&name.as_str()) && value.contains(':') && !is_one {
+        if NAMING_LISTS.contains(&name.as_str()) && value.contains(':') && !is_one_file {
             let list = value.split(':').filter(|part| !part.is_empty()).map(parse).collect::<Result<_, _>>()?;
             file_lists.insert(name, list);
         } else {
@@ -82,12 +82,9 @@ pub fn check(Dita { params, files, file_lists, confine_to, .. }: &mut Dita, here
         let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
         ensure!(is_name, "\"{name}\" is not a parameter's name");
         ensure!(!RESERVED.contains(&name.as_str()), "the parameter {name} is set by the job itself");
-        let is_powerful =
-            POWERFUL.iter().any(|part| name.to_lowercase().contains(part)) && name != "dita.input.valfile";
-        ensure!(
-            roots.is_none() || !is_powerful,
-            "the parameter {name} is not allowed for a source that is not trusted"
-        );
+        let is_unsafe =
+            UNSAFE_NAME_PARTS.iter().any(|part| name.to_lowercase().contains(part)) && name != "dita.input.valfile";
+        ensure!(roots.is_none() || !is_unsafe, "the parameter {name} is not allowed for a source that is not trusted");
     }
     let Some(roots) = roots else { return Ok(()) };
     for (name, Text(value)) in params {

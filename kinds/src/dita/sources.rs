@@ -16,6 +16,7 @@ const MAX_FILES: usize = 200_000;
 const TOPIC_ENDINGS: [&str; 6] = ["dita", "xml", "md", "markdown", "mdita", "hdita"];
 const REFERRING: [&str; 5] = ["href", "conref", "conrefend", "data", "imageref"];
 
+/// The files that a map refers to, directly or not.
 pub struct Sources {
     pub files: BTreeSet<PathBuf>,
     /// Left for the toolkit to judge, as a filter may leave them out.
@@ -29,8 +30,13 @@ struct Reference {
 }
 
 impl Sources {
-    /// With `roots`, a reference that leads anywhere else is an error. `provide` may make a file before it is read.
-    pub fn gather(
+    /// Follows the references from `starts`. With `roots`, one that leads anywhere else is an error.
+    pub fn gather(starts: Vec<PathBuf>, roots: Option<&[PathBuf]>) -> anyhow::Result<Sources> {
+        Sources::gather_with(starts, roots, &|_| Ok(()))
+    }
+
+    /// The same, and `provide` may make each file before it is read.
+    fn gather_with(
         starts: Vec<PathBuf>,
         roots: Option<&[PathBuf]>,
         provide: &dyn Fn(&Path) -> anyhow::Result<()>,
@@ -63,7 +69,7 @@ impl Sources {
     }
 }
 
-fn has_ending(file: &Path, endings: &[&str]) -> bool {
+pub fn has_ending(file: &Path, endings: &[&str]) -> bool {
     file.extension().is_some_and(|ending| endings.iter().any(|known| ending.eq_ignore_ascii_case(known)))
 }
 
@@ -81,14 +87,12 @@ fn read(file: &Path, format: Option<Format>) -> anyhow::Result<Outline> {
     Ok(outline)
 }
 
-/// Links are followed, in as much of the path as exists.
+/// Whether an absolute path lies in one of the `roots`. Links are followed, in as much of the path as exists.
 pub fn is_within(path: &Path, roots: &[PathBuf]) -> bool {
     let real = |path: &Path| {
         let path = normalized(path);
-        let (existing, rest) = path
-            .ancestors()
-            .find_map(|part| Some((part.symlink_metadata().ok().map(|_| part)?, path.strip_prefix(part).ok()?)))?;
-        Some(existing.canonicalize().ok()?.join(rest))
+        let existing = path.ancestors().find(|part| part.symlink_metadata().is_ok())?;
+        Some(existing.canonicalize().ok()?.join(path.strip_prefix(existing).ok()?))
     };
     path.is_absolute()
         && real(path).is_some_and(|path| roots.iter().filter_map(|root| real(root)).any(|root| path.starts_with(root)))
@@ -119,10 +123,9 @@ fn references(outline: &Outline, file: &Path, is_confined: bool) -> anyhow::Resu
             copy.is_none_or(|copy| !decoded(copy).contains("..") && !copy.starts_with('/') && !is_uri(copy)),
             "a copy-to leads out of its folder"
         );
-        for (attribute, reference) in
-            REFERRING.iter().filter_map(|attribute| Some((attribute, element.get(attribute)?)))
-        {
-            let is_read = !is_link || *attribute != "href";
+        for attribute in REFERRING {
+            let Some(reference) = element.get(attribute) else { continue };
+            let is_read = !is_link || attribute != "href";
             let is_remote = is_uri(reference) && resolve(reference).is_none();
             ensure!(
                 !(is_confined && is_read && is_remote),
@@ -137,9 +140,12 @@ fn references(outline: &Outline, file: &Path, is_confined: bool) -> anyhow::Resu
 
 /// Downloads a map and all on its server that it refers to. Gives the map's path.
 pub fn mirror(url: &Url, job: &Job, is_confined: bool) -> anyhow::Result<PathBuf> {
-    let (root, fetcher) = (job.scratch()?, job.fetcher());
+    let root = job.scratch()?;
+    let fetcher = job.fetcher();
     let map = normalized(&root.join(decoded(url.path()).trim_start_matches('/')));
     let download = |file: &Path| {
+        // A map on the web has no business with this host's files.
+        ensure!(file.starts_with(&root), "the source refers to {}, which is not on its server", file.display());
         let mut address = url.clone();
         if file != map {
             let path = file.strip_prefix(&root)?.iter().map(|part| part.to_string_lossy());
@@ -153,11 +159,6 @@ pub fn mirror(url: &Url, job: &Job, is_confined: bool) -> anyhow::Result<PathBuf
             other => other.with_context(|| format!("cannot fetch {}", Location::Web(address))),
         }
     };
-    // A map on the web has no business with this host's files.
-    let only_there = |file: &Path| {
-        ensure!(file.starts_with(&root), "the source refers to {}, which is not on its server", file.display());
-        download(file)
-    };
-    Sources::gather(vec![map.clone()], is_confined.then_some(std::slice::from_ref(&root)), &only_there)
-        .map(|_| map.clone())
+    Sources::gather_with(vec![map.clone()], is_confined.then_some(std::slice::from_ref(&root)), &download)?;
+    Ok(map)
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use anagrammer_transfer::tree::matches;
 use anyhow::ensure;
 
 use super::xml::{Element, outline};
@@ -12,8 +13,11 @@ use crate::Unavailable;
 const PLUGIN_LISTS: [&[&str]; 3] =
     [&["config/plugins.xml"], &["resources/plugins.xml"], &["plugins/*/plugin.xml", "demo/*/plugin.xml"]];
 
+/// One installed copy of DITA-OT.
 pub struct Toolkit {
+    /// Its folder.
     pub home: PathBuf,
+    /// The output formats that it can make.
     pub transtypes: BTreeSet<String>,
     /// The parameters that it and its plug-ins declare as naming a file or a folder.
     pub file_parameters: BTreeSet<String>,
@@ -25,9 +29,8 @@ impl Toolkit {
         let homes = named.map_or_else(usual_homes, |home| vec![home.into()]);
         let mut seen = BTreeSet::new();
         let homes = homes.iter().filter_map(|home| home.canonicalize().ok()).filter(|home| seen.insert(home.clone()));
-        let toolkits = Vec::from_iter(
-            homes.filter(|home| home.join("bin/dita").is_file() || home.join("build.xml").is_file()).map(Toolkit::at),
-        );
+        let homes = homes.filter(|home| home.join("bin/dita").is_file() || home.join("build.xml").is_file());
+        let toolkits = Vec::from_iter(homes.map(Toolkit::at));
         let missing = match named {
             Some(home) => format!("there is no DITA-OT toolkit in {}", home.display()),
             None => "there is no DITA-OT toolkit; install the package dita-ot, set DITA_HOME, or pass --toolkit".into(),
@@ -38,7 +41,7 @@ impl Toolkit {
 
     fn at(home: PathBuf) -> Toolkit {
         let declared = |patterns: &[&str]| {
-            let files = patterns.iter().flat_map(|pattern| matching(&home, pattern));
+            let files = patterns.iter().flat_map(|pattern| matches(&home, pattern));
             let elements = Vec::from_iter(files.flat_map(|file| outline(&file).unwrap_or_default().elements));
             elements.iter().any(|element| transtype(element).is_some()).then_some(elements)
         };
@@ -53,21 +56,20 @@ impl Toolkit {
         }
     }
 
-    /// Another host may have a toolkit with this transtype.
-    pub fn choose<'a>(toolkits: &'a [Toolkit], transtype: &str) -> Result<&'a Toolkit, Unavailable> {
-        toolkits.iter().find(|toolkit| toolkit.spelling_of(transtype).is_some()).ok_or_else(|| {
-            let lists = toolkits.iter().map(|toolkit| {
-                format!("{} has {}", toolkit.home.display(), Vec::from_iter(toolkit.transtypes.clone()).join(", "))
-            });
-            Unavailable(format!("there is no transtype \"{transtype}\": {}", Vec::from_iter(lists).join("; ")))
-        })
+    /// The first toolkit that has this transtype in any letter case, and how it spells that.
+    pub fn choose<'a>(toolkits: &'a [Toolkit], transtype: &str) -> Result<(&'a Toolkit, &'a str), Unavailable> {
+        let mut lists = Vec::new();
+        for toolkit in toolkits {
+            if let Some(spelling) = toolkit.transtypes.iter().find(|known| known.eq_ignore_ascii_case(transtype)) {
+                return Ok((toolkit, spelling));
+            }
+            let known = Vec::from_iter(toolkit.transtypes.clone()).join(", ");
+            lists.push(format!("{} has {known}", toolkit.home.display()));
+        }
+        Err(Unavailable(format!("there is no transtype \"{transtype}\": {}", lists.join("; "))))
     }
 
-    pub fn spelling_of(&self, transtype: &str) -> Option<&String> {
-        self.transtypes.iter().find(|known| known.eq_ignore_ascii_case(transtype))
-    }
-
-    /// Old toolkits have none, and are run through Ant.
+    /// Its `dita` command. Old toolkits have none, and are run through Ant.
     pub fn command(&self) -> Option<PathBuf> {
         Some(self.home.join("bin/dita")).filter(|command| command.is_file())
     }
@@ -84,18 +86,10 @@ fn transtype(element: &Element) -> Option<&str> {
 fn usual_homes() -> Vec<PathBuf> {
     let listed = ["ANAGRAMMER_DITA_TOOLKITS", "DITA_HOME"].into_iter().filter_map(std::env::var_os);
     let mut homes = Vec::from_iter(listed.flat_map(|list| Vec::from_iter(std::env::split_paths(&list))));
-    homes.extend(
-        which::which("dita").ok().and_then(|command| Some(command.canonicalize().ok()?.parent()?.parent()?.into())),
-    );
-    homes.extend(matching("/opt".as_ref(), "dita-ot*").into_iter().rev());
+    if let Some(command) = which::which("dita").ok().and_then(|command| command.canonicalize().ok()) {
+        homes.extend(command.ancestors().nth(2).map(PathBuf::from));
+    }
+    homes.extend(matches("/opt".as_ref(), "dita-ot*").into_iter().rev());
     homes.push("/usr/share/dita-ot".into());
     homes
-}
-
-pub(super) fn matching(folder: &Path, pattern: &str) -> Vec<PathBuf> {
-    glob::glob(&format!("{}/{pattern}", glob::Pattern::escape(&folder.to_string_lossy())))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .collect()
 }

@@ -10,6 +10,7 @@ use quick_xml::events::Event;
 
 const MAX_BYTES: u64 = 256 << 20;
 
+/// The parts of an XML file that can refer to others.
 #[derive(Default)]
 pub struct Outline {
     pub doctype: String,
@@ -33,7 +34,7 @@ impl Element {
     }
 }
 
-/// Empty for a file that is not XML.
+/// The file's text in the encoding that it declares, or nothing if it is not XML.
 fn read(file: &Path) -> anyhow::Result<String> {
     let mut source = std::fs::File::open(file)?;
     let mut bytes = Vec::new();
@@ -42,13 +43,12 @@ fn read(file: &Path) -> anyhow::Result<String> {
     if start.trim_start().starts_with(|first| first != '<') {
         return Ok(String::new());
     }
-    let declared = start
-        .split("?>")
-        .next()
-        .and_then(|declaration| declaration.split_once("encoding")?.1.split(['"', '\'']).nth(1));
+    let declaration = start.split("?>").next().unwrap_or_default();
+    let label = declaration.split_once("encoding").and_then(|(_, rest)| rest.split(['"', '\'']).nth(1));
+    let encoding = label.and_then(|label| Encoding::for_label(label.as_bytes())).unwrap_or(UTF_8);
     source.take(MAX_BYTES).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_BYTES, "it is over {} MiB", MAX_BYTES >> 20);
-    Ok(declared.and_then(|label| Encoding::for_label(label.as_bytes())).unwrap_or(UTF_8).decode(&bytes).0.into())
+    Ok(encoding.decode(&bytes).0.into())
 }
 
 /// All that is between the outermost tags.
@@ -68,7 +68,7 @@ pub fn root_content(file: &Path) -> anyhow::Result<String> {
     }
 }
 
-/// Empty for a file that is not XML. Only the elements that have attributes are listed.
+/// Reads a file's outline, which is empty if it is not XML. Only elements that have attributes are listed.
 pub fn outline(file: &Path) -> anyhow::Result<Outline> {
     let text = read(file)?;
     let mut outline = Outline::default();
@@ -78,15 +78,12 @@ pub fn outline(file: &Path) -> anyhow::Result<Outline> {
             Ok(Event::Eof) => return Ok(outline),
             Ok(Event::DocType(doctype)) => outline.doctype = doctype.to_string(),
             Ok(Event::Start(tag) | Event::Empty(tag)) if tag.attributes().next().is_some() => {
-                let attributes = tag.attributes().flatten().map(|attribute| {
-                    (
-                        attribute.key.as_ref().to_string(),
-                        html_escape::decode_html_entities(&attribute.value).into_owned(),
-                    )
-                });
-                outline
-                    .elements
-                    .push(Element { name: tag.name().as_ref().to_string(), attributes: attributes.collect() });
+                let mut element = Element::new(tag.name().as_ref(), []);
+                for attribute in tag.attributes().flatten() {
+                    let value = html_escape::decode_html_entities(&attribute.value);
+                    element.attributes.insert(attribute.key.as_ref().to_string(), value.into_owned());
+                }
+                outline.elements.push(element);
             }
             Ok(_) => {}
             Err(error) => return Ok(Outline { fault: Some(error.to_string()), ..outline }),

@@ -23,14 +23,16 @@ fn difference(a: &[u8], b: &[u8]) -> u32 {
     a.iter().zip(b).map(|(a, b)| (i32::from(*a) - i32::from(*b)).unsigned_abs()).sum()
 }
 
-/// Pixel by pixel.
+/// The mean difference, pixel by pixel.
 pub fn plain(a: &Sketch, b: &Sketch) -> f32 {
     difference(&a.values, &b.values) as f32 / (a.width * a.height) as f32
 }
 
 /// The shift at which the middle of `b` is best found in `a`.
 fn pan(a: &Sketch, b: &Sketch) -> (isize, isize) {
-    let (reach_x, reach_y, width) = (a.width / PAN_REACH, a.height / PAN_REACH, a.width);
+    let width = a.width;
+    let reach_x = width / PAN_REACH;
+    let reach_y = a.height / PAN_REACH;
     let cost = |(x, y): &(usize, usize)| {
         let rows = (0..a.height - 2 * reach_y).step_by(3);
         let row = |row| {
@@ -50,36 +52,43 @@ fn pan(a: &Sketch, b: &Sketch) -> (isize, isize) {
 fn unexplained(a: &Sketch, from: usize, b: &Sketch, to: usize) -> u32 {
     let offsets = (0..BLOCK_HEIGHT).flat_map(|row| (0..BLOCK_WIDTH).map(move |column| row * a.width + column));
     let excess = |offset: usize| {
-        let (own, new) = (i32::from(a.values[from + offset]), i32::from(b.values[to + offset]));
+        let own = i32::from(a.values[from + offset]);
+        let new = i32::from(b.values[to + offset]);
         let beside = [-1, 1, -(a.width as isize), a.width as isize]
             .map(|step| a.values.get((from + offset).wrapping_add_signed(step)));
-        let (low, high) = beside
-            .into_iter()
-            .flatten()
-            .map(|value| (own + i32::from(*value)) / 2)
-            .fold((own, own), |(low, high), value| (low.min(value), high.max(value)));
+        let mut low = own;
+        let mut high = own;
+        for value in beside.into_iter().flatten() {
+            let halfway = (own + i32::from(*value)) / 2;
+            low = low.min(halfway);
+            high = high.max(halfway);
+        }
         new.abs_diff(new.clamp(low, high))
     };
     offsets.map(excess).sum()
 }
 
+/// Finds each block of `b` in `a`, and measures the difference that is left.
 #[expect(clippy::expect_used, reason = "`place` admits only blocks that lie inside")]
 pub fn beyond_motion(a: &Sketch, b: &Sketch) -> Change {
-    let ((pan_x, pan_y), width) = (pan(a, b), a.width);
+    let (pan_x, pan_y) = pan(a, b);
+    let width = a.width;
     let rows = |sketch: &Sketch, at: usize| -> [[u8; BLOCK_WIDTH]; BLOCK_HEIGHT] {
         std::array::from_fn(|row| *sketch.values[at + row * width..].first_chunk().expect("blocks lie inside"))
     };
     let cost = |from, to| difference(rows(a, from).as_flattened(), rows(b, to).as_flattened());
     let place = |x: usize, y: usize, dx: isize, dy: isize| {
-        let (x, y) = (x.checked_add_signed(dx)?, y.checked_add_signed(dy)?);
+        let x = x.checked_add_signed(dx)?;
+        let y = y.checked_add_signed(dy)?;
         (x + BLOCK_WIDTH <= width && y + BLOCK_HEIGHT <= a.height).then_some(y * width + x)
     };
-    let (mut sum, mut changed, mut counted, mut all) = (0.0, 0u32, 0u32, 0u32);
+    let mut sum = 0.0;
+    let mut changed = 0;
+    let mut counted = 0;
     for y in (0..=a.height - BLOCK_HEIGHT).step_by(BLOCK_HEIGHT) {
         for x in (0..=width - BLOCK_WIDTH).step_by(BLOCK_WIDTH) {
             let to = y * width + x;
             let is_lit = [a, b].iter().any(|sketch| rows(sketch, to).as_flattened().iter().any(|luma| *luma > UNLIT));
-            all += 1;
             // What has just come into view is new in any case.
             if !is_lit || place(x, y, pan_x, pan_y).is_none() {
                 continue;
@@ -90,11 +99,14 @@ pub fn beyond_motion(a: &Sketch, b: &Sketch) -> Change {
             let planes = (0..3).map(|plane| plane * width * a.height);
             let left = planes.map(|plane| unexplained(a, plane + from, b, plane + to)).sum::<u32>() as f32
                 / (BLOCK_WIDTH * BLOCK_HEIGHT) as f32;
-            (sum, changed, counted) = (sum + left, changed + u32::from(left > NOTICEABLE), counted + 1);
+            sum += left;
+            changed += usize::from(left > NOTICEABLE);
+            counted += 1;
         }
     }
     // A speck in the dark is not the whole picture.
-    let counted = counted.max(all / 4) as f32;
+    let blocks = (a.height / BLOCK_HEIGHT) * (width / BLOCK_WIDTH);
+    let counted = (blocks / 4).max(counted) as f32;
     Change { amount: sum / counted, spread: changed as f32 / counted }
 }
 
@@ -113,11 +125,20 @@ pub fn in_colours(a: &Sketch, b: &Sketch) -> f32 {
 
 /// Whether it is the same picture, only lighter or darker.
 pub fn is_only_exposure(a: &Sketch, b: &Sketch) -> bool {
-    let (mean_a, mean_b, count) = (a.brightness(), b.brightness(), a.plane(0).len() as f32);
-    let (mut aa, mut bb, mut ab) = (0.0, 0.0, 0.0);
-    for (a, b) in a.plane(0).iter().zip(b.plane(0)).map(|(a, b)| (f32::from(*a) - mean_a, f32::from(*b) - mean_b)) {
-        (aa, bb, ab) = (aa + a * a / count, bb + b * b / count, ab + a * b / count);
+    let mean_a = a.brightness();
+    let mean_b = b.brightness();
+    let count = a.plane(0).len() as f32;
+    let mut variance_a = 0.0;
+    let mut variance_b = 0.0;
+    let mut covariance = 0.0;
+    for (a, b) in a.plane(0).iter().zip(b.plane(0)) {
+        let a = f32::from(*a) - mean_a;
+        let b = f32::from(*b) - mean_b;
+        variance_a += a * a / count;
+        variance_b += b * b / count;
+        covariance += a * b / count;
     }
+    let is_same_picture = variance_a.min(variance_b) > 25.0 && covariance > 0.93 * (variance_a * variance_b).sqrt();
     let [luma, cb, cr] = [0, 1, 2].map(|plane| difference(a.plane(plane), b.plane(plane)) as f32 / count);
-    aa.min(bb) > 25.0 && ab > 0.93 * (aa * bb).sqrt() && (mean_a - mean_b).abs() > 0.8 * luma && cb + cr < luma
+    is_same_picture && (mean_a - mean_b).abs() > 0.8 * luma && cb + cr < luma
 }

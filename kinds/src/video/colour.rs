@@ -2,17 +2,21 @@
 
 /// The weights of red and blue in luma.
 #[derive(Clone, Copy)]
-pub struct Matrix(f32, f32);
+pub struct Matrix {
+    red: f32,
+    blue: f32,
+}
 
 impl Matrix {
-    pub const BT601: Matrix = Matrix(0.299, 0.114);
-    pub const BT709: Matrix = Matrix(0.2126, 0.0722);
+    pub const BT601: Matrix = Matrix { red: 0.299, blue: 0.114 };
+    pub const BT709: Matrix = Matrix { red: 0.2126, blue: 0.0722 };
 
     /// From the limited range, 16 to 235, to 0 to 1.
     pub fn rgb(self, [y, cb, cr]: [f32; 3]) -> [f32; 3] {
-        let Matrix(kr, kb) = self;
+        let Matrix { red: kr, blue: kb } = self;
         let y = (y - 16.0) / 219.0;
-        let (red, blue) = (y + (cr - 128.0) / 112.0 * (1.0 - kr), y + (cb - 128.0) / 112.0 * (1.0 - kb));
+        let red = y + (cr - 128.0) / 112.0 * (1.0 - kr);
+        let blue = y + (cb - 128.0) / 112.0 * (1.0 - kb);
         [red, (y - kr * red - kb * blue) / (1.0 - kr - kb), blue].map(|part| part.clamp(0.0, 1.0))
     }
 }

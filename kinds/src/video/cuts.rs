@@ -37,12 +37,13 @@ const WHITE: f32 = 215.0;
 
 struct Entry {
     frame: Rc<Frame>,
-    /// Both from the frame before.
+    /// This and the next compare it with the frame before.
     plain: f32,
     change: OnceCell<Change>,
     is_transient: OnceCell<bool>,
 }
 
+/// A sliding window of frames. Each comes out with its verdict once enough later ones have gone in.
 #[derive(Default)]
 pub struct Cuts {
     window: VecDeque<Entry>,
@@ -51,7 +52,7 @@ pub struct Cuts {
 }
 
 impl Cuts {
-    /// `None` at the end.
+    /// Takes the next frame, or `None` at the end.
     pub fn push(&mut self, frame: Option<Frame>) {
         let Some(frame) = frame else { return self.is_over = true };
         let plain = self.window.back().map_or(0.0, |last| change::plain(&last.frame.sketch, &frame.sketch));
@@ -196,20 +197,26 @@ impl Cuts {
     /// In a fade, two steps go the same way, and so add up: to at least this `share` of their sum.
     fn is_step_of_fade(&self, at: usize, share: f32) -> bool {
         [-1, 1].into_iter().filter_map(|step| self.neighbours(at, step).next()).any(|other| {
-            let (first, second) = (self.window[at].plain, self.window[other].plain);
+            let first = self.window[at].plain;
+            let second = self.window[other].plain;
             let both = change::plain(self.sketch(at.min(other) - 1), self.sketch(at.max(other)));
             first.min(second) > first.max(second) / 3.0 && both > share * (first + second)
         })
     }
 
+    /// The frames on one side that lie within so many seconds, nearest first.
+    fn within(&self, seconds: f64, at: usize, step: isize) -> impl Iterator<Item = usize> {
+        let others = (1..MARGIN as isize).map_while(move |count| at.checked_add_signed(count * step));
+        others.take_while(move |other| *other < self.window.len() && self.seconds_between(at, *other) <= seconds)
+    }
+
     /// Whether the picture is back almost at once, on either side of the change.
     fn is_blink(&self, at: usize, amount: f32) -> bool {
-        [(at - 1, at, 1), (at, at - 1, -1)].into_iter().any(|(steady, odd, step): (usize, usize, isize)| {
-            let beyond = (1..MARGIN as isize).map_while(|count| odd.checked_add_signed(count * step));
-            let mut soon = beyond
-                .take_while(|other| *other < self.window.len() && self.seconds_between(odd, *other) <= BLINK_SECONDS);
+        let comes_back = |steady, odd, step| {
+            let mut soon = self.within(BLINK_SECONDS, odd, step);
             soon.any(|other| change::beyond_motion(self.sketch(steady), self.sketch(other)).amount < amount / 5.0)
-        })
+        };
+        comes_back(at - 1, at, 1) || comes_back(at, at - 1, -1)
     }
 
     /// Goes from the darker side of the change through the lighter frames, and compares what lies beyond them.
@@ -219,12 +226,10 @@ impl Cuts {
         let (dark, light, step) = if is_onset { (at - 1, at, 1) } else { (at, at - 1, -1) };
         let rise = brightness(light) - brightness(dark);
         let longest = if brightness(light) > WHITE { WHITE_FLASH_SECONDS } else { FLASH_SECONDS };
-        let beyond = (1..MARGIN as isize).map_while(|count| light.checked_add_signed(count * step));
-        let mut beyond =
-            beyond.take_while(|other| *other < self.window.len() && self.seconds_between(light, *other) <= longest);
         rise > 6.0
-            && beyond.any(|other| {
-                let (before, after) = (self.sketch(dark), self.sketch(other));
+            && self.within(longest, light, step).any(|other| {
+                let before = self.sketch(dark);
+                let after = self.sketch(other);
                 let has_passed = brightness(other) < brightness(light) - rise / 2.0;
                 let is_back = || {
                     let left = change::beyond_motion(before, after).amount;

@@ -17,6 +17,7 @@ const FILTERS: &str = "settb=AVTB,\
     format=yuv420p,showinfo=checksum=0";
 const PIPE_BYTES: usize = 1 << 20;
 
+/// A running ffmpeg.
 pub struct Decoder {
     ffmpeg: Child,
     pixels: BufReader<ChildStdout>,
@@ -75,9 +76,8 @@ impl Decoder {
         }
         let line = self.next_frame_line()?.context("ffmpeg gave a frame without saying so")?;
         let field = |name| line.split_once(name).and_then(|(_, rest)| rest.split_whitespace().next());
-        let size = field(" s:")
-            .and_then(|size| size.split_once('x'))
-            .and_then(|(w, h)| Some((w.parse().ok()?, h.parse().ok()?)));
+        let parse_size = |(width, height): (&str, &str)| Some((width.parse().ok()?, height.parse().ok()?));
+        let size = field(" s:").and_then(|size| size.split_once('x')).and_then(parse_size);
         // ffmpeg scales later frames to the first one's size.
         self.size = self.size.or(size);
         let (width, height) = self.size.context("ffmpeg did not say the frame's size")?;
@@ -89,7 +89,8 @@ impl Decoder {
         }
         let mut pixels = vec![0; width * height * 3 / 2];
         self.pixels.read_exact(&mut pixels).or_else(|error| self.finish().and(Err(error.into())))?;
-        (self.frames, self.seconds) = (self.frames + 1, seconds);
+        self.frames += 1;
+        self.seconds = seconds;
         Ok(Some(Frame::new(pixels, width, height, self.matrix, seconds)))
     }
 

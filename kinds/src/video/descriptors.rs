@@ -5,7 +5,7 @@ use std::f32::consts::{PI, SQRT_2, TAU};
 use serde::Serialize;
 
 use super::colour::lab;
-use super::frame::Frame;
+use super::frame::{Frame, Sketch};
 
 /// In levels of 255. MPEG-7 suggests the first.
 const BLOCK_EDGE: f32 = 11.0;
@@ -28,7 +28,7 @@ pub struct Descriptors {
 impl Descriptors {
     /// `mean` is laid out as the keyframe's sketch is.
     pub fn of(mean: &[f32], keyframe: &Frame) -> Descriptors {
-        let (width, height) = (keyframe.sketch.width, keyframe.sketch.height);
+        let Sketch { width, height, .. } = keyframe.sketch;
         let colours = |count, cell: &dyn Fn(f32, f32) -> usize| {
             let pixel = |at| keyframe.matrix.rgb([0, 1, 2].map(|plane| mean[plane * width * height + at]));
             rounded(cell_means(width, height, count, cell, pixel).into_iter().flat_map(lab))
@@ -72,8 +72,11 @@ fn grid(side: usize) -> impl Fn(f32, f32) -> usize {
 
 /// Eight sectors, clockwise from the left, each with four rings from the middle out.
 fn sector_and_ring(x: f32, y: f32) -> usize {
-    let (x, y) = (2.0 * x - 1.0, 2.0 * y - 1.0);
-    (((y.atan2(x) + PI) / TAU * 8.0) as usize).min(7) * 4 + ((x.hypot(y) * 4.0) as usize).min(3)
+    let x = 2.0 * x - 1.0;
+    let y = 2.0 * y - 1.0;
+    let sector = ((y.atan2(x) + PI) / TAU * 8.0) as usize;
+    let ring = (x.hypot(y) * 4.0) as usize;
+    sector.min(7) * 4 + ring.min(3)
 }
 
 /// The lowest frequencies of an 8 by 8 picture, in zigzag order: six of luma, and three of each chroma.
@@ -85,16 +88,19 @@ fn colour_layout(Frame { sketch, .. }: &Frame) -> Vec<f32> {
         (PI * frequency as f32 * (at as f32 + 0.5) / 8.0).cos() / if frequency == 0 { 2.0 * SQRT_2 } else { 2.0 }
     };
     let zigzag = [(0, 0), (1, 0), (0, 1), (0, 2), (1, 1), (2, 0)];
-    let wanted = [6, 3, 3]
-        .into_iter()
-        .enumerate()
-        .flat_map(|(plane, count)| zigzag.into_iter().take(count).map(move |at| (plane, at)));
-    wanted.map(|(plane, (u, v))| (0..64).map(|at| cells[at][plane] * wave(u, at % 8) * wave(v, at / 8)).sum()).collect()
+    let mut coefficients = Vec::new();
+    for (plane, count) in [6, 3, 3].into_iter().enumerate() {
+        for &(u, v) in &zigzag[..count] {
+            coefficients.push((0..64).map(|at| cells[at][plane] * wave(u, at % 8) * wave(v, at / 8)).sum());
+        }
+    }
+    coefficients
 }
 
 /// For each of 4 by 4 areas, the part of its blocks with a vertical, horizontal, 45°, 135° or undirected edge.
 fn edge_histogram(Frame { sketch, .. }: &Frame) -> Vec<f32> {
-    let (width, luma) = (sketch.width / 2, sketch.plane(0));
+    let width = sketch.width / 2;
+    let luma = sketch.plane(0);
     let block = |at: usize| {
         let corner = at / width * 2 * sketch.width + at % width * 2;
         let [a, b, c, d] = [0, 1, sketch.width, sketch.width + 1].map(|step| f32::from(luma[corner + step]));
@@ -109,7 +115,8 @@ fn edge_histogram(Frame { sketch, .. }: &Frame) -> Vec<f32> {
 
 /// For each of 16 by 16 cells, the part of its pixels that lie on an edge, by Sobel's operator.
 fn edge_grid(frame: &Frame) -> Vec<f32> {
-    let (width, inner) = (frame.width, frame.width - 2);
+    let width = frame.width;
+    let inner = width - 2;
     let is_edge = |at: usize| {
         let pixel = |x: usize, y: usize| i32::from(frame.luma()[(at / inner + y) * width + at % inner + x]);
         let across = pixel(2, 0) + 2 * pixel(2, 1) + pixel(2, 2) - pixel(0, 0) - 2 * pixel(0, 1) - pixel(0, 2);

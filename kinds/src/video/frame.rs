@@ -12,7 +12,7 @@ pub struct Frame {
     pub sketch: Sketch,
 }
 
-/// Three planes of a quarter of the frame's width and height.
+/// A thumbnail for analysis: three planes of a quarter of the frame's width and height.
 pub struct Sketch {
     pub values: Vec<u8>,
     pub width: usize,

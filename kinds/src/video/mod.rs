@@ -1,6 +1,6 @@
 //! Splits a video into shots, and describes each.
 //!
-//! Frames stream from [`decoder`] through [`cuts`] into a [`shot`], which [`report`] writes once it is over.
+//! Frames stream from `decoder` through `cuts` into a `shot`, which `report` writes once it is over.
 
 mod change;
 mod colour;
@@ -60,7 +60,8 @@ impl Kind for Video {
         ensure!(!video.is_dir(), "{} is a folder; name one video in it", self.input);
         let mut decoder = Decoder::start(&video, &job.work, self.tolerate_damage)?;
         let mut report = Report::create(&job.output, &self.input.name(), subtitles)?;
-        let (mut cuts, mut shot) = (Cuts::default(), Shot::default());
+        let mut cuts = Cuts::default();
+        let mut shot = Shot::default();
         loop {
             let frame = decoder.next().with_context(undecodable)?;
             let is_over = frame.is_none();

@@ -11,11 +11,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::descriptors::Descriptors;
+use super::frame::Frame;
 use super::shot::Shot;
 use super::subtitles::Subtitles;
 
+/// The output with a line of JSON for each shot.
 pub const SHOTS_FILE: &str = "shots.jsonl";
-/// By its name it is delivered last, so it marks a folder as done.
+/// The output with the totals. By its name it is delivered last, so it marks a folder as done.
 pub const SUMMARY_FILE: &str = "video.json";
 const JPEG_QUALITY: u8 = 85;
 
@@ -47,7 +49,8 @@ impl Report {
     pub fn create(folder: &Path, title: &str, subtitles: Subtitles) -> anyhow::Result<Report> {
         fs::create_dir(folder.join("thumbnails"))?;
         let create = |name| File::create(folder.join(name)).map(BufWriter::new);
-        let (lines, mut sheet) = (create(SHOTS_FILE)?, create("index.html")?);
+        let lines = create(SHOTS_FILE)?;
+        let mut sheet = create("index.html")?;
         sheet.write_all(include_str!("sheet.html").replace("TITLE", &encode_text(title)).as_bytes())?;
         Ok(Report {
             folder: folder.into(),
@@ -62,9 +65,13 @@ impl Report {
     }
 
     pub fn add(&mut self, shot: Shot, end: f64) -> anyhow::Result<()> {
-        let (mean, number, start) = (shot.mean(), self.shots + 1, shot.start);
-        let (keyframe, text) = (shot.keyframe(&mean), self.subtitles.text(start, end));
-        let (thumbnail, width, height) = (format!("thumbnails/shot-{number:05}.jpg"), keyframe.width, keyframe.height);
+        let number = self.shots + 1;
+        let start = shot.start;
+        let mean = shot.mean();
+        let keyframe = shot.keyframe(&mean);
+        let Frame { width, height, .. } = *keyframe;
+        let text = self.subtitles.text(start, end);
+        let thumbnail = format!("thumbnails/shot-{number:05}.jpg");
         let mut jpeg = Vec::new();
         Encoder::new(&mut jpeg, JPEG_QUALITY).encode(&keyframe.rgb(), width as u16, height as u16, ColorType::Rgb)?;
         fs::write(self.folder.join(&thumbnail), jpeg)?;
@@ -88,7 +95,9 @@ impl Report {
             clock(end),
             encode_text(&text)
         )?;
-        (self.shots, self.frames, self.end) = (number, self.frames + shot.frames, line.end);
+        self.shots = number;
+        self.frames += shot.frames;
+        self.end = line.end;
         Ok(())
     }
 

@@ -12,7 +12,7 @@ pub struct Shot {
     pub start: f64,
     sums: Vec<u32>,
     summed: u32,
-    /// Evenly spaced: every 2 to the power of `thinnings`-th frame.
+    /// The frames that may become the keyframe. They are evenly spaced, and each thinning doubles the spacing.
     candidates: Vec<Rc<Frame>>,
     thinnings: u32,
 }
@@ -20,7 +20,8 @@ pub struct Shot {
 impl Shot {
     pub fn add(&mut self, frame: Rc<Frame>) {
         if self.frames == 0 {
-            (self.start, self.sums) = (frame.seconds, vec![0; frame.sketch.values.len()]);
+            self.start = frame.seconds;
+            self.sums = vec![0; frame.sketch.values.len()];
         }
         if self.summed < u32::MAX / 256 {
             self.sums.iter_mut().zip(&frame.sketch.values).for_each(|(sum, value)| *sum += u32::from(*value));
@@ -45,13 +46,8 @@ impl Shot {
     #[expect(clippy::expect_used, reason = "the decoder fails on a video without frames, and a cut begins with one")]
     pub fn keyframe(&self, mean: &[f32]) -> &Frame {
         let distance = |frame: &&Rc<Frame>| {
-            frame
-                .sketch
-                .values
-                .iter()
-                .zip(mean)
-                .map(|(value, mean)| u32::from(value.abs_diff(*mean as u8)))
-                .sum::<u32>()
+            let pairs = frame.sketch.values.iter().zip(mean);
+            pairs.map(|(value, mean)| u32::from(value.abs_diff(*mean as u8))).sum::<u32>()
         };
         self.candidates.iter().min_by_key(distance).expect("a shot has a frame")
     }

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
+use anagrammer_transfer::text_file::is_utf32;
 use anyhow::{Context, ensure};
 use regex::{Captures, Regex};
 
@@ -11,8 +12,6 @@ use crate::pattern;
 const MAX_BYTES: u64 = 32 << 20;
 /// A cue that is timed to a cut often misses it by a frame or two.
 const SLACK_SECONDS: f64 = 0.085;
-
-const UTF_32: [&[u8]; 2] = [b"\xff\xfe\0\0", b"\0\0\xfe\xff"];
 
 /// Only what players know is markup. Anything else in brackets is shown, and so is text.
 static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
@@ -48,7 +47,7 @@ impl Subtitles {
     pub fn read(&mut self, file: &Path) -> anyhow::Result<()> {
         ensure!(file.metadata()?.len() <= MAX_BYTES, "they are over {} MiB", MAX_BYTES >> 20);
         let bytes = std::fs::read(file)?;
-        ensure!(!UTF_32.iter().any(|mark| bytes.starts_with(mark)), "they are in UTF-32; save them as UTF-8");
+        ensure!(!is_utf32(&bytes), "they are in UTF-32; save them as UTF-8");
         // SRT has no one encoding. A byte-order mark overrides the guess.
         let mut detector = chardetng::EncodingDetector::new();
         detector.feed(&bytes, true);
