@@ -221,13 +221,13 @@ impl Shared {
 
     fn run(&self, work: &Work, stop: &Stop) -> Outcome {
         let Member { job, index } = work.member;
-        debug!(%job, member = index, lease = work.lease.0, "member started");
+        debug!(job = job.0, member = index, lease = work.lease.0, "member started");
         let outcome = match catch_unwind(AssertUnwindSafe(|| self.runner.run(work, stop))) {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(error)) => Outcome::Failed(Json::of(&format!("{error:#}"))),
             Err(_) => Outcome::Failed(Json::of(&"the runner panicked")),
         };
-        debug!(%job, member = index, succeeded = matches!(outcome, Outcome::Succeeded(_)), "member ended");
+        debug!(job = job.0, member = index, succeeded = matches!(outcome, Outcome::Succeeded(_)), "member ended");
         outcome
     }
 

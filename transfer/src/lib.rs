@@ -16,7 +16,6 @@ mod scratch;
 pub mod sources;
 pub mod text_file;
 pub mod tree;
-#[allow(missing_docs)]
 mod web;
 
 pub use artifact::{Artifact, check_writable};

@@ -16,7 +16,7 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use anagrammer_http::rest;
-use anagrammer_proto::api::gap_line;
+use anagrammer_proto::api::{ErrorCode, gap_line};
 use anagrammer_proto::command::{Channel, INLINE_BYTES, Output};
 use anagrammer_proto::job::Member;
 use anagrammer_proto::time::Time;
@@ -122,7 +122,8 @@ impl<'a> Capture<'a> {
             let path = self.log.path(sent, &format!("last={last}"));
             if let Err(error) = server.request(stop, |rest| rest.request("PUT", &path, &chunk)) {
                 // What did fit would leave the server no room for other members' logs.
-                if let Some(rest::Error::Refused { status: 413 | 507, .. }) = error.downcast_ref() {
+                let code = error.downcast_ref().and_then(rest::Error::code);
+                if let Some(ErrorCode::TooLarge | ErrorCode::NoSpace | ErrorCode::StorageFailed) = code {
                     _ = server.rest().map(|rest| rest.request("PUT", &self.log.path(0, "abandon=true"), ()));
                 }
                 return Err(error.context(format!("cannot hand over the {}", self.log.channel)));

@@ -52,6 +52,6 @@ impl MemberContext<'_> {
     /// Tells the user that one of their files was in the member's way.
     pub fn log_backup(self, backup: &Backup) {
         let member = self.work.member;
-        tracing::warn!(job = %member.job, member = member.index, backup = ?backup.path(), "file kept as a backup");
+        tracing::warn!(job = member.job.0, member = member.index, backup = ?backup.path(), "file kept as a backup");
     }
 }

@@ -49,7 +49,7 @@ impl Server {
     /// Tries until the scheduler is back, perhaps at a new address, or the member is told to stop.
     ///
     /// A server without room gets only a few tries, as what is sent may never fit.
-    pub fn insist<T>(&self, stop: &Stop, mut request: impl FnMut(&Rest) -> Result<T, Error>) -> anyhow::Result<T> {
+    pub fn request<T>(&self, stop: &Stop, mut request: impl FnMut(&Rest) -> Result<T, Error>) -> anyhow::Result<T> {
         let first = self.rest().context("the scheduler has not said where it is")?;
         let current = || self.rest().unwrap_or_else(|| first.clone());
         let is_healthy = || current().get::<serde::de::IgnoredAny>("/health").is_ok();
