@@ -12,6 +12,7 @@ mod faults;
 mod kinds;
 mod limits;
 mod log;
+mod manual;
 mod mesos;
 mod phrases;
 mod pipelines;
