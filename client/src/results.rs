@@ -1,7 +1,9 @@
 //! Reads a job's results as the server stores them.
 
+use std::time::Duration;
+
 use anagrammer_http::rest::Lines;
-use anagrammer_proto::api::{ResultLine, ResultsQuery};
+use anagrammer_proto::api::{JobDetail, JobView, ResultLine, ResultsQuery};
 use anagrammer_proto::job::JobId;
 
 use crate::stream::Stream;
@@ -22,6 +24,36 @@ impl Client {
     /// After a broken connection or a restart of the server it goes on where it was, so each result comes once.
     pub fn results(&self, job: JobId, query: ResultsQuery) -> Results<'_> {
         Results { stream: Stream::new(self), job, query, has_ended: false }
+    }
+
+    /// Waits until the job is over, also across a restart of the server.
+    ///
+    /// `on_progress` sees the job once in each `interval`, which is from 50 ms to 60 s. An error from it ends the wait.
+    pub fn wait<E: From<Error>>(
+        &self,
+        job: JobId,
+        interval: Duration,
+        mut on_progress: impl FnMut(&JobView) -> Result<(), E>,
+    ) -> Result<JobDetail, E> {
+        let no_results = ResultsQuery { after: Some(u64::MAX), from: None, progress: Some(interval.as_secs_f64()) };
+        loop {
+            // A short job needs no stream. This is also how to wait on a server that has no room for another.
+            let detail = self.await_job(job, interval)?;
+            if detail.job.state.is_over() {
+                return Ok(detail);
+            }
+            let Ok(mut lines) = self.rest().lines(&path(job, no_results)) else {
+                on_progress(&detail.job)?;
+                continue;
+            };
+            loop {
+                match lines.read() {
+                    Ok(ResultLine::Progress(view)) => on_progress(&view)?,
+                    Ok(_) => break,
+                    Err(_) => break self.note_lapsed_hold(),
+                }
+            }
+        }
     }
 }
 

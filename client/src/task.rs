@@ -81,21 +81,18 @@ impl Client {
 impl<T: Task> Pending<'_, T> {
     /// Blocks until the task is over, also across a restart of the server.
     pub fn wait(self) -> Result<T::Output, Error> {
-        let mut detail = self.client.await_job(self.id, Duration::ZERO)?;
-        while !detail.job.state.is_over() {
-            detail = self.client.await_job(self.id, Duration::from_secs(60))?;
-        }
+        let Pending { id, client, .. } = self;
+        let detail = client.wait(id, Duration::from_secs(60), |_| Ok::<_, Error>(()))?;
         if detail.job.state == State::Succeeded {
-            return Ok(
-                serde_json::from_str(detail.value.as_ref().map_or("null", Json::text)).map_err(std::io::Error::from)?
-            );
+            let json = detail.value.as_ref().map_or("null", Json::text);
+            return Ok(serde_json::from_str(json).map_err(std::io::Error::from)?);
         }
-        let (attempt, mut stderr) = (detail.members[0].attempts.last(), Vec::new());
-        attempt
-            .iter()
-            .try_for_each(|attempt| self.client.copy_output(self.id, 0, attempt, Channel::Stderr, &mut stderr))?;
-        let ending =
-            attempt.map(|attempt| format!(" ({}): {}", attempt.ending(), String::from_utf8_lossy(&stderr).trim()));
-        Err(Error::Unsuccessful(format!("job {} {}{}", self.id, detail.job.state, ending.unwrap_or_default())))
+        let mut message = format!("job {id} {}", detail.job.state);
+        if let Some(attempt) = detail.members.first().and_then(|member| member.attempts.last()) {
+            let mut stderr = Vec::new();
+            client.copy_output(id, 0, attempt, Channel::Stderr, &mut stderr)?;
+            message += &format!(" ({}): {}", attempt.ending(), String::from_utf8_lossy(&stderr).trim());
+        }
+        Err(Error::Unsuccessful(message))
     }
 }
