@@ -3,12 +3,10 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anagrammer_client::{Client, JobDetail, JobId, JobRequest, Placement, State, state_home};
+use anagrammer_client::{Client, JobDetail, JobId, JobRequest, Placement, State, scratch_folder};
 use anagrammer_spec::kind;
 use anagrammer_spec::location::Location;
-use anagrammer_transfer::{Artifact, Scratch, check_writable, map_in_parallel, tree};
-use anagrammer_unix::os_text;
-use anyhow::Context;
+use anagrammer_transfer::check_writable;
 
 use crate::failure::Failure;
 use crate::job_options::Needs;
@@ -38,11 +36,6 @@ pub struct Batch<'a> {
     began: Instant,
 }
 
-fn scratch() -> anyhow::Result<Scratch> {
-    let made = std::fs::create_dir_all(state_home()).and_then(|()| Scratch::new(&state_home()));
-    made.with_context(|| format!("cannot keep the command's state in {}; set XDG_STATE_HOME", state_home().display()))
-}
-
 /// An absolute location that can be written.
 pub fn target(mut output: Location) -> Result<Location, Failure> {
     output.anchor(&anagrammer_unix::folders::current()?);
@@ -66,7 +59,7 @@ impl Options {
     ) -> Result<(), Failure> {
         self.check_fits(kind, 1)?;
         let needs = self.needs.into_request();
-        let state = scratch()?;
+        let state = scratch_folder()?;
         self.target.session(state.path().into(), move |session| {
             session.start();
             let server = session.client.server()?;
@@ -86,28 +79,27 @@ impl Batch<'_> {
         mut ended: impl FnMut(usize, &JobDetail) -> Result<bool, Failure>,
     ) -> Result<Vec<JobDetail>, Failure> {
         let Session { client, progress, interrupts, .. } = self.session;
+        let check_interrupts = || if interrupts.count() > 0 { Err(Failure::Interrupted) } else { Ok(()) };
         let mut ids = Vec::new();
         let mut details = Vec::new();
         let mut watcher = Watcher::new(progress.clone());
-        let mut run = || {
-            for some in jobs.chunks(JOBS_PER_REQUEST).take_while(|_| interrupts.count() == 0) {
+        let mut submit_and_wait = || {
+            for some in jobs.chunks(JOBS_PER_REQUEST) {
+                check_interrupts()?;
                 let submitted = client.submit(some.iter().map(|(job, target)| self.request(job, target)).collect())?;
                 client.hold(&submitted);
                 ids.extend(submitted);
             }
-            while details.len() < jobs.len() {
-                let at = details.len();
+            for (at, (id, (_, target))) in ids.iter().zip(&jobs).enumerate() {
                 progress.set(at as u64, jobs.len() as u64);
-                if interrupts.count() > 0 {
-                    return Err(Failure::Interrupted);
-                }
-                let detail = client.await_job(ids[at], INTERRUPT_CHECK)?;
-                if !detail.job.state.is_over() {
-                    watcher.explain(&detail.job);
-                    continue;
-                }
-                if detail.job.state == State::Succeeded && !self.server_can_write(&jobs[at].1) {
-                    self.fetch(&detail, &jobs[at].1)?;
+                check_interrupts()?;
+                let detail = client.wait(*id, INTERRUPT_CHECK, |job| {
+                    progress.set(at as u64, jobs.len() as u64);
+                    watcher.explain(job);
+                    check_interrupts()
+                })?;
+                if detail.job.state == State::Succeeded && !self.server_can_write(target) {
+                    client.deliver(&detail, target)?;
                 }
                 let goes_on = ended(at, &detail)?;
                 details.push(detail);
@@ -117,7 +109,7 @@ impl Batch<'_> {
             }
             Ok(())
         };
-        let ran = run();
+        let ran = submit_and_wait();
         self.cancel(&ids[details.len()..])?;
         ran.map(|()| details)
     }
@@ -157,23 +149,6 @@ impl Batch<'_> {
             name: self.needs.name.clone().or(job.name.clone()),
             ..self.needs.clone()
         }
-    }
-
-    fn fetch(&self, JobDetail { job, members, .. }: &JobDetail, target: &Location) -> anyhow::Result<()> {
-        let folder = scratch()?;
-        let files = members.iter().flat_map(|member| member.attempts.last()).flat_map(|attempt| &attempt.files);
-        let client = &self.session.client;
-        // Links come last, so that nothing is written through one.
-        let (links, others): (Vec<_>, Vec<_>) = files.partition(|file| file.link.is_some());
-        map_in_parallel(&others, |file| client.download(job.id, file, folder.path()))?;
-        for link in links {
-            let mut above = tree::folders_above(&link.path).map(|name| folder.path().join(os_text::path(name)));
-            anyhow::ensure!(!above.any(|folder| folder.is_symlink()), "{} is below a link", link.path);
-            client.download(job.id, link, folder.path())?;
-        }
-        let kind = kind::find(crate::kinds::infos(), job.definition.kind.as_deref().unwrap_or_default());
-        let replaces = Vec::from_iter(kind.iter().flat_map(|kind| kind.replaces).map(|pattern| pattern.to_string()));
-        Artifact::Folder(tree::contents(folder.path())?).deliver(target, &replaces, folder.path(), &|| false)
     }
 }
 

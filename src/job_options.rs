@@ -1,10 +1,8 @@
 //! The options that describe a job, for `run` and `submit`.
 
-use anagrammer_proto::api::{JobRequest, Origin, Text};
-use anagrammer_proto::job::Json;
-use anagrammer_transfer::text_file;
+use anagrammer_client::{JobRequest, JobSources, Text};
 use anagrammer_unix::os_text;
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 
 #[derive(Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "The job")]
@@ -111,38 +109,21 @@ pub fn at_most_one(option: &str, mut values: Vec<String>) -> anyhow::Result<Opti
     Ok(values.pop())
 }
 
-/// The file's whole path, unless it is a pipe or the like, which cannot be read again.
-fn rereadable_path(name: &str) -> Option<String> {
-    let path = std::path::absolute(os_text::path(name)).ok()?;
-    let is_rereadable = name != "-" && path.is_file() && !path.starts_with("/dev") && !path.starts_with("/proc");
-    is_rereadable.then(|| os_text::encode(path))
-}
-
 impl JobOptions {
     pub fn into_request(self) -> anyhow::Result<JobRequest> {
-        let read_lines = |name: &str| text_file::read_lines(&os_text::path(name));
-        let lines = at_most_one("--each-line", self.each_line)?.as_deref().map(read_lines).transpose()?;
-        let script_file = at_most_one("--script", self.script)?;
-        let input = at_most_one("--input", self.input)?;
-        let input_file = input.as_deref().and_then(|text| text.strip_prefix('@'));
-        let origin = Origin {
-            script: script_file.as_deref().and_then(rereadable_path),
-            input: input_file.and_then(rereadable_path),
-            ..Origin::default()
+        let sources = JobSources {
+            each_line: at_most_one("--each-line", self.each_line)?,
+            script: at_most_one("--script", self.script)?,
+            input: at_most_one("--input", self.input)?,
         };
-        let input = input_file.map(|file| text_file::read(&os_text::path(file))).transpose()?.or(input);
-        Ok(JobRequest {
+        sources.read_into(JobRequest {
             race: self.race,
             command: self.command.into_iter().map(Text).collect(),
-            script: script_file.as_deref().map(read_lines).transpose()?,
-            origin: Some(origin),
             array: at_most_one("--array", self.array)?.map(Text),
-            items: lines.map(|lines| lines.lines().filter(|line| !line.trim().is_empty()).map(Text::from).collect()),
             after: self.after.into_iter().map(Text).collect(),
             cwd: self.cwd,
             inputs: self.inputs,
             outputs: self.outputs,
-            input: input.map(|json| Json::from_bytes(json.as_bytes())).transpose().context("--input is not JSON")?,
             ..self.needs.into_request()
         })
     }

@@ -6,8 +6,8 @@ mod batch;
 mod commands;
 mod failure;
 mod graph_file;
+mod help;
 mod interrupt;
-mod job_file;
 mod job_options;
 mod kinds;
 mod kuhnuri;
@@ -21,27 +21,11 @@ mod wiring;
 use std::process::ExitCode;
 
 use anagrammer_unix::inherited;
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{CommandFactory, FromArgMatches};
 
-use crate::commands::Command;
+use crate::commands::{Command, CommandLine};
 use crate::failure::Failure;
 use crate::logging::Role;
-
-/// Runs jobs on this machine, on workers or on Mesos.
-///
-/// `anagrammer WORD [MASTER] [LIMIT]` is short for `anagrammer crawl WORD [MASTER] [LIMIT]`.
-#[derive(Parser)]
-#[command(
-    version,
-    args_override_self = true,
-    after_help = "Try: anagrammer listen\n     anagrammer run --array 1-5 -- echo job {}"
-)]
-struct Arguments {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    log: logging::Options,
-}
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -66,11 +50,12 @@ fn run() -> Result<(), Failure> {
     let count = logging::count_leading_options(&words[start..]);
     let log_options: Vec<_> = words.drain(start..start + count).collect();
     let words = anagrammer_compat::cthulhu::translate_arguments(words).map_err(Failure::Input)?;
-    let program = arguments::decoding_paths(Arguments::command());
+    let program = arguments::decoding_paths(help::with_headings(CommandLine::command()));
     let mut words = shorthand::expand(words, &program);
     words.splice(start..start, log_options);
-    let parsed = program.try_get_matches_from(words).and_then(|mut found| Arguments::from_arg_matches_mut(&mut found));
-    let Arguments { command, log } = match parsed {
+    let parsed =
+        program.try_get_matches_from(words).and_then(|mut found| CommandLine::from_arg_matches_mut(&mut found));
+    let CommandLine { command, log } = match parsed {
         Ok(arguments) => arguments,
         Err(mistake) if mistake.use_stderr() => mistake.exit(),
         Err(help) => return Ok(arguments::print_help(&help)?),

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anagrammer_client::{AttemptView, Channel, Client, Counts, Error, JobId, JobView, State};
+use anagrammer_client::{Client, Counts, JobId, JobView, State};
 use anagrammer_proto::job::Member;
 use anagrammer_unix::say;
 
@@ -10,8 +10,6 @@ use crate::failure::Failure;
 use crate::terminal::{Progress, printable};
 
 const FAILURES_SHOWN: usize = 3;
-const LINES_SHOWN: usize = 5;
-const TAIL_BYTES: u64 = 2000;
 /// A job that starts nothing for this long says why.
 const STALL: Duration = Duration::from_secs(2);
 
@@ -58,48 +56,25 @@ pub fn wait_for(client: &Client, ids: &[JobId]) -> Result<(), Failure> {
     client.hold(ids);
     let interval = Duration::from_millis(if watcher.progress.is_shown() { 200 } else { 1000 });
     for id in ids {
-        jobs.push(loop {
-            let job = client.await_job(*id, interval)?.job;
-            if job.state.is_over() {
-                break job;
-            }
-            watcher.see(&job);
-        });
+        let detail = client.wait(*id, interval, |job| {
+            watcher.see(job);
+            Ok::<_, Failure>(())
+        })?;
+        jobs.push(detail.job);
     }
     watcher.progress.clear();
     report(client, &jobs, began.elapsed())
 }
 
-/// Fails unless every member succeeded. Results that were reused are counted apart from those of this run.
+/// Prints the first failures and the totals. Fails unless every job succeeded.
 pub fn report(client: &Client, jobs: &[JobView], took: Duration) -> Result<(), Failure> {
     let mut room = FAILURES_SHOWN;
     for job in jobs.iter().filter(|job| job.counts.failed > 0 && job.winner.is_none()).take(FAILURES_SHOWN) {
-        for member in client
-            .members(job.id, 0, &format!("state=failed&values=false&limit={FAILURES_SHOWN}"))?
-            .members
-            .iter()
-            .take(room)
-        {
-            let Some(attempt) = member.attempts.last() else { continue };
-            let item = member.item.as_deref().map(|item| format!(" [{item}]")).unwrap_or_default();
-            say!(
-                "{}",
-                printable(&format!(
-                    "Job {} ({}){item} failed on {}: {}",
-                    job.id,
-                    job.name,
-                    attempt.host,
-                    attempt.ending()
-                ))
-            );
-            // A kind's error says it all, and its stdout is a log.
-            let is_explained = job.definition.kind.is_some() && attempt.error.is_some() && attempt.stderr.is_empty();
-            let lines = if is_explained { Vec::new() } else { last_lines(client, job.id, member.index, attempt)? };
-            lines.iter().for_each(|line| say!("    {}", printable(line)));
-            room -= 1;
-        }
+        room -= print_failures(client, job, room)?;
     }
-    if let Some(job) = jobs.iter().find(|job| job.state == State::Skipped).filter(|_| room == FAILURES_SHOWN) {
+    if room == FAILURES_SHOWN
+        && let Some(job) = jobs.iter().find(|job| job.state == State::Skipped)
+    {
         let earlier = Vec::from_iter(job.after.iter().map(JobId::to_string)).join(" or ");
         say!("Job {} was skipped, because job {earlier} did not succeed.", job.id);
     }
@@ -110,30 +85,45 @@ pub fn report(client: &Client, jobs: &[JobView], took: Duration) -> Result<(), F
             None => say!("The race has no winner."),
         }
     }
-    let sum = |count: fn(&Counts) -> u32| jobs.iter().map(|job| u64::from(count(&job.counts))).sum::<u64>();
-    let others = [
-        (sum(|c| c.cancelled), "cancelled"),
-        (sum(|c| c.skipped), "skipped"),
-        (sum(|c| c.queued + c.running), "not finished"),
-    ];
-    let others: String =
-        others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}")).collect();
-    let reused = sum(|c| c.reused);
-    let ran = sum(|c| c.succeeded).saturating_sub(reused);
-    let reused = if reused > 0 { format!(", {reused} reused") } else { String::new() };
-    say!("{ran} succeeded, {} failed{reused}{others} in {:.2} s.", sum(|c| c.failed), took.as_secs_f64());
+    say!("{} in {:.2} s.", totals(jobs), took.as_secs_f64());
     if jobs.iter().all(|job| job.state == State::Succeeded) { Ok(()) } else { Err(Failure::Jobs) }
 }
 
-/// Of stderr, or of stdout if that is all there is.
-pub fn last_lines(client: &Client, job: JobId, member: u32, attempt: &AttemptView) -> Result<Vec<String>, Error> {
-    let (channel, output) =
-        if attempt.stderr.is_empty() { (Channel::Stdout, &attempt.stdout) } else { (Channel::Stderr, &attempt.stderr) };
-    let mut tail = Vec::new();
-    let log = client.read_output(Member::new(job, member), attempt, channel);
-    for piece in log.starting_at(output.bytes.saturating_sub(TAIL_BYTES)) {
-        piece?.write_to(&mut tail)?;
+/// Prints at most `limit` of a job's failed members with their last lines, and gives how many it has printed.
+fn print_failures(client: &Client, job: &JobView, limit: usize) -> Result<usize, Failure> {
+    let failed = client.members(job.id, 0, &format!("state=failed&values=false&limit={FAILURES_SHOWN}"))?.members;
+    let mut printed = 0;
+    for member in failed.iter().take(limit) {
+        let Some(attempt) = member.attempts.last() else { continue };
+        let item = member.item.as_deref().map(|item| format!(" [{item}]")).unwrap_or_default();
+        let headline = format!("Job {} ({}){item} failed on {}: {}", job.id, job.name, attempt.host, attempt.ending());
+        say!("{}", printable(&headline));
+        printed += 1;
+        // A kind's error says it all, and its stdout is a log.
+        if job.definition.kind.is_some() && attempt.error.is_some() && attempt.stderr.is_empty() {
+            continue;
+        }
+        for line in client.last_lines(Member::new(job.id, member.index), attempt)? {
+            say!("    {}", printable(&line));
+        }
     }
-    let lines: Vec<_> = String::from_utf8_lossy(&tail).trim_end().lines().map(String::from).collect();
-    Ok(lines[lines.len().saturating_sub(LINES_SHOWN)..].to_vec())
+    Ok(printed)
+}
+
+/// Results that were reused are counted apart from those of this run.
+fn totals(jobs: &[JobView]) -> String {
+    let sum = |count: fn(&Counts) -> u32| jobs.iter().map(|job| u64::from(count(&job.counts))).sum::<u64>();
+    let reused = sum(|counts| counts.reused);
+    let succeeded = sum(|counts| counts.succeeded).saturating_sub(reused);
+    let mut text = format!("{succeeded} succeeded, {} failed", sum(|counts| counts.failed));
+    let others = [
+        (reused, "reused"),
+        (sum(|counts| counts.cancelled), "cancelled"),
+        (sum(|counts| counts.skipped), "skipped"),
+        (sum(|counts| counts.queued + counts.running), "not finished"),
+    ];
+    for (count, state) in others.into_iter().filter(|(count, _)| *count > 0) {
+        text += &format!(", {count} {state}");
+    }
+    text
 }

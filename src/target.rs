@@ -9,11 +9,27 @@ use anagrammer_scheduler::CLOSING_TIME;
 use anagrammer_spec::units::parse_mebibytes;
 use anyhow::{Context, anyhow};
 
-use crate::commands::StateOption;
 use crate::failure::Failure;
 use crate::interrupt::Interrupts;
 use crate::terminal::Progress;
 use crate::wiring::{block_on, host, mesos, server};
+
+#[derive(clap::Args)]
+pub struct StateOption {
+    /// The server's state folder [default: $ANAGRAMMER_STATE, or ~/.local/state/anagrammer/server]
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+}
+
+impl StateOption {
+    pub fn locator(&self) -> Locator {
+        Locator { state: self.state.clone(), ..Locator::default() }
+    }
+
+    pub fn client(&self) -> Result<Client, Failure> {
+        Ok(Client::new(self.locator())?.knowing(crate::kinds::infos()))
+    }
+}
 
 #[derive(clap::Args)]
 pub struct Target {

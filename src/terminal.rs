@@ -111,3 +111,8 @@ pub fn has_no_reader() -> bool {
     let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
     poll(&mut watched, Some(&Timespec::default())).is_ok() && watched[0].revents().contains(PollFlags::ERR)
 }
+
+/// Fails as a write would, if [`has_no_reader`].
+pub fn check_reader() -> io::Result<()> {
+    if has_no_reader() { Err(io::ErrorKind::BrokenPipe.into()) } else { Ok(()) }
+}

@@ -6,15 +6,36 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::time::SystemTime;
 
+use anagrammer_proto::api::JobDetail;
 use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::JobId;
-use anagrammer_transfer::files::OnDisk;
-use anagrammer_transfer::files::{copy_checked, mode_in_place_of};
+use anagrammer_spec::kind;
+use anagrammer_spec::location::Location;
+use anagrammer_transfer::files::{OnDisk, copy_checked, mode_in_place_of};
+use anagrammer_transfer::{Artifact, map_in_parallel, tree};
 use anagrammer_unix::os_text;
 
-use crate::{Client, Error};
+use crate::{Client, Error, scratch_folder};
 
 impl Client {
+    /// Delivers the files of a job with one member, for a target that the server may have no right to write.
+    pub fn deliver(&self, JobDetail { job, members, .. }: &JobDetail, target: &Location) -> anyhow::Result<()> {
+        let scratch = scratch_folder()?;
+        let folder = scratch.path();
+        let files = members.iter().flat_map(|member| member.attempts.last()).flat_map(|attempt| &attempt.files);
+        // Links come last, so that nothing is written through one.
+        let (links, others): (Vec<_>, Vec<_>) = files.partition(|file| file.link.is_some());
+        map_in_parallel(&others, |file| self.download(job.id, file, folder))?;
+        for link in links {
+            let mut above = tree::folders_above(&link.path).map(|name| folder.join(os_text::path(name)));
+            anyhow::ensure!(!above.any(|folder| folder.is_symlink()), "{} is below a link", link.path);
+            self.download(job.id, link, folder)?;
+        }
+        let kind = kind::find(self.kinds, job.definition.kind.as_deref().unwrap_or_default());
+        let replaces = Vec::from_iter(kind.iter().flat_map(|kind| kind.replaces).map(|pattern| pattern.to_string()));
+        Artifact::Folder(tree::contents(folder)?).deliver(target, &replaces, folder, &|| false)
+    }
+
     /// Writes a file, folder or link that a member left under `folder`, whole or not at all.
     ///
     /// It replaces a file or link of that name. A new file has the member's mode, less this process's umask.

@@ -6,6 +6,8 @@
 mod client;
 mod download;
 mod hold;
+mod job_file;
+mod job_sources;
 mod locate;
 mod logs;
 mod placement;
@@ -21,7 +23,9 @@ pub use anagrammer_proto::command::Channel;
 pub use anagrammer_proto::job::{JobId, Json};
 
 pub use self::client::Client;
-pub use self::locate::{Locator, state_home};
+pub use self::job_file::read_job_file;
+pub use self::job_sources::JobSources;
+pub use self::locate::{Locator, scratch_folder, state_home};
 pub use self::logs::{LogReader, Piece};
 pub use self::results::Results;
 pub use self::submit::Accepted;

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anagrammer_http::rest::Rest;
 use anagrammer_proto::api::{ADDRESS_FILE, TOKEN_FILE, TOKEN_VARIABLE};
+use anagrammer_transfer::Scratch;
+use anyhow::Context;
 
 use crate::Error;
 
@@ -30,6 +32,12 @@ fn path_variable(name: &str) -> Option<PathBuf> {
 pub fn state_home() -> PathBuf {
     let home = || std::env::home_dir().unwrap_or_default().join(".local/state");
     path_variable("XDG_STATE_HOME").unwrap_or_else(home).join("anagrammer")
+}
+
+/// A private folder under [`state_home`], which is removed when it is dropped.
+pub fn scratch_folder() -> anyhow::Result<Scratch> {
+    let made = std::fs::create_dir_all(state_home()).and_then(|()| Scratch::new(&state_home()));
+    made.with_context(|| format!("cannot keep the command's state in {}; set XDG_STATE_HOME", state_home().display()))
 }
 
 fn read_line(folder: &Path, name: &str) -> Option<String> {

@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 
 use anagrammer_http::rest::Rest;
 use anagrammer_proto::api::{AttemptView, Frame, gap_line};
-use anagrammer_proto::command::Channel;
+use anagrammer_proto::command::{Channel, Output};
 use anagrammer_proto::job::{JobId, Member};
 
 use crate::stream::Stream;
@@ -60,8 +60,21 @@ impl Client {
 
     /// A finished attempt's stdout or stderr.
     pub fn read_output(&self, member: Member, attempt: &AttemptView, channel: Channel) -> LogReader<'_> {
-        let output = if channel == Channel::Stderr { &attempt.stderr } else { &attempt.stdout };
-        LogReader { inline: output.inline(), ..self.read_log(member, attempt.number, channel) }
+        LogReader { inline: output(attempt, channel).inline(), ..self.read_log(member, attempt.number, channel) }
+    }
+
+    /// The last five lines of a finished attempt's stderr, or of its stdout if that is all there is.
+    pub fn last_lines(&self, member: Member, attempt: &AttemptView) -> Result<Vec<String>, Error> {
+        const LINES: usize = 5;
+        const BYTES: u64 = 2000;
+        let channel = if attempt.stderr.is_empty() { Channel::Stdout } else { Channel::Stderr };
+        let start = output(attempt, channel).bytes.saturating_sub(BYTES);
+        let mut tail = Vec::new();
+        for piece in self.read_output(member, attempt, channel).starting_at(start) {
+            piece?.write_to(&mut tail)?;
+        }
+        let mut lines: Vec<_> = String::from_utf8_lossy(&tail).trim_end().lines().map(String::from).collect();
+        Ok(lines.split_off(lines.len().saturating_sub(LINES)))
     }
 
     /// Writes a finished attempt's stdout or stderr.
@@ -75,6 +88,10 @@ impl Client {
     ) -> Result<(), Error> {
         self.read_output(Member::new(id, member), attempt, channel).try_for_each(|piece| Ok(piece?.write_to(out)?))
     }
+}
+
+fn output(attempt: &AttemptView, channel: Channel) -> &Output {
+    if channel == Channel::Stderr { &attempt.stderr } else { &attempt.stdout }
 }
 
 impl LogReader<'_> {

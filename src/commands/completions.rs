@@ -14,6 +14,6 @@ pub struct Arguments {
 
 pub fn run(Arguments { shell }: Arguments) -> Result<(), Failure> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut crate::Arguments::command(), "anagrammer", &mut script);
+    clap_complete::generate(shell, &mut super::CommandLine::command(), "anagrammer", &mut script);
     Ok(anagrammer_unix::stdio::stdout().write_all(&script)?)
 }

@@ -12,7 +12,7 @@ use anyhow::anyhow;
 
 use super::StateOption;
 use crate::failure::Failure;
-use crate::terminal::has_no_reader;
+use crate::terminal::check_reader;
 
 const CHANNELS: [Channel; 2] = [Channel::Stdout, Channel::Stderr];
 /// How often a follower with nothing to print checks that somebody still reads it.
@@ -43,9 +43,8 @@ pub fn run(Arguments { job, follow, item, attempt, state }: Arguments) -> Result
     let id = detail.job.id;
     client.hold(&[id]);
     let wants_winner = detail.job.definition.race && item.is_none();
-    while wants_winner && follow && !detail.job.state.is_over() {
-        check_reader()?;
-        detail = client.await_job(id, READER_CHECK)?;
+    if wants_winner && follow {
+        detail = client.wait(id, READER_CHECK, |_| check_reader().map_err(Error::Io))?;
     }
     let out = BufWriter::with_capacity(1 << 16, stdio::stdout());
     let mut printer = Printer { client, id, follow, attempt, out, has_found_attempt: false, left_out: 0 };
@@ -183,9 +182,4 @@ impl Printer {
         self.out.flush()?;
         Ok(piece.write_to(&mut stdio::stderr())?)
     }
-}
-
-/// Fails as a write would, if stdout is a pipe that nobody reads any more.
-pub fn check_reader() -> Result<(), Error> {
-    if has_no_reader() { Err(io::Error::from(io::ErrorKind::BrokenPipe).into()) } else { Ok(()) }
 }

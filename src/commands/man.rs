@@ -15,7 +15,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { output }: Arguments) -> Result<(), Failure> {
-    let program = crate::Arguments::command();
+    let program = super::CommandLine::command();
     match output {
         Some(folder) => std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(program, folder))?,
         None => clap_mangen::Man::new(program).render(&mut anagrammer_unix::stdio::stdout())?,

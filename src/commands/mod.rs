@@ -1,10 +1,26 @@
 //! One file for each command.
 
-use std::path::PathBuf;
-
-use anagrammer_client::{Client, JobView, Locator};
+use anagrammer_client::{Client, JobView};
 
 use crate::failure::Failure;
+use crate::logging;
+use crate::target::StateOption;
+
+/// Runs jobs on this machine, on workers or on Mesos.
+///
+/// `anagrammer WORD [MASTER] [LIMIT]` is short for `anagrammer crawl WORD [MASTER] [LIMIT]`.
+#[derive(clap::Parser)]
+#[command(
+    version,
+    args_override_self = true,
+    after_help = "Try: anagrammer run --array 1-5 -- echo job {}\n     anagrammer listen"
+)]
+pub struct CommandLine {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub log: logging::Options,
+}
 
 macro_rules! commands {
     ($($(#[$attribute:meta])* $variant:ident: $module:ident,)*) => {
@@ -51,17 +67,11 @@ mod video;
 mod wait;
 mod worker;
 
+// In the order of `--help`, whose headings are in help.rs.
 commands! {
-    Crawl: crawl,
-    Phrases: phrases,
     Run: run,
-    Mapreduce: mapreduce,
-    Video: video,
-    Dita: dita,
-    Pipeline: pipeline,
-    Serve: serve,
-    Worker: worker,
     Submit: submit,
+
     Jobs: jobs,
     Show: show,
     Logs: logs,
@@ -69,37 +79,32 @@ commands! {
     Wait: wait,
     Cancel: cancel,
     Retry: retry,
-    Scale: scale,
     #[command(alias = "queues")]
     Queue: queue,
+    Ui: ui,
+
+    Serve: serve,
+    Worker: worker,
     #[command(alias = "workers")]
     Agents: agents,
-    Ui: ui,
-    JobKinds: job_kinds,
     Teardown: teardown,
+
+    Mapreduce: mapreduce,
+    Video: video,
+    Dita: dita,
+    Pipeline: pipeline,
+    Scale: scale,
+    JobKinds: job_kinds,
+
+    Crawl: crawl,
+    Phrases: phrases,
+
     Completions: completions,
     Man: man,
     #[command(hide = true)]
     Executor: executor,
     #[command(hide = true)]
     RunKind: run_kind,
-}
-
-#[derive(clap::Args)]
-pub struct StateOption {
-    /// The server's state folder [default: $ANAGRAMMER_STATE, or ~/.local/state/anagrammer/server]
-    #[arg(long, value_name = "DIR")]
-    state: Option<PathBuf>,
-}
-
-impl StateOption {
-    fn locator(&self) -> Locator {
-        Locator { state: self.state.clone(), ..Locator::default() }
-    }
-
-    pub fn client(&self) -> Result<Client, Failure> {
-        Ok(Client::new(self.locator())?.knowing(crate::kinds::infos()))
-    }
 }
 
 #[derive(clap::Args)]

@@ -1,8 +1,10 @@
 //! `anagrammer submit`.
 
 use std::io::Write;
+use std::path::Path;
 
-use anagrammer_client::Accepted;
+use anagrammer_client::{Accepted, JobRequest, read_job_file};
+use anagrammer_compat::cthulhu;
 use anagrammer_spec::units::counted;
 use anagrammer_unix::{os_text, say, stdio};
 use anyhow::anyhow;
@@ -10,7 +12,7 @@ use anyhow::anyhow;
 use super::StateOption;
 use crate::failure::Failure;
 use crate::job_options::{JobOptions, at_most_one};
-use crate::{job_file, outcome};
+use crate::outcome;
 
 /// Add a job to a server's queue, and print its id
 #[derive(clap::Args)]
@@ -41,8 +43,8 @@ pub fn run(Arguments { file, wait, key, on_end, webhook, state, job }: Arguments
         Some(_) if job != JobOptions::default() => {
             Err(anyhow!("with --file, the file has the command and the job's options"))
         }
-        Some(file) => job_file::read(&os_text::path(&file)),
-        None => job.into_request().map(|job| vec![anagrammer_client::JobRequest { key, on_end, webhook, ..job }]),
+        Some(file) => read_jobs(&os_text::path(&file)),
+        None => job.into_request().map(|job| vec![JobRequest { key, on_end, webhook, ..job }]),
     };
     let jobs = jobs.map_err(Failure::Input)?;
     let client = state.client()?;
@@ -51,6 +53,17 @@ pub fn run(Arguments { file, wait, key, on_end, webhook, state, job }: Arguments
     stdio::stdout().write_all(ids.iter().map(|id| format!("{id}\n")).collect::<String>().as_bytes())?;
     explain_fresh_jobs(&accepted);
     if wait { outcome::wait_for(&client, &ids) } else { Ok(()) }
+}
+
+/// Those of the file's jobs that are cthulhu's are translated.
+fn read_jobs(file: &Path) -> anyhow::Result<Vec<JobRequest>> {
+    let mut jobs = read_job_file(file)?;
+    let is_list = jobs.len() > 1;
+    for (number, job) in (1..).zip(&mut jobs) {
+        let which = if is_list { format!("job {number}: ") } else { String::new() };
+        cthulhu::translate_job(job).map_err(|problem| anyhow!("{}: {which}{problem}", file.display()))?;
+    }
+    Ok(jobs)
 }
 
 /// Its files will not be where a user who knows `run` looks for them.

@@ -13,9 +13,8 @@ use anagrammer_spec::kind::KindInfo;
 use anagrammer_spec::location::Location;
 use anagrammer_transfer::Scratch;
 
-use crate::commands::StateOption;
 use crate::failure::Failure;
-use crate::target::Session;
+use crate::target::{Session, StateOption};
 
 const OWN: &[Registered] = &[register::<crawl::Spec>(), register::<phrases::Spec>()];
 

@@ -7,6 +7,7 @@ mod colour;
 mod cuts;
 mod decoder;
 mod descriptors;
+mod folder;
 mod frame;
 mod report;
 mod shot;
@@ -18,6 +19,7 @@ use serde_json::Value;
 
 use self::cuts::Cuts;
 use self::decoder::Decoder;
+pub use self::folder::Plan;
 use self::report::Report;
 pub use self::report::{SHOTS_FILE, SUMMARY_FILE};
 use self::shot::Shot;

@@ -17,7 +17,6 @@ use anyhow::anyhow;
 use self::splits::Snapshot;
 use crate::batch::{self, Batch, value};
 use crate::failure::Failure;
-use crate::outcome::last_lines;
 
 /// How often mappers are run, if their output keeps getting lost.
 const ROUNDS: usize = 3;
@@ -110,7 +109,7 @@ pub fn run(
 fn show_warnings(batch: &Batch, details: &[JobDetail]) -> Result<(), Failure> {
     let attempts = details.iter().filter_map(|detail| Some((&detail.job, detail.members.first()?.attempts.last()?)));
     for (job, attempt) in attempts.filter(|(_, attempt)| !attempt.stderr.is_empty()).take(WARNINGS_SHOWN) {
-        let lines = last_lines(&batch.session.client, job.id, 0, attempt)?;
+        let lines = batch.session.client.last_lines(anagrammer_proto::job::Member::new(job.id, 0), attempt)?;
         lines.iter().for_each(|line| batch.session.progress.notice(&format!("{}: {line}", job.name)));
     }
     Ok(())

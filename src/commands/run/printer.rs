@@ -14,11 +14,10 @@ use anyhow::anyhow;
 
 use super::Written;
 use super::outlet::{Diverged, Outlet};
-use crate::commands::logs::check_reader;
 use crate::failure::Failure;
 use crate::outcome::{Watcher, report};
 use crate::target::Session;
-use crate::terminal::Progress;
+use crate::terminal::{Progress, check_reader};
 
 /// Lets results gather between two requests, which leaves the cores to the jobs.
 const GATHERING: Duration = Duration::from_millis(50);

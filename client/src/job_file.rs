@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anagrammer_compat::cthulhu;
 use anagrammer_proto::api::{JobRequest, Text};
 use anagrammer_spec::parse::parse_jobs;
 use anyhow::Context;
@@ -19,25 +18,13 @@ struct Verbatim {
     env: BTreeMap<String, String>,
 }
 
-pub fn read(path: &Path) -> anyhow::Result<Vec<JobRequest>> {
+/// Reads the jobs in a JSON or YAML file. The name `-` stands for stdin.
+pub fn read_job_file(path: &Path) -> anyhow::Result<Vec<JobRequest>> {
     let text = anagrammer_transfer::text_file::read(path)?;
     let is_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"))
         || serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
     let jobs = if is_json { parse_jobs(text.as_bytes()).map_err(anyhow::Error::msg) } else { from_yaml(&text) };
-    jobs.and_then(translated).with_context(|| path.display().to_string())
-}
-
-/// Translates those of the jobs that are cthulhu's.
-fn translated(mut jobs: Vec<JobRequest>) -> anyhow::Result<Vec<JobRequest>> {
-    let is_list = jobs.len() > 1;
-    for (number, job) in (1..).zip(&mut jobs) {
-        match cthulhu::translate_job(job) {
-            Ok(()) => {}
-            Err(problem) if is_list => anyhow::bail!("job {number}: {problem}"),
-            Err(problem) => anyhow::bail!(problem),
-        }
-    }
-    Ok(jobs)
+    jobs.with_context(|| path.display().to_string())
 }
 
 fn from_yaml(text: &str) -> anyhow::Result<Vec<JobRequest>> {
