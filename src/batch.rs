@@ -130,7 +130,7 @@ impl Batch<'_> {
         )
     }
 
-    fn server_can_write(&self, target: &Location) -> bool {
+    pub fn server_can_write(&self, target: &Location) -> bool {
         self.is_same_account || target.path().is_none()
     }
 

@@ -49,12 +49,18 @@ impl<'a> Placer<'a> {
 
     pub fn place(&mut self, job: &mut JobRequest, placement: Placement) -> Result<(), Error> {
         let kind = job.kind.as_ref().and_then(|name| kind::find(self.client.kinds, name).ok());
-        let is_in_place = placement.here || (job.local && placement.is_same_account);
-        if let (Some(kind), Some(spec), false) = (kind, &job.spec, placement.is_same_machine) {
+        let is_on_server = job.local || kind.is_some_and(|kind| kind.is_workload);
+        let is_in_place = placement.here || (is_on_server && placement.is_same_account);
+        // The caller may have uploaded the kind's files itself.
+        let is_shipped = job.files.iter().any(|file| file.path.starts_with(kind::SHIPPED_FOLDER));
+        if let (Some(kind), Some(spec)) = (kind, &job.spec)
+            && !placement.is_same_machine
+            && !is_shipped
+        {
             // No other machine could read it later.
             (kind.files)(spec).map_err(Error::Invalid)?;
         }
-        let named = named_files(job, kind).map_err(Error::Invalid)?;
+        let named = if is_shipped { Vec::new() } else { named_files(job, kind).map_err(Error::Invalid)? };
         if let Some(target) =
             job.outputs.iter().find(|out| !placement.is_same_machine && !is_in_place && is_file_uri(out))
         {

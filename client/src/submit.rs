@@ -12,7 +12,6 @@ use anagrammer_unix::os_text;
 
 use crate::client::encoded;
 use crate::placement::{Placer, walk_all};
-use crate::uploads::Uploads;
 use crate::{Client, Error};
 
 /// The submitter's variables that no job gets, as they are set anew for each member.
@@ -91,7 +90,7 @@ impl Client {
         let submitter = Submitter {
             account: current_account(),
             folder: os_text::encode(&folder),
-            umask: umask(),
+            umask: anagrammer_unix::umask::current(),
             environment: are_here.contains(&true).then(|| self.own_environment()).transpose()?,
         };
         Ok((Submission { submitter: Some(submitter), jobs, blob: None }, are_here))
@@ -157,16 +156,6 @@ impl Client {
             roots.extend(files.into_iter().map(|path| (kind::shipped_name(&path), path)));
         }
         roots.retain(|name, _| !(definition.here && name.starts_with(SHIPPED_FOLDER)));
-        let mut uploads = Uploads::default();
-        let files = uploads.add(walk_all(&roots, true)?)?;
-        uploads.send(self)?;
-        Ok(Some(files))
+        self.upload(walk_all(&roots, true)?).map(Some)
     }
-}
-
-/// Asking the kernel would mean changing it for a moment, under every thread.
-fn umask() -> Option<u32> {
-    let status = std::fs::read("/proc/self/status").ok()?;
-    let status = String::from_utf8_lossy(&status);
-    u32::from_str_radix(status.lines().find_map(|line| line.strip_prefix("Umask:"))?.trim(), 8).ok()
 }

@@ -13,6 +13,16 @@ use crate::{Client, Error};
 
 const HASHES_PER_REQUEST: usize = 10_000;
 
+impl Client {
+    /// Sends the server those of the files that it lacks, and describes all of them for a job's `files`.
+    pub fn upload(&self, files: Tree) -> Result<Vec<FileEntry>, Error> {
+        let mut uploads = Uploads::default();
+        let entries = uploads.add(files)?;
+        uploads.send(self)?;
+        Ok(entries)
+    }
+}
+
 /// Files that have been hashed, by where they are.
 #[derive(Default)]
 pub(crate) struct Uploads(HashMap<PathBuf, FileEntry>);
