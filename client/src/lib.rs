@@ -12,6 +12,8 @@ mod locate;
 mod logs;
 mod placement;
 mod results;
+#[warn(missing_docs)]
+pub mod run;
 mod stream;
 mod submit;
 mod task;

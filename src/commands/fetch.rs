@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anagrammer_client::State;
+use anagrammer_client::run::Downloader;
 use anagrammer_unix::{say, stdio};
 use anyhow::anyhow;
 
@@ -26,19 +27,19 @@ pub struct Arguments {
 pub fn run(Arguments { job, output, state }: Arguments) -> Result<(), Failure> {
     let client = state.client()?;
     let job = client.job(&job)?.job;
-    let mut written = super::run::Written::default();
+    let mut downloader = Downloader::new(&client, &job, &output, &|line| say!("{line}"));
     let id = job.id;
     client.hold(&[id]);
     let filter = if job.definition.race { "state=succeeded" } else { "attempted=true" };
     let mut is_empty = true;
     client.each_member(id, 0, &format!("{filter}&values=false"), |member| {
-        for path in written.download(&client, id, &member, &output)? {
+        for path in downloader.download(&member)? {
             is_empty = false;
             stdio::stdout().write_all(&[path.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
         }
         Ok(())
     })?;
-    written.finish()?;
+    downloader.finish()?;
     match job.state {
         State::Queued | State::Running => return Err(anyhow!("job {id} is not over, so more files may follow").into()),
         State::Succeeded if is_empty => say!("The server keeps no files of job {id}."),

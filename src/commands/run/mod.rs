@@ -1,23 +1,21 @@
 //! `anagrammer run`: a server of its own, one job, and that job's output.
 
-mod identity;
 mod outlet;
 mod printer;
-mod resume;
-mod shared_outputs;
-mod state;
-mod written;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
+use anagrammer_client::run::RunState;
+use anagrammer_client::{JobRequest, JobView, QueueChange};
+use anagrammer_spec::units::counted;
 use anagrammer_unix::say;
 
-use self::state::RunState;
-pub use self::written::Written;
 use crate::failure::Failure;
 use crate::job_options::JobOptions;
-use crate::target::Target;
+use crate::target::{Session, Target};
+
+const INTERRUPT_CHECK: Duration = Duration::from_millis(100);
 
 /// Run a command many times and print its output in order; needs no server
 #[derive(clap::Args)]
@@ -44,25 +42,58 @@ pub fn run(Arguments { resume, job, target }: Arguments) -> Result<(), Failure> 
         });
     }
     target.check_fits(&job, 1)?;
-    let state = RunState::claim(&job, resume).map_err(Failure::Input)?;
-    let folder = state.folder();
-    let is_same_list = state.is_same_list;
-    let has_begun = Arc::new(AtomicBool::new(false));
-    let begun = has_begun.clone();
-    let ran = target.session(state.folder(), move |session| {
-        let cwd = job.cwd.clone();
-        let id = resume::start(session, job, &folder, is_same_list)?;
-        begun.store(true, Ordering::SeqCst);
-        session.start();
-        let printed = printer::print(session, id, Some(&folder));
-        // Should this fail, the next run does it, and only reuses less.
-        _ = resume::seal(&folder, id, cwd.as_deref());
-        printed
-    });
-    let has_begun = has_begun.load(Ordering::SeqCst);
-    state.close(ran.is_ok(), has_begun);
-    if has_begun && matches!(ran, Err(Failure::Jobs | Failure::Interrupted)) {
+    let state = Arc::new(RunState::claim(&job, resume).map_err(Failure::Input)?);
+    if resume && !state.is_resumed() {
+        say!("No earlier run of this command from this folder is kept, so all of it runs.");
+    }
+    let shared = state.clone();
+    let ran = target.session(state.folder(), move |session| run_on_own_server(session, &shared, job));
+    state.close(ran.is_ok());
+    if state.has_begun() && matches!(ran, Err(Failure::Jobs | Failure::Interrupted)) {
         say!("To run only what has not succeeded, repeat the command with --resume.");
     }
     ran
+}
+
+fn run_on_own_server(session: &Session, state: &RunState, job: JobRequest) -> Result<(), Failure> {
+    let earlier = session.client.jobs(&[("limit", "1000".into())])?.jobs;
+    if !earlier.is_empty() {
+        end_earlier_jobs(session, &earlier)?;
+    }
+    let id = state.submit(&session.client, job, &earlier)?;
+    session.start();
+    let printed = printer::print(session, id, Some(state));
+    // Should this fail, the next run does it, and only reuses less.
+    _ = state.seal(id);
+    printed
+}
+
+/// Lets the members that a killed run left on a cluster finish, since their results may be of use.
+fn end_earlier_jobs(session: &Session, earlier: &[JobView]) -> Result<(), Failure> {
+    let client = &session.client;
+    let set_paused =
+        |queue: &str, paused| client.change_queue(queue, &QueueChange { paused: Some(paused), ..Default::default() });
+    let open = Vec::from_iter(earlier.iter().filter(|job| !job.state.is_over()));
+    for job in &open {
+        set_paused(&job.queue, true)?;
+    }
+    session.start();
+    for job in open {
+        let mut has_said = false;
+        while let running @ 1.. = client.await_job(job.id, INTERRUPT_CHECK)?.job.counts.running {
+            if session.interrupts.count() > 0 {
+                return Err(Failure::Interrupted);
+            }
+            if !has_said {
+                session.progress.notice(&format!("Waiting for {} of the earlier run.", counted(running, "member")));
+                has_said = true;
+            }
+        }
+        client.cancel(&job.id.to_string())?;
+    }
+    // Ctrl-C leaves a queue paused too.
+    for queue in client.queues()?.iter().filter(|queue| queue.paused) {
+        set_paused(&queue.name, false)?;
+    }
+    Ok(())
 }

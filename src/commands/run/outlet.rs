@@ -6,8 +6,12 @@
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
 
+use anagrammer_client::{Error, LogReader, Piece};
 use rustix::fs::{FileType, SeekFrom, fstat, ftruncate, seek};
 
+use crate::terminal::Progress;
+
+/// Stdout or stderr, with what has been printed of the current member.
 pub struct Outlet<W: Write> {
     out: BufWriter<W>,
     is_terminal: bool,
@@ -40,8 +44,12 @@ impl Digest {
     }
 }
 
-/// An attempt's output does not begin with what was printed of an earlier one.
-pub struct Diverged;
+#[derive(PartialEq)]
+pub enum Copied {
+    Whole,
+    /// The attempt's output does not begin with what was printed of an earlier one.
+    Diverged,
+}
 
 impl<W: Write + AsFd> Outlet<W> {
     pub fn new(out: W) -> Outlet<W> {
@@ -58,8 +66,36 @@ impl<W: Write + AsFd> Outlet<W> {
         self.out.flush()
     }
 
+    /// Prints as much of an attempt's log as has not been printed.
+    ///
+    /// An attempt that still runs is printed `live`: each piece shows at once, with this bar out of its way.
+    pub fn copy(&mut self, log: LogReader, attempt: u32, live: Option<&Progress>) -> Result<Copied, Error> {
+        for piece in log.starting_at(self.begin(attempt, live.is_some())?) {
+            let Piece { gap, bytes } = piece?;
+            if gap > 0 {
+                return Err(io::Error::other(format!("the server has not kept {gap} bytes of the output")).into());
+            }
+            let Some(new) = self.unprinted(&bytes) else { return Ok(Copied::Diverged) };
+            self.ends_in_mid_line = new.last().map_or(self.ends_in_mid_line, |last| *last != b'\n');
+            match live {
+                Some(progress) => progress.clear_while(|| {
+                    self.out.write_all(new)?;
+                    self.out.flush().map(|()| !self.is_in_mid_line())
+                })?,
+                None => self.out.write_all(new)?,
+            }
+        }
+        if live.is_none() {
+            if self.partial.as_ref().is_some_and(|partial| partial.read.length < partial.printed.length) {
+                return Ok(Copied::Diverged);
+            }
+            self.forget();
+        }
+        Ok(Copied::Whole)
+    }
+
     /// Gives the position from which to read this attempt of the current member.
-    pub fn begin(&mut self, attempt: u32, is_running: bool) -> io::Result<u64> {
+    fn begin(&mut self, attempt: u32, is_running: bool) -> io::Result<u64> {
         if is_running && self.partial.as_ref().is_none_or(|partial| partial.printed.length == 0) {
             self.partial = Some(Partial { file_start: self.file_length()?, ..Partial::default() });
         }
@@ -70,31 +106,20 @@ impl<W: Write + AsFd> Outlet<W> {
         Ok(partial.read.length)
     }
 
-    /// Prints as many of the attempt's next bytes as have not been printed.
-    pub fn copy(&mut self, mut new: &[u8]) -> io::Result<Result<(), Diverged>> {
-        if let Some(Partial { printed, read, .. }) = &mut self.partial {
-            let repeated;
-            (repeated, new) = new.split_at((printed.length - read.length).min(new.len() as u64) as usize);
-            read.add(repeated);
-            if !repeated.is_empty()
-                && read.length == printed.length
-                && read.hasher.finalize() != printed.hasher.finalize()
-            {
-                return Ok(Err(Diverged));
-            }
-            if !new.is_empty() {
-                read.add(new);
-                printed.clone_from(read);
-            }
+    /// Those of the attempt's next bytes that no earlier attempt has printed, or `None` if it printed others.
+    fn unprinted<'a>(&mut self, bytes: &'a [u8]) -> Option<&'a [u8]> {
+        let Some(Partial { printed, read, .. }) = &mut self.partial else { return Some(bytes) };
+        let (repeated, new) = bytes.split_at((printed.length - read.length).min(bytes.len() as u64) as usize);
+        read.add(repeated);
+        if !repeated.is_empty() && read.length == printed.length && read.hasher.finalize() != printed.hasher.finalize()
+        {
+            return None;
         }
-        self.ends_in_mid_line = new.last().map_or(self.ends_in_mid_line, |last| *last != b'\n');
-        self.out.write_all(new).map(Ok)
-    }
-
-    /// Call this after the last piece of the member's last attempt.
-    pub fn finish(&mut self) -> Result<(), Diverged> {
-        self.partial.take_if(|partial| partial.read.length == partial.printed.length);
-        if self.partial.is_none() { Ok(()) } else { Err(Diverged) }
+        if !new.is_empty() {
+            read.add(new);
+            printed.clone_from(read);
+        }
+        Some(new)
     }
 
     /// Leaves what was printed of the current member as it is, and starts afresh.

@@ -3,25 +3,27 @@
 //! The first member that is not over is printed as it runs, unless a failure would have it retried.
 
 use std::io;
-use std::os::fd::AsFd;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anagrammer_client::{AttemptView, Channel, Client, Error, JobId, JobView, MemberView, QueueChange, State};
+use anagrammer_client::run::{Downloader, RunState};
+use anagrammer_client::{
+    AttemptView, Channel, Error, JobId, JobView, MemberView, QueueChange, ResultLine, ResultsQuery, State,
+};
 use anagrammer_proto::job::Member;
 use anagrammer_unix::stdio::{self, Blocking};
 use anyhow::anyhow;
 
-use super::Written;
-use super::outlet::{Diverged, Outlet};
+use super::outlet::{Copied, Outlet};
 use crate::failure::Failure;
 use crate::outcome::{Watcher, report};
 use crate::target::Session;
-use crate::terminal::{Progress, check_reader};
+use crate::terminal::check_reader;
 
-/// Lets results gather between two requests, which leaves the cores to the jobs.
-const GATHERING: Duration = Duration::from_millis(50);
-const PAGE: usize = 1000;
+/// How often the bar is drawn, and output is printed.
+const TICK_SECONDS: f64 = 0.1;
+/// So many members are printed without waiting for a tick.
+const MAX_PENDING: usize = 1000;
 
 struct Printer<'a> {
     session: &'a Session,
@@ -29,7 +31,7 @@ struct Printer<'a> {
     has_own_server: bool,
     out: Outlet<Blocking<io::Stdout>>,
     err: Outlet<Blocking<io::Stderr>>,
-    written: Written,
+    files: Downloader<'a>,
     /// The first member that has not been printed whole.
     next: u32,
     /// Why stdout is not just what the members printed.
@@ -37,76 +39,100 @@ struct Printer<'a> {
 }
 
 /// On a server of the run's own, Ctrl-C pauses the queue. On another it cancels the job, and so does a closed stdout.
-pub fn print(session: &Session, id: JobId, own_state: Option<&Path>) -> Result<(), Failure> {
+pub fn print(session: &Session, id: JobId, own_state: Option<&RunState>) -> Result<(), Failure> {
     let began = Instant::now();
-    let Session { client, interrupts, .. } = session;
+    let Session { client, progress, interrupts, .. } = session;
+    if own_state.is_none() {
+        client.hold(&[id]);
+    }
+    let job = client.await_job(id, Duration::ZERO)?.job;
+    let notify = |line: &str| progress.notice(line);
     let mut printer = Printer {
         session,
         id,
         has_own_server: own_state.is_some(),
         out: Outlet::new(stdio::stdout()),
         err: Outlet::new(stdio::stderr()),
-        written: own_state.map(Written::remembering_in).transpose()?.unwrap_or_else(Written::for_run),
+        files: Downloader::new(client, &job, Path::new("."), &notify).for_run(own_state)?,
         next: 0,
         flaw: None,
     };
-    if !printer.has_own_server {
-        client.hold(&[id]);
-    }
-    let job = printer.print_job().inspect_err(|error| {
+    let job = printer.print_job(&job).inspect_err(|error| {
         if own_state.is_none() && matches!(error, Error::Io(cause) if cause.kind() == io::ErrorKind::BrokenPipe) {
             _ = client.cancel(&id.to_string());
         }
     })?;
-    let reported = report(client, &[job], began.elapsed()).and(printer.written.finish());
+    let reported = report(client, &[job], began.elapsed()).and_then(|()| Ok(printer.files.finish()?));
     let reported = printer.flaw.map_or(reported, |flaw| Err(anyhow!(flaw).into()));
     if reported.is_err() && interrupts.count() > 0 { Err(Failure::Interrupted) } else { reported }
 }
 
 impl Printer<'_> {
-    fn print_job(&mut self) -> Result<JobView, Error> {
+    /// Returns the job as it ended, or as it was when the user had had enough.
+    fn print_job(&mut self, job: &JobView) -> Result<JobView, Error> {
         let client = &self.session.client;
-        let job = self.watch()?;
+        let job = self.follow(job)?;
         self.session.progress.clear();
-        match job.winner {
-            Some(winner) => {
-                let page = client.members(self.id, winner, "limit=1&values=false")?;
-                page.members.iter().try_for_each(|member| self.print(member))?;
-            }
-            None if job.definition.race => {}
+        if let Some(winner) = job.winner {
+            self.print_all(client.members(self.id, winner, "limit=1&values=false")?.members)?;
+        } else if !job.definition.race && self.next < job.counts.total {
             // The rest may be millions that never ran, with some among them that finished.
-            None => client.each_member(self.id, self.next, "attempted=true&values=false", |member| {
+            client.each_member(self.id, self.next, "attempted=true&values=false", |member| {
                 if member.state.is_over() { self.print(&member) } else { Ok(()) }
-            })?,
+            })?;
+            self.out.flush()?;
         }
-        self.out.flush()?;
         Ok(job)
     }
 
     /// Prints members as they come, until the job is over or the user has had enough.
-    fn watch(&mut self) -> Result<JobView, Error> {
+    fn follow(&mut self, job: &JobView) -> Result<JobView, Error> {
         let Session { client, progress, interrupts, .. } = self.session;
+        let mut query = ResultsQuery { progress: Some(TICK_SECONDS), ..ResultsQuery::default() };
+        // Only a race's winner is printed, and no result comes after the greatest cursor.
+        if job.definition.race {
+            query.after = Some(u64::MAX)
+        } else {
+            query.from = Some(0)
+        }
+        let prints_live = !job.definition.race && job.definition.retries == 0;
         let mut watcher = Watcher::new(progress.clone());
+        let mut pending = Vec::new();
         let mut is_winding_down = false;
-        let is_race = client.await_job(self.id, Duration::ZERO)?.job.definition.race;
-        loop {
-            let (job, printed) = match is_race {
-                true => (client.await_job(self.id, Duration::from_millis(100))?.job, 0),
-                false => self.print_page()?,
-            };
-            watcher.see(&job);
-            if job.state.is_over() || interrupts.count() > 1 || (is_winding_down && job.counts.running == 0) {
-                return Ok(job);
+        for line in client.results(self.id, query) {
+            let mut is_tick = false;
+            match line? {
+                ResultLine::Member(member) => pending.push(member),
+                ResultLine::Progress(job) => {
+                    is_tick = true;
+                    watcher.see(&job);
+                    if !job.state.is_over() {
+                        check_reader()?;
+                    }
+                    if prints_live && pending.is_empty() && job.counts.running > 0 {
+                        self.print_running()?;
+                    }
+                }
+                ResultLine::End(job) => {
+                    watcher.see(&job);
+                    return self.print_all(pending).map(|()| *job);
+                }
+                ResultLine::Result(_) => {}
             }
-            check_reader()?;
-            if interrupts.count() == 1 && !std::mem::replace(&mut is_winding_down, true) {
-                self.wind_down(&job)?;
-            } else if (1..PAGE).contains(&printed) {
-                client.await_job(self.id, GATHERING)?;
-            } else if printed == 0 && !is_race && job.counts.running > 0 && job.definition.retries == 0 {
-                self.print_running()?;
+            if is_tick || pending.len() == MAX_PENDING {
+                self.print_all(std::mem::take(&mut pending))?;
+            }
+            if interrupts.count() == 1 && !is_winding_down {
+                is_winding_down = true;
+                self.wind_down(job)?;
+            }
+            // The stream may lag behind, so its counts are not good enough for this.
+            let is_idle = || client.await_job(self.id, Duration::ZERO).map(|now| now.job.counts.running == 0);
+            if interrupts.count() > 1 || (is_winding_down && is_tick && is_idle()?) {
+                break;
             }
         }
+        Ok(client.await_job(self.id, Duration::ZERO)?.job)
     }
 
     fn wind_down(&self, job: &JobView) -> Result<(), Error> {
@@ -120,37 +146,30 @@ impl Printer<'_> {
         Ok(())
     }
 
-    /// Waits a moment for the next members to be over, and prints them. Gives the job, and how many they were.
-    fn print_page(&mut self) -> Result<(JobView, usize), Error> {
-        let Session { client, progress, .. } = self.session;
-        let query = format!("limit={PAGE}&values=false&wait=0.1");
-        let page = client.members(self.id, self.next, &query)?;
-        let has_output =
-            |attempt: &AttemptView| attempt.stdout.bytes + attempt.stderr.bytes > 0 || !attempt.files.is_empty();
+    /// Prints members that are over, with the progress bar out of the way.
+    fn print_all(&mut self, members: Vec<MemberView>) -> Result<(), Error> {
+        let progress = &self.session.progress;
         let mut print = || {
-            page.members.iter().try_for_each(|member| self.print(member))?;
+            members.iter().try_for_each(|member| self.print(member))?;
             self.out.flush()?;
             Ok::<_, Error>(!self.out.is_in_mid_line() && !self.err.is_in_mid_line())
         };
-        if page.members.iter().flat_map(|member| member.attempts.last()).any(has_output) {
-            progress.clear_while(print)?;
+        let mut attempts = members.iter().flat_map(|member| member.attempts.last());
+        if attempts.any(|attempt| attempt.stdout.bytes + attempt.stderr.bytes > 0) {
+            progress.clear_while(print)
         } else {
-            print()?;
+            print().map(drop)
         }
-        self.next = page.next.unwrap_or(page.job.counts.total);
-        Ok((page.job, page.members.len()))
     }
 
     /// Prints what the next member has written so far.
     fn print_running(&mut self) -> Result<(), Error> {
-        let client = &self.session.client;
-        let page = client.members(self.id, self.next, "limit=1&values=false")?;
-        match page.members.first().filter(|member| member.state == State::Running) {
+        let page = self.session.client.members(self.id, self.next, "limit=1&values=false")?;
+        let Some(member) = page.members.first().filter(|member| member.state == State::Running) else { return Ok(()) };
+        match self.copy(member, None) {
             // The attempt may have gone back to the queue before it began.
-            Some(member) => {
-                self.copy(member, None).or_else(|error| if error.is_bad_input() { Ok(()) } else { Err(error) })
-            }
-            None => Ok(()),
+            Err(error) if error.is_bad_input() => Ok(()),
+            copied => copied,
         }
     }
 
@@ -160,75 +179,36 @@ impl Printer<'_> {
             self.out.forget();
             self.err.forget();
         }
+        self.next = member.index + 1;
         self.copy(member, Some(attempt))?;
-        self.written.download(&self.session.client, self.id, member, Path::new(".")).map(drop)
+        self.files.download(member).map(drop)
     }
 
-    /// Copies the member's `last` attempt, or else the one that runs.
+    /// Copies the output of the member's `last` attempt, or else of the one that runs.
     fn copy(&mut self, view: &MemberView, last: Option<&AttemptView>) -> Result<(), Error> {
         let Session { client, progress, .. } = self.session;
-        let source = Source { client, progress, id: self.id, view, last };
-        let name = || view.item.as_ref().map_or("the job".into(), |item| format!("the member [{item}]"));
-        while source.copy(Channel::Stdout, &mut self.out)?.is_err() {
+        let member = Member::new(self.id, view.index);
+        let number = last.map_or(view.attempts.len() as u32 + 1, |attempt| attempt.number);
+        let log = |channel| match last {
+            Some(attempt) => client.read_output(member, attempt, channel),
+            None => client.read_log(member, number, channel),
+        };
+        let live = last.is_none().then_some(progress);
+        while self.out.copy(log(Channel::Stdout), number, live)? == Copied::Diverged {
             if !self.out.take_back()? {
+                let name = view.item.as_ref().map_or("the job".into(), |item| format!("the member [{item}]"));
                 self.flaw = Some(format!(
-                    "{} was lost and printed something else when it ran again, so stdout has the start of its lost \
-                     attempt before its whole output",
-                    name()
+                    "{name} was lost and printed something else when it ran again, so stdout has the start of its lost \
+                     attempt before its whole output"
                 ));
             }
         }
         if last.is_none_or(|attempt| !attempt.stderr.is_empty()) {
             self.out.flush()?;
         }
-        while source.copy(Channel::Stderr, &mut self.err)?.is_err() {
+        while self.err.copy(log(Channel::Stderr), number, live)? == Copied::Diverged {
             self.err.forget();
         }
         Ok(self.err.flush()?)
-    }
-}
-
-/// One attempt's output.
-struct Source<'a> {
-    client: &'a Client,
-    progress: &'a Progress,
-    id: JobId,
-    view: &'a MemberView,
-    /// `None` for the attempt that runs.
-    last: Option<&'a AttemptView>,
-}
-
-impl Source<'_> {
-    fn copy(
-        &self,
-        channel: Channel,
-        outlet: &mut Outlet<impl io::Write + AsFd>,
-    ) -> Result<Result<(), Diverged>, Error> {
-        let member = Member::new(self.id, self.view.index);
-        let number = self.last.map_or(self.view.attempts.len() as u32 + 1, |attempt| attempt.number);
-        let log = match self.last {
-            Some(attempt) => self.client.read_output(member, attempt, channel),
-            None => self.client.read_log(member, number, channel),
-        };
-        for piece in log.starting_at(outlet.begin(number, self.last.is_none())?) {
-            let piece = piece?;
-            if piece.gap > 0 {
-                return Err(
-                    io::Error::other(format!("the server has not kept {} bytes of the {channel}", piece.gap)).into()
-                );
-            }
-            let mut copied = Ok(());
-            match self.last {
-                Some(_) => copied = outlet.copy(&piece.bytes)?,
-                None => self.progress.clear_while(|| {
-                    copied = outlet.copy(&piece.bytes)?;
-                    outlet.flush().map(|()| !outlet.is_in_mid_line())
-                })?,
-            }
-            if copied.is_err() {
-                return Ok(copied);
-            }
-        }
-        Ok(if self.last.is_some() { outlet.finish() } else { Ok(()) })
     }
 }

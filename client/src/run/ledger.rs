@@ -5,19 +5,19 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 
-use anagrammer_client::AttemptView;
+use anagrammer_proto::api::AttemptView;
 use anagrammer_proto::files::FileEntry;
 
 /// One line of JSON for each attempt, in the run's state folder.
-pub struct Record {
+pub struct Ledger {
     file: File,
     delivered: HashMap<String, Vec<FileEntry>>,
     /// What the earlier runs last wrote under each name.
     by_name: HashMap<String, FileEntry>,
 }
 
-impl Record {
-    pub fn open(state: &Path) -> io::Result<Record> {
+impl Ledger {
+    pub fn open(state: &Path) -> io::Result<Ledger> {
         let file = File::options().create(true).read(true).append(true).open(state.join("delivered"))?;
         let mut delivered = HashMap::new();
         let mut by_name = HashMap::new();
@@ -28,7 +28,7 @@ impl Record {
                 delivered.insert(key, files);
             }
         }
-        Ok(Record { file, delivered, by_name })
+        Ok(Ledger { file, delivered, by_name })
     }
 
     pub fn is_empty(&self) -> bool {

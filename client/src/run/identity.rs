@@ -6,19 +6,18 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anagrammer_client::{JobId, JobRequest};
-use anagrammer_proto::job::Json;
+use anagrammer_proto::api::JobRequest;
+use anagrammer_proto::job::{JobId, Json};
 use anagrammer_spec::inputs::member_inputs;
-use anagrammer_spec::location::{Location, is_uri};
-use anagrammer_spec::placeholders::{expand, has_placeholder};
+use anagrammer_spec::placeholders::has_placeholder;
 use anagrammer_transfer::files::{hash_of, write_private};
 use anagrammer_transfer::{map_in_parallel, tree};
-use anagrammer_unix::os_text;
 use serde::{Deserialize, Serialize};
 
+use super::paths::{expand_all, local_path};
 use super::shared_outputs::SharedOutputs;
 
-/// The default one matches no other.
+/// The identities of all of one job's members. It is stored as JSON, and the default one matches no other.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Identity {
     /// A hash of what all members are given, the content of their files aside.
@@ -41,13 +40,12 @@ impl Identity {
         let declared = member_inputs(job).map_err(anyhow::Error::msg)?.chain(job.include.iter().cloned());
         let mut sources = BTreeMap::new();
         for name in declared {
-            if let Some(path) = path_of(job, &name) {
-                // A name that is missing gets the job refused, so there is no need to look at a million more.
-                let is_missing = !path.exists();
-                sources.insert(name, path);
-                if is_missing {
-                    break;
-                }
+            let Some(path) = local_path(job.cwd.as_deref(), &name) else { continue };
+            let is_missing = !path.exists();
+            sources.insert(name, path);
+            // That gets the job refused, so there is no need to look at a million more.
+            if is_missing {
+                break;
             }
         }
         let stamps = sources.iter().filter_map(|(name, path)| Some((name.clone(), stamp_tree(path)?))).collect();
@@ -61,23 +59,23 @@ impl Identity {
         })
     }
 
-    /// Call this when the run's members have ended, or else when it is resumed. It forgets the content of the files
-    /// that have been touched since they were read, and notes the shared outputs. `cwd` is the job's.
-    pub fn seal(&mut self, cwd: Option<&str>) {
-        self.outputs.note();
-        for (name, stamp) in std::mem::take(&mut self.stamps) {
-            if path_in(cwd, &name).and_then(|path| stamp_tree(&path)) != Some(stamp) {
-                self.contents.remove(&name);
+    /// Loads a job's identity, if it has one, and completes it once none of its members runs. `cwd` is the job's.
+    ///
+    /// That forgets the content of the inputs that have been touched since they were read, and records the shared
+    /// outputs.
+    pub fn load_sealed(state: &Path, job: JobId, cwd: Option<&str>) -> std::io::Result<Option<Identity>> {
+        let json = std::fs::read(file(state, job)).unwrap_or_default();
+        let Ok(mut identity) = serde_json::from_slice::<Identity>(&json) else { return Ok(None) };
+        if !identity.stamps.is_empty() || !identity.outputs.is_recorded() {
+            identity.outputs.record();
+            for (name, stamp) in std::mem::take(&mut identity.stamps) {
+                if local_path(cwd, &name).and_then(|path| stamp_tree(&path)) != Some(stamp) {
+                    identity.contents.remove(&name);
+                }
             }
+            identity.save(state, job)?;
         }
-    }
-
-    pub fn is_sealed(&self) -> bool {
-        self.stamps.is_empty() && self.outputs.is_noted()
-    }
-
-    pub fn load(state: &Path, job: JobId) -> Option<Identity> {
-        serde_json::from_slice(&std::fs::read(file(state, job)).ok()?).ok()
+        Ok(Some(identity))
     }
 
     pub fn save(&self, state: &Path, job: JobId) -> std::io::Result<()> {
@@ -104,7 +102,8 @@ impl Identity {
     ) -> bool {
         let is_same = |name: &String| {
             let content = self.contents.get(name);
-            content == earlier.contents.get(name) && (content.is_some() || path_of(job, name).is_none())
+            content == earlier.contents.get(name)
+                && (content.is_some() || local_path(job.cwd.as_deref(), name).is_none())
         };
         self.is_of_same_work(earlier) && declared_inputs(job, item).all(|name| is_same(&name) || is_own_output(&name))
     }
@@ -112,27 +111,14 @@ impl Identity {
 
 /// What one member's `--in` and `--include` name.
 pub fn declared_inputs<'a>(job: &'a JobRequest, item: Option<&'a str>) -> impl Iterator<Item = String> {
-    let own =
-        job.inputs.iter().map(move |template| item.map_or_else(|| template.clone(), |item| expand(template, item)));
-    own.chain(job.include.iter().cloned())
-}
-
-/// Where a path or a URI of the job's is on this machine.
-pub fn path_of(job: &JobRequest, name: &str) -> Option<PathBuf> {
-    path_in(job.cwd.as_deref(), name)
-}
-
-fn path_in(cwd: Option<&str>, name: &str) -> Option<PathBuf> {
-    if is_uri(name) {
-        return name.parse::<Location>().ok()?.path().map(PathBuf::from);
-    }
-    Some(os_text::path(cwd.unwrap_or(".")).join(os_text::decode(name)))
+    expand_all(&job.inputs, item).chain(job.include.iter().cloned())
 }
 
 fn file(state: &Path, job: JobId) -> PathBuf {
     state.join(format!("identity-{job}.json"))
 }
 
+/// A hash of the names and the content of a file, or of all in a folder.
 fn hash_tree(root: &Path) -> anyhow::Result<String> {
     let mut hasher = blake3::Hasher::new();
     for (name, path) in tree::walk("", root)? {
@@ -142,6 +128,7 @@ fn hash_tree(root: &Path) -> anyhow::Result<String> {
     Ok(hasher.finalize().to_hex()[..32].into())
 }
 
+/// A hash of their inodes and times of change.
 fn stamp_tree(root: &Path) -> Option<String> {
     let mut hasher = blake3::Hasher::new();
     for path in tree::walk("", root).ok()?.values().filter(|path| path.is_file()) {

@@ -1,0 +1,250 @@
+//! Writes members' files into one folder, without destroying a file of the user's or of another member's.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anagrammer_proto::api::{AttemptView, JobView, MemberView, State};
+use anagrammer_proto::files::FileEntry;
+use anagrammer_spec::location::{inside, is_uri};
+use anagrammer_transfer::files::{OnDisk, has_content};
+use anagrammer_transfer::{backup, tree};
+use anagrammer_unix::os_text;
+
+use super::ledger::Ledger;
+use super::state::RunState;
+use crate::{Client, Error};
+
+/// Downloads the files of one job's members.
+///
+/// A file of the user's that is in the way is kept as a numbered backup, unless the job was told to write it. Where
+/// two members leave different files of one name, the later one's gets its member's number added.
+pub struct Downloader<'a> {
+    client: &'a Client,
+    job: &'a JobView,
+    folder: &'a Path,
+    notify: &'a dyn Fn(&str),
+    /// What each name has been given. A member's file yields only to one that succeeded where it did not.
+    names: HashMap<String, FileEntry>,
+    /// The names that failed members' files have.
+    names_of_failures: HashSet<String>,
+    /// The names of the backups made so far.
+    backups: HashSet<String>,
+    /// Only a run with a server of its own has one.
+    ledger: Option<Ledger>,
+    /// Whether the members have made their files where they are wanted.
+    are_in_place: bool,
+    failures: usize,
+}
+
+impl<'a> Downloader<'a> {
+    /// One that writes into `folder`. `notify` gets a line for the user about each backup, new name and failure.
+    pub fn new(client: &'a Client, job: &'a JobView, folder: &'a Path, notify: &'a dyn Fn(&str)) -> Self {
+        Downloader {
+            client,
+            job,
+            folder,
+            notify,
+            names: HashMap::new(),
+            names_of_failures: HashSet::new(),
+            backups: HashSet::new(),
+            ledger: None,
+            are_in_place: false,
+            failures: 0,
+        }
+    }
+
+    /// Makes it leave the files of a job that ran here where they are. With a `state`, it also does not write again
+    /// what earlier runs have written.
+    pub fn for_run(mut self, state: Option<&RunState>) -> Result<Self, Error> {
+        self.are_in_place = self.job.definition.here && self.job.definition.cwd.is_some();
+        let Some(state) = state else { return Ok(self) };
+        let ledger = Ledger::open(&state.folder())?;
+        if !ledger.is_empty() && !self.are_in_place {
+            // The files of the results that this job has taken over keep their names.
+            self.client.each_member(self.job.id, 0, "state=succeeded&values=false", |member| {
+                let delivered = member.attempts.last().and_then(|attempt| ledger.delivered(attempt));
+                delivered.into_iter().flatten().for_each(|file| self.reserve(file, true));
+                Ok(())
+            })?;
+        }
+        Ok(Downloader { ledger: Some(ledger), ..self })
+    }
+
+    /// Writes the files of the member's last attempt, and gives their paths.
+    ///
+    /// A file that cannot be written does not stop the others. [`Self::finish`] then fails.
+    pub fn download(&mut self, member: &MemberView) -> Result<Vec<PathBuf>, Error> {
+        let Some(attempt) = member.attempts.last().filter(|attempt| !attempt.files.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let delivered = self.ledger.as_ref().and_then(|ledger| ledger.delivered(attempt)).map(<[_]>::to_vec);
+        match delivered {
+            Some(_) if self.are_in_place => {}
+            Some(delivered) => self.restore(attempt, delivered)?,
+            None if self.are_in_place => self.record(attempt, attempt.files.clone())?,
+            None => return self.write_all(member, attempt),
+        }
+        Ok(Vec::new())
+    }
+
+    /// Fails if any file could not be written.
+    pub fn finish(&self) -> io::Result<()> {
+        match self.failures {
+            0 => Ok(()),
+            count => {
+                Err(io::Error::other(format!("{count} of the files could not be written; they are kept with the job")))
+            }
+        }
+    }
+
+    /// For files that an earlier run has written. The user may have edited them since, so only what is gone, or has
+    /// been replaced by another run, comes again.
+    fn restore(&mut self, attempt: &AttemptView, delivered: Vec<FileEntry>) -> Result<(), Error> {
+        let mut has_written = false;
+        for file in &delivered {
+            let Ok(place) = file.place_in(self.folder) else { continue };
+            let is_replaced = self.last_written(file).is_some_and(|last| last.blob != file.blob && last.is_at(&place));
+            if is_replaced || place.symlink_metadata().is_err() {
+                self.client.download(self.job.id, file, self.folder)?;
+                has_written = true;
+            }
+        }
+        if has_written { self.record(attempt, delivered) } else { Ok(()) }
+    }
+
+    fn write_all(&mut self, member: &MemberView, attempt: &AttemptView) -> Result<Vec<PathBuf>, Error> {
+        let mut written = Vec::new();
+        for file in &attempt.files {
+            match self.write(file, member) {
+                Ok(file) => written.push(file),
+                Err(Error::Io(error)) => {
+                    (self.notify)(&format!("error: {error}"));
+                    self.failures += 1;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        let paths = written.iter().map(|file| file.place_in(self.folder)).collect::<Result<_, _>>()?;
+        if written.len() == attempt.files.len() {
+            self.record(attempt, written)?;
+        }
+        Ok(paths)
+    }
+
+    fn record(&mut self, attempt: &AttemptView, files: Vec<FileEntry>) -> Result<(), Error> {
+        Ok(self.ledger.as_mut().map_or(Ok(()), |ledger| ledger.add(attempt, files))?)
+    }
+
+    /// What an earlier run last wrote under this file's name.
+    fn last_written(&self, file: &FileEntry) -> Option<&FileEntry> {
+        self.ledger.as_ref()?.last_written(&file.path)
+    }
+
+    /// Writes one file, and gives its entry with the name that it got.
+    fn write(&mut self, file: &FileEntry, member: &MemberView) -> Result<FileEntry, Error> {
+        let succeeded = member.state == State::Succeeded;
+        let wanted = inside(&file.path).map_err(io::Error::other)?;
+        let file = FileEntry { path: self.free_name(&wanted, file, member.index, succeeded), ..file.clone() };
+        if file.path != wanted {
+            let wanted = os_text::path(&wanted);
+            let path = os_text::path(&file.path);
+            (self.notify)(&if succeeded {
+                format!("Several members left different files named {wanted:?}. This one's is {path:?}.")
+            } else {
+                format!("A member that failed does not replace {wanted:?}. Its file is {path:?}.")
+            });
+        }
+        let place = file.place_in(self.folder)?;
+        let is_in_the_way = place.symlink_metadata().is_ok_and(|there| there.is_file() || there.is_symlink())
+            && !file.is_folder()
+            && !file.is_at(&place);
+        // What is in the way is the very input that the member has changed.
+        let is_its_input = is_in_the_way
+            && !self.names.contains_key(&wanted)
+            && file.given.as_ref().is_some_and(|given| has_content(&place, given));
+        if is_its_input && place.is_symlink() && file.blob.is_some() {
+            // The job was given the file behind the user's link, and it is that file which it has changed.
+            let path = os_text::encode(place.canonicalize()?).trim_start_matches('/').into();
+            self.client.download(self.job.id, &FileEntry { path, ..file.clone() }, Path::new("/"))?;
+        } else {
+            let is_expendable = || is_its_input || (file.path == wanted && self.may_replace(&file, &place));
+            if is_in_the_way && (!is_expendable() || self.names_of_failures.contains(&file.path)) {
+                self.back_up(&file, &place)?;
+            }
+            self.client.download(self.job.id, &file, self.folder)?;
+        }
+        self.reserve(&file, succeeded);
+        Ok(file)
+    }
+
+    /// Whether the job was told to write what is at `place`, and nobody has edited it since.
+    fn may_replace(&self, file: &FileEntry, place: &Path) -> bool {
+        let is_named = self.job.definition.out.iter().any(|output| !is_uri(output));
+        // That time is cut to milliseconds.
+        let submitted = humantime::parse_rfc3339(&self.job.submitted).ok().map(|time| time + Duration::from_millis(1));
+        let modified = place.symlink_metadata().and_then(|there| there.modified()).ok();
+        is_named && modified <= submitted && self.last_written(file).is_none_or(|written| written.is_at(place))
+    }
+
+    fn back_up(&mut self, file: &FileEntry, place: &Path) -> io::Result<()> {
+        let backup = backup::keep(place).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot keep a backup of {}: {error}", place.display()))
+        })?;
+        (self.notify)(&backup.to_string());
+        self.backups.insert(file.path.clone() + &backup.suffix);
+        Ok(())
+    }
+
+    /// The name itself, unless it or a folder above it is taken. Then that part gets the member's number added.
+    fn free_name(&self, wanted: &str, file: &FileEntry, member: u32, succeeded: bool) -> String {
+        let mut parts = Vec::from_iter(wanted.split('/'));
+        let last = parts.pop().unwrap_or_default();
+        let mut above = String::new();
+        for part in parts {
+            above = self.free_part(above + part, &FileEntry::default(), member, succeeded) + "/";
+        }
+        self.free_part(above + last, file, member, succeeded)
+    }
+
+    fn free_part(&self, name: String, entry: &FileEntry, member: u32, succeeded: bool) -> String {
+        if self.is_free(&name, entry, succeeded) {
+            return name;
+        }
+        let own = name + &backup::suffix(member);
+        if self.is_free(&own, entry, succeeded && !entry.is_folder() && !self.backups.contains(&own)) {
+            return own;
+        }
+        let mut others = (1..).map(|number| own.clone() + &backup::suffix(number));
+        others.find(|name| self.is_free(name, entry, false)).unwrap_or_default()
+    }
+
+    /// Whether the entry can have this name. If it `may_displace`, a file of the user's or of a failure is no obstacle.
+    fn is_free(&self, name: &str, entry: &FileEntry, may_displace: bool) -> bool {
+        match self.names.get(name) {
+            Some(known) if known.blob == entry.blob && known.link == entry.link => true,
+            // So nothing is ever written through a link that a member left.
+            Some(known) => {
+                may_displace && self.names_of_failures.contains(name) && !known.is_folder() && !entry.is_folder()
+            }
+            None if may_displace => true,
+            None => {
+                let place = self.folder.join(os_text::path(name));
+                place.symlink_metadata().is_err() || entry.is_at(&place)
+            }
+        }
+    }
+
+    fn reserve(&mut self, file: &FileEntry, succeeded: bool) {
+        for folder in tree::folders_above(&file.path) {
+            self.names.entry(folder.into()).or_default();
+        }
+        let is_first = self.names.insert(file.path.clone(), file.clone()).is_none();
+        if succeeded {
+            self.names_of_failures.remove(&file.path);
+        } else if is_first {
+            self.names_of_failures.insert(file.path.clone());
+        }
+    }
+}

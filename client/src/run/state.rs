@@ -1,0 +1,175 @@
+//! Where a run keeps its state, so that the same command can find it again.
+
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::SystemTime;
+
+use anagrammer_proto::api::{JobRequest, JobView};
+use anagrammer_proto::job::JobId;
+use anagrammer_unix::folders;
+use anyhow::{Context, ensure};
+
+use super::identity::Identity;
+use super::reuse::{KEEP, Search};
+use crate::{Client, Error, state_home};
+
+/// The state of a run that has succeeded is kept only if it is this small, or if the command has `--resume`.
+const SMALL_BYTES: u64 = 32 << 20;
+/// How many of the same command can run at once.
+const MAX_AT_ONCE: u32 = 1000;
+/// The server's state folder, inside the run's.
+const STATE: &str = "state";
+
+/// The state folder of one run, which is locked for as long as this lives.
+///
+/// Its name has three parts: a hash of the current folder and the command, a hash of the list, script and input, and
+/// a number that tells apart runs at the same time.
+pub struct RunState {
+    root: PathBuf,
+    /// The job's own working folder, if it has one.
+    cwd: Option<String>,
+    /// Whether the command has `--resume`.
+    resume: bool,
+    is_resumed: bool,
+    /// False if it was taken over from a run with another list, script or input.
+    is_same_list: bool,
+    has_begun: AtomicBool,
+    _lock: File,
+}
+
+impl RunState {
+    /// Locks the folder for this job. To `resume`, it keeps or takes over an earlier run's state, and else it is empty.
+    pub fn claim(job: &JobRequest, resume: bool) -> anyhow::Result<RunState> {
+        let runs = state_home().join("runs");
+        let command = fingerprint(&(folders::current()?.into_os_string(), &job.command))?;
+        let list = fingerprint(&(&job.script, &job.array, &job.items, &job.input, &job.cwd))?;
+        let mut number = 0;
+        let (root, lock) = loop {
+            let root = runs.join(format!("{command}-{list}-{number}"));
+            let made = DirBuilder::new().recursive(true).mode(0o700).create(&root);
+            made.with_context(|| format!("cannot keep the run's state in {}; set XDG_STATE_HOME", runs.display()))?;
+            if let Some(lock) = lock(&root) {
+                break (root, lock);
+            }
+            // The same command may run twice at once. Only the first can be resumed.
+            ensure!(!resume && number < MAX_AT_ONCE, "the same command is still running, so it cannot be resumed");
+            number += 1;
+        };
+        _ = lock.set_modified(SystemTime::now());
+        remove_old_runs(&runs);
+        let folder = root.join(STATE);
+        let is_same_list = !resume || folder.exists();
+        if !resume {
+            _ = fs::remove_dir_all(&folder);
+        } else if !is_same_list {
+            take_over_latest(&runs, &command, &folder)?;
+        }
+        let is_resumed = folder.exists();
+        Ok(RunState {
+            root,
+            cwd: job.cwd.clone(),
+            resume,
+            is_resumed,
+            is_same_list,
+            has_begun: false.into(),
+            _lock: lock,
+        })
+    }
+
+    /// The state folder for the run's server.
+    pub fn folder(&self) -> PathBuf {
+        self.root.join(STATE)
+    }
+
+    /// Whether it has the state of an earlier run.
+    pub fn is_resumed(&self) -> bool {
+        self.is_resumed
+    }
+
+    /// Whether this run's job has been submitted.
+    pub fn has_begun(&self) -> bool {
+        self.has_begun.load(Ordering::SeqCst)
+    }
+
+    /// Submits the job to the run's server, with the results of the `earlier` jobs there that still hold.
+    ///
+    /// Those come newest first, and none of their members may be running.
+    pub fn submit(&self, client: &Client, mut job: JobRequest, earlier: &[JobView]) -> Result<JobId, Error> {
+        let folder = self.folder();
+        let mut identity = Identity::of(&job).map_err(Error::invalid)?;
+        if !earlier.is_empty() {
+            job.reuse = Search::new(client, &job, &mut identity, &folder)?.look_through(earlier, self.is_same_list)?;
+        }
+        let superseded = Vec::from_iter(job.reuse.iter().filter(|reuse| reuse.is_superseded).map(|reuse| reuse.job));
+        // First, so that no job is ever without one. Ids rise by one, and the newest job is never removed.
+        identity.save(&folder, JobId(earlier.first().map_or(1, |newest| newest.id.0 + 1)))?;
+        let id = client.submit(vec![job])?[0];
+        self.has_begun.store(true, Ordering::SeqCst);
+        superseded.into_iter().for_each(|job| Identity::remove(&folder, job));
+        Ok(id)
+    }
+
+    /// Records the job's inputs and outputs as they are now, for a later run. Call it once none of its members runs.
+    pub fn seal(&self, job: JobId) -> std::io::Result<()> {
+        Identity::load_sealed(&self.folder(), job, self.cwd.as_deref()).map(drop)
+    }
+
+    /// Removes what no later `--resume` could use. Call it once the server has closed.
+    pub fn close(&self, succeeded: bool) {
+        let folder = self.folder();
+        if succeeded {
+            // A later run uploads its own.
+            _ = fs::remove_dir_all(folder.join("blobs"));
+        }
+        let has_no_job = !self.has_begun() && !self.is_resumed;
+        if has_no_job || (succeeded && !self.resume && !is_small(&folder)) {
+            _ = fs::remove_dir_all(folder);
+        }
+    }
+}
+
+/// Moves the state of this command's latest run to `folder`. Its list differs, but most members may be the same.
+fn take_over_latest(runs: &Path, command: &str, folder: &Path) -> std::io::Result<()> {
+    let others = folders::entries(runs).filter(|run| run.file_name().to_string_lossy().starts_with(command));
+    let mut others = Vec::from_iter(others.map(|run| run.path()).filter(|run| run.join(STATE).exists()));
+    others.sort_by_key(|run| last_used(run));
+    for run in others.iter().rev() {
+        if let Some(_lock) = lock(run) {
+            return fs::rename(run.join(STATE), folder);
+        }
+    }
+    Ok(())
+}
+
+fn is_small(folder: &Path) -> bool {
+    let mut entries = walkdir::WalkDir::new(folder).into_iter().flatten();
+    let mut bytes = 0;
+    entries.all(|entry| {
+        bytes += entry.metadata().map_or(0, |metadata| metadata.len().max(4096));
+        bytes <= SMALL_BYTES
+    })
+}
+
+fn fingerprint(value: &impl serde::Serialize) -> serde_json::Result<String> {
+    Ok(blake3::hash(&serde_json::to_vec(value)?).to_hex()[..16].into())
+}
+
+fn lock(root: &Path) -> Option<File> {
+    File::open(root).ok().filter(|folder| folder.try_lock().is_ok())
+}
+
+fn last_used(run: &Path) -> Option<SystemTime> {
+    run.metadata().and_then(|metadata| metadata.modified()).ok()
+}
+
+fn remove_old_runs(runs: &Path) {
+    for run in folders::entries(runs).map(|entry| entry.path()) {
+        if last_used(&run).is_some_and(|at| at.elapsed().unwrap_or_default() > KEEP)
+            && let Some(_lock) = lock(&run)
+        {
+            _ = fs::remove_dir_all(&run);
+        }
+    }
+}
