@@ -10,7 +10,9 @@ const PHRASE: &[u8] = b"presidentofthestates";
 fn measure<T: Copy>(name: &str, words: &[[u8; 32]], pack: impl Fn(&[u8; 32]) -> T, fits: impl Fn(&T, &T) -> bool) {
     let whole = counts(PHRASE);
     let left = Vec::from_iter(words.iter().map(|word| pack(&std::array::from_fn(|at| whole[at] - word[at]))));
-    let (words, mut kept, began) = (Vec::from_iter(words.iter().map(&pack)), Vec::new(), Instant::now());
+    let words = Vec::from_iter(words.iter().map(&pack));
+    let mut kept = Vec::new();
+    let began = Instant::now();
     for letters in &left {
         kept.clear();
         kept.extend(black_box(&words).iter().filter(|word| fits(word, letters)).copied());
@@ -27,7 +29,8 @@ fn counts(word: &[u8]) -> [u8; 32] {
 }
 
 fn main() {
-    let (list, whole) = (anagrammer_dictionary::WordList::built_in(), counts(PHRASE));
+    let list = anagrammer_dictionary::WordList::built_in();
+    let whole = counts(PHRASE);
     let plain = |word: &[u8; 32], letters: &[u8; 32]| word.iter().zip(letters).all(|(needed, there)| needed <= there);
     let words = Vec::from_iter(list.words().map(|word| counts(word.as_bytes())).filter(|word| plain(word, &whole)));
     measure("letter by letter", &words, |counts| *counts, plain);

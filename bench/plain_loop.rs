@@ -123,7 +123,8 @@ fn main() -> Result<()> {
             };
             files.iter().try_for_each(|file| queue.send(&document(file)?.to_string()))
         });
-        let (mut queue, mut out) = (connect(broker, port)?, std::io::BufWriter::new(std::io::stdout()));
+        let mut queue = connect(broker, port)?;
+        let mut out = std::io::BufWriter::new(std::io::stdout());
         for _ in &files {
             let document: Value = serde_json::from_slice(&queue.receive()?)?;
             address

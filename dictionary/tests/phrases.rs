@@ -24,12 +24,16 @@ fn plainly(words: &[&str], letters: &str, room: u32) -> Vec<Vec<String>> {
 
 /// Gives the text, the count and the number of branches.
 fn search(puzzle: &Puzzle, counts_only: bool) -> (String, u128, usize) {
-    let (mut pending, mut text, mut count, mut branches) = (BTreeMap::from([(vec![], Branch::whole())]), vec![], 0, 0);
+    let mut pending = BTreeMap::from([(vec![], Branch::whole())]);
+    let mut text = Vec::new();
+    let mut count = 0;
+    let mut branches = 0;
     while let Some((_, branch)) = pending.pop_first() {
         let harvest = puzzle.search(&branch, counts_only);
         Printer::new(puzzle, "", &mut text).print(&harvest.found).unwrap();
         pending.extend(harvest.rest.into_iter().map(|branch| (branch.path.clone(), branch)));
-        (count, branches) = (count + harvest.count, branches + 1);
+        count += harvest.count;
+        branches += 1;
     }
     (String::from_utf8(text).unwrap(), count, branches)
 }
@@ -44,7 +48,8 @@ proptest! {
         min_length in 1..3u32,
         max_words in proptest::option::of(1..5u32),
     ) {
-        let (mut words, file) = (Vec::from_iter(words.iter().map(String::as_str)), tempfile::NamedTempFile::new().unwrap());
+        let mut words = Vec::from_iter(words.iter().map(String::as_str));
+        let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, words.join("\n")).unwrap();
         let puzzle = Puzzle::new(&WordList::read(file.path()).unwrap(), &letters, min_length, max_words).unwrap();
         words.retain(|word| word.chars().count() >= min_length as usize);

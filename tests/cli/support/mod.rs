@@ -187,7 +187,8 @@ impl Running {
     }
 
     pub fn read_stdout_line(&mut self) -> String {
-        let (stdout, mut line) = (self.child.stdout.as_mut().unwrap(), Vec::new());
+        let stdout = self.child.stdout.as_mut().unwrap();
+        let mut line = Vec::new();
         while !line.ends_with(b"\n") {
             let mut byte = [0];
             stdout.read_exact(&mut byte).unwrap();
@@ -207,7 +208,8 @@ impl Running {
     }
 
     pub fn finish(mut self) -> Ran {
-        let (mut stdout, mut out) = (self.child.stdout.take().unwrap(), Vec::new());
+        let mut stdout = self.child.stdout.take().unwrap();
+        let mut out = Vec::new();
         std::thread::scope(|scope| {
             scope.spawn(|| stdout.read_to_end(&mut out).unwrap());
             self.stderr.read_to_string(&mut self.heard).unwrap();
