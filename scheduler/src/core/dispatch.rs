@@ -12,8 +12,8 @@ use super::listing::Listing;
 use super::losses::QUARANTINE_LOSSES;
 use super::members::MemberState;
 use super::offers::OpenOffers;
-use super::queue::Place;
-use super::ready_queues::LineId;
+use super::queue::QueueKey;
+use super::ready_queues::ReadyQueueId;
 use super::{Command, Core, Record};
 
 /// What one round of dispatching has found so far.
@@ -23,7 +23,7 @@ struct Round {
     /// Whether it has come to a line that fits an agent and cannot start. Only the first may hold one.
     has_met_blocked_line: bool,
     /// These lines and queues have had their turn, and are out of the listing until the round ends.
-    passed_lines: Vec<LineId>,
+    passed_lines: Vec<ReadyQueueId>,
     passed_queues: Vec<Arc<str>>,
 }
 
@@ -78,7 +78,7 @@ impl Core {
     }
 
     /// Hands out the line's members until another line's are earlier, or there is no room for the next.
-    fn take_turn(&mut self, line: LineId, round: &mut Round) {
+    fn take_turn(&mut self, line: ReadyQueueId, round: &mut Round) {
         self.list(line, Listing::Nowhere);
         let rival = self.queues.turns().first().map(|(place, _)| *place);
         let queue = self.lines[&line].request.queue.clone();
@@ -103,7 +103,7 @@ impl Core {
         round.passed_queues.push(queue);
     }
 
-    fn pass_blocked_line(&mut self, id: LineId, round: &mut Round) {
+    fn pass_blocked_line(&mut self, id: ReadyQueueId, round: &mut Round) {
         let line = &self.lines[&id];
         let fits = self.agents.any_fits(&line.request);
         if !fits && line.leases.is_empty() {
@@ -138,7 +138,7 @@ impl Core {
     }
 
     /// Sends the members at the head of the queue to one lease, if any has room.
-    fn feed_lease(&mut self, line_id: LineId, head: Place) -> bool {
+    fn feed_lease(&mut self, line_id: ReadyQueueId, head: QueueKey) -> bool {
         let (line, spec) = (&self.lines[&line_id], &self.jobs[&head.member.job].job.spec);
         let losses = self.losses_of(head.member);
         if losses >= QUARANTINE_LOSSES {
@@ -175,7 +175,7 @@ impl Core {
 
     /// Moves up to `most` members from the head of a lease's queue to the lease, and gives their items.
     #[expect(clippy::expect_used, reason = "`check_invariants` covers these")]
-    pub(super) fn assign(&mut self, id: LeaseId, head: Place, most: u32) -> BatchItems {
+    pub(super) fn assign(&mut self, id: LeaseId, head: QueueKey, most: u32) -> BatchItems {
         let Member { job: job_id, index: first } = head.member;
         let lease = self.leases.get_mut(&id).expect("the caller chose this lease");
         let line = self.lines.get_mut(&lease.line).expect("a lease's line outlives it");

@@ -9,7 +9,7 @@ use anagrammer_proto::lease::{LeaseId, Order};
 use anagrammer_proto::stream::Stream;
 use anagrammer_proto::time::{Time, earliest};
 
-use super::held::Held;
+use super::held::Assignments;
 use super::{AgentId, AgentInfo, Command, Core, ExecutorId, Offer, Record, ResourceRequest, Source, pop_due};
 
 /// An executor without leases holds a little of its agent, but saves the next lease a start.
@@ -30,7 +30,7 @@ pub struct Executor {
     pub incarnation: Option<u32>,
     pub leases: BTreeSet<LeaseId>,
     /// Its members stay its own after their lease has ended, until it accounts for them or is lost.
-    pub held: Held,
+    pub held: Assignments,
     pub last_active: Time,
     /// How many probes it has not answered. Unlike a time, this does not run on while the scheduler is suspended.
     probes_missed: u32,
@@ -91,7 +91,7 @@ impl Core {
             stream: Stream::new(self.counters.epoch, 0),
             incarnation: None,
             leases: BTreeSet::new(),
-            held: Held::default(),
+            held: Assignments::default(),
             last_active: self.now,
             probes_missed: 0,
             is_in_touch: false,

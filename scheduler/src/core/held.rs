@@ -16,9 +16,9 @@ struct Run {
 }
 
 #[derive(Default)]
-pub struct Held(SmallVec<[Run; 4]>);
+pub struct Assignments(SmallVec<[Run; 4]>);
 
-impl Held {
+impl Assignments {
     pub fn add(&mut self, Member { job, index: first }: Member, count: u32, lease: LeaseId) {
         self.0.push(Run { job, indexes: first..first + count, lease });
     }

@@ -9,7 +9,7 @@ use anagrammer_proto::lease::LeaseId;
 use anagrammer_proto::resources::Resources;
 
 use super::agents::Agent;
-use super::ready_queues::LineId;
+use super::ready_queues::ReadyQueueId;
 use super::{AgentId, Core};
 
 /// If an agent that we have left still has no room after this long, someone else has taken it.
@@ -17,12 +17,12 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, PartialEq)]
 pub struct Hold {
-    line: LineId,
+    line: ReadyQueueId,
     agent: AgentId,
 }
 
 impl Core {
-    pub(super) fn make_room(&mut self, line: LineId, former: Option<Hold>) {
+    pub(super) fn make_room(&mut self, line: ReadyQueueId, former: Option<Hold>) {
         let kept = former.filter(|hold| hold.line == line && self.still_promising(hold));
         self.hold = kept.or_else(|| Some(Hold { line, agent: self.agent_to_clear(line)? }));
         let there = self.hold.iter().filter_map(|hold| self.agents.get(&hold.agent)).flat_map(|agent| &agent.leases);
@@ -40,7 +40,7 @@ impl Core {
         !taken && !self.is_suspended(&hold.agent)
     }
 
-    fn agent_to_clear(&self, line: LineId) -> Option<AgentId> {
+    fn agent_to_clear(&self, line: ReadyQueueId) -> Option<AgentId> {
         let (request, wanted) = (&self.lines[&line].request, self.lines[&line].request.resources);
         let rivals = self
             .leased_lines
@@ -72,14 +72,14 @@ impl Core {
     }
 
     /// Finders and definers take turns at the head all the time, so kinds yield only to a line with no lease.
-    fn yields_to(&self, line: LineId, first: LineId) -> bool {
+    fn yields_to(&self, line: ReadyQueueId, first: ReadyQueueId) -> bool {
         let (own, other) = (&self.lines[&line], &self.lines[&first]);
         line != first
             && !own.request.needs_no_resources()
             && (own.request.kind == other.request.kind || other.leases.is_empty())
     }
 
-    pub(super) fn is_held(&self, agent: &AgentId, against: LineId) -> bool {
+    pub(super) fn is_held(&self, agent: &AgentId, against: ReadyQueueId) -> bool {
         self.hold.as_ref().is_some_and(|hold| hold.agent == *agent && self.yields_to(against, hold.line))
     }
 

@@ -31,7 +31,7 @@ pub struct SickHost {
 
 /// The hosts that have been no good for one job.
 #[derive(Default)]
-pub struct Refusals {
+pub struct BadHosts {
     /// A review does not clear these, so a program that no host has runs out of hosts.
     tried: BTreeSet<AgentId>,
     reviews: u32,
@@ -157,7 +157,7 @@ impl Core {
     }
 
     pub(super) fn forget_refusals(&mut self, job: JobId) {
-        if let Some(Refusals { review_at: Some(at), .. }) = self.refusals.remove(&job) {
+        if let Some(BadHosts { review_at: Some(at), .. }) = self.refusals.remove(&job) {
             self.timers.remove(&(at, Timer::Review(job)));
         }
     }

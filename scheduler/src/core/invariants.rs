@@ -6,7 +6,7 @@ use anagrammer_proto::job::Member;
 use anyhow::ensure;
 
 use super::lease::Phase;
-use super::listing::{Listing, Requests};
+use super::listing::{Listing, RequestSizes};
 use super::members::{MemberCounts, MemberState};
 use super::{Core, Timer};
 
@@ -109,7 +109,7 @@ impl Core {
     }
 
     fn check_lines(&self) -> anyhow::Result<()> {
-        let mut requests = Requests::default();
+        let mut requests = RequestSizes::default();
         for (id, line) in &self.lines {
             let jobs = self.jobs.values().filter(|open| open.line == *id).count();
             ensure!(jobs == line.jobs && jobs + line.leases.len() > 0, "{id:?} miscounts its jobs, or is unused");

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anagrammer_proto::job::{JobId, Json};
 
 use super::ExecutorId;
-use super::ready_queues::LineId;
+use super::ready_queues::ReadyQueueId;
 
 const AHEAD: Duration = Duration::from_millis(50);
 const MAX_HELD: u32 = 4096;
@@ -22,7 +22,7 @@ pub enum Phase {
 }
 
 pub struct Lease {
-    pub line: LineId,
+    pub line: ReadyQueueId,
     pub executor: ExecutorId,
     pub first_job: JobId,
     pub phase: Phase,
@@ -41,7 +41,7 @@ pub struct Lease {
 }
 
 impl Lease {
-    pub fn new(line: LineId, executor: ExecutorId, first_job: JobId) -> Lease {
+    pub fn new(line: ReadyQueueId, executor: ExecutorId, first_job: JobId) -> Lease {
         Lease {
             line,
             executor,

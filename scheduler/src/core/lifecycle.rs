@@ -8,8 +8,8 @@ use anagrammer_proto::job::{JobId, Json, Member, Outcome};
 use anagrammer_proto::lease::Order;
 
 use super::members::{MemberState, Members};
-use super::queue::Place;
-use super::ready_queues::LineId;
+use super::queue::QueueKey;
+use super::ready_queues::ReadyQueueId;
 use super::{Attempt, Core, Job, Record, RetryCounts, Timer, Verdict};
 
 /// How far a job has come: what the core's records have said of it.
@@ -27,7 +27,7 @@ pub struct Progress {
 /// A job that is not over.
 pub struct OpenJob {
     pub job: Job,
-    pub line: LineId,
+    pub line: ReadyQueueId,
     pub members: Members,
     /// The jobs that it comes after and that have not ended.
     pub after: BTreeSet<JobId>,
@@ -133,7 +133,7 @@ impl Core {
             match open.members.state(index) {
                 MemberState::Backoff(until) => _ = self.timers.remove(&(until, Timer::Backoff(member))),
                 MemberState::Ready => {
-                    let place = Place { priority: open.job.priority, member };
+                    let place = QueueKey { priority: open.job.priority, member };
                     self.lines.entry(open.line).and_modify(|line| line.queue.remove(place));
                 }
                 _ => continue,
@@ -217,7 +217,7 @@ impl Core {
         let Some(line) = self.lines.get_mut(&line_id) else { return };
         let mut insert = |range: Range<u32>| {
             if !range.is_empty() {
-                let first = Place { priority: open.job.priority, member: Member::new(id, range.start) };
+                let first = QueueKey { priority: open.job.priority, member: Member::new(id, range.start) };
                 line.queue.insert(first, range.len() as u32);
             }
         };

@@ -7,8 +7,8 @@ use std::collections::btree_map::Entry;
 use anagrammer_proto::resources::Resources;
 
 use super::Core;
-use super::queue::Place;
-use super::ready_queues::LineId;
+use super::queue::QueueKey;
+use super::ready_queues::ReadyQueueId;
 
 /// Where a line is listed.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,7 +16,7 @@ pub enum Listing {
     /// It has no ready member, or has had its turn in this round.
     Nowhere,
     /// In its named queue, under this place.
-    Waiting(Place),
+    Waiting(QueueKey),
     /// It fits no agent, and is not looked at until the agents change.
     Unfit,
     /// It needs no resources, so it waits for no turn.
@@ -25,9 +25,9 @@ pub enum Listing {
 
 /// How many waiting lines ask for each amount, of each resource.
 #[derive(Default, PartialEq)]
-pub struct Requests([BTreeMap<u64, usize>; 3]);
+pub struct RequestSizes([BTreeMap<u64, usize>; 3]);
 
-impl Requests {
+impl RequestSizes {
     pub fn add(&mut self, request: Resources) {
         for (counts, amount) in self.0.iter_mut().zip(request.thousandths()) {
             *counts.entry(amount).or_default() += 1;
@@ -54,7 +54,7 @@ impl Requests {
 
 impl Core {
     /// Call this after any change to a line's ready queue.
-    pub(super) fn relist(&mut self, id: LineId) {
+    pub(super) fn relist(&mut self, id: ReadyQueueId) {
         let Some(line) = self.lines.get(&id) else { return };
         let listing = match (line.queue.head(), line.listing) {
             (None, _) => Listing::Nowhere,
@@ -72,7 +72,7 @@ impl Core {
         }
     }
 
-    pub(super) fn list(&mut self, id: LineId, listing: Listing) {
+    pub(super) fn list(&mut self, id: ReadyQueueId, listing: Listing) {
         let Some(line) = self.lines.get_mut(&id) else { return };
         let former = std::mem::replace(&mut line.listing, listing);
         let ready = line.queue.len();

@@ -46,7 +46,7 @@ pub use self::members::MemberState;
 pub use self::named_queues::Rule;
 pub use self::protocol::*;
 pub use self::ready_queues::ResourceRequest;
-use self::ready_queues::{Line, LineId};
+use self::ready_queues::{ReadyQueue, ReadyQueueId};
 pub use self::recovery::{Counters, Exit, MAX_CRASHES, Survivor};
 pub use self::reopening::{Archive, Conflict};
 pub use self::waiting::Waiting;
@@ -73,20 +73,20 @@ pub struct Core {
     /// Pairs of a job and an open child of it.
     children: BTreeSet<(JobId, JobId)>,
     retry_counts: BTreeMap<Member, RetryCounts>,
-    refusals: BTreeMap<JobId, host_trouble::Refusals>,
+    refusals: BTreeMap<JobId, host_trouble::BadHosts>,
     timers: BTreeSet<(Time, Timer)>,
 
     queues: named_queues::NamedQueues,
     next_line: u64,
-    lines: BTreeMap<LineId, Line>,
-    line_of_shape: FxHashMap<ResourceRequest, LineId>,
-    lines_of_kind: BTreeMap<ExecutorKind, BTreeSet<LineId>>,
+    lines: BTreeMap<ReadyQueueId, ReadyQueue>,
+    line_of_shape: FxHashMap<ResourceRequest, ReadyQueueId>,
+    lines_of_kind: BTreeMap<ExecutorKind, BTreeSet<ReadyQueueId>>,
     /// The lines that have leases. However many shapes wait, these are no more than the slots.
-    leased_lines: BTreeSet<LineId>,
-    unfit_lines: BTreeSet<LineId>,
+    leased_lines: BTreeSet<ReadyQueueId>,
+    unfit_lines: BTreeSet<ReadyQueueId>,
     /// The lines whose ready members need no resources.
-    unmetered_lines: BTreeSet<LineId>,
-    requests: listing::Requests,
+    unmetered_lines: BTreeSet<ReadyQueueId>,
+    requests: listing::RequestSizes,
     /// Whether the last round left members waiting for an offer.
     wants_offers: bool,
     demand_changed: bool,

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use anagrammer_proto::lease::LeaseId;
 
 use super::Core;
-use super::queue::Place;
-use super::ready_queues::LineId;
+use super::queue::QueueKey;
+use super::ready_queues::ReadyQueueId;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Rule {
@@ -20,7 +20,7 @@ pub struct Rule {
 }
 
 /// A line, under the place of its first member.
-pub type Head = (Place, LineId);
+pub type Head = (QueueKey, ReadyQueueId);
 
 #[derive(Default)]
 pub struct NamedQueue {

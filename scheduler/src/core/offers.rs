@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::lease::{Lease, Phase};
 use super::losses::QUARANTINE_LOSSES;
-use super::queue::Place;
-use super::ready_queues::LineId;
+use super::queue::QueueKey;
+use super::ready_queues::ReadyQueueId;
 use super::{Command, Core, Launch, Offer, Record};
 
 /// Leases end so that Mesos can share fairly.
@@ -21,7 +21,7 @@ const TERM_PER_LEASE: Duration = Duration::from_millis(10);
 pub struct OpenOffers {
     offers: Vec<(Offer, Vec<Launch>)>,
     /// For each line, how many offers have proved of no use to it.
-    passed: FxHashMap<LineId, usize>,
+    passed: FxHashMap<ReadyQueueId, usize>,
 }
 
 impl OpenOffers {
@@ -55,7 +55,7 @@ impl Core {
     }
 
     /// Opens a lease for the member at the head of the queue, if an offer has room.
-    pub(super) fn launch(&mut self, line: LineId, head: Place, open: &mut OpenOffers) -> bool {
+    pub(super) fn launch(&mut self, line: ReadyQueueId, head: QueueKey, open: &mut OpenOffers) -> bool {
         let request = self.lines[&line].request.clone();
         let passed = open.passed.entry(line).or_default();
         let usable = |offer: &Offer| {
@@ -124,7 +124,7 @@ impl Core {
     }
 
     /// Before a line gets a second lease, each other kind of executor that waits gets room for its first.
-    fn room_for_other_kinds(&self, line: LineId, offer: &Offer) -> Resources {
+    fn room_for_other_kinds(&self, line: ReadyQueueId, offer: &Offer) -> Resources {
         let line = &self.lines[&line];
         if line.leases.is_empty() {
             return Resources::NONE;

@@ -8,26 +8,26 @@ use anagrammer_proto::job::{JobId, Member};
 
 /// The order in which members are handed out: by priority, then by arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct QueueKey {
     pub priority: i32,
     pub member: Member,
 }
 
 #[derive(Default)]
-pub struct Queue {
+pub struct MemberQueue {
     /// The first member of each range, and the range's length.
-    ranges: BTreeMap<Place, u32>,
+    ranges: BTreeMap<QueueKey, u32>,
     len: u64,
 }
 
-impl Queue {
+impl MemberQueue {
     /// A member that comes back takes its old place.
-    pub fn insert(&mut self, first: Place, count: u32) {
+    pub fn insert(&mut self, first: QueueKey, count: u32) {
         self.ranges.insert(first, count);
         self.len += u64::from(count);
     }
 
-    pub fn head(&self) -> Option<Place> {
+    pub fn head(&self) -> Option<QueueKey> {
         self.ranges.keys().next().copied()
     }
 
@@ -44,17 +44,17 @@ impl Queue {
     }
 
     /// Takes out one member, which must be in the queue.
-    pub fn remove(&mut self, place: Place) {
+    pub fn remove(&mut self, place: QueueKey) {
         let Some((&first, &count)) = self.ranges.range(..=place).next_back() else { return };
         let before = place.member.index - first.member.index;
-        let next = Place { member: Member::new(place.member.job, place.member.index + 1), ..place };
+        let next = QueueKey { member: Member::new(place.member.job, place.member.index + 1), ..place };
         self.ranges.remove(&first);
         self.ranges.extend([(first, before), (next, count - before - 1)].into_iter().filter(|(_, count)| *count > 0));
         self.len -= 1;
     }
 
     pub fn remove_job(&mut self, priority: i32, job: JobId) -> Vec<Range<u32>> {
-        let place = |index| Place { priority, member: Member::new(job, index) };
+        let place = |index| QueueKey { priority, member: Member::new(job, index) };
         let removed = self.ranges.extract_if(place(0)..=place(u32::MAX), |_, _| true);
         removed
             .inspect(|(_, count)| self.len -= u64::from(*count))
@@ -62,7 +62,7 @@ impl Queue {
             .collect()
     }
 
-    pub fn ranges(&self) -> impl Iterator<Item = (Place, u32)> {
+    pub fn ranges(&self) -> impl Iterator<Item = (QueueKey, u32)> {
         self.ranges.iter().map(|(first, count)| (*first, *count))
     }
 

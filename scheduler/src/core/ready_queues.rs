@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lease::{Lease, Phase};
 use super::listing::Listing;
-use super::queue::Queue;
+use super::queue::MemberQueue;
 use super::{AgentId, AgentInfo, Core, Source};
 
 /// All that a job asks of its slot.
@@ -61,12 +61,12 @@ fn is_same_number(one: &str, other: &str) -> bool {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct LineId(pub u64);
+pub struct ReadyQueueId(pub u64);
 
 /// The queue and the leases of one shape. The sets spare dispatching a walk over every lease.
-pub struct Line {
+pub struct ReadyQueue {
     pub request: ResourceRequest,
-    pub queue: Queue,
+    pub queue: MemberQueue,
     pub listing: Listing,
     /// How many ready members its named queue counts for it.
     pub counted: u64,
@@ -82,12 +82,12 @@ pub struct Line {
     pub laxest_ahead: Option<i32>,
 }
 
-impl Line {
-    pub fn new(request: ResourceRequest) -> Line {
+impl ReadyQueue {
+    pub fn new(request: ResourceRequest) -> ReadyQueue {
         let (leases, idle, low, deep) = Default::default();
-        Line {
+        ReadyQueue {
             request,
-            queue: Queue::default(),
+            queue: MemberQueue::default(),
             listing: Listing::Nowhere,
             counted: 0,
             jobs: 0,
@@ -115,33 +115,33 @@ impl Line {
 }
 
 impl Core {
-    pub(super) fn join_line(&mut self, request: ResourceRequest) -> LineId {
+    pub(super) fn join_line(&mut self, request: ResourceRequest) -> ReadyQueueId {
         let id = self.line_of_shape.get(&request).copied().unwrap_or_else(|| self.add_line(request));
         self.lines.entry(id).and_modify(|line| line.jobs += 1);
         id
     }
 
-    fn add_line(&mut self, request: ResourceRequest) -> LineId {
+    fn add_line(&mut self, request: ResourceRequest) -> ReadyQueueId {
         self.next_line += 1;
-        let id = LineId(self.next_line);
+        let id = ReadyQueueId(self.next_line);
         self.queues.change(&request.queue, |queue| queue.lines += 1);
         self.lines_of_kind.entry(request.kind).or_default().insert(id);
         self.line_of_shape.insert(request.clone(), id);
-        self.lines.insert(id, Line::new(request));
+        self.lines.insert(id, ReadyQueue::new(request));
         id
     }
 
-    pub(super) fn lines_of_other_kinds(&self, kind: ExecutorKind) -> impl Iterator<Item = &Line> {
+    pub(super) fn lines_of_other_kinds(&self, kind: ExecutorKind) -> impl Iterator<Item = &ReadyQueue> {
         let others = self.lines_of_kind.iter().filter(move |(other, _)| **other != kind);
         others.flat_map(|(_, ids)| ids).map(|id| &self.lines[id])
     }
 
-    pub(super) fn leave_line(&mut self, id: LineId) {
+    pub(super) fn leave_line(&mut self, id: ReadyQueueId) {
         self.lines.entry(id).and_modify(|line| line.jobs -= 1);
         self.remove_line_if_unused(id);
     }
 
-    pub(super) fn remove_line_if_unused(&mut self, id: LineId) {
+    pub(super) fn remove_line_if_unused(&mut self, id: ReadyQueueId) {
         if let Some(line) = self.lines.get(&id).filter(|line| line.jobs == 0 && line.leases.is_empty()) {
             self.line_of_shape.remove(&line.request);
             self.lines_of_kind.entry(line.request.kind).and_modify(|lines| _ = lines.remove(&id));
