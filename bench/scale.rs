@@ -10,6 +10,7 @@ mod cluster_model;
 use std::time::{Duration, Instant};
 
 use anagrammer_scheduler::store::{StateFolder, Store};
+use anyhow::Context;
 use cluster_model::{Model, SLOTS};
 
 /// The same as the program's.
@@ -17,6 +18,25 @@ use cluster_model::{Model, SLOTS};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const MOST_RUN: u64 = 3_000_000;
+
+/// What the process has in RAM, so the allocator's waste is counted too.
+fn resident_bytes() -> anyhow::Result<u64> {
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("the kernel gives no VmRSS")?;
+    Ok(line.trim_end_matches("kB").trim().parse::<u64>()? * 1024)
+}
+
+/// Each job has a name and a spec of its own. Run this first, as memory that has been freed would be used again.
+fn memory(jobs: u64) -> anyhow::Result<()> {
+    let before = resident_bytes()?;
+    let _model = Model::new(0, jobs, 1);
+    let each = (resident_bytes()? - before) / jobs;
+    println!(
+        "{jobs} queued single jobs: {each} bytes each; target 250: {}",
+        if each <= 250 { "met" } else { "MISSED" }
+    );
+    Ok(())
+}
 
 fn core(agents: usize, jobs: u64, members: u32) {
     let figures = Model::new(agents, jobs, members).run_until(MOST_RUN.min(jobs * u64::from(members)), |_| {});
@@ -52,6 +72,7 @@ fn main() -> anyhow::Result<()> {
         core(agents.parse()?, jobs.parse()?, members.parse()?);
         return Ok(());
     }
+    memory(3_000_000)?;
     for agents in [100, 1000, 10_000] {
         core(agents, 10_000, 1000);
     }

@@ -6,15 +6,17 @@ use std::ops::{Add, AddAssign, Sub, SubAssign};
 
 use serde::{Deserialize, Serialize};
 
-/// Each amount is in thousandths, as Mesos rounds them, so that sums are exact.
+/// An amount of cpus, of memory and of gpus. Each is kept in thousandths, as Mesos rounds them, so that sums are exact.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Resources([u64; 3]);
 
 impl Resources {
     /// Mesos's names for the amounts. Memory is in MiB.
     pub const NAMES: [&str; 3] = ["cpus", "mem", "gpus"];
+    /// Nothing of any resource.
     pub const NONE: Resources = Resources([0; 3]);
 
+    /// So many cpus, MiB of memory and gpus, each rounded to a thousandth.
     pub const fn new(cpus: f64, mem: f64, gpus: f64) -> Resources {
         Resources([thousandths(cpus), thousandths(mem), thousandths(gpus)])
     }
@@ -31,11 +33,17 @@ impl Resources {
         self.0.map(|amount| amount as f64 / 1000.0)
     }
 
-    /// The same, exactly.
+    /// The amounts in thousandths, in the order of [`Self::NAMES`].
     pub fn thousandths(self) -> [u64; 3] {
         self.0
     }
 
+    /// The inverse of [`Self::thousandths`].
+    pub fn from_thousandths(amounts: [u64; 3]) -> Resources {
+        Resources(amounts)
+    }
+
+    /// Whether no amount is larger than the same one of `room`.
     pub fn fits_in(self, room: Resources) -> bool {
         self - room == Self::NONE
     }

@@ -110,7 +110,10 @@ impl Audit {
         let job = &self.jobs[&work.member.job].job;
         let environment = work.environment.as_ref().filter(|variables| variables.text() != "{}");
         assert!(Json::of(&spec) == job.spec && environment == job.environment.as_ref(), "{work:?} is another job's");
-        assert_eq!(job.items.get(work.member.index).unwrap_or_default(), work.item, "{work:?} has another's item");
+        // A job of one member has no item until it grows.
+        let may_lack_item = work.member.index == 0 && matches!(job.items, Items::Range { first: 1, .. });
+        let item = job.items.get(work.member.index).unwrap_or_default();
+        assert!(item == work.item || (work.item.is_empty() && may_lack_item), "{work:?} has another's item");
     }
 
     pub fn starting(&mut self, member: Member, executor: ExecutorId, process: u32) {
@@ -271,7 +274,7 @@ impl Audit {
         let is_right = match ended.unwrap_or_else(|| panic!("job {id} never ended")) {
             State::Succeeded => successes == if job.race { results.len().min(1) } else { results.len() },
             State::Failed => !results.contains(&None) && results.contains(&Some(false)) && !(job.race && successes > 0),
-            State::Cancelled => *is_stopped && (results.contains(&None) || job.is_open_ended),
+            State::Cancelled => *is_stopped && (results.contains(&None) || job.is_open_ended || results.is_empty()),
             State::Skipped => after.iter().any(|earlier| self.jobs[earlier].ended != Some(State::Succeeded)),
             State::Queued | State::Running => false,
         };

@@ -3,11 +3,10 @@
 //! A host that lacks one job's program is **set aside** for that job. One that is in trouble itself, as with a full
 //! disk, is **suspended** for all jobs, for longer each time until something runs there again.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anagrammer_proto::job::{JobId, Member};
-use anagrammer_proto::time::Time;
+use tracing::info;
 
 use super::attempts::NextAction;
 use super::{AgentId, Core, ExecutorId, ResourceRequest, Timer};
@@ -22,156 +21,124 @@ const REVIEW_INTERVAL: Duration = Duration::from_secs(120);
 /// After this many reviews, a job that has never started stops waiting for hosts that only seem to have room.
 const PATIENT_REVIEWS: u32 = 5;
 
-/// A host on which nothing has run since its last fault.
-#[derive(Default)]
-pub struct SickHost {
-    suspensions: u32,
-    pub is_suspended: bool,
-}
-
-/// The hosts that have been no good for one job.
-#[derive(Default)]
-pub struct BadHosts {
-    /// A review does not clear these, so a program that no host has runs out of hosts.
-    tried: BTreeSet<AgentId>,
-    reviews: u32,
-    pub review_at: Option<Time>,
-}
-
 impl Core {
-    pub(super) fn note_healthy_run(&mut self, executor: ExecutorId, job: JobId) {
-        if !self.sick_hosts.is_empty() {
-            let agent = &self.executors[&executor].agent;
-            if self.sick_hosts.get(agent).is_some_and(|host| !host.is_suspended) {
-                self.sick_hosts.remove(agent);
-            }
-        }
-        if let Some(refusals) = self.refusals.get_mut(&job) {
-            refusals.tried.remove(&self.executors[&executor].agent);
-        }
-        if let Some(open) = self.jobs.get_mut(&job) {
-            open.has_started = true;
-        }
-    }
-
     pub(super) fn after_host_fault(&mut self, executor: ExecutorId, member: Member) -> NextAction {
-        let agent = self.executors[&executor].agent.clone();
-        let was_suspect = self.is_suspect(&agent, member.job);
-        self.suspend(&agent);
-        let open = &self.jobs[&member.job];
-        let has_healthy_host = self.agents.fitting(&open.job.request).any(|(id, _)| !self.is_suspect(id, member.job));
+        let was_suspect = self.is_suspect(&self.executors[executor].agent, member.job);
+        self.suspend_host(executor, member);
+        let request = self.request_of(member.job);
+        // Those that it has set aside count too, as it will get them back.
+        let has_healthy_host =
+            self.agents.fitting(&request.without_set_asides()).any(|(id, _)| !self.is_suspect(id, member.job));
         // A fault on a host that was well may be this member's doing. On a known bad one, it says nothing of it.
-        if open.stopped.is_some() || open.job.request.is_service || (was_suspect && has_healthy_host) {
+        if !self.jobs.is_active(member.job) || request.is_service || (was_suspect && has_healthy_host) {
             return NextAction::RunAgain;
         }
-        let counts = self.retry_counts.entry(member).or_default();
+        let counts = self.jobs.retry_counts_mut(member);
         counts.host_faults += 1;
         let faults = counts.host_faults;
         if faults >= MAX_HOST_FAULTS {
-            return NextAction::Finish;
+            return NextAction::GiveUp("its hosts were in trouble too often");
         }
         if has_healthy_host && faults < SET_ASIDE_FAULTS {
             return NextAction::RunAgain;
         }
         if has_healthy_host {
-            self.note_refusal(executor, member.job);
+            self.note_bad_host(executor, member.job);
         }
         // However many hosts are sick, the budget must last long enough for one to be mended or to join.
         NextAction::RunAfter(pause_after(faults - 1))
     }
 
     fn is_suspect(&self, agent: &AgentId, job: JobId) -> bool {
-        self.sick_hosts.contains_key(agent) || self.refusals.get(&job).is_some_and(|known| known.tried.contains(agent))
+        self.agents.is_sick(agent) || self.has_tried(job, agent)
     }
 
-    fn suspend(&mut self, agent: &AgentId) {
-        let host = self.sick_hosts.entry(agent.clone()).or_default();
-        if host.is_suspended {
-            return;
-        }
-        let pause = pause_after(host.suspensions);
-        host.suspensions = host.suspensions.saturating_add(1);
-        host.is_suspended = true;
-        self.timers.insert((self.now + pause, Timer::Resume(agent.clone())));
-        for lease in self.agents.get(agent).map(|agent| agent.leases.clone()).unwrap_or_default() {
-            self.end_lease(lease);
-        }
+    fn has_tried(&self, job: JobId, agent: &AgentId) -> bool {
+        self.jobs.bad_hosts(job).is_some_and(|bad_hosts| bad_hosts.tried.contains(agent))
     }
 
-    pub(super) fn resume(&mut self, agent: &AgentId) {
-        if let Some(host) = self.sick_hosts.get_mut(agent) {
-            host.is_suspended = false;
-            self.capacity_changed = true;
-        }
+    fn suspend_host(&mut self, executor: ExecutorId, member: Member) {
+        let executor = &self.executors[executor];
+        let Some(earlier_suspensions) = self.agents.suspend(&executor.agent) else { return };
+        let pause = pause_after(earlier_suspensions);
+        info!(
+            host = &*executor.agent_info.host,
+            job = member.job.0,
+            member = member.index,
+            seconds = pause.as_secs(),
+            cause = "the member's attempt met a host fault",
+            "host suspended"
+        );
+        self.timers.set(self.now + pause, Timer::Resume(executor.agent.clone()));
+        self.end_leases(Vec::from_iter(self.leases.on_agent(&executor.agent)));
     }
 
-    pub(super) fn is_suspended(&self, agent: &AgentId) -> bool {
-        !self.sick_hosts.is_empty() && self.sick_hosts.get(agent).is_some_and(|host| host.is_suspended)
+    pub(super) fn resume_host(&mut self, id: &AgentId) {
+        if self.agents.resume(id) {
+            let host = self.agents.get(id).map_or(&id.name, |agent| &agent.info.host);
+            info!(host = &**host, "host resumed");
+            self.demand.has_capacity_changed = true;
+        }
     }
 
     /// The executor's agent cannot run this job. Sets it aside, and says whether the job has another to go to.
-    pub(super) fn note_refusal(&mut self, executor: ExecutorId, job: JobId) -> bool {
-        self.refusals.entry(job).or_default().tried.insert(self.executors[&executor].agent.clone());
+    pub(super) fn note_bad_host(&mut self, executor: ExecutorId, job: JobId) -> bool {
+        self.jobs.bad_hosts_mut(job).tried.insert(self.executors[executor].agent.clone());
         self.set_aside(executor, job)
     }
 
     /// Keeps the whole job off the executor's agent, provided that it has another to go to. Says whether it has.
     pub(super) fn set_aside(&mut self, executor: ExecutorId, job: JobId) -> bool {
-        let executor = &self.executors[&executor];
-        let open = &self.jobs[&job];
-        let mut request = self.lines[&open.line].request.clone();
-        let is_news = request.set_aside.insert(executor.agent.clone(), executor.agent_info.host.clone()).is_none();
-        let refusals = self.refusals.entry(job).or_default();
-        let has_another = self.agents.fitting(&request).any(|(id, agent)| {
-            let may_come_free = refusals.reviews < PATIENT_REVIEWS || !agent.leases.is_empty();
-            open.has_started || (may_come_free && !refusals.tried.contains(id))
+        let executor = &self.executors[executor];
+        let mut request = self.request_of(job).clone();
+        let is_new = request.set_aside.insert(executor.agent.clone(), executor.agent_info.host.clone()).is_none();
+        let is_patient = self.jobs.bad_hosts(job).is_none_or(|bad_hosts| bad_hosts.reviews < PATIENT_REVIEWS);
+        let has_another = self.agents.fitting(&request).any(|(id, _)| {
+            let may_come_free = is_patient || self.leases.on_agent(id).next().is_some();
+            self.jobs[job].has_started || (may_come_free && !self.has_tried(job, id))
         });
-        if has_another && is_news {
-            self.reshape(job, request);
+        if has_another && is_new {
+            self.change_request(job, &request);
             self.plan_review(job);
         }
         has_another
     }
 
-    /// Each refusal puts the review off, so that on a large cluster every host is tried before any is tried again.
+    /// Each bad host puts the review off, so that on a large cluster every host is tried before any is tried again.
     fn plan_review(&mut self, job: JobId) {
+        self.cancel_review(job);
         let at = self.now + REVIEW_INTERVAL;
-        if let Some(former) = self.refusals.entry(job).or_default().review_at.replace(at) {
-            self.timers.remove(&(former, Timer::Review(job)));
+        self.jobs.bad_hosts_mut(job).review_at = Some(at);
+        self.timers.set(at, Timer::Review(job));
+    }
+
+    pub(super) fn cancel_review(&mut self, job: JobId) {
+        if let Some(at) = self.jobs.bad_hosts(job).and_then(|bad_hosts| bad_hosts.review_at) {
+            self.timers.cancel(at, Timer::Review(job));
         }
-        self.timers.insert((at, Timer::Review(job)));
     }
 
     /// A host may have been mended, and the others may have left. So a job gets all of them back, unless it is
     /// running elsewhere and has members that could ill afford another loss.
     pub(super) fn review_set_asides(&mut self, job: JobId) {
-        let Some(open) = self.jobs.get(&job) else { return };
-        let mut counts = self.retry_counts.range(Member::new(job, 0)..=Member::new(job, u32::MAX));
-        if open.members.counts().assigned > 0 && counts.any(|(_, counts)| counts.losses > 0) {
+        self.jobs.bad_hosts_mut(job).review_at = None;
+        let is_running = self.jobs[job].members.counts().assigned > 0;
+        if is_running && self.jobs.lost_before(job, 0..u32::MAX).next().is_some() {
             return self.plan_review(job);
         }
-        let refusals = self.refusals.entry(job).or_default();
-        refusals.review_at = None;
-        refusals.reviews = refusals.reviews.saturating_add(1);
-        self.reshape(job, open.job.request.clone());
+        let bad_hosts = self.jobs.bad_hosts_mut(job);
+        bad_hosts.reviews = bad_hosts.reviews.saturating_add(1);
+        self.change_request(job, &self.request_of(job).without_set_asides());
     }
 
-    pub(super) fn forget_refusals(&mut self, job: JobId) {
-        if let Some(BadHosts { review_at: Some(at), .. }) = self.refusals.remove(&job) {
-            self.timers.remove(&(at, Timer::Review(job)));
-        }
-    }
-
-    /// Moves the job's ready members to the line of another shape.
-    fn reshape(&mut self, id: JobId, request: ResourceRequest) {
-        let line = self.join_line(request);
-        let Some(open) = self.jobs.get_mut(&id) else { return };
-        let former = std::mem::replace(&mut open.line, line);
-        let ranges = self.lines.get_mut(&former).map(|line| line.queue.remove_job(open.job.priority, id));
-        self.relist(former);
-        self.leave_line(former);
-        for range in ranges.into_iter().flatten() {
-            self.enqueue(id, range);
+    /// Moves the job, with its ready members, to the ready queue of another request.
+    fn change_request(&mut self, id: JobId, request: &ResourceRequest) {
+        let former = self.jobs[id].ready_queue;
+        let ready = self.ready_queues.remove_job(former, self.jobs[id].priority, id);
+        self.jobs.set_ready_queue(id, self.ready_queues.join(request));
+        self.ready_queues.leave(former);
+        for indexes in ready {
+            self.enqueue(id, indexes);
         }
     }
 }

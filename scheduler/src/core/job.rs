@@ -1,4 +1,4 @@
-//! A job, as a workload hands it to the core.
+//! A job, as it is handed to the core.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,14 +9,17 @@ use anagrammer_proto::resources::Resources;
 use compact_str::{CompactString, ToCompactString, format_compact};
 use serde::{Deserialize, Serialize};
 
-use super::ResourceRequest;
+use super::{AgentId, AgentInfo, Source};
 
+/// The named queue of a job that names none.
 pub const DEFAULT_QUEUE: &str = "default";
 
+/// Work to be done: an array of members that share a spec, and differ in their items.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
     /// Shown to everyone who can see the cluster, so never the job's arguments.
     pub name: CompactString,
+    /// What each member needs of its host.
     #[serde(rename = "shape")]
     pub request: ResourceRequest,
     /// Lower runs first.
@@ -35,15 +38,17 @@ pub struct Job {
     /// An earlier job. When that one is stopped or ends, this one is cancelled.
     #[serde(default)]
     pub parent: Option<JobId>,
+    /// What to run. Only the executor looks inside.
     pub spec: Json,
     /// A part of the spec that many jobs have in common. A store keeps it once, apart from them.
     #[serde(skip)]
     pub environment: Option<Json>,
+    /// One for each member.
     pub items: Items,
 }
 
 impl Job {
-    /// In the default queue, with no constraints and no retries.
+    /// A job in the default queue, with no constraints and no retries.
     pub fn new(kind: ExecutorKind, name: &str, resources: Resources, spec: Json, items: Items) -> Job {
         let request = ResourceRequest {
             kind,
@@ -70,25 +75,89 @@ impl Job {
     }
 }
 
+/// All that a job asks of its slot. Jobs with equal requests share a ready queue, and its leases.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ResourceRequest {
+    /// The program that runs its members.
+    pub kind: ExecutorKind,
+    /// What each member needs.
+    pub resources: Resources,
+    /// The named queue whose rule applies to it.
+    pub queue: Arc<str>,
+    /// Values that `hostname` and an agent's attributes must have.
+    pub constraints: BTreeMap<String, String>,
+    /// A container image for its executor.
+    pub image: Option<Arc<str>>,
+    /// Whether its members run until they are stopped. They are never sent ahead, nor ever given up.
+    #[serde(default, rename = "lasting")]
+    pub is_service: bool,
+    /// The agents that could not start the job, with their host names. The core fills this in, and it is not stored.
+    #[serde(skip)]
+    pub set_aside: BTreeMap<AgentId, Arc<str>>,
+}
+
+impl ResourceRequest {
+    /// Whether it asks for nothing. Such a member gets a lease of its own at once, even on a host that is full, and
+    /// does not count against its queue's cap.
+    pub fn needs_no_resources(&self) -> bool {
+        self.resources == Resources::NONE
+    }
+
+    /// Whether a member may wait in a lease behind another.
+    pub(super) fn allows_sending_ahead(&self) -> bool {
+        !self.is_service && !self.needs_no_resources()
+    }
+
+    /// Whether the agent meets the constraints, and has not been set aside.
+    pub(super) fn suits(&self, agent: &AgentId, agent_info: &AgentInfo) -> bool {
+        let meets = |(key, value): (&String, &String)| match key.as_str() {
+            "hostname" | "host" => agent_info.host.eq_ignore_ascii_case(value),
+            _ => agent_info
+                .attributes
+                .get(key)
+                .is_some_and(|has| has == value || (agent.source == Source::Mesos && is_same_number(has, value))),
+        };
+        self.constraints.iter().all(meets) && !self.set_aside.contains_key(agent)
+    }
+
+    pub(super) fn suits_all(&self) -> bool {
+        self.constraints.is_empty() && self.set_aside.is_empty()
+    }
+
+    pub(super) fn without_set_asides(&self) -> ResourceRequest {
+        ResourceRequest { set_aside: BTreeMap::new(), ..self.clone() }
+    }
+}
+
+/// Mesos keeps an attribute that looks like a number as that number: `20.10` arrives as `20.1`, and `07` as `7`.
+fn is_same_number(one: &str, other: &str) -> bool {
+    matches!((one.parse::<f64>(), other.parse::<f64>()), (Ok(one), Ok(other)) if one == other)
+}
+
 /// What tells a job's members apart.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Items {
     /// A job of one member, which has no item.
     None,
+    /// Evenly spaced numbers.
     Range {
+        /// The first member's number.
         first: i64,
+        /// The difference between neighbours.
         step: i64,
+        /// How many there are.
         count: u32,
         /// Zeros pad each index to this many digits.
         #[serde(default)]
         width: u8,
     },
-    /// A store keeps the list apart from the job.
+    /// Any strings. A store keeps the list apart from the job.
     List(#[serde(skip)] List),
 }
 
 impl Items {
+    /// The number of members.
     pub fn count(&self) -> u32 {
         match self {
             Items::None => 1,
@@ -97,6 +166,7 @@ impl Items {
         }
     }
 
+    /// The item of the member at `index`, if it has one.
     pub fn get(&self, index: u32) -> Option<CompactString> {
         match self {
             Items::None => None,

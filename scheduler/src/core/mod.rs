@@ -1,107 +1,96 @@
-//! The core: queues, offers and leases, as a pure state machine.
+//! The core: queues, offers and leases, as a pure state machine. Start with [`Core`].
 //!
 //! There is no socket, clock, file or lock here, so a test can drive it through years in a moment.
 //!
-//! The whole life of a job is decided here: waiting, retrying, skipping, racing, growing and reopening. Each change
-//! goes out as a [`Record`], and a store only writes those down and reads them back.
+//! `job` and `protocol` have the types that go in and come out, and `tables` has the state. Each of the other modules
+//! adds the methods for one part of a job's life.
 
-mod agents;
+#![warn(missing_docs)]
+
 mod attempts;
 mod dispatch;
-mod executors;
-mod held;
+mod growth;
 mod hold;
 mod host_trouble;
 mod invariants;
 mod job;
-mod lease;
 mod lifecycle;
-mod listing;
 mod losses;
-mod members;
-mod named_queues;
 mod offers;
 mod outbox;
 mod protocol;
-mod queue;
-mod ready_queues;
 mod recovery;
 mod reopening;
 mod reports;
+mod tables;
 mod waiting;
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use anagrammer_proto::job::{ExecutorKind, JobId, Member};
-use anagrammer_proto::lease::LeaseId;
+use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::time::{Time, earliest};
-use rustc_hash::FxHashMap;
 
 pub use self::attempts::RetryCounts;
 pub use self::host_trouble::MAX_HOST_FAULTS;
-pub use self::job::{DEFAULT_QUEUE, Items, Job, List};
+pub use self::job::{DEFAULT_QUEUE, Items, Job, List, ResourceRequest};
 pub use self::lifecycle::Progress;
 pub use self::losses::MAX_LOSSES;
-pub use self::members::MemberState;
-pub use self::named_queues::Rule;
 pub use self::protocol::*;
-pub use self::ready_queues::ResourceRequest;
-use self::ready_queues::{ReadyQueue, ReadyQueueId};
 pub use self::recovery::{Counters, Exit, MAX_CRASHES, Survivor};
-pub use self::reopening::{Archive, Conflict};
+pub use self::reopening::Archive;
+use self::tables::{Agents, Executors, Jobs, Leases, ReadyQueues, Timers};
+pub use self::tables::{MemberState, Rule};
 pub use self::waiting::Waiting;
 
-/// To drive it:
+/// Decides the whole life of every job: which member runs where and when, and what follows a result or a loss.
 ///
-/// 1. Give it any number of jobs ([`Core::submit`], [`Core::admit`]), requests ([`Core::cancel`], [`Core::retry`],
-///    [`Core::grow`], [`Core::set_rule`]) and events ([`Core::handle`]).
-/// 2. Call [`Core::decide`], then and at [`Core::deadline`].
-/// 3. Call [`Core::poll`] until it gives `None`, and carry out each [`Action`]. Answer a store with [`Core::stored`].
+/// It does no I/O and reads no clock. A driver gives it inputs and the time, and carries out the actions that it
+/// gives back. [`crate::engine::Engine`] is the real driver, and the tests have their own.
+///
+/// # What to call, and when
+///
+/// Build it with [`Core::new`]. After a restart, go on to set each queue's rule, [`admit`](Core::admit) the open jobs
+/// in order of id, [`adopt`](Core::adopt) each stored executor and call
+/// [`lose_local_executors`](Core::lose_local_executors), in that order. Then repeat this **round**:
+///
+/// 1. Give it any number of inputs. They change its state at once, but hand nothing out.
+///    - Jobs: [`submit`](Core::submit), or [`admit`](Core::admit) for one that a store has numbered.
+///    - Changes to jobs: [`append`](Core::append), [`seal`](Core::seal), [`grow`](Core::grow),
+///      [`dismiss`](Core::dismiss), [`cancel`](Core::cancel) and [`retry`](Core::retry).
+///    - Changes to queues: [`set_rule`](Core::set_rule).
+///    - What the offer sources say: [`handle`](Core::handle), with each source's events in their order.
+/// 2. Call [`decide`](Core::decide). The more inputs one call follows, the less each costs.
+/// 3. Call [`poll`](Core::poll) until it gives `None`.
+///    - Pass each [`Action::Command`] to its source, in order.
+///    - Make the records of an [`Action::Store`] durable, all or none. Then call [`stored`](Core::stored) and poll
+///      again. Further rounds may run while the store is at work.
+/// 4. Wait for the next input, or until [`deadline`](Core::deadline).
+///
+/// The time must never run backwards. Methods that take `&self` may be called at any point, and answer from the state
+/// in memory, which may be ahead of the store. To shut down, call [`close`](Core::close), and go on with rounds until
+/// [`lease_count`](Core::lease_count) is zero or patience runs out.
+///
+/// # What it guarantees
+///
+/// - No command comes out before every record that preceded it is stored. So after a crash, no executor has been told
+///   anything that the store does not know.
+/// - Every offer is answered in the round in which it came.
+/// - A member has at most one result, which is the [`Attempt`] marked `last`. It runs again only after a failure that
+///   its job has retries for, after its executor or host was in trouble, or on [`retry`](Core::retry).
+/// - Members start in order of priority, then of job id, then of index. One that fits no agent holds up nobody, and
+///   later ones cannot starve one that does fit.
+/// - A job's last record is [`Record::Ended`], after which the core forgets it.
+/// - Repeated and late events, and those about leases or executors that it does not know, do no harm.
+/// - The same inputs at the same times give the same actions.
 #[derive(Default)]
 pub struct Core {
-    counters: Counters,
     now: Time,
-    closing: bool,
+    jobs: Jobs,
+    ready_queues: ReadyQueues,
+    leases: Leases,
+    executors: Executors,
+    agents: Agents,
+    timers: Timers<Timer>,
+    demand: dispatch::Demand,
     outbox: outbox::Outbox,
-
-    jobs: FxHashMap<JobId, Box<lifecycle::OpenJob>>,
-    last_job: JobId,
-    /// Jobs that may have no unfinished member left.
-    jobs_to_check: Vec<JobId>,
-    /// Pairs of a job and one that comes after it.
-    dependants: BTreeSet<(JobId, JobId)>,
-    /// Pairs of a job and an open child of it.
-    children: BTreeSet<(JobId, JobId)>,
-    retry_counts: BTreeMap<Member, RetryCounts>,
-    refusals: BTreeMap<JobId, host_trouble::BadHosts>,
-    timers: BTreeSet<(Time, Timer)>,
-
-    queues: named_queues::NamedQueues,
-    next_line: u64,
-    lines: BTreeMap<ReadyQueueId, ReadyQueue>,
-    line_of_shape: FxHashMap<ResourceRequest, ReadyQueueId>,
-    lines_of_kind: BTreeMap<ExecutorKind, BTreeSet<ReadyQueueId>>,
-    /// The lines that have leases. However many shapes wait, these are no more than the slots.
-    leased_lines: BTreeSet<ReadyQueueId>,
-    unfit_lines: BTreeSet<ReadyQueueId>,
-    /// The lines whose ready members need no resources.
-    unmetered_lines: BTreeSet<ReadyQueueId>,
-    requests: listing::RequestSizes,
-    /// Whether the last round left members waiting for an offer.
-    wants_offers: bool,
-    demand_changed: bool,
-    hold: Option<hold::Hold>,
-
-    offers: Vec<Offer>,
-    agents: agents::Agents,
-    sick_hosts: BTreeMap<AgentId, host_trouble::SickHost>,
-    capacity_changed: bool,
-    disconnected: BTreeSet<Source>,
-    leases: FxHashMap<LeaseId, lease::Lease>,
-    executors: FxHashMap<ExecutorId, executors::Executor>,
-    /// Executors whose stream or deadline may have changed in this round.
-    dirty: Vec<ExecutorId>,
-    wake_ups: BTreeSet<(Time, ExecutorId)>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -115,10 +104,16 @@ enum Timer {
 }
 
 impl Core {
+    /// A core with no jobs, which numbers its leases and executors from `counters` on.
     pub fn new(counters: Counters) -> Core {
-        Core { counters, ..Core::default() }
+        Core {
+            leases: Leases::new(counters.next_lease),
+            executors: Executors::new(counters.epoch, counters.next_executor),
+            ..Core::default()
+        }
     }
 
+    /// Takes one event from an offer source.
     pub fn handle(&mut self, event: Event, now: Time) {
         self.now = now;
         match event {
@@ -126,42 +121,40 @@ impl Core {
             Event::Reports(executor, reports) => self.on_reports(executor, reports),
             Event::LeaseEnded(lease, ending) => self.on_lease_ended(lease, ending),
             Event::ExecutorLost { executor, cause } => self.lose_executor(executor, &cause),
-            Event::AgentLost(agent) => {
-                self.offers
-                    .iter_mut()
-                    .filter(|offer| offer.agent == agent)
-                    .for_each(|offer| offer.resources = Default::default());
-                self.agents.remove(&agent);
-                self.sick_hosts.remove(&agent);
-            }
-            Event::ExecutorLeaving(executor) => self.retire(executor),
-            Event::Connected(source, is_connected) => self.on_connected(source, is_connected),
+            Event::ExecutorLeaving(executor) => self.on_executor_leaving(executor),
+            Event::AgentLost(agent) => self.on_agent_lost(&agent),
+            Event::Connected(source, is_connected) => self.executors.set_connected(source, is_connected, now),
             Event::Framework(id) => self.outbox.record(Record::Framework(id)),
             Event::Sync { source, token } => self.outbox.command(Command::Synced { source, token }),
         }
     }
 
-    /// Call this after any number of submissions and events, and at [`Self::deadline`].
+    /// Acts on the timers that are due, ends the jobs that are over, and hands out members.
     pub fn decide(&mut self, now: Time) {
         self.now = now;
-        self.wake_executors();
-        while let Some(timer) = pop_due(&mut self.timers, now) {
+        for executor in self.executors.wake(now) {
+            self.on_executor_expired(executor);
+        }
+        while let Some(timer) = self.timers.pop_due(now) {
             match timer {
                 Timer::Backoff(Member { job, index }) => self.enqueue(job, index..index + 1),
                 Timer::Review(job) => self.review_set_asides(job),
-                Timer::Resume(agent) => self.resume(&agent),
+                Timer::Resume(agent) => self.resume_host(&agent),
             }
         }
-        self.end_finished_jobs();
+        while let Some(job) = self.jobs.pop_over() {
+            self.end_job(job);
+        }
         self.dispatch();
-        self.flush_streams();
+        self.executors.flush(now, |command| self.outbox.command(command));
     }
 
+    /// The next thing for the driver to do, if any.
     pub fn poll(&mut self) -> Option<Action> {
         self.outbox.poll()
     }
 
-    /// The last [`Action::Store`] is done.
+    /// Says that the last [`Action::Store`] is done.
     pub fn stored(&mut self) {
         self.outbox.stored();
     }
@@ -171,24 +164,13 @@ impl Core {
         self.outbox.is_stored()
     }
 
+    /// When to call [`Self::decide`] if no input comes first.
     pub fn deadline(&self) -> Option<Time> {
-        earliest([self.wake_ups.first().map(|(at, _)| *at), self.timers.first().map(|(at, _)| *at)])
+        earliest([self.executors.deadline(), self.timers.next()])
     }
 
-    /// Starts nothing more, and ends each lease once its running member is done.
-    pub fn close(&mut self) {
-        self.closing = true;
-        for id in self.leases.keys().copied().collect::<Vec<_>>() {
-            self.end_lease(id);
-        }
-    }
-
+    /// How many leases hold resources.
     pub fn lease_count(&self) -> usize {
         self.leases.len()
     }
-}
-
-fn pop_due<T: Ord>(timers: &mut BTreeSet<(Time, T)>, now: Time) -> Option<T> {
-    timers.first().filter(|(at, _)| *at <= now)?;
-    timers.pop_first().map(|(_, due)| due)
 }

@@ -9,10 +9,11 @@ use super::{Action, Command, Record};
 #[derive(Default)]
 pub struct Outbox {
     records: Vec<Record>,
-    commands: Vec<Command>,
-    /// Set during a store, to the commands that wait for it.
-    storing: Option<Vec<Command>>,
-    ready: VecDeque<Command>,
+    commands: VecDeque<Command>,
+    /// How many of the first commands may go out.
+    released: usize,
+    /// Set during a store, to the number of commands that wait for it.
+    storing: Option<usize>,
 }
 
 impl Outbox {
@@ -21,11 +22,11 @@ impl Outbox {
     }
 
     pub fn command(&mut self, command: Command) {
-        self.commands.push(command);
+        self.commands.push_back(command);
     }
 
     pub fn stored(&mut self) {
-        self.ready.extend(self.storing.take().unwrap_or_default());
+        self.released += self.storing.take().unwrap_or(0);
     }
 
     pub fn is_stored(&self) -> bool {
@@ -33,13 +34,16 @@ impl Outbox {
     }
 
     pub fn poll(&mut self) -> Option<Action> {
-        if self.ready.is_empty() && self.storing.is_none() {
+        if self.released == 0 && self.storing.is_none() {
             if !self.records.is_empty() {
-                self.storing = Some(std::mem::take(&mut self.commands));
-                return Some(Action::Store(std::mem::take(&mut self.records)));
+                self.storing = Some(self.commands.len());
+                // The next round will have about as many.
+                let next = Vec::with_capacity(self.records.len().next_power_of_two());
+                return Some(Action::Store(std::mem::replace(&mut self.records, next)));
             }
-            self.ready.extend(self.commands.drain(..));
+            self.released = self.commands.len();
         }
-        self.ready.pop_front().map(Action::Command)
+        self.released = self.released.checked_sub(1)?;
+        self.commands.pop_front().map(Action::Command)
     }
 }

@@ -16,27 +16,32 @@ use super::{Items, List, ResourceRequest, RetryCounts};
 
 /// The name of the scheduler's own machine, as an agent.
 pub const LOCAL: &str = "local";
-/// Only that machine has this attribute, so a constraint on it keeps a job there.
+/// An attribute that only that machine has, so a constraint on it keeps a job there.
 pub const LOCAL_ATTRIBUTE: (&str, &str) = ("anagrammer.local", "true");
-/// The same for the hosts that have that machine's folders, itself included.
+/// An attribute of the hosts that have that machine's folders, itself included.
 pub const SHARED_FOLDERS_ATTRIBUTE: (&str, &str) = ("anagrammer.shared-folders", "true");
 
-/// Routes a command back to where an offer came from. The core never looks at it.
+/// Where offers come from, and where the commands that answer them go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Source {
     /// This machine and the workers.
     Hosts,
+    /// A Mesos master.
     Mesos,
 }
 
+/// Names a host that makes offers.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AgentId {
+    /// The source that speaks for it.
     pub source: Source,
+    /// Unique within that source.
     pub name: Arc<str>,
 }
 
 impl AgentId {
+    /// Whether it is the scheduler's own machine.
     pub fn is_local(&self) -> bool {
         self.source == Source::Hosts && *self.name == *LOCAL
     }
@@ -45,44 +50,61 @@ impl AgentId {
 /// What an agent says about itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AgentInfo {
+    /// Its host name.
     pub host: Arc<str>,
     /// For its source to find the route to it again after a restart.
     pub address: String,
+    /// What jobs' constraints are matched against.
     pub attributes: BTreeMap<String, String>,
 }
 
+/// Free resources on one agent, which the core may use until it has answered.
 #[derive(Clone, Debug)]
 pub struct Offer {
+    /// The source's name for it, which comes back in [`Command::Answer`].
     pub id: String,
+    /// Where the resources are.
     pub agent: AgentId,
+    /// What that agent says about itself.
     pub agent_info: Arc<AgentInfo>,
+    /// How much is free. It may be nothing.
     pub resources: Resources,
 }
 
 /// From an offer source to the core.
 #[derive(Clone, Debug)]
 pub enum Event {
+    /// Resources are free.
     Offer(Offer),
+    /// A message of an executor's stream has arrived.
     Reports(ExecutorId, Envelope<Report>),
+    /// A lease no longer holds its resources.
     LeaseEnded(LeaseId, Ending),
+    /// An executor is gone, with all of its leases.
     ExecutorLost {
+        /// Which one.
         executor: ExecutorId,
+        /// Why, in words for the user.
         cause: String,
     },
-    /// It has exited, but its tasks have yet to say why. It gets no new ones.
+    /// An executor has exited, but its tasks have yet to say why. It gets no new ones.
     ExecutorLeaving(ExecutorId),
+    /// An agent is gone. Its executors and leases get events of their own.
     AgentLost(AgentId),
     /// Whether the source can pass messages on. While it cannot, its executors' silence means nothing.
     Connected(Source, bool),
-    /// The framework's id is stored like all else, so before anything is launched under it.
+    /// Mesos has given the framework this id, or has removed the framework. That is stored before anything is launched.
     Framework(Option<String>),
     /// Asks for [`Command::Synced`] once all that came before is stored.
     Sync {
+        /// Who asks.
         source: Source,
+        /// Comes back in the answer.
         token: u64,
     },
 }
 
+/// How a lease ended.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ending {
     /// The executor let go of it, and accounts for its members itself.
@@ -91,6 +113,7 @@ pub enum Ending {
     Withdrawn,
     /// The source has no such task, and perhaps never had.
     Missing(String),
+    /// Its task failed, for this cause.
     Failed(String),
 }
 
@@ -99,21 +122,34 @@ pub enum Ending {
 pub enum Command {
     /// Every offer gets one of these. What the launches do not use is declined.
     Answer {
+        /// The offer's agent.
         agent: AgentId,
+        /// The offer's id.
         offer: String,
+        /// The leases to open on it.
         launches: Vec<Launch>,
     },
+    /// Pass a message on to an executor. It may be lost, as the core repeats it until it is confirmed.
     Send {
+        /// The executor's source.
         source: Source,
+        /// Who it is for.
         executor: ExecutorId,
+        /// The message.
         orders: Envelope<Order>,
     },
+    /// End an executor, which the core has forgotten.
     Shutdown {
+        /// Where it runs.
         agent: AgentId,
+        /// Which one.
         executor: ExecutorId,
     },
+    /// All that came before an [`Event::Sync`] is stored.
     Synced {
+        /// Who asked.
         source: Source,
+        /// The token that it gave.
         token: u64,
     },
     /// Jobs wait, and something has changed that may let them start.
@@ -123,7 +159,7 @@ pub enum Command {
 }
 
 impl Command {
-    /// `None` for the commands that go to every source.
+    /// The source that it goes to, or `None` if it goes to all.
     pub fn source(&self) -> Option<Source> {
         match self {
             Command::Answer { agent, .. } | Command::Shutdown { agent, .. } => Some(agent.source),
@@ -133,65 +169,96 @@ impl Command {
     }
 }
 
-/// One new lease. The source starts the executor if it is not running yet.
+/// One new lease.
 #[derive(Clone, Debug)]
 pub struct Launch {
+    /// The executor that gets it. The source starts that if it is not running yet.
     pub executor: ExecutorId,
+    /// The task's name, which everyone who can see the cluster sees.
     pub name: String,
+    /// What it takes of the offer.
     pub resources: Resources,
+    /// A container image for the executor.
     pub image: Option<Arc<str>>,
+    /// What the executor is told.
     pub grant: Grant,
 }
 
 /// A change that must be stored before anyone is told of it.
 #[derive(Clone, Debug)]
 pub enum Record {
+    /// See [`Event::Framework`].
     Framework(Option<String>),
+    /// A lease is about to be launched. Its executor may be new.
     Leased {
+        /// Its id.
         lease: LeaseId,
+        /// What it was opened for.
         request: Arc<ResourceRequest>,
+        /// The executor that gets it.
         executor: ExecutorId,
+        /// Where that runs.
         agent: AgentId,
+        /// What that agent says about itself.
         agent_info: Arc<AgentInfo>,
     },
+    /// A lease is over. Its executor may still owe results.
     LeaseEnded(LeaseId),
+    /// An executor is over, and has no leases or members left.
     ExecutorEnded(ExecutorId),
+    /// Consecutive members of one job are about to be sent out.
     Assigned {
+        /// The first of them.
         first: Member,
+        /// How many there are.
         count: u32,
+        /// The executor that gets them.
         executor: ExecutorId,
+        /// The lease that they run in.
         lease: LeaseId,
     },
-    /// It came back unstarted.
+    /// A member has come back unstarted.
     Requeued(Member),
+    /// A member has run, or was lost. No executor has it any longer.
     Attempted(Attempt),
-    /// One of the jobs that it comes after has succeeded.
+    /// One of the jobs that a job comes after has succeeded.
     DependencyMet {
+        /// The job that waited.
         job: JobId,
+        /// The job that has succeeded.
         after: JobId,
     },
-    /// No more of it starts. It is cancelled, skipped or, as a race that has been won, succeeded.
+    /// No more of a job starts. It is cancelled, skipped or, as a race that has been won, succeeded.
     Stopped(JobId, State),
+    /// A job is over, in this state.
     Ended(JobId, State),
-    /// It is open and not stopped, and of its attempts only the successes still count.
+    /// A job is open and not stopped, and of its attempts only the successes still count.
     Reopened(JobId),
+    /// A job now has these items, which begin with those that it had.
     Grown(JobId, Items),
-    /// An open-ended job has more members, from the index `first` on.
+    /// An open-ended job has more members.
     Appended {
+        /// Which job.
         job: JobId,
+        /// The index of the first new member.
         first: u32,
+        /// The new members' items.
         items: List,
     },
-    /// The job is open-ended no longer.
+    /// A job is open-ended no longer.
     Sealed(JobId),
 }
 
+/// One try at running a member, and what follows from it.
 #[derive(Clone, Debug)]
 pub struct Attempt {
+    /// Which member.
     pub member: Member,
+    /// Where it was tried.
     pub agent_info: Arc<AgentInfo>,
+    /// How it went.
     pub verdict: Verdict,
-    /// Whether this is the member's result. It has exactly one.
+    /// Whether this is the member's result.
     pub last: bool,
     /// Unless it is the last: what the member has used of its budgets, this attempt included.
     pub retry_counts: RetryCounts,
@@ -199,16 +266,67 @@ pub struct Attempt {
     pub retry_at: Option<Time>,
 }
 
+/// How an attempt went.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
+    /// Its executor reported this.
     Ran(Outcome),
     /// Its executor was lost, for this cause.
     Lost(String),
 }
 
+/// What the core asks of its driver.
 #[derive(Debug)]
 pub enum Action {
-    /// Answer with [`super::Core::stored`]. No command that depends on these records comes before that.
+    /// Store these, and answer with [`super::Core::stored`]. No command that depends on them comes before that.
     Store(Vec<Record>),
+    /// Pass this on to its source.
     Command(Command),
+}
+
+/// Why a job cannot be changed as was asked.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Conflict {
+    /// It never existed, or has been pruned.
+    #[error("there is no job {0}")]
+    Unknown(JobId),
+    /// It cannot be retried until its running members have stopped.
+    #[error("job {0} is still being cancelled")]
+    Cancelling(JobId),
+    /// A retry would only be skipped again.
+    #[error("job {job} comes after job {earlier}, which did not succeed; retry that one")]
+    EarlierFailed {
+        /// The job to be retried.
+        job: JobId,
+        /// The job that it comes after.
+        earlier: JobId,
+    },
+    /// The same, and the earlier job can no longer be retried.
+    #[error("job {job} comes after job {earlier}, which did not succeed and has been removed; submit both again")]
+    EarlierPruned {
+        /// The job to be retried.
+        job: JobId,
+        /// The job that it comes after.
+        earlier: JobId,
+    },
+    /// A retry would only be cancelled again.
+    #[error("job {job} is a step of job {parent}, which is over; retry that one")]
+    ParentOver {
+        /// The job to be retried.
+        job: JobId,
+        /// Its parent.
+        parent: JobId,
+    },
+    /// It has ended or is stopped, so it takes no more members.
+    #[error("job {0} is over")]
+    Over(JobId),
+    /// Only a job of numbers can grow.
+    #[error("job {0} has a list of items, so it cannot grow")]
+    HasList(JobId),
+    /// Only an open-ended job with a list of items takes more.
+    #[error("job {0} takes no more items")]
+    Sealed(JobId),
+    /// Its indexes would overflow.
+    #[error("job {0} cannot have more than {most} members", most = u32::MAX)]
+    Full(JobId),
 }

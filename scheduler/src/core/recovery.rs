@@ -1,6 +1,6 @@
 //! Takes over the executors of the scheduler's previous run.
 //!
-//! Their members stay theirs until they say what they hold, or are known to be gone. They get no new work.
+//! Their members stay theirs until they say what they have, or are known to be gone. They get no new work.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use anagrammer_proto::lease::{LeaseId, Order};
 use anagrammer_proto::time::Time;
 
 use super::attempts::NextAction;
-use super::lease::{Lease, Phase};
+use super::tables::Lease;
 use super::{AgentId, AgentInfo, Core, ExecutorId, ResourceRequest, Verdict};
 
 /// A member that was running on this machine at so many of the scheduler's crashes is given up.
@@ -25,102 +25,130 @@ const SUSPECT_INTERVAL: Duration = Duration::from_secs(2);
 pub struct Counters {
     /// Numbers the scheduler's runs, from 1.
     pub epoch: u64,
+    /// No lease has had this id, or a later one.
     pub next_lease: u64,
+    /// No executor has had this id, or a later one.
     pub next_executor: u64,
 }
 
+/// An executor of the previous run, as the store has it. It may still be running.
 #[derive(Clone, Debug)]
 pub struct Survivor {
+    /// Its id, which it keeps.
     pub id: ExecutorId,
+    /// Which program it is.
     pub kind: ExecutorKind,
+    /// Where it runs.
     pub agent: AgentId,
+    /// What that agent said about itself.
     pub agent_info: Arc<AgentInfo>,
+    /// Its leases, each with the request that it was opened for.
     pub leases: Vec<(LeaseId, ResourceRequest)>,
+    /// The members that it has not accounted for, each with the lease that it was sent to.
     pub held: Vec<(Member, LeaseId)>,
 }
 
 /// How a scheduler ends. Either way, its own machine's executors end with it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Exit {
+    /// It was asked to stop, so no member is to blame.
     Stopped,
     /// One of those executors' members may be the cause.
     Crashed,
 }
 
 impl Core {
-    /// Call this after admitting the stored jobs, and before the first [`Self::decide`].
+    /// Takes over an executor, and asks it what it still has. Call this after admitting the stored jobs, and before the
+    /// first [`Self::decide`].
     pub fn adopt(&mut self, survivor: Survivor, now: Time) {
         self.now = now;
         let Survivor { id, agent, agent_info, leases, held, .. } = survivor;
         if !agent.is_local() {
             self.agents.adopt(&agent, &agent_info, leases.iter().map(|(_, request)| request.resources).sum());
         }
-        self.add_executor(id, agent, agent_info);
+        self.executors.insert(id, agent.clone(), agent_info, now);
         for (lease, request) in leases {
-            let line = self.join_line(request);
-            let mut adopted = Lease::new(line, id, Default::default());
-            adopted.phase = Phase::Closed;
-            adopted.adopted = true;
-            self.add_lease(lease, adopted);
-            self.leave_line(line);
+            let ready_queue = self.ready_queues.join(&request);
+            self.add_lease(lease, Lease::new(ready_queue, id, agent.clone(), None));
+            self.ready_queues.leave(ready_queue);
         }
-        let mut stopped = BTreeSet::new();
+        let mut stopped_jobs = BTreeSet::new();
         for (member, lease) in held {
-            let Some(open) = self.jobs.get(&member.job) else { continue };
-            stopped.extend(open.stopped.and(Some(member.job)));
-            self.hand_to(member, 1, id, lease);
+            let Some(job) = self.jobs.get(member.job) else { continue };
+            if job.stopped.is_some() {
+                stopped_jobs.insert(member.job);
+            }
+            self.executors.assign(id, member, 1, lease);
+            if self.leases.get(lease).is_some() {
+                self.leases.update(lease, |lease| lease.assigned += 1);
+            }
         }
-        self.order(id, Order::Hello(None));
-        stopped.into_iter().for_each(|job| self.order(id, Order::Cancel(job)));
-    }
-
-    pub(super) fn on_holding(&mut self, id: ExecutorId, holding: Vec<Member>) {
-        let strayed = self.take_back(id, |member, _| !holding.contains(&member));
-        self.requeue(&strayed);
+        self.executors.order(id, Order::Hello(None));
+        for job in stopped_jobs {
+            self.executors.order(id, Order::Cancel(job));
+        }
     }
 
     /// Accounts for the members on the scheduler's own machine: as it stops, or as it starts after a crash.
     pub fn lose_local_executors(&mut self, exit: Exit) {
         let local = self.executors.iter().filter(|(_, executor)| executor.agent.is_local());
-        let executors = BTreeSet::from_iter(local.map(|(id, _)| *id));
+        let executors = BTreeSet::from_iter(local.map(|(id, _)| id));
         let mut running = Vec::new();
         for &executor in &executors {
-            // Each lease was running its first member. The others had only been sent ahead.
-            let mut leases = BTreeSet::new();
-            let firsts = self.executors[&executor].held.iter().filter(|(_, lease)| leases.insert(*lease));
-            let firsts = BTreeSet::from_iter(firsts.map(|(member, _)| member));
-            let unstarted = self.take_back(executor, |member, _| !firsts.contains(&member));
-            self.requeue(&unstarted);
+            self.requeue_sent_ahead(executor);
             running.extend(self.take_back(executor, |_, _| true).into_iter().map(|member| (member, executor)));
         }
         // Whoever starts before the culprit dies with it, so the order changes with each crash.
         running.sort_unstable();
-        if self.counters.epoch.is_multiple_of(2) {
+        if self.executors.epoch().is_multiple_of(2) {
             running.reverse();
         }
-        let mut suspects = 0;
+        let cause = match exit {
+            Exit::Stopped => "the server was stopped",
+            Exit::Crashed => "the server was killed or crashed",
+        };
+        let mut next_start = Duration::ZERO;
         for (member, executor) in running {
-            let (next, cause) = match exit {
-                Exit::Stopped => (NextAction::RunAgain, "the server was stopped"),
-                Exit::Crashed => (self.after_crash(member, &mut suspects), "the server was killed or crashed"),
+            let next = match exit {
+                Exit::Stopped => NextAction::RunAgain,
+                Exit::Crashed => self.after_crash(member, &mut next_start),
             };
             self.record_attempt(executor, member, Verdict::Lost(cause.into()), next);
         }
-        executors.into_iter().for_each(|executor| self.remove_executor(executor));
+        for executor in executors {
+            match exit {
+                Exit::Stopped => self.retire_executor(executor, cause),
+                Exit::Crashed => self.lose_executor(executor, cause),
+            }
+        }
     }
 
-    fn after_crash(&mut self, member: Member, suspects: &mut u32) -> NextAction {
-        let open = &self.jobs[&member.job];
-        if open.stopped.is_some() || open.job.request.is_service {
+    /// Each lease was running its first member. The others had only been sent ahead.
+    fn requeue_sent_ahead(&mut self, executor: ExecutorId) {
+        let mut leases_seen = BTreeSet::new();
+        let mut running = BTreeSet::new();
+        for (member, lease) in self.executors[executor].assignments.iter() {
+            if leases_seen.insert(lease) {
+                running.insert(member);
+            }
+        }
+        let unstarted = self.take_back(executor, |member, _| !running.contains(&member));
+        self.requeue(&unstarted);
+    }
+
+    /// `next_start` is how long the next suspect waits.
+    fn after_crash(&mut self, member: Member, next_start: &mut Duration) -> NextAction {
+        if !self.jobs.is_active(member.job) || self.request_of(member.job).is_service {
             return NextAction::RunAgain;
         }
-        let counts = self.retry_counts.entry(member).or_default();
+        let counts = self.jobs.retry_counts_mut(member);
         counts.crashes += 1;
         match counts.crashes {
-            MAX_CRASHES.. => NextAction::Finish,
+            MAX_CRASHES.. => NextAction::GiveUp("the server crashed under it too often"),
             SUSPECT_CRASHES.. => {
-                *suspects += 1;
-                NextAction::RunAfter(SUSPECT_INTERVAL * (*suspects - 1))
+                let wait = *next_start;
+                *next_start += SUSPECT_INTERVAL;
+                NextAction::RunAfter(wait)
             }
             _ => NextAction::RunAgain,
         }

@@ -1,93 +1,84 @@
 //! What executors tell the core: results, and members that they give back.
 
-use std::time::Duration;
-
 use anagrammer_proto::job::{Member, Outcome};
 use anagrammer_proto::lease::{LeaseId, Order, Report};
 use anagrammer_proto::stream::Envelope;
-use smallvec::SmallVec;
 
-use super::lease::Phase;
-use super::{Core, ExecutorId, Record, Verdict};
+use super::tables::Phase;
+use super::{Core, ExecutorId, Verdict};
 
 impl Core {
-    pub(super) fn on_reports(&mut self, id: ExecutorId, envelope: Envelope<Report>) {
-        let Some(executor) = self.executors.get_mut(&id) else { return };
-        if *executor.incarnation.get_or_insert(envelope.sender) != envelope.sender {
-            return self.lose_executor(id, "its executor died and was started again");
+    pub(super) fn on_reports(&mut self, executor: ExecutorId, envelope: Envelope<Report>) {
+        if self.executors.get(executor).is_none() {
+            return;
         }
-        executor.note_heard(self.now);
-        self.dirty.push(id);
-        let mut changed = SmallVec::<[LeaseId; 4]>::new();
-        for report in executor.stream.receive(envelope, self.now) {
-            changed.extend(match report {
+        let Some(reports) = self.executors.receive(executor, envelope, self.now) else {
+            return self.lose_executor(executor, "its executor died and was started again");
+        };
+        for report in reports {
+            match report {
                 Report::Began(lease) => self.on_began(lease),
-                Report::Holding(members) => {
-                    self.on_holding(id, members);
-                    None
-                }
                 Report::Done { lease, member, micros, outcome } => {
-                    self.on_done(id, lease, member, Duration::from_micros(micros), outcome)
+                    self.on_done(executor, lease, member, micros, outcome)
                 }
-                Report::Returned { lease, members } => self.on_returned(id, lease, members),
-                Report::Closed(lease) => self.leases.get_mut(&lease).map(|l| l.phase = Phase::Closed).and(Some(lease)),
-            });
+                Report::Returned { lease, members } => self.on_returned(executor, lease, members),
+                Report::Closed(lease) => self.on_closed(lease),
+                Report::Holding(members) => self.on_holding(executor, &members),
+            }
         }
-        changed.dedup();
-        changed.into_iter().for_each(|lease| self.sort_lease(lease));
     }
 
-    fn on_began(&mut self, id: LeaseId) -> Option<LeaseId> {
-        let lease = self.leases.get_mut(&id).filter(|lease| lease.phase == Phase::Launching)?;
-        lease.phase = Phase::Open;
-        let (executor, job) = (lease.executor, lease.first_job);
-        if lease.unwanted {
-            self.end_lease(id);
-        }
+    fn on_began(&mut self, id: LeaseId) {
+        let Some(lease) = self.leases.get(id).filter(|lease| lease.phase == Phase::Launching) else { return };
         // The first order to cancel may have overtaken the grant.
-        if self.jobs.get(&job).is_some_and(|open| open.stopped.is_some()) {
-            self.order(executor, Order::Cancel(job));
+        let is_stopped = |job: &_| self.jobs.get(*job).is_some_and(|job| job.stopped.is_some());
+        if let Some(job) = lease.first_job.filter(is_stopped) {
+            self.executors.order(lease.executor(), Order::Cancel(job));
         }
-        Some(id)
+        self.leases.update(id, |lease| lease.phase = Phase::Open);
+        if self.leases[id].is_unwanted {
+            self.end_leases([id]);
+        }
     }
 
-    fn on_done(
-        &mut self,
-        executor: ExecutorId,
-        id: LeaseId,
-        member: Member,
-        took: Duration,
-        outcome: Outcome,
-    ) -> Option<LeaseId> {
-        self.release(executor, id, member).then_some(())?;
-        let request = &self.jobs[&member.job].job.request;
-        if let Some(lease) = self.leases.get_mut(&id).filter(|_| !request.is_service && !request.needs_no_resources()) {
-            lease.measure(&self.jobs[&member.job].job.spec, took);
+    fn on_done(&mut self, executor: ExecutorId, id: LeaseId, member: Member, micros: u64, outcome: Outcome) {
+        if !self.unassign(executor, id, member) {
+            return;
         }
-        if self.executors[&executor].quarantine {
-            self.end_lease(id);
+        if let Some(lease) = self.leases.get(id) {
+            // A lease whose pace is unknown is sent nothing ahead.
+            if self.ready_queues[lease.ready_queue()].request.allows_sending_ahead() {
+                self.leases.update(id, |lease| lease.measure(micros));
+            }
+            if self.executors[executor].is_quarantine {
+                self.end_leases([id]);
+            }
         }
         self.finish_attempt(executor, member, Verdict::Ran(outcome));
-        Some(id)
     }
 
-    fn on_returned(&mut self, executor: ExecutorId, id: LeaseId, mut members: Vec<Member>) -> Option<LeaseId> {
-        members.retain(|member| self.release(executor, id, *member));
+    fn on_returned(&mut self, executor: ExecutorId, id: LeaseId, mut members: Vec<Member>) {
+        members.retain(|member| self.unassign(executor, id, *member));
         self.requeue(&members);
-        let lease = self.leases.get_mut(&id)?;
-        if !members.is_empty() {
-            lease.forget_pace();
+        if self.leases.get(id).is_some() {
+            self.leases.update(id, |lease| {
+                lease.is_recalling = false;
+                if !members.is_empty() {
+                    lease.forget_pace();
+                }
+            });
         }
-        lease.recalling = false;
-        Some(id)
     }
 
-    /// For members that one executor had, and never started.
-    pub(super) fn requeue(&mut self, members: &[Member]) {
-        for run in members.chunk_by(|a, b| Member::new(a.job, a.index + 1) == *b) {
-            run.iter().for_each(|member| self.outbox.record(Record::Requeued(*member)));
-            let Member { job, index: first } = run[0];
-            self.enqueue(job, first..first + run.len() as u32);
+    fn on_closed(&mut self, id: LeaseId) {
+        if self.leases.get(id).is_some() {
+            self.leases.update(id, |lease| lease.phase = Phase::Closed);
         }
+    }
+
+    /// An adopted executor has listed all that it still has. The rest never reached it.
+    fn on_holding(&mut self, executor: ExecutorId, holding: &[Member]) {
+        let never_arrived = self.take_back(executor, |member, _| !holding.contains(&member));
+        self.requeue(&never_arrived);
     }
 }

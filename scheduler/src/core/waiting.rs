@@ -1,4 +1,4 @@
-//! What the core can tell about its jobs and agents: above all, why a job waits.
+//! What the core can tell about its jobs, queues and agents: above all, why a job waits.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,27 +8,40 @@ use anagrammer_proto::api::{AgentView, QueueView};
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::resources::Resources;
 
-use super::named_queues::NamedQueue;
-use super::{Core, DEFAULT_QUEUE, ExecutorId, ResourceRequest, SHARED_FOLDERS_ATTRIBUTE};
+use super::{Core, DEFAULT_QUEUE, ExecutorId, ResourceRequest, Rule, SHARED_FOLDERS_ATTRIBUTE};
 
+/// Why a job's members have not started.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Waiting {
+    /// It comes after these jobs.
     After(Vec<JobId>),
+    /// They pause before a retry.
     Backoff,
+    /// The queue of this name is paused.
     Paused(Arc<str>),
+    /// The queue of this name has reached this cap.
     Capped(Arc<str>, u32),
+    /// No agent has offered anything.
     NoOffers {
+        /// What each member needs.
         wanted: Resources,
     },
+    /// No agent meets these constraints.
     Constraints(BTreeMap<String, String>),
+    /// Every agent that is left could not start its program.
     SetAside,
     /// Every host that it fits is suspended. This is one of them.
     HostTrouble(Arc<str>),
+    /// No suitable agent is large enough.
     TooLarge {
+        /// What each member needs.
         wanted: Resources,
+        /// The most of each resource that any suitable agent has had.
         most: Resources,
     },
+    /// The agents that it fits are busy.
     Busy {
+        /// What each member needs.
         wanted: Resources,
     },
 }
@@ -36,32 +49,33 @@ pub enum Waiting {
 impl Core {
     /// Why members of the job wait or, if none does, why those of one of its children do.
     pub fn waiting(&self, job: JobId) -> Option<Waiting> {
-        self.own_reason(job).or_else(|| self.children_of(job).find_map(|child| self.waiting(child)))
-    }
-
-    /// How many members the job has, or `None` if it is not open.
-    pub fn member_count(&self, job: JobId) -> Option<u32> {
-        self.jobs.get(&job).map(|open| open.job.items.count())
+        self.own_reason(job).or_else(|| self.jobs.children(job).find_map(|child| self.waiting(child)))
     }
 
     fn own_reason(&self, job: JobId) -> Option<Waiting> {
-        let open = self.jobs.get(&job)?;
-        let request = &self.lines[&open.line].request;
-        let counts = open.members.counts();
-        let (rule, wanted) = (self.rule(&request.queue), request.resources);
+        let counts = self.jobs.get(job)?.members.counts();
+        if counts.waiting() == 0 {
+            return None;
+        }
+        if self.jobs.is_blocked(job) {
+            return Some(Waiting::After(self.jobs.dependencies(job).collect()));
+        }
+        let request = self.request_of(job);
+        if counts.waiting() == counts.backoff {
+            return Some(self.host_trouble(request).unwrap_or(Waiting::Backoff));
+        }
+        let named = self.ready_queues.named_queue_of(self.jobs[job].ready_queue);
+        if named.rule().paused {
+            return Some(Waiting::Paused(request.queue.clone()));
+        }
+        if named.is_at_cap() && !request.needs_no_resources() {
+            return Some(Waiting::Capped(request.queue.clone(), named.rule().cap?));
+        }
+        let wanted = request.resources;
+        if self.agents.any_fits(request) {
+            return Some(self.host_trouble(request).unwrap_or(Waiting::Busy { wanted }));
+        }
         Some(match self.agents.most_for(request) {
-            _ if counts.waiting() == 0 => return None,
-            _ if !open.after.is_empty() => Waiting::After(open.after.iter().copied().collect()),
-            _ if counts.waiting() == counts.backoff => {
-                self.only_sick_host(request).map_or(Waiting::Backoff, Waiting::HostTrouble)
-            }
-            _ if rule.paused => Waiting::Paused(request.queue.clone()),
-            _ if !request.needs_no_resources() && self.is_at_cap(&request.queue) => {
-                Waiting::Capped(request.queue.clone(), rule.cap?)
-            }
-            _ if self.agents.any_fits(request) => {
-                self.only_sick_host(request).map_or(Waiting::Busy { wanted }, Waiting::HostTrouble)
-            }
             Some(most) => Waiting::TooLarge { wanted, most },
             None if !request.set_aside.is_empty() => Waiting::SetAside,
             None if request.constraints.is_empty() => Waiting::NoOffers { wanted },
@@ -69,67 +83,80 @@ impl Core {
         })
     }
 
-    fn only_sick_host(&self, request: &ResourceRequest) -> Option<Arc<str>> {
-        let are_all_suspended = self.agents.fitting(request).all(|(id, _)| self.is_suspended(id));
-        self.agents
-            .fitting(request)
-            .next()
-            .filter(|_| are_all_suspended)
-            .map(|(_, agent)| agent.agent_info.host.clone())
+    fn host_trouble(&self, request: &ResourceRequest) -> Option<Waiting> {
+        let (_, first) = self.agents.fitting(request).next()?;
+        let are_all_suspended = self.agents.fitting(request).all(|(id, _)| self.agents.is_suspended(id));
+        are_all_suspended.then(|| Waiting::HostTrouble(first.info.host.clone()))
     }
 
+    /// What an open job asks for at present, with the hosts that it has set aside.
+    pub(super) fn request_of(&self, job: JobId) -> &ResourceRequest {
+        &self.ready_queues[self.jobs[job].ready_queue].request
+    }
+
+    /// How many members the job has, or `None` if it is not open.
+    pub fn member_count(&self, job: JobId) -> Option<u32> {
+        self.jobs.get(job).map(|job| job.members.len())
+    }
+
+    /// The names of the hosts that the job keeps off, as they could not start it.
     pub fn hosts_set_aside(&self, job: JobId) -> Vec<String> {
-        self.jobs
-            .get(&job)
-            .iter()
-            .flat_map(|open| self.lines[&open.line].request.set_aside.values())
-            .map(|host| host.to_string())
-            .collect()
-    }
-
-    pub fn holds(&self, executor: ExecutorId, job: JobId) -> bool {
-        self.executors.get(&executor).is_some_and(|executor| executor.held.has_any_of(job))
-    }
-
-    /// Every queue that has a rule or work, and the default one.
-    pub fn queues(&self) -> Vec<QueueView> {
-        let view = |(name, queue): (&Arc<str>, &NamedQueue)| QueueView {
-            name: name.to_string(),
-            cap: queue.rule().cap,
-            backlog: queue.rule().backlog,
-            paused: queue.rule().paused,
-            queued: queue.ready,
-            running: queue.leases.iter().filter(|id| self.leases[id].held > 0).count() as u64,
-        };
-        let mut views = Vec::from_iter(self.queues.iter().map(view));
-        if let Err(at) = views.binary_search_by(|view| view.name.as_str().cmp(DEFAULT_QUEUE)) {
-            views.insert(at, QueueView { name: DEFAULT_QUEUE.into(), ..QueueView::default() });
+        if self.jobs.get(job).is_none() {
+            return Vec::new();
         }
-        views
+        self.request_of(job).set_aside.values().map(|host| host.to_string()).collect()
     }
 
+    /// Whether the executor has any member of the job.
+    pub fn holds(&self, executor: ExecutorId, job: JobId) -> bool {
+        self.executors.get(executor).is_some_and(|executor| executor.assignments.has_any_of(job))
+    }
+
+    /// The limits of a named queue.
+    pub fn rule(&self, queue: &str) -> Rule {
+        self.ready_queues.named().get(queue).map(|named| named.rule()).unwrap_or_default()
+    }
+
+    /// How many members are ready to run in a named queue.
+    pub fn queued_in(&self, queue: &str) -> u64 {
+        self.ready_queues.named().get(queue).map_or(0, |named| named.ready_members)
+    }
+
+    /// Every queue that has a rule or work, and the default one, in order of name.
+    pub fn queues(&self) -> Vec<QueueView> {
+        let mut views = BTreeMap::new();
+        for name in self.ready_queues.named().iter().map(|(name, _)| &**name).chain([DEFAULT_QUEUE]) {
+            let Rule { cap, backlog, paused } = self.rule(name);
+            let queued = self.queued_in(name);
+            views.insert(name, QueueView { name: name.into(), cap, backlog, paused, queued, running: 0 });
+        }
+        for (id, pool) in self.leases.pools() {
+            let running = pool.all.iter().filter(|lease| self.leases[**lease].assigned > 0).count() as u64;
+            views.entry(&self.ready_queues[id].request.queue).and_modify(|view| view.running += running);
+        }
+        views.into_values().collect()
+    }
+
+    /// Every agent that has any capacity, in no particular order.
     pub fn agents(&self) -> Vec<AgentView> {
-        let views = self.agents.iter().filter(|(_, agent)| agent.capacity() != Resources::NONE).map(|(id, agent)| {
-            let ([cpus, mem, gpus], agent_info) = (agent.capacity().amounts(), &agent.agent_info);
-            let [cpus_in_use, mem_in_use, _] = agent
-                .leases
-                .iter()
-                .map(|id| self.lines[&self.leases[id].line].request.resources)
-                .sum::<Resources>()
-                .amounts();
-            AgentView {
-                cpus_in_use,
-                mem_in_use,
+        let mut views = Vec::new();
+        for (id, agent) in self.agents.iter().filter(|(_, agent)| agent.capacity != Resources::NONE) {
+            let in_use: Resources = self.leases.on_agent(id).map(|lease| self.resources_of(&self.leases[lease])).sum();
+            let [cpus_in_use, mem_in_use, _] = in_use.amounts();
+            let [cpus, mem, gpus] = agent.capacity.amounts();
+            views.push(AgentView {
                 id: id.name.to_string(),
-                host: agent_info.host.to_string(),
+                host: agent.info.host.to_string(),
                 cpus,
                 mem,
                 gpus,
-                leases: agent.leases.len(),
-                attributes: agent_info.attributes.clone(),
-            }
-        });
-        views.collect()
+                cpus_in_use,
+                mem_in_use,
+                leases: self.leases.on_agent(id).count(),
+                attributes: agent.info.attributes.clone(),
+            });
+        }
+        views
     }
 }
 
@@ -161,8 +188,8 @@ impl fmt::Display for Waiting {
             }
             Waiting::SetAside => write!(f, "a host that can start its program"),
             Waiting::TooLarge { wanted, most } => {
-                let lacking =
-                    Resources::NAMES.into_iter().zip((*wanted - *most).amounts()).filter(|(_, missing)| *missing > 0.0);
+                let missing = (*wanted - *most).amounts();
+                let lacking = Resources::NAMES.into_iter().zip(missing).filter(|(_, missing)| *missing > 0.0);
                 match Vec::from_iter(lacking.map(|(name, _)| name)).join(" or ").as_str() {
                     "" => write!(f, "an offer of {wanted}; no one agent has all of that"),
                     names => write!(

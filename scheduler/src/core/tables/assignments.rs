@@ -19,8 +19,8 @@ struct Run {
 pub struct Assignments(SmallVec<[Run; 4]>);
 
 impl Assignments {
-    pub fn add(&mut self, Member { job, index: first }: Member, count: u32, lease: LeaseId) {
-        self.0.push(Run { job, indexes: first..first + count, lease });
+    pub fn add(&mut self, first: Member, count: u32, lease: LeaseId) {
+        self.0.push(Run { job: first.job, indexes: first.index..first.index + count, lease });
     }
 
     /// Says whether that lease had it.

@@ -1,0 +1,298 @@
+//! The item and the state of each member of a job. An array of millions costs a few entries.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::ops::Range;
+
+use anagrammer_proto::time::Time;
+use compact_str::CompactString;
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use crate::core::{ExecutorId, Items, List};
+
+/// Where a member is in its life. The ready queues, the timers and each executor's assignments are indexes of this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemberState {
+    /// It waits for the jobs that its own comes after.
+    Blocked,
+    /// It is in its ready queue.
+    Ready,
+    /// This executor has it, running or sent ahead.
+    Assigned(ExecutorId),
+    /// It is ready again at this time.
+    Backoff(Time),
+    /// Its result is a success.
+    Succeeded,
+    /// Its result is a failure.
+    Failed,
+    /// It has no result and will get none, as its job was cancelled, skipped or won.
+    Dropped,
+}
+
+impl MemberState {
+    fn is_waiting(self) -> bool {
+        matches!(self, MemberState::Blocked | MemberState::Ready | MemberState::Backoff(_))
+    }
+}
+
+/// How many members are in each state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MemberCounts {
+    pub blocked: u32,
+    pub ready: u32,
+    pub assigned: u32,
+    pub backoff: u32,
+    pub succeeded: u32,
+    pub failed: u32,
+    pub dropped: u32,
+}
+
+impl MemberCounts {
+    pub fn of(&mut self, state: MemberState) -> &mut u32 {
+        match state {
+            MemberState::Blocked => &mut self.blocked,
+            MemberState::Ready => &mut self.ready,
+            MemberState::Assigned(_) => &mut self.assigned,
+            MemberState::Backoff(_) => &mut self.backoff,
+            MemberState::Succeeded => &mut self.succeeded,
+            MemberState::Failed => &mut self.failed,
+            MemberState::Dropped => &mut self.dropped,
+        }
+    }
+
+    pub fn waiting(&self) -> u32 {
+        self.blocked + self.ready + self.backoff
+    }
+
+    pub fn unfinished(&self) -> u32 {
+        self.waiting() + self.assigned
+    }
+}
+
+pub enum Members {
+    /// One member without an item, which needs no allocation.
+    Single(MemberState),
+    Array(Box<Array>),
+}
+
+pub struct Array {
+    items: Items,
+    /// An assigned member counts as succeeded here, as it most likely will. So results that come in any order split
+    /// no run.
+    runs: Runs,
+    /// This overrides `runs`.
+    assigned: FxHashMap<u32, ExecutorId>,
+    counts: MemberCounts,
+}
+
+impl Members {
+    /// All start out blocked.
+    pub fn new(items: Items) -> Members {
+        if let Items::None = items {
+            return Members::Single(MemberState::Blocked);
+        }
+        let len = items.count();
+        Members::Array(Box::new(Array {
+            items,
+            runs: Runs { len, first: MemberState::Blocked, later: BTreeMap::new() },
+            assigned: FxHashMap::default(),
+            counts: MemberCounts { blocked: len, ..MemberCounts::default() },
+        }))
+    }
+
+    pub fn items(&self) -> &Items {
+        match self {
+            Members::Single(_) => &Items::None,
+            Members::Array(array) => &array.items,
+        }
+    }
+
+    pub fn len(&self) -> u32 {
+        self.items().count()
+    }
+
+    /// The member's item, which is empty if it has none.
+    pub fn item(&self, index: u32) -> CompactString {
+        self.items().get(index).unwrap_or_default()
+    }
+
+    pub fn counts(&self) -> MemberCounts {
+        match self {
+            Members::Single(state) => {
+                let mut counts = MemberCounts::default();
+                *counts.of(*state) = 1;
+                counts
+            }
+            Members::Array(array) => array.counts,
+        }
+    }
+
+    pub fn state(&self, index: u32) -> MemberState {
+        match self {
+            Members::Single(state) => *state,
+            Members::Array(array) => array.state(index),
+        }
+    }
+
+    /// Moves members that are all in one state to another.
+    pub fn set(&mut self, indexes: Range<u32>, to: MemberState) {
+        match self {
+            _ if indexes.is_empty() => {}
+            Members::Single(state) => *state = to,
+            Members::Array(array) => array.set(indexes, to),
+        }
+    }
+
+    /// The runs of members that are blocked, ready or backing off.
+    pub fn waiting_runs(&self) -> SmallVec<[(Range<u32>, MemberState); 1]> {
+        match self {
+            Members::Single(state) if state.is_waiting() => smallvec![(0..1, *state)],
+            Members::Single(_) => SmallVec::new(),
+            Members::Array(array) => array.runs.iter().filter(|(_, state)| state.is_waiting()).collect(),
+        }
+    }
+
+    /// The executors that have members, each once and in order.
+    pub fn executors(&self) -> Vec<ExecutorId> {
+        let mut executors = match self {
+            Members::Single(MemberState::Assigned(executor)) => vec![*executor],
+            Members::Single(_) => Vec::new(),
+            Members::Array(array) => array.assigned.values().copied().collect(),
+        };
+        executors.sort_unstable();
+        executors.dedup();
+        executors
+    }
+
+    /// Adds a blocked member for each of `more`. Says whether it could, which is whether the items are a list.
+    pub fn append(&mut self, more: &List) -> bool {
+        let Members::Array(array) = self else { return false };
+        let Items::List(list) = &mut array.items else { return false };
+        list.extend(more.iter());
+        array.add_new_members();
+        true
+    }
+
+    /// Adds blocked members, up to `len` in all. Says whether it could, which is unless the items are a list.
+    pub fn grow(&mut self, len: u32) -> bool {
+        if let Members::Single(state) = *self {
+            *self = Members::new(Items::Range { first: 1, step: 1, count: 1, width: 0 });
+            self.set(0..1, state);
+        }
+        let Members::Array(array) = self else { return false };
+        let Items::Range { count, .. } = &mut array.items else { return false };
+        *count = len.max(*count);
+        array.add_new_members();
+        true
+    }
+}
+
+impl Array {
+    fn state(&self, index: u32) -> MemberState {
+        match self.assigned.get(&index) {
+            Some(executor) => MemberState::Assigned(*executor),
+            None => self.runs.state(index),
+        }
+    }
+
+    fn set(&mut self, indexes: Range<u32>, to: MemberState) {
+        let from = self.state(indexes.start);
+        *self.counts.of(from) -= indexes.len() as u32;
+        *self.counts.of(to) += indexes.len() as u32;
+        if let MemberState::Assigned(_) = from {
+            for index in indexes.clone() {
+                self.assigned.remove(&index);
+            }
+        }
+        if let MemberState::Assigned(executor) = to {
+            self.assigned.extend(indexes.clone().map(|index| (index, executor)));
+        }
+        let in_runs = |state| if let MemberState::Assigned(_) = state { MemberState::Succeeded } else { state };
+        if in_runs(from) != in_runs(to) {
+            self.runs.set(indexes, in_runs(to));
+        }
+    }
+
+    /// Gives a blocked member to each item that has none yet.
+    fn add_new_members(&mut self) {
+        let len = self.items.count();
+        self.counts.blocked += len - self.runs.len;
+        self.runs.grow(len);
+    }
+}
+
+/// A state for each index, run-length encoded.
+struct Runs {
+    len: u32,
+    /// The state of the first run.
+    first: MemberState,
+    /// Where each later run starts. Neighbours differ in state.
+    later: BTreeMap<u32, MemberState>,
+}
+
+impl Runs {
+    fn state(&self, index: u32) -> MemberState {
+        self.later.range(..=index).next_back().map_or(self.first, |(_, state)| *state)
+    }
+
+    /// The indexes must lie in one run, whose state is not `to`.
+    fn set(&mut self, indexes: Range<u32>, to: MemberState) {
+        if indexes.end < self.len {
+            let from = self.state(indexes.start);
+            match self.later.entry(indexes.end) {
+                Entry::Vacant(rest_of_run) => _ = rest_of_run.insert(from),
+                Entry::Occupied(next_run) if *next_run.get() == to => _ = next_run.remove(),
+                Entry::Occupied(_) => {}
+            }
+        }
+        if indexes.start == 0 {
+            self.first = to;
+        } else if self.state(indexes.start - 1) == to {
+            self.later.remove(&indexes.start);
+        } else {
+            self.later.insert(indexes.start, to);
+        }
+    }
+
+    fn grow(&mut self, len: u32) {
+        if len > self.len && self.state(self.len) != MemberState::Blocked {
+            self.later.insert(self.len, MemberState::Blocked);
+        }
+        self.len = len;
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (Range<u32>, MemberState)> {
+        let starts = std::iter::once((&0, &self.first)).chain(&self.later);
+        let ends = self.later.keys().copied().chain([self.len]);
+        starts.zip(ends).map(|((start, state), end)| (*start..end, *state))
+    }
+}
+
+#[test]
+fn members_agree_with_a_plain_list() {
+    use MemberState::{Assigned, Blocked, Failed, Ready, Succeeded};
+    use rand::{RngExt, SeedableRng};
+
+    let states = [Blocked, Ready, Assigned(ExecutorId(1)), Assigned(ExecutorId(2)), Succeeded, Failed];
+    let mut random = rand::rngs::StdRng::seed_from_u64(1);
+    let mut members = Members::new(Items::None);
+    let mut plain = vec![Blocked];
+    for step in 0..2000 {
+        if step % 100 == 99 {
+            plain.extend([Blocked; 2]);
+            assert!(members.grow(plain.len() as u32));
+        }
+        let start = random.random_range(0..plain.len());
+        let alike = plain[start..].iter().take_while(|state| **state == plain[start]).count();
+        let end = start + random.random_range(1..=alike);
+        let to = states[random.random_range(0..states.len())];
+        plain[start..end].fill(to);
+        members.set(start as u32..end as u32, to);
+
+        assert_eq!(Vec::from_iter((0..members.len()).map(|index| members.state(index))), plain);
+        let waiting = plain.chunk_by(|a, b| a == b).filter(|run| run[0].is_waiting());
+        let expected = Vec::from_iter(waiting.map(|run| (run.len(), run[0])));
+        assert_eq!(Vec::from_iter(members.waiting_runs().into_iter().map(|(run, state)| (run.len(), state))), expected);
+    }
+}

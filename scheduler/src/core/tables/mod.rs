@@ -1,0 +1,29 @@
+//! The core's state, in tables that each keep their own indexes right.
+//!
+//! A table lends its rows out only to be read, and every change goes through one of its methods. `table[id]` is for
+//! a row that must exist, and panics if it does not. `get` is for ids that come from outside.
+
+mod agents;
+mod assignments;
+mod executors;
+mod id_map;
+mod jobs;
+mod lease;
+mod leases;
+mod member_queue;
+mod members;
+mod named_queues;
+mod ready_queues;
+mod tally;
+mod timers;
+
+pub use self::agents::Agents;
+pub use self::executors::Executors;
+pub use self::jobs::Jobs;
+pub use self::lease::{Lease, Phase};
+pub use self::leases::Leases;
+pub use self::member_queue::QueueKey;
+pub use self::members::MemberState;
+pub use self::named_queues::Rule;
+pub use self::ready_queues::{ReadyQueueId, ReadyQueues};
+pub use self::timers::Timers;

@@ -1,0 +1,318 @@
+//! The members that are ready to run, in one queue for each resource request.
+//!
+//! The queues are indexed by their first member and by their size, so a round costs what it hands out and not what
+//! waits.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Index, Range};
+use std::sync::Arc;
+
+use anagrammer_proto::job::{ExecutorKind, JobId};
+use anagrammer_proto::lease::LeaseId;
+use anagrammer_proto::resources::Resources;
+use anyhow::ensure;
+use rustc_hash::FxHashMap;
+
+use super::id_map::IdMap;
+use super::member_queue::MemberQueue;
+use super::named_queues::{NamedQueue, NamedQueues, Turn};
+use super::tally::Tally;
+use super::{QueueKey, Rule};
+use crate::core::ResourceRequest;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ReadyQueueId(pub u64);
+
+/// The ready members of all the jobs with one resource request. Any of them can run in a lease of any other.
+pub struct ReadyQueue {
+    pub request: Arc<ResourceRequest>,
+    pub members: MemberQueue,
+    /// How many jobs and leases name it. It goes with the last of them.
+    pub users: usize,
+    status: Status,
+    /// How many ready members its named queue counts for it.
+    counted: u64,
+}
+
+impl ReadyQueue {
+    pub fn awaits_turn(&self) -> bool {
+        matches!(self.status, Status::Waiting(_))
+    }
+}
+
+/// Which index a ready queue is in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Status {
+    Empty,
+    /// It waits for its turn, which comes with this first member.
+    Waiting(QueueKey),
+    /// It is having its turn, or has had it in this round. It is indexed again afterwards.
+    InTurn,
+    /// It fits no agent, and is not looked at until the agents change.
+    Unfit,
+    /// It needs no resources, so it waits for no turn.
+    Unmetered,
+}
+
+#[derive(Default)]
+pub struct ReadyQueues {
+    by_id: IdMap<ReadyQueueId, ReadyQueue>,
+    next_id: u64,
+    by_request: FxHashMap<Arc<ResourceRequest>, ReadyQueueId>,
+    by_kind: BTreeMap<ExecutorKind, BTreeSet<ReadyQueueId>>,
+    named: NamedQueues,
+    unfit: BTreeSet<ReadyQueueId>,
+    unmetered: BTreeSet<ReadyQueueId>,
+    /// For each resource, the amounts that the waiting queues ask for.
+    sizes: [Tally<u64>; 3],
+    /// Whether a queue has filled or emptied, or a rule has changed, since this was last taken.
+    has_changed: bool,
+}
+
+impl Index<ReadyQueueId> for ReadyQueues {
+    type Output = ReadyQueue;
+
+    fn index(&self, id: ReadyQueueId) -> &ReadyQueue {
+        &self.by_id[id]
+    }
+}
+
+/// Jobs and leases come and go.
+impl ReadyQueues {
+    pub fn iter(&self) -> impl Iterator<Item = (ReadyQueueId, &ReadyQueue)> {
+        self.by_id.iter()
+    }
+
+    /// The queue for this request, which lasts at least until the matching [`Self::leave`].
+    pub fn join(&mut self, request: &ResourceRequest) -> ReadyQueueId {
+        let known = self.by_request.get(request).copied();
+        let id = known.unwrap_or_else(|| self.insert(Arc::new(request.clone())));
+        self.by_id[id].users += 1;
+        id
+    }
+
+    fn insert(&mut self, request: Arc<ResourceRequest>) -> ReadyQueueId {
+        let id = ReadyQueueId(self.next_id);
+        self.next_id += 1;
+        self.named.update(&request.queue, |named| named.ready_queues += 1);
+        self.by_kind.entry(request.kind).or_default().insert(id);
+        self.by_request.insert(request.clone(), id);
+        let members = MemberQueue::default();
+        self.by_id.insert(id, ReadyQueue { request, members, users: 0, status: Status::Empty, counted: 0 });
+        id
+    }
+
+    pub fn leave(&mut self, id: ReadyQueueId) {
+        let queue = &mut self.by_id[id];
+        queue.users -= 1;
+        if queue.users > 0 {
+            return;
+        }
+        let ReadyQueue { request, status, .. } = self.by_id.remove(id);
+        assert_eq!(status, Status::Empty, "{id:?} has members of no job");
+        self.by_request.remove(&request);
+        self.by_kind.entry(request.kind).or_default().remove(&id);
+        self.named.update(&request.queue, |named| named.ready_queues -= 1);
+    }
+
+    pub fn add_lease(&mut self, id: ReadyQueueId, lease: LeaseId) {
+        let queue = &mut self.by_id[id];
+        queue.users += 1;
+        if !queue.request.needs_no_resources() {
+            self.named.update(&queue.request.queue, |named| _ = named.leases.insert(lease));
+        }
+    }
+
+    pub fn remove_lease(&mut self, id: ReadyQueueId, lease: LeaseId) {
+        self.named.update(&self.by_id[id].request.queue, |named| _ = named.leases.remove(&lease));
+        self.leave(id);
+    }
+
+    /// The queues whose members need another kind of executor.
+    pub fn of_other_kinds(&self, kind: ExecutorKind) -> impl Iterator<Item = ReadyQueueId> {
+        self.by_kind.iter().filter(move |(other, _)| **other != kind).flat_map(|(_, ids)| ids.iter().copied())
+    }
+}
+
+/// Members come and go.
+impl ReadyQueues {
+    /// The only way to change a queue's members, so that it cannot be left under the wrong key.
+    fn update<T>(&mut self, id: ReadyQueueId, change: impl FnOnce(&mut MemberQueue) -> T) -> T {
+        let queue = &mut self.by_id[id];
+        let result = change(&mut queue.members);
+        match queue.status {
+            Status::InTurn => {}
+            Status::Unfit if queue.members.len() > 0 => self.set_status(id, Status::Unfit),
+            _ => self.reindex(id),
+        }
+        result
+    }
+
+    pub fn push(&mut self, id: ReadyQueueId, first: QueueKey, count: u32) {
+        self.update(id, |members| members.insert(first, count));
+    }
+
+    /// Takes up to `most` consecutive members from the head, and says how many that was.
+    pub fn take(&mut self, id: ReadyQueueId, most: u32) -> u32 {
+        self.update(id, |members| members.take(most))
+    }
+
+    pub fn remove_member(&mut self, id: ReadyQueueId, key: QueueKey) {
+        self.update(id, |members| members.remove(key));
+    }
+
+    /// Takes out all of a job's members, and gives their indexes.
+    pub fn remove_job(&mut self, id: ReadyQueueId, priority: i32, job: JobId) -> Vec<Range<u32>> {
+        self.update(id, |members| members.remove_job(priority, job))
+    }
+
+    fn reindex(&mut self, id: ReadyQueueId) {
+        let queue = &self.by_id[id];
+        let status = match queue.members.head() {
+            None => Status::Empty,
+            Some(_) if queue.request.needs_no_resources() => Status::Unmetered,
+            Some(head) => Status::Waiting(head),
+        };
+        self.set_status(id, status);
+    }
+
+    fn set_status(&mut self, id: ReadyQueueId, status: Status) {
+        let queue = &mut self.by_id[id];
+        let former = std::mem::replace(&mut queue.status, status);
+        let ready = queue.members.len();
+        let counted = std::mem::replace(&mut queue.counted, ready);
+        self.has_changed |= (counted == 0) != (ready == 0);
+        self.named.update(&queue.request.queue, |named| {
+            named.ready_members = named.ready_members - counted + ready;
+            if former != status {
+                if let Status::Waiting(head) = former {
+                    named.turns.remove(&Turn { head, ready_queue: id });
+                }
+                if let Status::Waiting(head) = status {
+                    named.turns.insert(Turn { head, ready_queue: id });
+                }
+            }
+        });
+        if std::mem::discriminant(&former) == std::mem::discriminant(&status) {
+            return;
+        }
+        let amounts = queue.request.resources.thousandths();
+        match former {
+            Status::Empty | Status::InTurn => {}
+            Status::Waiting(_) => self.sizes.iter_mut().zip(amounts).for_each(|(sizes, amount)| sizes.remove(amount)),
+            Status::Unfit => _ = self.unfit.remove(&id),
+            Status::Unmetered => _ = self.unmetered.remove(&id),
+        }
+        match status {
+            Status::Empty | Status::InTurn => {}
+            Status::Waiting(_) => self.sizes.iter_mut().zip(amounts).for_each(|(sizes, amount)| sizes.add(amount)),
+            Status::Unfit => _ = self.unfit.insert(id),
+            Status::Unmetered => _ = self.unmetered.insert(id),
+        }
+    }
+}
+
+/// Whose turn it is.
+impl ReadyQueues {
+    /// The waiting queue with the most urgent first member, among the named queues that may go on.
+    pub fn next_turn(&self) -> Option<Turn> {
+        self.named.next_turn()
+    }
+
+    /// Takes the queue out of every index, until [`Self::end_turn`] or [`Self::mark_unfit`].
+    pub fn begin_turn(&mut self, id: ReadyQueueId) {
+        self.set_status(id, Status::InTurn);
+    }
+
+    pub fn end_turn(&mut self, id: ReadyQueueId) {
+        self.reindex(id);
+    }
+
+    pub fn mark_unfit(&mut self, id: ReadyQueueId) {
+        self.set_status(id, Status::Unfit);
+    }
+
+    /// The queues that fit no agent when they last had a turn.
+    pub fn unfit(&self) -> &BTreeSet<ReadyQueueId> {
+        &self.unfit
+    }
+
+    /// Gives those another turn.
+    pub fn reconsider_unfit(&mut self) {
+        while let Some(&id) = self.unfit.first() {
+            self.reindex(id);
+        }
+    }
+
+    /// The queues that have members which need no resources.
+    pub fn unmetered(&self) -> &BTreeSet<ReadyQueueId> {
+        &self.unmetered
+    }
+
+    /// If not, no queue that awaits its turn fits.
+    pub fn any_may_fit_in(&self, room: Resources) -> bool {
+        let mut amounts = self.sizes.iter().zip(room.thousandths());
+        amounts.all(|(sizes, room)| sizes.values().next().is_some_and(|smallest| smallest <= room))
+    }
+
+    pub fn take_has_changed(&mut self) -> bool {
+        std::mem::take(&mut self.has_changed)
+    }
+}
+
+/// The named queues.
+impl ReadyQueues {
+    pub fn named(&self) -> &NamedQueues {
+        &self.named
+    }
+
+    /// The named queue that this ready queue is part of.
+    pub fn named_queue_of(&self, id: ReadyQueueId) -> &NamedQueue {
+        let name = &self.by_id[id].request.queue;
+        self.named.get(name).unwrap_or_else(|| panic!("{id:?} has outlived the queue {name}"))
+    }
+
+    pub fn set_rule(&mut self, name: &str, rule: Rule) {
+        self.named.update(&Arc::from(name), |named| named.rule = Some(rule));
+        self.reconsider_unfit();
+        self.has_changed = true;
+    }
+
+    /// Withholds or restores the turns of the whole named queue that this ready queue is part of.
+    pub fn set_passed_over(&mut self, id: ReadyQueueId, is_passed_over: bool) {
+        self.named.update(&self.by_id[id].request.queue, |named| named.is_passed_over = is_passed_over);
+    }
+}
+
+impl ReadyQueues {
+    pub fn check_invariants(&self) -> anyhow::Result<()> {
+        let mut sizes: [Tally<u64>; 3] = Default::default();
+        let mut expected = BTreeMap::<&str, NamedQueue>::new();
+        for (id, queue) in self.iter() {
+            ensure!(self.by_request.get(&queue.request) == Some(&id), "{id:?} cannot be found by its request");
+            ensure!(self.unfit.contains(&id) == (queue.status == Status::Unfit), "{id:?} is wrongly unfit");
+            ensure!(self.unmetered.contains(&id) == (queue.status == Status::Unmetered), "{id:?} is wrongly unmetered");
+            let named = expected.entry(&queue.request.queue).or_default();
+            named.ready_queues += 1;
+            named.ready_members += queue.members.len();
+            match (queue.status, queue.members.head()) {
+                (Status::Empty, None) | (Status::Unfit | Status::Unmetered, Some(_)) => {}
+                (Status::Waiting(key), Some(head)) if key == head => {
+                    named.turns.insert(Turn { head, ready_queue: id });
+                    let amounts = queue.request.resources.thousandths();
+                    sizes.iter_mut().zip(amounts).for_each(|(sizes, amount)| sizes.add(amount));
+                }
+                (status, head) => anyhow::bail!("{id:?} is {status:?}, but its head is {head:?}"),
+            }
+        }
+        ensure!(self.by_request.len() == self.by_id.len(), "a request has outlived its ready queue");
+        ensure!(sizes == self.sizes, "the index of sizes is wrong");
+        for (name, named) in self.named.iter() {
+            let NamedQueue { ready_queues, ready_members, turns, .. } = expected.remove(&**name).unwrap_or_default();
+            ensure!(named.ready_queues == ready_queues && named.ready_members == ready_members, "{name} is miscounted");
+            ensure!(named.turns == turns && !named.is_passed_over, "the queue {name} loses turns");
+        }
+        ensure!(expected.is_empty(), "a ready queue has outlived its named queue");
+        self.named.check_invariants()
+    }
+}
