@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-/// Ids rise in order of arrival.
+/// Names a job. Ids start at 1, and rise in order of arrival.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema,
 )]
@@ -52,7 +52,9 @@ impl From<Member> for (JobId, u32) {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ExecutorKind {
+    /// Finds anagrams.
     Finder,
+    /// Looks up definitions.
     Definer,
     /// Runs commands.
     Generic,
@@ -70,21 +72,25 @@ impl fmt::Display for ExecutorKind {
 pub struct Json(#[schemars(with = "serde_json::Value")] Arc<RawValue>);
 
 impl Json {
+    /// The value, serialized.
     #[expect(clippy::expect_used, reason = "only a map with keys that are not text fails, and we have none")]
     pub fn of(value: &impl Serialize) -> Json {
         Json(serde_json::value::to_raw_value(value).expect("specs and results are plain data").into())
     }
 
-    /// Numbers and the order of keys stay exactly as written. Line breaks go, as messages are lines of JSON.
+    /// Checks that the bytes are JSON. Numbers and the order of keys stay exactly as written. Line breaks go, as
+    /// messages are lines of JSON.
     pub fn from_bytes(bytes: &[u8]) -> serde_json::Result<Json> {
         let text = serde_json::from_slice::<&RawValue>(bytes)?.get().replace(['\r', '\n'], " ");
         Ok(Json(RawValue::from_string(text)?.into()))
     }
 
+    /// Deserializes it.
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
         serde_json::from_str(self.text())
     }
 
+    /// Its text, which is one line.
     pub fn text(&self) -> &str {
         self.0.get()
     }
@@ -100,7 +106,9 @@ impl PartialEq for Json {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
+    /// It ran, and did its work.
     Succeeded(Json),
+    /// It ran, and failed by itself.
     Failed(Json),
     /// This host cannot start it, though another may.
     Unstartable(Json),
@@ -111,6 +119,7 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// What the runner reported, however it ended.
     pub fn result(&self) -> &Json {
         let (Outcome::Succeeded(result)
         | Outcome::Failed(result)

@@ -16,6 +16,7 @@ const SLOWEST_RESEND: Duration = Duration::from_secs(8);
 /// A confirmation waits this long for an item to travel with.
 const CONFIRM_DELAY: Duration = Duration::from_millis(250);
 
+/// One message of a stream: some items, and a confirmation of the other side's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Envelope<T> {
     /// Which run of the scheduler the numbers below belong to.
@@ -26,6 +27,7 @@ pub struct Envelope<T> {
     pub confirmed: u64,
     /// The number of the first item here.
     pub first: u64,
+    /// Consecutive items. There are none if it only confirms.
     pub items: Vec<T>,
 }
 
@@ -45,6 +47,7 @@ pub struct Stream<T> {
 }
 
 impl<T: Clone> Stream<T> {
+    /// An end that has sent and received nothing. Its envelopes carry `epoch` and `sender`.
     pub fn new(epoch: u64, sender: u32) -> Stream<T> {
         Stream {
             epoch,
@@ -59,6 +62,7 @@ impl<T: Clone> Stream<T> {
         }
     }
 
+    /// The run of the scheduler that it belongs to.
     pub fn epoch(&self) -> u64 {
         self.epoch
     }
@@ -70,6 +74,7 @@ impl<T: Clone> Stream<T> {
         }
     }
 
+    /// Queues an item, which [`Self::poll`] sends until it is confirmed.
     pub fn push(&mut self, item: T) {
         self.unconfirmed.push_back(item);
     }
@@ -125,6 +130,7 @@ impl<T: Clone> Stream<T> {
         earliest([self.resend_at, self.confirm_at])
     }
 
+    /// Whether the other side has confirmed every item.
     pub fn all_confirmed(&self) -> bool {
         self.unconfirmed.is_empty()
     }

@@ -15,10 +15,12 @@ impl Time {
         Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
     }
 
+    /// As a date and time in UTC, to the millisecond.
     pub fn rfc3339(self) -> String {
         humantime::format_rfc3339_millis(SystemTime::UNIX_EPOCH + Duration::from_micros(self.0)).to_string()
     }
 
+    /// Seconds since 1970.
     pub fn as_secs_f64(self) -> f64 {
         Duration::from_micros(self.0).as_secs_f64()
     }
@@ -53,15 +55,17 @@ pub struct Clock {
 }
 
 impl Clock {
+    /// A clock that starts at the wall clock's time.
     pub fn start() -> Clock {
         Clock { origin: Time::now(), started: Instant::now() }
     }
 
+    /// The present time.
     pub fn now(&self) -> Time {
         self.origin + self.started.elapsed()
     }
 
-    /// Without a deadline this never returns, which suits a `select!` arm.
+    /// Waits for the deadline. Without one this never returns, which suits a `select!` arm.
     pub async fn sleep_until(&self, deadline: Option<Time>) {
         match deadline {
             Some(deadline) => tokio::time::sleep(deadline - self.now()).await,
