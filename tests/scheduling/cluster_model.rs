@@ -75,8 +75,8 @@ impl Model {
     pub fn new(agents: usize, jobs: u64, members: u32) -> Model {
         let framework =
             Framework { programs: [(ExecutorKind::Generic, Program::default())].into(), ..Framework::default() };
-        let (mut core, mut session) =
-            (Core::new(Counters { epoch: 1, ..Counters::default() }), Session::new(framework));
+        let mut core = Core::new(Counters { epoch: 1, ..Counters::default() });
+        let mut session = Session::new(framework);
         for number in 0..jobs {
             let items =
                 if members == 1 { Items::None } else { Items::Range { first: 0, step: 1, count: members, width: 0 } };
@@ -91,20 +91,19 @@ impl Model {
         let subscribed = event::Subscribed { heartbeat_interval_seconds: Some(1e6), ..Default::default() };
         session.event(Event { subscribed: Some(subscribed), ..Event::default() }, Time(0));
         (0..agents).for_each(|at| session.set_route(&agent_id(at), String::new()));
-        let (homes, to_core, wake_ups, calls_by_tick, figures) = Default::default();
         let agents = std::iter::repeat_with(Agent::default).take(agents).collect();
         Model {
             core,
             session,
             agents,
-            homes,
-            to_core,
-            wake_ups,
+            homes: BTreeMap::new(),
+            to_core: Vec::new(),
+            wake_ups: BTreeMap::new(),
             is_suppressed: false,
             tick: 0,
-            calls_by_tick,
+            calls_by_tick: Vec::new(),
             result: Json::of(&CommandResult { exit_code: Some(0), started: Time::now(), ..CommandResult::default() }),
-            figures,
+            figures: Figures::default(),
         }
     }
 
@@ -136,7 +135,10 @@ impl Model {
     }
 
     fn run_core(&mut self, store: impl FnMut(&[Record])) {
-        let (now, began, mut commands, mut stored) = (self.now(), Instant::now(), Vec::new(), Vec::new());
+        let now = self.now();
+        let began = Instant::now();
+        let mut commands = Vec::new();
+        let mut stored = Vec::new();
         self.to_core.drain(..).for_each(|event| self.core.handle(event, now));
         self.core.decide(now);
         while let Some(action) = self.core.poll() {
@@ -179,7 +181,8 @@ impl Model {
             .filter(|(_, agent)| !self.is_suppressed && !agent.is_offered && agent.slots.len() < SLOTS);
         let offers = open.map(|(at, agent)| {
             agent.is_offered = true;
-            let (free, own) = ((SLOTS - agent.slots.len()) as f64, if agent.executor.is_some() { 0.0 } else { 0.01 });
+            let free = (SLOTS - agent.slots.len()) as f64;
+            let own = if agent.executor.is_some() { 0.0 } else { 0.01 };
             let scalar = |name: &str, value| mesos::Resource {
                 name: name.into(),
                 scalar: Some(mesos::value::Scalar { value }),
@@ -200,7 +203,8 @@ impl Model {
 
     fn take_call(&mut self, call: Call) {
         self.calls_by_tick[self.tick] += 1;
-        let (kind, number) = (call.r#type(), |text: &str| text.parse::<usize>().unwrap());
+        let kind = call.r#type();
+        let number = |text: &str| text.parse::<usize>().unwrap();
         let answered = call
             .accept
             .iter()
@@ -228,7 +232,8 @@ impl Model {
     }
 
     fn launch(&mut self, at: usize, task: mesos::TaskInfo) {
-        let (grant, name) = (task::unpack(&task).unwrap(), task.executor.unwrap().executor_id);
+        let grant = task::unpack(&task).unwrap();
+        let name = task.executor.unwrap().executor_id;
         let id = ExecutorId(name.value.rsplit('.').next().unwrap().parse().unwrap());
         self.homes.insert(id, at);
         self.agents[at].executor.get_or_insert_with(|| (id, name, LeaseLoop::new(0)));

@@ -18,7 +18,7 @@ use rig::{Rig, job};
 const SECOND: Duration = Duration::from_secs(1);
 
 #[test]
-fn members_start_in_order_of_priority_then_arrival_whatever_their_shape() {
+fn members_start_in_order_of_priority_then_arrival_whatever_their_size() {
     let mut rig = Rig::new(&[2.0]);
     let jobs =
         [job(1.0, &["300"; 3]), job(2.0, &["300"]), job(0.5, &["300"; 2]), Job { priority: -1, ..job(1.0, &["300"]) }];

@@ -53,7 +53,7 @@ pub struct Rig {
     last_verdict: Time,
     offers_out: usize,
     offers_due: bool,
-    stirred: bool,
+    is_dirty: bool,
 }
 
 impl Rig {
@@ -84,7 +84,7 @@ impl Rig {
             let others = [
                 self.core.deadline(),
                 self.stored_at,
-                std::mem::take(&mut self.stirred).then(|| self.now + HOP),
+                std::mem::take(&mut self.is_dirty).then(|| self.now + HOP),
                 Some(end),
             ];
             self.now = earliest(running.chain(others).chain(self.executors.values().map(LeaseLoop::deadline)))
@@ -106,7 +106,7 @@ impl Rig {
     }
 
     fn tell(&mut self, event: Event) {
-        self.stirred = true;
+        self.is_dirty = true;
         self.core.handle(event, self.now);
     }
 
@@ -168,8 +168,10 @@ impl Rig {
                     .and_modify(|machine| machine.handle(ToExecutor::Orders(orders), self.now));
             }
             Command::Shutdown { executor, .. } => self.remove(executor),
-            Command::Revive => (self.wants_offers, self.offers_due) = (true, true),
-            Command::Suppress => (self.wants_offers, self.offers_due) = (false, false),
+            Command::Revive | Command::Suppress => {
+                self.wants_offers = matches!(command, Command::Revive);
+                self.offers_due = self.wants_offers;
+            }
             Command::Synced { .. } => {}
         }
     }
@@ -180,7 +182,8 @@ impl Rig {
     }
 
     fn step_executors(&mut self) {
-        let (mut events, mut crashed) = (Vec::new(), Vec::new());
+        let mut events = Vec::new();
+        let mut crashed = Vec::new();
         for (lease, slot) in &mut self.slots {
             let Some(machine) = self.executors.get_mut(&slot.executor) else { continue };
             let (outcome, millis): (fn(Json) -> Outcome, _) = match self.flaws.get(&slot.agent.name) {

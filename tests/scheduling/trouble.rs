@@ -90,7 +90,7 @@ fn a_frozen_executor_is_given_up_and_a_slow_member_is_not() {
 }
 
 #[test]
-fn jobs_of_many_shapes_and_queues_start_in_order() {
+fn jobs_of_many_sizes_and_queues_start_in_order() {
     let mut rig = Rig::new(&[2.0]);
     rig.core.set_rule("paused", Rule { paused: true, ..Rule::default() });
     let mut expected = Vec::new();

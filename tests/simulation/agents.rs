@@ -77,16 +77,19 @@ impl World {
     }
 
     pub fn launch(&mut self, life: u64, task: TaskInfo) {
-        let (process, number) = (self.serial() as u32, agent_number(&task.agent_id));
+        let process = self.serial() as u32;
+        let number = agent_number(&task.agent_id);
         if life != self.master.life || self.master.staging.remove(&task.task_id.value).is_none() {
             return;
         }
-        let (agent, info) = (&mut self.agents[number], task.executor.as_ref().unwrap());
+        let agent = &mut self.agents[number];
+        let info = task.executor.as_ref().unwrap();
         let name = info.executor_id.value.clone();
         let start = || (Executor::new(executor_id(&name), process), total(&info.resources));
         let (executor, _) = agent.executors.entry(name.clone()).or_insert_with(start);
         executor.deliver(ToExecutor::Grant(unpack(&task).unwrap()), self.now);
-        let (id, resources) = (task.task_id, total(&task.resources));
+        let id = task.task_id;
+        let resources = total(&task.resources);
         agent.tasks.insert(
             id.value.clone(),
             Task {
@@ -101,7 +104,8 @@ impl World {
     }
 
     fn update(&mut self, agent: usize, id: &TaskId, state: TaskState, source: Source) {
-        let (uuid, agent_id) = (Some(self.serial().to_le_bytes().into()), Some(AgentId { value: agent.to_string() }));
+        let uuid = Some(self.serial().to_le_bytes().into());
+        let agent_id = Some(AgentId { value: agent.to_string() });
         let task = self.agents[agent].tasks.get_mut(&id.value).unwrap();
         task.state = state;
         task.unacknowledged.push_back(TaskStatus { uuid, agent_id, ..status(id, state, source, None) });
@@ -146,7 +150,8 @@ impl World {
     }
 
     pub fn acknowledge(&mut self, call::Acknowledge { agent_id, task_id, uuid }: call::Acknowledge) {
-        let (number, id) = (agent_number(&agent_id), task_id.value);
+        let number = agent_number(&agent_id);
+        let id = task_id.value;
         let agent = &mut self.agents[number];
         let Some(task) = agent.tasks.get_mut(&id).filter(|_| !agent.is_cut_off) else { return };
         if task.unacknowledged.pop_front_if(|status| status.uuid() == uuid).is_some() {
@@ -158,10 +163,8 @@ impl World {
     }
 
     pub fn kill(&mut self, task: &TaskId) {
-        let (owner, now) = (
-            self.agents.iter().find_map(|agent| agent.tasks.get(&task.value)).map(|task| task.executor.clone()),
-            self.now,
-        );
+        let owner = self.agents.iter().find_map(|agent| agent.tasks.get(&task.value)).map(|task| task.executor.clone());
+        let now = self.now;
         if let Some(executor) = owner.and_then(|owner| self.reachable(&owner)) {
             executor.deliver(ToExecutor::Revoke(lease_of(&task.value).unwrap()), now);
         }
@@ -180,8 +183,8 @@ impl World {
             self.agents[number].live_tasks().filter(|task| task.executor == name).map(|task| task.id.clone()).collect();
         open.iter().for_each(|task| self.update(number, task, state, source));
         if !self.agents[number].is_cut_off && !self.unlucky(0.3) {
-            let (agent_id, executor_id) =
-                (Some(AgentId { value: number.to_string() }), Some(ExecutorId { value: name.into() }));
+            let agent_id = Some(AgentId { value: number.to_string() });
+            let executor_id = Some(ExecutorId { value: name.into() });
             self.emit(Event {
                 failure: Some(event::Failure { agent_id, executor_id, status: None }),
                 ..Event::default()

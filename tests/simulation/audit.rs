@@ -235,7 +235,7 @@ impl Audit {
         member.retry_counts = attempt.retry_counts;
     }
 
-    /// Of another shape, an earlier job may be waiting for an agent that it fits.
+    /// With another request, an earlier job may be waiting for an agent that it fits.
     fn hand_out(&mut self, member: Member, executor: ExecutorId) {
         let own = &self.jobs[&member.job];
         assert!(!own.is_stopped && own.ended.is_none(), "{member:?} is handed out after its job was stopped");

@@ -96,7 +96,8 @@ impl World {
     fn crash_master(&mut self) {
         self.master.stream.into_iter().for_each(|stream| self.break_stream(stream));
         self.master.staging.clear();
-        (self.master.is_down, self.master.life) = (true, self.master.life + 1);
+        self.master.is_down = true;
+        self.master.life += 1;
         self.within(8000, Step::MasterReturns);
     }
 

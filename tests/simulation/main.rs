@@ -20,7 +20,8 @@ use world::World;
 fn the_promises_hold_under_every_fault() {
     let seeds = std::env::var("SEEDS").unwrap_or("0..500".into());
     let (first, end) = seeds.split_once("..").expect("SEEDS is FIRST..END");
-    let (mut totals, mut failed) = (audit::Totals::default(), Vec::new());
+    let mut totals = audit::Totals::default();
+    let mut failed = Vec::new();
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         match std::panic::catch_unwind(|| World::new(seed).run()) {
             Ok(ran) => totals += ran,

@@ -59,7 +59,9 @@ impl World {
             !is_new || self.agents.iter().all(|agent| agent.tasks.is_empty()),
             "tasks were launched under an id that was not stored"
         );
-        (scheduler.stream, self.master.stream, self.master.suppressed) = (Some(stream), Some(stream), false);
+        scheduler.stream = Some(stream);
+        self.master.stream = Some(stream);
+        self.master.suppressed = false;
         self.master.offers.clear();
         self.master.filters.clear();
         let subscribed = event::Subscribed {
@@ -214,7 +216,8 @@ impl World {
 
     fn make_offers(&mut self) {
         for number in 0..self.agents.len() {
-            let (agent, agent_id) = (&self.agents[number], AgentId { value: number.to_string() });
+            let agent = &self.agents[number];
+            let agent_id = AgentId { value: number.to_string() };
             let offered = self
                 .master
                 .offers
@@ -249,10 +252,8 @@ impl World {
                 scalar: Some(value::Scalar { value }),
                 ..Resource::default()
             };
-            let (resources, executor_ids) = (
-                [("cpus", cpus), ("mem", mem)].map(scalar).into(),
-                executors.into_keys().map(|value| ExecutorId { value }).collect(),
-            );
+            let resources = [("cpus", cpus), ("mem", mem)].map(scalar).into();
+            let executor_ids = executors.into_keys().map(|value| ExecutorId { value }).collect();
             let offer = Offer {
                 id: OfferId { value: self.serial().to_string() },
                 agent_id,

@@ -26,7 +26,7 @@ pub struct Scheduler {
     /// Calls arrive in the order sent.
     last_call: Time,
     /// The core has been given something since it last decided.
-    pub stirred: bool,
+    pub is_dirty: bool,
 }
 
 impl Scheduler {
@@ -60,7 +60,7 @@ impl World {
             stream: None,
             storing: None,
             last_call: self.now,
-            stirred: true,
+            is_dirty: true,
         });
         self.within(20, Step::Subscribe(run));
     }
@@ -96,7 +96,7 @@ impl World {
         if let Some(scheduler) = self.scheduler.as_mut().filter(|scheduler| scheduler.run == run) {
             scheduler.storing = None;
             scheduler.core.stored();
-            scheduler.stirred = true;
+            scheduler.is_dirty = true;
         }
     }
 
@@ -117,7 +117,7 @@ impl World {
     }
 
     /// `None` is the end of the connection.
-    pub fn roster_takes(&mut self, link: u64, message: Option<FromHost>) {
+    pub fn registry_takes(&mut self, link: u64, message: Option<FromHost>) {
         let is_open = self.worker_on(link).is_some();
         match (&mut self.scheduler, message) {
             (Some(scheduler), Some(message)) if is_open => scheduler.registry.hear(link, message),
@@ -132,13 +132,14 @@ impl World {
         }
         let scheduler = self.scheduler.as_mut().unwrap();
         scheduler.core.handle(event, self.now);
-        scheduler.stirred = true;
+        scheduler.is_dirty = true;
     }
 
     fn reconnect(&mut self) {
         let scheduler = self.scheduler.as_mut().unwrap();
         scheduler.session.disconnected();
-        let (stream, run) = (scheduler.stream.take(), scheduler.run);
+        let stream = scheduler.stream.take();
+        let run = scheduler.run;
         stream.into_iter().for_each(|stream| self.break_stream(stream));
         self.within(300, Step::Subscribe(run));
     }
@@ -152,7 +153,7 @@ impl World {
     pub fn run_scheduler(&mut self) {
         let now = self.now;
         if let Some(scheduler) = &mut self.scheduler {
-            scheduler.stirred |= scheduler.core.deadline().is_some_and(|at| at <= now);
+            scheduler.is_dirty |= scheduler.core.deadline().is_some_and(|at| at <= now);
             scheduler.registry.tick(now);
             if scheduler.session.deadline().is_some_and(|at| at <= now) {
                 // Heartbeats are not worth a step each. A stream that stalls is ended by the model instead.
@@ -165,8 +166,9 @@ impl World {
                 match output {
                     Output::Event(event) => self.tell_core(event),
                     Output::Call(call) => {
-                        let (stream, earliest, arrival) =
-                            (scheduler.stream.unwrap(), scheduler.last_call, self.delay(2));
+                        let stream = scheduler.stream.unwrap();
+                        let earliest = scheduler.last_call;
+                        let arrival = self.delay(2);
                         self.scheduler.as_mut().unwrap().last_call = arrival.max(earliest);
                         self.at(arrival.max(earliest), Step::Call(stream, call));
                         self.maybe_crash();
@@ -180,7 +182,7 @@ impl World {
                     hosts::Output::Event(event) => self.tell_core(event),
                     hosts::Output::Send(link, message) => self.send_to_worker(link, message),
                 }
-            } else if std::mem::take(&mut scheduler.stirred) {
+            } else if std::mem::take(&mut scheduler.is_dirty) {
                 scheduler.core.decide(now);
             } else {
                 match scheduler.core.poll() {

@@ -28,7 +28,7 @@ impl World {
         let Some(scheduler) = self.scheduler.as_mut().filter(|scheduler| scheduler.core.is_stored()) else {
             return self.within(100, Step::Request(request));
         };
-        scheduler.stirred = true;
+        scheduler.is_dirty = true;
         let known = self.audit.jobs.len() as u64;
         let id = JobId(self.random.random_range(1..=known.max(1)));
         match request {

@@ -71,7 +71,8 @@ pub struct World {
 
 impl World {
     pub fn new(seed: u64) -> World {
-        let (mut random, now) = (StdRng::seed_from_u64(seed), Time(1 << 50));
+        let mut random = StdRng::seed_from_u64(seed);
+        let now = Time(1 << 50);
         // The first agent fits every job, has every program that any host has, and is never sick.
         let mut agents = vec![Agent::new(2, Health::default())];
         let mut workers = Vec::new();
@@ -85,8 +86,8 @@ impl World {
                 (_, true) => workers.push(Worker::new(name, cpus, health)),
             }
         }
-        let (loss, frailty) =
-            ([0.0, 0.05, 0.25][random.random_range(0..3)], [0.0, 0.01, 0.05][random.random_range(0..3)]);
+        let loss = [0.0, 0.05, 0.25][random.random_range(0..3)];
+        let frailty = [0.0, 0.01, 0.05][random.random_range(0..3)];
         let mut store = Store::in_memory().unwrap();
         store.set_rule(CAPPED_QUEUE, Rule { cap: Some(2), ..Rule::default() }).unwrap();
         let mut world = World {
@@ -149,7 +150,8 @@ impl World {
     }
 
     pub fn run(mut self) -> Totals {
-        let (end, trace) = (self.calm_from + CALM, std::env::var_os("TRACE").is_some());
+        let end = self.calm_from + CALM;
+        let trace = std::env::var_os("TRACE").is_some();
         loop {
             let next_step = self.steps.keys().next().map(|(time, _)| *time);
             let executors = earliest(self.executors().map(|executor| executor.deadline()));
@@ -206,8 +208,8 @@ impl World {
             Step::AgentReturns(agent) => self.agent_returns(agent),
             Step::WorkerConnects(worker) => self.connect_worker(worker),
             Step::ToWorker(link, message) => self.worker_takes(link, *message),
-            Step::FromWorker(link, message) => self.roster_takes(link, Some(*message)),
-            Step::LinkClosed(link) => self.roster_takes(link, None),
+            Step::FromWorker(link, message) => self.registry_takes(link, Some(*message)),
+            Step::LinkClosed(link) => self.registry_takes(link, None),
         }
     }
 }
