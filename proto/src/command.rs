@@ -58,6 +58,8 @@ pub struct KindSpec {
     pub previews: Option<String>,
     #[serde(rename = "is_lasting")]
     pub is_service: bool,
+    /// Whether the member is a driver, which gives the server steps to run.
+    pub is_workload: bool,
 }
 
 impl CommandSpec {
@@ -106,6 +108,15 @@ pub struct CommandResult {
 }
 
 impl CommandResult {
+    /// Reads what an executor has reported. One that could not make a result reports only the text of its error.
+    pub fn from_report(report: &Json) -> CommandResult {
+        report.parse().unwrap_or_else(|_| {
+            let error = report.parse().unwrap_or_else(|_| Some(report.text().into()));
+            CommandResult { error, ..CommandResult::default() }
+        })
+    }
+
+    /// What the member wrote to a channel.
     pub fn output(&self, channel: Channel) -> &Output {
         match channel {
             Channel::Stdout => &self.stdout,

@@ -15,32 +15,43 @@ pub const CLOSING_TIME: Duration = Duration::from_secs(10);
 
 /// A source's end of its connection to the engine. When `commands` closes, the source cleans up and returns.
 pub struct SourceChannels {
+    /// What the core tells the source.
     pub commands: UnboundedReceiver<Command>,
+    /// What the source tells the core.
     pub events: UnboundedSender<Event>,
+    /// The engine's clock.
     pub clock: Clock,
 }
 
+/// A core with its clock and its offer sources.
 pub struct Engine {
+    /// The state machine.
     pub core: Core,
+    /// The time that the core is given.
     pub clock: Clock,
-    /// Records that the store refused. Nothing that depends on them happens until it takes them.
-    unstored: Vec<Record>,
-    events: (UnboundedSender<Event>, UnboundedReceiver<Event>),
+    /// Records that the store did not take.
+    refused: Vec<Record>,
+    event_sender: UnboundedSender<Event>,
+    events: UnboundedReceiver<Event>,
     routes: BTreeMap<Source, UnboundedSender<Command>>,
     sources: JoinSet<anyhow::Result<()>>,
 }
 
 impl Engine {
+    /// Drives an empty core.
     pub fn new(counters: Counters) -> Engine {
         Engine::driving(Core::new(counters), Clock::start())
     }
 
+    /// Drives a core that has been restored by this clock.
     pub fn driving(core: Core, clock: Clock) -> Engine {
+        let (event_sender, events) = unbounded_channel();
         Engine {
             core,
             clock,
-            unstored: Vec::new(),
-            events: unbounded_channel(),
+            refused: Vec::new(),
+            event_sender,
+            events,
             routes: BTreeMap::new(),
             sources: JoinSet::new(),
         }
@@ -53,25 +64,66 @@ impl Engine {
     {
         let (route, commands) = unbounded_channel();
         self.routes.insert(source, route);
-        self.sources.spawn(run(SourceChannels { commands, events: self.events.0.clone(), clock: self.clock }));
+        self.sources.spawn(run(SourceChannels { commands, events: self.event_sender.clone(), clock: self.clock }));
     }
 
-    /// Makes one round of decisions, and gives what it stored. After an error, call it again to try again.
-    pub fn act<E>(&mut self, mut store: impl FnMut(&[Record]) -> Result<(), E>) -> Result<Vec<Record>, E> {
+    /// Makes one round of decisions.
+    pub fn decide(&mut self) {
         self.core.decide(self.clock.now());
-        let mut stored = Vec::new();
+    }
+
+    /// Sends the commands that wait for no store, and gives the records to store next.
+    ///
+    /// If there are any, answer with [`Self::on_stored`] or [`Self::on_refused`] before calling this again.
+    pub fn take_records(&mut self) -> Vec<Record> {
+        if self.has_refused_records() {
+            return std::mem::take(&mut self.refused);
+        }
         loop {
-            if !self.unstored.is_empty() {
-                store(&self.unstored)?;
-                stored.append(&mut self.unstored);
-                self.core.stored();
-            }
             match self.core.poll() {
-                Some(Action::Store(records)) => self.unstored = records,
+                Some(Action::Store(records)) => return records,
                 Some(Action::Command(command)) => self.route(command),
-                None => return Ok(stored),
+                None => return Vec::new(),
             }
         }
+    }
+
+    /// The records that were last taken are stored.
+    pub fn on_stored(&mut self) {
+        self.core.stored();
+    }
+
+    /// The store did not take these. Nothing that depends on them happens until it does.
+    pub fn on_refused(&mut self, records: Vec<Record>) {
+        self.refused = records;
+    }
+
+    /// Whether [`Self::take_records`] would give records that the store has refused before.
+    pub fn has_refused_records(&self) -> bool {
+        !self.refused.is_empty()
+    }
+
+    /// Stores all records and sends all commands, and gives the records. After an error, call it again to try again.
+    pub fn flush<E>(&mut self, mut store: impl FnMut(&[Record]) -> Result<(), E>) -> Result<Vec<Record>, E> {
+        let mut stored = Vec::new();
+        loop {
+            let mut records = self.take_records();
+            if records.is_empty() {
+                return Ok(stored);
+            }
+            if let Err(error) = store(&records) {
+                self.on_refused(records);
+                return Err(error);
+            }
+            self.on_stored();
+            stored.append(&mut records);
+        }
+    }
+
+    /// [`Self::decide`] and then [`Self::flush`].
+    pub fn act<E>(&mut self, store: impl FnMut(&[Record]) -> Result<(), E>) -> Result<Vec<Record>, E> {
+        self.decide();
+        self.flush(store)
     }
 
     /// For a workload that keeps nothing: runs until there are records. Safe to cancel.
@@ -88,7 +140,7 @@ impl Engine {
     /// Waits for an event or the core's deadline, then hands over all that has come. Safe to cancel.
     pub async fn take_events(&mut self) -> anyhow::Result<()> {
         tokio::select! {
-            Some(event) = self.events.1.recv() => self.core.handle(event, self.clock.now()),
+            Some(event) = self.events.recv() => self.core.handle(event, self.clock.now()),
             Some(ended) = self.sources.join_next() => ended.context("an offer source crashed")??,
             () = self.clock.sleep_until(self.core.deadline()) => {}
         }
@@ -97,7 +149,7 @@ impl Engine {
     }
 
     fn take_waiting_events(&mut self) {
-        while let Ok(event) = self.events.1.try_recv() {
+        while let Ok(event) = self.events.try_recv() {
             self.core.handle(event, self.clock.now());
         }
     }

@@ -170,7 +170,7 @@ fn rows(member: &MemberView) -> Vec<[String; 8]> {
         let value = attempt.value.iter().map(|value| format!("{:.60}", value.text()));
         let files = Vec::from_iter(value.chain(attempt.files.iter().map(|file| file.path.clone()))).join(", ");
         row(
-            attempt.outcome.clone(),
+            attempt.outcome.to_string(),
             [attempt.number.to_string(), attempt.host.clone(), seconds, attempt.ending(), files],
         )
     });

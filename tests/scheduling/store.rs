@@ -14,7 +14,7 @@ fn a_large_array_is_gone_at_once_and_pruned_in_slices() {
     let (id, count) = (JobId(1), 200_000);
     let mut store = Store::in_memory().unwrap();
     let array = Job { items: Items::Range { first: 1, step: 1, count, width: 0 }, ..job(1.0, &[]) };
-    store.submit(&[vec![array.into()]]).unwrap().remove(0).unwrap();
+    store.commit(&[], vec![vec![array.into()]]).unwrap().remove(0).unwrap();
     let success = |index| {
         Record::Attempted(Attempt {
             member: Member::new(id, index),

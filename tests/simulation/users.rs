@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anagrammer_proto::job::{ExecutorKind, JobId, Json};
 use anagrammer_proto::resources::Resources;
-use anagrammer_scheduler::core::{Archive, Items, Job, LOCAL_ATTRIBUTE, List};
-use anagrammer_scheduler::store::{After, NewJob};
+use anagrammer_scheduler::core::{Items, Job, LOCAL_ATTRIBUTE, List};
+use anagrammer_scheduler::store::{self, Accepted, After, NewJob};
 use rand::RngExt;
 use rand::rngs::StdRng;
 
@@ -33,15 +33,16 @@ impl World {
         let id = JobId(self.random.random_range(1..=known.max(1)));
         match request {
             Request::Submit => {
-                let mut new = NewJob::from(random_job(&mut self.random, known + 1));
-                new.environment_hash = new.job.environment.as_ref().map(|variables| variables.text().into());
+                let mut job = random_job(&mut self.random, known + 1);
+                let mut new = NewJob::from(job.clone());
                 let after = Vec::from_iter((1..=known).filter(|_| self.random.random_bool(0.2)).map(JobId));
                 new.after = after.iter().map(|id| After::Stored(id.to_string())).collect();
-                new.job.parent = (known > 0 && self.random.random_bool(0.25)).then_some(id);
-                let job = new.job.clone();
-                let id = self.store.submit(&[vec![new]]).unwrap().remove(0).unwrap()[0].0;
+                job.parent = (known > 0 && self.random.random_bool(0.25)).then_some(id);
+                new.step = job.parent.map(|parent| store::Step { parent, name: known.to_string() });
+                let mut batches = self.store.commit(&[], vec![vec![new]]).unwrap();
+                let Accepted { id, admission } = batches.remove(0).unwrap().remove(0);
                 self.audit.acknowledged(id, job, after);
-                let (job, progress) = self.store.load(id).unwrap();
+                let (job, progress) = admission.unwrap();
                 let is_open_ended = job.is_open_ended;
                 scheduler.core.admit(id, job, progress);
                 if is_open_ended {

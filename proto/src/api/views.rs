@@ -68,6 +68,12 @@ pub struct JobView {
     pub queue: String,
     pub priority: i32,
     pub after: Vec<JobId>,
+    /// For a step of a workload, the workload's job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<JobId>,
+    /// For a step, the name that is unique among its parent's steps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
     /// The member that has won a race.
     pub winner: Option<u32>,
     /// Hosts that could not start the program, and get no more of this job.
@@ -171,8 +177,8 @@ pub struct MemberView {
 pub struct AttemptView {
     /// From 1.
     pub number: u32,
-    /// `succeeded`, `failed`, `unstartable`, `host fault`, `interrupted` or `lost`.
-    pub outcome: String,
+    /// How it ended.
+    pub outcome: AttemptOutcome,
     pub host: String,
     pub started: Option<String>,
     pub ended: String,
@@ -187,6 +193,31 @@ pub struct AttemptView {
     pub files: Vec<FileEntry>,
 }
 
+/// How an attempt ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum AttemptOutcome {
+    /// It did what it was to do.
+    Succeeded,
+    /// It failed by itself.
+    Failed,
+    /// Its host could not start it.
+    Unstartable,
+    /// Its host was in trouble.
+    #[serde(rename = "host fault")]
+    HostFault,
+    /// It was stopped from outside.
+    Interrupted,
+    /// Its executor was lost.
+    Lost,
+}
+
+impl fmt::Display for AttemptOutcome {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 impl AttemptView {
     /// How it ended, in a few words.
     pub fn ending(&self) -> String {
@@ -194,7 +225,7 @@ impl AttemptView {
             (Some(error), ..) => error.clone(),
             (_, Some(code), _) => format!("exit code {code}"),
             (_, _, Some(signal)) => format!("killed by signal {signal}"),
-            _ => self.outcome.clone(),
+            _ => self.outcome.to_string(),
         }
     }
 }

@@ -10,11 +10,13 @@ use tokio::sync::{broadcast, watch};
 use super::ApiError;
 use super::api::streams::Streams;
 use super::extension::Translate;
+use super::handle::Handle;
 use super::holds::Holds;
 use super::placement::Setup;
 use super::readers::Readers;
-use super::service::{Change, Handle};
+use super::service::Change;
 use super::services::{self, Services};
+use super::writer::Writer;
 use crate::Keys;
 use crate::hosts::Acceptor;
 use crate::mesos::Status;
@@ -24,6 +26,7 @@ pub struct App {
     pub service: Handle,
     pub folder: StateFolder,
     pub readers: Readers,
+    pub writer: Writer,
     pub holds: Holds,
     pub changes: broadcast::Sender<Change>,
     pub streams: Streams,

@@ -4,67 +4,115 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anagrammer_proto::api::{DEFAULT_CPUS, DEFAULT_MEBIBYTES, JobRequest, Text};
+use anagrammer_proto::job::Json;
 use anagrammer_proto::resources::Resources;
 use anagrammer_spec::units::{IndexRange, parse_duration, parse_mebibytes, parse_range};
 
 use crate::core::Items;
+use crate::store::{Environment, Hooks};
 
 /// Linux's limit on one argument or variable.
 const MAX_TEXT_BYTES: usize = (128 << 10) - 64;
 const MAX_NAME_BYTES: usize = 200;
+/// A spec goes through the Mesos master for every lease.
+const MAX_SPEC_BYTES: usize = 1 << 20;
 
-pub fn items(array: Option<Text>, list: Option<Vec<Text>>) -> Result<Items, String> {
-    match (array, list) {
+/// From `array` or `items`.
+pub fn items(request: &JobRequest) -> Result<Items, String> {
+    match (&request.array, &request.items) {
         (None, None) => Ok(Items::None),
         (Some(_), Some(_)) => Err("a job takes array or items, not both".into()),
-        (Some(Text(range)), None) => parse_range(&range).map(|IndexRange { first, step, count, width }| Items::Range {
-            first,
-            step,
-            count,
-            width,
-        }),
+        (Some(Text(range)), None) => {
+            let IndexRange { first, step, count, width } = parse_range(range)?;
+            Ok(Items::Range { first, step, count, width })
+        }
         (None, Some(list)) if list.is_empty() => Err("the list of items is empty".into()),
-        (None, Some(list)) => list.iter().map(|Text(item)| passable("an item", item).map(|()| item)).collect(),
+        (None, Some(list)) => list.iter().map(|Text(item)| check_text("an item", item).map(|()| item)).collect(),
     }
 }
 
+/// From `cpus`, `mem` and `gpus`.
 pub fn resources(request: &JobRequest) -> Result<Resources, String> {
     let cpus = request.cpus.unwrap_or(DEFAULT_CPUS);
-    let mem = request
-        .mem
-        .as_ref()
-        .map_or(Ok(DEFAULT_MEBIBYTES), |Text(size)| parse_mebibytes(size))
-        .map_err(|problem| format!("mem: {problem}"))?;
-    match (cpus, mem) {
-        (0.01..=1e6, 1.0..=1e12) => Ok(Resources::new(cpus, mem, request.gpus.into())),
-        (0.01..=1e6, _) => Err(format!("mem: {mem} MiB is not from 1 to a million million")),
-        _ => Err(format!("cpus: {cpus} is not from 0.01 to a million")),
+    let mem = match &request.mem {
+        Some(Text(size)) => parse_mebibytes(size).map_err(|problem| format!("mem: {problem}"))?,
+        None => DEFAULT_MEBIBYTES,
+    };
+    if !(0.01..=1e6).contains(&cpus) {
+        return Err(format!("cpus: {cpus} is not from 0.01 to a million"));
     }
+    if !(1.0..=1e12).contains(&mem) {
+        return Err(format!("mem: {mem} MiB is not from 1 to a million million"));
+    }
+    Ok(Resources::new(cpus, mem, request.gpus.into()))
+}
+
+/// From `on_end` and `webhook`.
+pub fn hooks(request: &JobRequest) -> Result<Option<Hooks>, String> {
+    let is_web_url = |url: hyper::Uri| matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some();
+    if let Some(url) = request.webhook.as_ref().filter(|url| !url.parse().is_ok_and(is_web_url)) {
+        return Err(format!("webhook: \"{url}\" is not an http or https URL"));
+    }
+    let has_hooks = request.on_end.is_some() || request.webhook.is_some();
+    Ok(has_hooks.then(|| Hooks { command: request.on_end.clone(), webhook: request.webhook.clone() }))
 }
 
 pub fn duration(field: &str, text: &Option<Text>) -> Result<Option<Duration>, String> {
     text.as_ref().map(|Text(text)| parse_duration(text).map_err(|problem| format!("{field}: {problem}"))).transpose()
 }
 
-pub fn label(field: &str, text: String) -> Result<String, String> {
+/// A name or a key.
+pub fn label(field: &str, text: &str) -> Result<String, String> {
     let is_fine = (1..=MAX_NAME_BYTES).contains(&text.len()) && !text.contains(char::is_control);
-    if is_fine { Ok(text) } else { Err(format!("{field}: it must be one line of 1 to {MAX_NAME_BYTES} bytes")) }
+    if is_fine { Ok(text.into()) } else { Err(format!("{field}: it must be one line of 1 to {MAX_NAME_BYTES} bytes")) }
 }
 
-/// Whether a process can be given this text.
-pub fn passable(what: &str, text: &str) -> Result<(), String> {
-    match (text.contains('\0'), text.len() > MAX_TEXT_BYTES) {
-        (true, _) => Err(format!("{what} contains a NUL byte")),
-        (_, true) => Err(format!("{what} is too long: the limit is 128 KiB")),
-        _ => Ok(()),
+pub fn texts(map: &BTreeMap<String, Text>) -> BTreeMap<String, String> {
+    map.iter().map(|(key, Text(value))| (key.clone(), value.clone())).collect()
+}
+
+/// A shell would take a byte-order mark or a carriage return for part of a command.
+pub fn plain_script(script: &str) -> Result<String, String> {
+    let script = script.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    if script.trim().is_empty() { Err("the script is empty".into()) } else { Ok(script) }
+}
+
+/// A submitter's variables, sorted and on one line.
+pub fn environment(json: &Json) -> Result<Environment, String> {
+    let variables = json.parse().map_err(|error| format!("environment: {error}"))?;
+    check_variables(&variables)?;
+    let json = Json::of(&variables);
+    check_size(&json)?;
+    Ok(Environment::new(json))
+}
+
+pub fn check_variables(variables: &BTreeMap<String, String>) -> Result<(), String> {
+    for (name, value) in variables {
+        if name.is_empty() || name.contains(['=', '\0']) {
+            return Err(format!("env: \"{name}\" is not a variable's name"));
+        }
+        check_text(&format!("the variable {name}"), value)?;
     }
+    Ok(())
 }
 
-pub fn is_web_url(text: &str) -> bool {
-    text.parse::<hyper::Uri>()
-        .is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some())
+/// Fails unless a process can be given this text.
+pub fn check_text(what: &str, text: &str) -> Result<(), String> {
+    if text.contains('\0') {
+        return Err(format!("{what} contains a NUL byte"));
+    }
+    if text.len() > MAX_TEXT_BYTES {
+        return Err(format!("{what} is too long: the limit is 128 KiB"));
+    }
+    Ok(())
 }
 
-pub fn texts(map: BTreeMap<String, Text>) -> BTreeMap<String, String> {
-    map.into_iter().map(|(key, Text(value))| (key, value)).collect()
+pub fn check_size(spec: &Json) -> Result<(), String> {
+    let limit = MAX_SPEC_BYTES >> 20;
+    if spec.text().len() > MAX_SPEC_BYTES {
+        return Err(format!(
+            "command, script, env and input together are over {limit} MiB; ship large data with include"
+        ));
+    }
+    Ok(())
 }

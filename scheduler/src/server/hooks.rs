@@ -53,7 +53,7 @@ async fn call(app: Arc<App>, notification: Notification, commands: Arc<Commands>
         warn!(%job, cause = %format_args!("{error:#}"), "webhook failed");
     }
     let id = *id;
-    until_done(|| app.service.call(move |service| Ok(service.store.mark_notified(id)?))).await;
+    until_done(|| app.writer.write(move |store| store.mark_notified(id))).await;
 }
 
 /// The job, with the state in which it ended. It may have been retried since.

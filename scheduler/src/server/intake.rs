@@ -5,41 +5,62 @@ use std::sync::Arc;
 use anagrammer_proto::api::{JobRequest, MAX_SUBMISSION_BYTES, Submission, Submitter};
 use anagrammer_proto::files::{FileEntry, is_blob_name};
 use anagrammer_spec::inputs::named_files;
-use anagrammer_spec::kind::{self, SHIPPED_FOLDER};
-use anagrammer_spec::location::inside;
-use anagrammer_spec::location::is_uri;
+use anagrammer_spec::kind::{self, KindInfo, SHIPPED_FOLDER};
+use anagrammer_spec::location::{inside, is_uri};
 use anagrammer_spec::parse::parse_submission;
 use anagrammer_transfer::tree;
 use bytes::Bytes;
+use tokio::task::spawn_blocking;
 
-use super::request::{Terms, in_batch, prepare_batch};
+use super::batch::{in_batch, new_jobs};
+use super::spec::{has_shipped_files, validate_step};
 use super::{ApiError, App, placement, sources};
-use crate::store::NewJob;
+use crate::core::Items;
+use crate::store::{NewJob, Step};
 
 /// Larger requests are read off the thread that serves all others.
 const SMALL_REQUEST_BYTES: usize = 64 << 10;
 
+/// Turns a request's body into jobs for the store.
 pub(super) async fn prepare(app: &Arc<App>, body: Bytes) -> Result<Vec<NewJob>, ApiError> {
     let is_small = body.len() <= SMALL_REQUEST_BYTES;
     let parse = move || parse_submission(&body).map_err(ApiError::bad);
-    let submission = if is_small { parse()? } else { tokio::task::spawn_blocking(parse).await?? };
+    let mut submission = if is_small { parse()? } else { spawn_blocking(parse).await?? };
     if is_small && submission.blob.is_none() && !submission.jobs.iter().any(may_name_files) {
         return check(app, submission);
     }
     let app = app.clone();
     let prepare = move || {
-        let mut submission = match &submission.blob {
-            Some(blob) => read_upload(&app, blob)?,
-            None => submission,
-        };
+        if let Some(blob) = &submission.blob {
+            submission = read_upload(&app, blob)?;
+        }
         let size = submission.jobs.len();
         for (number, request) in (1..).zip(&mut submission.jobs).filter(|(_, request)| may_name_files(request)) {
-            add_named_files(&app, request, submission.submitter.as_ref())
-                .map_err(|error| ApiError::bad(in_batch(number, size)(format!("{error:#}"))))?;
+            complete(&app, request, submission.submitter.as_ref())
+                .map_err(|problem| ApiError::bad(in_batch(number, size, problem)))?;
         }
         check(&app, submission)
     };
-    tokio::task::spawn_blocking(prepare).await?
+    spawn_blocking(prepare).await?
+}
+
+/// Prepares a step of one member, from a request that has only `name`, `kind`, `spec` and `out`. All else is the
+/// parent's. The files that the spec names are this machine's.
+#[allow(dead_code)]
+pub(super) async fn prepare_step(app: &Arc<App>, step: Step, mut request: JobRequest) -> Result<NewJob, ApiError> {
+    let id = step.parent;
+    let read = app.read(move |reader| Ok((reader.job_spec(id)?, reader.environment(id)?, reader.all_inputs(id)?)));
+    let (parent, environment, mut files) = read.await?;
+    files.retain(|file| !file.path.starts_with(SHIPPED_FOLDER));
+    let app = app.clone();
+    let prepare = move || {
+        let kind = complete_kind(&app, &mut request)?;
+        add_named_files(&app, &mut request, kind, parent.local || parent.here)?;
+        let spec = validate_step(&app, parent, &request)?;
+        files.append(&mut request.files);
+        Ok::<_, String>(NewJob { step: Some(step), environment, files, ..NewJob::new(spec, Items::None) })
+    };
+    spawn_blocking(prepare).await?.map_err(ApiError::bad)
 }
 
 /// A submission that is too large for a request.
@@ -61,20 +82,34 @@ fn may_name_files(request: &JobRequest) -> bool {
     request.kind.is_some() || request.foreign.is_some() || paths.chain(items).any(|path| is_uri(path))
 }
 
-fn add_named_files(app: &App, request: &mut JobRequest, submitter: Option<&Submitter>) -> anyhow::Result<()> {
+/// Fills in what the request leaves to the server.
+fn complete(app: &App, request: &mut JobRequest, submitter: Option<&Submitter>) -> Result<(), String> {
     if request.foreign.is_some() {
-        (app.translate)(request).map_err(anyhow::Error::msg)?;
+        (app.translate)(request)?;
     }
-    let kind = request.kind.as_ref().map(|name| kind::find(app.kinds, name)).transpose().map_err(anyhow::Error::msg)?;
-    kind.iter().try_for_each(|kind| kind.complete(request, &app.workspace)).map_err(anyhow::Error::msg)?;
-    if request.files.iter().any(|file| file.path.starts_with(SHIPPED_FOLDER)) {
+    let kind = complete_kind(app, request)?;
+    if has_shipped_files(request) {
         return Ok(());
     }
-    let query = request.placement_query(submitter);
-    let is_in_place = request.local || placement::decide(&query, &app.setup).map_err(anyhow::Error::msg)?.here;
-    let named = named_files(request, kind).map_err(anyhow::Error::msg)?;
-    for (name, source) in tree::shipped(named.into_iter().filter(|_| !is_in_place))? {
-        request.files.push(sources::ingest(&app.folder, &source, name)?);
+    let is_here = placement::decide(&request.placement_query(submitter), &app.setup)?.here;
+    let runs_on_server = request.local || kind.is_some_and(|kind| kind.is_workload);
+    add_named_files(app, request, kind, is_here || runs_on_server)
+}
+
+fn complete_kind(app: &App, request: &mut JobRequest) -> Result<Option<&'static KindInfo>, String> {
+    let Some(name) = &request.kind else { return Ok(None) };
+    let kind = kind::find(app.kinds, name)?;
+    kind.complete(request, &app.workspace).map(|()| Some(kind))
+}
+
+/// Checks the files that the job names by absolute path, and ships them unless it reads them in place.
+fn add_named_files(app: &App, request: &mut JobRequest, kind: Option<&KindInfo>, in_place: bool) -> Result<(), String> {
+    let named = named_files(request, kind)?;
+    if in_place {
+        return Ok(());
+    }
+    for (name, source) in tree::shipped(named).map_err(|error| format!("{error:#}"))? {
+        request.files.push(sources::ingest(&app.folder, &source, name).map_err(|error| error.to_string())?);
     }
     Ok(())
 }
@@ -83,18 +118,7 @@ fn check(app: &App, Submission { submitter, mut jobs, .. }: Submission) -> Resul
     for job in &mut jobs {
         job.files = uploaded(app, std::mem::take(&mut job.files))?;
     }
-    let terms = Terms {
-        output_limit: app.output_limit,
-        kinds: app.kinds,
-        is_persistent: app.is_persistent,
-        setup: &app.setup,
-        submitter: submitter.as_ref(),
-    };
-    let batch = prepare_batch(jobs, terms).map_err(ApiError::bad)?;
-    if app.master.is_none() && batch.iter().any(|new| new.job.request.image.is_some()) {
-        return Err(ApiError::bad("image: only Mesos can run a job in an image, and there is no master"));
-    }
-    Ok(batch)
+    new_jobs(app, submitter.as_ref(), jobs).map_err(ApiError::bad)
 }
 
 /// The files, with their paths made plain, provided that the server has them all.

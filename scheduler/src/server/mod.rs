@@ -1,23 +1,25 @@
 //! The durable queue: a [`Store`] and an engine on a thread of their own, behind a REST API.
 
+mod activity;
 mod api;
 mod app;
-mod chores;
+mod backlog;
+mod batch;
 mod error;
 pub mod extension;
 mod fields;
+mod handle;
 mod holds;
 mod hooks;
 mod intake;
 mod placement;
+mod pruner;
 mod readers;
-mod redact;
-mod request;
 mod service;
 mod services;
 mod sources;
 mod spec;
-mod throughput;
+mod writer;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -32,7 +34,10 @@ use tokio::sync::{broadcast, oneshot, watch};
 
 use self::app::App;
 use self::error::ApiError;
-use self::service::{Handle, Service};
+use self::handle::Handle;
+use self::pruner::Pruner;
+use self::service::Service;
+use self::writer::Writer;
 use crate::core::{Event, Source};
 use crate::hosts::{Acceptor, Hosts};
 use crate::mesos::{Framework, Links, Masters, Mesos};
@@ -104,6 +109,7 @@ impl Server {
             service: handle,
             folder: folder.clone(),
             readers: readers::Readers::new(folder.clone()),
+            writer: Writer::new(store),
             holds: Default::default(),
             changes: broadcast::Sender::new(4096),
             streams: Default::default(),
@@ -158,8 +164,10 @@ impl Server {
         }
         write_private(&folder.token(), format!("{token}\n").as_bytes())?;
         write_private(&folder.address(), format!("{url}\n").as_bytes())?;
-        let chores = chores::Chores::start(folder, config.keep, app.holds.clone())?;
-        let ended = Service::new(engine, store, chores, app.changes.clone()).spawn(calls)?;
+        Pruner { writer: app.writer.clone(), folder: folder.clone(), holds: app.holds.clone(), keep: config.keep }
+            .spawn()?;
+        let ended =
+            Service::new(engine, app.writer.clone(), folder, app.changes.clone(), app.is_persistent).spawn(calls)?;
         tokio::spawn(services::watch_forever(app.clone()));
         tokio::spawn(api::streams::announce_forever(app.clone()));
         tokio::spawn(hooks::call_forever(app.clone()));

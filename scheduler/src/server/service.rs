@@ -1,325 +1,313 @@
-//! The thread that owns the engine and the store.
+//! The thread that owns the engine. Its commits run on a second thread, one at a time.
 //!
-//! It blocks while it commits. Whatever arrives meanwhile goes into the next commit together, and between
-//! two rounds the store and the core agree.
+//! The core goes on taking events and deciding during a commit. All that it records meanwhile goes into the next one,
+//! together with the jobs that were submitted meanwhile. No command leaves, and no change is confirmed, before its
+//! commit is done.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::mem::take;
 use std::time::{Duration, Instant};
 
-use anagrammer_proto::api::{ErrorCode, QueueChange};
-use anagrammer_proto::command::CommandResult;
-use anagrammer_proto::job::{JobId, Json};
-use tokio::sync::{broadcast, mpsc, oneshot};
+use anagrammer_proto::job::JobId;
+use tokio::sync::{broadcast, oneshot};
+use tokio::task::JoinSet;
+use tracing::{info, warn};
 
 use super::ApiError;
-use super::chores::Chores;
-use super::throughput::Throughput;
+use super::activity::Activity;
+pub use super::activity::Change;
+use super::backlog::Backlogs;
+use super::handle::{Call, Control, Inbox, MAX_WAITING_CALLS, Reply, Status, WorkWithStore};
+use super::writer::Writer;
 use crate::Engine;
-use crate::core::{Archive, Conflict, Core, Record, Rule};
-use crate::store::{NewJob, Store};
+use crate::core::{Core, Record};
+use crate::store::{self, Accepted, NewJob, StateFolder, Store};
 
-/// How often to prune, and to try a store that has refused a write.
-const CHORE_INTERVAL: Duration = Duration::from_secs(1);
-/// How long a command's own server goes on trying.
+/// How often to look at the disk, and to try a store that has refused a write.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a command's own server goes on trying such a store.
 const COMMANDS_PATIENCE: Duration = Duration::from_secs(15);
-
-#[derive(Clone, Copy)]
-pub struct Change {
-    pub job: JobId,
-    pub ended: bool,
-}
-
-type Submission = (Vec<NewJob>, oneshot::Sender<Result<Vec<JobId>, ApiError>>);
-
-pub enum Call {
-    Submit(Submission),
-    Run(Box<dyn FnOnce(&mut Service) + Send>),
-    Close(Duration),
-}
-
-pub struct Handle(mpsc::UnboundedSender<Call>);
-
-impl Handle {
-    pub fn new() -> (Handle, mpsc::UnboundedReceiver<Call>) {
-        let (sender, calls) = mpsc::unbounded_channel();
-        (Handle(sender), calls)
-    }
-
-    /// Returns once the jobs are on disk.
-    pub async fn submit(&self, batch: Vec<NewJob>) -> Result<Vec<JobId>, ApiError> {
-        let (reply, replied) = oneshot::channel();
-        _ = self.0.send(Call::Submit((batch, reply)));
-        replied.await.map_err(|_| ApiError::stopping())?
-    }
-
-    pub async fn call<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut Service) -> Result<T, ApiError> + Send + 'static,
-    ) -> Result<T, ApiError> {
-        let (reply, replied) = oneshot::channel();
-        _ = self.0.send(Call::Run(Box::new(|service| _ = reply.send(work(service)))));
-        replied.await.map_err(|_| ApiError::stopping())?
-    }
-
-    pub async fn ask<T: Send + 'static>(
-        &self,
-        question: impl FnOnce(&Core) -> T + Send + 'static,
-    ) -> Result<T, ApiError> {
-        self.call(|service| Ok(question(&service.engine.core))).await
-    }
-
-    pub fn start(&self) {
-        _ = self.0.send(Call::Run(Box::new(|service| service.started = true)));
-    }
-
-    pub fn wind_down(&self) {
-        _ = self.0.send(Call::Run(Box::new(|service| service.engine.core.close())));
-        self.start();
-    }
-
-    pub fn close(&self, patience: Duration) {
-        _ = self.0.send(Call::Close(patience));
-    }
-}
-
-/// Since this process started.
-#[derive(Clone, Copy, Default)]
-pub struct Totals {
-    pub jobs_submitted: u64,
-    pub attempts: u64,
-    pub members_finished: u64,
-}
 
 pub struct Service {
     engine: Engine,
-    pub store: Store,
-    pub totals: Totals,
-    pub throughput: Throughput,
-    /// Set while the store refuses writes.
-    pub store_fault: Option<String>,
-    unstored_since: Option<Instant>,
-    started: bool,
-    chores: Chores,
-    changes: broadcast::Sender<Change>,
+    writer: Writer,
+    folder: StateFolder,
+    activity: Activity,
+    /// False for a command's own server.
+    is_persistent: bool,
+    is_started: bool,
+    /// The callers that wait for the next commit.
+    waiting: Callers,
+    /// The commit that is under way, if any.
+    commit: JoinSet<Result<Commit, ApiError>>,
+    /// Why the store refuses writes, while it does.
+    store_fault: Option<String>,
+    /// Since when the store has refused the core's records.
+    refused_since: Option<Instant>,
+}
+
+#[derive(Default)]
+struct Callers {
+    /// Each has changed the core.
+    changes: Vec<Reply<()>>,
+    submissions: Vec<(Vec<NewJob>, Reply<Vec<JobId>>)>,
+}
+
+impl Callers {
+    fn len(&self) -> usize {
+        self.changes.len() + self.submissions.len()
+    }
+
+    fn jobs(&self) -> impl Iterator<Item = &NewJob> {
+        self.submissions.iter().flat_map(|(batch, _)| batch)
+    }
+}
+
+/// A commit that has succeeded or failed, and those who wait to hear of it.
+struct Commit {
+    records: Vec<Record>,
+    changes: Vec<Reply<()>>,
+    submitters: Vec<Reply<Vec<JobId>>>,
+    /// What came of each submitter's batch.
+    outcome: rusqlite::Result<Vec<Result<Vec<Accepted>, store::Error>>>,
+}
+
+impl Commit {
+    /// Blocks until the disk has it.
+    fn write(store: &mut Store, records: Vec<Record>, callers: Callers, mut backlogs: Backlogs) -> Commit {
+        let mut batches = Vec::new();
+        let mut submitters = Vec::new();
+        for (batch, reply) in callers.submissions {
+            match backlogs.add(&batch, store) {
+                Err(error) => _ = reply.send(Err(error)),
+                Ok(()) => {
+                    batches.push(batch);
+                    submitters.push(reply);
+                }
+            }
+        }
+        let outcome = store.commit(&records, batches);
+        Commit { records, changes: callers.changes, submitters, outcome }
+    }
 }
 
 impl Service {
-    pub fn new(engine: Engine, store: Store, chores: Chores, changes: broadcast::Sender<Change>) -> Service {
+    pub fn new(
+        engine: Engine,
+        writer: Writer,
+        folder: StateFolder,
+        changes: broadcast::Sender<Change>,
+        is_persistent: bool,
+    ) -> Service {
         Service {
             engine,
-            store,
-            totals: Totals::default(),
-            throughput: Throughput::default(),
+            writer,
+            folder,
+            activity: Activity::new(changes),
+            is_persistent,
+            is_started: false,
+            waiting: Callers::default(),
+            commit: JoinSet::new(),
             store_fault: None,
-            unstored_since: None,
-            started: false,
-            chores,
-            changes,
+            refused_since: None,
         }
     }
 
-    pub fn spawn(self, calls: mpsc::UnboundedReceiver<Call>) -> std::io::Result<oneshot::Receiver<anyhow::Result<()>>> {
-        let (tell, ended) = oneshot::channel();
-        let run =
-            move || tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(self.run(calls));
-        std::thread::Builder::new().spawn(move || tell.send(run()))?;
+    /// Starts the thread. The receiver hears how it ended.
+    pub fn spawn(self, inbox: Inbox) -> std::io::Result<oneshot::Receiver<anyhow::Result<()>>> {
+        let (report, ended) = oneshot::channel();
+        let run = move || {
+            let mut runtime = tokio::runtime::Builder::new_current_thread();
+            // The thread for commits stays, as a machine that is out of processes could not start another.
+            runtime.thread_name("store").max_blocking_threads(1).thread_keep_alive(Duration::MAX);
+            runtime.enable_time().build()?.block_on(self.run(inbox))
+        };
+        std::thread::Builder::new().name("core".into()).spawn(move || report.send(run()))?;
         Ok(ended)
     }
 
-    async fn run(mut self, mut calls: mpsc::UnboundedReceiver<Call>) -> anyhow::Result<()> {
-        let (mut chores, mut arrived) = (tokio::time::interval(CHORE_INTERVAL), Vec::new());
+    pub fn core(&self) -> &Core {
+        &self.engine.core
+    }
+
+    pub fn status(&self) -> Status {
+        Status {
+            totals: self.activity.totals,
+            throughput: self.activity.throughput(),
+            has_store_fault: self.store_fault.is_some(),
+        }
+    }
+
+    async fn run(mut self, mut inbox: Inbox) -> anyhow::Result<()> {
+        let mut checks = tokio::time::interval(CHECK_INTERVAL);
+        let mut calls = Vec::new();
         loop {
+            let has_room = self.waiting.len() < MAX_WAITING_CALLS;
             tokio::select! {
-                1.. = calls.recv_many(&mut arrived, 4096) => {}
-                taken = self.engine.take_events(), if self.started => taken?,
-                _ = chores.tick() => if self.do_chores() { chores.reset_after(Duration::from_millis(20)) },
-            }
-            let mut submissions = Vec::new();
-            for call in arrived.drain(..) {
-                match call {
-                    Call::Submit(submission) => submissions.push(submission),
-                    Call::Run(work) => work(&mut self),
-                    Call::Close(patience) => {
-                        self.engine.close(patience, |records| Ok(self.store.record(records)?)).await?;
-                        return Ok(self.store.close()?);
+                Some(commit) = self.commit.join_next() => self.finish_commit(commit??),
+                1.. = inbox.calls.recv_many(&mut calls, MAX_WAITING_CALLS), if has_room => {}
+                taken = self.engine.take_events(), if self.is_started => taken?,
+                _ = checks.tick() => self.check_store().await?,
+                Some(control) = inbox.controls.recv() => match control {
+                    Control::Start => self.is_started = true,
+                    Control::WindDown => {
+                        self.engine.core.close();
+                        self.is_started = true;
                     }
+                    Control::Close(patience) => return self.close(patience).await,
+                },
+            }
+            for call in calls.drain(..) {
+                match call {
+                    Call::Ask(ask) => ask(&self),
+                    Call::Change(change, reply) => {
+                        change(&mut self.engine.core);
+                        self.waiting.changes.push(reply);
+                    }
+                    Call::WithStore(work, reply) => {
+                        self.await_commit().await?;
+                        _ = reply.send(self.with_store(work).await);
+                    }
+                    Call::Submit(batch, reply) => self.waiting.submissions.push((batch, reply)),
                 }
             }
-            self.submit(submissions)?;
-            _ = self.act();
-            self.check_patience()?;
+            self.advance().await?;
         }
     }
 
-    /// Answers those that would overfill a queue, and gives back the others.
-    fn turn_away(&self, submissions: Vec<Submission>) -> Vec<Submission> {
-        let (core, mut added, mut kept) = (&self.engine.core, BTreeMap::<Arc<str>, u64>::new(), Vec::new());
-        for (batch, reply) in submissions {
-            let mut then = added.clone();
-            let full = batch.iter().find_map(|new @ NewJob { job, .. }| {
-                let queue = &job.request.queue;
-                let most = core.rule(queue).backlog.filter(|_| !self.store.is_repeat(new))?;
-                let waiting = then.entry(queue.clone()).or_insert_with(|| core.queued_in(queue));
-                *waiting += u64::from(job.items.count());
-                (*waiting > most.into()).then(|| format!("the queue {queue} is full: {most} members may wait in it"))
-            });
-            match full {
-                Some(why) => _ = reply.send(Err(ApiError::new(ErrorCode::QueueFull, why))),
-                None => {
-                    added = then;
-                    kept.push((batch, reply));
-                }
+    /// Makes a round of decisions, and begins the next commit unless one is under way.
+    async fn advance(&mut self) -> anyhow::Result<()> {
+        loop {
+            self.decide();
+            if !self.commit.is_empty() {
+                return Ok(());
             }
-        }
-        kept
-    }
-
-    fn submit(&mut self, submissions: Vec<Submission>) -> anyhow::Result<()> {
-        let submissions = self.turn_away(submissions);
-        if submissions.is_empty() {
-            return Ok(());
-        }
-        let (batches, replies): (Vec<_>, Vec<_>) = submissions.into_iter().unzip();
-        // A job may come after one whose end the store has yet to take.
-        let stored = if self.engine.core.is_stored() { Ok(()) } else { self.act() };
-        let submitted =
-            stored.and_then(|()| Ok(self.store.submit(&batches).inspect_err(|error| self.note_fault(error))?));
-        let outcomes = match submitted {
-            Ok(outcomes) => outcomes.into_iter().map(|outcome| outcome.map_err(ApiError::from)).collect(),
-            Err(refusal) => vec![Err(refusal); replies.len()],
-        };
-        drop(batches);
-        for (outcome, reply) in outcomes.into_iter().zip(replies) {
-            for (id, _) in outcome.iter().flatten().filter(|(_, is_new)| *is_new) {
-                self.totals.jobs_submitted += 1;
-                self.admit(*id)?;
+            // The core gives no later records until the store has taken those that it refused.
+            if self.engine.has_refused_records()
+                && let Err(error) = self.with_store(Box::new(|_, _| ())).await
+            {
+                let Callers { changes, submissions } = take(&mut self.waiting);
+                refuse(changes, &error);
+                refuse(submissions.into_iter().map(|(_, reply)| reply), &error);
+                return Ok(());
             }
-            _ = reply.send(outcome.map(|accepted| accepted.into_iter().map(|(id, _)| id).collect()));
+            // Such a job is admitted with the stored states of earlier jobs, so the core must not get ahead of those.
+            let has_dependencies = self.waiting.jobs().any(|new| !new.after.is_empty());
+            self.begin_commit();
+            if !has_dependencies {
+                return Ok(());
+            }
+            self.await_commit().await?;
+        }
+    }
+
+    fn decide(&mut self) {
+        if self.is_started {
+            self.engine.decide();
+        }
+    }
+
+    fn begin_commit(&mut self) {
+        let records = self.engine.take_records();
+        if records.is_empty() && self.waiting.len() == 0 {
+            return;
+        }
+        let callers = take(&mut self.waiting);
+        let backlogs = Backlogs::of(&self.engine.core, callers.jobs());
+        let writer = self.writer.clone();
+        self.commit
+            .spawn_blocking(move || Ok(Commit::write(&mut *writer.blocking_lock()?, records, callers, backlogs)));
+    }
+
+    async fn await_commit(&mut self) -> anyhow::Result<()> {
+        if let Some(commit) = self.commit.join_next().await {
+            self.finish_commit(commit??);
         }
         Ok(())
     }
 
-    fn admit(&mut self, id: JobId) -> rusqlite::Result<()> {
-        let (job, progress) = self.store.load(id)?;
-        self.engine.core.admit(id, job, progress);
-        _ = self.changes.send(Change { job: id, ended: false });
-        Ok(())
-    }
-
-    pub fn cancel(&mut self, id: JobId) -> Result<(), ApiError> {
-        self.engine.core.cancel(id);
-        self.act()
-    }
-
-    pub fn plan_retry(&mut self, id: JobId) -> Result<Vec<JobId>, ApiError> {
-        self.act()?;
-        if !self.engine.core.is_stored() {
-            return Err(ApiError::new(ErrorCode::Unavailable, "the server is starting"));
-        }
-        Ok(self.engine.core.plan_retry(id, &self.store)??)
-    }
-
-    /// Gives the jobs that are open again.
-    pub fn retry(&mut self, id: JobId, replacement: Option<&NewJob>) -> Result<Vec<JobId>, ApiError> {
-        if !self.plan_retry(id)?.is_empty()
-            && let Some(new) = replacement
-        {
-            self.store.replace(id, new)?;
-        }
-        let reopened = self.engine.core.retry(id, &self.store)??;
-        self.act().map(|()| reopened)
-    }
-
-    pub fn grow(&mut self, id: JobId, members: u32) -> Result<(), ApiError> {
-        self.engine.core.grow(id, members)?;
-        self.act()
-    }
-
-    /// Those of these members that wait succeed without running.
-    pub fn finish_waiting(&mut self, id: JobId, indexes: &[u32]) -> Result<(), ApiError> {
-        self.engine.core.dismiss(id, indexes, &Json::of(&CommandResult::default()));
-        self.act()
-    }
-
-    pub fn change_queue(&mut self, queue: &str, change: QueueChange) -> Result<(), ApiError> {
-        let old = self.engine.core.rule(queue);
-        let rule = Rule {
-            cap: change.cap.or(old.cap).filter(|cap| *cap > 0),
-            backlog: change.backlog.or(old.backlog).filter(|most| *most > 0),
-            paused: change.paused.unwrap_or(old.paused),
+    fn finish_commit(&mut self, Commit { records, changes, submitters, outcome }: Commit) {
+        let batches = match outcome {
+            Ok(batches) => batches,
+            Err(error) => {
+                self.engine.on_refused(records);
+                let error = self.on_store_error(error);
+                refuse(changes, &error);
+                return refuse(submitters, &error);
+            }
         };
-        self.store.set_rule(queue, rule)?;
-        self.engine.core.set_rule(queue, rule);
-        Ok(())
-    }
-
-    fn act(&mut self) -> Result<(), ApiError> {
-        if !self.started {
-            return Ok(());
-        }
-        let acted = self.engine.act(|records| self.store.record(records));
-        let stored = acted.inspect_err(|error| self.note_fault(error))?;
-        self.announce(&stored);
-        Ok(())
-    }
-
-    fn note_fault(&mut self, cause: &dyn std::fmt::Display) {
-        if self.store_fault.replace(cause.to_string()).is_none() {
-            tracing::warn!(%cause, "cannot write the state, so nothing starts");
+        self.engine.on_stored();
+        self.activity.on_stored(&records);
+        changes.into_iter().for_each(|reply| _ = reply.send(Ok(())));
+        for (batch, reply) in batches.into_iter().zip(submitters) {
+            let ids = batch.map(|jobs| jobs.into_iter().map(|job| self.admit(job)).collect());
+            _ = reply.send(ids.map_err(ApiError::from));
         }
     }
 
-    /// A server waits for its operator to make room. A command that is waited for must end.
-    fn check_patience(&mut self) -> anyhow::Result<()> {
-        let Some(fault) = self.store_fault.as_ref().filter(|_| !self.engine.core.is_stored()) else {
-            self.unstored_since = None;
-            return Ok(());
-        };
-        let waited = self.unstored_since.get_or_insert_with(Instant::now).elapsed();
-        let folder = self.store.folder.root().display();
-        anyhow::ensure!(self.chores.keep.is_some() || waited < COMMANDS_PATIENCE, "cannot write in {folder}: {fault}");
-        Ok(())
+    fn admit(&mut self, Accepted { id, admission }: Accepted) -> JobId {
+        if let Some((job, progress)) = admission {
+            self.activity.on_submitted(id, &job);
+            self.engine.core.admit(id, job, progress);
+        }
+        id
     }
 
-    /// Says whether there are more to do at once.
-    fn do_chores(&mut self) -> bool {
-        let has_more = self.chores.run(&mut self.store);
-        if self.store.folder.is_full() {
-            self.note_fault(&"its disk is full");
-        } else if self.store_fault.is_some() && self.engine.core.is_stored() && self.store.probe().is_ok() {
+    /// Stores the core's records before and after `work`, on this thread. No commit may be under way.
+    async fn with_store(&mut self, work: WorkWithStore) -> Result<(), ApiError> {
+        let writer = self.writer.clone();
+        let mut store = writer.lock().await?;
+        self.store_all(&mut store)?;
+        work(&mut self.engine.core, &mut store);
+        self.store_all(&mut store)
+    }
+
+    fn store_all(&mut self, store: &mut Store) -> Result<(), ApiError> {
+        self.decide();
+        let stored = self.engine.flush(|records| store.record(records).inspect(|()| self.activity.on_stored(records)));
+        stored.map(drop).map_err(|error| self.on_store_error(error))
+    }
+
+    fn on_store_error(&mut self, error: rusqlite::Error) -> ApiError {
+        self.note_fault(error.to_string());
+        error.into()
+    }
+
+    fn note_fault(&mut self, cause: String) {
+        if self.store_fault.is_none() {
+            warn!(cause, "cannot write the state, so nothing starts");
+        }
+        self.store_fault = Some(cause);
+    }
+
+    /// Notices a fault or its end. A server waits for its operator to make room, but a command must end.
+    async fn check_store(&mut self) -> anyhow::Result<()> {
+        let is_stuck = self.engine.has_refused_records();
+        if self.folder.is_full() {
+            self.note_fault("its disk is full".into());
+        } else if self.store_fault.is_some() && !is_stuck && self.writer.lock().await?.probe().is_ok() {
             self.store_fault = None;
-            tracing::info!("the state can be written again");
+            info!("the state can be written again");
         }
-        has_more
+        let Some(fault) = self.store_fault.as_ref().filter(|_| is_stuck) else {
+            self.refused_since = None;
+            return Ok(());
+        };
+        let waited = self.refused_since.get_or_insert_with(Instant::now).elapsed();
+        let folder = self.folder.root().display();
+        anyhow::ensure!(self.is_persistent || waited < COMMANDS_PATIENCE, "cannot write in {folder}: {fault}");
+        Ok(())
     }
 
-    fn announce(&mut self, records: &[Record]) {
-        let (mut changed, finished) = (BTreeMap::new(), self.totals.members_finished);
-        for record in records {
-            match record {
-                Record::Assigned { first, .. } => _ = changed.entry(first.job).or_insert(false),
-                Record::Attempted(attempt) => {
-                    self.totals.attempts += 1;
-                    self.totals.members_finished += u64::from(attempt.last);
-                    changed.entry(attempt.member.job).or_insert(false);
-                }
-                Record::Reopened(job) | Record::Stopped(job, _) | Record::Grown(job, _) => {
-                    _ = changed.insert(*job, false)
-                }
-                Record::Requeued(member) => _ = changed.entry(member.job).or_insert(false),
-                Record::Ended(job, _) => _ = changed.insert(*job, true),
-                _ => {}
-            }
-        }
-        self.throughput.count(self.totals.members_finished - finished);
-        changed.into_iter().for_each(|(job, ended)| _ = self.changes.send(Change { job, ended }));
+    async fn close(mut self, patience: Duration) -> anyhow::Result<()> {
+        self.await_commit().await?;
+        let mut store = self.writer.take().await?;
+        let record = |records: &[Record]| Ok(store.record(records).inspect(|()| self.activity.on_stored(records))?);
+        self.engine.close(patience, record).await?;
+        self.waiting.changes.into_iter().for_each(|reply| _ = reply.send(Ok(())));
+        Ok(store.close()?)
     }
 }
 
-impl From<Conflict> for ApiError {
-    fn from(conflict: Conflict) -> ApiError {
-        let code = if matches!(conflict, Conflict::Unknown(_)) { ErrorCode::NotFound } else { ErrorCode::Conflict };
-        ApiError::new(code, conflict.to_string())
-    }
+fn refuse<T>(replies: impl IntoIterator<Item = Reply<T>>, error: &ApiError) {
+    replies.into_iter().for_each(|reply| _ = reply.send(Err(error.clone())));
 }

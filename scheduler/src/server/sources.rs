@@ -24,10 +24,11 @@ use anagrammer_transfer::tree::{self, Tree};
 use anagrammer_unix::os_text;
 use anyhow::Context;
 
-use super::spec::{check_size, plain_script};
+use super::fields::{check_size, plain_script};
+use super::spec::on_one_line;
 use super::{ApiError, App};
 use crate::core::Items;
-use crate::store::{self, Reader, StateFolder};
+use crate::store::{self, Reader, StateFolder, Work};
 
 /// How far back a job's inputs are looked for among the files that other jobs have returned.
 const MAX_EARLIER_JOBS: usize = 100;
@@ -56,17 +57,18 @@ fn keep_blob(folder: &StateFolder, source: &Path, blob: &str) -> io::Result<()> 
 
 /// Gives the job's members that have yet to start another script, input or files.
 pub async fn replace(app: &App, id: JobId, sources: Sources) -> Result<(), ApiError> {
-    let mut spec = app.read(move |reader| reader.spec(id)).await?;
-    if let Some(script) = sources.script.filter(|_| spec.script.is_some()) {
-        spec.script = Some(plain_script(&script).map_err(ApiError::bad)?);
+    let mut spec = app.read(move |reader| reader.job_spec(id)).await?;
+    if let Work::Command(command) = &mut spec.work {
+        if let Some(script) = sources.script.filter(|_| command.script.is_some()) {
+            command.script = Some(plain_script(&script).map_err(ApiError::bad)?);
+        }
+        if let Some(input) = sources.input.filter(|_| command.kind.is_none()) {
+            command.input = on_one_line(&input);
+        }
+        check_size(&Json::of(command)).map_err(ApiError::bad)?;
     }
-    if let Some(input) = sources.input.filter(|_| spec.kind.is_none()) {
-        spec.input = Json::from_bytes(input.text().as_bytes()).ok();
-    }
-    let json = Json::of(&spec);
-    check_size(&json).map_err(ApiError::bad)?;
     let files = sources.files.map(|files| super::intake::uploaded(app, files)).transpose()?;
-    app.service.call(move |service| Ok(service.store.replace_sources(id, json, spec.script, files.as_deref())?)).await
+    app.writer.write(move |store| store.replace_sources(id, &spec, files.as_deref())).await
 }
 
 /// Before a retry. The files follow when a member asks for them.
@@ -75,7 +77,8 @@ pub async fn reread_script_and_input(app: &App, jobs: Vec<JobId>) -> Result<(), 
     let read = app.read(move |reader| {
         let mut changed = Vec::new();
         for id in jobs {
-            if let Some(origin) = reader.origin(id)?.filter(|origin| origin.account.is_on_machine_of(&account)) {
+            if let Some(origin) = reader.job_spec(id)?.origin.filter(|origin| origin.account.is_on_machine_of(&account))
+            {
                 let texts =
                     sources::read_texts(&origin).map_err(|error| store::Error::Conflict(format!("{error:#}")))?;
                 changed.extend((texts.script.is_some() || texts.input.is_some()).then_some((id, texts)));
@@ -102,7 +105,7 @@ pub async fn refresh_files(app: &Arc<App>, id: JobId) -> Result<(), ApiError> {
         if is_stale(&app).await? {
             let reading = app.clone();
             let files = app.read(move |reader| Ok(current_files(&reading, reader, id))).await??;
-            app.service.call(move |service| Ok(service.store.refresh_inputs(id, &files)?)).await?;
+            app.writer.write(move |store| store.refresh_inputs(id, &files)).await?;
         }
         Ok(())
     };
@@ -113,7 +116,7 @@ pub async fn refresh_files(app: &Arc<App>, id: JobId) -> Result<(), ApiError> {
 fn current_files(app: &App, reader: &Reader, id: JobId) -> Result<Vec<FileEntry>, ApiError> {
     let job = reader.job(id)?;
     let spec = reader.spec(id)?;
-    let sent = reader.inputs(id, "").unwrap_or_default();
+    let sent = reader.all_inputs(id)?;
     let mut entries = Entries::from_iter(sent.into_iter().map(|entry| (entry.path.clone(), entry)));
     let roots = roots(app, &job, &spec, &reader.items(id)?)?;
 

@@ -1,169 +1,261 @@
-//! Makes the spec that the generic executor runs from a job's request.
+//! Checks a job's request, and makes its validated spec. Each error names its field.
+//!
+//! A new option is declared in [`JobRequest`], and in [`JobSpec`] or, if the executor acts on it, in [`CommandSpec`].
+//! With its line below, it is then stored, restored, retried and inherited by steps.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use anagrammer_proto::api::JobRequest;
+use anagrammer_proto::api::{JobRequest, Origin, Submitter};
 use anagrammer_proto::command::{CommandSpec, KindSpec};
 use anagrammer_proto::job::Json;
 use anagrammer_proto::time::Time;
-use anagrammer_spec::kind::{self, SHIPPED_FOLDER};
-use anagrammer_spec::location::inside;
-use anagrammer_spec::location::{Location, is_uri};
+use anagrammer_spec::kind::{self, KindInfo, SHIPPED_FOLDER};
+use anagrammer_spec::location::{Location, inside, is_uri};
 use anagrammer_spec::placeholders::{self, has_placeholder};
+use anagrammer_spec::units::is_digits;
 
-use super::fields::{duration, passable, resources, texts};
-use super::request::Terms;
-use crate::core::Items;
+use super::fields::{check_size, check_text, check_variables, duration, label, plain_script, resources, texts};
+use super::{App, placement};
+use crate::core::{DEFAULT_QUEUE, Items};
+use crate::store::{JobSpec, NamedResources, Work, without_login};
 
-/// A spec goes through the Mesos master for every lease.
-const MAX_SPEC_BYTES: usize = 1 << 20;
+const DEFAULT_PRIORITY: i32 = 2;
+const DEFAULT_BACKOFF: Duration = Duration::from_secs(1);
+/// Of a name that is taken from the program's.
+const DEFAULT_NAME_LETTERS: usize = 40;
 
-pub fn spec(request: &JobRequest, is_here: bool, items: &Items, terms: Terms) -> Result<CommandSpec, String> {
-    let mut arguments: Vec<_> = request.command.iter().map(|argument| argument.0.clone()).collect();
-    let kind = request.kind.as_ref().map(|name| kind::find(terms.kinds, name)).transpose()?;
-    match &request.script {
-        None if kind.is_some() => {}
-        _ if request.spec.is_some() => return Err("a spec needs a kind".into()),
-        None if arguments.first().is_none_or(|program| program.trim().is_empty()) => {
+/// A request, with all else that its meaning depends on.
+struct Validator<'a> {
+    app: &'a App,
+    submitter: Option<&'a Submitter>,
+    request: &'a JobRequest,
+    items: &'a Items,
+    kind: Option<&'static KindInfo>,
+    is_here: bool,
+}
+
+/// `items` stands for the request's `array` and `items`.
+pub fn validate(
+    app: &App,
+    submitter: Option<&Submitter>,
+    request: &JobRequest,
+    items: &Items,
+) -> Result<JobSpec, String> {
+    let is_here = placement::decide(&request.placement_query(submitter), &app.setup)?.here;
+    let kind = request.kind.as_ref().map(|name| kind::find(app.kinds, name)).transpose()?;
+    Validator { app, submitter, request, items, kind, is_here }.job_spec()
+}
+
+impl Validator<'_> {
+    fn job_spec(&self) -> Result<JobSpec, String> {
+        let request = self.request;
+        let resources = resources(request)?.into();
+        let command = self.command_spec(resources)?;
+        check_size(&Json::of(&command))?;
+        if request.image.is_some() && self.app.master.is_none() {
+            return Err("image: only Mesos can run a job in an image, and there is no master".into());
+        }
+        Ok(JobSpec {
+            name: self.name(&command)?,
+            queue: label("queue", request.queue.as_deref().unwrap_or(DEFAULT_QUEUE))?,
+            priority: request.priority.unwrap_or(DEFAULT_PRIORITY),
+            resources,
+            retries: request.retries,
+            backoff: duration("backoff", &request.backoff)?.unwrap_or(DEFAULT_BACKOFF),
+            race: request.race,
+            constraints: texts(&request.constraints),
+            image: request.image.as_ref().map(|image| label("image", image)).transpose()?,
+            local: request.local,
+            here: self.is_here,
+            // Whoever writes `here` vouches for every host.
+            needs_shared_folders: self.is_here && !request.here && !request.local,
+            inputs: self.declared_inputs().map(|input| without_login(input)).collect(),
+            origin: self.submitter.map(|submitter| Origin {
+                account: submitter.account.clone(),
+                folder: submitter.folder.clone(),
+                umask: submitter.umask,
+                ..request.origin.clone().unwrap_or_default()
+            }),
+            work: Work::Command(command.into()),
+        })
+    }
+
+    fn command_spec(&self, resources: NamedResources) -> Result<CommandSpec, String> {
+        let request = self.request;
+        let arguments = self.arguments()?;
+        let env = texts(&request.env);
+        check_variables(&env)?;
+        if let Some(cwd) = request.cwd.as_ref().filter(|cwd| !cwd.starts_with('/')) {
+            return Err(format!("cwd: \"{cwd}\" is not an absolute path"));
+        }
+        let timeout = duration("timeout", &request.timeout)?;
+        if timeout == Some(Duration::ZERO) {
+            return Err("timeout: it must be above zero".into());
+        }
+        if request.race && request.outputs.iter().any(|output| is_uri(output)) {
+            return Err("out: every member that succeeds would deliver to a URI, so a race takes only paths".into());
+        }
+        let mut inputs = self.inputs()?;
+        let submitted = (!inputs.is_empty()).then(Time::now);
+        let has_own_files = request.local || self.is_here;
+        let may_get_files = !has_own_files && !request.after.is_empty();
+        if self.kind.is_some() && (may_get_files || has_shipped_files(request)) {
+            inputs.push(SHIPPED_FOLDER.into());
+        }
+        // A command's own server has nobody to keep files for that are where they are wanted already.
+        let leaves_outputs = self.is_in_place() && !self.app.is_persistent && self.kind.is_none();
+        let input = request.spec.as_ref().or(request.input.as_ref());
+        Ok(CommandSpec {
+            arguments,
+            script: request.script.as_deref().map(plain_script).transpose()?,
+            has_items: !matches!(self.items, Items::None),
+            env,
+            cwd: request.cwd.clone(),
+            timeout,
+            input: input.and_then(on_one_line),
+            submitted,
+            inputs,
+            outputs: if leaves_outputs { request.outputs.clone() } else { locations("out", &request.outputs)? },
+            leaves_outputs,
+            umask: self.submitter.and_then(|submitter| submitter.umask).map(|umask| umask & 0o777),
+            output_limit: self.app.output_limit.filter(|_| !request.whole_output),
+            local: has_own_files,
+            race: request.race,
+            kind: self.kind.map(|kind| kind_spec(self.app, kind, resources)),
+        })
+    }
+
+    /// Whether it runs in a folder of its submitter's, and not in a fresh one.
+    fn is_in_place(&self) -> bool {
+        self.is_here && self.request.cwd.is_some()
+    }
+
+    fn declared_inputs(&self) -> impl Iterator<Item = &String> {
+        self.request.include.iter().chain(&self.request.inputs)
+    }
+
+    fn name(&self, command: &CommandSpec) -> Result<String, String> {
+        let Some(name) = &self.request.name else {
+            let program = command.arguments.first().filter(|_| command.script.is_none());
+            let file = program.and_then(|program| program.rsplit('/').next()).unwrap_or("script");
+            return Ok(file.chars().filter(|letter| !letter.is_control()).take(DEFAULT_NAME_LETTERS).collect());
+        };
+        let name = label("name", name)?;
+        let is_like_reference = name.eq_ignore_ascii_case("last") || is_digits(&name);
+        // A job through the API may have such a name. `name=` before it reaches the job.
+        if is_like_reference && self.app.is_persistent && self.submitter.is_some() && self.kind.is_none() {
+            return Err(format!("name: \"{name}\" would be taken for an id or for the newest job; choose another"));
+        }
+        Ok(name)
+    }
+
+    fn arguments(&self) -> Result<Vec<String>, String> {
+        let request = self.request;
+        let mut arguments = Vec::from_iter(request.command.iter().map(|argument| argument.0.clone()));
+        if self.kind.is_some() {
+            return Ok(arguments);
+        }
+        if request.spec.is_some() {
+            return Err("a spec needs a kind".into());
+        }
+        if request.script.is_none() && arguments.first().is_none_or(|program| program.trim().is_empty()) {
             return Err("the command is empty".into());
         }
-        _ => {}
-    }
-    arguments.iter().try_for_each(|argument| passable("an argument", argument))?;
-    if kind.is_none() && matches!(items, Items::List(_)) && !arguments.iter().any(|argument| has_placeholder(argument))
-    {
-        arguments.push("{}".into());
-    }
-    // Digits are safe anywhere.
-    let is_number =
-        |index| items.get(index).is_some_and(|item| !item.is_empty() && item.bytes().all(|b| b.is_ascii_digit()));
-    let has_text = matches!(items, Items::List(_)) && !(0..items.count()).all(is_number);
-    if kind.is_none() && request.script.is_none() && has_text {
-        placeholders::check(&arguments)?;
-    }
-    let env = texts(request.env.clone());
-    check_variables(&env)?;
-    if let Some(cwd) = request.cwd.as_ref().filter(|cwd| !cwd.starts_with('/')) {
-        return Err(format!("cwd: \"{cwd}\" is not an absolute path"));
-    }
-    let path = |text: &String| match is_uri(text) {
-        true => match text.parse::<Location>()? {
-            Location::Jar(archive, _) if matches!(*archive, Location::Jar(..)) => Err("archives do not nest".into()),
-            location if location.path().is_some_and(Path::is_relative) => {
-                Err(format!("{text} needs an absolute file: URI"))
+        arguments.iter().try_for_each(|argument| check_text("an argument", argument))?;
+        if let Items::List(list) = self.items {
+            if !arguments.iter().any(|argument| has_placeholder(argument)) {
+                arguments.push("{}".into());
             }
-            _ => Ok(text.clone()),
-        },
-        false => inside(text),
-    };
-    let paths = |field: &str, paths: &[String]| {
-        paths
-            .iter()
-            .map(|text| path(text).map_err(|problem| format!("{field}: {problem}")))
-            .collect::<Result<Vec<_>, _>>()
-    };
-    let is_in_place = is_here && request.cwd.is_some();
-    let inputs = match is_in_place {
-        true if request.include.iter().chain(&request.inputs).any(|input| is_uri(input)) => {
-            return Err("a URI in include or in fills a fresh folder, so it does not go with cwd".into());
+            // Digits are safe anywhere.
+            if request.script.is_none() && !list.iter().all(is_digits) {
+                placeholders::check(&arguments)?;
+            }
         }
-        true if request.after.is_empty() => Vec::new(),
-        // Those that the earlier jobs return are brought there.
-        true => request.include.iter().chain(&request.inputs).filter_map(|input| inside(input).ok()).collect(),
-        false => [paths("include", &request.include)?, paths("in", &request.inputs)?].concat(),
-    };
-    let names_file = |input: &String| !is_uri(input) && !has_placeholder(input);
-    match (inputs.is_empty(), &request.cwd) {
-        (false, Some(_)) if !is_in_place => {
+        Ok(arguments)
+    }
+
+    /// What the executor is to put in the member's folder.
+    fn inputs(&self) -> Result<Vec<String>, String> {
+        let request = self.request;
+        if self.is_in_place() {
+            if self.declared_inputs().any(|input| is_uri(input)) {
+                return Err("a URI in include or in fills a fresh folder, so it does not go with cwd".into());
+            }
+            // The files are there already, but for those that earlier jobs return.
+            let returned = self.declared_inputs().filter(|_| !request.after.is_empty());
+            return Ok(returned.filter_map(|input| inside(input).ok()).collect());
+        }
+        let inputs = [locations("include", &request.include)?, locations("in", &request.inputs)?].concat();
+        let names_file = |input: &String| !is_uri(input) && !has_placeholder(input);
+        if !inputs.is_empty() && request.cwd.is_some() {
             return Err("include and in fill a fresh folder, so they do not go with cwd".into());
         }
-        (false, None) if request.files.is_empty() && request.after.is_empty() && inputs.iter().any(names_file) => {
+        if request.files.is_empty() && request.after.is_empty() && inputs.iter().any(names_file) {
             return Err("include and in choose from files, which is empty; upload them first".into());
         }
-        (true, None) if is_here && terms.submitter.is_none() && kind.is_none() => {
+        if inputs.is_empty() && self.is_here && self.submitter.is_none() && self.kind.is_none() {
             return Err("here: through the API, the job's folder must be named in cwd".into());
         }
-        _ => {}
+        Ok(inputs)
     }
-    // A command's own server has nobody to keep files for that are where they are wanted already.
-    let leaves_outputs = is_in_place && !terms.is_persistent && kind.is_none();
-    let has_own_files = request.local || is_here;
-    if request.race && request.outputs.iter().any(|output| is_uri(output)) {
-        return Err("out: every member that succeeds would deliver to a URI, so a race takes only paths".into());
-    }
-    let may_get_files = !has_own_files && !request.after.is_empty();
-    let has_shipped =
-        kind.is_some() && (may_get_files || request.files.iter().any(|file| file.path.starts_with(SHIPPED_FOLDER)));
-    let [cpus, mebibytes, _] = resources(request)?.amounts();
-    let timeout = duration("timeout", &request.timeout)?;
-    if timeout == Some(Duration::ZERO) {
-        return Err("timeout: it must be above zero".into());
-    }
-    Ok(CommandSpec {
-        arguments,
-        script: request.script.as_deref().map(plain_script).transpose()?,
-        has_items: !matches!(items, Items::None),
-        env,
-        cwd: request.cwd.clone(),
-        timeout,
-        input: request
-            .spec
-            .as_ref()
-            .or(request.input.as_ref())
-            .and_then(|input| Json::from_bytes(input.text().as_bytes()).ok()),
-        submitted: (!inputs.is_empty()).then(Time::now),
-        inputs: inputs.into_iter().chain(has_shipped.then(|| SHIPPED_FOLDER.into())).collect(),
-        outputs: if leaves_outputs { request.outputs.clone() } else { paths("out", &request.outputs)? },
-        leaves_outputs,
-        umask: terms.submitter.and_then(|submitter| submitter.umask).map(|umask| umask & 0o777),
-        output_limit: terms.output_limit.filter(|_| !request.whole_output),
-        local: has_own_files,
-        race: request.race,
-        kind: kind.map(|kind| KindSpec {
-            name: kind.name.into(),
-            is_service: kind.service.is_some(),
-            cpus,
-            mebibytes,
-            replaces: kind.replaces.iter().map(|pattern| pattern.to_string()).collect(),
-            previews: kind.previews.filter(|_| terms.is_persistent).map(String::from),
-        }),
-    })
 }
 
-/// The submitter's variables on one line, and their hash.
-pub fn checked_environment(json: &Json) -> Result<(Json, String), String> {
-    let variables = json.parse().map_err(|error| format!("environment: {error}"))?;
-    check_variables(&variables)?;
-    let json = Json::of(&variables);
-    check_size(&json)?;
-    let hash = blake3::hash(json.text().as_bytes()).to_string();
-    Ok((json, hash))
+/// The spec of a step that is a job of another kind. It inherits all from its parent that the request does not replace:
+/// the name, the kind with its spec and files, and the outputs.
+pub fn validate_step(app: &App, parent: JobSpec, request: &JobRequest) -> Result<JobSpec, String> {
+    let kind = kind::find(app.kinds, request.kind.as_deref().unwrap_or_default())?;
+    let inherited = parent.command().ok_or("only a workload has steps")?;
+    let mut command = CommandSpec {
+        kind: Some(kind_spec(app, kind, parent.resources)),
+        input: request.spec.as_ref().and_then(on_one_line),
+        outputs: locations("out", &request.outputs)?,
+        has_items: false,
+        ..inherited.clone()
+    };
+    command.inputs.retain(|input| input != SHIPPED_FOLDER);
+    command.inputs.extend(has_shipped_files(request).then(|| SHIPPED_FOLDER.into()));
+    check_size(&Json::of(&command))?;
+    let name = label("name", request.name.as_deref().unwrap_or(kind.name))?;
+    Ok(JobSpec { name, work: Work::Command(command.into()), ..parent })
 }
 
-pub fn check_size(spec: &Json) -> Result<(), String> {
-    if spec.text().len() > MAX_SPEC_BYTES {
-        let limit = MAX_SPEC_BYTES >> 20;
-        return Err(format!(
-            "command, script, env and input together are over {limit} MiB; ship large data with include"
-        ));
+/// Whether the files that it names by absolute path are among its files.
+pub fn has_shipped_files(request: &JobRequest) -> bool {
+    request.files.iter().any(|file| file.path.starts_with(SHIPPED_FOLDER))
+}
+
+/// A spec travels in a line of JSON.
+pub fn on_one_line(json: &Json) -> Option<Json> {
+    Json::from_bytes(json.text().as_bytes()).ok()
+}
+
+fn kind_spec(app: &App, kind: &KindInfo, resources: NamedResources) -> KindSpec {
+    KindSpec {
+        name: kind.name.into(),
+        cpus: resources.cpus,
+        mebibytes: resources.mebibytes,
+        replaces: kind.replaces.iter().map(|pattern| pattern.to_string()).collect(),
+        previews: kind.previews.filter(|_| app.is_persistent).map(String::from),
+        is_service: kind.service.is_some(),
+        is_workload: kind.is_workload,
     }
-    Ok(())
 }
 
-/// A shell would take a byte-order mark or a carriage return for part of a command.
-pub fn plain_script(script: &str) -> Result<String, String> {
-    let script = script.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    if script.trim().is_empty() { Err("the script is empty".into()) } else { Ok(script) }
+/// Each must be a URI, or a path inside the job's folder.
+fn locations(field: &str, texts: &[String]) -> Result<Vec<String>, String> {
+    texts.iter().map(|text| location(text).map_err(|problem| format!("{field}: {problem}"))).collect()
 }
 
-fn check_variables(variables: &BTreeMap<String, String>) -> Result<(), String> {
-    for (name, value) in variables {
-        if name.is_empty() || name.contains(['=', '\0']) {
-            return Err(format!("env: \"{name}\" is not a variable's name"));
+fn location(text: &str) -> Result<String, String> {
+    if !is_uri(text) {
+        return inside(text);
+    }
+    match text.parse::<Location>()? {
+        Location::Jar(archive, _) if matches!(*archive, Location::Jar(..)) => Err("archives do not nest".into()),
+        location if location.path().is_some_and(Path::is_relative) => {
+            Err(format!("{text} needs an absolute file: URI"))
         }
-        passable(&format!("the variable {name}"), value)?;
+        _ => Ok(text.into()),
     }
-    Ok(())
 }

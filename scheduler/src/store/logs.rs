@@ -11,7 +11,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use anagrammer_proto::api::gap_line;
+use anagrammer_proto::api::{AttemptOutcome, gap_line};
 use anagrammer_proto::command::{Channel, Output};
 use anagrammer_proto::job::Member;
 use anagrammer_proto::time::Time;
@@ -28,6 +28,7 @@ const MIN_SEGMENT_BYTES: u64 = 1 << 20;
 /// What names an attempt's logs, before its result does.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Claim {
+    /// When the attempt began, by its executor's clock.
     pub started: Time,
     /// The length of a full head.
     pub half: u64,
@@ -38,6 +39,7 @@ pub struct Claim {
 pub struct Extent {
     /// How many bytes the member had written before these.
     pub start: u64,
+    /// How many it had written after them.
     pub end: u64,
     source: Source,
 }
@@ -68,7 +70,9 @@ impl Extent {
 
 /// The logs of one member.
 pub struct Logs<'a> {
+    /// The server's state folder.
     pub folder: &'a StateFolder,
+    /// Whose logs they are.
     pub member: Member,
 }
 
@@ -103,9 +107,9 @@ impl Logs<'_> {
             file.sync_data()?;
             self.folder.sync_name(&path)?;
             // All segments go at once, or a reader could take the missing ones for a gap.
-            let doomed = path.with_added_extension("gone");
-            if fs::rename(self.tail_folder(started, channel), &doomed).is_ok() {
-                _ = fs::remove_dir_all(doomed);
+            let removed = path.with_added_extension("gone");
+            if fs::rename(self.tail_folder(started, channel), &removed).is_ok() {
+                _ = fs::remove_dir_all(removed);
             }
         }
         Ok(true)
@@ -191,7 +195,7 @@ impl Logs<'_> {
 
 /// An attempt that was lost, or whose host failed it, has a result that does not tell of its output.
 fn may_lack_log(attempt: &StoredAttempt, channel: Channel) -> bool {
-    attempt.outcome != "succeeded" && attempt.result.output(channel).is_empty()
+    attempt.outcome != AttemptOutcome::Succeeded && attempt.result.output(channel).is_empty()
 }
 
 /// Listed before they are measured, so that only the last can still be growing.

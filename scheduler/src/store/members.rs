@@ -2,17 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anagrammer_proto::api::{AttemptView, JobView, MemberResult, MemberView, State};
-use anagrammer_proto::command::CommandResult;
-use anagrammer_proto::job::{JobId, Json, Member};
+use anagrammer_proto::api::{AttemptOutcome, AttemptView, JobView, MemberView, State};
+use anagrammer_proto::command::{CommandResult, Output};
+use anagrammer_proto::job::{ExecutorKind, Json, Member};
 use anagrammer_proto::lease::ExecutorId;
 use anagrammer_proto::time::Time;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Error, ITEMS_PER_CHUNK, Reader, Sql, from_json};
-use crate::core::Items;
+use super::attempts::{AttemptLog, LoggedAttempt, block_of};
+use super::items::ItemReader;
+use super::sql::{Sql, from_name};
+use super::{Error, Reader, assignments};
 
+/// Which of a job's members to list.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MemberQuery {
@@ -34,146 +37,126 @@ pub struct MemberQuery {
     pub wait: Option<f64>,
 }
 
+/// A member, as far as the database knows it. Large output is in files; see [`super::Logs`].
 pub struct StoredMember {
+    /// Its position in the job.
     pub index: u32,
+    /// Its array index or line.
     pub item: Option<String>,
+    /// How far it has come.
     pub state: State,
+    /// Where it runs now.
     pub host: Option<String>,
+    /// The attempts that are over, oldest first.
     pub attempts: Vec<StoredAttempt>,
 }
 
+/// An attempt that is over.
 pub struct StoredAttempt {
-    pub outcome: String,
+    /// How it ended.
+    pub outcome: AttemptOutcome,
+    /// Where it ran.
     pub host: String,
+    /// When it was stored.
     pub recorded: Time,
+    /// What it left. The result of opaque work is this one's value.
     pub result: CommandResult,
 }
 
 impl Reader {
     /// The first `limit` members that the query asks for, in order.
     pub fn members(&self, job: &JobView, query: &MemberQuery, limit: u32) -> Result<Vec<StoredMember>, Error> {
-        let db = &self.0;
-        let id = job.id.0;
-        let sql = "SELECT min(member), site ->> 'host' FROM assignments JOIN executors ON id = executor
-                   WHERE job = ? GROUP BY lease";
-        let running = BTreeMap::<u32, String>::from_iter(db.all(sql, [id], |row| row.try_into())?);
-        let items =
-            db.one("SELECT items FROM specs WHERE job = ?", [id], |row| from_json(row, 0))?.unwrap_or(Items::None);
-        let indexes = match (attempt_filter(query)?, &query.item) {
-            (None, None) => (query.from..job.counts.total).take(limit as usize).collect(),
-            (None, Some(item)) => self.indexes_of(job, &items, item, query.from, limit)?,
-            (Some(_), Some(_)) => return Err(Error::Conflict("`item` goes with no other filter".into())),
-            (Some(filter), None) => {
-                let sql = format!(
-                    "SELECT DISTINCT member FROM attempts WHERE job = ? AND member >= ? AND {filter} ORDER BY member LIMIT ?"
-                );
-                let mut indexes = BTreeSet::from_iter(db.all(&sql, (id, query.from, limit), |row| row.get(0))?);
-                if query.started && query.state.is_none() && !query.attempted {
-                    indexes.extend(running.range(query.from..).map(|(index, _)| *index));
-                }
-                indexes.into_iter().take(limit as usize).collect()
-            }
+        let log = AttemptLog::of(&self.db, job.id);
+        let running = assignments::running(&self.db, job.id)?;
+        let mut items = ItemReader::new(&self.db, job.id)?;
+        let executor = self.db.one("SELECT executor FROM jobs WHERE id = ?", [job.id.0], |row| from_name(row, 0))?;
+        let is_opaque = executor != Some(ExecutorKind::Generic);
+
+        let filters_by_attempts = query.state.is_some() || query.attempted || query.started;
+        let indexes = match (filters_by_attempts, &query.item) {
+            (false, None) => (query.from..job.counts.total).take(limit as usize).collect(),
+            (false, Some(item)) => items.find(item, query.from, limit)?,
+            (true, None) => filter_by_attempts(log, &running, query, limit as usize)?,
+            (true, Some(_)) => return Err(Error::Conflict("`item` goes with no other filter".into())),
         };
         let mut members = Vec::new();
-        let mut chunk_number = None;
-        let mut chunk = Vec::new();
-        for index in indexes {
-            let host = running.get(&index).cloned();
-            let mut state = if job.winner.is_some() && host.is_none() {
-                State::Cancelled
-            } else if job.state.is_over() {
-                job.state
-            } else if host.is_some() {
-                State::Running
-            } else {
-                State::Queued
-            };
-            let sql = "SELECT outcome, host, recorded, result, standing = 'result' FROM attempts
-                       WHERE job = ? AND member = ? ORDER BY number";
-            let attempts = db.all(sql, (id, index), |row| {
-                // A runner that could not make a result of its own reports plain text.
-                let result = from_json(row, 3)
-                    .or_else(|_| from_json(row, 3).map(|error| CommandResult { error, ..CommandResult::default() }))?;
-                let attempt =
-                    StoredAttempt { outcome: row.get(0)?, host: row.get(1)?, recorded: Time(row.get(2)?), result };
-                if row.get(4)? {
-                    state = if attempt.outcome == "succeeded" { State::Succeeded } else { State::Failed };
+        for block in indexes.chunk_by(|a, b| block_of(*a) == block_of(*b)) {
+            let logged = log.of_members(block[0]..=block[block.len() - 1])?;
+            for &index in block {
+                let start = logged.partition_point(|attempt| attempt.row.member < index);
+                let end = logged.partition_point(|attempt| attempt.row.member <= index);
+                let own = &logged[start..end];
+                let host = running.get(&index).cloned();
+                let state = member_state(job, own.last(), host.is_some());
+                if query.wait.is_some() && !state.is_over() {
+                    return Ok(members);
                 }
-                Ok(attempt)
-            })?;
-            if query.wait.is_some() && !state.is_over() {
-                break;
+                let attempts = own.iter().map(|attempt| stored_attempt(attempt, is_opaque)).collect();
+                members.push(StoredMember { index, item: items.get(index)?, state, host, attempts });
             }
-            if matches!(items, Items::List(_)) && chunk_number != Some(index / ITEMS_PER_CHUNK) {
-                chunk = self.item_chunk(job.id, *chunk_number.insert(index / ITEMS_PER_CHUNK))?;
-            }
-            let item =
-                chunk.get((index % ITEMS_PER_CHUNK) as usize).cloned().or_else(|| items.get(index).map(String::from));
-            members.push(StoredMember { index, item, state, host, attempts });
         }
         Ok(members)
     }
 
-    /// The results that were stored after the one with this cursor. This format does not keep their order.
-    pub fn results(&self, _job: JobId, after: u64, _limit: u32) -> Result<Vec<MemberResult>, Error> {
-        if after == u64::MAX { Ok(Vec::new()) } else { Err(Error::Conflict("results have no cursors yet".into())) }
-    }
-
     /// The number of the attempt that began at `started`, if this executor has the member and the attempt is not over.
-    pub fn running_attempt(
-        &self,
-        Member { job, index }: Member,
-        executor: ExecutorId,
-        started: Time,
-    ) -> Result<Option<usize>, Error> {
-        let sql = "SELECT 1 FROM assignments WHERE job = ? AND member = ? AND executor = ?";
-        let is_assigned = self.0.one(sql, (job.0, index, executor.0), |_| Ok(()))?.is_some();
-        let sql = "SELECT result ->> 'started' FROM attempts WHERE job = ? AND member = ?";
-        let earlier: Vec<Option<u64>> = self.0.all(sql, (job.0, index), |row| row.get(0))?;
-        Ok((is_assigned && !earlier.contains(&Some(started.0))).then_some(earlier.len() + 1))
-    }
-
-    fn item_chunk(&self, job: JobId, number: u32) -> Result<Vec<String>, Error> {
-        let sql = "SELECT list FROM items WHERE job = ? AND chunk = ?";
-        Ok(self.0.one(sql, (job.0, number), |row| from_json(row, 0))?.unwrap_or_default())
-    }
-
-    fn indexes_of(&self, job: &JobView, items: &Items, item: &str, from: u32, limit: u32) -> Result<Vec<u32>, Error> {
-        if !matches!(items, Items::List(_)) {
-            return Ok(Vec::from_iter(
-                index_in_range(items, item).filter(|index| (from..job.counts.total).contains(index)),
-            ));
-        }
-        let mut indexes = Vec::new();
-        for number in from / ITEMS_PER_CHUNK..job.counts.total.div_ceil(ITEMS_PER_CHUNK) {
-            let lines = (number * ITEMS_PER_CHUNK..).zip(self.item_chunk(job.id, number)?);
-            indexes.extend(lines.filter(|(index, line)| *index >= from && line == item).map(|(index, _)| index));
-            if indexes.len() >= limit as usize {
-                break;
-            }
-        }
-        indexes.truncate(limit as usize);
-        Ok(indexes)
+    pub fn running_attempt(&self, member: Member, executor: ExecutorId, started: Time) -> Result<Option<usize>, Error> {
+        let is_assigned = assignments::of_member(&self.db, member)?.is_some_and(|held| held.executor == executor);
+        let earlier = AttemptLog::of(&self.db, member.job).of_members(member.index..=member.index)?;
+        let is_over = earlier.iter().any(|attempt| stored_attempt(attempt, false).result.started == started);
+        Ok((is_assigned && !is_over).then_some(earlier.len() + 1))
     }
 }
 
-/// The condition that one of a member's attempts must meet, if there is one.
-fn attempt_filter(query: &MemberQuery) -> Result<Option<&'static str>, Error> {
-    match query.state {
-        Some(State::Succeeded) => Ok(Some("outcome = 'succeeded'")),
-        Some(State::Failed) => Ok(Some("standing = 'result' AND outcome != 'succeeded'")),
-        Some(other) => Err(Error::Conflict(format!("members can be filtered by succeeded or failed, not {other}"))),
-        None => Ok((query.attempted || query.started).then_some("1")),
+/// The first `limit` indexes that pass the query's `state`, `attempted` and `started`.
+fn filter_by_attempts(
+    mut log: AttemptLog,
+    running: &BTreeMap<u32, String>,
+    query: &MemberQuery,
+    limit: usize,
+) -> Result<Vec<u32>, Error> {
+    let matches: fn(&LoggedAttempt) -> bool = match query.state {
+        None => |_| true,
+        Some(State::Succeeded) => |attempt| attempt.row.has_succeeded(),
+        Some(State::Failed) => {
+            log = log.failures();
+            |attempt| attempt.is_result() && !attempt.row.has_succeeded()
+        }
+        Some(other) => {
+            return Err(Error::Conflict(format!("members can be filtered by succeeded or failed, not {other}")));
+        }
+    };
+    let mut indexes = BTreeSet::new();
+    let mut next = Some(query.from);
+    while let Some(from) = next.filter(|_| indexes.len() < limit)
+        && let Some(block) = log.next_block(from)?
+    {
+        next = block.end().checked_add(1);
+        indexes.extend(log.of_members(block)?.into_iter().filter(matches).map(|attempt| attempt.row.member));
+    }
+    if query.state.is_none() && !query.attempted {
+        indexes.extend(running.range(query.from..).map(|(index, _)| *index));
+    }
+    Ok(indexes.into_iter().take(limit).collect())
+}
+
+fn member_state(job: &JobView, latest: Option<&LoggedAttempt>, is_running: bool) -> State {
+    match latest.filter(|attempt| attempt.is_result()) {
+        Some(result) if result.row.has_succeeded() => State::Succeeded,
+        Some(_) => State::Failed,
+        None if job.winner.is_some() && !is_running => State::Cancelled,
+        None if job.state.is_over() => job.state,
+        None if is_running => State::Running,
+        None => State::Queued,
     }
 }
 
-/// By arithmetic, as a range may have millions.
-fn index_in_range(items: &Items, item: &str) -> Option<u32> {
-    let number = |text: &str| text.parse::<i64>().ok().map(i128::from);
-    let first = number(&items.get(0)?)?;
-    let step = if items.count() > 1 { number(&items.get(1)?)? - first } else { 1 };
-    let index = u32::try_from((number(item)? - first).checked_div(step)?).ok()?;
-    (index < items.count() && items.get(index)? == item).then_some(index)
+fn stored_attempt(LoggedAttempt { row, recorded, .. }: &LoggedAttempt, is_opaque: bool) -> StoredAttempt {
+    let result = if is_opaque && row.has_succeeded() {
+        CommandResult { value: Output::small(row.result.text().as_bytes()), ..CommandResult::default() }
+    } else {
+        CommandResult::from_report(&row.result)
+    };
+    StoredAttempt { outcome: row.outcome, host: row.host.to_string(), recorded: *recorded, result }
 }
 
 impl From<StoredMember> for MemberView {

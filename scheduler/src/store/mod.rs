@@ -1,65 +1,87 @@
 //! The server's state: one SQLite database with one writer, and the files beside it.
 //!
 //! It writes down new jobs and the core's records, and reads them back. It decides nothing about a job's life.
+//! `schema.sql` describes the tables, and `rows.rs` and `job_spec.rs` what their JSON columns hold.
 
 mod archive;
+mod assignments;
+mod attempts;
 mod folder;
 mod inputs;
+mod items;
+mod job_spec;
 mod journal;
 mod logs;
 mod members;
+mod new_job;
 mod notifications;
 mod prune;
 mod reader;
 mod recovery;
+mod redact;
+mod results;
 mod reuse;
+mod rows;
 mod space;
+mod sql;
 mod submissions;
+mod upgrade;
 
 use std::cell::RefCell;
 use std::fs::{File, TryLockError};
 
-use anagrammer_proto::job::{JobId, Json};
+use anagrammer_proto::job::JobId;
 use anyhow::{Context, bail, ensure};
-use rusqlite::types::{FromSql, ToSql, Type};
-use rusqlite::{Connection, OptionalExtension, Params, Row};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use rusqlite::Connection;
 
 pub use self::folder::StateFolder;
+pub use self::job_spec::{JobSpec, Work};
 pub use self::logs::{Claim, Extent, Logs};
 pub use self::members::{MemberQuery, StoredAttempt, StoredMember};
+pub use self::new_job::{After, Environment, NewJob, Step};
 pub use self::notifications::Notification;
-pub use self::reader::{JobQuery, Reader};
+pub use self::reader::{JobQuery, Reader, StepSummary};
 pub use self::recovery::Recovered;
-pub use self::submissions::{After, Hooks, NewJob};
+pub(crate) use self::redact::without_login;
+pub use self::rows::{Hooks, NamedResources};
+pub use self::space::Disk;
+use self::sql::Sql;
+pub use self::submissions::Accepted;
+use crate::core::{Record, Rule};
 
-/// Each one takes the schema to the version of its number. A released one is never edited.
-const MIGRATIONS: [&str; 3] = [include_str!("1.sql"), include_str!("2.sql"), include_str!("3.sql")];
-const ITEMS_PER_CHUNK: u32 = 1024;
+/// The format that this program writes, kept as SQLite's `user_version`.
+const FORMAT: u32 = 4;
+const SCHEMA: &str = include_str!("schema.sql");
 /// Room to keep every statement prepared.
 const STATEMENTS: usize = 64;
 
-#[derive(Debug)]
+/// Why the store did not do what it was asked.
+#[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The request names something that is not there.
+    #[error("{0}")]
     Unknown(String),
     /// The request does not go with what is stored.
+    #[error("{0}")]
     Conflict(String),
-    Database(rusqlite::Error),
+    /// The database cannot be read or written.
+    #[error(transparent)]
+    Database(#[from] rusqlite::Error),
 }
 
-impl From<rusqlite::Error> for Error {
-    fn from(error: rusqlite::Error) -> Error {
-        Error::Database(error)
+impl Error {
+    fn no_job(id: JobId) -> Error {
+        Error::Unknown(format!("there is no job {id}"))
     }
 }
 
+/// The one connection that writes.
 pub struct Store {
-    connection: Connection,
+    db: Connection,
+    /// Where the state is.
     pub folder: StateFolder,
-    /// The one that was last read, with its hash.
-    last_environment: RefCell<Option<(String, Json)>>,
+    /// The one that was last used, so that jobs which have the same share it in memory too.
+    last_environment: RefCell<Option<Environment>>,
     /// The kernel lets go of it when the process ends, however it ends.
     _lock: Option<File>,
 }
@@ -73,15 +95,40 @@ impl Store {
 
     /// For simulations, which crash a scheduler without ending their process.
     pub fn in_memory() -> rusqlite::Result<Store> {
-        let mut connection = Connection::open_in_memory()?;
-        connection.set_prepared_statement_cache_capacity(STATEMENTS);
-        migrate(&mut connection)?;
-        Ok(Store {
-            connection,
-            folder: StateFolder::new(Default::default()),
-            last_environment: None.into(),
-            _lock: None,
-        })
+        Self::new(Connection::open_in_memory()?, StateFolder::new(Default::default()), None)
+    }
+
+    /// Stores the records and then the batches of jobs, in one transaction. Each batch is taken whole or refused whole.
+    pub fn commit(
+        &mut self,
+        records: &[Record],
+        batches: Vec<Vec<NewJob>>,
+    ) -> rusqlite::Result<Vec<Result<Vec<Accepted>, Error>>> {
+        let transaction = self.db.unchecked_transaction()?;
+        journal::write(&transaction, records)?;
+        let outcomes = batches.into_iter().map(|batch| self.submit(batch)).collect::<Result<_, _>>()?;
+        transaction.commit().map(|()| outcomes)
+    }
+
+    /// Stores the records in one transaction.
+    pub fn record(&mut self, records: &[Record]) -> rusqlite::Result<()> {
+        self.commit(records, Vec::new()).map(drop)
+    }
+
+    /// Stores a queue's rule.
+    pub fn set_rule(&mut self, queue: &str, rule: Rule) -> rusqlite::Result<()> {
+        self.db.run("REPLACE INTO queues VALUES (?, ?, ?, ?)", (queue, rule.cap, rule.paused, rule.backlog)).map(drop)
+    }
+
+    /// Leaves everything in state.db itself, even while readers are still open.
+    pub fn close(self) -> rusqlite::Result<()> {
+        self.db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
+    }
+
+    fn new(mut db: Connection, folder: StateFolder, lock: Option<File>) -> rusqlite::Result<Store> {
+        db.set_prepared_statement_cache_capacity(STATEMENTS);
+        make_current(&mut db)?;
+        Ok(Store { db, folder, last_environment: None.into(), _lock: lock })
     }
 
     fn try_open(folder: StateFolder) -> anyhow::Result<Store> {
@@ -95,121 +142,48 @@ impl Store {
         if !folder.database().exists() {
             // The token is written only once there is a database.
             ensure!(!folder.token().exists(), "state.db is missing; restore it, or remove the folder to start afresh");
-            Self::create(&folder)?;
+            create(&folder)?;
         }
-        Self::check(&folder).context("state.db is left as it is")?;
-        let mut connection = Connection::open(folder.database())?;
-        connection.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216",
-        )?;
-        connection.set_prepared_statement_cache_capacity(STATEMENTS);
-        migrate(&mut connection)?;
-        Ok(Store { connection, folder, last_environment: None.into(), _lock: Some(lock) })
-    }
-
-    /// Leaves everything in state.db itself, even while readers are still open.
-    pub fn close(self) -> rusqlite::Result<()> {
-        self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
-    }
-
-    /// Made under another name, so that an empty state.db always means damage.
-    fn create(folder: &StateFolder) -> anyhow::Result<()> {
-        let draft = tempfile::NamedTempFile::new_in(folder.root())?;
-        migrate(&mut Connection::open(&draft)?)?;
-        draft.persist_noclobber(folder.database())?;
-        Ok(File::open(folder.root())?.sync_all()?)
-    }
-
-    fn check(folder: &StateFolder) -> anyhow::Result<()> {
-        ensure!(folder.database().metadata()?.len() > 0, "it is damaged: it is empty");
-        let reader = Reader::open(folder)?;
-        let verdict: String =
-            reader.0.query_row("PRAGMA quick_check(1)", [], |row| row.get(0)).context("it is damaged")?;
-        ensure!(verdict == "ok", "it is damaged: {}", verdict.replace('\n', " "));
-        match version(&reader.0)? {
-            0 => bail!("it is not Anagrammer's"),
-            newer if newer > MIGRATIONS.len() => {
-                bail!("it has version {newer}, and this program reads up to {}", MIGRATIONS.len())
-            }
-            _ => Ok(()),
-        }
+        check(&folder).context("state.db is left as it is")?;
+        let db = Connection::open(folder.database())?;
+        db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216")?;
+        Ok(Self::new(db, folder, Some(lock))?)
     }
 }
 
-fn version(connection: &Connection) -> rusqlite::Result<usize> {
-    connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map(|version| version as usize)
+/// The database is made under another name, so that an empty state.db always means damage.
+fn create(folder: &StateFolder) -> anyhow::Result<()> {
+    let draft = tempfile::NamedTempFile::new_in(folder.root())?;
+    make_current(&mut Connection::open(&draft)?)?;
+    draft.persist_noclobber(folder.database())?;
+    Ok(File::open(folder.root())?.sync_all()?)
 }
 
-fn migrate(connection: &mut Connection) -> rusqlite::Result<()> {
-    for (number, migration) in (1..).zip(MIGRATIONS).skip(version(connection)?) {
-        let transaction = connection.transaction()?;
-        transaction.execute_batch(migration)?;
-        transaction.pragma_update(None, "user_version", number)?;
-        transaction.commit()?;
-    }
-    Ok(())
-}
-
-/// Statements, prepared once each.
-trait Sql {
-    fn run(&self, sql: &str, parameters: impl Params) -> rusqlite::Result<usize>;
-    fn all<T>(
-        &self,
-        sql: &str,
-        parameters: impl Params,
-        read: impl FnMut(&Row) -> rusqlite::Result<T>,
-    ) -> rusqlite::Result<Vec<T>>;
-    fn one<T>(
-        &self,
-        sql: &str,
-        parameters: impl Params,
-        read: impl FnOnce(&Row) -> rusqlite::Result<T>,
-    ) -> rusqlite::Result<Option<T>>;
-
-    fn meta<T: FromSql>(&self, key: &str) -> rusqlite::Result<Option<T>> {
-        Ok(self.one("SELECT value FROM meta WHERE key = ?", [key], |row| row.get::<_, Option<T>>(0))?.flatten())
-    }
-
-    fn set_meta(&self, key: &str, value: impl ToSql) -> rusqlite::Result<usize> {
-        self.run("REPLACE INTO meta VALUES (?, ?)", (key, value))
-    }
-
-    fn job_ids(&self, sql: &str, parameters: impl Params) -> rusqlite::Result<Vec<JobId>> {
-        self.all(sql, parameters, |row| row.get(0).map(JobId))
+/// Fails unless the database is whole, ours, and of a format that we know. It writes nothing.
+fn check(folder: &StateFolder) -> anyhow::Result<()> {
+    ensure!(folder.database().metadata()?.len() > 0, "it is damaged: it is empty");
+    let db = Reader::open(folder)?.db;
+    let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0)).context("it is damaged")?;
+    ensure!(verdict == "ok", "it is damaged: {}", verdict.replace('\n', " "));
+    match format_of(&db)? {
+        0 => bail!("it is not Anagrammer's"),
+        1..=FORMAT => Ok(()),
+        newer => bail!("it has version {newer}, and this program reads up to {FORMAT}"),
     }
 }
 
-impl Sql for Connection {
-    fn run(&self, sql: &str, parameters: impl Params) -> rusqlite::Result<usize> {
-        self.prepare_cached(sql)?.execute(parameters)
-    }
-
-    fn all<T>(
-        &self,
-        sql: &str,
-        parameters: impl Params,
-        read: impl FnMut(&Row) -> rusqlite::Result<T>,
-    ) -> rusqlite::Result<Vec<T>> {
-        self.prepare_cached(sql)?.query_map(parameters, read)?.collect()
-    }
-
-    fn one<T>(
-        &self,
-        sql: &str,
-        parameters: impl Params,
-        read: impl FnOnce(&Row) -> rusqlite::Result<T>,
-    ) -> rusqlite::Result<Option<T>> {
-        self.prepare_cached(sql)?.query_row(parameters, read).optional()
-    }
+fn format_of(db: &Connection) -> rusqlite::Result<u32> {
+    db.pragma_query_value(None, "user_version", |row| row.get(0))
 }
 
-#[expect(clippy::expect_used, reason = "only a map with keys that are not text fails, and we store none")]
-fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("stored values are plain data")
-}
-
-fn from_json<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
-    let text = row.get_ref(column)?.as_str_or_null()?.unwrap_or("null");
-    serde_json::from_str(text)
-        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into()))
+/// Gives an empty or older database the current format, in one transaction.
+fn make_current(db: &mut Connection) -> rusqlite::Result<()> {
+    let transaction = db.transaction()?;
+    match format_of(&transaction)? {
+        FORMAT => return Ok(()),
+        0 => transaction.execute_batch(SCHEMA)?,
+        older => upgrade::upgrade(&transaction, older)?,
+    }
+    transaction.pragma_update(None, "user_version", FORMAT)?;
+    transaction.commit()
 }

@@ -5,29 +5,36 @@ use std::time::{Duration, Instant};
 
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::time::Time;
+use anagrammer_unix::folders::entries;
 use rusqlite::Connection;
 
-use super::{Error, Reader, Sql, StateFolder, Store};
+use super::sql::Sql;
+use super::{Error, Reader, StateFolder, Store};
 
 const SLICE: Duration = Duration::from_millis(20);
 const JOBS_AT_ONCE: usize = 1000;
-/// The tables in which one job can have millions of rows, each with the column that orders them.
-const LARGE_TABLES: [(&str, &str); 3] = [("attempts", "member"), ("inputs", "path"), ("items", "chunk")];
-const ROWS_AT_ONCE: u32 = 200;
+/// Each removes a few of a job's rows from a table in which it can have very many.
+const REMOVALS: [&str; 3] = [
+    "DELETE FROM attempts WHERE id IN (SELECT id FROM attempts WHERE job = ?1 LIMIT ?2)",
+    "DELETE FROM inputs WHERE job = ?1 AND path IN (SELECT path FROM inputs WHERE job = ?1 LIMIT ?2)",
+    "DELETE FROM items WHERE rowid IN (SELECT rowid FROM items WHERE job = ?1 LIMIT ?2)",
+];
+const ROWS_AT_ONCE: usize = 100;
 /// A file is uploaded before the job that names it is submitted.
 const UPLOAD_GRACE: Duration = Duration::from_secs(3600);
 
 impl Store {
-    /// Some of the jobs that ended longer ago than `keep`, oldest first.
+    /// Some of the jobs that ended longer ago than `keep`, oldest first. A step stays as long as its parent.
     pub fn expired_jobs(&self, keep: Duration, is_in_use: impl Fn(JobId) -> bool) -> rusqlite::Result<Vec<JobId>> {
         let cutoff = (Time::now() - (Time(0) + keep)).as_micros() as u64;
         // A job that has yet to read its inputs may find them among the files of those that it comes after.
-        let mut query = self.connection.prepare_cached(
+        let mut query = self.db.prepare_cached(
             "WITH RECURSIVE needed(id) AS (
                  SELECT after FROM dependencies JOIN jobs ON id = job WHERE state IS NULL AND inputs_stale
                  UNION SELECT after FROM dependencies JOIN needed ON job = id
              ) SELECT id FROM jobs WHERE ended < ? AND id NOT IN (SELECT job FROM notifications)
-               AND id NOT IN needed ORDER BY ended",
+               AND id NOT IN needed AND NOT EXISTS (SELECT 1 FROM jobs AS other WHERE other.id = jobs.parent)
+               ORDER BY ended",
         )?;
         let ids = query.query_map([cutoff], |row| row.get(0).map(JobId))?;
         ids.filter(|id| !id.as_ref().is_ok_and(|id| is_in_use(*id))).take(JOBS_AT_ONCE).collect()
@@ -36,14 +43,15 @@ impl Store {
     /// Does one slice of removing these jobs, and those that earlier slices began on. Gives the jobs that are wholly
     /// gone from the database, and says whether there is more to do.
     pub fn prune_jobs(&mut self, expired: &[JobId]) -> rusqlite::Result<(Vec<JobId>, bool)> {
-        let db = self.connection.transaction()?;
+        let db = self.db.transaction()?;
         let until = Instant::now() + SLICE;
         let mut begun = db.job_ids("SELECT job FROM pruned LIMIT ?", [JOBS_AT_ONCE as u32])?.into_iter();
         let mut expired = expired.iter().copied();
         let mut gone = Vec::new();
         while Instant::now() < until {
             let Some(job) = begun.next().or_else(|| expired.next()) else {
-                let may_be_more = gone.len() >= JOBS_AT_ONCE;
+                // Those that are gone may have left steps.
+                let may_be_more = !gone.is_empty();
                 return db.commit().map(|()| (gone, may_be_more));
             };
             remove_job(&db, job)?;
@@ -71,11 +79,8 @@ pub(super) fn remove_job(db: &Connection, job: JobId) -> rusqlite::Result<()> {
 
 /// Says whether it removed them all in time.
 fn remove_rows(db: &Connection, job: JobId, until: Instant) -> rusqlite::Result<bool> {
-    for (table, column) in LARGE_TABLES {
-        let sql = format!(
-            "DELETE FROM {table} WHERE job = ?1 AND {column} IN (SELECT {column} FROM {table} WHERE job = ?1 LIMIT ?2)"
-        );
-        while db.run(&sql, (job.0, ROWS_AT_ONCE))? >= ROWS_AT_ONCE as usize {
+    for sql in REMOVALS {
+        while db.run(sql, (job.0, ROWS_AT_ONCE))? >= ROWS_AT_ONCE {
             if Instant::now() > until {
                 return Ok(false);
             }
@@ -87,20 +92,20 @@ fn remove_rows(db: &Connection, job: JobId, until: Instant) -> rusqlite::Result<
 impl Reader {
     /// Removes the input files that no job uses, and the folders of jobs that are gone.
     pub fn remove_unused_files(&self, folder: &StateFolder) -> Result<(), Error> {
-        for entry in fs::read_dir(folder.blobs()).into_iter().flatten().flatten() {
+        for entry in entries(&folder.blobs()) {
             let name = entry.file_name().to_string_lossy().into_owned();
-            let is_used = self.0.one("SELECT 1 FROM inputs WHERE blob = ?", [name], |_| Ok(()))?.is_some();
+            let is_used = self.db.exists("SELECT 1 FROM inputs WHERE blob = ?", [name])?;
             let modified = entry.metadata().and_then(|metadata| metadata.modified());
             if !is_used && modified.is_ok_and(|at| at.elapsed().unwrap_or_default() > UPLOAD_GRACE) {
                 _ = fs::remove_file(entry.path());
             }
         }
-        for entry in fs::read_dir(folder.jobs()).into_iter().flatten().flatten() {
+        for entry in entries(&folder.jobs()) {
             let Some(job) = entry.file_name().to_str().and_then(|name| name.parse::<u64>().ok()) else { continue };
             // A job that is being added has files before it has a row, and an id above all that were given.
             let sql = "SELECT 1 FROM sqlite_sequence
                        WHERE name = 'jobs' AND seq >= ?1 AND NOT EXISTS (SELECT 1 FROM jobs WHERE id = ?1)";
-            if self.0.one(sql, [job], |_| Ok(()))?.is_some() {
+            if self.db.exists(sql, [job])? {
                 _ = fs::remove_dir_all(entry.path());
             }
         }

@@ -1,24 +1,52 @@
 //! Questions about jobs, on connections of their own so that they never hold up the writer.
 
-use anagrammer_proto::api::{Counts, Definition, JobView, State};
+use std::ops::ControlFlow;
+
+use anagrammer_proto::api::{Counts, JobView, State};
 use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::time::Time;
-use rusqlite::{Connection, OpenFlags};
+use anagrammer_spec::units::is_digits;
+use rusqlite::{Connection, OpenFlags, Row};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Error, Sql, StateFolder, from_json};
+use super::attempts::AttemptLog;
+use super::sql::{Sql, from_json, from_name, to_name};
+use super::{Environment, Error, JobSpec, StateFolder, Work};
 
-pub struct Reader(pub(super) Connection);
+/// A connection that only reads.
+pub struct Reader {
+    pub(super) db: Connection,
+}
 
+/// One step of a workload.
+#[derive(Debug, PartialEq)]
+pub struct StepSummary {
+    /// The step's own job.
+    pub id: JobId,
+    /// As in [`super::Step`].
+    pub name: String,
+    /// How far it has come.
+    pub state: State,
+    /// How many members it has so far.
+    pub count: u32,
+    /// Whether it takes no more.
+    pub is_sealed: bool,
+}
+
+/// Which jobs to list.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JobQuery {
+    /// Only jobs in this state.
     pub state: Option<State>,
+    /// Only jobs in this queue.
     pub queue: Option<String>,
     /// Only jobs whose name contains this, in upper or lower case.
     pub name: Option<String>,
+    /// Only the steps of this job.
+    pub parent: Option<JobId>,
     /// Only jobs with a lower id.
     pub before: Option<JobId>,
     /// 100 by default, and 1000 at most.
@@ -26,111 +54,144 @@ pub struct JobQuery {
 }
 
 /// By id, by `last`, or by name, where the newest wins. `name=` before a name keeps it from being taken for the others.
+/// A step is found only by its id.
 pub(super) fn find_job(db: &Connection, reference: &str) -> Result<JobId, Error> {
-    let by_name = |name: &str| db.job_ids("SELECT id FROM jobs WHERE name = ? ORDER BY id DESC LIMIT 1", [name]);
-    let id = reference.parse::<i64>().ok().filter(|_| reference.bytes().all(|byte| byte.is_ascii_digit()));
+    let by_name =
+        |name| db.value("SELECT id FROM jobs WHERE name = ? AND parent IS NULL ORDER BY id DESC LIMIT 1", [name]);
+    let id = reference.parse::<i64>().ok().filter(|_| is_digits(reference));
     let mut found = match id {
-        Some(id) => db.job_ids("SELECT id FROM jobs WHERE id = ?", [id])?,
+        Some(id) => db.value("SELECT id FROM jobs WHERE id = ?", [id])?,
         None if reference.eq_ignore_ascii_case("last") => {
-            db.job_ids("SELECT id FROM jobs ORDER BY id DESC LIMIT 1", [])?
+            db.value("SELECT id FROM jobs WHERE parent IS NULL ORDER BY id DESC LIMIT 1", [])?
         }
         None => by_name(reference)?,
     };
-    if found.is_empty() {
+    if found.is_none() {
         // The id of a job that has been pruned must not come to mean another job.
-        let was_given_out =
-            |id| db.one("SELECT 1 FROM sqlite_sequence WHERE name = 'jobs' AND seq >= ?", [id], |_| Ok(()));
+        let was_given_out = |id| db.exists("SELECT 1 FROM sqlite_sequence WHERE name = 'jobs' AND seq >= ?", [id]);
         match (reference.strip_prefix("name="), id) {
             (Some(name), _) => found = by_name(name)?,
-            (_, Some(id)) if was_given_out(id)?.is_none() => found = by_name(reference)?,
+            (_, Some(id)) if !was_given_out(id)? => found = by_name(reference)?,
             _ => {}
         }
     }
-    found.first().copied().ok_or_else(|| Error::Unknown(format!("there is no job \"{reference}\"")))
+    found.map(JobId).ok_or_else(|| Error::Unknown(format!("there is no job \"{reference}\"")))
+}
+
+/// From the column `state`, and the next one, which says whether any member runs.
+fn job_state(row: &Row, column: usize) -> rusqlite::Result<State> {
+    let ended: Option<State> = from_name(row, column)?;
+    Ok(ended.unwrap_or(if row.get(column + 1)? { State::Running } else { State::Queued }))
 }
 
 impl Reader {
+    /// Opens the database in this folder.
     pub fn open(folder: &StateFolder) -> rusqlite::Result<Reader> {
-        Connection::open_with_flags(
-            folder.database(),
-            OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX,
-        )
-        .map(Reader)
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let db = Connection::open_with_flags(folder.database(), flags)?;
+        db.set_prepared_statement_cache_capacity(super::STATEMENTS);
+        Ok(Reader { db })
     }
 
     /// All that `read` sees is of one moment.
     pub fn snapshot<T>(&self, read: impl FnOnce(&Reader) -> Result<T, Error>) -> Result<T, Error> {
-        let _transaction = self.0.unchecked_transaction()?;
+        let _transaction = self.db.unchecked_transaction()?;
         read(self)
     }
 
+    /// The job that a user means by an id, a name or `last`.
     pub fn find(&self, reference: &str) -> Result<JobId, Error> {
-        find_job(&self.0, reference)
+        find_job(&self.db, reference)
     }
 
-    /// All but what only the core knows.
+    /// The job's state alone, which costs less than its view.
+    pub fn state(&self, id: JobId) -> Result<State, Error> {
+        let sql = "SELECT state, EXISTS (SELECT 1 FROM assignments WHERE job = id) FROM jobs WHERE id = ?";
+        self.db.one(sql, [id.0], |row| job_state(row, 0))?.ok_or_else(|| Error::no_job(id))
+    }
+
+    /// The job as the API shows it, but for what only the core knows.
     pub fn job(&self, id: JobId) -> Result<JobView, Error> {
         // A lease runs one member at a time; the others that it has are still waiting.
-        let sql =
-            "SELECT name, queue, priority, total, succeeded, failed, state, submitted, started, ended, definition,
-                       (SELECT count(DISTINCT lease) FROM assignments WHERE job = id), reused
+        let sql = "SELECT state, (SELECT count(DISTINCT lease) FROM assignments WHERE job = id),
+                       total, succeeded, failed, reused, submitted, started, ended, parent, step, spec
                    FROM jobs JOIN specs ON job = id WHERE id = ?";
-        let after = self.0.job_ids("SELECT after FROM dependencies WHERE job = ?", [id.0])?;
-        let view = self.0.one(sql, [id.0], |row| {
+        let view = self.db.one(sql, [id.0], |row| {
+            let state = job_state(row, 0)?;
             let mut counts = Counts {
-                total: row.get(3)?,
-                succeeded: row.get(4)?,
-                failed: row.get(5)?,
-                running: row.get(11)?,
-                reused: row.get(12)?,
+                running: row.get(1)?,
+                total: row.get(2)?,
+                succeeded: row.get(3)?,
+                failed: row.get(4)?,
+                reused: row.get(5)?,
                 ..Counts::default()
             };
-            let open = if counts.running > 0 { State::Running } else { State::Queued };
-            let state = row.get::<_, Option<String>>(6)?.and_then(|state| state.parse().ok()).unwrap_or(open);
             let rest = counts.total - counts.succeeded - counts.failed - counts.running;
-            *match state {
-                State::Cancelled | State::Succeeded => &mut counts.cancelled,
-                State::Skipped => &mut counts.skipped,
-                _ => &mut counts.queued,
-            } = rest;
+            match state {
+                State::Cancelled | State::Succeeded => counts.cancelled = rest,
+                State::Skipped => counts.skipped = rest,
+                State::Queued | State::Running | State::Failed => counts.queued = rest,
+            }
             let time = |column| row.get::<_, Option<u64>>(column).map(|time| time.map(|time| Time(time).rfc3339()));
-            let definition: Definition = from_json(row, 10)?;
-            let winner = || {
-                self.0.one("SELECT member FROM attempts WHERE job = ? AND outcome = 'succeeded'", [id.0], |row| {
-                    row.get(0)
-                })
-            };
+            let spec: JobSpec = from_json(row, 11)?;
             Ok(JobView {
                 id,
-                winner: if definition.race && counts.succeeded > 0 { winner()? } else { None },
-                name: row.get(0)?,
+                name: spec.name.clone(),
                 state,
                 waiting: None,
                 counts,
-                submitted: time(7)?.unwrap_or_default(),
-                started: time(8)?,
-                ended: time(9)?,
-                queue: row.get(1)?,
-                priority: row.get(2)?,
-                after,
+                submitted: time(6)?.unwrap_or_default(),
+                started: time(7)?,
+                ended: time(8)?,
+                queue: spec.queue.clone(),
+                priority: spec.priority,
+                after: self.db.job_ids("SELECT after FROM dependencies WHERE job = ?", [id.0])?,
+                parent: row.get::<_, Option<u64>>(9)?.map(JobId),
+                step: row.get(10)?,
+                winner: if spec.race && counts.succeeded > 0 { self.winner(id)? } else { None },
                 set_aside: Vec::new(),
                 service: Default::default(),
-                definition,
+                definition: spec.into_definition(),
             })
         })?;
-        view.ok_or_else(|| Error::Unknown(format!("there is no job {id}")))
+        view.ok_or_else(|| Error::no_job(id))
     }
 
-    /// Newest first.
+    fn winner(&self, race: JobId) -> rusqlite::Result<Option<u32>> {
+        let mut winner = None;
+        AttemptLog::of(&self.db, race).scan(0, |attempt| {
+            winner = attempt.row.has_succeeded().then_some(attempt.row.member);
+            Ok(if winner.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })?;
+        Ok(winner)
+    }
+
+    /// A workload's steps, oldest first.
+    pub fn steps(&self, parent: JobId) -> Result<Vec<StepSummary>, Error> {
+        let sql = "SELECT id, step, state, EXISTS (SELECT 1 FROM assignments WHERE job = id), total, NOT open_ended
+                   FROM jobs WHERE parent = ? ORDER BY id";
+        Ok(self.db.all(sql, [parent.0], |row| {
+            Ok(StepSummary {
+                id: JobId(row.get(0)?),
+                name: row.get(1)?,
+                state: job_state(row, 2)?,
+                count: row.get(4)?,
+                is_sealed: row.get(5)?,
+            })
+        })?)
+    }
+
+    /// The first `limit` jobs that the query asks for, newest first.
     pub fn job_ids(&self, query: &JobQuery, limit: u32) -> Result<Vec<JobId>, Error> {
         let state = match query.state {
             None => "1".into(),
             Some(State::Running) => "id IN (SELECT job FROM assignments)".into(),
             Some(State::Queued) => "state IS NULL AND id NOT IN (SELECT job FROM assignments)".into(),
-            Some(over) => format!("state = '{over}'"),
+            Some(over) => format!("state = '{}'", to_name(&over)),
         };
+        let parent = query.parent.map_or("1".into(), |parent| format!("parent = {parent}"));
         let sql = format!(
-            "SELECT id FROM jobs WHERE id < ?1 AND {state} AND (?2 IS NULL OR queue = ?2)
+            "SELECT id FROM jobs WHERE id < ?1 AND {state} AND {parent} AND (?2 IS NULL OR queue = ?2)
              AND (?3 IS NULL OR name LIKE ?3 ESCAPE '\\') ORDER BY id DESC LIMIT ?4"
         );
         let before = query.before.and_then(|before| i64::try_from(before.0).ok()).unwrap_or(i64::MAX);
@@ -138,11 +199,26 @@ impl Reader {
             .name
             .as_ref()
             .map(|name| format!("%{}%", name.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_")));
-        Ok(self.0.job_ids(&sql, (before, &query.queue, pattern, limit))?)
+        Ok(self.db.job_ids(&sql, (before, &query.queue, pattern, limit))?)
     }
 
-    pub fn spec(&self, job: JobId) -> Result<CommandSpec, Error> {
-        let spec = self.0.one("SELECT core -> 'spec' FROM specs WHERE job = ?", [job.0], |row| from_json(row, 0))?;
-        spec.ok_or_else(|| Error::Unknown(format!("there is no job {job}")))
+    /// What the job was asked to do.
+    pub fn job_spec(&self, id: JobId) -> Result<JobSpec, Error> {
+        let spec = self.db.one("SELECT spec FROM specs WHERE job = ?", [id.0], |row| from_json(row, 0))?;
+        spec.ok_or_else(|| Error::no_job(id))
+    }
+
+    /// What the generic executor is given for the job. It is empty for opaque work.
+    pub fn spec(&self, id: JobId) -> Result<CommandSpec, Error> {
+        match self.job_spec(id)?.effective().work {
+            Work::Command(command) => Ok(*command),
+            Work::Opaque { .. } => Ok(CommandSpec::default()),
+        }
+    }
+
+    /// The variables that the job has from its submitter.
+    pub fn environment(&self, id: JobId) -> Result<Option<Environment>, Error> {
+        let sql = "SELECT hash, variables FROM specs JOIN environments ON hash = environment WHERE job = ?";
+        Ok(self.db.one(sql, [id.0], |row| Ok(Environment { hash: row.get(0)?, variables: from_json(row, 1)? }))?)
     }
 }

@@ -1,31 +1,48 @@
 //! Gives a new job's members the results of an earlier job's, for `run --resume`.
 
+use std::collections::BTreeSet;
+use std::mem::take;
 use std::{fs, io};
 
 use anagrammer_proto::api::Reuse;
 use anagrammer_proto::job::{JobId, Member};
-use rusqlite::Connection;
+use anagrammer_proto::time::Time;
 
-use super::{Error, Sql, StateFolder};
+use super::attempts::AttemptLog;
+use super::rows::AttemptRow;
+use super::sql::Sql;
+use super::{Error, NewJob, StateFolder, Store, prune};
+use crate::core::MemberState;
 
-/// The earlier job keeps its own.
-pub(super) fn copy_results(db: &Connection, folder: &StateFolder, id: JobId, reuse: &Reuse) -> Result<(), Error> {
-    let mut copied = 0;
-    for &(earlier, own) in &reuse.members {
-        copied += db.run(
-            "INSERT INTO attempts (job, member, number, outcome, standing, host, recorded, result)
-             SELECT ?1, ?2, 1, outcome, standing, host, recorded, result FROM attempts
-             WHERE job = ?3 AND member = ?4 AND outcome = 'succeeded' AND ?2 < (SELECT total FROM jobs WHERE id = ?1)",
-            (id.0, own, reuse.job.0, earlier),
-        )?;
+/// How many results are in memory at once.
+const BATCH: usize = 4096;
+
+/// Gives the members that now have a result. The earlier jobs keep their own.
+pub(super) fn copy_results(store: &Store, id: JobId, new: &NewJob) -> Result<Vec<(u32, MemberState)>, Error> {
+    let db = &store.db;
+    let own_log = AttemptLog::of(db, id);
+    let mut reused = BTreeSet::new();
+    for reuse in &new.reuse {
+        let pairs = BTreeSet::from_iter(reuse.members.iter().copied());
+        let mut copies = Vec::new();
+        AttemptLog::of(db, reuse.job).for_each(|attempt| {
+            let earlier = attempt.row.member;
+            for &(_, own) in pairs.range((earlier, 0)..(earlier, new.items.count())) {
+                if attempt.row.has_succeeded() && reused.insert(own) {
+                    copies.push(AttemptRow { member: own, ..attempt.row.clone() });
+                }
+            }
+            if copies.len() < BATCH { Ok(()) } else { own_log.append(take(&mut copies), Time::now()) }
+        })?;
+        own_log.append(copies, Time::now())?;
+        db.run("UPDATE jobs SET succeeded = ?1, reused = ?1 WHERE id = ?2", (reused.len(), id.0))?;
+        link_files(&store.folder, id, reuse)
+            .map_err(|error| Error::Conflict(format!("cannot reuse job {}: {error}", reuse.job)))?;
+        if reuse.is_superseded {
+            prune::remove_job(db, reuse.job)?;
+        }
     }
-    db.run("UPDATE jobs SET succeeded = succeeded + ?1, reused = reused + ?1 WHERE id = ?2", (copied as u64, id.0))?;
-    link_files(folder, id, reuse)
-        .map_err(|error| Error::Conflict(format!("cannot reuse job {}: {error}", reuse.job)))?;
-    if reuse.is_superseded {
-        super::prune::remove_job(db, reuse.job)?;
-    }
-    Ok(())
+    Ok(reused.into_iter().map(|index| (index, MemberState::Succeeded)).collect())
 }
 
 fn link_files(folder: &StateFolder, id: JobId, reuse: &Reuse) -> io::Result<()> {

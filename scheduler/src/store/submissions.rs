@@ -1,213 +1,205 @@
 //! Adds jobs to the store, and changes what they are to run.
 
-use anagrammer_proto::api::{Definition, Reuse};
 use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::files::FileEntry;
-use anagrammer_proto::job::{JobId, Json};
+use anagrammer_proto::job::JobId;
 use anagrammer_proto::time::Time;
 use rusqlite::Connection;
-use serde::{Deserialize, Serialize};
 
-use super::archive::read_list;
 use super::inputs::replace_inputs;
 use super::reader::find_job;
-use super::{Error, ITEMS_PER_CHUNK, Sql, StateFolder, Store, from_json, reuse, to_json};
-use crate::core::{Items, Job};
+use super::rows::ItemsRow;
+use super::sql::{Sql, from_json, to_json, to_name};
+use super::{After, Error, JobSpec, NewJob, Step, Store, items, reuse};
+use crate::core::{Archive, Items, Job, Progress};
 
-/// A request that has been checked.
-pub struct NewJob {
-    pub job: Job,
-    pub definition: Definition,
-    pub key: Option<String>,
-    pub fingerprint: String,
-    pub after: Vec<After>,
-    pub files: Vec<FileEntry>,
-    pub hooks: Option<Hooks>,
-    /// Of the job's environment.
-    pub environment_hash: Option<String>,
-    pub reuse: Vec<Reuse>,
+/// A job of a batch that the store has taken.
+pub struct Accepted {
+    /// Its id.
+    pub id: JobId,
+    /// What the core is to admit. `None` if its key or its step has been seen before, so that nothing was added.
+    pub admission: Option<(Job, Progress)>,
 }
-
-impl From<Job> for NewJob {
-    /// With no key, files, hooks or jobs to wait for.
-    fn from(job: Job) -> NewJob {
-        NewJob {
-            job,
-            definition: Definition::default(),
-            key: None,
-            fingerprint: String::new(),
-            after: Vec::new(),
-            files: Vec::new(),
-            hooks: None,
-            environment_hash: None,
-            reuse: Vec::new(),
-        }
-    }
-}
-
-pub enum After {
-    /// The job at this position in the same batch.
-    Sibling(usize),
-    Stored(String),
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Hooks {
-    pub command: Option<String>,
-    pub webhook: Option<String>,
-}
-
-/// Each job's id, and whether it is new: a key that has been seen before adds nothing.
-pub type Accepted = Vec<(JobId, bool)>;
 
 impl Store {
-    /// One commit for all the batches. Each is taken whole or refused whole.
-    pub fn submit(&mut self, batches: &[Vec<NewJob>]) -> rusqlite::Result<Vec<Result<Accepted, Error>>> {
-        let mut transaction = self.connection.transaction()?;
-        let mut outcomes = Vec::new();
-        for batch in batches {
-            let savepoint = transaction.savepoint()?;
-            outcomes.push(match insert_batch(&savepoint, &self.folder, batch) {
-                Err(Error::Database(error)) => return Err(error),
-                Err(refusal) => Err(refusal),
-                Ok(accepted) => savepoint.commit().map(|()| Ok(accepted))?,
-            });
-        }
-        transaction.commit().map(|()| outcomes)
-    }
-
     /// Whether submitting this would only give an earlier job's id, or be refused for that job's key.
     pub fn is_repeat(&self, new: &NewJob) -> bool {
-        !matches!(repeat_of(&self.connection, new), Ok(None))
+        !matches!(repeat_of(&self.db, new), Ok(None))
     }
 
     /// Makes the job another with as many members. The core takes that up at the job's next retry.
     pub fn replace(&mut self, id: JobId, new: &NewJob) -> Result<(), Error> {
-        let transaction = self.connection.transaction()?;
-        let row = (&*new.job.name, &*new.job.request.queue, new.job.priority, id.0, new.job.items.count());
-        if transaction.run("UPDATE jobs SET name = ?, queue = ?, priority = ? WHERE id = ? AND total = ?", row)? == 0 {
+        let transaction = self.db.transaction()?;
+        let spec = &new.spec;
+        let sql = "UPDATE jobs SET name = ?, queue = ?, priority = ?, executor = ? WHERE id = ? AND total = ?";
+        let row = (&spec.name, &spec.queue, spec.priority, to_name(&spec.executor()), id.0, new.items.count());
+        if transaction.run(sql, row)? == 0 {
             return Err(Error::Conflict(format!("a replacement must have as many members as job {id}")));
         }
+        transaction.run("DELETE FROM items WHERE job = ?", [id.0])?;
         write_spec(&transaction, id, new)?;
         Ok(transaction.commit()?)
     }
 
-    /// The same for its spec and its files alone.
-    pub fn replace_sources(
-        &mut self,
-        id: JobId,
-        spec: Json,
-        script: Option<String>,
-        files: Option<&[FileEntry]>,
-    ) -> rusqlite::Result<()> {
-        let transaction = self.connection.transaction()?;
-        let stored = transaction.one("SELECT core, definition FROM specs WHERE job = ?", [id.0], |row| {
-            Ok((Job { spec, ..from_json(row, 0)? }, Definition { script, ..from_json(row, 1)? }))
-        })?;
-        if let Some((job, definition)) = stored {
-            let row = (to_json(&job), to_json(&definition), id.0);
-            transaction.run("UPDATE specs SET core = ?, definition = ? WHERE job = ?", row)?;
-            files.into_iter().try_for_each(|files| replace_inputs(&transaction, id, files))?;
+    /// The same for its spec and its files alone. The spec must keep its name, queue, priority and executor.
+    pub fn replace_sources(&mut self, id: JobId, spec: &JobSpec, files: Option<&[FileEntry]>) -> rusqlite::Result<()> {
+        let transaction = self.db.transaction()?;
+        let exists = transaction.run("UPDATE specs SET spec = ? WHERE job = ?", (to_json(spec), id.0))? > 0;
+        if let Some(files) = files.filter(|_| exists) {
+            replace_inputs(&transaction, id, files)?;
         }
         transaction.commit()
     }
-}
 
-fn insert_batch(db: &Connection, folder: &StateFolder, batch: &[NewJob]) -> Result<Accepted, Error> {
-    let fresh = batch.iter().map(|new| Ok(repeat_of(db, new)?.is_none())).collect::<Result<Vec<_>, Error>>()?;
-    // Before any is added, so that `last` and names mean earlier jobs.
-    let mut edges = Vec::new();
-    for (at, after) in batch
-        .iter()
-        .enumerate()
-        .filter(|(at, _)| fresh[*at])
-        .flat_map(|(at, new)| new.after.iter().map(move |a| (at, a)))
-    {
-        edges.push(match after {
-            After::Sibling(sibling) => (at, Err(*sibling)),
-            After::Stored(reference) => (at, Ok(find_job(db, reference)?)),
-        });
+    /// Call this in a transaction. The inner error refuses the batch, and leaves the transaction as it was.
+    pub(super) fn submit(&self, batch: Vec<NewJob>) -> rusqlite::Result<Result<Vec<Accepted>, Error>> {
+        self.db.run("SAVEPOINT batch", [])?;
+        let outcome = match self.insert_batch(batch) {
+            Err(Error::Database(error)) => return Err(error),
+            outcome => outcome,
+        };
+        if outcome.is_err() {
+            self.db.run("ROLLBACK TO batch", [])?;
+        }
+        self.db.run("RELEASE batch", [])?;
+        Ok(outcome)
     }
-    let mut accepted = Vec::new();
-    for new in batch {
-        accepted.push(match repeat_of(db, new)? {
-            Some(id) => (id, false),
-            None => {
-                let id = insert_job(db, new)?;
-                new.reuse.iter().try_for_each(|earlier| reuse::copy_results(db, folder, id, earlier))?;
-                (id, true)
+
+    fn insert_batch(&self, batch: Vec<NewJob>) -> Result<Vec<Accepted>, Error> {
+        // Before any is added, so that `last` and names mean earlier jobs.
+        let mut dependencies = Vec::new();
+        for (position, new) in batch.iter().enumerate() {
+            if !new.after.is_empty() && repeat_of(&self.db, new)?.is_none() {
+                dependencies.push(Dependencies::find(&self.db, position, &new.after)?);
             }
-        });
+        }
+        let mut accepted = batch.into_iter().map(|new| self.insert(new)).collect::<Result<Vec<_>, _>>()?;
+        for Dependencies { position, stored, siblings } in dependencies {
+            let id = accepted[position].id;
+            for after in stored.into_iter().chain(siblings.into_iter().map(|sibling| accepted[sibling].id)) {
+                self.db.run("INSERT OR IGNORE INTO dependencies (job, after) VALUES (?, ?)", (id.0, after.0))?;
+            }
+            if let Some((_, progress)) = &mut accepted[position].admission {
+                progress.after = self.dependencies(id)?;
+            }
+        }
+        Ok(accepted)
     }
-    for (at, after) in edges {
-        db.run(
-            "INSERT OR IGNORE INTO dependencies (job, after) VALUES (?, ?)",
-            (accepted[at].0.0, after.unwrap_or_else(|sibling| accepted[sibling].0).0),
-        )?;
+
+    fn insert(&self, new: NewJob) -> Result<Accepted, Error> {
+        if let Some(id) = repeat_of(&self.db, &new)? {
+            return Ok(Accepted { id, admission: None });
+        }
+        let id = insert_job(&self.db, &new)?;
+        let members = reuse::copy_results(self, id, &new)?;
+        let job = Job {
+            is_open_ended: new.is_open_ended,
+            parent: new.step.map(|step| step.parent),
+            environment: new.environment.map(|environment| self.environment(&environment.hash)).transpose()?,
+            ..new.spec.into_job(new.items)
+        };
+        Ok(Accepted { id, admission: Some((job, Progress { members, ..Progress::default() })) })
     }
-    Ok(accepted)
 }
 
+/// The jobs that one job of a batch comes after.
+struct Dependencies {
+    position: usize,
+    stored: Vec<JobId>,
+    /// Positions in the same batch.
+    siblings: Vec<usize>,
+}
+
+impl Dependencies {
+    fn find(db: &Connection, position: usize, after: &[After]) -> Result<Dependencies, Error> {
+        let mut found = Dependencies { position, stored: Vec::new(), siblings: Vec::new() };
+        for earlier in after {
+            match earlier {
+                After::Sibling(sibling) => found.siblings.push(*sibling),
+                After::Stored(reference) => found.stored.push(find_job(db, reference)?),
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// The stored job that is the same step, or has the same key.
 fn repeat_of(db: &Connection, new: &NewJob) -> Result<Option<JobId>, Error> {
+    if let Some(Step { parent, name }) = &new.step {
+        return Ok(db.value("SELECT id FROM jobs WHERE parent = ? AND step = ?", (parent.0, name))?.map(JobId));
+    }
     let Some(key) = &new.key else { return Ok(None) };
     let sql = "SELECT id, fingerprint FROM jobs JOIN specs ON job = id WHERE key = ?";
     let Some((id, fingerprint)) = db.one(sql, [key], |row| <(u64, String)>::try_from(row))? else { return Ok(None) };
     let id = JobId(id);
-    if fingerprint == new.fingerprint || (fingerprint.is_empty() && does_the_same(db, id, &new.job)?) {
+    if fingerprint == new.fingerprint || (fingerprint.is_empty() && does_the_same(db, id, new)?) {
         return Ok(Some(id));
     }
     Err(Error::Conflict(format!("the key \"{key}\" belongs to job {id}, which is different")))
 }
 
-/// For a stored job that has no fingerprint.
-fn does_the_same(db: &Connection, id: JobId, new: &Job) -> rusqlite::Result<bool> {
-    let stored: Option<Job> = db.one("SELECT core FROM specs WHERE job = ?", [id.0], |row| from_json(row, 0))?;
-    let Some(mut stored) = stored else { return Ok(false) };
-    read_list(db, id, &mut stored.items)?;
-    let work = |job: &Job| {
-        let spec: CommandSpec = job.spec.parse().unwrap_or_default();
-        // A range is told by its first two indexes.
-        let compared = if matches!(job.items, Items::List(_)) { job.items.count() } else { job.items.count().min(2) };
-        let items = Vec::from_iter((0..compared).map(|index| job.items.get(index)));
-        (spec.arguments, spec.script, spec.input, spec.outputs, spec.cwd, job.items.count(), items)
-    };
-    Ok(work(&stored) == work(new))
+/// Compares the command and the items, for a stored job that has no fingerprint.
+fn does_the_same(db: &Connection, id: JobId, new: &NewJob) -> rusqlite::Result<bool> {
+    let same = db.one("SELECT spec, items FROM specs WHERE job = ?", [id.0], |row| {
+        let spec: JobSpec = from_json(row, 0)?;
+        let items = items::load(db, id, from_json(row, 1)?)?;
+        let commands = spec.command().zip(new.spec.command());
+        Ok(commands.is_some_and(|(old, new)| is_same_command(old, new)) && are_same_items(&items, &new.items))
+    })?;
+    Ok(same == Some(true))
+}
+
+fn is_same_command(a: &CommandSpec, b: &CommandSpec) -> bool {
+    a.arguments == b.arguments && a.script == b.script && a.input == b.input && a.outputs == b.outputs && a.cwd == b.cwd
+}
+
+fn are_same_items(a: &Items, b: &Items) -> bool {
+    // Two ranges are told apart by their first two indexes.
+    let are_ranges = matches!((a, b), (Items::Range { .. }, Items::Range { .. }));
+    let compared = if are_ranges { a.count().min(2) } else { a.count() };
+    a.count() == b.count() && (0..compared).all(|index| a.get(index) == b.get(index))
 }
 
 fn insert_job(db: &Connection, new: &NewJob) -> rusqlite::Result<JobId> {
-    let Job { name, request, priority, items, .. } = &new.job;
-    let has_inputs = !new.definition.inputs.is_empty() || new.definition.kind.is_some();
+    let spec = &new.spec;
+    let has_inputs = !spec.inputs.is_empty() || spec.command().is_some_and(|command| command.kind.is_some());
     let may_get_files = has_inputs && !new.after.is_empty();
-    let values = (&new.key, name.as_str(), &*request.queue, priority, items.count(), Time::now().0, may_get_files);
-    db.run(
-        "INSERT INTO jobs (key, name, queue, priority, total, submitted, inputs_stale) VALUES (?, ?, ?, ?, ?, ?, ?)",
-        values,
-    )?;
+    let sql = "INSERT INTO jobs
+               (key, parent, step, name, queue, priority, executor, total, open_ended, inputs_stale, submitted)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    let row = (
+        &new.key,
+        new.step.as_ref().map(|step| step.parent.0),
+        new.step.as_ref().map(|step| &step.name),
+        &spec.name,
+        &spec.queue,
+        spec.priority,
+        to_name(&spec.executor()),
+        new.items.count(),
+        new.is_open_ended,
+        may_get_files,
+        Time::now().0,
+    );
+    db.run(sql, row)?;
     let id = JobId(db.last_insert_rowid() as u64);
     write_spec(db, id, new).map(|()| id)
 }
 
 fn write_spec(db: &Connection, id: JobId, new: &NewJob) -> rusqlite::Result<()> {
-    let items = &new.job.items;
-    let values = (
+    let row = (
         id.0,
         &new.fingerprint,
+        new.environment.as_ref().map(|environment| &environment.hash),
         new.hooks.as_ref().map(to_json),
-        to_json(items),
-        to_json(&new.definition),
-        to_json(&new.job),
-        &new.environment_hash,
+        to_json(&ItemsRow::from(&new.items)),
+        to_json(&new.spec),
     );
-    db.run("REPLACE INTO specs VALUES (?, ?, ?, ?, ?, ?, ?)", values)?;
-    if let (Some(hash), Some(variables)) = (&new.environment_hash, &new.job.environment) {
-        db.run("INSERT OR IGNORE INTO environments VALUES (?, ?)", (hash, variables.text()))?;
+    db.run("REPLACE INTO specs VALUES (?, ?, ?, ?, ?, ?)", row)?;
+    if let Some(environment) = &new.environment {
+        db.run("INSERT OR IGNORE INTO environments VALUES (?, ?)", (&environment.hash, environment.variables.text()))?;
     }
-    if matches!(items, Items::List(_)) {
-        for chunk in 0..items.count().div_ceil(ITEMS_PER_CHUNK) {
-            let list: Vec<_> =
-                (chunk * ITEMS_PER_CHUNK..(chunk + 1) * ITEMS_PER_CHUNK).map_while(|index| items.get(index)).collect();
-            db.run("REPLACE INTO items VALUES (?, ?, ?)", (id.0, chunk, to_json(&list)))?;
-        }
+    if let Items::List(list) = &new.items {
+        items::append(db, id, 0, list)?;
     }
     replace_inputs(db, id, &new.files)
 }

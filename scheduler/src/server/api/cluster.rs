@@ -30,7 +30,7 @@ pub async fn overview(State(app): Context) -> Reply<Overview> {
     let Json(server) = server(State(app.clone())).await?;
     let (queues, mut agents, leases) =
         app.service.ask(|core| (core.queues(), core.agents(), core.lease_count())).await?;
-    let throughput = app.service.call(|service| Ok(service.throughput.samples())).await?;
+    let throughput = app.service.status().await?.throughput;
     let (cpus, cpus_in_use) =
         agents.iter().fold((0.0, 0.0), |(all, used), agent| (all + agent.cpus, used + agent.cpus_in_use));
     agents.sort_unstable_by(|a, b| (&a.host, &a.id).cmp(&(&b.host, &b.id)));
@@ -72,11 +72,11 @@ pub async fn change_queue(
     body: Bytes,
 ) -> Reply<QueueView> {
     let change: QueueChange = super::parse(&body)?;
-    let changed = label("queue", name.clone()).map_err(ApiError::bad)?;
+    let changed = label("queue", &name).map_err(ApiError::bad)?;
     if !create {
         refuse_slip(&app, &name, &change).await?;
     }
-    app.service.call(move |service| service.change_queue(&changed, change)).await?;
+    app.service.change_queue(changed, change).await?;
     app.service
         .ask(move |core| Json(core.queues().into_iter().find(|queue| queue.name == name).unwrap_or_default()))
         .await

@@ -163,6 +163,6 @@ fn view(folder: &StateFolder, job: JobId, mut stored: StoredMember, values: bool
 /// The route that cancels a job.
 pub async fn cancel(Shared(app): Context, Path(reference): Path<String>) -> Reply<JobView> {
     let id = app.find(reference).await?;
-    app.service.call(move |service| service.cancel(id)).await?;
+    app.service.cancel(id).await?;
     app.job(id).await.map(Json)
 }

@@ -13,14 +13,14 @@ use crate::server::ApiError;
 
 /// A lost master does not count against it: jobs are still accepted, and a restart would not help.
 pub async fn health(State(app): Context) -> Reply<Value> {
-    match app.service.call(|service| Ok(service.store_fault.is_some())).await? {
+    match app.service.status().await?.has_store_fault {
         true => Err(ApiError::new(ErrorCode::Unavailable, "the state cannot be written")),
         false => Ok(Json(json!({"status": "ok", "master": app.master_status()}))),
     }
 }
 
 pub async fn metrics(State(app): Context) -> Result<impl IntoResponse, ApiError> {
-    let totals = app.service.call(|service| Ok(service.totals)).await?;
+    let totals = app.service.status().await?.totals;
     let (queues, agents, leases) =
         app.service.ask(|core| (core.queues(), core.agents().len(), core.lease_count())).await?;
     let single = |value: u64| vec![(String::new(), value as f64)];

@@ -46,17 +46,17 @@ async fn place(Shared(app): Context, body: Bytes) -> Reply<Placement> {
 
 async fn plan_retry(Shared(app): Context, Path(reference): Path<String>) -> Reply<Vec<JobId>> {
     let id = app.find(reference).await?;
-    app.service.call(move |service| service.plan_retry(id)).await.map(Json)
+    app.service.plan_retry(id).await.map(Json)
 }
 
 async fn retry(Shared(app): Context, Path(reference): Path<String>, body: Bytes) -> Reply<Retried> {
     let id = app.find(reference).await?;
     let replacement =
         if matches!(body.trim_ascii(), b"" | b"null" | b"{}") { None } else { prepare(&app, body).await?.pop() };
-    let mut planned = app.service.call(move |service| service.plan_retry(id)).await?;
+    let mut planned = app.service.plan_retry(id).await?;
     planned.retain(|job| *job != id || replacement.is_none());
     sources::reread_script_and_input(&app, planned).await?;
-    let reopened = app.service.call(move |service| service.retry(id, replacement.as_ref())).await?;
+    let reopened = app.service.retry(id, replacement).await?;
     hold_briefly(&app, &reopened);
     Ok(Json(Retried { job: app.job(id).await?, reopened }))
 }

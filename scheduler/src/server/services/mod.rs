@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anagrammer_proto::api::JobView;
-use anagrammer_proto::job::JobId;
+use anagrammer_proto::command::CommandResult;
+use anagrammer_proto::job::{JobId, Json};
 use anagrammer_spec::service::{Hub, ServiceInfo, ServiceJob};
 use parking_lot::Mutex;
 use tracing::debug;
@@ -131,11 +132,11 @@ pub async fn scale(app: &Arc<App>, id: JobId, count: u32) -> Result<(), ApiError
     let members = job.counts.total + count.saturating_sub(at_work);
     // The hub hears first, as it would tell a member that it did not know of to end.
     let dropped = open.resize(members, count)?;
-    if let Err(error) = app.service.call(move |service| service.grow(id, members)).await {
+    if let Err(error) = app.service.change(move |core| Ok(core.grow(id, members)?)).await.flatten() {
         _ = open.resize(job.counts.total, count);
         return Err(error);
     }
-    app.service.call(move |service| service.finish_waiting(id, &dropped)).await
+    app.service.change(move |core| core.dismiss(id, &dropped, &Json::of(&CommandResult::default()))).await
 }
 
 /// Closes the hubs of jobs that have ended, and tells the others of copies that have fallen silent.

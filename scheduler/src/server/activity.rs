@@ -1,0 +1,106 @@
+//! Logs, counts and announces what has been stored.
+
+use std::collections::BTreeMap;
+
+use anagrammer_proto::api::State;
+use anagrammer_proto::job::JobId;
+use anagrammer_proto::time::Time;
+use tokio::sync::broadcast;
+use tracing::info;
+
+use crate::core::{Job, Record};
+
+/// How far back throughput is kept.
+const SECONDS: u64 = 120;
+
+/// A commit has changed a job or its members.
+#[derive(Clone, Copy)]
+pub struct Change {
+    /// The job.
+    pub job: JobId,
+    /// Whether it has ended.
+    pub ended: bool,
+}
+
+/// Counts since this process started.
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    /// Jobs that were added, without repeats.
+    pub jobs_submitted: u64,
+    /// Attempts that have ended.
+    pub attempts: u64,
+    /// Members that have their result.
+    pub members_finished: u64,
+}
+
+pub struct Activity {
+    pub totals: Totals,
+    /// How many members finished in each second since 1970, for the latest seconds.
+    finished_by_second: BTreeMap<u64, u64>,
+    changes: broadcast::Sender<Change>,
+}
+
+impl Activity {
+    pub fn new(changes: broadcast::Sender<Change>) -> Activity {
+        Activity { totals: Totals::default(), finished_by_second: BTreeMap::new(), changes }
+    }
+
+    pub fn on_submitted(&mut self, id: JobId, job: &Job) {
+        let parent = job.parent.map(|parent| parent.0);
+        let queue = &*job.request.queue;
+        info!(job = id.0, name = job.name.as_str(), queue, members = job.items.count(), parent, "job submitted");
+        self.totals.jobs_submitted += 1;
+        _ = self.changes.send(Change { job: id, ended: false });
+    }
+
+    pub fn on_stored(&mut self, records: &[Record]) {
+        let mut has_ended = BTreeMap::new();
+        let mut finished = 0;
+        for record in records {
+            let job = match record {
+                Record::Attempted(attempt) => {
+                    self.totals.attempts += 1;
+                    finished += u64::from(attempt.last);
+                    attempt.member.job
+                }
+                Record::Stopped(job, State::Cancelled) => {
+                    info!(job = job.0, "job cancelled");
+                    *job
+                }
+                Record::Reopened(job) => {
+                    info!(job = job.0, "job retried");
+                    *job
+                }
+                Record::Ended(job, state) => {
+                    info!(job = job.0, %state, "job ended");
+                    *job
+                }
+                Record::Assigned { first: member, .. } | Record::Requeued(member) => member.job,
+                Record::Stopped(job, _)
+                | Record::Grown(job, _)
+                | Record::Appended { job, .. }
+                | Record::Sealed(job) => *job,
+                _ => continue,
+            };
+            *has_ended.entry(job).or_insert(false) |= matches!(record, Record::Ended(..));
+        }
+        for (job, ended) in has_ended {
+            _ = self.changes.send(Change { job, ended });
+        }
+        self.totals.members_finished += finished;
+        *self.finished_by_second.entry(this_second()).or_default() += finished;
+        if self.finished_by_second.len() as u64 > SECONDS + 1 {
+            self.finished_by_second.pop_first();
+        }
+    }
+
+    /// How many members finished in each of the last seconds, oldest first, without the one that is under way.
+    pub fn throughput(&self) -> Vec<u64> {
+        let now = this_second();
+        (now - SECONDS..now).map(|second| self.finished_by_second.get(&second).copied().unwrap_or(0)).collect()
+    }
+}
+
+fn this_second() -> u64 {
+    Time::now().as_secs_f64() as u64
+}

@@ -1,0 +1,200 @@
+//! How the rest of the server calls the [`Service`].
+
+use std::time::Duration;
+
+use anagrammer_proto::api::{ErrorCode, QueueChange};
+use anagrammer_proto::job::JobId;
+use tokio::sync::{mpsc, oneshot};
+
+use super::ApiError;
+use super::activity::Totals;
+use super::service::Service;
+use crate::core::{Conflict, Core, List, Rule};
+use crate::store::{NewJob, Store};
+
+/// How many calls may wait for the service. Further callers wait to send theirs.
+pub const MAX_WAITING_CALLS: usize = 4096;
+
+pub type Reply<T> = oneshot::Sender<Result<T, ApiError>>;
+
+/// Work for the service's thread. A `Reply<()>` is sent once the records that the work made are stored.
+pub enum Call {
+    Ask(Box<dyn FnOnce(&Service) + Send>),
+    Change(Box<dyn FnOnce(&mut Core) + Send>, Reply<()>),
+    /// Runs while the store has all the core's records, and nobody else writes.
+    WithStore(WorkWithStore, Reply<()>),
+    Submit(Vec<NewJob>, Reply<Vec<JobId>>),
+}
+
+pub type WorkWithStore = Box<dyn FnOnce(&mut Core, &mut Store) + Send>;
+
+/// What only the server itself tells the service, a few times in its life.
+pub enum Control {
+    Start,
+    WindDown,
+    Close(Duration),
+}
+
+/// The service's ends of its channels.
+pub struct Inbox {
+    pub calls: mpsc::Receiver<Call>,
+    pub controls: mpsc::UnboundedReceiver<Control>,
+}
+
+/// The service's own figures.
+pub struct Status {
+    /// Counts since it started.
+    pub totals: Totals,
+    /// How many members finished in each of the last seconds, oldest first.
+    pub throughput: Vec<u64>,
+    /// Whether the store refuses writes.
+    pub has_store_fault: bool,
+}
+
+/// Calls the thread that owns the core. A call that changes anything returns once the change is on disk.
+pub struct Handle {
+    calls: mpsc::Sender<Call>,
+    controls: mpsc::UnboundedSender<Control>,
+}
+
+impl Handle {
+    pub(super) fn new() -> (Handle, Inbox) {
+        let (calls, call_receiver) = mpsc::channel(MAX_WAITING_CALLS);
+        let (controls, control_receiver) = mpsc::unbounded_channel();
+        (Handle { calls, controls }, Inbox { calls: call_receiver, controls: control_receiver })
+    }
+
+    /// Adds all the jobs or none, and gives their ids.
+    pub async fn submit(&self, batch: Vec<NewJob>) -> Result<Vec<JobId>, ApiError> {
+        self.call(|reply| Call::Submit(batch, reply)).await?
+    }
+
+    /// Reads the core, which may be one commit ahead of the store.
+    pub async fn ask<T: Send + 'static>(&self, ask: impl FnOnce(&Core) -> T + Send + 'static) -> Result<T, ApiError> {
+        self.call(|reply| Call::Ask(Box::new(|service| _ = reply.send(ask(service.core()))))).await
+    }
+
+    /// Reads the service's own figures.
+    pub async fn status(&self) -> Result<Status, ApiError> {
+        self.call(|reply| Call::Ask(Box::new(|service| _ = reply.send(service.status())))).await
+    }
+
+    /// Changes the core. Many such changes share one commit.
+    pub async fn change<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut Core) -> T + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let (reply, outcome) = oneshot::channel();
+        self.call(|stored| Call::Change(Box::new(|core| _ = reply.send(change(core))), stored)).await??;
+        outcome.await.map_err(|_| ApiError::stopping())
+    }
+
+    /// Cancels a job, unless it is over.
+    pub async fn cancel(&self, id: JobId) -> Result<(), ApiError> {
+        self.change(move |core| core.cancel(id)).await
+    }
+
+    /// Gives an open-ended job these items, from the index `first` on. Safe to repeat: those that it has are skipped.
+    pub async fn append(&self, id: JobId, first: u32, items: List) -> Result<(), ApiError> {
+        let end = first.saturating_add(items.len());
+        if self.change(move |core| append_new_items(core, id, first, &items)).await?? {
+            return Ok(());
+        }
+        // The core has forgotten the job, so the store must say whether this is a repeat.
+        match self.with_store(move |_, store| Ok(store.member_count(id)?)).await? {
+            Some(count) if end <= count => Ok(()),
+            Some(_) => Err(Conflict::Over(id).into()),
+            None => Err(Conflict::Unknown(id).into()),
+        }
+    }
+
+    /// Lets an open-ended job end once its members have. Safe to repeat.
+    pub async fn seal(&self, id: JobId) -> Result<(), ApiError> {
+        self.change(move |core| core.seal(id)).await
+    }
+
+    /// The jobs that a retry of this one would open again.
+    pub async fn plan_retry(&self, id: JobId) -> Result<Vec<JobId>, ApiError> {
+        self.with_store(move |core, store| Ok(core.plan_retry(id, store)??)).await
+    }
+
+    /// Runs again what has not succeeded, perhaps as another job with as many members. Gives the jobs that are open again.
+    pub async fn retry(&self, id: JobId, replacement: Option<NewJob>) -> Result<Vec<JobId>, ApiError> {
+        self.with_store(move |core, store| {
+            if let Some(new) = replacement
+                && !core.plan_retry(id, store)??.is_empty()
+            {
+                store.replace(id, &new)?;
+            }
+            Ok(core.retry(id, store)??)
+        })
+        .await
+    }
+
+    /// Changes a named queue's rule.
+    pub async fn change_queue(&self, queue: String, change: QueueChange) -> Result<(), ApiError> {
+        self.with_store(move |core, store| {
+            let old = core.rule(&queue);
+            let rule = Rule {
+                cap: change.cap.or(old.cap).filter(|cap| *cap > 0),
+                backlog: change.backlog.or(old.backlog).filter(|limit| *limit > 0),
+                paused: change.paused.unwrap_or(old.paused),
+            };
+            store.set_rule(&queue, rule)?;
+            core.set_rule(&queue, rule);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Begins to schedule.
+    pub(super) fn start(&self) {
+        _ = self.controls.send(Control::Start);
+    }
+
+    /// Begins to take events, but hands nothing out.
+    pub(super) fn wind_down(&self) {
+        _ = self.controls.send(Control::WindDown);
+    }
+
+    /// Gives running members `patience` to finish, and then ends the service.
+    pub(super) fn close(&self, patience: Duration) {
+        _ = self.controls.send(Control::Close(patience));
+    }
+
+    async fn with_store<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Core, &mut Store) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let (reply, outcome) = oneshot::channel();
+        self.call(|stored| Call::WithStore(Box::new(|core, store| _ = reply.send(work(core, store))), stored))
+            .await??;
+        outcome.await.map_err(|_| ApiError::stopping())?
+    }
+
+    async fn call<T>(&self, call: impl FnOnce(oneshot::Sender<T>) -> Call) -> Result<T, ApiError> {
+        let (reply, replied) = oneshot::channel();
+        self.calls.send(call(reply)).await.map_err(|_| ApiError::stopping())?;
+        replied.await.map_err(|_| ApiError::stopping())
+    }
+}
+
+/// Says whether the job is open.
+fn append_new_items(core: &mut Core, id: JobId, first: u32, items: &List) -> Result<bool, ApiError> {
+    let Some(count) = core.member_count(id) else { return Ok(false) };
+    let Some(known) = count.checked_sub(first) else {
+        let message = format!("job {id} has {count} items, so the next cannot be item {first}");
+        return Err(ApiError::new(ErrorCode::Conflict, message));
+    };
+    if known < items.len() {
+        core.append(id, items.iter().skip(known as usize).collect())?;
+    }
+    Ok(true)
+}
+
+impl From<Conflict> for ApiError {
+    fn from(conflict: Conflict) -> ApiError {
+        let code = if matches!(conflict, Conflict::Unknown(_)) { ErrorCode::NotFound } else { ErrorCode::Conflict };
+        ApiError::new(code, conflict.to_string())
+    }
+}

@@ -1,0 +1,114 @@
+//! A job on its way into the store.
+
+use anagrammer_proto::api::Reuse;
+use anagrammer_proto::files::FileEntry;
+use anagrammer_proto::job::{JobId, Json};
+
+use super::{Hooks, JobSpec, Work};
+use crate::core::{Items, Job, List};
+
+/// A validated spec, with all else that is stored when a job is submitted.
+pub struct NewJob {
+    /// What it is to do.
+    pub spec: JobSpec,
+    /// What tells its members apart.
+    pub items: Items,
+    /// It can be given more items until it is sealed.
+    pub is_open_ended: bool,
+    /// Set if it is a step of a workload.
+    pub step: Option<Step>,
+    /// Submitting the same job with this key again adds nothing.
+    pub key: Option<String>,
+    /// Tells whether a job with the same key is the same job.
+    pub fingerprint: String,
+    /// The jobs that must succeed first.
+    pub after: Vec<After>,
+    /// What its executors may fetch. The blobs must be in the state folder.
+    pub files: Vec<FileEntry>,
+    /// What to call when it ends.
+    pub hooks: Option<Hooks>,
+    /// Its submitter's variables.
+    pub environment: Option<Environment>,
+    /// The results of earlier jobs that it takes over.
+    pub reuse: Vec<Reuse>,
+}
+
+/// Names a step of a workload. Submitting the same step again adds nothing, and gives the first one's id.
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// The workload's own job.
+    pub parent: JobId,
+    /// Unique among that job's steps.
+    pub name: String,
+}
+
+/// A job that a new one comes after.
+pub enum After {
+    /// The job at this position in the same batch.
+    Sibling(usize),
+    /// An earlier job, by id, by name or as `last`.
+    Stored(String),
+}
+
+/// A submitter's variables, which are stored once for all the jobs that have them.
+#[derive(Clone)]
+pub struct Environment {
+    pub(super) hash: String,
+    pub(super) variables: Json,
+}
+
+impl Environment {
+    /// `variables` is an object of strings.
+    pub fn new(variables: Json) -> Environment {
+        Environment { hash: blake3::hash(variables.text().as_bytes()).to_string(), variables }
+    }
+}
+
+impl NewJob {
+    /// With no key, files, hooks or jobs to wait for.
+    pub fn new(spec: JobSpec, items: Items) -> NewJob {
+        NewJob {
+            spec,
+            items,
+            is_open_ended: false,
+            step: None,
+            key: None,
+            fingerprint: String::new(),
+            after: Vec::new(),
+            files: Vec::new(),
+            hooks: None,
+            environment: None,
+            reuse: Vec::new(),
+        }
+    }
+
+    /// An open-ended step, with no items yet.
+    pub fn step(step: Step, spec: JobSpec, files: Vec<FileEntry>) -> NewJob {
+        NewJob { is_open_ended: true, step: Some(step), files, ..NewJob::new(spec, Items::List(List::default())) }
+    }
+}
+
+/// For those who drive the core and the store without a server. The job's spec is opaque, and it has no parent.
+impl From<Job> for NewJob {
+    fn from(job: Job) -> NewJob {
+        let spec = JobSpec {
+            name: job.name.into(),
+            queue: job.request.queue.to_string(),
+            priority: job.priority,
+            resources: job.request.resources.into(),
+            retries: job.retries,
+            backoff: job.backoff,
+            race: job.race,
+            constraints: job.request.constraints,
+            image: job.request.image.as_deref().map(String::from),
+            local: false,
+            here: false,
+            needs_shared_folders: false,
+            inputs: Vec::new(),
+            origin: None,
+            work: Work::Opaque { executor: job.request.kind, spec: job.spec },
+        };
+        let environment = job.environment.map(Environment::new);
+        NewJob { is_open_ended: job.is_open_ended, environment, ..NewJob::new(spec, job.items) }
+    }
+}

@@ -1,0 +1,34 @@
+//! Takes secrets out of what the API shows of a job.
+
+use anagrammer_proto::job::Json;
+use anagrammer_spec::location::Location;
+use serde_json::Value;
+
+const ITEMS_SHOWN: usize = 100;
+
+/// A spec without passwords, and without the ends of long lists.
+pub(super) fn redact_spec(spec: &Json) -> Value {
+    redact(spec.parse().unwrap_or_default())
+}
+
+fn redact(value: Value) -> Value {
+    match value {
+        Value::String(text) => without_login(&text).into(),
+        Value::Array(items) => items.into_iter().take(ITEMS_SHOWN).map(redact).collect(),
+        Value::Object(fields) => fields.into_iter().map(|(key, value)| redact_field(key, value)).collect(),
+        other => other,
+    }
+}
+
+fn redact_field(key: String, value: Value) -> (String, Value) {
+    let is_secret = key.to_lowercase().contains("pass");
+    (key, if is_secret { "(hidden)".into() } else { redact(value) })
+}
+
+/// The text, without its user and password if it is a URL.
+pub(crate) fn without_login(text: &str) -> String {
+    match text.parse::<Location>() {
+        Ok(location) if location.path().is_none() => location.to_string(),
+        _ => text.into(),
+    }
+}

@@ -1,0 +1,214 @@
+//! What the JSON columns of format 4 hold, beside [`super::JobSpec`], with conversions from and to the core's types.
+//!
+//! These types are the stored format. A field can be added with a default; any other change makes a new format.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anagrammer_proto::api::AttemptOutcome;
+use anagrammer_proto::command::CommandResult;
+use anagrammer_proto::job::{ExecutorKind, Json, Outcome};
+use anagrammer_proto::resources::Resources;
+use anagrammer_proto::time::Time;
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+
+use crate::core::{Attempt, Items, List, ResourceRequest, RetryCounts, Source, Verdict};
+
+/// What one member needs.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct NamedResources {
+    /// Cpus, which may be a fraction.
+    pub cpus: f64,
+    /// Memory.
+    pub mebibytes: f64,
+    /// Whole gpus.
+    pub gpus: f64,
+}
+
+impl From<Resources> for NamedResources {
+    fn from(resources: Resources) -> NamedResources {
+        let [cpus, mebibytes, gpus] = resources.amounts();
+        NamedResources { cpus, mebibytes, gpus }
+    }
+}
+
+impl From<NamedResources> for Resources {
+    fn from(named: NamedResources) -> Resources {
+        Resources::new(named.cpus, named.mebibytes, named.gpus)
+    }
+}
+
+/// What the server calls when a job ends.
+#[derive(Serialize, Deserialize)]
+pub struct Hooks {
+    /// A shell command.
+    pub command: Option<String>,
+    /// A URL to post to.
+    pub webhook: Option<String>,
+}
+
+/// What tells a job's members apart.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum ItemsRow {
+    None,
+    Range {
+        first: i64,
+        step: i64,
+        count: u32,
+        #[serde(default)]
+        width: u8,
+    },
+    /// The list itself is in the table `items`.
+    List,
+}
+
+impl From<&Items> for ItemsRow {
+    fn from(items: &Items) -> ItemsRow {
+        match *items {
+            Items::None => ItemsRow::None,
+            Items::Range { first, step, count, width } => ItemsRow::Range { first, step, count, width },
+            Items::List(_) => ItemsRow::List,
+        }
+    }
+}
+
+/// A list comes out empty.
+impl From<ItemsRow> for Items {
+    fn from(row: ItemsRow) -> Items {
+        match row {
+            ItemsRow::None => Items::None,
+            ItemsRow::Range { first, step, count, width } => Items::Range { first, step, count, width },
+            ItemsRow::List => Items::List(List::default()),
+        }
+    }
+}
+
+/// One attempt of one member.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct AttemptRow {
+    pub member: u32,
+    pub outcome: AttemptOutcome,
+    pub host: CompactString,
+    /// Set if the member is to run again. Otherwise this attempt is its result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry: Option<RetryRow>,
+    /// As the executor sent it.
+    pub result: Json,
+}
+
+impl AttemptRow {
+    pub fn has_succeeded(&self) -> bool {
+        self.outcome == AttemptOutcome::Succeeded
+    }
+}
+
+impl From<&Attempt> for AttemptRow {
+    fn from(attempt: &Attempt) -> AttemptRow {
+        let outcome = match &attempt.verdict {
+            Verdict::Ran(Outcome::Succeeded(_)) => AttemptOutcome::Succeeded,
+            Verdict::Ran(Outcome::Failed(_)) => AttemptOutcome::Failed,
+            Verdict::Ran(Outcome::Unstartable(_)) => AttemptOutcome::Unstartable,
+            Verdict::Ran(Outcome::HostFault(_)) => AttemptOutcome::HostFault,
+            Verdict::Ran(Outcome::Interrupted(_)) => AttemptOutcome::Interrupted,
+            Verdict::Lost(_) => AttemptOutcome::Lost,
+        };
+        let result = match &attempt.verdict {
+            Verdict::Ran(outcome) => outcome.result().clone(),
+            Verdict::Lost(cause) => {
+                Json::of(&CommandResult { error: Some(format!("lost: {cause}")), ..CommandResult::default() })
+            }
+        };
+        let RetryCounts { failures, losses, host_faults, crashes } = attempt.retry_counts;
+        let retry = RetryRow { failures, losses, host_faults, crashes, at: attempt.retry_at };
+        AttemptRow {
+            member: attempt.member.index,
+            outcome,
+            host: CompactString::new(&*attempt.agent_info.host),
+            retry: (!attempt.last).then_some(retry),
+            result,
+        }
+    }
+}
+
+/// How much of each budget a member has used, and when it is ready again if not at once.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct RetryRow {
+    failures: u32,
+    losses: u32,
+    host_faults: u32,
+    crashes: u32,
+    pub at: Option<Time>,
+}
+
+impl From<RetryRow> for RetryCounts {
+    fn from(RetryRow { failures, losses, host_faults, crashes, .. }: RetryRow) -> RetryCounts {
+        RetryCounts { failures, losses, host_faults, crashes }
+    }
+}
+
+/// What a lease was made for.
+#[derive(Serialize, Deserialize)]
+pub(super) struct RequestRow {
+    executor: ExecutorKind,
+    resources: NamedResources,
+    queue: Arc<str>,
+    constraints: BTreeMap<String, String>,
+    image: Option<Arc<str>>,
+    is_service: bool,
+}
+
+impl From<&ResourceRequest> for RequestRow {
+    fn from(request: &ResourceRequest) -> RequestRow {
+        RequestRow {
+            executor: request.kind,
+            resources: request.resources.into(),
+            queue: request.queue.clone(),
+            constraints: request.constraints.clone(),
+            image: request.image.clone(),
+            is_service: request.is_service,
+        }
+    }
+}
+
+impl From<RequestRow> for ResourceRequest {
+    fn from(row: RequestRow) -> ResourceRequest {
+        ResourceRequest {
+            kind: row.executor,
+            resources: row.resources.into(),
+            queue: row.queue,
+            constraints: row.constraints,
+            image: row.image,
+            is_service: row.is_service,
+            set_aside: Default::default(),
+        }
+    }
+}
+
+/// Where an executor's agent was offered.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum SourceRow {
+    Hosts,
+    Mesos,
+}
+
+impl From<Source> for SourceRow {
+    fn from(source: Source) -> SourceRow {
+        match source {
+            Source::Hosts => SourceRow::Hosts,
+            Source::Mesos => SourceRow::Mesos,
+        }
+    }
+}
+
+impl From<SourceRow> for Source {
+    fn from(row: SourceRow) -> Source {
+        match row {
+            SourceRow::Hosts => Source::Hosts,
+            SourceRow::Mesos => Source::Mesos,
+        }
+    }
+}

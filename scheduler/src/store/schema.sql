@@ -1,0 +1,133 @@
+-- Format 4. Times are microseconds since 1970. A column that names a type holds that type as JSON, or for an enum
+-- the name of its variant. SQL never looks inside the JSON.
+
+CREATE TABLE meta (key TEXT PRIMARY KEY, value ANY) STRICT, WITHOUT ROWID;
+
+-- What changes as a job runs, and what jobs are searched by. The bulk is in specs, so that these rows stay small.
+CREATE TABLE jobs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    key TEXT,
+    -- For a step of a workload: the workload's job, and the name that is unique among its steps.
+    parent INTEGER,
+    step TEXT,
+    name TEXT NOT NULL,
+    queue TEXT NOT NULL,
+    priority INTEGER NOT NULL,
+    executor TEXT NOT NULL, -- ExecutorKind
+    total INTEGER NOT NULL,
+    succeeded INTEGER NOT NULL DEFAULT 0,
+    failed INTEGER NOT NULL DEFAULT 0,
+    -- How many of the members that succeeded took over an earlier job's result.
+    reused INTEGER NOT NULL DEFAULT 0,
+    -- It can still be given more members.
+    open_ended INTEGER NOT NULL DEFAULT 0,
+    -- Its input files are read again before its next member starts.
+    inputs_stale INTEGER NOT NULL DEFAULT 0,
+    -- Its last row in attempts when a user last retried it. Up to that row, only successes still count.
+    reopened_after INTEGER NOT NULL DEFAULT 0,
+    -- State. NULL, or the state in which a job that starts nothing more will end.
+    stopped TEXT,
+    -- State. NULL until the job is over.
+    state TEXT,
+    submitted INTEGER NOT NULL,
+    started INTEGER,
+    ended INTEGER
+) STRICT;
+CREATE UNIQUE INDEX jobs_by_key ON jobs (key) WHERE key IS NOT NULL;
+CREATE UNIQUE INDEX jobs_by_step ON jobs (parent, step) WHERE parent IS NOT NULL;
+CREATE INDEX jobs_by_name ON jobs (name);
+CREATE INDEX jobs_by_state ON jobs (state);
+CREATE INDEX jobs_by_end ON jobs (ended) WHERE ended IS NOT NULL;
+
+CREATE TABLE specs (
+    job INTEGER PRIMARY KEY,
+    -- Tells a repeated submission from another job under the same key. It is empty in jobs from formats 1 and 2.
+    fingerprint TEXT NOT NULL,
+    -- The hash of a row in environments.
+    environment TEXT,
+    hooks TEXT, -- Hooks
+    items TEXT NOT NULL, -- ItemsRow
+    spec TEXT NOT NULL -- JobSpec
+) STRICT;
+CREATE INDEX specs_by_environment ON specs (environment) WHERE environment IS NOT NULL;
+
+-- Submitters' variables. Many jobs share one row.
+CREATE TABLE environments (hash TEXT PRIMARY KEY, variables TEXT NOT NULL) STRICT;
+
+-- A part of a job's list of items, from the index `first` on.
+CREATE TABLE items (
+    job INTEGER,
+    first INTEGER,
+    list TEXT NOT NULL, -- Vec<String>
+    PRIMARY KEY (job, first)
+) STRICT;
+
+CREATE TABLE dependencies (
+    job INTEGER,
+    after INTEGER,
+    -- The earlier job has succeeded. This outlasts that job's pruning.
+    met INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (job, after)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX dependants ON dependencies (after);
+
+-- The files that travel with a job.
+CREATE TABLE inputs (
+    job INTEGER, path TEXT, blob TEXT, executable INTEGER NOT NULL, mode INTEGER, link TEXT, PRIMARY KEY (job, path)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX inputs_by_blob ON inputs (blob, job);
+
+-- Attempts that ended in one commit, of members from `first` to `last`. Rows are only added; see attempts.rs.
+-- A member that has never run is in no row.
+CREATE TABLE attempts (
+    id INTEGER PRIMARY KEY,
+    job INTEGER NOT NULL,
+    first INTEGER NOT NULL,
+    last INTEGER NOT NULL,
+    -- Not all of them succeeded.
+    has_failures INTEGER NOT NULL,
+    recorded INTEGER NOT NULL,
+    list TEXT NOT NULL -- Vec<AttemptRow>
+) STRICT;
+CREATE INDEX attempts_in_order ON attempts (job);
+CREATE INDEX attempts_by_member ON attempts (job, first, last, has_failures);
+
+CREATE TABLE executors (
+    id INTEGER PRIMARY KEY,
+    kind TEXT NOT NULL, -- ExecutorKind
+    source TEXT NOT NULL, -- SourceRow
+    agent TEXT NOT NULL,
+    host TEXT NOT NULL,
+    address TEXT NOT NULL,
+    attributes TEXT NOT NULL -- BTreeMap<String, String>
+) STRICT;
+
+CREATE TABLE leases (
+    id INTEGER PRIMARY KEY,
+    executor INTEGER NOT NULL,
+    request TEXT NOT NULL -- RequestRow
+) STRICT;
+
+-- The members from `first` to `last` are with this lease. No two ranges overlap.
+CREATE TABLE assignments (
+    job INTEGER,
+    last INTEGER,
+    first INTEGER NOT NULL,
+    executor INTEGER NOT NULL,
+    lease INTEGER NOT NULL,
+    PRIMARY KEY (job, last)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE queues (name TEXT PRIMARY KEY, cap INTEGER, paused INTEGER NOT NULL, backlog INTEGER) STRICT, WITHOUT ROWID;
+
+-- One row for each ending of a job whose hooks have yet to be called.
+CREATE TABLE notifications (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    job INTEGER NOT NULL,
+    state TEXT NOT NULL, -- State
+    ended INTEGER NOT NULL
+) STRICT;
+CREATE INDEX notifications_by_job ON notifications (job);
+
+-- Jobs that are gone, but for rows that are removed a slice at a time.
+CREATE TABLE pruned (job INTEGER PRIMARY KEY) STRICT;

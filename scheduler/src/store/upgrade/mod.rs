@@ -1,0 +1,105 @@
+//! Brings a database of an earlier format up to the current one. A released format's step is never edited.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anagrammer_proto::api::Origin;
+use anagrammer_proto::command::CommandSpec;
+use rusqlite::Connection;
+use serde::Deserialize;
+
+use super::sql::{Sql, from_json, to_json};
+use super::{JobSpec, NamedResources, SCHEMA, Work};
+use crate::core::SHARED_FOLDERS_ATTRIBUTE;
+
+/// Call this in a transaction, on a database of format 1, 2 or 3.
+pub(super) fn upgrade(db: &Connection, format: u32) -> rusqlite::Result<()> {
+    if format < 2 {
+        db.execute_batch(include_str!("2.sql"))?;
+    }
+    if format < 3 {
+        db.execute_batch(include_str!("3.sql"))?;
+    }
+    for index in names(db, "index")? {
+        db.execute_batch(&format!("DROP INDEX {index}"))?;
+    }
+    let tables = names(db, "table")?;
+    for table in &tables {
+        db.execute_batch(&format!("ALTER TABLE {table} RENAME TO old_{table}"))?;
+    }
+    db.execute_batch(SCHEMA)?;
+    db.execute_batch(include_str!("4.sql"))?;
+    convert_specs(db)?;
+    tables.iter().try_for_each(|table| db.execute_batch(&format!("DROP TABLE old_{table}")))
+}
+
+/// The names of our tables or indexes, without SQLite's own.
+fn names(db: &Connection, kind: &str) -> rusqlite::Result<Vec<String>> {
+    db.all("SELECT name FROM sqlite_schema WHERE type = ? AND name NOT LIKE 'sqlite%'", [kind], |row| row.get(0))
+}
+
+/// This is not SQL, so that a job's input stays exactly as it was written.
+fn convert_specs(db: &Connection) -> rusqlite::Result<()> {
+    db.all("SELECT job, core, definition FROM old_specs", [], |row| {
+        let job: u64 = row.get(0)?;
+        let spec = job_spec(from_json(row, 1)?, from_json(row, 2)?);
+        let sql =
+            "INSERT INTO specs SELECT job, fingerprint, environment, hooks, items, ? FROM old_specs WHERE job = ?";
+        db.run(sql, (to_json(&spec), job))
+    })?;
+    Ok(())
+}
+
+/// The column `core` of formats 1 to 3.
+#[derive(Deserialize)]
+struct OldJob {
+    name: String,
+    shape: OldShape,
+    priority: i32,
+    retries: u32,
+    backoff: Duration,
+    #[serde(default)]
+    race: bool,
+    spec: CommandSpec,
+}
+
+#[derive(Deserialize)]
+struct OldShape {
+    /// Thousandths of cpus, MiB and gpus.
+    resources: [f64; 3],
+    queue: String,
+    constraints: BTreeMap<String, String>,
+}
+
+/// What the column `definition` of formats 1 to 3 has beyond `core`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct OldDefinition {
+    r#in: Vec<String>,
+    here: bool,
+    origin: Option<Origin>,
+    local: bool,
+    image: Option<String>,
+    constraints: BTreeMap<String, String>,
+}
+
+fn job_spec(job: OldJob, definition: OldDefinition) -> JobSpec {
+    let [cpus, mebibytes, gpus] = job.shape.resources.map(|thousandths| thousandths / 1000.0);
+    JobSpec {
+        name: job.name,
+        queue: job.shape.queue,
+        priority: job.priority,
+        resources: NamedResources { cpus, mebibytes, gpus },
+        retries: job.retries,
+        backoff: job.backoff,
+        race: job.race,
+        constraints: definition.constraints,
+        image: definition.image,
+        local: definition.local,
+        here: definition.here,
+        needs_shared_folders: job.shape.constraints.contains_key(SHARED_FOLDERS_ATTRIBUTE.0),
+        inputs: definition.r#in,
+        origin: definition.origin,
+        work: Work::Command(job.spec.into()),
+    }
+}
