@@ -34,6 +34,8 @@ impl Uplink {
 
 /// A host's executors. It starts each at its first lease, and routes messages between them and the scheduler.
 pub struct Host {
+    /// Whether it is a worker. The scheduler's own machine leaves its executors to the scheduler's log.
+    pub(crate) is_worker: bool,
     hello: Hello,
     start: Start,
     executors: BTreeMap<ExecutorId, Downlink>,
@@ -47,7 +49,15 @@ impl Host {
     /// One without executors. `hello` describes it to the scheduler.
     pub fn new(hello: Hello, start: Start) -> Host {
         let (to_host, from_executors) = unbounded_channel();
-        Host { hello, start, executors: BTreeMap::new(), leases: BTreeMap::new(), to_host, from_executors }
+        Host {
+            is_worker: false,
+            hello,
+            start,
+            executors: BTreeMap::new(),
+            leases: BTreeMap::new(),
+            to_host,
+            from_executors,
+        }
     }
 
     /// Serves one connection to the scheduler, until `orders` closes. Its executors run on between connections.
@@ -80,11 +90,11 @@ impl Host {
             self.leases.insert(grant.lease, executor);
             if !self.executors.contains_key(&executor) {
                 let uplink = Uplink { executor, to_host: self.to_host.clone() };
+                if self.is_worker {
+                    info!(executor = executor.0, kind = %grant.kind, "executor starting");
+                }
                 match (self.start)(grant.kind, uplink.clone()) {
-                    Ok(downlink) => {
-                        info!(executor = executor.0, kind = %grant.kind, "executor started");
-                        self.executors.insert(executor, downlink);
-                    }
+                    Ok(downlink) => _ = self.executors.insert(executor, downlink),
                     Err(error) => uplink.exited(format!("its executor did not start: {error:#}")),
                 }
             }
@@ -97,7 +107,7 @@ impl Host {
     fn remove(&mut self, executor: ExecutorId, cause: &str) {
         let was_known =
             self.executors.remove(&executor).is_some() || self.leases.values().any(|owner| *owner == executor);
-        if was_known {
+        if was_known && self.is_worker {
             info!(executor = executor.0, cause, "executor ended");
         }
         self.leases.retain(|_, owner| *owner != executor);

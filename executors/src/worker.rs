@@ -12,6 +12,7 @@ use crate::host::Host;
 
 /// Runs a server's jobs on this host, also while the server is away. Returns only if the server refuses it.
 pub async fn serve(mut host: Host, url: &str, token: &str) -> anyhow::Result<()> {
+    host.is_worker = true;
     let server = without_login(url);
     let mut pauses = retry::reconnect();
     let mut is_first_attempt = true;

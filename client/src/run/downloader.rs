@@ -1,6 +1,5 @@
 //! Writes members' files into one folder, without destroying a file of the user's or of another member's.
 
-use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,11 +7,12 @@ use std::time::Duration;
 use anagrammer_proto::api::{AttemptView, JobView, MemberView, State};
 use anagrammer_proto::files::FileEntry;
 use anagrammer_spec::location::{inside, is_uri};
+use anagrammer_transfer::backup;
 use anagrammer_transfer::files::{OnDisk, has_content};
-use anagrammer_transfer::{backup, tree};
 use anagrammer_unix::os_text;
 
 use super::ledger::Ledger;
+use super::names::{Claimant, Names};
 use super::state::RunState;
 use crate::{Client, Error};
 
@@ -25,12 +25,7 @@ pub struct Downloader<'a> {
     job: &'a JobView,
     folder: &'a Path,
     notify: &'a dyn Fn(&str),
-    /// What each name has been given. A member's file yields only to one that succeeded where it did not.
-    names: HashMap<String, FileEntry>,
-    /// The names that failed members' files have.
-    names_of_failures: HashSet<String>,
-    /// The names of the backups made so far.
-    backups: HashSet<String>,
+    names: Names,
     /// Only a run with a server of its own has one.
     ledger: Option<Ledger>,
     /// Whether the members have made their files where they are wanted.
@@ -46,9 +41,7 @@ impl<'a> Downloader<'a> {
             job,
             folder,
             notify,
-            names: HashMap::new(),
-            names_of_failures: HashSet::new(),
-            backups: HashSet::new(),
+            names: Names::default(),
             ledger: None,
             are_in_place: false,
             failures: 0,
@@ -65,7 +58,7 @@ impl<'a> Downloader<'a> {
             // The files of the results that this job has taken over keep their names.
             self.client.each_member(self.job.id, 0, "state=succeeded&values=false", |member| {
                 let delivered = member.attempts.last().and_then(|attempt| ledger.delivered(attempt));
-                delivered.into_iter().flatten().for_each(|file| self.reserve(file, true));
+                delivered.into_iter().flatten().for_each(|file| self.names.reserve(file, true));
                 Ok(())
             })?;
         }
@@ -146,7 +139,8 @@ impl<'a> Downloader<'a> {
     fn write(&mut self, file: &FileEntry, member: &MemberView) -> Result<FileEntry, Error> {
         let succeeded = member.state == State::Succeeded;
         let wanted = inside(&file.path).map_err(io::Error::other)?;
-        let file = FileEntry { path: self.free_name(&wanted, file, member.index, succeeded), ..file.clone() };
+        let path = self.names.choose(&wanted, file, Claimant { folder: self.folder, index: member.index, succeeded });
+        let file = FileEntry { path, ..file.clone() };
         if file.path != wanted {
             let wanted = os_text::path(&wanted);
             let path = os_text::path(&file.path);
@@ -162,7 +156,7 @@ impl<'a> Downloader<'a> {
             && !file.is_at(&place);
         // What is in the way is the very input that the member has changed.
         let is_its_input = is_in_the_way
-            && !self.names.contains_key(&wanted)
+            && !self.names.taken.contains_key(&wanted)
             && file.given.as_ref().is_some_and(|given| has_content(&place, given));
         if is_its_input && place.is_symlink() && file.blob.is_some() {
             // The job was given the file behind the user's link, and it is that file which it has changed.
@@ -170,12 +164,12 @@ impl<'a> Downloader<'a> {
             self.client.download(self.job.id, &FileEntry { path, ..file.clone() }, Path::new("/"))?;
         } else {
             let is_expendable = || is_its_input || (file.path == wanted && self.may_replace(&file, &place));
-            if is_in_the_way && (!is_expendable() || self.names_of_failures.contains(&file.path)) {
+            if is_in_the_way && (!is_expendable() || self.names.of_failures.contains(&file.path)) {
                 self.back_up(&file, &place)?;
             }
             self.client.download(self.job.id, &file, self.folder)?;
         }
-        self.reserve(&file, succeeded);
+        self.names.reserve(&file, succeeded);
         Ok(file)
     }
 
@@ -193,58 +187,7 @@ impl<'a> Downloader<'a> {
             io::Error::new(error.kind(), format!("cannot keep a backup of {}: {error}", place.display()))
         })?;
         (self.notify)(&backup.to_string());
-        self.backups.insert(file.path.clone() + &backup.suffix);
+        self.names.of_backups.insert(file.path.clone() + &backup.suffix);
         Ok(())
-    }
-
-    /// The name itself, unless it or a folder above it is taken. Then that part gets the member's number added.
-    fn free_name(&self, wanted: &str, file: &FileEntry, member: u32, succeeded: bool) -> String {
-        let mut parts = Vec::from_iter(wanted.split('/'));
-        let last = parts.pop().unwrap_or_default();
-        let mut above = String::new();
-        for part in parts {
-            above = self.free_part(above + part, &FileEntry::default(), member, succeeded) + "/";
-        }
-        self.free_part(above + last, file, member, succeeded)
-    }
-
-    fn free_part(&self, name: String, entry: &FileEntry, member: u32, succeeded: bool) -> String {
-        if self.is_free(&name, entry, succeeded) {
-            return name;
-        }
-        let own = name + &backup::suffix(member);
-        if self.is_free(&own, entry, succeeded && !entry.is_folder() && !self.backups.contains(&own)) {
-            return own;
-        }
-        let mut others = (1..).map(|number| own.clone() + &backup::suffix(number));
-        others.find(|name| self.is_free(name, entry, false)).unwrap_or_default()
-    }
-
-    /// Whether the entry can have this name. If it `may_displace`, a file of the user's or of a failure is no obstacle.
-    fn is_free(&self, name: &str, entry: &FileEntry, may_displace: bool) -> bool {
-        match self.names.get(name) {
-            Some(known) if known.blob == entry.blob && known.link == entry.link => true,
-            // So nothing is ever written through a link that a member left.
-            Some(known) => {
-                may_displace && self.names_of_failures.contains(name) && !known.is_folder() && !entry.is_folder()
-            }
-            None if may_displace => true,
-            None => {
-                let place = self.folder.join(os_text::path(name));
-                place.symlink_metadata().is_err() || entry.is_at(&place)
-            }
-        }
-    }
-
-    fn reserve(&mut self, file: &FileEntry, succeeded: bool) {
-        for folder in tree::folders_above(&file.path) {
-            self.names.entry(folder.into()).or_default();
-        }
-        let is_first = self.names.insert(file.path.clone(), file.clone()).is_none();
-        if succeeded {
-            self.names_of_failures.remove(&file.path);
-        } else if is_first {
-            self.names_of_failures.insert(file.path.clone());
-        }
     }
 }

@@ -7,6 +7,7 @@
 mod downloader;
 mod identity;
 mod ledger;
+mod names;
 mod paths;
 mod reuse;
 mod shared_outputs;

@@ -81,3 +81,16 @@ impl SharedOutputs {
 fn stamp(file: &Path) -> Option<Stamp> {
     file.metadata().ok().map(|file| Stamp { bytes: file.len(), mtime: file.mtime(), mtime_nsec: file.mtime_nsec() })
 }
+
+#[test]
+fn outputs_that_were_recorded_as_lists_are_still_checked() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let path = os_text::encode(file.path());
+    let Stamp { bytes, mtime, mtime_nsec } = stamp(file.path()).unwrap();
+    let stored =
+        serde_json::json!({"places": [[path, false]], "since": 0, "files": {&path: [bytes, mtime, mtime_nsec]}});
+    let outputs: SharedOutputs = serde_json::from_str(&stored.to_string()).unwrap();
+    assert!(outputs.are_intact());
+    std::fs::write(&file, "edited").unwrap();
+    assert!(!outputs.are_intact());
+}

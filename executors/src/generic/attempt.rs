@@ -7,6 +7,7 @@ use std::process::Child;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use anagrammer_http::retry;
 use anagrammer_proto::command::{Channel, CommandResult, MAX_VALUE_BYTES};
 use anagrammer_proto::job::{Json, Outcome};
 use anagrammer_proto::time::Time;
@@ -108,17 +109,11 @@ impl<'a> Attempt<'a> {
     /// Starts the process. At one of the host's limits it waits, while other members run that may free something.
     fn start(&self, launch: &Launch) -> anyhow::Result<Child> {
         let began = Instant::now();
-        loop {
-            let may_wait = self.running_processes.load(Ordering::Relaxed) > 0
-                && began.elapsed() < START_RETRY_LIMIT
-                && !self.member.stop.is_asked();
-            match launch.start() {
-                Err(error) if may_wait && trouble::of(&error) == Some(Trouble::Limit) => {
-                    std::thread::sleep(START_RETRY_PAUSE);
-                }
-                started => return started,
-            }
-        }
+        let next_pause = |error: &anyhow::Error| {
+            let may_wait = self.running_processes.load(Ordering::Relaxed) > 0 && began.elapsed() < START_RETRY_LIMIT;
+            (may_wait && trouble::of(error) == Some(Trouble::Limit)).then_some(START_RETRY_PAUSE)
+        };
+        retry::blocking(|| launch.start(), next_pause, || self.member.stop.is_asked())
     }
 
     /// Waits for the process, and records its status and what it printed. Says why it was ended early, if it was.

@@ -30,8 +30,8 @@ pub struct Selection<'a> {
     pub keeps_links: bool,
     /// The submitter's. A folder that is more private than this would make it is listed, so that its mode travels.
     umask: u32,
-    /// A folder for links that must be written anew.
-    scratch: &'a Path,
+    /// A folder for drafts, such as links that must be written anew.
+    pub scratch: &'a Path,
 }
 
 /// What was collected. Links that were written anew last as long as this does.

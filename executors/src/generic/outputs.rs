@@ -48,7 +48,7 @@ pub fn send(
     let mut selection = Selection::new(&root, &folder.snapshot, spec.umask, workspace.path());
     select(member, &mut selection, succeeded)?;
     if succeeded {
-        delivery::deliver_all(member, &root, &folder.snapshot, workspace.path())?;
+        delivery::deliver_all(member, &selection)?;
     }
     if is_command && spec.leaves_outputs {
         Ok(describe_in_place(member, &selection, folder.staged))

@@ -86,6 +86,7 @@ pub fn spawn(command: &mut Command, uplink: Uplink, after_crash: fn()) -> io::Re
     Ok(Box::new(move |message| link.send(message)))
 }
 
+/// The parent's end of the pipe. Dropping it closes the child's stdin.
 struct Link {
     orders: mpsc::Sender<ToExecutor>,
     process: Arc<ExecutorProcess>,

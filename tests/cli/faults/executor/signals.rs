@@ -99,3 +99,20 @@ fn a_frozen_executor_and_its_job_end_with_a_killed_server() {
     folder.await_death("pid");
     folder.await_death("executor");
 }
+
+#[test]
+fn a_worker_logs_its_executors_end_with_the_cause_and_members_only_if_asked() {
+    let folder = Folder::new();
+    let server = Server::start(&folder, "--capacity 0");
+    for (options, logs_members) in [("", false), ("-v", true)] {
+        let mut worker = server.worker(&folder, options);
+        let executor = folder.run("run --submit -- sh -c 'echo $PPID'").ok().out;
+        kill_process(Pid::from_raw(executor.trim().parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+        let line = worker.await_line("executor ended").to_string();
+        assert!(line.contains("SIGKILL"), "{line}");
+        worker.kill();
+        let log = worker.finish().err;
+        assert!(log.contains("executor starting"), "{log}");
+        assert_eq!(log.contains("member ended"), logs_members, "{log}");
+    }
+}
