@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use anagrammer_pipelines::copy::{self, Link};
-use anagrammer_pipelines::{Spec, hub};
-use anagrammer_spec::kind::{CONTACT_FILE, Unavailable};
+use anagrammer_pipelines::{Spec, copy, hub};
+use anagrammer_spec::kind::CONTACT_FILE;
 use anagrammer_spec::location::Location;
 use anagrammer_spec::service::ServiceInfo;
 use serde_json::Value;
@@ -17,7 +16,7 @@ impl Kind for Spec {
     const SERVICE: Option<&ServiceInfo> = Some(&hub::SERVICE);
 
     fn check(&mut self, here: &Path) -> anyhow::Result<()> {
-        self.settle(here)
+        self.resolve(here)
     }
 
     fn title(&mut self) -> String {
@@ -33,8 +32,8 @@ impl Kind for Spec {
     }
 
     fn run(&self, job: &Job) -> anyhow::Result<Value> {
-        let (hub, files) = (Link::open(job.work.join(CONTACT_FILE), job.member)?, job.fetcher());
-        let pipeline = self.build(&|path| files.here(path)).map_err(|error| Unavailable(format!("{error:#}")))?;
-        copy::run(self, pipeline, &hub).map(|()| Value::Null)
+        let files = job.fetcher();
+        copy::run(self, job.member, job.work.join(CONTACT_FILE), &|path| files.here(path))?;
+        Ok(Value::Null)
     }
 }

@@ -1,22 +1,25 @@
-//! Document pipelines: a reader, annotators and consumers, configured as in Baleen.
+//! Document pipelines: a reader, annotators and consumers. They are configured as in Baleen, a text analysis
+//! framework written in Java.
 //!
-//! Each [`copy`] of a pipeline is a member of a job, and may run anywhere. What must stay on the submitter's machine
-//! is in the [`hub`], inside the server: folders, consumers' output, memory queues and totals.
+//! A [`Plan`] turns a configuration into one job for each pipeline. Each member of such a job is a [`copy`] of the
+//! pipeline, and may run on any host. What must stay on the submitter's machine is in the [`hub`], inside the server:
+//! folders, consumers' output, memory queues and totals.
+
+#![warn(missing_docs)]
 
 mod annotators;
 mod calls;
-pub mod config;
+mod config;
 mod consumers;
 pub mod copy;
 mod document;
 mod folder_reader;
 pub mod hub;
 mod pipeline;
+mod plan;
+mod spec;
 mod transports;
 mod types;
 
-pub use pipeline::{Pipeline, Spec};
-pub use transports::MEMORY_TIE;
-
-/// The name of the job kind.
-pub const KIND: &str = "pipeline";
+pub use plan::{Plan, PlannedJob};
+pub use spec::{KIND, Spec};

@@ -3,17 +3,36 @@
 use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
 
+use anagrammer_transfer::text_file;
 use anyhow::ensure;
 use foldhash::fast::RandomState;
 
-use super::Annotator;
-use super::finder::{self, Finder};
+use super::finder::{self, Finder, WHOLE_DOCUMENT};
 use super::plural::plurals;
-use crate::config::Params;
+use super::{Annotator, AnnotatorClass};
+use crate::config::{Class, Params};
 use crate::document::Entity;
 use crate::types::entity_named;
 
-pub struct Gazetteer {
+pub const LIST: AnnotatorClass = Class {
+    name: "gazetteer.List",
+    keys: &keys("terms"),
+    build: |params| Gazetteer::build(params.list("terms").iter().map(String::as_str), params),
+};
+pub const FILE: AnnotatorClass = Class {
+    name: "gazetteer.File",
+    keys: &keys("fileName"),
+    build: |params| {
+        let file = params.ship(&params.text_or("fileName", "gazetteer.txt")?);
+        Gazetteer::build(text_file::read(&file)?.lines(), params)
+    },
+};
+
+const fn keys(source: &'static str) -> [&'static str; 8] {
+    [source, "termSeparator", "type", "subtype", "caseSensitive", "exactWhitespace", "plural", WHOLE_DOCUMENT]
+}
+
+struct Gazetteer {
     /// The hash of each term's first word, its first two and so on. Small enough for the processor's cache, and
     /// most words end here.
     beginnings: foldhash::HashSet<u32>,
@@ -37,11 +56,11 @@ enum Spacing {
 
 /// A run of letters and digits is a word. So is each other mark, and each character of scripts without spaces.
 fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let joins = |c: char| {
-        c.is_ascii_alphanumeric()
-            || (!c.is_ascii()
-                && (c.is_alphanumeric() || ('\u{300}'..'\u{370}').contains(&c))
-                && !('\u{3040}'..'\u{a000}').contains(&c))
+    let joins = |c: char| match c {
+        '\0'..='\x7f' => c.is_ascii_alphanumeric(),
+        '\u{300}'..'\u{370}' => true,    // Combining accents.
+        '\u{3040}'..'\u{a000}' => false, // Japanese and Chinese.
+        _ => c.is_alphanumeric(),
     };
     let mut letters = text.char_indices().peekable();
     std::iter::from_fn(move || {
@@ -53,7 +72,7 @@ fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
 
 impl Gazetteer {
     /// Each line has a term, or several with the separator between.
-    pub fn build<'a>(lines: impl Iterator<Item = &'a str>, params: &Params) -> anyhow::Result<Box<dyn Annotator>> {
+    fn build<'a>(lines: impl Iterator<Item = &'a str>, params: &Params) -> anyhow::Result<Box<dyn Annotator>> {
         let spacing = match params.text("exactWhitespace")? {
             None => Spacing::Any,
             Some(_) if params.flag("exactWhitespace", true)? => Spacing::Exact,

@@ -1,32 +1,27 @@
-//! Annotators add to a document. Each is one file, and one line here.
+//! Annotators add to a document. Each is one entry in [`ANNOTATORS`].
 
 mod custom;
-mod email;
 mod finder;
 mod gazetteer;
-mod gazetteer_file;
-mod gazetteer_list;
-mod ip_v4;
-mod java_pattern;
 mod money;
-mod pattern;
+mod patterns;
 mod plural;
 mod program;
-mod telephone;
-mod url;
 
 use crate::config::Class;
 use crate::document::Document;
 
-pub const ANNOTATORS: &[Class<Box<dyn Annotator>>] = &[
-    email::CLASS,
-    url::CLASS,
-    ip_v4::CLASS,
-    telephone::CLASS,
+type AnnotatorClass = Class<Box<dyn Annotator>>;
+
+pub const ANNOTATORS: &[AnnotatorClass] = &[
+    patterns::EMAIL,
+    patterns::URL,
+    patterns::IP_V4,
+    patterns::TELEPHONE,
     money::CLASS,
     custom::CLASS,
-    gazetteer_list::CLASS,
-    gazetteer_file::CLASS,
+    gazetteer::LIST,
+    gazetteer::FILE,
     program::CLASS,
 ];
 

@@ -15,7 +15,7 @@ use anyhow::{Context, bail, ensure};
 
 use parking_lot::Mutex;
 
-use super::Annotator;
+use super::{Annotator, AnnotatorClass};
 use crate::config::Class;
 use crate::document::Document;
 
@@ -24,7 +24,7 @@ const MAX_STDERR_LINE_BYTES: u64 = 64 << 10;
 /// A program that passes this field on cannot get out of step unnoticed.
 const SERIAL: &str = "anagrammerSerial";
 
-pub const CLASS: Class<Box<dyn Annotator>> = Class {
+pub const CLASS: AnnotatorClass = Class {
     name: "Program",
     keys: &["command", "files", "timeout"],
     build: |params| {
@@ -34,7 +34,7 @@ pub const CLASS: Class<Box<dyn Annotator>> = Class {
         let named = Vec::from_iter(
             command.iter().flat_map(|part| part.split_whitespace()).filter(is_own_file).map(String::from),
         );
-        params.list("files").iter().chain(&named).for_each(|file| _ = params.travelling(file));
+        params.list("files").iter().chain(&named).for_each(|file| _ = params.ship(file));
         if let [line] = command.as_slice() {
             command = ["/bin/sh", "-c", line].map(String::from).into();
         }

@@ -7,9 +7,12 @@ use std::str::FromStr;
 
 use anagrammer_spec::location::normalized;
 use anagrammer_unix::os_text;
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use serde_json::{Map, Value};
 
+use super::{into_list, unknown};
+
+/// Something that an entry's `class` can name, and how to build it.
 pub struct Class<T> {
     /// Without Baleen's package.
     pub name: &'static str,
@@ -18,39 +21,52 @@ pub struct Class<T> {
     pub build: fn(&Params) -> anyhow::Result<T>,
 }
 
-/// An entry's own parameters, over the pipeline's global ones. Keys are in lower case, with dots for nesting.
+/// An entry's own parameters, over the pipeline's global ones.
 pub struct Params<'a> {
-    pub(crate) values: BTreeMap<String, Value>,
-    /// Where a path of the submitter's is on this host.
-    pub(crate) locate: &'a dyn Fn(&Path) -> PathBuf,
-    pub(crate) folder: &'a Path,
-    /// The files that a copy needs with it.
-    pub(crate) travelling: &'a RefCell<Vec<PathBuf>>,
+    /// Keys are in lower case, with dots for nesting.
+    values: BTreeMap<String, Value>,
+    /// Where relative paths start, on the submitter's machine.
+    folder: &'a Path,
+    /// Finds one of the submitter's files on this host.
+    locate: &'a dyn Fn(&Path) -> PathBuf,
+    /// Collects the files that the copies need.
+    shipped: &'a RefCell<Vec<PathBuf>>,
 }
 
-impl Params<'_> {
-    pub(crate) fn flatten(prefix: &str, map: Map<String, Value>) -> Vec<(String, Value)> {
-        let entries = map.into_iter().flat_map(|(key, value)| match value {
-            Value::Object(inner) => Params::flatten(&format!("{prefix}{key}."), inner),
-            value => vec![(format!("{prefix}{key}"), value)],
-        });
-        entries.collect()
+impl<'a> Params<'a> {
+    pub fn new(folder: &'a Path, locate: &'a dyn Fn(&Path) -> PathBuf, shipped: &'a RefCell<Vec<PathBuf>>) -> Self {
+        Params { values: BTreeMap::new(), folder, locate, shipped }
+    }
+
+    /// These parameters, with `own` over them. A `valid` key that ends in a dot stands for all under it.
+    pub fn overlaid(&self, own: Map<String, Value>, valid: &[&str]) -> anyhow::Result<Params<'a>> {
+        let mut values = self.values.clone();
+        for (key, value) in flatten("", own) {
+            let lower = key.to_lowercase();
+            let is_valid =
+                |known: &&str| known.eq_ignore_ascii_case(&key) || (known.ends_with('.') && lower.starts_with(known));
+            // Such as `redis:` with nothing under it.
+            let is_empty_section = value.is_null() && valid.iter().any(|known| known.starts_with(&format!("{lower}.")));
+            ensure!(valid.iter().any(is_valid) || is_empty_section, unknown("key", &key, valid));
+            // As in Baleen, a key without a value does not hide the global one.
+            if !value.is_null() {
+                values.insert(lower, value);
+            }
+        }
+        Ok(Params { values, ..*self })
     }
 
     /// One value counts as a list of one.
     pub fn list(&self, key: &str) -> Vec<String> {
-        let values = super::into_list(self.values.get(&key.to_lowercase()).cloned());
-        values
-            .iter()
-            .filter(|value| !value.is_null())
-            .map(|value| value.as_str().map_or_else(|| value.to_string(), String::from))
-            .collect()
+        let values = into_list(self.values.get(&key.to_lowercase()).cloned());
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        values.iter().filter(|value| !value.is_null()).map(text).collect()
     }
 
     /// `None` if it is missing or empty.
     pub fn text(&self, key: &str) -> anyhow::Result<Option<String>> {
         let mut values = self.list(key);
-        anyhow::ensure!(values.len() <= 1, "{key} takes one value, not a list");
+        ensure!(values.len() <= 1, "{key} takes one value, not a list");
         Ok(values.pop().filter(|value| !value.is_empty()))
     }
 
@@ -76,11 +92,9 @@ impl Params<'_> {
     }
 
     /// The keys under a prefix, without it.
-    pub fn under(&self, prefix: &str) -> Vec<(String, String)> {
-        self.values
-            .keys()
-            .filter_map(|key| Some((key.strip_prefix(prefix)?.into(), self.list(key).join(","))))
-            .collect()
+    #[cfg(feature = "kafka")]
+    pub fn under(&self, prefix: &str) -> impl Iterator<Item = (String, String)> {
+        self.values.keys().filter_map(move |key| Some((key.strip_prefix(prefix)?.into(), self.list(key).join(","))))
     }
 
     /// A path on the submitter's machine.
@@ -93,9 +107,17 @@ impl Params<'_> {
         (self.locate)(&self.path(path))
     }
 
-    /// The same, for a file that must travel with the copies.
-    pub fn travelling(&self, path: &str) -> PathBuf {
-        self.travelling.borrow_mut().push(self.path(path));
+    /// The same, for a file that must be shipped to the copies.
+    pub fn ship(&self, path: &str) -> PathBuf {
+        self.shipped.borrow_mut().push(self.path(path));
         self.here(path)
     }
+}
+
+fn flatten(prefix: &str, map: Map<String, Value>) -> Vec<(String, Value)> {
+    let entries = map.into_iter().flat_map(|(key, value)| match value {
+        Value::Object(inner) => flatten(&format!("{prefix}{key}."), inner),
+        value => vec![(format!("{prefix}{key}"), value)],
+    });
+    entries.collect()
 }

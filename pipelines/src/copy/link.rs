@@ -1,11 +1,13 @@
-//! A copy's line to the hub, and the thread that keeps the two informed.
+//! A copy's link to the hub, and the thread that keeps the two informed.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anagrammer_http::rest::{self, Rest};
+use anagrammer_http::rest::Rest;
+use anagrammer_http::retry;
+use anagrammer_proto::api::ErrorCode;
 use anagrammer_proto::job::Member;
 use anagrammer_proto::lease::Contact;
 use anagrammer_unix::say;
@@ -31,19 +33,17 @@ impl Link {
     pub fn open(contact_file: PathBuf, Member { job, index }: Member) -> anyhow::Result<Arc<Link>> {
         let is_stopped = Arc::<AtomicBool>::default();
         signal_hook::flag::register(signal_hook::consts::SIGTERM, is_stopped.clone())?;
-        let report = Report { session: rand::random(), ..Report::default() };
-        let path = format!("/executor/jobs/{job}/hub/{index}");
         Ok(Arc::new(Link {
             contact_file,
-            path,
+            path: format!("/executor/jobs/{job}/hub/{index}"),
             rest: Mutex::default(),
             is_stopped,
-            report: report.into(),
+            report: Report { session: rand::random(), ..Report::default() }.into(),
             orders: Mutex::default(),
         }))
     }
 
-    pub fn keep_in_touch(self: Arc<Link>) -> std::io::Result<()> {
+    pub fn start_heartbeat(self: Arc<Link>) -> std::io::Result<()> {
         let report_forever = move || {
             loop {
                 std::thread::sleep(HEARTBEAT);
@@ -86,12 +86,17 @@ impl Link {
     pub fn call<T: DeserializeOwned>(&self, call: &Call) -> anyhow::Result<T> {
         let mut reply = Vec::new();
         let sent = self.rest()?.request("POST", &self.path, &postcard::to_stdvec(call)?);
-        if matches!(sent, Err(rest::Error::Refused { status: 401 | 403, .. })) {
+        let code = sent.as_ref().err().and_then(|error| error.code());
+        if matches!(code, Some(ErrorCode::Unauthorized | ErrorCode::Forbidden)) {
             // The server has given this member up, and runs another in its place.
             self.is_stopped.store(true, Ordering::Relaxed);
         }
         sent?.read_to_end(&mut reply)?;
         Ok(postcard::from_bytes(&reply)?)
+    }
+
+    pub fn call_until_answered<T: DeserializeOwned>(&self, call: &Call) -> anyhow::Result<T> {
+        self.retry(|| self.call(call))
     }
 
     fn rest(&self) -> anyhow::Result<Rest> {
@@ -107,23 +112,19 @@ impl Link {
     }
 
     /// Tries until it works or the copy is told to stop, and meanwhile has the trouble shown.
-    pub fn insist<T>(&self, mut attempt: impl FnMut() -> anyhow::Result<T>) -> anyhow::Result<T> {
-        let mut pause = Duration::from_millis(50);
-        loop {
-            match attempt() {
-                Ok(done) => {
-                    self.report.lock().trouble = None;
-                    return Ok(done);
-                }
-                Err(error) => self.complain(format!("{error:#}")),
-            }
-            self.check_still_wanted()?;
-            std::thread::sleep(pause);
-            pause = (pause * 2).min(Duration::from_secs(1));
-        }
+    pub fn retry<T>(&self, attempt: impl FnMut() -> anyhow::Result<T>) -> anyhow::Result<T> {
+        let mut pauses = retry::reconnect();
+        let next_pause = |error: &anyhow::Error| {
+            self.report_trouble(format!("{error:#}"));
+            pauses.next()
+        };
+        let done = retry::blocking(attempt, next_pause, || self.check_still_wanted().is_err())?;
+        self.report.lock().trouble = None;
+        Ok(done)
     }
 
-    pub fn complain(&self, trouble: String) {
+    /// The copy's log gets only the first of a run of troubles.
+    pub fn report_trouble(&self, trouble: String) {
         let mut report = self.report.lock();
         if report.trouble.is_none() {
             say!("{trouble}");

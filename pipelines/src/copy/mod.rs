@@ -4,166 +4,172 @@
 
 mod batch;
 mod link;
-mod outlet;
+mod queue;
 mod window;
 
 use std::io::Write;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use anagrammer_proto::job::Member;
 use anagrammer_spec::kind::Unavailable;
 use anagrammer_unix::stdio;
-use anyhow::ensure;
+use anyhow::{Context, bail};
 
 use self::batch::Stages;
-pub use self::link::Link;
-
-use self::outlet::Outlet;
+use self::link::Link;
+use self::queue::Queue;
 use self::window::Window;
 use crate::calls::{self, Call, Message, Welcome};
-use crate::transports::Connection;
-use crate::transports::memory::ThroughHub;
-use crate::{Pipeline, Spec};
+use crate::pipeline::Pipeline;
+use crate::spec::Spec;
+use crate::transports::Role;
 
+/// How long one call waits for a message.
 const WAIT: Duration = Duration::from_millis(500);
-/// With `until_idle`, the end comes a few of these after the last document.
+/// The same with `until_idle`. The end comes a few of these after the last document.
 const SHORT_WAIT: Duration = Duration::from_millis(20);
-/// Enough to meet all that the dead copy held.
-const WARY_DOCUMENTS: u32 = 4096;
+/// After a crash, so many documents are announced to the hub one by one. That covers all that the dead copy held.
+const ANNOUNCED_AFTER_CRASH: u32 = 4096;
 const DEPTH_INTERVAL: Duration = Duration::from_secs(2);
 
 struct Copy<'a> {
-    hub: &'a Arc<Link>,
+    link: &'a Link,
     stages: Stages<'a>,
-    outlets: Vec<Outlet<'a>>,
-    dead_letters: Option<Outlet<'a>>,
-    source: Option<Box<dyn Connection>>,
+    source: Queue<'a>,
+    /// One for each sender.
+    targets: Vec<Queue<'a>>,
+    dead_letters: Option<Queue<'a>>,
     window: Window,
     until_idle: bool,
-    measured_depth: Option<Instant>,
+    depth_measured: Option<Instant>,
 }
 
-/// Returns when the hub says so. A signal is an error, so that a copy that was not cancelled is started again.
-pub fn run(spec: &Spec, mut pipeline: Pipeline, hub: &Arc<Link>) -> anyhow::Result<()> {
-    let welcome: Welcome = hub.insist(|| hub.call(&Call::Hello))?;
-    let unfit = |why: String| Unavailable(format!("{}: {why}", spec.label()));
-    let tie = pipeline.tie_to_this_host().filter(|_| welcome.place != calls::place());
-    ensure!(tie.is_none(), unfit(tie.unwrap_or_default()));
-    // Once the pipeline has run, a broker that is away is waited for.
-    if !welcome.has_begun {
-        pipeline.check_brokers().map_err(|error| unfit(format!("{error:#}")))?;
-    }
-    let mut annotators = std::mem::take(&mut pipeline.annotators);
-    annotators
-        .iter_mut()
-        .try_for_each(|(_, annotator)| annotator.start())
-        .map_err(|error| unfit(format!("{error:#}")))?;
-    let receiver = pipeline.receiver();
-    let Pipeline { consumers, senders, .. } = &pipeline;
+/// Runs `member` as a copy of the pipeline, until the hub tells it to end. A signal is an error, so that a copy that
+/// was not cancelled is started again.
+///
+/// The executor says in `contact_file` where the server is. `locate` finds one of the submitter's files on this host.
+pub fn run(
+    spec: &Spec,
+    member: Member,
+    contact_file: PathBuf,
+    locate: &dyn Fn(&Path) -> PathBuf,
+) -> anyhow::Result<()> {
+    let unavailable = |error: anyhow::Error| Unavailable(format!("{error:#}"));
+    let link = Link::open(contact_file, member)?;
+    let mut pipeline = Pipeline::build(spec, locate).map_err(unavailable)?;
+    let welcome: Welcome = link.call_until_answered(&Call::Hello)?;
+    start(&mut pipeline, &welcome).with_context(|| spec.label()).map_err(unavailable)?;
+
+    let Pipeline { reader, annotators, consumers, senders, .. } = &mut pipeline;
+    let receiver = reader.endpoint();
+    let targets = senders.iter().map(|sender| {
+        let is_relay = receiver.is_some_and(|receiver| receiver.has_same_broker(sender));
+        Queue::new(&link, Some(sender), if is_relay { Role::Relay } else { Role::Send })
+    });
     let mut copy = Copy {
-        hub,
+        link: &link,
         stages: Stages {
+            link: &link,
             name: &spec.name,
             receiver,
             annotators,
             consumers,
             senders,
             hub_prints: welcome.prints,
-            wariness: if welcome.follows_crash { WARY_DOCUMENTS } else { 0 },
+            to_announce: if welcome.follows_crash { ANNOUNCED_AFTER_CRASH } else { 0 },
         },
-        outlets: senders.iter().map(|sender| Outlet::new(sender, receiver, hub)).collect(),
-        dead_letters: receiver.map(|receiver| Outlet::for_dead_letters(receiver, hub)),
-        source: None,
+        source: Queue::new(&link, receiver, Role::Receive),
+        targets: targets.collect(),
+        dead_letters: receiver.map(|receiver| Queue::of_dead_letters(&link, receiver)),
         window: Window::new(),
         until_idle: spec.until_idle,
-        measured_depth: None,
+        depth_measured: None,
     };
-    hub.clone().keep_in_touch()?;
+    link.clone().start_heartbeat()?;
     let worked = copy.work();
-    _ = hub.exchange();
+    _ = link.exchange();
     worked
+}
+
+/// An error here is this host's.
+fn start(pipeline: &mut Pipeline, welcome: &Welcome) -> anyhow::Result<()> {
+    if welcome.place != calls::place()
+        && let Some(tie) = pipeline.endpoints().find_map(|endpoint| endpoint.tie_to_this_host())
+    {
+        bail!(tie);
+    }
+    // Once the pipeline has run, a broker that is away is waited for.
+    if !welcome.has_begun {
+        pipeline.check_brokers()?;
+    }
+    pipeline.annotators.iter_mut().try_for_each(|(_, annotator)| annotator.start())
 }
 
 impl Copy<'_> {
     fn work(&mut self) -> anyhow::Result<()> {
-        let hub = self.hub;
+        let link = self.link;
+        let wait = if self.until_idle { SHORT_WAIT } else { WAIT };
         loop {
-            hub.check_not_stopped()?;
-            let orders = *hub.orders.lock();
+            link.check_not_stopped()?;
+            let orders = *link.orders.lock();
             if orders.must_end {
                 return Ok(());
             }
             if !orders.may_work {
-                if !hub.insist(|| hub.exchange())?.may_work {
+                if !link.retry(|| link.exchange())?.may_work {
                     std::thread::sleep(SHORT_WAIT / 4);
                 }
                 continue;
             }
-            let wait = if self.until_idle { SHORT_WAIT } else { WAIT };
-            let messages = hub.insist(|| self.with_source(|source| source.receive(wait)))?;
+            let messages = self.source.retry(|source| source.receive(self.window.size, wait))?;
             if !messages.is_empty() {
-                hub.report.lock().idle_since = None;
+                link.report.lock().idle_since = None;
                 self.finish(&messages)?;
             }
             let may_be_idle = self.until_idle && messages.is_empty();
-            if may_be_idle || self.measured_depth.is_none_or(|at| at.elapsed() > DEPTH_INTERVAL) {
+            if may_be_idle || self.depth_measured.is_none_or(|at| at.elapsed() > DEPTH_INTERVAL) {
                 let is_drained = self.measure_depth()?;
-                hub.report.lock().idle_since = (may_be_idle && is_drained).then_some(orders.activity);
+                link.report.lock().idle_since = (may_be_idle && is_drained).then_some(orders.activity);
             }
             if may_be_idle {
-                _ = hub.exchange();
+                _ = link.exchange();
             }
         }
-    }
-
-    fn with_source<T>(&mut self, call: impl FnOnce(&mut dyn Connection) -> anyhow::Result<T>) -> anyhow::Result<T> {
-        let hub = self.hub.clone();
-        let window = self.window.size;
-        let mut source = match (self.source.take(), self.stages.receiver) {
-            (Some(source), _) => source,
-            (None, Some(receiver)) => receiver.connect(Some(hub), window)?,
-            (None, None) => Box::new(ThroughHub { hub, topic: None, window }),
-        };
-        call(&mut *source).inspect(|_| self.source = Some(source))
     }
 
     fn finish(&mut self, messages: &[Message]) -> anyhow::Result<()> {
-        let hub = self.hub;
         let began = Instant::now();
-        let batch = self.stages.process(messages, hub)?;
-        let is_resized = self.window.measure(
-            messages.len(),
-            messages.iter().map(|message| message.json.len()).sum(),
-            began.elapsed(),
-        );
-        self.outlets.iter_mut().zip(&batch.outgoing).try_for_each(|(outlet, messages)| outlet.send(messages))?;
-        self.dead_letters.iter_mut().try_for_each(|outlet| outlet.send(&batch.dead_letters))?;
+        let batch = self.stages.process(messages)?;
+        let bytes = messages.iter().map(|message| message.json.len()).sum();
+        let is_resized = self.window.measure(messages.len(), bytes, began.elapsed());
+        self.targets.iter_mut().zip(&batch.outgoing).try_for_each(|(queue, messages)| queue.send(messages))?;
+        self.dead_letters.iter_mut().try_for_each(|queue| queue.send(&batch.dead_letters))?;
         stdio::stdout().write_all(batch.printed.as_bytes())?;
-        let is_from_hub = self.stages.receiver.is_none_or(|receiver| receiver.broker.address().is_none());
-        if is_from_hub || batch.finished.iter().any(|finished| !finished.outputs.is_empty()) {
-            let commit = Call::Commit(batch.finished);
-            hub.insist(|| hub.call::<()>(&commit))?;
+        if self.source.is_in_hub() || batch.finished.iter().any(|finished| !finished.outputs.is_empty()) {
+            self.link.call_until_answered::<()>(&Call::Commit(batch.finished))?;
         }
-        hub.count(messages.len() as u64 - batch.failures, batch.failures);
+        self.link.count(messages.len() as u64 - batch.failures, batch.failures);
         // If this fails the batch comes again, here or elsewhere.
-        if let Err(error) = self.with_source(|source| source.acknowledge()) {
-            hub.complain(format!("{error:#}"));
+        if let Err(error) = self.source.attempt(|source| source.acknowledge()) {
+            self.link.report_trouble(format!("{error:#}"));
         }
-        self.source.take_if(|source| is_resized && !source.resize(self.window.size));
+        if is_resized {
+            self.source.adopt_new_window();
+        }
         Ok(())
     }
 
     /// Says whether nothing waits for this copy. Asking the queues that it sends to also finds out a broker's restart.
     fn measure_depth(&mut self) -> anyhow::Result<bool> {
-        let sent = self.outlets.iter_mut().map(Outlet::depth).collect::<anyhow::Result<Vec<_>>>()?;
-        let hub = self.hub;
-        let waiting = hub.insist(|| self.with_source(|source| source.depth()))?;
+        let sent = self.targets.iter_mut().map(Queue::depth).collect::<anyhow::Result<Vec<_>>>()?;
+        let waiting = self.source.depth()?;
         let shows_sent = self.stages.receiver.is_none() && !sent.is_empty();
-        hub.report.lock().depth = if shows_sent { sent.into_iter().sum() } else { waiting };
-        self.measured_depth = Some(Instant::now());
+        self.link.report.lock().depth = if shows_sent { sent.into_iter().sum() } else { waiting };
+        self.depth_measured = Some(Instant::now());
         match waiting {
             Some(waiting) => Ok(waiting == 0),
-            None => hub.insist(|| self.with_source(|source| source.is_quiet())),
+            None => self.source.retry(|source| source.is_quiet(self.window.size)),
         }
     }
 }

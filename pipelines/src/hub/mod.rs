@@ -29,9 +29,9 @@ use self::ledger::Ledger;
 use self::outputs::Outputs;
 pub use self::status::Status;
 use self::totals::Totals;
-use crate::Spec;
 use crate::calls::{self, Call, Counts, Finished, Message, Orders, Report, Welcome};
-use crate::pipeline::Reader;
+use crate::pipeline::{Pipeline, Reader};
+use crate::spec::Spec;
 
 /// Copies that take longer than this to start are worth mentioning.
 const SLOW_START: Duration = Duration::from_secs(5);
@@ -48,7 +48,7 @@ pub const SERVICE: ServiceInfo = ServiceInfo {
 
 /// Checks a pipeline on the submitter's machine, and makes its outputs. Gives the files that its copies need.
 pub fn prepare(spec: &Spec) -> anyhow::Result<Vec<PathBuf>> {
-    let pipeline = spec.build_here()?;
+    let pipeline = Pipeline::build_here(spec)?;
     if let Reader::Folders(reader) = &pipeline.reader {
         reader.check().with_context(|| spec.label())?;
     }
@@ -86,7 +86,7 @@ struct PipelineHub {
 impl PipelineHub {
     fn open(job: ServiceJob) -> anyhow::Result<PipelineHub> {
         let spec = job.spec.parse::<Spec>()?;
-        let pipeline = spec.build_without_annotators()?;
+        let pipeline = Pipeline::build_without_annotators(&spec)?;
         let outputs = Outputs::new(&spec, &pipeline);
         let ledger = if job.is_persistent { Ledger::open(job.folder)? } else { Ledger::default() };
         let mut totals = Totals::load(job.folder);

@@ -13,7 +13,8 @@ use parking_lot::Mutex;
 use super::ledger::{Append, Ledger};
 use crate::calls::Finished;
 use crate::consumers::Destination;
-use crate::{Pipeline, Spec};
+use crate::pipeline::Pipeline;
+use crate::spec::Spec;
 
 /// Pipelines may append to the same file, and each must know where its lines will land.
 static APPENDING: Mutex<()> = Mutex::new(());
@@ -34,7 +35,7 @@ impl Outputs {
     pub fn new(spec: &Spec, pipeline: &Pipeline) -> Outputs {
         let name = format!("{}.dead.jsonl", spec.name.replace('/', "_"));
         Outputs {
-            destinations: pipeline.consumers.iter().map(|consumer| consumer.destination()).collect(),
+            destinations: pipeline.consumers.iter().map(|consumer| consumer.destination.clone()).collect(),
             dead_letters: spec.folder().join(os_text::path(&name)),
             umask: spec.umask.unwrap_or(0),
         }
@@ -56,7 +57,7 @@ impl Outputs {
     pub fn paths(&self) -> Vec<PathBuf> {
         let paths = self.destinations.iter().filter_map(|destination| match destination {
             Destination::Stdout => None,
-            Destination::Append(path) | Destination::Files(path, _) => Some(path.clone()),
+            Destination::Append(path) | Destination::Files { folder: path, .. } => Some(path.clone()),
         });
         paths.chain([self.dead_letters.clone()]).collect()
     }
@@ -65,7 +66,7 @@ impl Outputs {
         self.destinations.iter().try_for_each(|destination| match destination {
             Destination::Stdout => Ok(()),
             Destination::Append(file) => self.open_with_folder(file).map(drop),
-            Destination::Files(folder, _) => self.make_folder(folder).with_context(unwritable(folder)),
+            Destination::Files { folder, .. } => self.make_folder(folder).with_context(unwritable(folder)),
         })
     }
 
@@ -124,7 +125,7 @@ impl Outputs {
         let mut written = Vec::new();
         let mut folders = Vec::new();
         for output in finished.iter().flat_map(|one| &one.outputs) {
-            let Some(Destination::Files(folder, ending)) = output.consumer.and_then(|at| self.destinations.get(at))
+            let Some(Destination::Files { folder, ending }) = output.consumer.and_then(|at| self.destinations.get(at))
             else {
                 continue;
             };

@@ -6,6 +6,8 @@ use anagrammer_proto::api::JobView;
 use anagrammer_spec::service::Metric;
 use serde::{Deserialize, Serialize};
 
+use crate::spec::KIND;
+
 pub const METRICS: &[Metric] = &[
     Metric { name: "documents_total", field: "documents", help: "Documents that a pipeline has finished" },
     Metric { name: "documents_per_second", field: "documents_per_second", help: "Over the last five seconds" },
@@ -41,7 +43,7 @@ pub struct Status {
 impl Status {
     /// `None` unless the job is a pipeline.
     pub fn of(job: &JobView) -> Option<Status> {
-        Status::deserialize(job.service.get(crate::KIND)?).ok()
+        Status::deserialize(job.service.get(KIND)?).ok()
     }
 }
 

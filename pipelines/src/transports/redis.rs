@@ -12,18 +12,19 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use redis::{Cmd, ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo, RedisError, RedisResult, cmd, pipe};
 
-use super::{Address, Broker, CONNECT_TIMEOUT, Connection, REPLY_TIMEOUT};
+use super::broker::{Address, Broker, CONNECT_TIMEOUT, Connection, REPLY_TIMEOUT, Role};
 use crate::calls::Message;
-use crate::config::Class;
-use crate::copy::Link;
+use crate::config::Params;
 
+pub const KEYS: &[&str] = &["redis.host", "redis.port", "redis.user", "redis.pass", "redis.tls"];
+/// How often a receiver looks for the lists of dead ones.
 const RESCUE_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a sender's counter is kept.
 const COUNT_SECONDS: u64 = 7 * 24 * 3600;
 /// Enough for the queue, and for what several receivers hold.
 const KEPT_MESSAGES: usize = 4096;
@@ -50,88 +51,69 @@ const RELAY: &str = "
     for at = 3, #ARGV do redis.call('LPUSH', KEYS[1], ARGV[at]) end
     redis.call('SETEX', KEYS[2], ARGV[1], ARGV[2])";
 
-pub const CLASS: Class<Box<dyn Broker>> = Class {
-    name: "Redis",
-    keys: &["redis.host", "redis.port", "redis.user", "redis.pass", "redis.tls"],
-    build: |params| {
-        let address = Address::read(params, "redis", 6379)?;
-        let host = address.host.clone();
-        let port = address.port;
-        let place = match params.flag("redis.tls", false)? {
-            true => ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None },
-            false => ConnectionAddr::Tcp(host, port),
-        };
-        let login = params
-            .text("redis.user")?
-            .into_iter()
-            .fold(RedisConnectionInfo::default(), RedisConnectionInfo::set_username);
-        let login = params.text("redis.pass")?.into_iter().fold(login, RedisConnectionInfo::set_password);
-        let client = redis::Client::open(place.into_connection_info()?.set_redis_settings(login))?;
-        Ok(Box::new(Redis { address, client, sent: Rc::default() }))
-    },
-};
-
-struct Redis {
-    address: Address,
-    client: redis::Client,
+struct RedisList {
+    redis: redis::Connection,
+    topic: String,
+    role: Role,
     sent: Rc<RefCell<Sent>>,
+    /// The list that holds a receiver's unacknowledged messages.
+    held: String,
+    /// A receiver's subscription to the channel of that name.
+    presence: Option<redis::Connection>,
+    rescued: Option<Instant>,
 }
 
-/// Outlasts connections.
+/// What a sender has sent. It outlasts connections.
 #[derive(Default)]
 struct Sent {
+    /// The key in which Redis counts them.
     counter: Option<String>,
     count: u64,
     latest: VecDeque<Vec<u8>>,
-    bytes: usize,
+    latest_bytes: usize,
 }
 
-struct Line {
-    redis: redis::Connection,
-    topic: String,
-    sent: Rc<RefCell<Sent>>,
-    receiver: Option<Receiver>,
-}
-
-struct Receiver {
-    list: String,
-    window: usize,
-    rescued: Option<Instant>,
-    presence: redis::Connection,
-}
-
-impl Broker for Redis {
-    fn address(&self) -> Option<&Address> {
-        Some(&self.address)
+pub fn broker(params: &Params) -> anyhow::Result<Broker> {
+    let address = Address::read(params, "redis", 6379)?;
+    let Address { host, port, .. } = address.clone();
+    let place = match params.flag("redis.tls", false)? {
+        true => ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None },
+        false => ConnectionAddr::Tcp(host, port),
+    };
+    let mut login = RedisConnectionInfo::default();
+    if let Some(user) = params.text("redis.user")? {
+        login = login.set_username(user);
     }
-
-    fn capacity(&self) -> Option<u64> {
-        Some(100)
+    if let Some(password) = params.text("redis.pass")? {
+        login = login.set_password(password);
     }
+    let client = redis::Client::open(place.into_connection_info()?.set_redis_settings(login))?;
+    let sent = Rc::default();
+    let broker = Broker::new(address, move |topic, role| RedisList::connect(&client, topic, role, Rc::clone(&sent)));
+    Ok(Broker { default_capacity: Some(100), ..broker })
+}
 
-    fn connect(&self, topic: &str, window: usize, _: Option<Arc<Link>>) -> anyhow::Result<Box<dyn Connection>> {
-        let open = || {
-            let connection = self.client.get_connection_with_timeout(CONNECT_TIMEOUT)?;
-            connection
-                .set_read_timeout(Some(REPLY_TIMEOUT))
-                .and(connection.set_write_timeout(Some(REPLY_TIMEOUT)))
-                .map(|()| connection)
+impl RedisList {
+    fn connect(client: &redis::Client, topic: &str, role: Role, sent: Rc<RefCell<Sent>>) -> anyhow::Result<RedisList> {
+        let open = || -> RedisResult<_> {
+            let connection = client.get_connection_with_timeout(CONNECT_TIMEOUT)?;
+            connection.set_read_timeout(Some(REPLY_TIMEOUT))?;
+            connection.set_write_timeout(Some(REPLY_TIMEOUT))?;
+            Ok(connection)
         };
-        let mut line = Line { redis: open()?, topic: topic.into(), sent: self.sent.clone(), receiver: None };
-        cmd("LLEN").arg(topic).exec(&mut line.redis)?;
-        if window > 0 {
-            let list = format!("{topic}:held:{:016x}", rand::random::<u64>());
-            let mut presence = open()?;
-            cmd("SUBSCRIBE").arg(&list).exec(&mut presence)?;
-            line.receiver = Some(Receiver { list, window, rescued: None, presence });
+        let held = format!("{topic}:held:{:016x}", rand::random::<u64>());
+        let mut list =
+            RedisList { redis: open()?, topic: topic.into(), role, sent, held, presence: None, rescued: None };
+        // This fails if the login is refused, or the key is no list.
+        cmd("LLEN").arg(topic).exec(&mut list.redis)?;
+        if role == Role::Receive {
+            cmd("SUBSCRIBE").arg(&list.held).exec(list.presence.insert(open()?))?;
         } else {
-            line.send_forgotten()?;
+            list.send_forgotten()?;
         }
-        Ok(Box::new(line))
+        Ok(list)
     }
-}
 
-impl Line {
     fn send_forgotten(&mut self) -> anyhow::Result<()> {
         let sent = self.sent.borrow();
         let Some(counter) = &sent.counter else { return Ok(()) };
@@ -148,9 +130,11 @@ impl Line {
         format!("{}:holders", self.topic)
     }
 
+    /// Puts back what dead receivers held.
     fn rescue(&mut self) -> anyhow::Result<()> {
         for list in cmd("SMEMBERS").arg(self.holders()).query::<Vec<String>>(&mut self.redis)? {
-            if cmd("PUBSUB").arg("NUMSUB").arg(&list).query::<(String, u64)>(&mut self.redis)?.1 == 0 {
+            let (_, subscribers): (String, u64) = cmd("PUBSUB").arg("NUMSUB").arg(&list).query(&mut self.redis)?;
+            if subscribers == 0 {
                 self.put_back(&list)?;
             }
         }
@@ -158,18 +142,20 @@ impl Line {
     }
 
     fn put_back(&mut self, list: &str) -> anyhow::Result<()> {
-        let mut move_one = cmd("RPOPLPUSH");
-        move_one.arg(list).arg(&self.topic);
-        let mut moves = std::iter::repeat_with(|| move_one.query::<Option<Vec<u8>>>(&mut self.redis));
-        match moves.find(|moved| !matches!(moved, Ok(Some(_)))).transpose() {
-            Err(error) if is_full(&error) => script(PUT_BACK, &[list, &self.topic]).exec(&mut self.redis)?,
-            moved => _ = moved?,
+        loop {
+            match cmd("RPOPLPUSH").arg(list).arg(&self.topic).query::<Option<Vec<u8>>>(&mut self.redis) {
+                Ok(Some(_)) => {}
+                Ok(None) => break,
+                Err(error) if is_full(&error) => break script(PUT_BACK, &[list, &self.topic]).exec(&mut self.redis)?,
+                Err(error) => return Err(error.into()),
+            }
         }
         Ok(cmd("SREM").arg(self.holders()).arg(list).exec(&mut self.redis)?)
     }
 
-    /// Moves up to `window` messages to `list`, and gives them.
-    fn take(&mut self, list: &str, window: usize, wait: Duration) -> RedisResult<Vec<Vec<u8>>> {
+    /// Moves up to `window` messages to this receiver's list, and gives them.
+    fn take(&mut self, window: usize, wait: Duration) -> RedisResult<Vec<Vec<u8>>> {
+        let list = &self.held;
         let mut first = pipe();
         first.cmd("SADD").arg(self.holders()).arg(list).ignore();
         first.cmd("BRPOPLPUSH").arg(&self.topic).arg(list).arg(wait.as_secs_f64());
@@ -185,37 +171,14 @@ impl Line {
     }
 
     /// It also gives what [`Self::take`] had moved before it was refused.
-    fn take_while_full(&mut self, list: &str, window: usize, wait: Duration) -> RedisResult<Vec<Vec<u8>>> {
-        let mut take = script(TAKE, &[&self.topic, list, &self.holders()]);
+    fn take_while_full(&mut self, window: usize, wait: Duration) -> RedisResult<Vec<Vec<u8>>> {
+        let mut take = script(TAKE, &[&self.topic, &self.held, &self.holders()]);
         let mut bodies: Vec<Vec<u8>> = take.arg(window).query(&mut self.redis)?;
         if bodies.is_empty() {
             std::thread::sleep(wait);
         }
         bodies.reverse();
         Ok(bodies)
-    }
-
-    /// A relay may go over `maxmemory`, as it then acknowledges as many messages as it has added.
-    fn add(&mut self, messages: &[Message], is_relay: bool) -> anyhow::Result<()> {
-        let Sent { counter, count, latest, bytes } = &mut *self.sent.borrow_mut();
-        let counter = counter.get_or_insert_with(|| format!("{}:sent:{:016x}", self.topic, rand::random::<u64>()));
-        let bodies = Vec::from_iter(messages.iter().map(|message| message.json.as_slice()));
-        let new_count = *count + bodies.len() as u64;
-        match push(&mut self.redis, &self.topic, &bodies, counter, new_count) {
-            Err(error) if is_relay && is_full(&error) => {
-                let mut relay = script(RELAY, &[&self.topic, counter]);
-                relay.arg(COUNT_SECONDS).arg(new_count).arg(&bodies).exec(&mut self.redis)?
-            }
-            Err(error) if is_full(&error) => bail!("Redis has reached its maxmemory, and waits for a receiver"),
-            pushed => pushed?,
-        }
-        *count = new_count;
-        *bytes += bodies.iter().map(|body| body.len()).sum::<usize>();
-        latest.extend(bodies.into_iter().map(Vec::from));
-        while latest.len() > KEPT_MESSAGES || *bytes > KEPT_BYTES {
-            *bytes -= latest.pop_front().map_or(0, |oldest| oldest.len());
-        }
-        Ok(())
     }
 }
 
@@ -225,11 +188,12 @@ fn script(source: &str, keys: &[&str]) -> Cmd {
     script
 }
 
-/// In a pipeline or a transaction the refusal is one error among others, so it is found by its text.
+/// In a pipeline or a transaction the refusal is one error among others.
 fn is_full(error: &RedisError) -> bool {
-    error.to_string().contains("'maxmemory'")
+    error.clone().into_server_errors().is_some_and(|errors| errors.iter().any(|(_, error)| error.code() == "OOM"))
 }
 
+/// Adds messages to the queue and sets the sender's counter, both or neither.
 fn push(redis: &mut redis::Connection, topic: &str, messages: &[&[u8]], counter: &str, count: u64) -> RedisResult<()> {
     let mut both = pipe();
     both.cmd("LPUSH").arg(topic).arg(messages);
@@ -237,26 +201,38 @@ fn push(redis: &mut redis::Connection, topic: &str, messages: &[&[u8]], counter:
     both.atomic().exec(redis)
 }
 
-impl Connection for Line {
-    fn send(&mut self, messages: &[Message]) -> anyhow::Result<()> {
-        self.add(messages, false)
-    }
-
-    fn relay(&mut self, messages: &[Message]) -> anyhow::Result<()> {
-        self.add(messages, true)
-    }
-
-    fn receive(&mut self, wait: Duration) -> anyhow::Result<Vec<Message>> {
-        let Some(Receiver { list, window, rescued, presence }) = &mut self.receiver else { return Ok(Vec::new()) };
-        let is_due = rescued.is_none_or(|at| at.elapsed() > RESCUE_INTERVAL);
-        if is_due {
-            cmd("PING").exec(presence)?;
-            *rescued = Some(Instant::now());
+impl Connection for RedisList {
+    /// A relay may go over `maxmemory`, as it then acknowledges as many messages as it has added.
+    fn send(&mut self, messages: &[Message]) -> anyhow::Result<Vec<Message>> {
+        let Sent { counter, count, latest, latest_bytes } = &mut *self.sent.borrow_mut();
+        let counter = counter.get_or_insert_with(|| format!("{}:sent:{:016x}", self.topic, rand::random::<u64>()));
+        let bodies = Vec::from_iter(messages.iter().map(|message| message.json.as_slice()));
+        let new_count = *count + bodies.len() as u64;
+        match push(&mut self.redis, &self.topic, &bodies, counter, new_count) {
+            Err(error) if self.role == Role::Relay && is_full(&error) => {
+                let mut relay = script(RELAY, &[&self.topic, counter]);
+                relay.arg(COUNT_SECONDS).arg(new_count).arg(&bodies).exec(&mut self.redis)?
+            }
+            Err(error) if is_full(&error) => bail!("Redis has reached its maxmemory, and waits for a receiver"),
+            pushed => pushed?,
         }
-        let list = list.clone();
-        let window = *window;
-        let bodies = match self.take(&list, window, wait) {
-            Err(error) if is_full(&error) => self.take_while_full(&list, window, wait)?,
+        *count = new_count;
+        *latest_bytes += bodies.iter().map(|body| body.len()).sum::<usize>();
+        latest.extend(bodies.into_iter().map(Vec::from));
+        while latest.len() > KEPT_MESSAGES || *latest_bytes > KEPT_BYTES {
+            *latest_bytes -= latest.pop_front().map_or(0, |oldest| oldest.len());
+        }
+        Ok(Vec::new())
+    }
+
+    fn receive(&mut self, window: usize, wait: Duration) -> anyhow::Result<Vec<Message>> {
+        let is_due = self.rescued.is_none_or(|at| at.elapsed() > RESCUE_INTERVAL);
+        if is_due && let Some(presence) = &mut self.presence {
+            cmd("PING").exec(presence)?;
+            self.rescued = Some(Instant::now());
+        }
+        let bodies = match self.take(window, wait) {
+            Err(error) if is_full(&error) => self.take_while_full(window, wait)?,
             taken => taken?,
         };
         if is_due {
@@ -266,28 +242,23 @@ impl Connection for Line {
     }
 
     fn acknowledge(&mut self) -> anyhow::Result<()> {
-        Ok(self.receiver.iter().try_for_each(|receiver| cmd("DEL").arg(&receiver.list).exec(&mut self.redis))?)
-    }
-
-    fn resize(&mut self, window: usize) -> bool {
-        self.receiver.iter_mut().for_each(|receiver| receiver.window = window);
-        true
+        Ok(cmd("DEL").arg(&self.held).exec(&mut self.redis)?)
     }
 
     fn depth(&mut self) -> anyhow::Result<Option<u64>> {
-        if self.receiver.is_some() {
+        if self.role == Role::Receive {
             self.rescue()?;
         }
         Ok(Some(cmd("LLEN").arg(&self.topic).query(&mut self.redis)?))
     }
 }
 
-/// A Baleen at the other end would not know to look for them.
-impl Drop for Line {
+/// A receiver puts back what it holds, as a Baleen that reads the same list would not know to look for it.
+impl Drop for RedisList {
     fn drop(&mut self) {
-        if let Some(receiver) = self.receiver.take() {
+        if self.presence.is_some() {
             _ = self.redis.set_read_timeout(Some(Duration::from_secs(1)));
-            _ = self.put_back(&receiver.list);
+            _ = self.put_back(&self.held.clone());
         }
     }
 }

@@ -4,9 +4,10 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
+use anagrammer_http::tls::tls_config;
 use anyhow::{Context, bail, ensure};
 
-use super::{Address, CONNECT_TIMEOUT, REPLY_TIMEOUT};
+use super::broker::{Address, CONNECT_TIMEOUT, REPLY_TIMEOUT};
 
 const MAX_FRAME_BYTES: u64 = 128 << 20;
 
@@ -38,31 +39,27 @@ pub struct Stomp {
 
 impl Stomp {
     pub fn open(Address { host, port, .. }: &Address, uses_tls: bool) -> anyhow::Result<Stomp> {
-        let addresses = (host.as_str(), *port).to_socket_addrs()?;
-        let unresolved = Err(io::ErrorKind::NotFound.into());
-        let socket = addresses.fold(unresolved, |opened: io::Result<_>, address| {
-            opened.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT))
-        })?;
-        socket.set_nodelay(true).and(socket.set_read_timeout(Some(CONNECT_TIMEOUT)))?;
-        let stream: Box<dyn Stream> = match uses_tls {
-            true => {
-                let tls = rustls::ClientConnection::new(
-                    anagrammer_http::tls::tls_config(true).into(),
-                    host.clone().try_into()?,
-                )?;
-                Box::new(rustls::StreamOwned::new(tls, socket.try_clone()?))
-            }
-            false => Box::new(socket.try_clone()?),
-        };
+        let mut opened = Err(io::ErrorKind::NotFound.into());
+        for address in (host.as_str(), *port).to_socket_addrs()? {
+            opened = opened.or_else(|_: io::Error| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
+        }
+        let socket = opened?;
+        socket.set_nodelay(true)?;
+        socket.set_read_timeout(Some(CONNECT_TIMEOUT))?;
+        let mut stream: Box<dyn Stream> = Box::new(socket.try_clone()?);
+        if uses_tls {
+            let tls = rustls::ClientConnection::new(tls_config(true).into(), host.clone().try_into()?)?;
+            stream = Box::new(rustls::StreamOwned::new(tls, stream));
+        }
         Ok(Stomp { socket, stream: BufReader::with_capacity(256 << 10, stream), unsent: Vec::new() })
     }
 
     /// It goes out with the next [`Self::flush`]. Without a `content-length`, ActiveMQ makes a text message of it.
     pub fn queue(&mut self, command: &str, headers: &[(&str, &str)], body: &[u8]) {
         let headers = String::from_iter(headers.iter().map(|(name, value)| format!("{name}:{value}\n")));
-        [command.as_bytes(), b"\n", headers.as_bytes(), b"\n", body, b"\0"]
-            .iter()
-            .for_each(|part| self.unsent.extend_from_slice(part));
+        self.unsent.extend(format!("{command}\n{headers}\n").as_bytes());
+        self.unsent.extend(body);
+        self.unsent.push(0);
     }
 
     /// A line end between frames, which tells the broker that we are still here.
@@ -95,11 +92,8 @@ impl Stomp {
         let length = frame.header("content-length").map_or(Ok(0), str::parse).context("it does not speak STOMP")?;
         (&mut source).take(length).read_to_end(&mut frame.body)?;
         source.read_until(0, &mut frame.body)?;
-        ensure!(
-            frame.body.pop() == Some(0),
-            "the connection was closed, or a frame is over {} MiB",
-            MAX_FRAME_BYTES >> 20
-        );
+        let is_whole = frame.body.pop() == Some(0);
+        ensure!(is_whole, "the connection was closed, or a frame is over {} MiB", MAX_FRAME_BYTES >> 20);
         if frame.command == "ERROR" {
             bail!("it says: {}", frame.header("message").unwrap_or_default().replace("\\c", ":"));
         }

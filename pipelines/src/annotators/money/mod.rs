@@ -8,7 +8,7 @@ use std::ops::Range;
 use regex::Regex;
 
 use self::currency::{Currency, Form, leading_word};
-use super::Annotator;
+use super::AnnotatorClass;
 use super::finder::{self, Finder, WHOLE_DOCUMENT};
 use crate::config::Class;
 use crate::document::Entity;
@@ -28,7 +28,7 @@ const SCALES: [(i32, &[&str]); 7] = [
 /// The signs for a hundredth, with the currency that Baleen takes each for.
 const CENTS: [(char, &str); 3] = [('p', "GBP"), ('¢', "USD"), ('c', "EUR")];
 
-pub const CLASS: Class<Box<dyn Annotator>> = Class {
+pub const CLASS: AnnotatorClass = Class {
     name: "regex.Money",
     keys: &[WHOLE_DOCUMENT],
     build: |params| finder::annotator(Money { numbers: Regex::new(number::PATTERN)? }, params),
