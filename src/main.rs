@@ -10,7 +10,6 @@ mod help;
 mod interrupt;
 mod job_options;
 mod kinds;
-mod kuhnuri;
 mod logging;
 mod outcome;
 mod shorthand;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anagrammer_client::{Client, Locator};
 use anagrammer_compat::cthulhu::{self, Cineast};
+use anagrammer_compat::kuhnuri::{self, Bridge};
 use anagrammer_proto::api::TOKEN_VARIABLE;
 use anagrammer_scheduler::server::Config;
 use anagrammer_spec::units::{parse_duration, parse_mebibytes};
@@ -13,7 +14,6 @@ use anagrammer_unix::{say, stdio};
 use super::StateOption;
 use crate::failure::Failure;
 use crate::interrupt::Interrupts;
-use crate::kuhnuri::{self, Bridge};
 use crate::wiring::{block_on, host, mesos, server};
 
 /// Lets short jobs on this machine finish, so that the next start does not run them again.
@@ -94,7 +94,7 @@ pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
         }
         let bridge = bridge.map(|bridge| {
             let interrupts = interrupts.clone();
-            tokio::task::spawn_blocking(|| bridge.run(interrupts))
+            tokio::task::spawn_blocking(move || bridge.run(|| interrupts.count() > 0))
         });
         tokio::select! {
             error = server.failure() => return Err(error.into()),

@@ -12,14 +12,14 @@ use anagrammer_transfer::archive;
 use anyhow::{Context, ensure};
 use serde_json::Value;
 
-use super::Settings;
+use super::settings::Settings;
 
 /// Our named queue for these jobs, so that it can be capped and paused.
 pub const QUEUE: &str = "kuhnuri";
 
 #[derive(serde::Deserialize)]
 pub struct Task {
-    id: String,
+    pub id: String,
     input: Location,
     /// Only a chain's last step has one.
     output: Option<Location>,
@@ -34,11 +34,12 @@ impl Settings {
         self.temp.as_ref().unwrap_or(&self.data).join("chains")
     }
 
+    /// The roots that are folders.
     fn folders(&self) -> Vec<PathBuf> {
         self.roots.iter().filter_map(Location::path).map(PathBuf::from).collect()
     }
 
-    fn allow(&self, what: &str, location: &Location, folders: &[PathBuf]) -> anyhow::Result<()> {
+    fn check_within_roots(&self, what: &str, location: &Location, folders: &[PathBuf]) -> anyhow::Result<()> {
         let is_allowed = match location.container() {
             Location::Path(path) => is_within(path, folders),
             Location::Web(url) => self.roots.iter().any(|root| {
@@ -60,22 +61,18 @@ impl Task {
         Ok(task)
     }
 
-    pub fn id(&self) -> &str {
-        &self.id
-    }
-
     pub fn job(&self, settings: &Settings) -> anyhow::Result<JobRequest> {
-        let transtypes = &settings.transtypes;
-        ensure!(
-            transtypes.contains(&self.transtype),
-            "the transtype \"{}\" is none of {}",
-            self.transtype,
-            transtypes.join(", ")
-        );
-        settings.allow("input", &self.input, &[settings.folders(), vec![settings.chain_folder()]].concat())?;
+        let Settings { transtypes, .. } = settings;
+        let is_known = transtypes.contains(&self.transtype);
+        ensure!(is_known, "the transtype \"{}\" is none of {}", self.transtype, transtypes.join(", "));
+        settings.check_within_roots(
+            "input",
+            &self.input,
+            &[settings.folders(), vec![settings.chain_folder()]].concat(),
+        )?;
         let zip = self.zip(settings)?;
         if self.output.is_some() {
-            settings.allow("output", &zip, &settings.folders())?;
+            settings.check_within_roots("output", &zip, &settings.folders())?;
         }
         let dita = Dita {
             input: self.input.clone(),

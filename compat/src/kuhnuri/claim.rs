@@ -26,13 +26,8 @@ pub struct Claim {
 
 impl Claim {
     pub fn new(task: Value) -> Claim {
-        Claim {
-            key: format!("kuhnuri-{}-{:08x}", Time::now().0, rand::random::<u32>()),
-            task,
-            job: None,
-            result: None,
-            first_failure: None,
-        }
+        let key = format!("kuhnuri-{}-{:08x}", Time::now().0, rand::random::<u32>());
+        Claim { key, task, job: None, result: None, first_failure: None }
     }
 
     /// Oldest first.
@@ -41,12 +36,10 @@ impl Claim {
         let mut files = Vec::from_iter(folder.read_dir()?.flatten().map(|entry| entry.path()));
         files.retain(|file| file.extension().is_some_and(|ending| ending == "task"));
         files.sort();
-        files
-            .iter()
-            .map(|file| {
-                serde_json::from_slice(&fs::read(file)?).with_context(|| format!("{} is damaged", file.display()))
-            })
-            .collect()
+        let load = |file: &PathBuf| {
+            serde_json::from_slice(&fs::read(file)?).with_context(|| format!("{} is damaged", file.display()))
+        };
+        files.iter().map(load).collect()
     }
 
     pub fn file(&self, folder: &Path) -> PathBuf {

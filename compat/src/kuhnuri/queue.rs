@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use ureq::Body;
 use ureq::http::{Request, Response};
 
-use super::Settings;
+use super::settings::Settings;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// The queue is a Play application, and keeps that framework's limit of 100 kB.
@@ -22,11 +22,12 @@ pub struct Queue {
     token: Option<String>,
 }
 
+/// What the queue has made of a result.
 pub enum Receipt {
     Taken,
     /// With this status, which says that asking again would not help.
     Refused(u16),
-    /// With this status, which may be passing trouble or may be the answer for ever.
+    /// With this status, which may or may not be transient.
     Failed(u16),
 }
 
@@ -34,7 +35,8 @@ impl Queue {
     pub fn new(settings: &Settings, own_url: &str) -> anyhow::Result<Queue> {
         // The password and the token must not follow a redirect.
         let agent = anagrammer_http::web::agent_for(&settings.queue_url.parse()?, Some(TIMEOUT))?;
-        let login = json!({"id": settings.user, "password": settings.password, "uri": settings.own_url.as_deref().unwrap_or(own_url)});
+        let own_url = settings.own_url.as_deref().unwrap_or(own_url);
+        let login = json!({"id": settings.user, "password": settings.password, "uri": own_url});
         Ok(Queue { agent, url: format!("{}/api/v1", settings.queue_url), login, token: None })
     }
 
@@ -83,20 +85,21 @@ impl Queue {
         let reply = self.send("POST", "login", &self.login.clone())?;
         ensure!(reply.status() != 401, "it refuses the name or the password");
         let token = reply.headers().get(TOKEN_HEADER).filter(|_| reply.status().is_success());
-        self.token = Some(
-            token.with_context(|| format!("it answers a login with {} and no token", reply.status()))?.to_str()?.into(),
-        );
+        let token = token.with_context(|| format!("it answers a login with {} and no token", reply.status()))?;
+        self.token = Some(token.to_str()?.into());
         self.send(method, path, body)
     }
 
     fn send(&mut self, method: &str, path: &str, body: &Value) -> anyhow::Result<Response<Body>> {
-        let request = Request::builder()
-            .method(method)
-            .uri(format!("{}/{path}", self.url))
-            .header("content-type", "application/json");
-        let request = self.token.iter().fold(request, |request, token| request.header(TOKEN_HEADER, token));
+        let url = format!("{}/{path}", self.url);
+        let mut request = Request::builder().method(method).uri(url).header("content-type", "application/json");
+        if let Some(token) = &self.token {
+            request = request.header(TOKEN_HEADER, token);
+        }
         let reply = self.agent.run(request.body(body.to_string())?);
-        self.token.take_if(|_| !reply.as_ref().is_ok_and(|reply| !reply.status().is_server_error()));
+        if !reply.as_ref().is_ok_and(|reply| !reply.status().is_server_error()) {
+            self.token = None;
+        }
         Ok(reply?)
     }
 }
