@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A document on its way.
+/// A document in a queue.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Message {
     #[serde(with = "serde_bytes")]
@@ -10,7 +10,8 @@ pub struct Message {
     pub ticket: Ticket,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// Identifies a message in the hub's queues and in its ledger.
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Ticket {
     pub key: u128,
     /// Whether it stems from a file, and so has the same key if it comes again.
@@ -23,9 +24,12 @@ impl Message {
     }
 }
 
+/// A hash of all the parts together.
 pub fn key_of(parts: &[&[u8]]) -> u128 {
     let mut hasher = blake3::Hasher::new();
-    parts.iter().for_each(|part| _ = hasher.update(part));
+    for part in parts {
+        hasher.update(part);
+    }
     let mut key = [0; 16];
     hasher.finalize_xof().fill(&mut key);
     u128::from_le_bytes(key)
@@ -50,7 +54,7 @@ impl Counts {
 /// How a copy is doing.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Report {
-    /// Differs for each process.
+    /// A random number that tells this process from the copy's earlier ones.
     pub session: u64,
     /// Since this session began.
     pub counts: Counts,
@@ -60,6 +64,7 @@ pub struct Report {
     pub idle_since: Option<u64>,
 }
 
+/// The hub's answer to a [`Report`].
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Orders {
     pub may_work: bool,
@@ -68,13 +73,16 @@ pub struct Orders {
     pub activity: u64,
 }
 
+/// What a copy is told when it starts.
 #[derive(Serialize, Deserialize)]
 pub struct Welcome {
-    /// Tells the hub's machine and network from others.
+    /// The hub's [`place`].
     pub place: String,
     /// Whether the hub prints for its copies. If not, each prints to its own log.
     pub prints: bool,
+    /// Whether the pipeline has worked before.
     pub has_begun: bool,
+    /// Whether this copy takes the place of one that died.
     pub follows_crash: bool,
 }
 
@@ -107,25 +115,18 @@ pub enum Call {
     /// Gives [`Orders`].
     Report(Report),
     /// Gives messages from a memory queue, or else from the folders. They are this copy's until its next such call.
-    Take {
-        topic: Option<String>,
-        most: usize,
-        wait_millis: u64,
-    },
+    Take { topic: Option<String>, most: usize, wait_millis: u64 },
     /// Gives how many wait there.
-    Depth {
-        topic: Option<String>,
-    },
+    Depth { topic: Option<String> },
     /// Adds to a memory queue, and waits a while. Gives whether all that this copy has added are finished.
-    Offer {
-        topic: String,
-        messages: Option<Vec<Message>>,
-    },
+    Offer { topic: String, messages: Option<Vec<Message>> },
     /// Names the document that this copy works on now, by its hash. Gives how many copies have died on it.
     Begin(Option<u128>),
+    /// Has the hub write a batch's output. That also acknowledges the batch, if it came from the hub.
     Commit(Vec<Finished>),
 }
 
+/// The same for two processes only if loopback addresses mean the same to both.
 pub fn place() -> String {
     let network = std::fs::read_link("/proc/self/ns/net").unwrap_or_default();
     format!("{} {}", std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default(), network.display())

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::Context;
-use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use serde_json::value::{RawValue, to_raw_value};
@@ -12,7 +11,6 @@ use serde_json::{Map, Value, json};
 
 use crate::types;
 
-#[derive(Clone)]
 pub struct Document {
     pub text: String,
     pub source: String,
@@ -20,12 +18,18 @@ pub struct Document {
     /// All but the annotations.
     fields: BTreeMap<String, Box<RawValue>>,
     next_id: u64,
-    /// The same place in bytes and in UTF-16 units. Matches come in order, so it seldom moves far.
-    cursor: (usize, usize),
+    /// Matches come in order, so it seldom moves far.
+    cursor: Cursor,
+}
+
+/// One place in the text, counted in two ways.
+#[derive(Default)]
+struct Cursor {
+    bytes: usize,
+    utf16_units: usize,
 }
 
 /// `begin` and `end` count UTF-16 units, as Java does.
-#[derive(Clone)]
 pub struct Annotation {
     pub class: String,
     pub begin: usize,
@@ -80,14 +84,12 @@ impl Annotation {
             internal_id: Value,
         }
         let known: Known = serde_json::from_str(json.get()).unwrap_or_default();
-        let [begin, end, id] = [known.begin, known.end, known.internal_id].map(|number| number.as_u64().unwrap_or(0));
-        let class = known.class.as_str().or(known.r#type.as_str()).unwrap_or_default().into();
         Annotation {
-            class,
-            begin: begin as usize,
-            end: end as usize,
+            class: known.class.as_str().or(known.r#type.as_str()).unwrap_or_default().into(),
+            begin: known.begin.as_u64().unwrap_or(0) as usize,
+            end: known.end.as_u64().unwrap_or(0) as usize,
             value: known.value.as_str().map(String::from),
-            id,
+            id: known.internal_id.as_u64().unwrap_or(0),
             json,
         }
     }
@@ -120,45 +122,34 @@ impl Document {
         }
         let mut fields: BTreeMap<String, Box<RawValue>> =
             serde_json::from_slice(json).context("it is not a JSON object")?;
-        let text: ByteBuf = serde_json::from_str(
-            fields.get("text").filter(|text| text.get().starts_with('"')).context("it has no text")?.get(),
-        )?;
-        let text =
-            String::from_utf8(text.into_vec()).unwrap_or_else(|error| without_lone_surrogates(error.into_bytes()));
-        let listed =
-            fields.remove("annotations").map(|list| serde_json::from_str::<Option<Vec<Box<RawValue>>>>(list.get()));
-        let annotations = Vec::from_iter(
-            listed
-                .transpose()
-                .context("its annotations are not a list")?
-                .flatten()
-                .into_iter()
-                .flatten()
-                .map(Annotation::read),
-        );
-        // Baleen's reader needs one.
+        let text = fields.get("text").filter(|text| text.get().starts_with('"')).context("it has no text")?;
+        let text = serde_json::from_str::<ByteBuf>(text.get())?.into_vec();
+        let text = String::from_utf8(text).unwrap_or_else(|error| without_lone_surrogates(error.into_bytes()));
+        let listed: Option<Vec<Box<RawValue>>> = match fields.remove("annotations") {
+            Some(list) => serde_json::from_str(list.get()).context("its annotations are not a list")?,
+            None => None,
+        };
+        let annotations = Vec::from_iter(listed.into_iter().flatten().map(Annotation::read));
+        // `da` describes the document as a whole, and Baleen's reader needs it.
         fields.retain(|name, value| name != "da" || value.get() != "null");
         let about = fields.entry("da".into()).or_insert_with(|| raw(&json!({"caveats": [], "releasability": []})));
         let source = serde_json::from_str(about.get()).ok().and_then(|about: About| about.source).unwrap_or_default();
         let next_id = annotations.iter().map(|annotation| annotation.id).max().unwrap_or(0).saturating_add(1);
-        Ok(Document { text, source, annotations, fields, next_id, cursor: (0, 0) })
+        Ok(Document { text, source, annotations, fields, next_id, cursor: Cursor::default() })
     }
 
     /// With only the annotations that are `wanted`.
     #[expect(clippy::expect_used, reason = "the parts are JSON already, and memory takes every write")]
     pub fn to_json(&self, wanted: impl Fn(&Annotation) -> bool) -> Vec<u8> {
+        #[derive(Serialize)]
+        struct Wire<'a> {
+            #[serde(flatten)]
+            fields: &'a BTreeMap<String, Box<RawValue>>,
+            annotations: Vec<&'a RawValue>,
+        }
+        let annotations = self.annotations.iter().filter(|one| wanted(one)).map(|one| &*one.json).collect();
         let mut json = Vec::with_capacity(self.text.len() + 1024);
-        let mut serializer = serde_json::Serializer::new(&mut json);
-        let mut write = || {
-            let mut map = serde::Serializer::serialize_map(&mut serializer, None)?;
-            self.fields.iter().try_for_each(|(name, value)| map.serialize_entry(name, value))?;
-            map.serialize_entry(
-                "annotations",
-                &Vec::from_iter(self.annotations.iter().filter(|one| wanted(one)).map(|one| &one.json)),
-            )?;
-            map.end()
-        };
-        write().expect("it is plain data");
+        serde_json::to_writer(&mut json, &Wire { fields: &self.fields, annotations }).expect("it is plain data");
         json
     }
 
@@ -227,13 +218,14 @@ impl Document {
     }
 
     fn units_before(&mut self, byte: usize) -> usize {
-        let (from, units) = self.cursor;
+        let Cursor { bytes: from, utf16_units } = self.cursor;
         let between = &self.text.as_bytes()[from.min(byte)..from.max(byte)];
         // Each character's first byte counts once, and twice if it starts four bytes.
-        let count: usize =
+        let distance: usize =
             between.iter().map(|byte| usize::from(byte & 0xc0 != 0x80) + usize::from(*byte >= 0xf0)).sum();
-        self.cursor = (byte, if byte >= from { units + count } else { units - count });
-        self.cursor.1
+        let utf16_units = if byte >= from { utf16_units + distance } else { utf16_units - distance };
+        self.cursor = Cursor { bytes: byte, utf16_units };
+        utf16_units
     }
 }
 

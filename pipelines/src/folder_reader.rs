@@ -6,20 +6,21 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anagrammer_spec::units::parse_duration;
 use anagrammer_transfer::text_file;
 use anagrammer_unix::os_text;
 use anyhow::{Context, ensure};
 use regex::{RegexSet, RegexSetBuilder};
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::calls::key_of;
 use crate::config::Class;
 use crate::document::Document;
 
 const MAX_BYTES: u64 = 16 << 20;
+/// A file that is still open this long after its last change is worth mentioning.
 const STALL: Duration = Duration::from_secs(5);
 const FILES_WORTH_A_THREAD: usize = 2000;
 /// Linux's, which the libc crate lacks.
@@ -41,9 +42,9 @@ pub struct Scan {
 
 pub enum Reading {
     Document(Vec<u8>),
-    /// It has gone, or is being written. A later look will tell.
+    /// It has gone, or is being written. A later scan will tell.
     NotNow,
-    /// As that, and for a while now.
+    /// A writer has kept it open for a while.
     HeldOpen,
     /// This process is short of descriptors or memory, which is not the file's fault.
     Shortage(String),
@@ -59,8 +60,10 @@ impl FolderReader {
         name: "FolderReader",
         keys: &["folders", "recursive", "reprocess", "acceptedFilenames", "settle"],
         build: |params| {
-            let folders =
-                Some(params.list("folders")).filter(|folders| !folders.is_empty()).unwrap_or(vec![".".into()]);
+            let mut folders = params.list("folders");
+            if folders.is_empty() {
+                folders.push(".".into());
+            }
             let whole_names = params.list("acceptedFilenames").into_iter().map(|pattern| format!("^(?:{pattern})$"));
             Ok(FolderReader {
                 folders: folders.iter().map(|folder| params.path(folder)).collect(),
@@ -88,15 +91,10 @@ impl FolderReader {
         let mut shortage = None;
         for folder in &self.folders {
             let walk = WalkDir::new(folder).follow_links(true).max_depth(if self.recursive { usize::MAX } else { 1 });
-            for entry in walk
-                .into_iter()
-                .filter_entry(|entry| entry.depth() == 0 || !left_out.iter().any(|path| path == entry.path()))
-            {
+            let is_wanted = |entry: &DirEntry| entry.depth() == 0 || !left_out.iter().any(|path| path == entry.path());
+            for entry in walk.into_iter().filter_entry(is_wanted) {
                 match entry {
-                    Ok(entry) if entry.file_type().is_dir() => {}
-                    Ok(entry)
-                        if !self.accepted.is_empty()
-                            && !self.accepted.is_match(&os_text::encode(entry.file_name())) => {}
+                    Ok(entry) if entry.file_type().is_dir() || !self.accepts(&entry) => {}
                     Ok(entry) => paths.push(entry.into_path()),
                     Err(error) if error.io_error().is_some_and(is_shortage) => {
                         shortage = error.io_error().map(|cause| format!("{}: {cause}", folder.display()))
@@ -113,6 +111,10 @@ impl FolderReader {
         Scan { files: found.into_iter().flatten().collect(), shortage }
     }
 
+    fn accepts(&self, file: &DirEntry) -> bool {
+        self.accepted.is_empty() || self.accepted.is_match(&os_text::encode(file.file_name()))
+    }
+
     fn unless_done(&self, path: &Path, is_done: impl Fn(u128) -> bool) -> Option<(u128, PathBuf)> {
         let metadata = match metadata_of(path) {
             Ok(metadata) => metadata,
@@ -125,55 +127,45 @@ impl FolderReader {
 
     /// A file that is removed and made anew is another file, and so is an empty one that gets its content.
     fn key(&self, path: &Path, metadata: &Metadata) -> u128 {
-        let born = metadata
-            .created()
-            .ok()
-            .and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok())
-            .map_or(metadata.ino(), |at| at.as_nanos() as u64);
+        let created = metadata.created().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok());
+        let identity = created.map_or(metadata.ino(), |at| at.as_nanos() as u64);
         let version = if self.reprocess {
             [metadata.len(), metadata.mtime() as u64, metadata.mtime_nsec() as u64]
         } else {
             [metadata.len().min(1), 0, 0]
         };
-        key_of(&[
-            path.as_os_str().as_encoded_bytes(),
-            &born.to_le_bytes(),
-            version.map(u64::to_le_bytes).as_flattened(),
-        ])
+        let version = version.map(u64::to_le_bytes);
+        key_of(&[path.as_os_str().as_encoded_bytes(), &identity.to_le_bytes(), version.as_flattened()])
     }
 
+    /// Reads a file that a scan has found under this key.
     pub fn read(&self, key: u128, path: &Path) -> Reading {
-        let read = || {
-            let metadata = path.metadata()?;
-            if metadata.is_dir() {
-                path.read_dir()?;
-                ensure!(!path.is_symlink(), "it leads back to a folder above it");
-                return Ok(Reading::NotNow);
-            }
-            ensure!(metadata.is_file(), "it is not a file that can be read");
-            // A time in the future says nothing.
-            let is_fresh = metadata.modified()?.elapsed().is_ok_and(|age| age < self.settle);
-            let file = File::open(path)?;
-            if is_fresh || self.key(path, &metadata) != key {
-                return Ok(Reading::NotNow);
-            }
-            if is_open_for_writing(&file) {
-                return Ok(if metadata.modified()?.elapsed().is_ok_and(|age| age > STALL) {
-                    Reading::HeldOpen
-                } else {
-                    Reading::NotNow
-                });
-            }
-            ensure!(metadata.len() <= MAX_BYTES, "it is over {} MiB", MAX_BYTES >> 20);
-            let text = text_file::decode(&file, metadata.len())?;
-            let is_unchanged = file.metadata()?.modified()? == metadata.modified()?;
-            Ok(if is_unchanged {
-                Reading::Document(Document::json_of(&text, &os_text::encode(path)))
-            } else {
-                Reading::NotNow
-            })
-        };
-        read().unwrap_or_else(|error| self.after_failure(path, &error))
+        self.try_read(key, path).unwrap_or_else(|error| self.after_failure(path, &error))
+    }
+
+    fn try_read(&self, key: u128, path: &Path) -> anyhow::Result<Reading> {
+        let metadata = path.metadata()?;
+        if metadata.is_dir() {
+            path.read_dir()?;
+            ensure!(!path.is_symlink(), "it leads back to a folder above it");
+            return Ok(Reading::NotNow);
+        }
+        ensure!(metadata.is_file(), "it is not a file that can be read");
+        // A file that is dated in the future has no age.
+        let age = metadata.modified()?.elapsed().ok();
+        let file = File::open(path)?;
+        if age.is_some_and(|age| age < self.settle) || self.key(path, &metadata) != key {
+            return Ok(Reading::NotNow);
+        }
+        if is_open_for_writing(&file) {
+            return Ok(if age > Some(STALL) { Reading::HeldOpen } else { Reading::NotNow });
+        }
+        ensure!(metadata.len() <= MAX_BYTES, "it is over {} MiB", MAX_BYTES >> 20);
+        let text = text_file::decode(&file, metadata.len())?;
+        if file.metadata()?.modified()? != metadata.modified()? {
+            return Ok(Reading::NotNow);
+        }
+        Ok(Reading::Document(Document::json_of(&text, &os_text::encode(path))))
     }
 
     fn after_failure(&self, path: &Path, error: &anyhow::Error) -> Reading {
@@ -209,6 +201,7 @@ fn metadata_of(path: &Path) -> io::Result<Metadata> {
     path.metadata().or_else(|_| path.symlink_metadata())
 }
 
+/// Differs from `key`, and changes whenever the file or its permissions do.
 fn key_of_version(key: u128, metadata: &Metadata) -> u128 {
     key ^ (metadata.ctime() as u128) << 64 ^ metadata.ctime_nsec() as u128
 }

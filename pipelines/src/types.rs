@@ -53,14 +53,21 @@ pub fn any_named(name: &str) -> Result<String, String> {
 }
 
 fn among(known: &[&str], name: &str) -> Result<String, String> {
-    let last = |name: &'_ str| name.rsplit('.').next().unwrap_or_default().to_string();
-    match known.iter().find(|known| {
-        [known.to_string(), last(known), format!("{PACKAGE}{known}")].iter().any(|form| form.eq_ignore_ascii_case(name))
-    }) {
-        Some(known) => Ok(format!("{PACKAGE}{known}")),
-        None if name.matches('.').count() >= 2 => Ok(name.into()),
-        None => Err(crate::config::unknown("type", &last(name), known.iter().map(|known| last(known)))),
+    for class in known {
+        let full = format!("{PACKAGE}{class}");
+        if [last_part(class), class, &full].iter().any(|form| form.eq_ignore_ascii_case(name)) {
+            return Ok(full);
+        }
     }
+    if name.matches('.').count() >= 2 {
+        return Ok(name.into());
+    }
+    Err(crate::config::unknown("type", last_part(name), known.iter().map(|class| last_part(class))))
+}
+
+/// A type's name without its package.
+pub fn last_part(class: &str) -> &str {
+    class.rsplit('.').next().unwrap_or_default()
 }
 
 /// A type from outside Baleen cannot be looked up. It counts as an entity if it has a value.
@@ -68,6 +75,7 @@ pub fn is_entity(class: &str, has_value: bool) -> bool {
     class.strip_prefix(PACKAGE).map_or(has_value, |name| ENTITIES.contains(&name))
 }
 
+/// Whether `class` is the type `wanted`, or a subtype of it.
 pub fn is_a(class: &str, has_value: bool, wanted: &str) -> bool {
     class == wanted
         || match wanted.strip_prefix(PACKAGE) {

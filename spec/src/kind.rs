@@ -1,4 +1,4 @@
-//! Job kinds, as those see them who only pass them on: clients, the server and the generic executor.
+//! What clients, the server and the generic executor know of job kinds. They pass such jobs on, and do not run them.
 //!
 //! A kind runs as a process of this very program, with its spec on stdin and a work folder laid out as below.
 
@@ -7,12 +7,16 @@ use std::path::{Path, PathBuf};
 use anagrammer_proto::api::{JobRequest, Text};
 use anagrammer_proto::job::Json;
 
-use crate::location::Location;
+use crate::location::{Location, normalized};
 use crate::service::ServiceInfo;
 
+/// The variable with the path of the work folder.
 pub const WORK_VARIABLE: &str = "ANAGRAMMER_WORK";
+/// The variable with the path of the host's file cache.
 pub const CACHE_VARIABLE: &str = "ANAGRAMMER_CACHE";
+/// The variable with the cpus that the job has asked for.
 pub const CPUS_VARIABLE: &str = "ANAGRAMMER_CPUS";
+/// The variable with the memory that the job has asked for, in MiB.
 pub const MEBIBYTES_VARIABLE: &str = "ANAGRAMMER_MEBIBYTES";
 /// In the work folder: what the kind delivers.
 pub const OUTPUT_FOLDER: &str = "out";
@@ -20,9 +24,9 @@ pub const OUTPUT_FOLDER: &str = "out";
 pub const ERROR_FILE: &str = "error";
 /// In the work folder, and among a job's files: the submitter's files, each under its absolute path.
 pub const SHIPPED_FOLDER: &str = ".anagrammer-shipped";
-/// In a lasting kind's work folder: where the server is, whenever that is news.
+/// In the work folder: how to reach the server. The executor writes it again whenever the server has moved.
 pub const CONTACT_FILE: &str = "contact.json";
-/// The job's id and the member's index, with a space between.
+/// The variable with the job's id and the member's index, with a space between.
 pub const MEMBER_VARIABLE: &str = "ANAGRAMMER_MEMBER";
 /// The exit code for [`Unavailable`], as in sysexits.h.
 pub const UNAVAILABLE: u8 = 69;
@@ -40,10 +44,14 @@ pub struct Killed(pub String);
 #[error("{0}")]
 pub struct Unavailable(pub String);
 
+/// One kind of job: its defaults, and how to check its spec.
 #[derive(Clone, Copy)]
 pub struct KindInfo {
+    /// What a request's `kind` calls it.
     pub name: &'static str,
+    /// The cpus that a member gets by default.
     pub cpus: f64,
+    /// The memory that a member gets by default, in MiB.
     pub mebibytes: f64,
     /// Patterns for what an earlier result has left in a target folder, and a new one must not leave there.
     pub replaces: &'static [&'static str],
@@ -54,6 +62,7 @@ pub struct KindInfo {
     /// Whether its one member runs on the server's machine, asks for no resources, and does its work through steps,
     /// which are jobs of their own.
     pub is_workload: bool,
+    /// The JSON schema of its spec.
     pub schema: fn() -> schemars::Schema,
     /// Checks a spec and makes its paths absolute. Gives it back, with a name for the job.
     pub check: fn(&Json, &Path) -> Result<SpecAndName, String>,
@@ -61,8 +70,10 @@ pub struct KindInfo {
     pub files: fn(&Json) -> Result<Vec<PathBuf>, String>,
 }
 
+/// A checked spec, and a name for its job.
 pub type SpecAndName = (Json, String);
 
+/// The kind of this name, in any letter case.
 pub fn find<'a>(kinds: &'a [KindInfo], name: &str) -> Result<&'a KindInfo, String> {
     kinds.iter().find(|kind| kind.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
         format!("kind: \"{name}\" is none of {}", Vec::from_iter(kinds.iter().map(|kind| kind.name)).join(", "))
@@ -98,10 +109,8 @@ impl KindInfo {
     }
 }
 
-/// A submitter's file's name among its job's files.
+/// The name under which one of the submitter's files is shipped with a job.
 pub fn shipped_name(path: &Path) -> String {
-    format!(
-        "{SHIPPED_FOLDER}{}",
-        anagrammer_unix::os_text::encode(crate::location::normalized(path)).trim_end_matches('/')
-    )
+    let path = anagrammer_unix::os_text::encode(normalized(path));
+    format!("{SHIPPED_FOLDER}{}", path.trim_end_matches('/'))
 }

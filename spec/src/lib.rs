@@ -5,7 +5,6 @@
 pub mod account;
 pub mod command;
 pub mod inputs;
-#[allow(missing_docs)]
 pub mod kind;
 pub mod location;
 pub mod parse;

@@ -35,7 +35,7 @@ const fn keys(source: &'static str) -> [&'static str; 8] {
 struct Gazetteer {
     /// The hash of each term's first word, its first two and so on. Small enough for the processor's cache, and
     /// most words end here.
-    beginnings: foldhash::HashSet<u32>,
+    prefixes: foldhash::HashSet<u32>,
     /// As [`Gazetteer::extend`] spells them.
     terms: foldhash::HashSet<Box<str>>,
     hasher: RandomState,
@@ -80,7 +80,7 @@ impl Gazetteer {
         };
         let mut gazetteer = Gazetteer {
             spacing,
-            beginnings: Default::default(),
+            prefixes: Default::default(),
             terms: Default::default(),
             hasher: RandomState::default(),
             case_sensitive: params.flag("caseSensitive", false)?,
@@ -104,7 +104,7 @@ impl Gazetteer {
         let mut end = 0;
         for word in words(term) {
             let hash = self.extend(&mut phrase, &term[end..word.start], &term[word.clone()]);
-            self.beginnings.insert(hash);
+            self.prefixes.insert(hash);
             end = word.end;
         }
         self.terms.insert(phrase.into());
@@ -150,7 +150,7 @@ impl Finder for Gazetteer {
             phrase.clear();
             let mut end = first.start;
             for word in &words[at..] {
-                if !self.beginnings.contains(&self.extend(&mut phrase, &text[end..word.start], &text[word.clone()])) {
+                if !self.prefixes.contains(&self.extend(&mut phrase, &text[end..word.start], &text[word.clone()])) {
                     break;
                 }
                 end = word.end;

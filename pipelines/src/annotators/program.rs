@@ -11,9 +11,9 @@ use std::time::Duration;
 use anagrammer_spec::kind::Unavailable;
 use anagrammer_spec::units::parse_duration;
 use anagrammer_unix::{os_text, program, say};
-use anyhow::{Context, bail, ensure};
-
+use anyhow::{Context, anyhow, bail, ensure};
 use parking_lot::Mutex;
+use serde_json::Value;
 
 use super::{Annotator, AnnotatorClass};
 use crate::config::Class;
@@ -30,22 +30,17 @@ pub const CLASS: AnnotatorClass = Class {
     build: |params| {
         let mut command = params.list("command");
         ensure!(!command.is_empty(), "it needs a command");
-        let is_own_file = |word: &&str| !word.starts_with('/') && params.here(word).is_file();
-        let named = Vec::from_iter(
-            command.iter().flat_map(|part| part.split_whitespace()).filter(is_own_file).map(String::from),
-        );
-        params.list("files").iter().chain(&named).for_each(|file| _ = params.ship(file));
+        let words = command.iter().flat_map(|part| part.split_whitespace());
+        let named = words.filter(|word| !word.starts_with('/') && params.here(word).is_file());
+        for file in params.list("files").iter().map(String::as_str).chain(named) {
+            params.ship(file);
+        }
         if let [line] = command.as_slice() {
             command = ["/bin/sh", "-c", line].map(String::from).into();
         }
-        Ok(Box::new(Program {
-            command,
-            folder: params.here("."),
-            timeout: params.with("timeout", "60s", parse_duration)?,
-            running: None,
-            has_answered: false,
-            asked: 0,
-        }))
+        let timeout = params.with("timeout", "60s", parse_duration)?;
+        let folder = params.here(".");
+        Ok(Box::new(Program { command, folder, timeout, running: None, has_answered: false, serial: 0 }))
     },
 };
 
@@ -55,7 +50,8 @@ struct Program {
     timeout: Duration,
     running: Option<Running>,
     has_answered: bool,
-    asked: u64,
+    /// How many documents it has been given.
+    serial: u64,
 }
 
 /// Its pipes have threads of their own, so that it can neither block us nor be blocked.
@@ -64,7 +60,7 @@ struct Running {
     questions: Sender<Vec<u8>>,
     answers: Receiver<Vec<u8>>,
     /// The last line of its stderr.
-    complaint: Arc<Mutex<String>>,
+    last_error: Arc<Mutex<String>>,
 }
 
 impl Drop for Running {
@@ -77,7 +73,7 @@ impl Drop for Running {
 impl Program {
     fn launch(&self) -> std::io::Result<Child> {
         let path = std::env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
-        // On another host, the folder is there only if a file has travelled.
+        // On another host, the folder is there only if a file was shipped.
         let folder = if self.folder.is_dir() { self.folder.clone() } else { std::env::current_dir()? };
         program::start(&os_text::decode(&self.command[0]), &path, &folder, |command| {
             command.args(self.command[1..].iter().map(|argument| os_text::decode(argument)));
@@ -96,12 +92,12 @@ impl Program {
         let child = self.launch()?;
         let (questions, asked) = channel::<Vec<u8>>();
         let (answer, answers) = sync_channel(1);
-        let mut running = Running { child, questions, answers, complaint: Arc::default() };
+        let mut running = Running { child, questions, answers, last_error: Arc::default() };
         let Child { stdin, stdout, stderr, .. } = &mut running.child;
         let (Some(mut stdin), Some(stdout), Some(stderr)) = (stdin.take(), stdout.take(), stderr.take()) else {
             unreachable!("all are piped")
         };
-        let complaint = running.complaint.clone();
+        let last_error = running.last_error.clone();
         Builder::new().spawn(move || asked.iter().try_for_each(|line| stdin.write_all(&line)))?;
         Builder::new().spawn(move || {
             let mut answers = lines(stdout, MAX_LINE_BYTES).filter(|line| !line.trim_ascii().is_empty());
@@ -111,10 +107,31 @@ impl Program {
             for line in lines(stderr, MAX_STDERR_LINE_BYTES) {
                 let line = String::from_utf8_lossy(line.trim_ascii_end());
                 say!("{line}");
-                *complaint.lock() = format!(": {line:.300}");
+                *last_error.lock() = format!(": {line:.300}");
             }
         })?;
         Ok(running)
+    }
+
+    /// Writes one line to the program, and reads one back.
+    fn ask(&self, running: &mut Running, mut line: Vec<u8>) -> anyhow::Result<Vec<u8>> {
+        line.iter_mut().filter(|byte| b"\r\n".contains(byte)).for_each(|byte| *byte = b' ');
+        line.push(b'\n');
+        _ = running.questions.send(line);
+        match running.answers.recv_timeout(self.timeout) {
+            Ok(answer) => return Ok(answer),
+            Err(RecvTimeoutError::Timeout) => {
+                bail!("the program gave no answer in {:?}; does it flush each line?", self.timeout)
+            }
+            // It has closed its stdout, and is probably about to end.
+            Err(RecvTimeoutError::Disconnected) => std::thread::sleep(Duration::from_millis(10)),
+        }
+        let status = running.child.try_wait()?;
+        // These are the shell's ways to say that there is no such program.
+        let is_missing = !self.has_answered && matches!(status.and_then(|status| status.code()), Some(126 | 127));
+        ensure!(!is_missing, Unavailable(format!("cannot start {}", self.command[self.command.len() - 1])));
+        let status = status.map_or("it closed its stdout".into(), |status| status.to_string());
+        Err(anyhow!("the program ended ({status}){}", running.last_error.lock()))
     }
 }
 
@@ -137,50 +154,29 @@ impl Annotator for Program {
     /// After anything but a proper answer the program is started afresh, as its next line could be for this document.
     fn annotate(&mut self, document: &mut Document) -> anyhow::Result<()> {
         let mut running = self.running.take().map_or_else(|| self.spawn(), Ok)?;
-        self.asked += 1;
+        self.serial += 1;
+        // A field `error` that the document came with must not be taken for the program's.
         let own_error = document.take("error");
-        document.set(SERIAL, &self.asked.into());
-        let mut line = document.to_json(|_| true);
-        line.iter_mut().filter(|byte| b"\r\n".contains(byte)).for_each(|byte| *byte = b' ');
-        line.push(b'\n');
-        _ = running.questions.send(line);
-        let answer = match running.answers.recv_timeout(self.timeout) {
-            Ok(answer) => answer,
-            Err(RecvTimeoutError::Timeout) => {
-                bail!("the program gave no answer in {:?}; does it flush each line?", self.timeout)
-            }
-            Err(RecvTimeoutError::Disconnected) => {
-                std::thread::sleep(Duration::from_millis(10));
-                let status = running.child.try_wait()?;
-                // These are the shell's ways to say that there is no such program.
-                let is_missing =
-                    !self.has_answered && matches!(status.and_then(|status| status.code()), Some(126 | 127));
-                ensure!(!is_missing, Unavailable(format!("cannot start {}", self.command[self.command.len() - 1])));
-                bail!(
-                    "the program ended ({}){}",
-                    status.map_or("it closed its stdout".into(), |status| status.to_string()),
-                    running.complaint.lock()
-                )
-            }
-        };
+        document.set(SERIAL, &self.serial.into());
+        let answer = self.ask(&mut running, document.to_json(|_| true))?;
         self.has_answered = true;
         let mut annotated = Document::parse(&answer);
         let serial = annotated.as_mut().ok().and_then(|annotated| annotated.take(SERIAL));
-        ensure!(serial.is_none_or(|serial| serial == self.asked), "the program's answer is for another document");
-        let refusal = match &mut annotated {
+        ensure!(serial.is_none_or(|serial| serial == self.serial), "the program's answer is for another document");
+        let error = match &mut annotated {
             Ok(annotated) => annotated.take("error"),
-            Err(_) => serde_json::from_slice::<serde_json::Value>(&answer)
-                .ok()
-                .and_then(|answer| answer.get("error").cloned()),
+            Err(_) => serde_json::from_slice::<Value>(&answer).unwrap_or_default().get("error").cloned(),
         };
-        if annotated.is_ok() || refusal.is_some() {
+        if annotated.is_ok() || error.is_some() {
             self.running = Some(running);
         }
-        refusal
-            .filter(|error| !error.is_null())
-            .map_or(Ok(()), |error| Err(anyhow::anyhow!("the program says {error}")))?;
+        if let Some(error) = error.filter(|error| !error.is_null()) {
+            bail!("the program says {error}");
+        }
         *document = annotated.context("the program's answer is not a document")?;
-        own_error.inspect(|error| document.set("error", error));
+        if let Some(error) = own_error {
+            document.set("error", &error);
+        }
         Ok(())
     }
 }

@@ -25,7 +25,7 @@ struct Source<'a> {
     folder: &'a Path,
     beside: &'a Path,
     depth: usize,
-    /// How many have been included in all.
+    /// How many files have been included in all.
     files: &'a Cell<usize>,
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 pub fn parse(text: &str) -> anyhow::Result<Value> {
     let text = String::from_iter(text.split_inclusive('\n').map(indented_with_spaces));
     let shape: Value = serde_saphyr::from_str(&text)?;
-    Ok(serde_saphyr::with_deserializer_from_str(&text, |yaml| Like(&shape).deserialize(yaml))?)
+    Ok(serde_saphyr::with_deserializer_from_str(&text, |yaml| Shape(&shape).deserialize(yaml))?)
 }
 
 /// YAML forbids tabs in indentation, and Baleen reads each as four spaces.
@@ -16,9 +16,10 @@ fn indented_with_spaces(line: &str) -> String {
     line[..line.len() - content.len()].replace('\t', "    ") + content
 }
 
-struct Like<'a>(&'a Value);
+/// Reads a value of this shape, with text for each of its scalars.
+struct Shape<'a>(&'a Value);
 
-impl<'de> DeserializeSeed<'de> for Like<'_> {
+impl<'de> DeserializeSeed<'de> for Shape<'_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, yaml: D) -> Result<Value, D::Error> {
@@ -31,7 +32,7 @@ impl<'de> DeserializeSeed<'de> for Like<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Like<'_> {
+impl<'de> Visitor<'de> for Shape<'_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -39,13 +40,13 @@ impl<'de> Visitor<'de> for Like<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
-        (0..).map_while(|at| list.next_element_seed(Like(&self.0[at])).transpose()).collect()
+        (0..).map_while(|at| list.next_element_seed(Shape(&self.0[at])).transpose()).collect()
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
         let mut read = Map::new();
         while let Some(key) = map.next_key::<String>()? {
-            let value = map.next_value_seed(Like(&self.0[&key]))?;
+            let value = map.next_value_seed(Shape(&self.0[&key]))?;
             read.insert(key, value);
         }
         Ok(read.into())

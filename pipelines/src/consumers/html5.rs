@@ -3,6 +3,7 @@
 use html_escape::{encode_double_quoted_attribute, encode_text};
 
 use crate::document::Document;
+use crate::types::last_part;
 
 const STYLE: &str = ":root { color-scheme: light dark; font: 16px/1.7 system-ui, sans-serif }
 body { max-width: 46rem; margin: 2rem auto; padding: 0 1rem }
@@ -23,7 +24,7 @@ pub fn page(document: &Document, css: Option<&str>) -> String {
     let mut at = 0;
     for letter in document.text.chars() {
         while let Some(entity) = entities.next_if(|entity| entity.begin <= at) {
-            let name = encode_double_quoted_attribute(entity.class.rsplit('.').next().unwrap_or_default());
+            let name = encode_double_quoted_attribute(last_part(&entity.class));
             page += &format!("<span class=\"baleen {name}\" title=\"{name}\">");
             ends.push(entity.end.min(ends.last().copied().unwrap_or(usize::MAX)));
         }

@@ -3,10 +3,11 @@
 
 use std::time::{Duration, Instant};
 
-const AIM: Duration = Duration::from_millis(50);
-const MOST_BYTES: usize = 8 << 20;
-const MOST: usize = 512;
-const FIRST: usize = 4;
+/// How long a batch should take.
+const TARGET_TIME: Duration = Duration::from_millis(50);
+const MAX_BYTES: usize = 8 << 20;
+const MAX_SIZE: usize = 512;
+const FIRST_SIZE: usize = 4;
 /// A change may cost a new connection.
 const SHRINKING_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -20,7 +21,7 @@ pub struct Window {
 
 impl Window {
     pub fn new() -> Window {
-        Window { size: FIRST, seconds: 0.0, bytes: 0.0, changed: Instant::now() }
+        Window { size: FIRST_SIZE, seconds: 0.0, bytes: 0.0, changed: Instant::now() }
     }
 
     /// Says whether the size has changed.
@@ -28,8 +29,9 @@ impl Window {
         let weight = if self.bytes == 0.0 { 1.0 } else { 0.25 };
         self.seconds += weight * (took.as_secs_f64() / documents as f64 - self.seconds);
         self.bytes += weight * (bytes as f64 / documents as f64 - self.bytes);
-        let wanted = ((AIM.as_secs_f64() / self.seconds).min(MOST_BYTES as f64 / self.bytes) as usize).clamp(1, MOST);
-        let grows = wanted >= 3 * self.size || (wanted == MOST && self.size < MOST);
+        let fitting = (TARGET_TIME.as_secs_f64() / self.seconds).min(MAX_BYTES as f64 / self.bytes);
+        let wanted = (fitting as usize).clamp(1, MAX_SIZE);
+        let grows = wanted >= 3 * self.size || (wanted == MAX_SIZE && self.size < MAX_SIZE);
         let is_worthwhile = grows || (3 * wanted <= self.size && self.changed.elapsed() > SHRINKING_INTERVAL);
         if is_worthwhile {
             self.size = wanted;

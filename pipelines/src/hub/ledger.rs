@@ -1,7 +1,8 @@
 //! Which files a pipeline has finished with.
 //!
-//! `done` has 16 bytes for each. Before lines are appended to an output, `intent` notes them and their files. After
-//! a crash between the two, finding those lines in place tells that the files are done.
+//! The file `done` has a key of 16 bytes for each. Output is appended before that key is, so a crash can come between
+//! the two. For that case the file `intent` notes each batch's keys and lines beforehand. If the next start finds those
+//! lines in place, it knows that the batch is done.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use anagrammer_unix::os_text;
 use serde::{Deserialize, Serialize};
 
+/// Text that is to be added to a file, which now ends at `offset`.
 #[derive(Serialize, Deserialize)]
 pub struct Append {
     /// As [`os_text`] has it.
@@ -25,27 +27,29 @@ pub struct Ledger {
     done: foldhash::HashSet<u128>,
     /// Those of `done` that its file lacks.
     unsaved: Vec<u128>,
-    /// The file `done` and the path of `intent`, if it is to outlast the process.
-    stored: Option<(File, PathBuf)>,
+    /// `None` if it need not outlast the process.
+    stored: Option<Stored>,
+}
+
+struct Stored {
+    done: File,
+    intent: PathBuf,
 }
 
 impl Ledger {
     pub fn open(folder: &Path) -> io::Result<Ledger> {
         let file = File::options().create(true).append(true).open(folder.join("done"))?;
-        let intent = folder.join("intent");
         let bytes = fs::read(folder.join("done"))?;
-        let keys = bytes.as_chunks().0;
+        let (keys, _partly_written) = bytes.as_chunks();
         file.set_len(size_of_val(keys) as u64)?;
         folder.ancestors().take(3).try_for_each(|folder| File::open(folder)?.sync_all())?;
-        let intended =
-            fs::read(&intent).ok().and_then(|bytes| postcard::from_bytes::<(Vec<u128>, Vec<Append>)>(&bytes).ok());
-        let mut ledger = Ledger {
-            done: keys.iter().copied().map(u128::from_le_bytes).collect(),
-            unsaved: Vec::new(),
-            stored: Some((file, intent)),
-        };
-        if let Some((keys, appends)) = intended
-            .filter(|(keys, appends)| !keys.iter().all(|key| ledger.has(*key)) && appends.iter().any(is_in_place))
+        let intent = folder.join("intent");
+        let intended = postcard::from_bytes::<(Vec<u128>, Vec<Append>)>(&fs::read(&intent).unwrap_or_default());
+        let done = keys.iter().copied().map(u128::from_le_bytes).collect();
+        let mut ledger = Ledger { done, unsaved: Vec::new(), stored: Some(Stored { done: file, intent }) };
+        if let Ok((keys, appends)) = intended
+            && !keys.iter().all(|key| ledger.has(*key))
+            && appends.iter().any(is_in_place)
         {
             for Append { file, text, .. } in appends.iter().filter(|append| !is_in_place(append)) {
                 File::options().create(true).append(true).open(os_text::path(file))?.write_all(text)?;
@@ -67,14 +71,19 @@ impl Ledger {
         self.done.contains(&key)
     }
 
-    pub fn intend(&self, keys: &[u128], appends: &[Append]) -> io::Result<()> {
-        let Some((_, intent)) = self.stored.as_ref().filter(|_| !keys.is_empty() && !appends.is_empty()) else {
-            return Ok(());
-        };
-        fs::write(intent, postcard::to_stdvec(&(keys, appends)).map_err(io::Error::other)?)
+    /// Notes a batch before its lines are appended.
+    pub fn intend(&mut self, keys: &[u128], appends: &[Append]) -> io::Result<()> {
+        // The note covers one batch only, so `done` must have all before it.
+        self.save()?;
+        match &self.stored {
+            Some(Stored { intent, .. }) if !keys.is_empty() && !appends.is_empty() => {
+                fs::write(intent, postcard::to_stdvec(&(keys, appends)).map_err(io::Error::other)?)
+            }
+            _ => Ok(()),
+        }
     }
 
-    /// What cannot be saved now waits for the next [`Self::save`].
+    /// What cannot be saved now is saved before the next batch.
     pub fn add(&mut self, keys: &[u128]) {
         self.done.extend(keys);
         if self.is_stored() {
@@ -83,13 +92,11 @@ impl Ledger {
         }
     }
 
-    pub fn save(&mut self) -> io::Result<()> {
-        if let Some((file, _)) = self.stored.as_mut().filter(|_| !self.unsaved.is_empty()) {
-            let length = file.metadata()?.len();
-            let written = file
-                .write_all(&Vec::from_iter(self.unsaved.iter().flat_map(|key| key.to_le_bytes())))
-                .and_then(|()| file.sync_data());
-            written.inspect_err(|_| _ = file.set_len(length))?;
+    fn save(&mut self) -> io::Result<()> {
+        if let Some(Stored { done, .. }) = self.stored.as_mut().filter(|_| !self.unsaved.is_empty()) {
+            let length = done.metadata()?.len();
+            let bytes = Vec::from_iter(self.unsaved.iter().flat_map(|key| key.to_le_bytes()));
+            done.write_all(&bytes).and_then(|()| done.sync_data()).inspect_err(|_| _ = done.set_len(length))?;
             self.unsaved.clear();
         }
         Ok(())

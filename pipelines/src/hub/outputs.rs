@@ -11,7 +11,7 @@ use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 
 use super::ledger::{Append, Ledger};
-use crate::calls::Finished;
+use crate::calls::{Finished, Output};
 use crate::consumers::Destination;
 use crate::pipeline::Pipeline;
 use crate::spec::Spec;
@@ -23,7 +23,7 @@ pub struct Outputs {
     /// For each consumer.
     destinations: Vec<Destination>,
     pub dead_letters: PathBuf,
-    /// The submitter's, as the server's own may show more.
+    /// The submitter's, as the server's own may allow more.
     umask: u32,
 }
 
@@ -62,6 +62,7 @@ impl Outputs {
         paths.chain([self.dead_letters.clone()]).collect()
     }
 
+    /// Makes the files and folders, so that a mistake shows before the pipeline starts.
     pub fn prepare(&self) -> anyhow::Result<()> {
         self.destinations.iter().try_for_each(|destination| match destination {
             Destination::Stdout => Ok(()),
@@ -70,61 +71,71 @@ impl Outputs {
         })
     }
 
-    /// Leaves out what the ledger has, and then adds the rest to it, and gives that. Syncs whatever nobody would
-    /// deliver again.
+    /// Writes the output of those documents that the ledger lacks, adds them to it, and gives them.
     pub fn write<'a>(&self, finished: &'a [Finished], ledger: &Mutex<Ledger>) -> anyhow::Result<Vec<&'a Finished>> {
-        let must_sync = ledger.lock().is_stored() || finished.iter().any(|one| !one.ticket.is_repeatable);
+        // What nobody would deliver again after a crash must be on disk before it is acknowledged.
+        let must_sync = ledger.lock().is_stored() || finished.iter().any(|document| !document.ticket.is_repeatable);
         let files = self.write_files(finished)?;
         if must_sync {
             anagrammer_transfer::sync_all(&files)?;
         }
         let mut ledger = ledger.lock();
-        let appending = APPENDING.lock();
-        let new = Vec::from_iter(finished.iter().filter(|one| !ledger.has(one.ticket.key)));
-        let mut printed = String::new();
-        let mut lines = BTreeMap::<&Path, Vec<u8>>::new();
-        for output in new.iter().flat_map(|one| &one.outputs) {
-            match output.consumer.map(|at| self.destinations.get(at)) {
-                None => lines.entry(&self.dead_letters).or_default().extend(output.text.as_bytes()),
-                Some(Some(Destination::Append(file))) => {
-                    lines.entry(file).or_default().extend(os_text::decode(&output.text).as_encoded_bytes())
-                }
-                Some(Some(Destination::Stdout)) => printed += &output.text,
-                Some(_) => {}
+        let new = Vec::from_iter(finished.iter().filter(|document| !ledger.has(document.ticket.key)));
+        let tickets = new.iter().map(|document| document.ticket);
+        let keys = Vec::from_iter(tickets.filter(|ticket| ticket.is_repeatable).map(|ticket| ticket.key));
+        for file in self.append_lines(&new, &keys, &mut ledger)? {
+            if must_sync && file.metadata().is_ok_and(|metadata| metadata.is_file()) {
+                file.sync_data()?;
             }
         }
-        let mut opened = Vec::new();
-        let mut appends = Vec::new();
-        for (path, text) in lines {
-            let file = self.open_with_folder(path)?;
-            appends.push(Append { file: os_text::encode(path), offset: file.metadata()?.len(), text });
-            opened.push(file);
-        }
-        let keys = Vec::from_iter(new.iter().filter(|one| one.ticket.is_repeatable).map(|one| one.ticket.key));
-        // The intent vouches for one batch only, so the ledger must have all before it.
-        let intended = ledger.save().and_then(|()| ledger.intend(&keys, &appends));
-        intended.with_context(unwritable("the server's state".as_ref()))?;
-        let appended = opened.iter().zip(&appends).try_for_each(|(mut file, append)| {
-            file.write_all(&append.text).with_context(unwritable(&os_text::path(&append.file)))
-        });
-        // What is printed cannot be taken back, so it comes last.
-        let print = |()| stdio::stdout().write_all(printed.as_bytes()).with_context(unwritable("to stdout".as_ref()));
-        // The copy will try again, and half a line must not stand before it.
-        appended
-            .and_then(print)
-            .inspect_err(|_| opened.iter().zip(&appends).for_each(|(file, append)| _ = file.set_len(append.offset)))?;
-        drop(appending);
-        let is_regular = |file: &&File| file.metadata().is_ok_and(|metadata| metadata.is_file());
-        opened.iter().filter(|_| must_sync).filter(is_regular).try_for_each(File::sync_data)?;
         ledger.add(&keys);
         Ok(new)
     }
 
-    /// Gives the files, and the folders that they are in.
+    /// Appends to files and prints, all or nothing. Gives the files that it has appended to.
+    fn append_lines(&self, documents: &[&Finished], keys: &[u128], ledger: &mut Ledger) -> anyhow::Result<Vec<File>> {
+        let mut printed = String::new();
+        let mut lines = BTreeMap::<&Path, Vec<u8>>::new();
+        for Output { consumer, text, .. } in documents.iter().flat_map(|document| &document.outputs) {
+            let Some(consumer) = *consumer else {
+                lines.entry(&self.dead_letters).or_default().extend(text.as_bytes());
+                continue;
+            };
+            match self.destinations.get(consumer) {
+                Some(Destination::Append(file)) => {
+                    lines.entry(file).or_default().extend(os_text::decode(text).as_encoded_bytes())
+                }
+                Some(Destination::Stdout) => printed += text,
+                _ => {}
+            }
+        }
+        let _appending = APPENDING.lock();
+        let mut files = Vec::new();
+        let mut appends = Vec::new();
+        for (path, text) in lines {
+            let file = self.open_with_folder(path)?;
+            appends.push(Append { file: os_text::encode(path), offset: file.metadata()?.len(), text });
+            files.push(file);
+        }
+        ledger.intend(keys, &appends).context("cannot write the server's state")?;
+        let write_all = || {
+            for (mut file, append) in files.iter().zip(&appends) {
+                file.write_all(&append.text).with_context(unwritable(&os_text::path(&append.file)))?;
+            }
+            // What is printed cannot be taken back, so it comes last.
+            stdio::stdout().write_all(printed.as_bytes()).context("cannot write to stdout")
+        };
+        // The copy will try again, and half a line must not stand before that.
+        write_all()
+            .inspect_err(|_| files.iter().zip(&appends).for_each(|(file, append)| _ = file.set_len(append.offset)))?;
+        Ok(files)
+    }
+
+    /// Writes the outputs that are a file each. Gives those files, and the folders that they are in.
     fn write_files(&self, finished: &[Finished]) -> anyhow::Result<Vec<PathBuf>> {
         let mut written = Vec::new();
         let mut folders = Vec::new();
-        for output in finished.iter().flat_map(|one| &one.outputs) {
+        for output in finished.iter().flat_map(|document| &document.outputs) {
             let Some(Destination::Files { folder, ending }) = output.consumer.and_then(|at| self.destinations.get(at))
             else {
                 continue;

@@ -1,4 +1,4 @@
-//! Reads the next batch of files while a copy works on the last, which would otherwise take turns with it.
+//! Reads the next batch of files while a copy works on the last one, so that neither waits for the other.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,12 +9,14 @@ use foldhash::HashMap;
 use crate::folder_reader::{FolderReader, Reading};
 
 #[derive(Default)]
-pub struct ReadAhead(Option<JoinHandle<HashMap<u128, Vec<u8>>>>);
+pub struct ReadAhead {
+    thread: Option<JoinHandle<HashMap<u128, Vec<u8>>>>,
+}
 
 impl ReadAhead {
     pub fn start(reader: Arc<FolderReader>, files: Vec<(u128, PathBuf)>, most_bytes: usize) -> ReadAhead {
         if files.is_empty() {
-            return ReadAhead(None);
+            return ReadAhead::default();
         }
         let read = move || {
             let mut documents = HashMap::default();
@@ -31,11 +33,11 @@ impl ReadAhead {
             documents
         };
         // Without a thread, the caller reads them all.
-        ReadAhead(std::thread::Builder::new().spawn(read).ok())
+        ReadAhead { thread: std::thread::Builder::new().spawn(read).ok() }
     }
 
     /// The documents by their files' keys. A file that is not among them is for the caller to read.
     pub fn finish(self) -> HashMap<u128, Vec<u8>> {
-        self.0.and_then(|thread| thread.join().ok()).unwrap_or_default()
+        self.thread.and_then(|thread| thread.join().ok()).unwrap_or_default()
     }
 }
