@@ -14,6 +14,8 @@ use serde_json::Value;
 pub struct ServiceInfo {
     /// The route under `/api/v1` that lists the kind's open jobs.
     pub route: &'static str,
+    /// The JSON schema of a job's status.
+    pub status_schema: fn() -> schemars::Schema,
     /// The numbers in a job's status that `/metrics` exports.
     pub metrics: &'static [Metric],
     /// Makes a job's hub, when the job is first needed and again after each restart. It may block.

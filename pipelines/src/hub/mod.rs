@@ -41,6 +41,7 @@ const FOLDER_WAIT: Duration = Duration::from_millis(100);
 /// What pipelines add to a server.
 pub const SERVICE: ServiceInfo = ServiceInfo {
     route: "/pipelines",
+    status_schema: || schemars::schema_for!(Status),
     metrics: status::METRICS,
     open: |job| Ok(Box::new(PipelineHub::open(job).map_err(|error| format!("{error:#}"))?)),
     stored_status: |folder| json!(Totals::load(folder).status()),

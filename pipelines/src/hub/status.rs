@@ -18,7 +18,7 @@ pub const METRICS: &[Metric] = &[
 ];
 
 /// How a pipeline is doing. The API gives it as a job's field `pipeline`.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Status {
     /// How many copies should run. The job also has a member for each copy that was scaled away.

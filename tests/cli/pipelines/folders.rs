@@ -64,3 +64,18 @@ fn a_killed_server_neither_skips_nor_repeats() {
         assert_eq!(total(), 12_000);
     }
 }
+
+#[test]
+fn a_frozen_copys_files_go_to_another_and_are_not_written_twice() {
+    let folder = Folder::new();
+    folder.write_documents(0..20);
+    let freeze_once = "if mkdir once 2>/dev/null; then echo $PPID >frozen; kill -STOP $PPID; fi";
+    folder.write("freeze.sh", format!(r#"while read -r line; do {freeze_once}; printf '%s\n' "$line"; done"#));
+    folder.write("one.yml", COUNTING.replace("regex.Email", "{class: Program, command: [sh, freeze.sh]}"));
+    folder.write("config.yml", "pipelines: [{file: one.yml, multiplicity: 2}]");
+    let running = folder.start("pipeline config.yml --until-idle");
+    await_that("the other copy has done them all", || folder.distinct() == 20);
+    folder.sh("kill -CONT $(cat frozen)");
+    running.finish().exits(0, "20 documents");
+    assert_eq!(folder.counted().len(), 20);
+}

@@ -22,6 +22,11 @@ fn a_server_lists_rescales_measures_and_cancels() {
             && metrics.contains("pipeline_documents_per_second{"),
         "{metrics}"
     );
+    let (_, running) = server.call("GET /api/v1/pipelines", "");
+    let (_, document) = server.call("GET /api/v1/openapi.json", "");
+    let described = &document["components"]["schemas"]["JobView"]["properties"]["pipeline"]["properties"];
+    assert_eq!(list(&running).len(), 2);
+    assert!(running[0]["pipeline"].as_object().unwrap().keys().eq(described.as_object().unwrap().keys()));
     for copies in [1, 4] {
         folder.run(&format!("scale receiver {copies}")).ok();
         await_that("the copies have come or gone", || {

@@ -86,7 +86,8 @@ pub(super) fn routes(app: Arc<App>, further: Router<Arc<App>>) -> Router {
     api.get("/server", cluster::server, "Describe the server").gives::<ServerView>();
     api.get("/workers", cluster::connect_worker, "For `anagrammer worker`, which upgrades this connection").upgrades();
     api.get("/metrics", metrics::metrics, "Figures for Prometheus").gives_raw("text/plain");
-    let (api, document) = api.finish();
+    let (api, mut document) = api.finish();
+    services::describe_statuses(&mut document, app.kinds);
 
     let guarded = Router::new().nest("/api/v1", api).route("/metrics", get(metrics::metrics)).merge(further);
     guarded

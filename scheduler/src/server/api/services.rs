@@ -6,6 +6,7 @@ use anagrammer_spec::kind::KindInfo;
 use axum::Json;
 use axum::extract::{Path, State};
 use bytes::Bytes;
+use serde_json::Value;
 
 use super::openapi::Table;
 use super::{Context, Reply};
@@ -31,6 +32,16 @@ pub fn add_routes(api: &mut Table, kinds: &'static [KindInfo]) {
         let Some(service) = kind.service else { continue };
         let list = move |State(app): Context| async move { open_jobs(&app, kind.name).await.map(Json) };
         api.get(service.route, list, &format!("List the {} jobs that run", kind.name)).gives::<Vec<JobView>>();
+    }
+}
+
+/// Adds each kind's status to the jobs in the OpenAPI document.
+pub fn describe_statuses(document: &mut Value, kinds: &[KindInfo]) {
+    for kind in kinds {
+        let Some(service) = kind.service else { continue };
+        for job in ["JobView", "JobDetail"] {
+            document["components"]["schemas"][job]["properties"][kind.name] = (service.status_schema)().into();
+        }
     }
 }
 
