@@ -3,7 +3,7 @@
 use anyhow::{Context, ensure};
 use fancy_regex::Regex;
 
-use super::AnnotatorClass;
+use super::annotator::AnnotatorClass;
 use super::finder::{self, Finder, WHOLE_DOCUMENT};
 use crate::config::Class;
 use crate::document::Entity;

@@ -1,6 +1,6 @@
 //! What the annotators that look for entities in text share.
 
-use super::Annotator;
+use super::annotator::Annotator;
 use crate::config::Params;
 use crate::document::{Document, Entity};
 

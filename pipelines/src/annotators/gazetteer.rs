@@ -7,9 +7,9 @@ use anagrammer_transfer::text_file;
 use anyhow::ensure;
 use foldhash::fast::RandomState;
 
+use super::annotator::{Annotator, AnnotatorClass};
 use super::finder::{self, Finder, WHOLE_DOCUMENT};
 use super::plural::plurals;
-use super::{Annotator, AnnotatorClass};
 use crate::config::{Class, Params};
 use crate::document::Entity;
 use crate::types::entity_named;

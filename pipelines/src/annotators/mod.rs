@@ -1,5 +1,6 @@
 //! Annotators add to a document. Each is one entry in [`ANNOTATORS`].
 
+mod annotator;
 mod custom;
 mod finder;
 mod gazetteer;
@@ -8,10 +9,8 @@ mod patterns;
 mod plural;
 mod program;
 
-use crate::config::Class;
-use crate::document::Document;
-
-type AnnotatorClass = Class<Box<dyn Annotator>>;
+pub use self::annotator::Annotator;
+use self::annotator::AnnotatorClass;
 
 pub const ANNOTATORS: &[AnnotatorClass] = &[
     patterns::EMAIL,
@@ -24,13 +23,3 @@ pub const ANNOTATORS: &[AnnotatorClass] = &[
     gazetteer::FILE,
     program::CLASS,
 ];
-
-pub trait Annotator {
-    /// Before the first document. An error here is the host's.
-    fn start(&mut self) -> anyhow::Result<()> {
-        Ok(())
-    }
-
-    /// An error here is the document's.
-    fn annotate(&mut self, document: &mut Document) -> anyhow::Result<()>;
-}

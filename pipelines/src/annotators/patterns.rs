@@ -4,8 +4,8 @@ use std::net::Ipv4Addr;
 
 use regex::{Match, Regex};
 
+use super::annotator::{Annotator, AnnotatorClass};
 use super::finder::{self, Finder, WHOLE_DOCUMENT};
-use super::{Annotator, AnnotatorClass};
 use crate::config::{Class, Params};
 use crate::document::Entity;
 

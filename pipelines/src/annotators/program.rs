@@ -15,7 +15,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Annotator, AnnotatorClass};
+use super::annotator::{Annotator, AnnotatorClass};
 use crate::config::Class;
 use crate::document::Document;
 

@@ -7,7 +7,8 @@ use anagrammer_unix::os_text;
 use anyhow::{Context, ensure};
 use serde_json::{Map, Value};
 
-use super::{into_list, into_map, read, take};
+use super::keys::{into_list, into_map, take};
+use super::yaml::read;
 
 const MAX_DEPTH: usize = 16;
 /// A few files that each include the next many times would otherwise never end.

@@ -10,7 +10,7 @@ use anagrammer_unix::os_text;
 use anyhow::{Context, anyhow, ensure};
 use serde_json::{Map, Value};
 
-use super::{into_list, unknown};
+use super::keys::{into_list, unknown};
 
 /// Something that an entry's `class` can name, and how to build it.
 pub struct Class<T> {

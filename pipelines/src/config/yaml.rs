@@ -1,7 +1,14 @@
 //! YAML in which every scalar stays the text that it is: a password `007`, a term `no`, a version `1.10`.
 
+use std::path::Path;
+
+use anyhow::Context;
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
+
+pub fn read(file: &Path) -> anyhow::Result<Value> {
+    parse(&anagrammer_transfer::text_file::read(file)?).with_context(|| file.display().to_string())
+}
 
 /// A first reading gives the shape. The second, guided by it, can ask for each scalar as text.
 pub fn parse(text: &str) -> anyhow::Result<Value> {

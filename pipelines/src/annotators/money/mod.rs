@@ -8,7 +8,7 @@ use std::ops::Range;
 use regex::Regex;
 
 use self::currency::{Currency, Form, leading_word};
-use super::AnnotatorClass;
+use super::annotator::AnnotatorClass;
 use super::finder::{self, Finder, WHOLE_DOCUMENT};
 use crate::config::Class;
 use crate::document::Entity;
