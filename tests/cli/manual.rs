@@ -179,6 +179,8 @@ pages! {
     kinds: "docs/kinds.md",
     mesos: "docs/mesos.md",
     video: "docs/video.md",
+    dita: "docs/dita.md",
+    pipelines: "docs/pipelines.md",
 }
 
 #[test]
