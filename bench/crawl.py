@@ -2,9 +2,11 @@
 
 import os
 import re
+import tempfile
 
 import task_per_job
 from measure import ANAGRAMMER, Cost, report, side_by_side
+from servers import everywhere
 
 
 def jobs_per_second(crawl: Cost) -> float:
@@ -20,6 +22,14 @@ def main() -> None:
     local, mesos = side_by_side(step, [*step, "--master", os.environ["MESOS_MASTER"]], runs=7)
     met = local.seconds < 0.5 and local.megabytes < 150
     report("step crawl, this machine", f"{local.seconds:.2f} s, {local.megabytes:.0f} MB", "0.5 s, 150 MB", met)
+
+    with tempfile.TemporaryDirectory() as root, everywhere(root) as states:
+        for source, state in states.items():
+            alone = [*step, "--master", os.environ["MESOS_MASTER"]] if source == "Mesos" else step
+            direct, served = side_by_side(alone, [*step, "--submit", "--state", state], runs=7)
+            ratio = served.seconds / direct.seconds
+            measured = f"{served.seconds:.2f} s, {ratio:.1f} times as long as without one"
+            report(f"step crawl through a server, on {source}", measured, "2", ratio <= 2)
 
     baseline = task_per_job.jobs_per_second(os.environ["MESOS_MASTER"])
     ratio = jobs_per_second(mesos) / baseline

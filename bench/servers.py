@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -14,6 +15,8 @@ def started(*arguments: str, ready: str) -> Iterator[subprocess.Popen[str]]:
     with subprocess.Popen([ANAGRAMMER, *arguments], stderr=subprocess.PIPE, text=True) as process:
         if not process.stderr or not any(ready in line for line in process.stderr):
             raise SystemExit(f"{arguments[0]} did not start")
+        # A log that nobody reads would fill its pipe.
+        threading.Thread(target=process.stderr.read, daemon=True).start()
         try:
             yield process
         finally:
@@ -37,6 +40,6 @@ def everywhere(root: str, *options: str) -> Iterator[dict[str, str]]:
         serve(here, "--capacity", "2", *options),
         serve(mesos, "--master", os.environ["MESOS_MASTER"], *options),
         serve(remote, "--capacity", "0", *options),
-        started("worker", Path(remote, "address").read_text().strip(), "--state", remote, "--capacity=2", ready="Conn"),
+        started("worker", Path(remote, "address").read_text().strip(), "--state", remote, "--capacity=2", ready="conn"),
     ):
         yield {"this machine": here, "a worker": remote, "Mesos": mesos}

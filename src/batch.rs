@@ -1,6 +1,5 @@
 //! Runs jobs of the built-in kinds to their end, for the commands that do so, such as `video` and `dita`.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anagrammer_client::{Client, JobDetail, JobId, JobRequest, Placement, State, scratch_folder};
@@ -150,19 +149,6 @@ impl Batch<'_> {
             ..self.needs.clone()
         }
     }
-}
-
-/// Runs one job and downloads its files, into a folder that the server may have no right to write.
-pub fn run_and_fetch(session: &Session, job: JobRequest, folder: &Path) -> Result<(), Failure> {
-    let batch = Batch {
-        session,
-        is_local: false,
-        shares_machine: false,
-        is_same_account: false,
-        needs: JobRequest::default(),
-        began: Instant::now(),
-    };
-    batch.report(&batch.run(vec![(job, Location::Path(folder.into()))], |_, _| Ok(true))?)
 }
 
 /// What a job that has succeeded returned.

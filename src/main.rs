@@ -5,7 +5,6 @@ mod arguments;
 mod batch;
 mod commands;
 mod failure;
-mod graph_file;
 mod help;
 mod interrupt;
 mod job_options;

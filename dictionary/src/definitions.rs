@@ -1,11 +1,10 @@
 //! Where definitions come from.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use crate::inflection::Part;
 use crate::sorted_table::{row, rows};
-use crate::{Error, WordNet, function_words};
+use crate::{WordNet, function_words};
 
 const SYNONYMS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/synonyms.txt"));
 
@@ -30,19 +29,17 @@ impl Definitions {
         })
     }
 
-    /// A compressed file for [`Self::read_glossary`] that defines these words as `self` does.
+    /// A compressed file for [`Self::from_glossary`] that defines these words as `self` does.
     pub fn glossary<'a>(&self, words: impl Iterator<Item = &'a str>) -> Vec<u8> {
         let entries: BTreeMap<_, _> = words.filter_map(|word| Some((word, self.define(word)?))).collect();
         let table: String = entries.iter().flat_map(|(word, definition)| [word, "\t", definition, "\n"]).collect();
         lz4_flex::block::compress_prepend_size(table.as_bytes())
     }
 
-    /// Reads a file that [`Self::glossary`] made.
-    pub fn read_glossary(path: &Path) -> Result<Definitions, Error> {
-        let table = lz4_flex::block::decompress_size_prepended(&std::fs::read(path).map_err(Error::reading(path))?);
-        table
-            .map(Definitions::Glossary)
-            .map_err(|error| Error::Malformed { path: path.into(), problem: error.to_string() })
+    /// Unpacks what [`Self::glossary`] made.
+    pub fn from_glossary(packed: &[u8]) -> std::io::Result<Definitions> {
+        let table = lz4_flex::block::decompress_size_prepended(packed);
+        table.map(Definitions::Glossary).map_err(|error| std::io::Error::other(format!("the glossary: {error}")))
     }
 }
 

@@ -40,6 +40,11 @@ impl WordList {
         WordList(include_str!(concat!(env!("OUT_DIR"), "/words.txt")).into())
     }
 
+    /// The list that [`Self::text`] has come from.
+    pub fn from_normalized(text: String) -> WordList {
+        WordList(text.into())
+    }
+
     /// Reads one word a line, or a Hunspell dictionary.
     pub fn read(path: &Path) -> Result<WordList, Error> {
         let (encoding, affixes) = match WordList::affix_file(path) {

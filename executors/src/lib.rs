@@ -18,7 +18,6 @@ pub mod lease_loop;
 pub mod pipe;
 mod slot_limit;
 mod stop;
-#[allow(missing_docs)]
 pub mod words;
 pub mod worker;
 

@@ -15,16 +15,21 @@ use anagrammer_transfer::{Cache, Fetcher};
 use anagrammer_unix::{os_text, stdio};
 use anyhow::Context;
 
+/// One attempt at a job of a built-in kind.
 pub struct Job {
+    /// Which job and member this is.
     pub member: Member,
     /// An empty folder. What is in it at the end is delivered, if the job succeeds.
     pub output: PathBuf,
-    /// The cpus and the memory that the job has asked for.
+    /// The cpus that the job has asked for.
     pub cpus: f64,
+    /// The memory that it has asked for.
     pub mebibytes: f64,
     /// The whole work folder, which goes when the attempt is over.
     pub work: PathBuf,
-    cache: Cache,
+    /// The files that this host keeps between jobs.
+    pub cache: Cache,
+    result_file: PathBuf,
 }
 
 impl Job {
@@ -43,6 +48,7 @@ impl Job {
             cpus: variable(CPUS_VARIABLE)?.parse()?,
             mebibytes: variable(MEBIBYTES_VARIABLE)?.parse()?,
             work,
+            result_file: os_text::path(&variable("ANAGRAMMER_RESULT").unwrap_or_default()),
             cache: Cache::new(os_text::path(&variable(CACHE_VARIABLE)?)),
         })
     }
@@ -50,6 +56,11 @@ impl Job {
     /// The same for an attempt and its clean-up, and different for every other on this host.
     pub fn attempt_name(&self) -> String {
         format!("anagrammer-{}", self.work.file_name().unwrap_or_default().display())
+    }
+
+    /// Sets the job's value. A kind that succeeds returns it instead, so this is for one that is about to fail.
+    pub fn set_value(&self, value: &serde_json::Value) -> std::io::Result<()> {
+        std::fs::write(&self.result_file, value.to_string())
     }
 
     /// A new, empty folder.
@@ -63,6 +74,7 @@ impl Job {
         self.fetcher().fetch(input, &folder)
     }
 
+    /// Finds the submitter's files and URIs on this host.
     pub fn fetcher(&self) -> Fetcher<'_> {
         let root = Some(self.work.join(SHIPPED_FOLDER)).filter(|shipped| shipped.exists()).unwrap_or("/".into());
         Fetcher { cache: &self.cache, root, occasion: Time::now(), is_stopped: &|| false }

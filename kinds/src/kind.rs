@@ -19,13 +19,19 @@ use crate::Job;
 /// A kind is its spec. The doc comments on the type and its fields become the API's schema, the web form and
 /// the list of fields in the docs.
 pub trait Kind: Serialize + DeserializeOwned + JsonSchema {
+    /// What jobs call it, in their field `kind`.
     const NAME: &str;
+    /// The cpus that a job asks for by default.
     const CPUS: f64 = DEFAULT_CPUS;
+    /// The memory that a job asks for by default.
     const MEBIBYTES: f64 = DEFAULT_MEBIBYTES;
-    /// See [`KindInfo`] for this and the next three.
+    /// See [`KindInfo::replaces`].
     const REPLACES: &[&str] = &[];
+    /// See [`KindInfo::previews`].
     const PREVIEWS: Option<&str> = None;
+    /// See [`KindInfo::service`].
     const SERVICE: Option<&ServiceInfo> = None;
+    /// See [`KindInfo::is_workload`].
     const IS_WORKLOAD: bool = false;
 
     /// Refuses a spec at submission, or tidies it. Relative paths start from `here`; those in [`Self::inputs`] are seen to.
@@ -54,17 +60,23 @@ pub trait Kind: Serialize + DeserializeOwned + JsonSchema {
         Ok(())
     }
 
+    /// A job of this kind with this spec, and no other options.
     fn request(&self) -> JobRequest {
         JobRequest { kind: Some(Self::NAME.into()), spec: Some(Json::of(self)), ..JobRequest::default() }
     }
 }
 
+/// A [`Kind`] without its type, so that all can stand in one list.
 pub struct Registered {
+    /// For those who pass its jobs on.
     pub info: KindInfo,
+    /// Parses a spec and calls [`Kind::run`].
     pub run: fn(&str, &Job) -> anyhow::Result<Value>,
+    /// Parses a spec and calls [`Kind::clean_up`].
     pub clean_up: fn(&str, &Job) -> anyhow::Result<()>,
 }
 
+/// The entry for a list of kinds.
 pub const fn register<K: Kind>() -> Registered {
     Registered {
         info: KindInfo {

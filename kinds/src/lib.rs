@@ -1,22 +1,21 @@
 //! The kinds of job that are built in. Each is a [`Kind`], and one line below registers it.
 
-#[warn(missing_docs)]
+#![warn(missing_docs)]
+
 pub mod cineast;
-#[warn(missing_docs)]
 pub mod dita;
 mod job;
 mod kind;
 pub mod mapreduce;
 mod pipeline;
-#[warn(missing_docs)]
 pub mod sort;
-#[warn(missing_docs)]
 pub mod video;
 
 pub use anagrammer_spec::kind::Unavailable;
 pub use job::Job;
 pub use kind::{Kind, Registered, register};
 
+/// The kinds that do their work in one process. The crate `anagrammer-workloads` has those that run other jobs.
 pub const KINDS: &[Registered] = &[
     register::<video::Video>(),
     register::<dita::Dita>(),

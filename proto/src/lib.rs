@@ -13,3 +13,4 @@ pub mod stream;
 pub mod task;
 pub mod time;
 pub mod words;
+pub mod workload;

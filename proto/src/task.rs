@@ -22,15 +22,15 @@ pub fn lease_of(task_id: &str) -> Option<LeaseId> {
 
 /// A task that lacks only its name and where it runs.
 ///
-/// A word task's data is the bare word, and a label has the rest. Labels are public, so a command's whole
-/// grant is its data, which Mesos neither keeps nor shows.
+/// A word task's data is the bare word, and a label has the rest. Labels are public, so a grant with a token or a
+/// command is all in the data, which Mesos neither keeps nor shows.
 pub fn pack(mut grant: Grant) -> TaskInfo {
     let task_id = crate::mesos::TaskId { value: task_id(grant.lease, grant.kind) };
-    if grant.kind == ExecutorKind::Generic {
+    if grant.kind == ExecutorKind::Generic || grant.contact.is_some() {
         return TaskInfo { task_id, data: serde_json::to_vec(&grant).ok(), ..TaskInfo::default() };
     }
     let word = std::mem::take(&mut grant.item);
-    let label = Label { key: GRANT_LABEL.into(), value: serde_json::to_string(&Grant { contact: None, ..grant }).ok() };
+    let label = Label { key: GRANT_LABEL.into(), value: serde_json::to_string(&grant).ok() };
     TaskInfo {
         task_id,
         data: Some(word.into_bytes()),

@@ -3,20 +3,17 @@
 use anagrammer_proto::lease::{Contact, ExecutorId, Order};
 use anagrammer_proto::stream::Envelope;
 
+/// The secret that executors' tokens are made from.
 #[derive(Clone, Copy)]
 pub struct Keys(pub [u8; 32]);
 
-impl Default for Keys {
-    fn default() -> Keys {
-        Keys::random()
-    }
-}
-
 impl Keys {
+    /// A new secret.
     pub fn random() -> Keys {
         Keys(rand::random())
     }
 
+    /// What an executor needs to call the scheduler at `url`.
     pub fn contact(&self, executor: ExecutorId, url: &str) -> Contact {
         Contact { url: url.into(), token: format!("{}.{}", executor.0, self.signature(executor)), takes_stream: false }
     }
@@ -28,6 +25,7 @@ impl Keys {
         }
     }
 
+    /// The executor whose token this is, if it is genuine.
     pub fn verify(&self, token: &str) -> Option<ExecutorId> {
         let (id, signature) = token.split_once('.')?;
         let executor = ExecutorId(id.parse().ok()?);

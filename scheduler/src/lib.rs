@@ -1,7 +1,7 @@
 //! The side of Anagrammer that decides what runs where.
 //!
 //! The [`core`] turns offers into leases. An [`Engine`] connects it to offer sources ([`hosts`], [`mesos`]).
-//! [`workloads`] give it jobs and read their results, and the [`server`] does so for clients, over a [`store`].
+//! The [`server`] gives it clients' jobs, and keeps them and their results in a [`store`].
 
 mod connections;
 pub mod core;
@@ -15,7 +15,6 @@ pub mod server;
 pub mod store;
 mod ui;
 mod web;
-pub mod workloads;
 
 pub use engine::{CLOSING_TIME, Engine, SourceChannels};
 pub use keys::Keys;

@@ -7,23 +7,23 @@ use std::time::{Duration, Instant};
 use anagrammer_kinds::Kind;
 use anagrammer_proto::words::Find;
 use anagrammer_scheduler::CLOSING_TIME;
-use anagrammer_scheduler::workloads::crawl::{Crawl, WordGraph};
 use anagrammer_spec::location::Location;
 use anagrammer_spec::units::counted;
 use anagrammer_unix::{os_text, say, stdio};
-
+use anagrammer_workloads::crawl::{Crawl, GraphFile, SharedFiles, Spec, WordGraph, seed};
+use anagrammer_workloads::words::{Words, definitions};
+use anagrammer_workloads::{EngineBackend, Workload, advance};
 use anyhow::{Context, anyhow, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
+use super::workload::SubmitOption;
 use crate::failure::Failure;
-use crate::graph_file::GraphFile;
 use crate::interrupt::Interrupts;
-use crate::kinds::SubmitOption;
-use crate::kinds::crawl::{Spec, seed};
 use crate::shorthand::is_master;
+use crate::terminal::Progress;
 use crate::wiring::block_on;
+use crate::wiring::engine::{self, Defining};
 use crate::wiring::mesos::{self, Master};
-use crate::wiring::words::{Place, WordEngine, Words, definitions};
 
 const WORDS_SHOWN: usize = 8;
 const DEFINITION_WIDTH: usize = 70;
@@ -67,13 +67,14 @@ fn find_parser() -> impl TypedValueParser<Value = Find> {
     ];
     let names = PossibleValuesParser::new(choices.map(|(name, _, help)| PossibleValue::new(name).help(help)));
     names.map(move |given| {
-        choices.iter().find(|choice| given.eq_ignore_ascii_case(choice.0)).map_or(Find::Exact, |choice| choice.1)
+        let chosen = choices.into_iter().find(|(name, ..)| given.eq_ignore_ascii_case(name));
+        chosen.map_or(Find::Exact, |(_, find, _)| find)
     })
 }
 
 impl Arguments {
     /// A lone argument after the word is LIMIT unless it looks like an address.
-    fn settle_master_and_limit(&mut self) -> anyhow::Result<usize> {
+    fn take_master_and_limit(&mut self) -> anyhow::Result<usize> {
         let (master, limit) = match (self.second.take(), self.third.take()) {
             (Some(limit), None) if !is_master(&limit) => (None, Some(limit)),
             both => both,
@@ -94,7 +95,7 @@ impl Arguments {
 }
 
 pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
-    let limit = arguments.settle_master_and_limit().map_err(Failure::Input)?;
+    let limit = arguments.take_master_and_limit().map_err(Failure::Input)?;
     if arguments.server.submit { submit(arguments, limit) } else { block_on(crawl(arguments, limit)) }
 }
 
@@ -121,29 +122,29 @@ async fn crawl(
     Arguments { word, find, words, wordnet, output, mesos, .. }: Arguments,
     limit: usize,
 ) -> Result<(), Failure> {
-    let (began, file) = (Instant::now(), GraphFile::new(&output).map_err(Failure::Input)?);
-    let (words, definitions) =
-        (Words::read(words.as_deref()).map_err(Failure::Input)?, definitions(wordnet).map_err(Failure::Input)?);
-    let (interrupts, mut engine) =
-        (Interrupts::listen(2)?, WordEngine::start(Place::Chosen(mesos.into()), words, Some((definitions, &word)))?);
-    let mut crawl = Crawl::new(&word, find, limit);
-    let crawled = drive(&mut engine, &mut crawl, interrupts).await;
-    let WordEngine { engine, progress, .. } = engine;
+    let began = Instant::now();
+    let file = GraphFile::new(&output).map_err(Failure::Input)?;
+    let words = Words::read(words.as_deref()).map_err(Failure::Input)?;
+    let definitions = definitions(wordnet).map_err(Failure::Input)?;
+    let interrupts = Interrupts::listen(2)?;
+    let progress = Progress::open_ended();
+    let mut backend = engine::start(mesos, words, Some(Defining { definitions, seed: &word }))?;
+    let mut crawl = Crawl::start(&word, find, limit, SharedFiles::default(), &mut backend)?;
+    let crawled = drive(&mut crawl, &mut backend, &progress, interrupts).await;
     // With nothing known, an earlier result is worth more than a lone seed.
     let write = |crawl: &Crawl| {
-        let worthwhile = crawl.progress().0 > 0 || !output.exists();
-        worthwhile
-            .then(|| file.write(crawl.graph()))
-            .transpose()
-            .with_context(|| format!("cannot write {}", output.display()))
+        let is_worthwhile = crawl.members_done() > 0 || !output.exists();
+        let written = is_worthwhile.then(|| file.write(crawl.graph())).transpose();
+        written.with_context(|| format!("cannot write {}", output.display()))
     };
     // Written before the teardown, which a second Ctrl-C may cut short.
     let mut written = crawled.and_then(|()| write(&crawl));
-    let known = crawl.progress();
-    let closed = engine
-        .close(CLOSING_TIME, |last| last.iter().try_for_each(|record| crawl.apply(record.clone()).or(Ok(()))))
-        .await;
-    if written.is_ok() && crawl.progress() != known {
+    let known = crawl.members_done();
+    let closed = backend.close(CLOSING_TIME).await.map(|last_results| {
+        // One that was stopped has no result, and that is no news.
+        last_results.into_iter().for_each(|result| _ = crawl.take_result(result));
+    });
+    if written.is_ok() && crawl.members_done() != known {
         written = write(&crawl);
     }
     progress.clear();
@@ -159,14 +160,18 @@ async fn crawl(
 }
 
 /// Returns when the crawl is done or interrupted.
-async fn drive(engine: &mut WordEngine, crawl: &mut Crawl, mut interrupts: Interrupts) -> anyhow::Result<()> {
+async fn drive(
+    crawl: &mut Crawl,
+    backend: &mut EngineBackend,
+    progress: &Progress,
+    mut interrupts: Interrupts,
+) -> anyhow::Result<()> {
     while !crawl.is_done() {
-        let (done, all) = crawl.progress();
-        engine.progress.set(done as u64, all as u64);
+        progress.set(crawl.members_done() as u64, crawl.members_known() as u64);
         tokio::select! {
-            advanced = engine.advance(crawl) => advanced?,
+            advanced = advance(crawl, backend) => advanced?,
             () = interrupts.first() => {
-                engine.progress.notice("Interrupted: writing what is known and cleaning up. Press Ctrl-C again to quit at once.");
+                progress.notice("Interrupted: writing what is known and cleaning up. Press Ctrl-C again to quit at once.");
                 break;
             }
         }
@@ -185,7 +190,8 @@ fn summarize(graph: &WordGraph, output: &Path, took: Duration) -> std::io::Resul
     if graph.word_count() > WORDS_SHOWN {
         writeln!(out, "… and {} more", graph.word_count() - WORDS_SHOWN)?;
     }
-    let (words, links) = (counted(graph.word_count(), "word"), counted(graph.relation_count(), "link"));
+    let words = counted(graph.word_count(), "word");
+    let links = counted(graph.relation_count(), "link");
     writeln!(out, "\nWrote {words} and {links} to {} in {:.2} s.", output.display(), took.as_secs_f64())
 }
 

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anagrammer_dictionary::{AnagramIndex, Definitions};
+use anagrammer_dictionary::Definitions;
 use anagrammer_executors::generic::Generic;
 use anagrammer_executors::words::{Definer, Finder};
 use anagrammer_executors::{Runner, agent, pipe};
+use anagrammer_workloads::words::Words;
 
 use crate::failure::Failure;
 use crate::wiring::block_on;
-use crate::wiring::words::Words;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -42,9 +42,10 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         }
     };
     match &arguments.kind {
-        Kind::Finder { words } => serve(Arc::new(Finder::new(AnagramIndex::new(Words::read(words.as_deref())?.list)))),
-        Kind::Definer { glossary } => {
-            serve(Arc::new(Definer(glossary.as_deref().map_or(Ok(Definitions::Synonyms), Definitions::read_glossary)?)))
+        Kind::Finder { words } => serve(Arc::new(Finder::new(Words::read(words.as_deref())?.list))),
+        Kind::Definer { glossary: None } => serve(Arc::new(Definer::new(Definitions::Synonyms))),
+        Kind::Definer { glossary: Some(file) } => {
+            serve(Arc::new(Definer::new(Definitions::from_glossary(&std::fs::read(file)?)?)))
         }
         Kind::Generic => {
             crate::allocator::allow_huge_pages();

@@ -66,6 +66,7 @@ mod ui;
 mod video;
 mod wait;
 mod worker;
+mod workload;
 
 // In the order of `--help`, whose headings are in help.rs.
 commands! {

@@ -32,8 +32,7 @@ pub fn run(Arguments { kind, clean_up }: Arguments) -> Result<(), Failure> {
         })?;
         return Ok((kind.clean_up)(&spec, &job)?);
     }
-    let result_file = std::env::var_os("ANAGRAMMER_RESULT").context("ANAGRAMMER_RESULT is not set")?;
-    let ran = (kind.run)(&spec, &job).and_then(|value| Ok(std::fs::write(result_file, value.to_string())?));
+    let ran = (kind.run)(&spec, &job).and_then(|value| Ok(job.set_value(&value)?));
     let Err(error) = ran else { return Ok(()) };
     let why = format!("{:.3000}", job.in_submitters_terms(&format!("{error:#}")));
     if std::fs::write(job.work.join(ERROR_FILE), &why).is_err() {

@@ -34,10 +34,7 @@ pub fn run(Arguments { state, mesos }: Arguments) -> Result<(), Failure> {
         say!("This state has no framework.");
         return Ok(());
     };
-    let config = Config {
-        has_capacity: false,
-        ..server::config(folder.root().into(), &host::Options::default(), &mesos, false)?
-    };
+    let config = Config { ..server::config(folder.root().into(), &host::Options::default(), &mesos, false)? };
     block_on(async {
         let mut server = Server::open(config).await?;
         server.await_master().await?;

@@ -1,9 +1,9 @@
 //! Joins the scheduler to executors: on this machine, and through Mesos.
 
+pub mod engine;
 pub mod host;
 pub mod mesos;
 pub mod server;
-pub mod words;
 
 use anagrammer_executors::host::{Host, Start};
 use anagrammer_proto::host::Hello;
@@ -17,6 +17,7 @@ pub fn join_locally(acceptor: &Acceptor, mut hello: Hello, start: Start) {
     tokio::spawn(async move { Host::new(hello, start).serve(orders, reports).await });
 }
 
+/// Runs a command's work on a runtime of one thread.
 pub fn block_on<T, E: From<std::io::Error>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(work);

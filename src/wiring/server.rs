@@ -4,6 +4,7 @@ use std::net::ToSocketAddrs;
 use std::path::PathBuf;
 
 use anagrammer_proto::job::ExecutorKind;
+use anagrammer_proto::resources::Resources;
 use anagrammer_scheduler::server::{Config, Server};
 use axum::Router;
 
@@ -11,7 +12,7 @@ use super::{host, join_locally, mesos};
 
 const DEFAULT_PORT: u16 = 8082;
 
-/// A server for commands, as `run` has it. `serve` changes what a lasting one needs.
+/// A server for commands, as `run` has it. `serve` changes what a persistent one needs.
 pub fn config(
     state: PathBuf,
     machine: &host::Options,
@@ -21,13 +22,13 @@ pub fn config(
     let mut public = Router::new();
     let has_capacity = machine.runs_jobs(mesos.masters().is_some());
     let expects_workers = is_persistent && mesos.address.as_deref().is_some_and(|address| !is_loopback(address));
+    let executors = [ExecutorKind::Finder, ExecutorKind::Definer, ExecutorKind::Generic].map(|kind| (kind, None));
     Ok(Config {
         state,
         token: None,
         host: whoami::hostname()?,
         address: mesos.address.clone(),
         port: mesos.port.unwrap_or(if is_persistent { DEFAULT_PORT } else { 0 }),
-        has_capacity,
         is_for_this_machine: has_capacity && mesos.masters().is_none() && !expects_workers,
         output_limit: None,
         keep: None,
@@ -35,7 +36,7 @@ pub fn config(
         kinds: crate::kinds::infos(),
         workspace: anagrammer_unix::folders::current()?,
         translate: Box::new(|_| Err("only `anagrammer serve` takes jobs in other programs' formats".into())),
-        mesos: mesos.config(&mut public, [(ExecutorKind::Generic, None)].into(), is_persistent)?,
+        mesos: mesos.config(&mut public, executors.into(), is_persistent)?,
         public,
     })
 }
@@ -44,11 +45,14 @@ fn is_loopback(address: &str) -> bool {
     (address, 0).to_socket_addrs().is_ok_and(|mut found| found.all(|found| found.ip().is_loopback()))
 }
 
+/// This machine always joins. Without capacity it runs only the drivers of workloads, which ask for none.
 pub async fn open(config: Config, machine: &host::Options) -> anyhow::Result<Server> {
-    let has_capacity = config.has_capacity;
+    let runs_jobs = machine.runs_jobs(config.mesos.is_some());
     let server = Server::open(config).await?;
-    if has_capacity {
-        join_locally(&server.acceptor, machine.hello(&server.url)?, machine.processes()?);
+    let mut hello = machine.hello(&server.url)?;
+    if !runs_jobs {
+        hello.capacity = Resources::NONE;
     }
+    join_locally(&server.acceptor, hello, machine.processes()?);
     Ok(server)
 }

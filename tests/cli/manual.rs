@@ -178,6 +178,8 @@ pages! {
     files: "docs/files.md",
     kinds: "docs/kinds.md",
     mesos: "docs/mesos.md",
+    crawl: "docs/crawl.md",
+    mapreduce: "docs/mapreduce.md",
     video: "docs/video.md",
     dita: "docs/dita.md",
     pipelines: "docs/pipelines.md",

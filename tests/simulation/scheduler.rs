@@ -40,7 +40,7 @@ impl World {
         let Restored { core, framework_id, survivors, .. } = restore(&mut self.store, self.now).unwrap();
         let programs = [(ExecutorKind::Generic, Default::default())].into();
         let framework =
-            Framework { failover_timeout: Duration::MAX, programs, keys: Keys([0; 32]), ..Framework::default() };
+            Framework { failover_timeout: Duration::MAX, programs, keys: Some(Keys([0; 32])), ..Framework::default() };
         let mut session = Session::new(framework);
         let mut registry = WorkerRegistry::new(Keys([0; 32]), Account::default());
         framework_id.into_iter().for_each(|id| session.resume(id));

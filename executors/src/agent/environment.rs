@@ -7,6 +7,7 @@ use anyhow::Context;
 use hyper::header::AUTHORIZATION;
 use hyper::{HeaderMap, Uri};
 
+/// How to reach the agent, and who we are to it.
 pub struct Environment {
     pub url: Uri,
     pub headers: HeaderMap,

@@ -1,8 +1,8 @@
 //! Runs an executor under a Mesos agent, over the v1 executor API.
 
 mod environment;
-mod narrator;
 mod shortcut;
+mod tally;
 mod tasks;
 
 use std::sync::Arc;
@@ -20,8 +20,8 @@ use hyper::StatusCode;
 use tokio::sync::mpsc;
 
 use self::environment::Environment;
-use self::narrator::{Narrator, say};
 use self::shortcut::Shortcut;
+use self::tally::Tallying;
 use self::tasks::Tasks;
 use crate::{Executor, Runner};
 
@@ -32,34 +32,35 @@ const RETRY_PAUSE: Duration = Duration::from_millis(200);
 pub async fn serve(runner: Arc<dyn Runner>) -> anyhow::Result<()> {
     let environment = Environment::read().context("executors are started by a Mesos agent, not by hand")?;
     let (uplink, outbox) = mpsc::unbounded_channel();
-    let narrator = Arc::new(Narrator::new(runner));
-    let executor = Arc::new(Executor::start(narrator.clone(), move |message| drop(uplink.send(message)))?);
-    let mut link = Link {
+    let tallying = Arc::new(Tallying::new(runner));
+    let executor = Arc::new(Executor::start(tallying.clone(), move |message| drop(uplink.send(message)))?);
+    let mut session = Session {
         client: Client::for_url(&environment.url),
         environment,
         executor,
-        narrator,
+        tallying,
         shortcut: None,
         outbox,
         tasks: Tasks::default(),
         clock: Clock::start(),
     };
     loop {
-        let events = link.subscribe().await?;
-        match link.converse(events).await {
+        let events = session.subscribe().await?;
+        match session.run_subscribed(events).await {
             Ok(()) => return Ok(()),
-            Err(error) if link.environment.recovery_timeout.is_zero() => bail!("lost the agent: {error}"),
-            Err(error) => say(format_args!("Lost the agent ({error}). Jobs carry on while it comes back.")),
+            Err(error) if session.environment.recovery_timeout.is_zero() => bail!("lost the agent: {error}"),
+            Err(error) => tracing::warn!(cause = %error, "lost the agent; jobs carry on while it comes back"),
         }
         tokio::time::sleep(RETRY_PAUSE).await;
     }
 }
 
-struct Link {
+/// The executor's side of its conversation with the agent.
+struct Session {
     environment: Environment,
     client: Client,
     executor: Arc<Executor>,
-    narrator: Arc<Narrator>,
+    tallying: Arc<Tallying>,
     shortcut: Option<Shortcut>,
     outbox: mpsc::UnboundedReceiver<FromExecutor>,
     tasks: Tasks,
@@ -67,13 +68,13 @@ struct Link {
 }
 
 /// The shortcut keeps the executor alive, and its jobs must end with us.
-impl Drop for Link {
+impl Drop for Session {
     fn drop(&mut self) {
         self.executor.abort();
     }
 }
 
-impl Link {
+impl Session {
     async fn subscribe(&mut self) -> anyhow::Result<Events> {
         let began = Instant::now();
         let call = Call { subscribe: Some(self.tasks.unacknowledged()), ..self.call(call::Type::Subscribe) };
@@ -92,7 +93,7 @@ impl Link {
     }
 
     /// Calls go one at a time, so that they arrive in order.
-    async fn converse(&mut self, mut events: Events) -> Result<(), http::Error> {
+    async fn run_subscribed(&mut self, mut events: Events) -> Result<(), http::Error> {
         // The agent refuses calls until it has answered SUBSCRIBE.
         let mut subscribed = false;
         loop {
@@ -119,7 +120,7 @@ impl Link {
         } else if let Some(message) = event.message {
             match serde_json::from_slice(&message.data) {
                 Ok(orders) => self.executor.deliver(ToExecutor::Orders(orders)),
-                Err(error) => say(format_args!("Ignored a message that is not from our scheduler: {error}")),
+                Err(error) => tracing::warn!(cause = %error, "ignored a message that is not from our scheduler"),
             }
         } else if let Some(lease) = event.kill.and_then(|kill| lease_of(&kill.task_id.value)) {
             self.tasks.mark_killed(lease);
@@ -127,18 +128,18 @@ impl Link {
         } else if let Some(acknowledged) = event.acknowledged {
             self.tasks.acknowledge(&acknowledged);
         } else if let Some(error) = event.error {
-            say(format_args!("The agent reports: {}", error.message));
+            tracing::warn!(cause = error.message, "the agent reports an error");
         }
         Ok(())
     }
 
     async fn launch(&mut self, task: TaskInfo) -> Result<(), http::Error> {
         let Some(grant) = unpack(&task) else {
-            say(format_args!("Task {} is not one of our leases.", task.task_id.value));
+            tracing::warn!(task = task.task_id.value, "the task is not one of our leases");
             let update = self.tasks.update(task.task_id, TaskState::TaskFailed, self.clock.now());
             return self.send_update(update).await;
         };
-        say(format_args!("Task {} starts: {}", task.task_id.value, task.name));
+        tracing::info!(task = task.task_id.value, name = task.name, "task started");
         let takes_stream = grant.contact.as_ref().is_some_and(|contact| contact.takes_stream);
         let update = self.tasks.start(grant.lease, task, self.clock.now());
         self.executor.deliver(ToExecutor::Grant(grant));
@@ -162,12 +163,7 @@ impl Link {
             FromExecutor::Forgotten => Ok(()),
             FromExecutor::Released(lease) => match self.tasks.end(lease, self.clock.now()) {
                 Some(update) => {
-                    say(format_args!(
-                        "Task {} ends: {}. {}",
-                        update.status.task_id.value,
-                        update.status.state().as_str_name(),
-                        self.narrator.sum_up(lease)
-                    ));
+                    self.tallying.log_end(lease, &update.status);
                     self.send_update(update).await
                 }
                 None => Ok(()),
@@ -177,7 +173,7 @@ impl Link {
 
     /// Tasks left open would be reported as failed. No acknowledgement is awaited, as none may come.
     async fn shut_down(&mut self) -> Result<(), http::Error> {
-        say("Shutting down, as asked.");
+        tracing::info!(cause = "the agent asked for it", "shutting down");
         self.tasks.open().into_iter().for_each(|lease| self.tasks.mark_killed(lease));
         self.executor.abort();
         // This process will be gone before its own connection has sent anything.

@@ -73,7 +73,7 @@ impl<'a> Attempt<'a> {
     fn execute(&mut self, workspace: &mut Workspace) -> anyhow::Result<Outcome> {
         let MemberContext { spec, server, .. } = self.member;
         let folder = Folder::stage(self.member, workspace)?;
-        if spec.kind.as_ref().is_some_and(|kind| kind.is_service) {
+        if spec.kind.as_ref().is_some_and(|kind| kind.is_service || kind.is_workload) {
             server.keep_informed(workspace.file(CONTACT_FILE))?;
         }
         let launch = Launch::prepare(self.member, &folder.path, workspace)?;

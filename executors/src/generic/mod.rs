@@ -24,7 +24,7 @@ mod kind;
 mod orphans;
 mod outputs;
 mod process;
-mod server;
+pub(crate) mod server;
 mod slot_cache;
 mod snapshot;
 mod terminal;

@@ -6,12 +6,12 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use anagrammer_spec::location::Location;
+use anagrammer_unix::os_text;
 use anyhow::{Context, ensure};
 
 const BUFFER_BYTES: usize = 128 << 10;
 const GZIP: &[u8] = b"\x1f\x8b";
 
-const UTF_32: [&[u8]; 2] = [b"\xff\xfe\0\0", b"\0\0\xfe\xff"];
 /// xz, zstd, zip and LZ4.
 const OTHER_PACKINGS: [&[u8]; 4] = [b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04", b"\x04\x22\x4d\x18"];
 
@@ -19,6 +19,7 @@ const OTHER_PACKINGS: [&[u8]; 4] = [b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x
 #[derive(Clone, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Piece {
+    /// Where it is.
     pub file: Location,
     /// The first byte, and the one after the last. By default, all.
     pub range: Option<(u64, u64)>,
@@ -58,6 +59,15 @@ pub fn split(path: &Path, size: u64) -> io::Result<Vec<(Piece, u64)>> {
 }
 
 impl Piece {
+    /// The file as the submitter knows it, without any login.
+    pub fn name(&self) -> String {
+        match (&self.label, &self.file) {
+            (Some(label), _) => label.clone(),
+            (None, Location::Path(path)) => os_text::encode(path),
+            (None, other) => other.to_string(),
+        }
+    }
+
     /// Writes its lines in UTF-8, each ended by a bare line feed. `path` is where the file is on this host.
     pub(super) fn feed(&self, path: &Path, out: &mut dyn Write) -> anyhow::Result<()> {
         let unreadable = || format!("cannot read {self}");
@@ -82,7 +92,7 @@ fn decoded<'a>(mut raw: impl BufRead + 'a) -> anyhow::Result<impl Read + 'a> {
     let is_bzip2 = first.starts_with(b"BZh") && first.get(4..10) == Some(b"1AY&SY");
     let is_packed = is_bzip2 || OTHER_PACKINGS.iter().any(|mark| first.starts_with(mark));
     ensure!(!is_packed, "it is compressed, and not with gzip; unpack it first");
-    ensure!(!UTF_32.iter().any(|mark| first.starts_with(mark)), "it is in UTF-32; save it as UTF-8");
+    ensure!(!anagrammer_transfer::text_file::is_utf32(first), "it is in UTF-32; save it as UTF-8");
     let is_zipped = first.starts_with(GZIP);
     let raw: Box<dyn Read> =
         if is_zipped { Box::new(flate2::bufread::MultiGzDecoder::new(raw)) } else { Box::new(raw) };

@@ -1,3 +1,5 @@
+//! A mapper: runs the user's command on its pieces, and sorts what that prints.
+
 use std::io::Write;
 use std::path::Path;
 use std::process::Stdio;
@@ -13,10 +15,7 @@ use super::sorter::Sorter;
 use super::{MAX_REDUCERS, Piece};
 use crate::{Job, Kind};
 
-/// Writes a command's stdin.
-type Feed<'a> = Box<dyn FnOnce(&mut dyn Write) -> anyhow::Result<()> + Send + 'a>;
-
-/// The rest is for the user's commands.
+/// How much of the job's memory is for sorting. The rest is for the user's commands.
 const SORTING_SHARE: f64 = 0.5;
 
 /// One mapper of `anagrammer mapreduce`. It leaves a sorted run for each reducer that gets lines from it.
@@ -27,12 +26,22 @@ pub struct Map {
     pub command: String,
     /// A shell command that gets this mapper's lines sorted, and prints fewer in their place.
     pub combiner: Option<String>,
-    /// What the command reads, one after another.
+    /// What the command reads. It runs once for each file.
     pub pieces: Vec<Piece>,
     /// How many reducers there are.
     pub reducers: u32,
 }
 
+/// A mapper's value.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Mapped {
+    /// How many lines it has left.
+    pub lines: u64,
+    /// The reducers that it has left a run for, in order.
+    pub reducers: Vec<u32>,
+}
+
+/// The name of a mapper's file for this reducer.
 pub fn run_name(reducer: u32) -> String {
     format!("run-{reducer:05}")
 }
@@ -52,42 +61,59 @@ impl Kind for Map {
     }
 
     fn run(&self, job: &Job) -> anyhow::Result<Value> {
-        let input = match self.pieces.as_slice() {
+        let budget = (job.mebibytes * SORTING_SHARE * f64::from(1 << 20)) as usize;
+        let Some(combiner) = &self.combiner else {
+            let mut sorter = Sorter::new(self.reducers, budget, job.scratch()?);
+            self.map(job, &mut sorter)?;
+            return write_runs(sorter, &job.output);
+        };
+        let mut mapped = Sorter::new(1, budget / 2, job.scratch()?);
+        self.map(job, &mut mapped)?;
+        let mut combined = Sorter::new(self.reducers, budget / 2, job.scratch()?);
+        let shell = Shell { role: "combiner", command: combiner, input: &self.describe_input(), input_file: None };
+        let feed = move |out: &mut dyn Write| mapped.finish(&mut |record| Ok(record.write_lines(out)?));
+        shell.run(Stdio::piped(), feed, |output| each_line(output, |line| combined.add(line)))?;
+        write_runs(combined, &job.output)
+    }
+}
+
+impl Map {
+    /// The command runs once for each file, so that it can be told which one it reads.
+    fn map(&self, job: &Job, sorter: &mut Sorter) -> anyhow::Result<()> {
+        for piece in &self.pieces {
+            // A piece that is a folder in an archive has several.
+            for (below, path) in tree::files_in(&job.fetch(&piece.file)?)? {
+                let name = if below.is_empty() { piece.name() } else { format!("{}/{below}", piece.name()) };
+                let input = piece.to_string();
+                let shell = Shell { role: "mapper", command: &self.command, input: &input, input_file: Some(&name) };
+                let feed = |out: &mut dyn Write| piece.feed(&path, out);
+                shell.run(Stdio::piped(), feed, |output| each_line(output, |line| sorter.add(line)))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn describe_input(&self) -> String {
+        match self.pieces.as_slice() {
             [first, _, _, _, ..] => format!("{first} and {} more files", self.pieces.len() - 1),
             few => Vec::from_iter(few.iter().map(Piece::to_string)).join(", "),
-        };
-        let budget =
-            (job.mebibytes * SORTING_SHARE * f64::from(1 << 20)) as usize >> usize::from(self.combiner.is_some());
-        let sorted_output = |role, command, reducers, feed: Feed<'_>| {
-            let mut sorter = Sorter::new(reducers, budget, job.scratch()?);
-            Shell { role, command, input: &input }
-                .run(Stdio::piped(), feed, |output| each_line(output, |line| sorter.add(line)))?;
-            anyhow::Ok(sorter)
-        };
-        let mut files = Vec::new();
-        for piece in &self.pieces {
-            files.extend(tree::files_in(&job.fetch(&piece.file)?)?.into_values().map(|path| (piece, path)));
         }
-        let feed = Box::new(|out: &mut dyn Write| files.iter().try_for_each(|(piece, path)| piece.feed(path, out)));
-        let mut sorter =
-            sorted_output("mapper", &self.command, if self.combiner.is_some() { 1 } else { self.reducers }, feed)?;
-        if let Some(combiner) = &self.combiner {
-            let feed = Box::new(move |out: &mut dyn Write| sorter.finish(&mut |record| Ok(record.write_lines(out)?)));
-            sorter = sorted_output("combiner", combiner, self.reducers, feed)?;
-        }
-        let (mut writer, mut reducers, mut lines) = (None::<Writer>, Vec::new(), 0);
-        sorter.finish(&mut |record| {
-            if reducers.last() != Some(&record.reducer) {
-                reducers.push(record.reducer);
-                writer
-                    .replace(Writer::create(&job.output.join(run_name(record.reducer)))?)
-                    .map(Writer::finish)
-                    .transpose()?;
-            }
-            lines += u64::from(record.count);
-            writer.iter_mut().try_for_each(|writer| writer.write(record))
-        })?;
-        writer.map(Writer::finish).transpose()?;
-        Ok(json!({"lines": lines, "reducers": reducers}))
     }
+}
+
+/// Writes a run for each reducer that has lines, and gives the job's value.
+fn write_runs(sorter: Sorter, folder: &Path) -> anyhow::Result<Value> {
+    let mut mapped = Mapped { lines: 0, reducers: Vec::new() };
+    let mut writer = None::<Writer>;
+    sorter.finish(&mut |record| {
+        if mapped.reducers.last() != Some(&record.reducer) {
+            mapped.reducers.push(record.reducer);
+            writer.take().map(Writer::finish).transpose()?;
+            writer = Some(Writer::create(&folder.join(run_name(record.reducer)))?);
+        }
+        mapped.lines += u64::from(record.count);
+        writer.iter_mut().try_for_each(|writer| writer.write(record))
+    })?;
+    writer.map(Writer::finish).transpose()?;
+    Ok(json!(mapped))
 }

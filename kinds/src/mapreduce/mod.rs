@@ -10,8 +10,10 @@ mod shell;
 mod sorter;
 
 pub use input::{Piece, split};
-pub use map::{Map, run_name};
-pub use reduce::{LOST_RUN, Reduce};
+pub use map::{Map, Mapped, run_name};
+pub use reduce::{LostRun, Reduce, part_name};
 
-const MEBIBYTES: f64 = 256.0;
+/// The memory that a mapper or a reducer asks for by default.
+pub const MEBIBYTES: f64 = 256.0;
+/// A list of so many is still small enough to travel with a mapper's result.
 pub const MAX_REDUCERS: u32 = 1000;

@@ -1,3 +1,5 @@
+//! A reducer: runs the user's command on the merge of its runs.
+
 use std::fs::File;
 use std::path::Path;
 
@@ -9,8 +11,17 @@ use super::runs::{Unreadable, merge};
 use super::shell::Shell;
 use crate::{Job, Kind};
 
-/// A reducer's error starts with this, and the run's number in its spec, if a mapper must be run again.
-pub const LOST_RUN: &str = "lost run ";
+/// The value of a reducer that has failed because a mapper must run again.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct LostRun {
+    /// Which of its runs it could not read, from 0.
+    pub lost_run: usize,
+}
+
+/// The name of this reducer's file.
+pub fn part_name(reducer: u32) -> String {
+    format!("part-{reducer:05}")
+}
 
 /// One reducer of `anagrammer mapreduce`. It leaves `part-NNNNN`.
 #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
@@ -38,19 +49,28 @@ impl Kind for Reduce {
     }
 
     fn run(&self, job: &Job) -> anyhow::Result<Value> {
-        let lost = |at: usize| format!("{LOST_RUN}{at}");
-        let runs =
-            self.runs.iter().enumerate().map(|(at, run)| job.fetch(run).map_err(|error| error.context(lost(at))));
-        let (runs, name) = (runs.collect::<Result<Vec<_>, _>>()?, format!("part-{:05}", self.number));
-        let shell = Shell { role: "reducer", command: &self.command, input: &format!("the sorted lines for {name}") };
+        let mut runs = Vec::new();
+        for (number, run) in self.runs.iter().enumerate() {
+            runs.push(job.fetch(run).map_err(|error| lost(number, error, job))?);
+        }
+        let name = part_name(self.number);
+        let part = job.output.join(&name);
+        let input = format!("the sorted lines for {name}");
+        let shell = Shell { role: "reducer", command: &self.command, input: &input, input_file: None };
         let feed =
             |out: &mut dyn std::io::Write| merge(runs.clone(), &job.work, &mut |record| Ok(record.write_lines(out)?));
-        shell.run(File::create(job.output.join(&name))?.into(), feed, |_| Ok(())).map_err(|error| {
-            match error.downcast_ref().and_then(|Unreadable(path)| runs.iter().position(|run| run == path)) {
-                Some(at) => error.context(lost(at)),
-                None => error,
-            }
-        })?;
-        Ok(json!({"bytes": job.output.join(name).metadata()?.len()}))
+        if let Err(error) = shell.run(File::create(&part)?.into(), feed, |_| Ok(())) {
+            let unreadable = error.downcast_ref().and_then(|Unreadable(path)| runs.iter().position(|run| run == path));
+            return Err(if let Some(number) = unreadable { lost(number, error, job) } else { error });
+        }
+        Ok(json!({"bytes": part.metadata()?.len()}))
+    }
+}
+
+/// Leaves word of which run is lost, and gives the error to fail with.
+fn lost(lost_run: usize, error: anyhow::Error, job: &Job) -> anyhow::Error {
+    match job.set_value(&json!(LostRun { lost_run })) {
+        Ok(()) => error.context("a mapper's output is lost"),
+        Err(unwritten) => unwritten.into(),
     }
 }

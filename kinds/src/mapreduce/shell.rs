@@ -11,12 +11,18 @@ use anyhow::{Context, ensure};
 const BUFFER_BYTES: usize = 128 << 10;
 const PIPE_BYTES: usize = 1 << 20;
 pub const MAX_LINE_BYTES: usize = 64 << 20;
+/// Hadoop Streaming's name for a mapper's file, and its older one.
+const INPUT_FILE_VARIABLES: [&str; 2] = ["mapreduce_map_input_file", "map_input_file"];
 
+/// One run of a user's command.
 pub struct Shell<'a> {
     /// "mapper", for one.
     pub role: &'a str,
     pub command: &'a str,
+    /// What it reads, for an error's message.
     pub input: &'a str,
+    /// For a mapper, the file that it reads.
+    pub input_file: Option<&'a str>,
 }
 
 impl Shell<'_> {
@@ -29,6 +35,9 @@ impl Shell<'_> {
     ) -> anyhow::Result<()> {
         let mut shell = Command::new("/bin/sh");
         shell.arg("-c").arg(os_text::decode(self.command)).stdin(Stdio::piped()).stdout(stdout);
+        if let Some(file) = self.input_file {
+            shell.envs(INPUT_FILE_VARIABLES.map(|name| (name, os_text::decode(file))));
+        }
         let mut child = shell.spawn().with_context(|| format!("cannot start the {}", self.role))?;
         let stdin = child.stdin.take().context("its stdin is not a pipe")?;
         _ = rustix::pipe::fcntl_setpipe_size(&stdin, PIPE_BYTES);
@@ -62,7 +71,8 @@ impl Shell<'_> {
 
 /// Gives each line without its end.
 pub fn each_line(mut source: impl Read, mut take: impl FnMut(&[u8]) -> anyhow::Result<()>) -> anyhow::Result<()> {
-    let (mut buffer, mut kept) = (vec![0; BUFFER_BYTES], 0);
+    let mut buffer = vec![0; BUFFER_BYTES];
+    let mut kept = 0;
     loop {
         let count = source.read(&mut buffer[kept..])?;
         if count == 0 {

@@ -1,6 +1,6 @@
 //! Hosts without Mesos as an offer source. This machine and every worker are each one agent.
 //!
-//! [`registry`] makes the decisions. This file connects it to channels and a clock.
+//! [`WorkerRegistry`] makes the decisions. This file connects it to channels and a clock.
 
 mod registry;
 
@@ -31,8 +31,10 @@ pub struct Acceptor(UnboundedSender<Arrival>);
 impl Acceptor {
     /// One connection's two directions. The host must first say hello.
     pub fn connect(&self) -> (UnboundedReceiver<ToHost>, UnboundedSender<FromHost>) {
-        let (link, arrivals) = (rand::random(), self.0.clone());
-        let ((to_host, orders), (reports, mut from_host)) = (unbounded_channel(), unbounded_channel());
+        let link = rand::random();
+        let arrivals = self.0.clone();
+        let (to_host, orders) = unbounded_channel();
+        let (reports, mut from_host) = unbounded_channel();
         _ = arrivals.send(Arrival::Opened(link, to_host));
         tokio::spawn(async move {
             while let Some(message) = from_host.recv().await {
@@ -44,23 +46,27 @@ impl Acceptor {
     }
 }
 
+/// The offer source for all the hosts that come in by one [`Acceptor`].
 pub struct Hosts {
     keys: Keys,
     arrivals: UnboundedReceiver<Arrival>,
 }
 
 impl Hosts {
+    /// `keys` make the executors' tokens.
     pub fn new(keys: Keys) -> (Hosts, Acceptor) {
         let (acceptor, arrivals) = unbounded_channel();
         (Hosts { keys, arrivals }, Acceptor(acceptor))
     }
 
+    /// Serves the hosts until the channels close. `survivors` are the executors that an earlier run stored.
     pub async fn run(
         mut self,
         SourceChannels { mut commands, events, clock }: SourceChannels,
         survivors: Vec<Survivor>,
     ) -> anyhow::Result<()> {
-        let (mut registry, mut links) = (WorkerRegistry::new(self.keys, current_account()), HashMap::new());
+        let mut registry = WorkerRegistry::new(self.keys, current_account());
+        let mut links = HashMap::new();
         survivors.iter().for_each(|survivor| registry.adopt(survivor, clock.now()));
         loop {
             tokio::select! {

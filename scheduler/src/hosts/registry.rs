@@ -22,8 +22,11 @@ const RECONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// The same after a restart of the scheduler, when every worker comes back at once.
 const RETURN_LIMIT: Duration = Duration::from_secs(30);
 
+/// What the registry asks its driver to do.
 pub enum Output {
+    /// Hand this to the core.
     Event(Event),
+    /// Send this over a host's connection.
     Send(LinkId, ToHost),
 }
 
@@ -38,6 +41,7 @@ struct Host {
     offer_due: bool,
 }
 
+/// The hosts, their connections and their leases. After each call, [`Self::poll`] it until it gives `None`.
 pub struct WorkerRegistry {
     keys: Keys,
     /// The scheduler's own. A host with the same has its folders.
@@ -45,7 +49,7 @@ pub struct WorkerRegistry {
     hosts: BTreeMap<Arc<str>, Host>,
     names: BTreeMap<LinkId, Arc<str>>,
     /// Each executor's host.
-    homes: BTreeMap<ExecutorId, Arc<str>>,
+    executor_hosts: BTreeMap<ExecutorId, Arc<str>>,
     /// The hosts that are away, and when each is given up.
     absent: BTreeMap<Arc<str>, Time>,
     offers_made: u64,
@@ -53,64 +57,70 @@ pub struct WorkerRegistry {
 }
 
 impl WorkerRegistry {
+    /// `account` is the scheduler's own.
     pub fn new(keys: Keys, account: Account) -> WorkerRegistry {
         WorkerRegistry {
             keys,
             account,
             hosts: BTreeMap::new(),
             names: BTreeMap::new(),
-            homes: BTreeMap::new(),
+            executor_hosts: BTreeMap::new(),
             absent: BTreeMap::new(),
             offers_made: 0,
             outputs: VecDeque::new(),
         }
     }
 
+    /// Expects the host of an earlier run's executor to come back.
     pub fn adopt(&mut self, survivor: &Survivor, now: Time) {
         let host = self.hosts.entry(survivor.agent.name.clone()).or_default();
-        self.homes.insert(survivor.id, survivor.agent.name.clone());
+        host.agent_info = survivor.agent_info.clone();
+        self.executor_hosts.insert(survivor.id, survivor.agent.name.clone());
         host.leases.extend(survivor.leases.iter().map(|(lease, request)| (*lease, (survivor.id, request.resources))));
         self.absent.insert(survivor.agent.name.clone(), now + RETURN_LIMIT);
     }
 
+    /// Takes a message from a host.
     pub fn hear(&mut self, link: LinkId, message: FromHost) {
         let name = self.names.get(&link);
         let host = name.and_then(|name| self.hosts.get_mut(name));
         match (message, host) {
-            (FromHost::Hello(hello), _) => self.greet(link, hello),
+            (FromHost::Hello(hello), _) => self.on_hello(link, hello),
             (FromHost::Message(executor, FromExecutor::Reports(reports)), Some(_))
-                if self.homes.get(&executor) == name =>
+                if self.executor_hosts.get(&executor) == name =>
             {
-                self.tell(Event::Reports(executor, reports));
+                self.emit(Event::Reports(executor, reports));
             }
             (FromHost::Message(_, FromExecutor::Released(lease)), Some(host)) => {
                 let ended = host.leases.remove(&lease).map(|_| Event::LeaseEnded(lease, Ending::Released));
                 self.outputs.extend(ended.map(Output::Event));
             }
-            (FromHost::Exited(executor, cause), Some(_)) if self.homes.get(&executor) == name => {
-                self.tell(Event::ExecutorLost { executor, cause });
+            (FromHost::Exited(executor, cause), Some(_)) if self.executor_hosts.get(&executor) == name => {
+                self.emit(Event::ExecutorLost { executor, cause });
             }
             _ => {}
         }
     }
 
-    /// Settles what was lost, in either direction, while the host was not connected.
-    fn greet(&mut self, link: LinkId, hello: Hello) {
+    /// Makes up for what was lost, in either direction, while the host was not connected.
+    fn on_hello(&mut self, link: LinkId, hello: Hello) {
         let name = Arc::<str>::from(hello.instance.as_str());
         let host = self.hosts.entry(name.clone()).or_default();
-        host.link.replace(link).map(|former| self.names.remove(&former));
-        for (lease, _) in host.leases.extract_if(.., |lease, _| !hello.leases.contains(lease)) {
-            let arrived = Some(lease) <= hello.last_grant;
-            self.outputs.push_back(Output::Event(Event::LeaseEnded(
-                lease,
-                if arrived { Ending::Released } else { Ending::Withdrawn },
-            )));
+        if let Some(former) = host.link.replace(link) {
+            self.names.remove(&former);
         }
-        for (&executor, _) in self.homes.iter().filter(|(id, home)| **home == name && !hello.executors.contains(id)) {
+        for (lease, _) in host.leases.extract_if(.., |lease, _| !hello.leases.contains(lease)) {
+            let has_arrived = Some(lease) <= hello.last_grant;
+            let ending = if has_arrived { Ending::Released } else { Ending::Withdrawn };
+            self.outputs.push_back(Output::Event(Event::LeaseEnded(lease, ending)));
+        }
+        for (&executor, _) in
+            self.executor_hosts.iter().filter(|(id, home)| **home == name && !hello.executors.contains(id))
+        {
             self.outputs
                 .push_back(Output::Event(Event::ExecutorLost { executor, cause: "its executor is gone".into() }));
         }
-        let strays = hello.executors.iter().filter(|executor| self.homes.get(executor) != Some(&name));
+        let strays = hello.executors.iter().filter(|executor| self.executor_hosts.get(executor) != Some(&name));
         self.outputs.extend(strays.map(|executor| Output::Send(link, ToHost::Shutdown(*executor))));
         let mut attributes = hello.attributes.clone();
         if hello.shares_folders || hello.account == self.account {
@@ -118,24 +128,34 @@ impl WorkerRegistry {
         }
         host.agent_info = Arc::new(AgentInfo { host: hello.host.as_str().into(), address: String::new(), attributes });
         // Even with nothing waiting, so that the core knows what there is.
-        (host.hello, host.offer, host.offer_due) = (hello, None, true);
+        host.offer = None;
+        host.offer_due = true;
+        if hello.capacity != Resources::NONE {
+            tracing::info!(host = hello.host, capacity = %hello.capacity, "host connected");
+        }
+        host.hello = hello;
         self.absent.remove(&name);
         self.names.insert(link, name.clone());
         self.offer(&name);
     }
 
+    /// A connection has closed. Its host keeps its members for a while, in case it comes back.
     pub fn disconnected(&mut self, link: LinkId, now: Time) {
-        if let Some(name) = self.names.remove(&link) {
-            self.hosts.entry(name.clone()).and_modify(|host| (host.link, host.offer) = (None, None));
-            self.absent.insert(name, now + RECONNECT_LIMIT);
+        let Some(name) = self.names.remove(&link) else { return };
+        if let Some(host) = self.hosts.get_mut(&name) {
+            tracing::info!(host = host.hello.host, cause = "its connection closed", "host disconnected");
+            host.link = None;
+            host.offer = None;
         }
+        self.absent.insert(name, now + RECONNECT_LIMIT);
     }
 
+    /// Takes a command from the core.
     pub fn command(&mut self, command: Command) {
         match command {
             Command::Answer { agent, offer, launches } => self.answer(&agent.name, &offer, launches),
             Command::Send { executor, mut orders, .. } => {
-                let home = self.homes.get(&executor).and_then(|name| self.hosts.get(name));
+                let home = self.executor_hosts.get(&executor).and_then(|name| self.hosts.get(name));
                 if let Some(Host { link: Some(link), hello, .. }) = home {
                     self.keys.sign_orders(&mut orders, executor, &hello.url);
                     self.outputs.push_back(Output::Send(*link, ToHost::Deliver(executor, ToExecutor::Orders(orders))));
@@ -143,7 +163,7 @@ impl WorkerRegistry {
             }
             Command::Shutdown { agent, executor } => {
                 let Some(host) = self.hosts.get_mut(&agent.name) else { return };
-                self.homes.remove(&executor);
+                self.executor_hosts.remove(&executor);
                 host.leases.retain(|_, (owner, _)| *owner != executor);
                 self.outputs.extend(host.link.map(|link| Output::Send(link, ToHost::Shutdown(executor))));
             }
@@ -161,11 +181,11 @@ impl WorkerRegistry {
         else {
             return launches
                 .iter()
-                .for_each(|launch| self.tell(Event::LeaseEnded(launch.grant.lease, Ending::Withdrawn)));
+                .for_each(|launch| self.emit(Event::LeaseEnded(launch.grant.lease, Ending::Withdrawn)));
         };
         host.offer = None;
         for Launch { executor, resources, mut grant, .. } in launches {
-            self.homes.insert(executor, name.clone());
+            self.executor_hosts.insert(executor, name.clone());
             host.leases.insert(grant.lease, (executor, resources));
             grant.contact = Some(self.keys.contact(executor, &host.hello.url));
             self.outputs.push_back(Output::Send(link, ToHost::Deliver(executor, ToExecutor::Grant(grant))));
@@ -180,7 +200,8 @@ impl WorkerRegistry {
             return;
         };
         self.offers_made += 1;
-        (host.offer, host.offer_due) = (Some(self.offers_made), false);
+        host.offer = Some(self.offers_made);
+        host.offer_due = false;
         let resources = host.hello.capacity - host.leases.values().map(|(_, resources)| *resources).sum();
         let offer = Offer {
             id: self.offers_made.to_string(),
@@ -188,28 +209,32 @@ impl WorkerRegistry {
             agent_info: host.agent_info.clone(),
             resources,
         };
-        self.tell(Event::Offer(offer));
+        self.emit(Event::Offer(offer));
     }
 
+    /// Gives up the hosts that have been away for too long. Call this at [`Self::deadline`].
     pub fn tick(&mut self, now: Time) {
         for (name, _) in self.absent.extract_if(.., |_, limit| *limit <= now).collect::<Vec<_>>() {
-            self.tell(Event::AgentLost(agent(&name)));
-            self.hosts.remove(&name);
-            for (executor, _) in self.homes.extract_if(.., |_, home| *home == name).collect::<Vec<_>>() {
-                self.tell(Event::ExecutorLost { executor, cause: "its worker was lost".into() });
+            self.emit(Event::AgentLost(agent(&name)));
+            let host = self.hosts.remove(&name).map(|host| host.agent_info.host.clone()).unwrap_or_default();
+            tracing::info!(host = &*host, cause = "it did not connect again in time", "host lost");
+            for (executor, _) in self.executor_hosts.extract_if(.., |_, home| *home == name).collect::<Vec<_>>() {
+                self.emit(Event::ExecutorLost { executor, cause: "its worker was lost".into() });
             }
         }
     }
 
+    /// When the next absent host is given up.
     pub fn deadline(&self) -> Option<Time> {
         self.absent.values().min().copied()
     }
 
+    /// The next thing to do, if any.
     pub fn poll(&mut self) -> Option<Output> {
         self.outputs.pop_front()
     }
 
-    fn tell(&mut self, event: Event) {
+    fn emit(&mut self, event: Event) {
         self.outputs.push_back(Output::Event(event));
     }
 }

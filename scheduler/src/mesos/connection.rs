@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anagrammer_http::mesos::{Client, Error, Events};
+use anagrammer_http::retry;
 use anagrammer_proto::mesos::scheduler::{Call, Event};
 use anyhow::bail;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -18,8 +19,8 @@ const FIRST_ATTEMPT: Duration = Duration::from_secs(2);
 const LONGEST_ATTEMPT: Duration = Duration::from_secs(20);
 /// An election takes less than this, and is not worth a second notice.
 const QUIET_TIME: Duration = Duration::from_secs(7);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
+/// One subscription: its stream of events, and what calls must carry.
 pub struct Connection {
     client: Client,
     url: Uri,
@@ -29,28 +30,24 @@ pub struct Connection {
 
 impl Connection {
     /// Tries the masters for as long as `patience`. Also gives the first event: SUBSCRIBED or ERROR.
-    pub async fn open(
-        masters: &Masters,
-        subscribe: &Call,
-        patience: Duration,
-        complain: impl Fn(String),
-    ) -> anyhow::Result<(Connection, Event)> {
-        let (began, mut pause, mut has_complained) = (Instant::now(), Duration::from_millis(50), false);
+    pub async fn open(masters: &Masters, subscribe: &Call, patience: Duration) -> anyhow::Result<(Connection, Event)> {
+        let began = Instant::now();
+        let mut pauses = retry::master();
+        let mut has_warned = false;
         for attempt in 0.. {
             // A master that is merely slow gets longer each time round.
             let round = (attempt / masters.count()) as u32;
-            let limit = (FIRST_ATTEMPT * (round + 1))
-                .min(LONGEST_ATTEMPT)
-                .min(patience.saturating_sub(began.elapsed()).max(FIRST_ATTEMPT));
-            let error = match timeout(limit, async {
-                Self::subscribe(masters, masters.candidate(attempt).await?, subscribe).await
-            })
-            .await
-            {
+            let time_left = patience.saturating_sub(began.elapsed());
+            let limit = (FIRST_ATTEMPT * (round + 1)).min(LONGEST_ATTEMPT).min(time_left.max(FIRST_ATTEMPT));
+            let subscribing = async { Self::subscribe(masters, masters.candidate(attempt).await?, subscribe).await };
+            let error = match timeout(limit, subscribing).await {
                 Ok(Ok(opened)) => return Ok(opened),
                 Ok(Err(error)) => error,
                 Err(_) => Error::Connection("no answer".into()),
             };
+            // Each master is tried once before a pause.
+            let is_round_over = (attempt + 1) % masters.count() == 0;
+            let pause = if is_round_over { pauses.next().unwrap_or_default() } else { Duration::ZERO };
             match &error {
                 Error::Refused { status: StatusCode::UNAUTHORIZED, .. } if masters.login.is_some() => {
                     bail!("the master at {masters} refused the principal or its secret")
@@ -62,16 +59,13 @@ impl Connection {
                     bail!("the master at {masters} refused the framework: {body}")
                 }
                 _ if began.elapsed() + pause > patience => bail!("cannot reach a Mesos master at {masters}: {error}"),
-                _ if began.elapsed() > QUIET_TIME && !std::mem::replace(&mut has_complained, true) => {
-                    complain(format!("{masters}: {error}"))
+                _ if began.elapsed() > QUIET_TIME && !has_warned => {
+                    tracing::warn!(master = %masters, cause = %error, "cannot reach a master; still trying");
+                    has_warned = true;
                 }
                 _ => {}
             }
-            if (attempt + 1) % masters.count() == 0 {
-                // Jitter keeps a cluster's frameworks from all coming back at once.
-                sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
-                pause = (pause * 2).min(LONGEST_PAUSE);
-            }
+            sleep(pause).await;
         }
         unreachable!("the attempts do not run out")
     }

@@ -19,17 +19,22 @@ pub const EXECUTOR_SHARE: Resources = Resources::new(0.01, 32.0, 0.0);
 pub struct Program {
     /// The program's path in the sandbox, then its arguments.
     pub arguments: Vec<String>,
+    /// What the fetcher must put into the sandbox first.
     pub downloads: Vec<Download>,
 }
 
+/// A file for the Mesos fetcher.
 #[derive(Clone, Debug)]
 pub struct Download {
+    /// Where it is fetched from.
     pub location: Location,
     /// Its name in the sandbox.
     pub name: &'static str,
+    /// Whether it is a program.
     pub executable: bool,
 }
 
+/// Where the fetcher finds a file.
 #[derive(Clone, Debug)]
 pub enum Location {
     /// A path on our file server. It changes with the content, so agents may cache it.
@@ -46,10 +51,13 @@ fn executor_name(kind: ExecutorKind) -> &'static str {
     }
 }
 
+/// Our number in an id such as `generic-executor.7`.
 pub fn parse_executor_id(id: &mesos::ExecutorId) -> Option<ExecutorId> {
-    id.value.rsplit_once('.')?.1.parse().ok().map(ExecutorId)
+    let (_, number) = id.value.rsplit_once('.')?;
+    number.parse().ok().map(ExecutorId)
 }
 
+/// `server` is the URL at which the agent reaches us.
 pub fn executor_info(
     id: ExecutorId,
     kind: ExecutorKind,

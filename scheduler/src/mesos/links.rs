@@ -22,12 +22,15 @@ enum Arrival {
     Closed,
 }
 
-pub enum News {
+/// What has happened on an executor's connection.
+pub enum LinkEvent {
+    /// Whether it has one now.
     Linked(bool),
+    /// It has said this.
     Reports(Envelope<Report>),
 }
 
-/// By default there are none, and no way for one to come.
+/// The open connections. By default there are none, and no way for one to come.
 #[derive(Default)]
 pub struct Links {
     arrivals: Option<UnboundedReceiver<(ExecutorId, Arrival)>>,
@@ -35,6 +38,7 @@ pub struct Links {
 }
 
 impl Links {
+    /// Also gives the route by which executors connect.
     pub fn new(keys: Keys) -> (Links, Router) {
         let (arrive, arrivals) = unbounded_channel();
         let connect = async move |request: Request| {
@@ -49,17 +53,15 @@ impl Links {
                 _ = arrive.send((executor, Arrival::Closed));
             })
         };
-        (
-            Links { arrivals: Some(arrivals), open: FxHashMap::default() },
-            Router::new().route("/executor/stream", get(connect)),
-        )
+        let links = Links { arrivals: Some(arrivals), open: FxHashMap::default() };
+        (links, Router::new().route("/executor/stream", get(connect)))
     }
 
-    /// Safe to cancel.
-    pub async fn next(&mut self) -> Option<(ExecutorId, News)> {
+    /// Waits for the next event. Safe to cancel.
+    pub async fn next(&mut self) -> Option<(ExecutorId, LinkEvent)> {
         let (executor, arrival) = self.arrivals.as_mut()?.recv().await?;
         match arrival {
-            Arrival::Said(reports) => return Some((executor, News::Reports(reports))),
+            Arrival::Said(reports) => return Some((executor, LinkEvent::Reports(reports))),
             Arrival::Opened(downlink) => _ = self.open.insert(executor, downlink),
             // A newer connection may have taken its place.
             Arrival::Closed if self.open.get(&executor).is_some_and(Downlink::is_closed) => {
@@ -67,14 +69,15 @@ impl Links {
             }
             Arrival::Closed => {}
         }
-        Some((executor, News::Linked(self.open.contains_key(&executor))))
+        Some((executor, LinkEvent::Linked(self.open.contains_key(&executor))))
     }
 
+    /// Hangs up on the executor.
     pub fn close(&mut self, executor: ExecutorId) {
         self.open.remove(&executor);
     }
 
-    /// What is lost is sent again, as through the master.
+    /// Sends orders, if there is a connection. What is lost is sent again, as through the master.
     pub fn send(&self, executor: ExecutorId, orders: Envelope<Order>) {
         self.open.get(&executor).map(|downlink| downlink.send(orders));
     }

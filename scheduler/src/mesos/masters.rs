@@ -16,15 +16,16 @@ const CONTENDER: &str = "json.info_";
 pub struct Masters {
     /// Without any password.
     shown: String,
-    place: Place,
+    discovery: Discovery,
     /// For masters that are named without a scheme.
     pub https: bool,
     /// A principal and its secret.
     pub login: Option<(String, String)>,
 }
 
+/// How the leader is found.
 #[derive(Clone)]
-enum Place {
+enum Discovery {
     Listed(Vec<String>),
     ZooKeeper { servers: String, path: String, credentials: Option<String> },
 }
@@ -36,24 +37,24 @@ impl FromStr for Masters {
         let Some(rest) = text.strip_prefix("zk://") else {
             let listed: Vec<String> = text.split(',').map(|master| master.trim().into()).collect();
             listed.iter().try_for_each(|master| endpoint(master, false).map(drop))?;
-            return Ok(Masters { shown: text.into(), place: Place::Listed(listed), https: false, login: None });
+            return Ok(Masters { shown: text.into(), discovery: Discovery::Listed(listed), https: false, login: None });
         };
         let (credentials, rest) =
             rest.rsplit_once('@').map_or((None, rest), |(credentials, rest)| (Some(credentials.into()), rest));
         let parts = rest.trim_end_matches('/').split_once('/').filter(|(servers, _)| !servers.is_empty());
         let (servers, path) =
             parts.ok_or("ZooKeeper is named as zk://HOST:PORT,.../PATH, where PATH is usually mesos")?;
-        let place = Place::ZooKeeper { servers: servers.into(), path: format!("/{path}"), credentials };
-        Ok(Masters { shown: format!("zk://{rest}"), place, https: false, login: None })
+        let discovery = Discovery::ZooKeeper { servers: servers.into(), path: format!("/{path}"), credentials };
+        Ok(Masters { shown: format!("zk://{rest}"), discovery, https: false, login: None })
     }
 }
 
 impl Masters {
     /// Whom to try at the attempt with this number: the leader, or each listed master in turn.
     pub(super) async fn candidate(&self, attempt: usize) -> Result<Uri, Error> {
-        let master = match &self.place {
-            Place::Listed(masters) => masters[attempt % masters.len()].clone(),
-            Place::ZooKeeper { servers, path, credentials } => leader(servers, path, credentials.as_deref())
+        let master = match &self.discovery {
+            Discovery::Listed(masters) => masters[attempt % masters.len()].clone(),
+            Discovery::ZooKeeper { servers, path, credentials } => leader(servers, path, credentials.as_deref())
                 .await
                 .map_err(|error| Error::Connection(format!("ZooKeeper: {error}")))?,
         };
@@ -61,9 +62,9 @@ impl Masters {
     }
 
     pub(super) fn count(&self) -> usize {
-        match &self.place {
-            Place::Listed(masters) => masters.len(),
-            Place::ZooKeeper { .. } => 1,
+        match &self.discovery {
+            Discovery::Listed(masters) => masters.len(),
+            Discovery::ZooKeeper { .. } => 1,
         }
     }
 }
@@ -87,8 +88,8 @@ async fn leader(servers: &str, path: &str, credentials: Option<&str>) -> anyhow:
         .filter(|child| child.starts_with(CONTENDER))
         .min()
         .ok_or(anyhow::anyhow!("no master is under {path}"))?;
-    let MasterInfo { hostname, port } =
-        serde_json::from_slice(&zookeeper.get_data(&format!("{path}/{first}")).await?.0)?;
+    let (data, _) = zookeeper.get_data(&format!("{path}/{first}")).await?;
+    let MasterInfo { hostname, port } = serde_json::from_slice(&data)?;
     Ok(format!("{hostname}:{port}"))
 }
 

@@ -18,11 +18,12 @@ use anagrammer_proto::mesos::AgentId;
 use anagrammer_proto::mesos::scheduler::{Call, Event};
 use anagrammer_proto::time::Clock;
 use anyhow::bail;
+use tokio::sync::watch;
 
 use self::connection::Connection;
 pub use self::launch::{Download, Location, Program, publish};
+use self::links::LinkEvent;
 pub use self::links::Links;
-use self::links::News;
 pub use self::masters::Masters;
 pub use self::session::{Framework, Output, Session};
 use crate::core::{Command, ExecutorId, Survivor};
@@ -34,47 +35,31 @@ const FIRST_CONTACT: Duration = Duration::from_secs(6);
 /// Every Mesos agent is given this attribute, so a constraint on it keeps a job off other hosts.
 pub const MESOS_ATTRIBUTE: (&str, &str) = ("anagrammer.mesos", "true");
 
+/// All that is needed to run as a framework.
 pub struct Mesos {
+    /// Where to subscribe.
     pub masters: Masters,
+    /// What to subscribe as.
     pub framework: Framework,
+    /// Where agents fetch the executors, and where those call back.
     pub listeners: Arc<Listeners>,
+    /// The executors' own connections.
     pub links: Links,
     /// Whether the framework outlives this process. If so it never gives up on the master, and is not torn down.
     pub is_persistent: bool,
-    /// Hears of each change in the connection.
-    pub notify: Notify,
-}
-
-pub type Notify = Arc<dyn Fn(Status) + Send + Sync>;
-
-pub enum Status {
-    Connected { again: bool },
-    Disconnected(String),
-    Unreachable(String),
-    AgentUnusable(String),
-}
-
-impl Status {
-    /// What to tell the user, if anything.
-    pub fn notice(&self) -> Option<String> {
-        match self {
-            Status::Connected { again } => again.then(|| "Connected to the master again.".into()),
-            Status::AgentUnusable(cause) => Some(format!("Declining an agent's offers: {cause}.")),
-            Status::Unreachable(cause) => Some(format!("Cannot reach a master at {cause}. Still trying.")),
-            Status::Disconnected(cause) => Some(format!("Lost the master ({cause}). Trying again.")),
-        }
-    }
+    /// Is kept set to whether we are subscribed.
+    pub connected: watch::Sender<bool>,
 }
 
 impl Mesos {
-    /// `framework_id` and `survivors` are what an earlier run stored, if anything.
+    /// Stays subscribed until the channels close. `framework_id` and `survivors` are what an earlier run stored.
     pub async fn run(
         self,
-        port: SourceChannels,
+        channels: SourceChannels,
         framework_id: Option<String>,
         survivors: Vec<Survivor>,
     ) -> anyhow::Result<()> {
-        let Mesos { masters, framework, listeners, links, is_persistent, notify } = self;
+        let Mesos { masters, framework, listeners, links, is_persistent, connected } = self;
         let later_patience = if is_persistent { Duration::MAX } else { framework.failover_timeout };
         let mut patience = if is_persistent { later_patience } else { FIRST_CONTACT };
         let mut driver = Driver {
@@ -82,79 +67,80 @@ impl Mesos {
             listeners,
             links,
             is_persistent,
-            notify: notify.clone(),
             unroutable: HashSet::new(),
-            clock: port.clock,
-            port,
+            clock: channels.clock,
+            channels,
         };
-        framework_id.into_iter().for_each(|id| driver.session.resume(id));
+        if let Some(id) = framework_id {
+            driver.session.resume(id);
+        }
         for survivor in survivors {
             driver.find_route(&AgentId { value: survivor.agent.name.to_string() }, &survivor.agent_info.address).await;
             driver.session.adopt(&survivor, driver.clock.now());
         }
-        for again in std::iter::once(false).chain(std::iter::repeat(true)) {
+        loop {
             let subscribe = driver.session.subscribe();
-            let opening = Connection::open(&masters, &subscribe, patience, |cause| notify(Status::Unreachable(cause)));
-            let (connection, subscribed) = tokio::select! {
-                connected = opening => connected?,
-                () = driver.bide() => break,
+            let (connection, first_event) = tokio::select! {
+                opened = Connection::open(&masters, &subscribe, patience) => opened?,
+                () = driver.run_without_master() => return Ok(()),
             };
-            if subscribed.subscribed.is_some() {
-                notify(Status::Connected { again });
+            if let Some(subscribed) = &first_event.subscribed {
+                tracing::info!(master = %masters, framework = subscribed.framework_id.value, "connected to the master");
+                connected.send_replace(true);
             }
-            let Some(cause) = driver.converse(connection, subscribed).await? else { break };
-            notify(Status::Disconnected(cause));
+            let Some(cause) = driver.run_subscribed(connection, first_event).await? else { return Ok(()) };
+            tracing::warn!(cause, "lost the master; trying again");
+            connected.send_replace(false);
             driver.session.disconnected();
             patience = later_patience;
         }
-        Ok(())
     }
 }
 
+/// Does the session's input and output.
 struct Driver {
     session: Session,
     listeners: Arc<Listeners>,
     links: Links,
     is_persistent: bool,
-    notify: Notify,
     /// The addresses that the user has been told about.
     unroutable: HashSet<String>,
-    port: SourceChannels,
+    channels: SourceChannels,
     clock: Clock,
 }
 
 impl Driver {
-    /// Keeps the core and the executors' own connections going, without the master. Returns when the port closes.
-    async fn bide(&mut self) {
+    /// Keeps the core and the executors' own connections going, without the master. Returns when the channels close.
+    async fn run_without_master(&mut self) {
         loop {
-            self.pass_on();
+            self.forward_outputs();
             tokio::select! {
-                command = self.port.commands.recv() => match command {
+                command = self.channels.commands.recv() => match command {
                     Some(command) => self.take_commands(command),
                     None => return,
                 },
-                Some((executor, news)) = self.links.next() => self.hear_link(executor, news),
+                Some((executor, event)) = self.links.next() => self.on_link_event(executor, event),
             }
         }
     }
 
-    fn hear_link(&mut self, executor: ExecutorId, news: News) {
+    fn on_link_event(&mut self, executor: ExecutorId, event: LinkEvent) {
         // Cut off, a forgotten executor speaks through the master, and is then told to shut down.
         if !self.session.knows(executor) {
             self.links.close(executor);
             return self.session.set_linked(executor, false);
         }
-        match news {
-            News::Linked(is_linked) => self.session.set_linked(executor, is_linked),
-            News::Reports(reports) => self.session.hear(executor, reports),
+        match event {
+            LinkEvent::Linked(is_linked) => self.session.set_linked(executor, is_linked),
+            LinkEvent::Reports(reports) => self.session.on_direct_reports(executor, reports),
         }
     }
 
     /// Hands over what does not need the master.
-    fn pass_on(&mut self) {
-        while let Some(output) = self.session.poll_meanwhile() {
+    fn forward_outputs(&mut self) {
+        while let Some(output) = self.session.poll_without_master() {
             match output {
-                Output::Event(event) => _ = self.port.events.send(event),
+                Output::Event(event) => _ = self.channels.events.send(event),
                 Output::Direct(executor, orders) => self.links.send(executor, orders),
                 _ => unreachable!("the session keeps the others"),
             }
@@ -166,23 +152,27 @@ impl Driver {
         let mut calling = std::pin::pin!(connection.call(call));
         tokio::select! {
             called = &mut calling => called,
-            () = self.bide() => calling.await,
+            () = self.run_without_master() => calling.await,
         }
     }
 
     async fn tear_down(&mut self, connection: &Connection) -> anyhow::Result<()> {
         if connection.call(&self.session.teardown()).await?.is_ok() {
             self.session.removed();
-            self.pass_on();
+            self.forward_outputs();
         }
         Ok(())
     }
 
-    /// Returns why the connection was lost, or `None` when the port has closed.
-    async fn converse(&mut self, mut connection: Connection, subscribed: Event) -> anyhow::Result<Option<String>> {
+    /// Returns why the connection was lost, or `None` when the channels have closed.
+    async fn run_subscribed(
+        &mut self,
+        mut connection: Connection,
+        subscribed: Event,
+    ) -> anyhow::Result<Option<String>> {
         self.session.event(subscribed, self.clock.now());
         loop {
-            self.pass_on();
+            self.forward_outputs();
             match self.session.poll(self.clock.now()) {
                 Some(Output::Call(call)) => match self.call(&connection, &call).await? {
                     Ok(()) => continue,
@@ -194,15 +184,15 @@ impl Driver {
             }
             tokio::select! {
                 event = connection.next_event() => match event {
-                    Ok(event) => self.hear(event).await,
+                    Ok(event) => self.on_event(event).await,
                     Err(error) => return Ok(Some(error.to_string())),
                 },
-                command = self.port.commands.recv() => match command {
+                command = self.channels.commands.recv() => match command {
                     Some(command) => self.take_commands(command),
                     None if self.is_persistent => return Ok(None),
                     None => return self.tear_down(&connection).await.map(|()| None),
                 },
-                Some((executor, news)) = self.links.next() => self.hear_link(executor, news),
+                Some((executor, event)) = self.links.next() => self.on_link_event(executor, event),
                 () = self.clock.sleep_until(self.session.deadline()) => self.session.tick(self.clock.now()),
             }
         }
@@ -210,12 +200,12 @@ impl Driver {
 
     /// All that have come, so that declines can go as one call.
     fn take_commands(&mut self, first: Command) {
-        for command in std::iter::once(first).chain(std::iter::from_fn(|| self.port.commands.try_recv().ok())) {
+        for command in std::iter::once(first).chain(std::iter::from_fn(|| self.channels.commands.try_recv().ok())) {
             self.session.command(command, self.clock.now());
         }
     }
 
-    async fn hear(&mut self, event: Event) {
+    async fn on_event(&mut self, event: Event) {
         for offer in event.offers.iter().flat_map(|offers| &offers.offers) {
             self.find_route(&offer.agent_id, &session::agent_info(offer).address).await;
         }
@@ -228,7 +218,7 @@ impl Driver {
             match self.listeners.url_for(address).await {
                 Ok(url) => self.session.set_route(agent, url),
                 Err(error) if self.unroutable.insert(address.into()) => {
-                    (self.notify)(Status::AgentUnusable(format!("{error:#}")))
+                    tracing::warn!(host = address, cause = format!("{error:#}"), "declining an agent's offers");
                 }
                 Err(_) => {}
             }

@@ -19,7 +19,6 @@ use super::services::{self, Services};
 use super::writer::Writer;
 use crate::Keys;
 use crate::hosts::Acceptor;
-use crate::mesos::Status;
 use crate::store::{self, Reader, StateFolder};
 
 pub struct App {
@@ -49,13 +48,6 @@ pub struct App {
 }
 
 impl App {
-    pub fn note(&self, status: Status) {
-        status.notice().inspect(|line| tracing::warn!("{line}"));
-        if let (Some(master), Status::Connected { .. } | Status::Disconnected(_)) = (&self.master, &status) {
-            master.send_replace(matches!(status, Status::Connected { .. }));
-        }
-    }
-
     pub fn master_status(&self) -> Option<String> {
         self.master.as_ref().map(|connected| if *connected.borrow() { "connected" } else { "disconnected" }.into())
     }

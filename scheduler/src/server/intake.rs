@@ -46,7 +46,6 @@ pub(super) async fn prepare(app: &Arc<App>, body: Bytes) -> Result<Vec<NewJob>, 
 
 /// Prepares a step of one member, from a request that has only `name`, `kind`, `spec` and `out`. All else is the
 /// parent's. The files that the spec names are this machine's.
-#[allow(dead_code)]
 pub(super) async fn prepare_step(app: &Arc<App>, step: Step, mut request: JobRequest) -> Result<NewJob, ApiError> {
     let id = step.parent;
     let read = app.read(move |reader| Ok((reader.job_spec(id)?, reader.environment(id)?, reader.all_inputs(id)?)));

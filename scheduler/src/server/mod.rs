@@ -51,8 +51,6 @@ pub struct Config {
     pub host: String,
     pub address: Option<String>,
     pub port: u16,
-    /// Whether this machine runs jobs itself.
-    pub has_capacity: bool,
     /// Whether it is started for this machine alone, so that its own user's jobs are `here` by default.
     pub is_for_this_machine: bool,
     /// How many bytes to keep of each stream of each attempt.
@@ -143,14 +141,14 @@ impl Server {
         match config.mesos {
             Some(MesosConfig { masters, framework, is_persistent }) => {
                 let web_ui = if is_persistent { Some(listeners.public_url(&app.host).await?) } else { None };
-                let (app, framework) = (app.clone(), Framework { keys: recovered.keys, web_ui, ..framework });
+                let framework = Framework { keys: Some(recovered.keys), web_ui, ..framework };
                 let mesos = Mesos {
                     masters,
                     framework,
                     listeners: listeners.clone(),
                     links,
                     is_persistent,
-                    notify: Arc::new(move |s| app.note(s)),
+                    connected: app.master.clone().unwrap_or_default(),
                 };
                 engine.attach(Source::Mesos, |port| mesos.run(port, recovered.framework_id, on_mesos));
             }

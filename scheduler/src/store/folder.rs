@@ -60,6 +60,11 @@ impl StateFolder {
         self.jobs().join(job.to_string())
     }
 
+    /// What a workload's driver keeps between its starts.
+    pub fn workload(&self, job: JobId) -> PathBuf {
+        self.job(job).join("workload")
+    }
+
     pub fn hub(&self, job: JobId) -> PathBuf {
         self.job(job).join("hub")
     }

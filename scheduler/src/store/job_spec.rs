@@ -7,6 +7,7 @@ use anagrammer_proto::api::{Definition, Origin};
 use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::job::{ExecutorKind, Json};
 use anagrammer_proto::resources::Resources;
+use anagrammer_spec::kind::SHIPPED_FOLDER;
 use serde::{Deserialize, Serialize};
 
 use super::NamedResources;
@@ -119,6 +120,8 @@ impl JobSpec {
         }
         command.timeout = None;
         command.local = true;
+        command.cwd = None;
+        command.inputs.retain(|input| input == SHIPPED_FOLDER);
         JobSpec {
             queue: DRIVER_QUEUE.into(),
             resources: Resources::NONE.into(),

@@ -128,9 +128,13 @@ fn a_lost_mapper_is_redone(source: &mut Source) {
     folder.run(&format!("mapreduce {options} --map cat --reduce cat --split 8K --reducers 3 -o calm lines")).ok();
     // The mapper's parent is the kind's process, and that one's is the executor.
     let kill = "if mkdir @HERE/killed; then kill -9 $(cut -d\" \" -f4 /proc/$PPID/stat); sleep 600; fi; cat";
-    let spoil =
-        "if mkdir @HERE/spoilt; then for run in @HERE/.anagrammer-scratch-*/map-1/*; do echo >$run; done; fi; cat";
-    let lose = "set -- @HERE/.anagrammer-scratch-*/map-*; if [ -e $1 ] && mkdir @HERE/lost; then rm -r $1; fi";
+    // A running server keeps the mappers' output in its state folder.
+    let runs = match options.as_str() {
+        "--submit" => format!("{}/jobs/*/workload/*", folder.state().display()),
+        _ => "@HERE/.anagrammer-scratch-*".into(),
+    };
+    let spoil = format!("if mkdir @HERE/spoilt; then for run in {runs}/map-1/*; do echo >$run; done; fi; cat");
+    let lose = format!("set -- {runs}/map-*; if [ -e $1 ] && mkdir @HERE/lost; then rm -r $1; fi");
     folder
         .run(&format!(
             "mapreduce {options} --map '{lose}; {kill}' --reduce '{spoil}' --split 8K --reducers 3 -o rough lines"

@@ -30,6 +30,7 @@ mod files;
 mod jobs;
 mod kinds;
 mod queueing;
+mod workloads;
 
 impl Source {
     fn local() -> Source {

@@ -100,3 +100,19 @@ fn an_input_is_never_replaced_by_the_output() {
     folder.run("mapreduce --map cat --reduce cat -o counts counts").exits(2, "would be replaced");
     assert_eq!(folder.read("counts/part-00001"), "kept\n");
 }
+
+#[test]
+fn a_mapper_is_told_which_file_it_reads() {
+    let folder = Folder::new();
+    folder.write("in/a b.txt", "one\n");
+    folder.write("in/c.txt", "two\n");
+    folder.write("in/long.txt", "three\n".repeat(1000));
+    let server = Server::start(&folder, "--capacity 0");
+    let _worker = server.worker(&folder, "");
+    let map = r#"--map 'sed "s|$|\t$mapreduce_map_input_file|"'"#;
+    for place in ["", "--submit"] {
+        folder.run(&format!("mapreduce {place} --split 2K {map} --reduce uniq -o out in")).ok();
+        let index = folder.read("out/part-00000").replace(folder.path("in").to_str().unwrap(), "IN");
+        assert_eq!(index, "one\tIN/a b.txt\nthree\tIN/long.txt\ntwo\tIN/c.txt\n");
+    }
+}

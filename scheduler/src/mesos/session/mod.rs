@@ -32,38 +32,51 @@ const MISSED_HEARTBEATS: f64 = 3.0;
 /// time mean another scheduler with our id, and subscribing again would go on for ever.
 const RIVAL_WINDOW: Duration = Duration::from_secs(60);
 
+/// What we tell Mesos about ourselves.
 #[derive(Default)]
 pub struct Framework {
     /// Who the executors run as.
     pub user: String,
+    /// The scheduler's machine.
     pub host: String,
     /// Its offers have what is reserved for this role, and what is not reserved at all.
     pub role: String,
+    /// Who we log in as.
     pub principal: Option<String>,
     /// How long Mesos keeps our tasks while we are away.
     pub failover_timeout: Duration,
+    /// How agents start each kind of executor.
     pub programs: BTreeMap<ExecutorKind, Program>,
-    pub keys: Keys,
+    /// What executors' tokens are made from. `None` for a scheduler that has no API for them to call.
+    pub keys: Option<Keys>,
     /// What Mesos's own pages link to.
     pub web_ui: Option<String>,
 }
 
+/// What the session asks its driver to do.
 #[derive(Debug)]
 pub enum Output {
+    /// Send this to the master.
     Call(Box<Call>),
-    /// For an executor's own connection.
+    /// Send this over an executor's own connection.
     Direct(ExecutorId, Envelope<Order>),
+    /// Hand this to the core.
     Event(core::Event),
     /// Drop the stream, call [`Session::disconnected`] and subscribe again.
     Reconnect(String),
+    /// The master wants no more of us, for this reason.
     Fatal(String),
 }
 
+/// One framework's state, across any number of subscriptions.
+///
+/// Send [`Self::subscribe`] to the master. Then feed in its events ([`Self::event`]), the core's commands
+/// ([`Self::command`]) and the time ([`Self::tick`]), and after each call [`Self::poll`] until it gives `None`.
 pub struct Session {
     framework: Framework,
     id: Option<FrameworkId>,
     /// Set while subscribed.
-    link: Option<Link>,
+    subscription: Option<Subscription>,
     outputs: VecDeque<Output>,
     pacer: Pacer,
     demand: demand::Demand,
@@ -82,7 +95,7 @@ pub struct Session {
     unsent_shutdowns: Vec<call::Shutdown>,
 }
 
-struct Link {
+struct Subscription {
     last_heard: Time,
     silence_limit: Duration,
 }
@@ -91,7 +104,9 @@ struct Link {
 struct Agent {
     /// Where it reaches our file server.
     server: String,
-    /// How much less than their shapes our tasks hold there, to make room for their executors.
+    /// Its name, once it has made an offer.
+    host: Option<String>,
+    /// How much less than their requests our tasks hold there, to make room for their executors.
     shortfall: Resources,
 }
 
@@ -106,11 +121,12 @@ struct Executor {
 }
 
 impl Session {
+    /// A framework that has yet to subscribe.
     pub fn new(framework: Framework) -> Session {
         Session {
             framework,
             id: None,
-            link: None,
+            subscription: None,
             outputs: [Output::Event(core::Event::Connected(core::Source::Mesos, false))].into(),
             pacer: Pacer::default(),
             demand: Default::default(),
@@ -132,6 +148,7 @@ impl Session {
         self.id = Some(FrameworkId { value: framework_id });
     }
 
+    /// The call that opens a subscription.
     pub fn subscribe(&self) -> Call {
         use capability::Type::{GpuResources, MultiRole, PartitionAware, ReservationRefinement};
         let capabilities = [GpuResources, MultiRole, PartitionAware, ReservationRefinement];
@@ -149,18 +166,19 @@ impl Session {
         };
         Call {
             subscribe: Some(call::Subscribe { framework_info, suppressed_roles: Vec::new() }),
-            ..self.blank(call::Type::Subscribe)
+            ..self.new_call(call::Type::Subscribe)
         }
     }
 
     /// Removes the framework for good, and kills whatever it still runs.
     pub fn teardown(&self) -> Call {
-        self.blank(call::Type::Teardown)
+        self.new_call(call::Type::Teardown)
     }
 
+    /// Takes an event from the master.
     pub fn event(&mut self, event: Event, now: Time) {
-        if let Some(link) = &mut self.link {
-            link.last_heard = now;
+        if let Some(subscription) = &mut self.subscription {
+            subscription.last_heard = now;
         }
         match event {
             Event { subscribed: Some(subscribed), .. } => self.on_subscribed(subscribed, now),
@@ -175,12 +193,15 @@ impl Session {
         }
     }
 
+    /// Takes a command from the core.
     pub fn command(&mut self, command: Command, now: Time) {
         match command {
             Command::Answer { offer, launches, .. } => self.answer(&offer, launches, now),
             Command::Send { executor, mut orders, .. } => {
                 let Some(Executor { agent, info, .. }) = self.executors.get(&executor) else { return };
-                self.framework.keys.sign_orders(&mut orders, executor, self.server_for(agent));
+                if let Some(keys) = self.framework.keys {
+                    keys.sign_orders(&mut orders, executor, self.server_for(agent));
+                }
                 if self.linked.contains(&executor) {
                     return self.outputs.push_back(Output::Direct(executor, orders));
                 }
@@ -188,11 +209,11 @@ impl Session {
                 let message = call::Message { agent_id: agent.clone(), executor_id: info.executor_id.clone(), data };
                 self.call_about(
                     Some(Topic::Orders(executor, orders.first)),
-                    Call { message: Some(message), ..self.blank(call::Type::Message) },
+                    Call { message: Some(message), ..self.new_call(call::Type::Message) },
                 );
             }
             Command::Shutdown { executor, .. } => {
-                self.doubt_tasks_of(executor, now);
+                self.reconcile_tasks_of(executor, now);
                 if let Some(Executor { agent, info, exited: false, .. }) = self.executors.remove(&executor) {
                     self.shut_down(call::Shutdown { executor_id: info.executor_id, agent_id: agent });
                 }
@@ -202,7 +223,7 @@ impl Session {
                     let topic = Some(Topic::Task(acknowledge.task_id.value.clone()));
                     self.call_about(
                         topic,
-                        Call { acknowledge: Some(acknowledge), ..self.blank(call::Type::Acknowledge) },
+                        Call { acknowledge: Some(acknowledge), ..self.new_call(call::Type::Acknowledge) },
                     );
                 }
             }
@@ -213,39 +234,43 @@ impl Session {
 
     /// Call this at [`Self::deadline`].
     pub fn tick(&mut self, now: Time) {
-        let Some(link) = &self.link else { return };
-        if link.last_heard + link.silence_limit <= now {
+        let Some(subscription) = &self.subscription else { return };
+        if subscription.last_heard + subscription.silence_limit <= now {
             return self.outputs.push_back(Output::Reconnect("its heartbeats stopped".into()));
         }
         if let Some(kind) = self.demand.due(now) {
-            self.call(self.blank(kind));
+            self.call(self.new_call(kind));
         }
         self.reconcile(now);
     }
 
+    /// When there is next something to do without an event.
     pub fn deadline(&self) -> Option<Time> {
-        let link = self.link.as_ref()?;
+        let subscription = self.subscription.as_ref()?;
         earliest([
-            Some(link.last_heard + link.silence_limit),
+            Some(subscription.last_heard + subscription.silence_limit),
             self.demand.deadline(),
             self.reconciliation.deadline(),
             self.pacer.deadline(),
         ])
     }
 
+    /// The next thing to do, if any.
     pub fn poll(&mut self, now: Time) -> Option<Output> {
         self.outputs.pop_front().or_else(|| self.pacer.pop(now).map(|call| Output::Call(call.into())))
     }
 
     /// As [`Self::poll`], but leaves all that needs the master.
-    pub fn poll_meanwhile(&mut self) -> Option<Output> {
+    pub fn poll_without_master(&mut self) -> Option<Output> {
         self.outputs.pop_front_if(|output| matches!(output, Output::Event(_) | Output::Direct(..)))
     }
 
+    /// Whether the executor is one that we have launched and not given up.
     pub fn knows(&self, executor: ExecutorId) -> bool {
         self.executors.contains_key(&executor)
     }
 
+    /// Says whether the executor has a connection of its own.
     pub fn set_linked(&mut self, executor: ExecutorId, is_linked: bool) {
         if is_linked {
             self.linked.insert(executor)
@@ -255,20 +280,23 @@ impl Session {
     }
 
     /// What has come over an executor's own connection.
-    pub fn hear(&mut self, executor: ExecutorId, reports: Envelope<Report>) {
-        self.tell(core::Event::Reports(executor, reports));
+    pub fn on_direct_reports(&mut self, executor: ExecutorId, reports: Envelope<Report>) {
+        self.emit(core::Event::Reports(executor, reports));
     }
 
+    /// Call this when the subscription has broken.
+    ///
     /// No RESCIND will come for the offers that were out. Updates that we did not acknowledge come again.
     pub fn disconnected(&mut self) {
-        self.link = None;
+        self.subscription = None;
         self.unsynced.clear();
-        self.tell(core::Event::Connected(core::Source::Mesos, false));
+        self.emit(core::Event::Connected(core::Source::Mesos, false));
         self.offers.clear();
         self.outputs.retain(|output| matches!(output, Output::Event(_)));
         self.pacer.clear();
     }
 
+    /// Whether [`Self::set_route`] has been called for the agent.
     pub fn has_route(&self, agent: &mesos::AgentId) -> bool {
         self.agents.contains_key(&agent.value)
     }
@@ -280,16 +308,16 @@ impl Session {
 
     fn on_subscribed(&mut self, subscribed: event::Subscribed, now: Time) {
         let silence = subscribed.heartbeat_interval_seconds.unwrap_or(15.0) * MISSED_HEARTBEATS;
-        self.link = Some(Link {
+        self.subscription = Some(Subscription {
             last_heard: now,
             silence_limit: Duration::try_from_secs_f64(silence).unwrap_or(Duration::MAX),
         });
         match self.id.replace(subscribed.framework_id.clone()) {
-            Some(_) => self.doubt_all_tasks(now),
-            None => self.tell(core::Event::Framework(Some(subscribed.framework_id.value))),
+            Some(_) => self.reconcile_all_tasks(now),
+            None => self.emit(core::Event::Framework(Some(subscribed.framework_id.value))),
         }
         self.demand.subscribed(now);
-        self.tell(core::Event::Connected(core::Source::Mesos, true));
+        self.emit(core::Event::Connected(core::Source::Mesos, true));
         for shutdown in std::mem::take(&mut self.unsent_shutdowns) {
             self.shut_down(shutdown);
         }
@@ -313,7 +341,7 @@ impl Session {
     /// The framework is gone, and its tasks with it.
     pub fn removed(&mut self) {
         self.id = None;
-        self.tell(core::Event::Framework(None));
+        self.emit(core::Event::Framework(None));
         self.forget_tasks();
     }
 
@@ -324,7 +352,7 @@ impl Session {
     fn on_message(&mut self, event::Message { agent_id, executor_id, data }: event::Message) {
         match parse_executor_id(&executor_id).filter(|id| self.executors.contains_key(id)) {
             None => self.shut_down(call::Shutdown { executor_id, agent_id }),
-            Some(executor) => self.tell(match serde_json::from_slice(&data) {
+            Some(executor) => self.emit(match serde_json::from_slice(&data) {
                 Ok(reports) => core::Event::Reports(executor, reports),
                 Err(error) => core::Event::ExecutorLost {
                     executor,
@@ -335,19 +363,19 @@ impl Session {
     }
 
     fn shut_down(&mut self, shutdown: call::Shutdown) {
-        match self.link {
-            Some(_) => self.call(Call { shutdown: Some(shutdown), ..self.blank(call::Type::Shutdown) }),
+        match self.subscription {
+            Some(_) => self.call(Call { shutdown: Some(shutdown), ..self.new_call(call::Type::Shutdown) }),
             None => self.unsent_shutdowns.push(shutdown),
         }
     }
 
-    fn blank(&self, kind: call::Type) -> Call {
+    fn new_call(&self, kind: call::Type) -> Call {
         Call { framework_id: self.id.clone(), r#type: Some(kind.into()), ..Call::default() }
     }
 
     /// Without a master the call is dropped. Everything that matters is sent again or reconciled.
     fn call_about(&mut self, topic: Option<Topic>, call: Call) {
-        if self.link.is_some() {
+        if self.subscription.is_some() {
             self.pacer.push(topic, call);
         }
     }
@@ -356,7 +384,7 @@ impl Session {
         self.call_about(None, call);
     }
 
-    fn tell(&mut self, event: core::Event) {
+    fn emit(&mut self, event: core::Event) {
         self.outputs.push_back(Output::Event(event));
     }
 }

@@ -23,12 +23,16 @@ const LARGE_CLUSTER: usize = 8;
 /// Nothing starts on an agent this close to its maintenance.
 const MAINTENANCE_MARGIN: Duration = Duration::from_secs(300);
 /// How long an offer that no waiting job can use stays with other frameworks. When that changes, a REVIVE ends it.
-const REFUSAL: Duration = Duration::from_secs(30);
+const REFUSE_FOR: Duration = Duration::from_secs(30);
 
 impl Session {
     pub(super) fn on_offer(&mut self, offer: Offer, now: Time) {
         if !self.has_route(&offer.agent_id) || offer.unavailability.is_some_and(|window| is_near(window, now)) {
             return self.decline(offer.id, Filters::default());
+        }
+        if let Some(agent) = self.agents.get_mut(&offer.agent_id.value).filter(|agent| agent.host.is_none()) {
+            tracing::info!(host = offer.hostname, agent = offer.agent_id.value, "host connected");
+            agent.host = Some(offer.hostname.clone());
         }
         let mut shares = Resources::NONE;
         for executor_id in &offer.executor_ids {
@@ -40,7 +44,7 @@ impl Session {
         }
         // The core counts in whole slots, so it is shown the offer as if executors took nothing.
         let shortfall = self.agents.get(&offer.agent_id.value).map_or(Resources::NONE, |agent| agent.shortfall);
-        self.tell(core::Event::Offer(core::Offer {
+        self.emit(core::Event::Offer(core::Offer {
             id: offer.id.value.clone(),
             agent: core_agent(&offer.agent_id),
             agent_info: agent_info(&offer).into(),
@@ -61,12 +65,12 @@ impl Session {
             self.call(if is_busy {
                 Call {
                     decline_inverse_offers: Some(call::DeclineInverseOffers { inverse_offer_ids }),
-                    ..self.blank(call::Type::DeclineInverseOffers)
+                    ..self.new_call(call::Type::DeclineInverseOffers)
                 }
             } else {
                 Call {
                     accept_inverse_offers: Some(call::AcceptInverseOffers { inverse_offer_ids }),
-                    ..self.blank(call::Type::AcceptInverseOffers)
+                    ..self.new_call(call::Type::AcceptInverseOffers)
                 }
             });
         }
@@ -77,11 +81,11 @@ impl Session {
         let floor = |tasks: usize| std::iter::repeat_n(TASK_MINIMUM, tasks).sum::<Resources>();
         let usable = offer.as_ref().is_some_and(|offer| floor(launches.len()).fits_in(total(&offer.resources)));
         for launch in launches.extract_if(.., |_| !usable) {
-            self.tell(core::Event::LeaseEnded(launch.grant.lease, Ending::Withdrawn));
+            self.emit(core::Event::LeaseEnded(launch.grant.lease, Ending::Withdrawn));
         }
         let Some(mut offer) = offer else { return };
         if launches.is_empty() {
-            return self.decline(offer.id, Filters { refuse_seconds: Some(REFUSAL.as_secs_f64()) });
+            return self.decline(offer.id, Filters { refuse_seconds: Some(REFUSE_FOR.as_secs_f64()) });
         }
         // What the launches leave may be offered again at once, and is refused then if it is of no use.
         let filters = Filters { refuse_seconds: self.demand.is_wanted().then_some(0.0) };
@@ -93,10 +97,13 @@ impl Session {
         let mut task_infos = Vec::new();
         for (later, mut launch) in (0..launches.len()).rev().zip(launches) {
             let resources = pool.take(launch.resources.min(pool.left() - floor(later)));
-            let (lease, shortfall) = (launch.grant.lease, launch.resources - total(&resources));
+            let lease = launch.grant.lease;
+            let shortfall = launch.resources - total(&resources);
             let executor = Some(self.executors[&launch.executor].info.clone());
-            let contact = self.framework.keys.contact(launch.executor, self.server_for(&offer.agent_id));
-            launch.grant.contact = Some(Contact { takes_stream: self.agents.len() >= LARGE_CLUSTER, ..contact });
+            launch.grant.contact = self.framework.keys.map(|keys| Contact {
+                takes_stream: self.agents.len() >= LARGE_CLUSTER,
+                ..keys.contact(launch.executor, self.server_for(&offer.agent_id))
+            });
             let task = TaskInfo {
                 name: launch.name,
                 agent_id: offer.agent_id.clone(),
@@ -110,7 +117,7 @@ impl Session {
         let launch =
             Operation { r#type: Some(operation::Type::Launch.into()), launch: Some(operation::Launch { task_infos }) };
         let accept = call::Accept { offer_ids: vec![offer.id], operations: vec![launch], filters: Some(filters) };
-        self.call(Call { accept: Some(accept), ..self.blank(call::Type::Accept) });
+        self.call(Call { accept: Some(accept), ..self.new_call(call::Type::Accept) });
     }
 
     /// Mesos charges for an executor with its first task, which is when the offer does not list it.
@@ -140,7 +147,7 @@ impl Session {
 
     fn decline(&mut self, offer: OfferId, filters: Filters) {
         let decline = call::Decline { offer_ids: vec![offer], filters: Some(filters) };
-        self.call(Call { decline: Some(decline), ..self.blank(call::Type::Decline) });
+        self.call(Call { decline: Some(decline), ..self.new_call(call::Type::Decline) });
     }
 }
 

@@ -15,29 +15,39 @@ use crate::core::{self, Ending, ExecutorId, Survivor};
 use crate::mesos::launch::{EXECUTOR_SHARE, Program, executor_info, parse_executor_id};
 
 /// How long a task may go without news before we first ask. Each unanswered round doubles it.
-const FIRST_DOUBT: Duration = Duration::from_secs(2);
-const LONGEST_DOUBT: Duration = Duration::from_secs(30);
+const FIRST_WAIT: Duration = Duration::from_secs(2);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// Updates that the master makes itself are never repeated, so all tasks are checked now and then.
 const FULL_CHECK: Duration = Duration::from_secs(300);
 
+/// A task that we believe to be live.
 pub struct Task {
     id: TaskId,
     agent: AgentId,
     executor: ExecutorId,
     shortfall: Resources,
-    /// Set while the master has yet to confirm the task: when to ask, and how long we waited last.
-    doubt: Option<(Time, Duration)>,
+    /// Set while the master has yet to confirm the task.
+    timer: Option<ReconcileTimer>,
 }
 
+#[derive(Clone, Copy)]
+struct ReconcileTimer {
+    /// When to ask the master about the task.
+    due: Time,
+    /// How long the wait until then is.
+    wait: Duration,
+}
+
+/// When the master is next asked about tasks.
 #[derive(Default)]
 pub struct Reconciliation {
-    next_doubt: Option<Time>,
+    next_due: Option<Time>,
     next_full_check: Option<Time>,
 }
 
 impl Reconciliation {
     pub fn deadline(&self) -> Option<Time> {
-        earliest([self.next_doubt, self.next_full_check])
+        earliest([self.next_due, self.next_full_check])
     }
 }
 
@@ -50,12 +60,12 @@ impl Session {
         shortfall: Resources,
         now: Time,
     ) {
-        let doubt = Some((now + FIRST_DOUBT, FIRST_DOUBT));
+        let timer = Some(ReconcileTimer { due: now + FIRST_WAIT, wait: FIRST_WAIT });
         self.tasks
-            .insert(lease, Task { id: task.task_id.clone(), agent: task.agent_id.clone(), executor, shortfall, doubt });
+            .insert(lease, Task { id: task.task_id.clone(), agent: task.agent_id.clone(), executor, shortfall, timer });
         self.executors.entry(executor).and_modify(|executor| executor.tasks += 1);
         self.agents.entry(task.agent_id.value.clone()).and_modify(|agent| agent.shortfall += shortfall);
-        self.reconciliation.next_doubt.get_or_insert(now + FIRST_DOUBT);
+        self.reconciliation.next_due.get_or_insert(now + FIRST_WAIT);
         self.reconciliation.next_full_check.get_or_insert(now + FULL_CHECK);
     }
 
@@ -81,7 +91,7 @@ impl Session {
         self.tasks.clear();
         self.agents.values_mut().for_each(|agent| agent.shortfall = Resources::NONE);
         for executor in std::mem::take(&mut self.executors).into_keys() {
-            self.tell(core::Event::ExecutorLost { executor, cause: "the framework was torn down".into() });
+            self.emit(core::Event::ExecutorLost { executor, cause: "the framework was torn down".into() });
         }
     }
 
@@ -92,7 +102,7 @@ impl Session {
             // Only the real update, which is still to come, says who killed it.
             (Some(_), _) if status.state() == TaskState::TaskKilled && status.uuid.is_none() => {}
             (Some(lease), Some(ending)) => self.end_task(lease, ending),
-            (Some(lease), None) if is_wanted => _ = self.tasks.entry(lease).and_modify(|task| task.doubt = None),
+            (Some(lease), None) if is_wanted => _ = self.tasks.entry(lease).and_modify(|task| task.timer = None),
             // Its members have gone elsewhere, as when an unreachable agent returns.
             (_, None) => self.kill_stray(&status),
             (None, Some(_)) => {}
@@ -100,13 +110,13 @@ impl Session {
         if let TaskStatus { uuid: Some(uuid), agent_id: Some(agent_id), task_id, .. } = status {
             self.next_token += 1;
             self.unsynced.insert(self.next_token, call::Acknowledge { agent_id, task_id, uuid });
-            self.tell(core::Event::Sync { source: core::Source::Mesos, token: self.next_token });
+            self.emit(core::Event::Sync { source: core::Source::Mesos, token: self.next_token });
         }
     }
 
     fn kill_stray(&mut self, status: &TaskStatus) {
         let kill = call::Kill { task_id: status.task_id.clone(), agent_id: status.agent_id.clone() };
-        self.call(Call { kill: Some(kill), ..self.blank(call::Type::Kill) });
+        self.call(Call { kill: Some(kill), ..self.new_call(call::Type::Kill) });
         // A KILL only asks the executor, which may be frozen, and our first SHUTDOWN may have been lost.
         if let (Some(executor_id), Some(agent_id)) = (status.executor_id.clone(), status.agent_id.clone())
             && parse_executor_id(&executor_id).is_none_or(|id| !self.executors.contains_key(&id))
@@ -147,7 +157,7 @@ impl Session {
         let Some(task) = self.tasks.remove(&lease) else { return };
         self.agents.entry(task.agent.value).and_modify(|agent| agent.shortfall -= task.shortfall);
         self.executors.entry(task.executor).and_modify(|executor| executor.tasks -= 1);
-        self.tell(core::Event::LeaseEnded(lease, ending));
+        self.emit(core::Event::LeaseEnded(lease, ending));
         self.report_if_gone(task.executor);
     }
 
@@ -155,15 +165,16 @@ impl Session {
         let gone: Vec<_> = match (&failure.executor_id, &failure.agent_id) {
             (Some(executor), _) => parse_executor_id(executor).into_iter().collect(),
             (None, Some(agent)) => {
-                self.tell(core::Event::AgentLost(core_agent(agent)));
-                self.agents.remove(&agent.value);
+                self.emit(core::Event::AgentLost(core_agent(agent)));
+                let host = self.agents.remove(&agent.value).and_then(|agent| agent.host);
+                tracing::info!(host, agent = agent.value, cause = "the master has removed it", "host lost");
                 self.executors.iter().filter(|(_, executor)| executor.agent == *agent).map(|(id, _)| *id).collect()
             }
             (None, None) => Vec::new(),
         };
         for id in gone {
             self.executors.entry(id).and_modify(|executor| executor.exited = true);
-            self.tell(core::Event::ExecutorLeaving(id));
+            self.emit(core::Event::ExecutorLeaving(id));
             self.report_if_gone(id);
         }
     }
@@ -171,51 +182,51 @@ impl Session {
     /// Waits for its tasks' own updates, which say why.
     fn report_if_gone(&mut self, id: ExecutorId) {
         if self.executors.get(&id).is_some_and(|executor| executor.exited && executor.tasks == 0) {
-            self.tell(core::Event::ExecutorLost { executor: id, cause: "its executor exited".into() });
+            self.emit(core::Event::ExecutorLost { executor: id, cause: "its executor exited".into() });
         }
     }
 
     /// A SHUTDOWN can be lost. So its tasks are asked about, and killed, until they have ended.
-    pub(super) fn doubt_tasks_of(&mut self, executor: ExecutorId, now: Time) {
+    pub(super) fn reconcile_tasks_of(&mut self, executor: ExecutorId, now: Time) {
         if self.executors.get(&executor).is_some_and(|executor| executor.tasks > 0) {
             self.tasks
                 .values_mut()
                 .filter(|task| task.executor == executor)
-                .for_each(|task| task.doubt = Some((now + FIRST_DOUBT, FIRST_DOUBT)));
-            self.reconciliation.next_doubt.get_or_insert(now + FIRST_DOUBT);
+                .for_each(|task| task.timer = Some(ReconcileTimer { due: now + FIRST_WAIT, wait: FIRST_WAIT }));
+            self.reconciliation.next_due.get_or_insert(now + FIRST_WAIT);
         }
     }
 
     /// Asks about every task that we believe in, and for a list of any that we do not.
-    pub(super) fn doubt_all_tasks(&mut self, now: Time) {
-        self.tasks.values_mut().for_each(|task| task.doubt = Some((now, FIRST_DOUBT / 2)));
-        self.reconciliation = Reconciliation { next_doubt: Some(now), next_full_check: Some(now + FULL_CHECK) };
+    pub(super) fn reconcile_all_tasks(&mut self, now: Time) {
+        self.tasks.values_mut().for_each(|task| task.timer = Some(ReconcileTimer { due: now, wait: FIRST_WAIT / 2 }));
+        self.reconciliation = Reconciliation { next_due: Some(now), next_full_check: Some(now + FULL_CHECK) };
         self.ask_about(Vec::new());
     }
 
     pub(super) fn reconcile(&mut self, now: Time) {
         if self.reconciliation.next_full_check.is_some_and(|at| at <= now) {
-            self.doubt_all_tasks(now);
+            self.reconcile_all_tasks(now);
         }
-        if self.reconciliation.next_doubt.is_none_or(|at| at > now) {
+        if self.reconciliation.next_due.is_none_or(|at| at > now) {
             return;
         }
         let mut due = Vec::new();
         for task in self.tasks.values_mut() {
-            if let Some((_, waited)) = task.doubt.filter(|(at, _)| *at <= now) {
-                let wait = (waited * 2).min(LONGEST_DOUBT);
-                task.doubt = Some((now + wait, wait));
+            if let Some(timer) = task.timer.filter(|timer| timer.due <= now) {
+                let wait = (timer.wait * 2).min(LONGEST_WAIT);
+                task.timer = Some(ReconcileTimer { due: now + wait, wait });
                 due.push(call::reconcile::Task { task_id: task.id.clone(), agent_id: Some(task.agent.clone()) });
             }
         }
-        self.reconciliation.next_doubt =
-            self.tasks.values().any(|task| task.doubt.is_some()).then(|| now + FIRST_DOUBT / 2);
+        self.reconciliation.next_due =
+            self.tasks.values().any(|task| task.timer.is_some()).then(|| now + FIRST_WAIT / 2);
         if !due.is_empty() {
             self.ask_about(due);
         }
     }
 
     fn ask_about(&mut self, tasks: Vec<call::reconcile::Task>) {
-        self.call(Call { reconcile: Some(call::Reconcile { tasks }), ..self.blank(call::Type::Reconcile) });
+        self.call(Call { reconcile: Some(call::Reconcile { tasks }), ..self.new_call(call::Type::Reconcile) });
     }
 }

@@ -19,7 +19,7 @@ use axum::{Json, Router};
 use serde::Deserialize;
 
 use super::logs::look_up;
-use super::{Context, Reply, bearer, blobs};
+use super::{Context, Reply, bearer, blobs, steps};
 use crate::server::{ApiError, App};
 
 pub fn routes(app: Arc<App>) -> Router<Arc<App>> {
@@ -29,6 +29,8 @@ pub fn routes(app: Arc<App>) -> Router<Arc<App>> {
         .route("/executor/jobs/{job}/logs/{index}/{started}/{channel}", put(super::logs::append))
         .route("/executor/jobs/{job}/targets/{index}/{target}/{blob}", put(deliver))
         .route("/executor/jobs/{job}/hub/{index}", post(super::services::call))
+        .route("/executor/jobs/{job}/steps", get(steps::set_up).post(steps::open))
+        .route("/executor/jobs/{job}/steps/members", post(steps::add_members))
         .route_layer(middleware::from_fn_with_state(app, require_holder))
 }
 

@@ -9,6 +9,7 @@ mod metrics;
 mod openapi;
 mod results;
 mod services;
+mod steps;
 pub(super) mod streams;
 pub(super) mod submissions;
 

@@ -12,7 +12,7 @@ const CROWDED: usize = 300;
 const FILLS: [&str; 5] = ["#ffd666", "#dcebfa", "#dff3e3", "#f3e4f5", "#fbe6da"];
 
 impl WordGraph {
-    pub fn write_dot(&self, out: &mut impl Write) -> io::Result<()> {
+    pub(super) fn write_dot(&self, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "graph anagrams {{")?;
         writeln!(out, r#"  graph [layout=neato, overlap=false, sep="+8", outputorder=edgesfirst, pad=0.3];"#)?;
         writeln!(

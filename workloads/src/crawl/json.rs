@@ -23,7 +23,7 @@ struct Node<'a> {
 }
 
 impl WordGraph {
-    pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
+    pub(super) fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
         let document = Document {
             seed: &self.word(0).text,
             find: self.find,

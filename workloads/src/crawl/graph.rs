@@ -6,7 +6,9 @@ use anagrammer_proto::words::{Find, NOT_A_WORD};
 use petgraph::graph::{NodeIndex, UnGraph};
 use rustc_hash::FxHashMap;
 
+/// A word that the crawl has found.
 pub struct Word {
+    /// In lower case.
     pub text: String,
     /// Whether the word list has it. Only a seed can be missing.
     pub listed: bool,
@@ -25,7 +27,7 @@ impl Word {
 }
 
 /// One related pair. `from` was searched first.
-pub struct Relation<'a> {
+pub(super) struct Relation<'a> {
     pub from: &'a Word,
     pub to: &'a Word,
     /// Whether this is how `to` was found.
@@ -34,6 +36,7 @@ pub struct Relation<'a> {
 
 /// The seed is word 0, and the others follow in the order in which they were found.
 pub struct WordGraph {
+    /// Which words count as related.
     pub find: Find,
     graph: UnGraph<Word, bool>,
     nodes: FxHashMap<String, NodeIndex>,
@@ -53,7 +56,8 @@ impl WordGraph {
     }
 
     /// Takes in a finder's answer. Words must be related in the order in which they were found.
-    pub(super) fn relate(&mut self, searched: NodeIndex, found: &[Cow<str>], limit: usize) {
+    pub(super) fn relate(&mut self, searched: usize, found: &[Cow<str>], limit: usize) {
+        let searched = NodeIndex::new(searched);
         for word in found {
             match self.nodes.get(word.as_ref()).copied() {
                 Some(known) if known == searched => self.graph[searched].listed = true,
@@ -79,6 +83,7 @@ impl WordGraph {
         self.graph[NodeIndex::new(at)].definition = Some(definition);
     }
 
+    /// The word of this number.
     pub fn word(&self, at: usize) -> &Word {
         &self.graph[NodeIndex::new(at)]
     }
@@ -90,19 +95,22 @@ impl WordGraph {
         earlier
     }
 
+    /// How many words there are, the seed included.
     pub fn word_count(&self) -> usize {
         self.graph.node_count()
     }
 
+    /// The words, in the order found.
     pub fn words(&self) -> impl Iterator<Item = &Word> {
         self.graph.node_weights()
     }
 
+    /// How many pairs of words are related.
     pub fn relation_count(&self) -> usize {
         self.graph.edge_count()
     }
 
-    pub fn relations(&self) -> impl Iterator<Item = Relation<'_>> {
+    pub(super) fn relations(&self) -> impl Iterator<Item = Relation<'_>> {
         let edges = self.graph.raw_edges().iter();
         edges.map(|edge| Relation {
             from: &self.graph[edge.source()],

@@ -1,23 +1,24 @@
+//! The crawl as a kind of job.
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anagrammer_dictionary::{WordNet, normalize};
 use anagrammer_kinds::{Job, Kind};
 use anagrammer_proto::words::Find;
-use anagrammer_scheduler::workloads::crawl::Crawl;
 use anagrammer_spec::location::Location;
 use anagrammer_unix::{os_text, stdio};
 use anyhow::ensure;
 use serde_json::{Value, json};
 
-use crate::graph_file::GraphFile;
-use crate::wiring::block_on;
-use crate::wiring::words::{Place, WordEngine, Words, definitions};
+use super::{Crawl, GraphFile, SharedFiles};
+use crate::ServerBackend;
+use crate::words::{Words, affixes_of, hint_at_wordnet};
 
 /// More would be no picture that anyone could read.
 const WORDS_PRINTED: usize = 3000;
 
-/// Crawls a word's anagrams on one host, and prints a line of JSON for each of the first 3,000 words.
+/// Crawls a word's anagrams, and prints a line of JSON for each of the first 3,000 words.
 #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Spec {
@@ -37,6 +38,7 @@ pub struct Spec {
     pub file: Option<String>,
 }
 
+/// The word in the form in which it is searched for, or what is wrong with it.
 pub fn seed(text: &str) -> Result<String, String> {
     if os_text::decode(text).to_str().is_none() {
         return Err("the word is not UTF-8".into());
@@ -47,6 +49,7 @@ pub fn seed(text: &str) -> Result<String, String> {
 
 impl Kind for Spec {
     const NAME: &str = "crawl";
+    const IS_WORKLOAD: bool = true;
 
     fn check(&mut self, _: &Path) -> anyhow::Result<()> {
         self.word = seed(&self.word).map_err(anyhow::Error::msg)?;
@@ -64,26 +67,39 @@ impl Kind for Spec {
     }
 
     fn companions(&self) -> anyhow::Result<Vec<PathBuf>> {
-        Ok(super::affixes_of(self.words.as_ref()))
+        Ok(affixes_of(self.words.as_ref()))
     }
 
     fn run(&self, job: &Job) -> anyhow::Result<Value> {
-        let [words, wordnet] =
-            [&self.words, &self.wordnet].map(|input| input.as_ref().map(|input| job.fetch(input)).transpose());
-        let (words, definitions) = (Words::read(words?.as_deref())?, definitions(wordnet?)?);
-        let file = GraphFile::new(&job.output.join(os_text::decode(self.file.as_deref().unwrap_or("result.dot"))))?;
-        let (mut crawl, mut printed) = (Crawl::new(&self.word, self.find, self.limit), 0);
-        block_on(async {
-            let mut engine = WordEngine::start(Place::Share(job.cpus), words, Some((definitions, &self.word)))?;
-            while !crawl.is_done() {
-                engine.advance(&mut crawl).await?;
-                let lines = Vec::from_iter((printed..WORDS_PRINTED).map_while(|at| crawl.line_for(at)));
-                stdio::stdout().write_all(lines.concat().as_bytes())?;
-                printed += lines.len();
-            }
-            anyhow::Ok(())
+        let name = self.file.as_deref().unwrap_or("result.dot");
+        let file = GraphFile::new(&job.output.join(os_text::decode(name)))?;
+        let mut backend = ServerBackend::connect(job)?;
+        let files = self.share_files(job, &backend)?;
+        let mut crawl = Crawl::start(&self.word, self.find, self.limit, files, &mut backend)?;
+        let mut printed = 0;
+        backend.run(&mut crawl, |crawl| {
+            let lines = Vec::from_iter((printed..WORDS_PRINTED).map_while(|number| crawl.line_for(number)));
+            printed += lines.len();
+            Ok(stdio::stdout().write_all(lines.concat().as_bytes())?)
         })?;
         file.write(crawl.graph())?;
         Ok(json!({"words": crawl.graph().word_count(), "links": crawl.graph().relation_count()}))
+    }
+}
+
+impl Spec {
+    /// Hands the server what its finders and definers need.
+    fn share_files(&self, job: &Job, backend: &ServerBackend) -> anyhow::Result<SharedFiles> {
+        let words = Words::fetch(self.words.as_ref(), job)?;
+        let wordnet = self.wordnet.as_ref().map(|folder| job.fetch(folder)).transpose()?;
+        let glossary = match wordnet.or_else(WordNet::locate) {
+            Some(wordnet) => words.cached_glossary(&wordnet, &self.word, job)?,
+            None => {
+                hint_at_wordnet();
+                None
+            }
+        };
+        let glossary = glossary.map(|glossary| backend.share(&glossary)).transpose()?;
+        Ok(SharedFiles { words: words.share(backend)?, glossary })
     }
 }

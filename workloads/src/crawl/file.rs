@@ -6,9 +6,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anagrammer_scheduler::workloads::crawl::WordGraph;
 use anyhow::{Context, bail, ensure};
 use tempfile::NamedTempFile;
+
+use super::WordGraph;
 
 /// Past this Graphviz takes minutes, for a picture that nobody could read.
 const MAX_PICTURE_WORDS: usize = 2000;
@@ -22,6 +23,7 @@ enum Format {
     Picture(String),
 }
 
+/// A file to write a graph to, in the format that its ending names.
 pub struct GraphFile {
     path: PathBuf,
     format: Format,
@@ -44,10 +46,12 @@ impl GraphFile {
         file.draft().map(|_| file)
     }
 
+    /// Whether it is Graphviz's source, and so no picture yet.
     pub fn is_dot(&self) -> bool {
         self.format == Format::Dot
     }
 
+    /// Replaces the file with this graph.
     pub fn write(&self, graph: &WordGraph) -> anyhow::Result<()> {
         self.replace(|out| match &self.format {
             Format::Dot => Ok(graph.write_dot(out)?),
@@ -56,6 +60,7 @@ impl GraphFile {
         })
     }
 
+    /// Replaces the file with one that a server has written.
     pub fn copy_from(&self, source: &Path) -> anyhow::Result<()> {
         self.replace(|out| Ok(std::io::copy(&mut File::open(source)?, out).map(drop)?))
     }

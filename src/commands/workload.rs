@@ -1,0 +1,86 @@
+//! Runs a workload as a server's job, for `crawl`, `phrases` and `mapreduce`.
+
+use std::time::{Duration, Instant};
+
+use anagrammer_client::{Client, Counts, JobDetail, JobId, JobRequest, JobView};
+use anagrammer_proto::job::Member;
+use anagrammer_spec::location::Location;
+use anagrammer_transfer::Scratch;
+
+use crate::failure::Failure;
+use crate::outcome::{Watcher, report};
+use crate::target::{Session, StateOption};
+
+const INTERRUPT_CHECK: Duration = Duration::from_millis(100);
+/// How often the steps are counted for the progress bar.
+const COUNT_INTERVAL: Duration = Duration::from_millis(500);
+/// How long a cancelled job gets to stop.
+const CANCEL_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct SubmitOption {
+    /// Hand the work to a running server, and wait for it here
+    #[arg(long, conflicts_with = "master")]
+    pub submit: bool,
+    #[command(flatten)]
+    state: StateOption,
+}
+
+impl SubmitOption {
+    /// Runs the job, and gives a private folder with its files.
+    pub fn run(&self, job: JobRequest) -> Result<Scratch, Failure> {
+        let began = Instant::now();
+        let session = Session::to_server(&self.state)?;
+        let detail = run(&session, job)?;
+        report(&session.client, std::slice::from_ref(&detail.job), began.elapsed())?;
+        let folder = Scratch::new(&std::env::temp_dir())?;
+        session.client.deliver(&detail, &Location::Path(folder.path().into()))?;
+        Ok(folder)
+    }
+}
+
+/// Submits the job and waits for its end. Ctrl-C cancels it.
+pub fn run(session: &Session, job: JobRequest) -> Result<JobDetail, Failure> {
+    let Session { client, progress, interrupts, .. } = session;
+    let id = client.submit(vec![job])?[0];
+    client.hold(&[id]);
+    let mut watcher = Watcher::new(progress.clone());
+    let mut counted = Instant::now();
+    let waited = client.wait(id, INTERRUPT_CHECK, |job| {
+        if counted.elapsed() > COUNT_INTERVAL && (progress.is_shown() || job.waiting.is_some()) {
+            // The driver itself runs all the time, so it is the steps that move or stall.
+            watcher.see(&JobView { counts: counts_of_steps(client, id), ..job.clone() });
+            counted = Instant::now();
+        }
+        if interrupts.count() > 0 { Err(Failure::Interrupted) } else { Ok(()) }
+    });
+    if matches!(waited, Err(Failure::Interrupted)) {
+        client.cancel(&id.to_string())?;
+        client.await_job(id, CANCEL_LIMIT)?;
+    }
+    progress.clear();
+    let detail = waited?;
+    stderr_of(client, &detail)?.iter().for_each(|line| progress.notice(line));
+    Ok(detail)
+}
+
+/// These are only for show, so a server that is away counts as none.
+fn counts_of_steps(client: &Client, parent: JobId) -> Counts {
+    let steps = client.jobs(&[("parent", parent.to_string()), ("limit", "1000".into())]);
+    let mut sum = Counts::default();
+    for step in steps.map(|page| page.jobs).unwrap_or_default() {
+        sum.total += step.counts.total;
+        sum.running += step.counts.running;
+        sum.succeeded += step.counts.succeeded;
+    }
+    sum
+}
+
+/// The last lines that a job which has succeeded wrote on stderr. A failed one's are in its report.
+pub fn stderr_of(client: &Client, detail: &JobDetail) -> Result<Vec<String>, Failure> {
+    let attempt = detail.members.first().and_then(|member| member.attempts.last());
+    match attempt.filter(|attempt| detail.job.counts.succeeded > 0 && !attempt.stderr.is_empty()) {
+        Some(attempt) => Ok(client.last_lines(Member::new(detail.job.id, 0), attempt)?),
+        None => Ok(Vec::new()),
+    }
+}
