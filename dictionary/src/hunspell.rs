@@ -17,6 +17,7 @@ enum FlagStyle {
     Number,
 }
 
+/// One prefix or suffix rule.
 struct Affix {
     is_prefix: bool,
     /// Whether it goes together with an affix at the word's other end.
@@ -29,6 +30,7 @@ struct Affix {
     flags: Vec<Flag>,
 }
 
+/// A class of letters in a rule's condition.
 struct Letters {
     listed: String,
     is_negated: bool,
@@ -80,6 +82,7 @@ impl Affixes {
         }
         let aliases = lines.iter().filter(|line| line.first() == Some(&"AF")).filter_map(|line| line.get(1));
         affixes.aliases = aliases.skip(1).map(|flags| affixes.style.flags(flags)).collect();
+        // For each class of rules: whether it combines, and how many of its rules are still to come.
         let mut headers = HashMap::new();
         for line in &lines {
             let [keyword, name, rest @ ..] = line.as_slice() else { continue };
@@ -164,12 +167,14 @@ impl Affixes {
         }
     }
 
+    /// The prefixes, or the suffixes, that these flags stand for.
     fn named<'a>(&self, flags: impl Iterator<Item = &'a Flag>, is_prefix: bool) -> impl Iterator<Item = &Affix> {
         flags.filter_map(|flag| self.rules.get(flag)).flatten().filter(move |affix| affix.is_prefix == is_prefix)
     }
 }
 
 impl Affix {
+    /// The word with this affix, if it meets the condition.
     fn apply(&self, word: &str) -> Option<String> {
         let fits = |word: &mut dyn Iterator<Item = char>| {
             let admits = |class: &Letters| word.next().is_some_and(|c| class.listed.contains(c) != class.is_negated);

@@ -11,8 +11,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::thread::{self, Thread};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
 use std::time::Duration;
 
 use anagrammer_http::rest;
@@ -73,6 +74,7 @@ impl<'a> Capture<'a> {
         if self.written > 0 { self.spool().map(drop) } else { Ok(()) }
     }
 
+    /// Takes the stream's next bytes.
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         let half = self.log.half;
         let room = half.saturating_sub(self.written).min(bytes.len() as u64);
@@ -95,6 +97,7 @@ impl<'a> Capture<'a> {
         Ok(())
     }
 
+    /// The spool, which is made and starts to be sent at the first call.
     fn spool(&mut self) -> io::Result<&Spool> {
         let upload = match self.upload.take() {
             Some(upload) => upload,
@@ -110,7 +113,7 @@ impl<'a> Capture<'a> {
     /// Returns once the scheduler has all of it on disk.
     pub fn finish(self) -> anyhow::Result<Output> {
         let MemberContext { server, stop, .. } = self.member;
-        let Some(spool) = self.upload.map(|upload| upload.spool.clone()) else { return Ok(Output::small(&self.small)) };
+        let Some(spool) = self.upload.map(|upload| upload.spool) else { return Ok(Output::small(&self.small)) };
         let dropped = self.written.saturating_sub(self.log.half.saturating_mul(2));
         spool.append_tail(self.log.half, dropped)?;
         let file = &spool.file;
@@ -165,10 +168,11 @@ impl Ring {
 
 /// What the capture shares with its sending thread.
 struct Spool {
+    /// The head, and at the end the whole log.
     file: File,
     tail: Mutex<Option<Ring>>,
+    /// How many bytes of the head the server has.
     head_sent: AtomicU64,
-    finished: AtomicBool,
 }
 
 impl Spool {
@@ -188,22 +192,19 @@ impl Spool {
         Ok(())
     }
 
-    fn send_while_running(&self, server: &Server, log: Log) {
+    /// Sends what is new, after a first `pause` and then at intervals, until the channel `running` closes.
+    fn send_while_running(&self, server: &Server, log: Log, mut pause: Duration, running: &Receiver<()>) {
         let mut sent = 0;
-        while !self.finished.load(Ordering::SeqCst) {
+        while running.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
             let (position, chunk) = self.next_chunk(sent, log.half).unwrap_or_default();
-            let send = || {
-                let path = log.path(position, if position < log.half { "last=false" } else { "tail=true" });
-                server.rest().is_some_and(|rest| rest.request("PUT", &path, &chunk).is_ok())
-            };
-            let is_delivered = !chunk.is_empty() && send();
-            let has_backlog = is_delivered && position == sent && chunk.len() as u64 == CHUNK_BYTES;
-            if is_delivered {
+            let path = log.path(position, if position < log.half { "last=false" } else { "tail=true" });
+            let is_sent =
+                !chunk.is_empty() && server.rest().is_some_and(|rest| rest.request("PUT", &path, &chunk).is_ok());
+            let has_backlog = is_sent && position == sent && chunk.len() as u64 == CHUNK_BYTES;
+            pause = if has_backlog { Duration::ZERO } else { LIVE_INTERVAL };
+            if is_sent {
                 sent = position + chunk.len() as u64;
                 self.head_sent.store(sent.min(log.half), Ordering::SeqCst);
-            }
-            if !has_backlog {
-                thread::park_timeout(LIVE_INTERVAL);
             }
         }
     }
@@ -223,29 +224,19 @@ impl Spool {
 /// A spool that is being sent. Dropping it stops that without waiting, as a chunk may safely arrive twice.
 struct Upload {
     spool: Arc<Spool>,
-    /// If no thread could be had, everything is sent at the end.
-    sender: Option<Thread>,
+    _while_running: mpsc::Sender<()>,
 }
 
 impl Upload {
     fn start(file: File, server: Arc<Server>, log: Log, is_live: bool) -> Upload {
-        let spool = Arc::new(Spool { file, tail: None.into(), head_sent: 0.into(), finished: false.into() });
+        let spool = Arc::new(Spool { file, tail: None.into(), head_sent: 0.into() });
         let shared = spool.clone();
-        let sender = thread::Builder::new().spawn(move || {
-            // A short member is over by then, and its log takes one request.
-            if !is_live {
-                thread::park_timeout(LIVE_INTERVAL);
-            }
-            shared.send_while_running(&server, log);
-        });
-        Upload { spool, sender: sender.ok().map(|sender| sender.thread().clone()) }
-    }
-}
-
-impl Drop for Upload {
-    fn drop(&mut self) {
-        self.spool.finished.store(true, Ordering::SeqCst);
-        self.sender.iter().for_each(Thread::unpark);
+        let (sender, running) = mpsc::channel();
+        // A short member is over after this pause, and its log takes one request.
+        let pause = if is_live { Duration::ZERO } else { LIVE_INTERVAL };
+        // If no thread can be had, everything is sent at the end.
+        _ = thread::Builder::new().spawn(move || shared.send_while_running(&server, log, pause, &running));
+        Upload { spool, _while_running: sender }
     }
 }
 

@@ -58,6 +58,7 @@ impl<'a> Selection<'a> {
         }
     }
 
+    /// Walks the `starts`, and names all that is to go.
     pub fn gather(&self) -> anyhow::Result<Gathered> {
         let mut gathered = Gathered::default();
         for start in &self.starts {
@@ -73,6 +74,7 @@ impl<'a> Selection<'a> {
         Ok(gathered)
     }
 
+    /// Adds what is wanted of `start` and all below it, under `name`.
     fn add(&self, gathered: &mut Gathered, name: &str, start: &Path) -> anyhow::Result<()> {
         for found in WalkDir::new(start).follow_root_links(false) {
             let found = found.map_err(tree::unreadable)?;
@@ -100,6 +102,7 @@ impl<'a> Selection<'a> {
         Ok(is_private || folder.read_dir()?.next().is_none())
     }
 
+    /// Adds the link, or else a copy of what it leads to.
     fn add_link(&self, gathered: &mut Gathered, name: String, link: &Path) -> anyhow::Result<()> {
         let Some(real) = link.canonicalize().ok().filter(|real| real.is_file() || real.is_dir()) else {
             gathered.files.insert(name, link.into());
@@ -140,9 +143,8 @@ impl<'a> Selection<'a> {
         // No path can name this folder, so none that leaves it comes back in.
         let anywhere = Path::new("/\0");
         let reached = normalized(&anywhere.join(folder).join(link.read_link()?));
-        if reached.strip_prefix(anywhere).is_ok_and(|next| {
-            self.is_delivered(next) && self.root.join(next).canonicalize().ok() == link.canonicalize().ok()
-        }) {
+        let has_same_target = |next: &Path| self.root.join(next).canonicalize().ok() == link.canonicalize().ok();
+        if reached.strip_prefix(anywhere).is_ok_and(|next| self.is_delivered(next) && has_same_target(next)) {
             return Ok(link.into());
         }
         let shared = folder.iter().zip(inner).take_while(|(from, to)| from == to).count();

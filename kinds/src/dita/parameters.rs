@@ -82,9 +82,9 @@ pub fn check(Dita { params, files, file_lists, confine_to, .. }: &mut Dita, here
         let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
         ensure!(is_name, "\"{name}\" is not a parameter's name");
         ensure!(!RESERVED.contains(&name.as_str()), "the parameter {name} is set by the job itself");
-        let is_unsafe =
-            UNSAFE_NAME_PARTS.iter().any(|part| name.to_lowercase().contains(part)) && name != "dita.input.valfile";
-        ensure!(roots.is_none() || !is_unsafe, "the parameter {name} is not allowed for a source that is not trusted");
+        let is_unsafe = UNSAFE_NAME_PARTS.iter().any(|part| name.to_lowercase().contains(part));
+        let is_allowed = roots.is_none() || !is_unsafe || name == "dita.input.valfile";
+        ensure!(is_allowed, "the parameter {name} is not allowed for a source that is not trusted");
     }
     let Some(roots) = roots else { return Ok(()) };
     for (name, Text(value)) in params {
@@ -99,10 +99,8 @@ pub fn check(Dita { params, files, file_lists, confine_to, .. }: &mut Dita, here
     }
     let listed = file_lists.iter().flat_map(|(name, list)| list.iter().map(move |file| (name, file)));
     for (name, file) in files.iter().chain(listed) {
-        ensure!(
-            file.path().is_some_and(|path| is_within(path, roots)),
-            "the parameter {name} names {file}, which is outside the allowed folders"
-        );
+        let is_allowed = file.path().is_some_and(|path| is_within(path, roots));
+        ensure!(is_allowed, "the parameter {name} names {file}, which is outside the allowed folders");
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anagrammer_spec::location::{Location, decoded, is_uri, normalized};
 use anagrammer_transfer::is_not_found;
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use url::Url;
 
 use super::lightweight::Format;
@@ -45,11 +45,8 @@ impl Sources {
         let mut files = BTreeSet::new();
         let mut pending = Vec::from_iter(starts.into_iter().map(|file| Reference { file, format: None }));
         while let Some(Reference { file, format }) = pending.pop() {
-            ensure!(
-                roots.is_none_or(|roots| is_within(&file, roots)),
-                "the source refers to {}, which is outside the allowed folders",
-                file.display()
-            );
+            let is_allowed = roots.is_none_or(|roots| is_within(&file, roots));
+            ensure!(is_allowed, "the source refers to {}, which is outside the allowed folders", file.display());
             provide(&file)?;
             if !file.is_file() {
                 continue;
@@ -98,6 +95,7 @@ pub fn is_within(path: &Path, roots: &[PathBuf]) -> bool {
         && real(path).is_some_and(|path| roots.iter().filter_map(|root| real(root)).any(|root| path.starts_with(root)))
 }
 
+/// The files that this one refers to. If it `is_confined`, anything that could read beyond them is an error.
 fn references(outline: &Outline, file: &Path, is_confined: bool) -> anyhow::Result<Vec<Reference>> {
     let folder = file.parent().unwrap_or(file);
     let resolve = |reference: &str| match reference.split('#').next().unwrap_or_default().trim() {
@@ -118,19 +116,16 @@ fn references(outline: &Outline, file: &Path, is_confined: bool) -> anyhow::Resu
     for element in &outline.elements {
         let is_link = matches!(element.get("scope"), Some("external" | "peer"))
             && !["coderef", "include"].contains(&element.name.as_str());
-        let copy = element.get("copy-to").filter(|_| is_confined);
-        ensure!(
-            copy.is_none_or(|copy| !decoded(copy).contains("..") && !copy.starts_with('/') && !is_uri(copy)),
-            "a copy-to leads out of its folder"
-        );
+        if is_confined && let Some(copy) = element.get("copy-to") {
+            let leads_out = decoded(copy).contains("..") || copy.starts_with('/') || is_uri(copy);
+            ensure!(!leads_out, "a copy-to leads out of its folder");
+        }
         for attribute in REFERRING {
             let Some(reference) = element.get(attribute) else { continue };
             let is_read = !is_link || attribute != "href";
-            let is_remote = is_uri(reference) && resolve(reference).is_none();
-            ensure!(
-                !(is_confined && is_read && is_remote),
-                "it reads {reference}; mark a link with scope=\"external\""
-            );
+            if is_confined && is_read && is_uri(reference) && resolve(reference).is_none() {
+                bail!("it reads {reference}; mark a link with scope=\"external\"");
+            }
             let file = resolve(reference).filter(|path| is_read || (is_confined && path.is_file()));
             found.extend(file.map(|file| Reference { file, format: element.get("format").and_then(Format::named) }));
         }

@@ -47,6 +47,7 @@ struct Entry {
 #[derive(Default)]
 pub struct Cuts {
     window: VecDeque<Entry>,
+    /// The place in the window of the next frame to judge.
     judged: usize,
     is_over: bool,
 }
@@ -54,14 +55,13 @@ pub struct Cuts {
 impl Cuts {
     /// Takes the next frame, or `None` at the end.
     pub fn push(&mut self, frame: Option<Frame>) {
-        let Some(frame) = frame else { return self.is_over = true };
+        let Some(frame) = frame else {
+            self.is_over = true;
+            return;
+        };
         let plain = self.window.back().map_or(0.0, |last| change::plain(&last.frame.sketch, &frame.sketch));
-        self.window.push_back(Entry {
-            frame: frame.into(),
-            plain,
-            change: OnceCell::new(),
-            is_transient: OnceCell::new(),
-        });
+        let entry = Entry { frame: frame.into(), plain, change: OnceCell::new(), is_transient: OnceCell::new() };
+        self.window.push_back(entry);
     }
 
     /// The next frame that can be judged, and whether a cut comes before it.

@@ -26,9 +26,12 @@ pub struct Decoder {
     size: Option<(usize, usize)>,
     matrix: Matrix,
     tolerates_damage: bool,
+    /// ffmpeg's first error.
     complaint: Option<String>,
     frames: u64,
+    /// The time of the last frame.
     seconds: f64,
+    /// How long a frame shows.
     frame_seconds: f64,
 }
 
@@ -124,12 +127,10 @@ impl Decoder {
         self.frame_seconds = seconds.filter(|seconds| seconds.is_finite()).unwrap_or(self.frame_seconds);
     }
 
+    /// Takes a line of the log that is not about one frame.
     fn note(&mut self, line: &str) -> anyhow::Result<()> {
-        if self.frames == 0
-            && line.contains("Stream #0")
-            && line.contains("Video:")
-            && (line.contains(", bt709") || line.contains("(bt709"))
-        {
+        let is_video_stream = line.contains("Stream #0") && line.contains("Video:");
+        if self.frames == 0 && is_video_stream && (line.contains(", bt709") || line.contains("(bt709")) {
             self.matrix = Matrix::BT709;
         }
         let complaint = ["[error] ", "[fatal] "].iter().find_map(|level| line.split_once(level));

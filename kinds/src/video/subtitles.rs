@@ -88,10 +88,8 @@ fn parse(text: &str) -> anyhow::Result<Vec<Cue>> {
         let own = own.skip_while(|line| line.is_empty() && !is_vtt).take_while(|line| !(is_vtt && line.is_empty()));
         cues.push(Cue { start, end, text: without_markup(&Vec::from_iter(own).join(" ")) });
     }
-    ensure!(
-        !cues.is_empty() || is_vtt || text.trim().is_empty(),
-        "they are neither SRT nor WebVTT: no line has times with --> between"
-    );
+    let is_subtitles = !cues.is_empty() || is_vtt || text.trim().is_empty();
+    ensure!(is_subtitles, "they are neither SRT nor WebVTT: no line has times with --> between");
     cues.retain(|cue| !cue.text.is_empty() && cue.start < cue.end);
     Ok(cues)
 }
