@@ -179,6 +179,7 @@ pages! {
     kinds: "docs/kinds.md",
     mesos: "docs/mesos.md",
     crawl: "docs/crawl.md",
+    phrases: "docs/phrases.md",
     mapreduce: "docs/mapreduce.md",
     video: "docs/video.md",
     dita: "docs/dita.md",
