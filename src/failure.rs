@@ -8,11 +8,15 @@ use anagrammer_unix::say;
 /// What a shell shows for death by SIGINT. `main` dies by the signal itself.
 const INTERRUPTED: u8 = 130;
 
+/// Why a command did not succeed.
 pub enum Failure {
+    /// Something went wrong along the way: status 1.
     Run(anyhow::Error),
+    /// The command line or a file that it names is at fault: status 2.
     Input(anyhow::Error),
-    /// Jobs did not succeed, and have been reported.
+    /// Jobs did not succeed, and have been reported: status 1.
     Jobs,
+    /// A signal has stopped the command.
     Interrupted,
 }
 
@@ -21,6 +25,7 @@ impl Failure {
         Failure::Input(error.into())
     }
 
+    /// Prints the error, if there is one to print, and gives the exit status.
     pub fn report(self) -> ExitCode {
         let (error, status) = match self {
             Failure::Run(error) => (error, 1),

@@ -11,15 +11,15 @@ use anagrammer_unix::signals::{self, SIGHUP, SIGINT, SIGTERM};
 use tokio::sync::watch;
 
 /// `timeout` and a closing terminal each send their signal twice within this time, and mean it once.
-const ECHO: Duration = Duration::from_millis(200);
-/// After TERM or HUP nobody may be there to insist, so a command that is stuck dies after this long.
-const PATIENCE: Duration = Duration::from_secs(15);
+const REPEAT_WINDOW: Duration = Duration::from_millis(200);
+/// After TERM or HUP there may be nobody to send it again, so a command that is stuck dies after this long.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(15);
 
-static FIRST_HEARD: OnceLock<c_int> = OnceLock::new();
+static FIRST_SIGNAL: OnceLock<c_int> = OnceLock::new();
 
 /// Dies by the signal that has interrupted the command, if one has.
-pub fn die_if_heard() {
-    if let Some(signal) = FIRST_HEARD.get() {
+pub fn die_if_interrupted() {
+    if let Some(signal) = FIRST_SIGNAL.get() {
         signals::die_by(*signal);
     }
 }
@@ -42,16 +42,16 @@ impl Interrupts {
 
     fn start(fatal: u8, has_own_jobs: bool) -> io::Result<Interrupts> {
         let mut caught = signals::catch(&[SIGINT, SIGTERM, SIGHUP])?;
-        let (tell, told) = watch::channel(0);
+        let (sender, receiver) = watch::channel(0);
         // A thread of its own, so that signals are heard however busy the command is.
         thread::Builder::new().spawn(move || {
             let mut count = 0;
             let mut terminated_at: Option<Instant> = None;
             for signal in caught.forever() {
-                if signal != SIGINT && terminated_at.is_some_and(|at| at.elapsed() < ECHO) {
+                if signal != SIGINT && terminated_at.is_some_and(|at| at.elapsed() < REPEAT_WINDOW) {
                     continue;
                 }
-                FIRST_HEARD.get_or_init(|| signal);
+                FIRST_SIGNAL.get_or_init(|| signal);
                 count += 1;
                 if count >= fatal {
                     signals::die_by(signal);
@@ -64,10 +64,10 @@ impl Interrupts {
                         count = 2;
                     }
                 }
-                _ = tell.send(count);
+                _ = sender.send(count);
             }
         })?;
-        Ok(Interrupts(told))
+        Ok(Interrupts(receiver))
     }
 
     pub fn count(&self) -> u8 {
@@ -82,7 +82,7 @@ impl Interrupts {
 
 fn die_later(signal: c_int) {
     _ = thread::Builder::new().spawn(move || {
-        thread::sleep(PATIENCE);
+        thread::sleep(EXIT_TIMEOUT);
         signals::die_by(signal)
     });
 }

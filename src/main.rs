@@ -37,7 +37,7 @@ extern "C" fn before_main() {
 fn main() -> ExitCode {
     let status = run().map_or_else(Failure::report, |()| ExitCode::SUCCESS);
     logging::flush();
-    interrupt::die_if_heard();
+    interrupt::die_if_interrupted();
     status
 }
 

@@ -17,16 +17,24 @@ const STALL: Duration = Duration::from_secs(2);
 pub struct Watcher {
     pub progress: Progress,
     counts: Counts,
-    moved: Instant,
-    said: Option<String>,
+    last_change: Instant,
+    /// Why the job waits, as it was last printed.
+    last_reason: Option<String>,
     set_aside: Vec<String>,
 }
 
 impl Watcher {
     pub fn new(progress: Progress) -> Watcher {
-        Watcher { progress, counts: Counts::default(), moved: Instant::now(), said: None, set_aside: Vec::new() }
+        Watcher {
+            progress,
+            counts: Counts::default(),
+            last_change: Instant::now(),
+            last_reason: None,
+            set_aside: Vec::new(),
+        }
     }
 
+    /// Moves the bar, and [explains](Self::explain) a stall.
     pub fn see(&mut self, job: &JobView) {
         let Counts { total, succeeded, failed, .. } = job.counts;
         self.progress.set((succeeded + failed).into(), total.into());
@@ -34,13 +42,16 @@ impl Watcher {
         self.explain(job);
     }
 
+    /// Prints why a stalled job waits, and each host that it has set aside, once.
     pub fn explain(&mut self, job: &JobView) {
-        if std::mem::replace(&mut self.counts, job.counts) != job.counts || job.counts.running > 0 {
-            self.moved = Instant::now();
+        if self.counts != job.counts || job.counts.running > 0 {
+            self.counts = job.counts;
+            self.last_change = Instant::now();
         }
-        if let Some(why) = job.waiting.as_ref().filter(|_| self.moved.elapsed() > STALL && self.said != job.waiting) {
+        let is_news = self.last_change.elapsed() > STALL && self.last_reason != job.waiting;
+        if is_news && let Some(why) = &job.waiting {
             self.progress.notice(&format!("Job {} is {why}.", job.id));
-            self.said.clone_from(&job.waiting);
+            self.last_reason.clone_from(&job.waiting);
         }
         for host in job.set_aside.iter().filter(|host| !self.set_aside.contains(host)) {
             self.progress.notice(&format!("The host {host} cannot start job {}'s program, and is set aside.", job.id));
@@ -49,6 +60,7 @@ impl Watcher {
     }
 }
 
+/// Waits for each job with a progress bar, and then [`report`]s.
 pub fn wait_for(client: &Client, ids: &[JobId]) -> Result<(), Failure> {
     let began = Instant::now();
     let mut watcher = Watcher::new(Progress::with_eta());

@@ -8,7 +8,7 @@ use clap::error::ErrorKind;
 use strsim::damerau_levenshtein;
 
 /// Our commands, each with what other job tools call it. The empty name is for what no one command does.
-const VERBS: [(&str, &str); 15] = [
+const SYNONYMS: [(&str, &str); 15] = [
     ("cancel", "kill stop abort terminate rm remove del delete scancel qdel bkill"),
     ("jobs", "status stat stats state list ls ps history top squeue sacct qstat bjobs"),
     ("show", "info inspect describe get view details explain"),
@@ -25,10 +25,10 @@ const VERBS: [(&str, &str); 15] = [
     ("--help", "usage commands"),
     ("", "shutdown down clean cleanup clear prune purge reset init config install login tasks dashboard"),
 ];
-/// A name of this length may have two slips in it, and a shorter one only one.
+/// A name of this length may have two typing mistakes in it, and a shorter one only one.
 const LONG_NAME: usize = 6;
-/// Nearly any scramble of letters is one slip away from a name that is shorter than this.
-const SHORTEST_MISSPELT_VERB: usize = 4;
+/// Nearly any scramble of letters is one mistake away from a name that is shorter than this.
+const SHORTEST_MISSPELT_NAME: usize = 4;
 
 /// What a command line says when it is read as a crawl.
 struct Reading {
@@ -38,7 +38,7 @@ struct Reading {
     is_surely_crawl: bool,
 }
 
-/// Ends the program with a usage error if the word was meant as a command.
+/// Inserts `crawl` where it is left out. Ends the program with a usage error if the word was meant as a command.
 pub fn expand(mut arguments: Vec<OsString>, program: &clap::Command) -> Vec<OsString> {
     let text = |at: usize| arguments.get(at).and_then(|argument| argument.to_str());
     let is_command = text(1).is_some_and(|first| {
@@ -59,11 +59,16 @@ pub fn expand(mut arguments: Vec<OsString>, program: &clap::Command) -> Vec<OsSt
         let [name, master] = [2, 3].map(|at| arguments[at].display());
         say!("hint: crawling the word \"{name}\". For the command, run `anagrammer {name} -- {master}`.");
     }
-    let Some(reading) = read_as_crawl(&arguments[1..], program).filter(|reading| !reading.is_surely_crawl) else {
-        return arguments;
-    };
+    if let Some(reading) = read_as_crawl(&arguments[1..], program).filter(|reading| !reading.is_surely_crawl) {
+        check_for_command(&reading, program);
+    }
+    arguments
+}
+
+/// Ends the program if the word was meant as a command, and gives a hint if it may have been.
+fn check_for_command(reading: &Reading, program: &clap::Command) {
     let word = &reading.word;
-    if let Some(command) = intended_command(&reading, program) {
+    if let Some(command) = intended_command(reading, program) {
         let advice = match command {
             "" => format!("\"{word}\" is not a command. `anagrammer --help` lists the commands."),
             _ if command == word => format!("the command comes before its options: `anagrammer {command} ...`."),
@@ -75,7 +80,6 @@ pub fn expand(mut arguments: Vec<OsString>, program: &clap::Command) -> Vec<OsSt
     if let Some(command) = commands(program).find(|name| damerau_levenshtein(name, word) <= 1) {
         say!("hint: crawling the word \"{word}\". Did you mean the command `anagrammer {command}`?");
     }
-    arguments
 }
 
 /// Whether what follows a crawl's word is its MASTER, and not its LIMIT.
@@ -113,20 +117,19 @@ fn commands(program: &clap::Command) -> impl Iterator<Item = &str> {
 
 /// `None` for a word that is to be crawled.
 fn intended_command<'a>(Reading { word, has_limit, .. }: &Reading, program: &'a clap::Command) -> Option<&'a str> {
-    let verbs = VERBS.iter().flat_map(|(command, verbs)| verbs.split(' ').map(move |verb| (verb, *command)));
+    let synonyms =
+        SYNONYMS.iter().flat_map(|(command, synonyms)| synonyms.split(' ').map(move |synonym| (synonym, *command)));
     let mut names = Vec::from_iter(commands(program).map(|command| (command, command)));
     // `job 7` asks about a job, though `job` alone may ask for anagrams.
     let is_meant = |name: &str| name == word || (*has_limit && name.strip_suffix('s') == Some(word));
     let named = names.iter().copied().find(|(name, _)| is_meant(name));
-    if let Some((_, command)) = named.or_else(|| verbs.clone().find(|(verb, _)| verb == word)) {
+    if let Some((_, command)) = named.or_else(|| synonyms.clone().find(|(synonym, _)| synonym == word)) {
         return Some(command);
     }
-    names.extend(verbs.filter(|(verb, _)| verb.len() >= SHORTEST_MISSPELT_VERB));
-    let slips = |name: &str| match word.len() >= SHORTEST_MISSPELT_VERB && name.starts_with(word.as_str()) {
-        true => 1,
-        false => damerau_levenshtein(name, word),
-    };
-    let near = names.into_iter().filter(|(name, _)| slips(name) <= if name.len() >= LONG_NAME { 2 } else { 1 });
-    let (_, command) = near.min_by_key(|(name, _)| slips(name))?;
+    names.extend(synonyms.filter(|(synonym, _)| synonym.len() >= SHORTEST_MISSPELT_NAME));
+    let is_shortening = |name: &str| word.len() >= SHORTEST_MISSPELT_NAME && name.starts_with(word.as_str());
+    let mistakes = |name: &str| if is_shortening(name) { 1 } else { damerau_levenshtein(name, word) };
+    let near = names.into_iter().filter(|(name, _)| mistakes(name) <= if name.len() >= LONG_NAME { 2 } else { 1 });
+    let (_, command) = near.min_by_key(|(name, _)| mistakes(name))?;
     WordList::built_in().words().all(|known| known != word).then_some(command)
 }

@@ -73,23 +73,20 @@ impl Target {
         !self.submit && !self.has_master()
     }
 
-    /// No larger machine will join, so waiting would be for ever.
+    /// Fails if `at_once` members of the job do not fit on this machine, when no other can join.
     pub fn check_fits(&self, job: &JobRequest, at_once: u32) -> Result<(), Failure> {
         let mem = job.mem.as_ref().and_then(|size| parse_mebibytes(&size.0).ok());
-        let wanted =
-            Resources::new(job.cpus.unwrap_or(DEFAULT_CPUS), mem.unwrap_or(DEFAULT_MEBIBYTES), job.gpus.into());
-        let (wanted, who) = if at_once > 1 {
-            (std::iter::repeat_n(wanted, at_once as usize).sum(), format!("{at_once} copies need"))
-        } else {
-            (wanted, "each member needs".into())
-        };
-        match self.machine.hello("")?.capacity {
-            capacity if wanted.fits_in(capacity) || !self.is_this_machine() => Ok(()),
-            capacity => Err(Failure::Input(anyhow!("{who} {wanted}, and this machine has {capacity}"))),
+        let each = Resources::new(job.cpus.unwrap_or(DEFAULT_CPUS), mem.unwrap_or(DEFAULT_MEBIBYTES), job.gpus.into());
+        let wanted: Resources = std::iter::repeat_n(each, at_once.max(1) as usize).sum();
+        let capacity = self.machine.hello("")?.capacity;
+        if wanted.fits_in(capacity) || !self.is_this_machine() {
+            return Ok(());
         }
+        let who = if at_once > 1 { format!("{at_once} copies need") } else { "each member needs".into() };
+        Err(Failure::Input(anyhow!("{who} {wanted}, and this machine has {capacity}")))
     }
 
-    /// A server of the command's own keeps its state in `own_state`.
+    /// Does `work` with a server. A server of the command's own keeps its state in `own_state`.
     pub fn session(
         &self,
         own_state: PathBuf,
@@ -110,10 +107,10 @@ impl Target {
             let client = Client::new(locator)?.knowing(crate::kinds::infos());
             let session =
                 Session { client, progress, interrupts: interrupts.clone(), start: Box::new(server.starter()) };
-            let (tell, told) = tokio::sync::oneshot::channel();
-            std::thread::Builder::new().spawn(move || tell.send(work(&session))).context("cannot start a thread")?;
+            let (sender, receiver) = tokio::sync::oneshot::channel();
+            std::thread::Builder::new().spawn(move || sender.send(work(&session))).context("cannot start a thread")?;
             let ran = tokio::select! {
-                ran = told => ran.context("the command's thread has died")?,
+                ran = receiver => ran.context("the command's thread has died")?,
                 error = server.failure() => Err(error.into()),
             };
             let is_quiet = matches!(ran, Ok(()) | Err(Failure::Jobs | Failure::Interrupted)) && interrupts.count() < 2;

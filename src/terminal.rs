@@ -18,6 +18,7 @@ pub fn above_bar(write: impl FnOnce()) {
     }
 }
 
+/// A progress bar on stderr. Clones move the same bar.
 #[derive(Clone)]
 pub struct Progress(ProgressBar);
 
@@ -27,6 +28,7 @@ impl Progress {
         Self::showing("{elapsed}")
     }
 
+    /// For work whose size is known.
     pub fn with_eta() -> Progress {
         Self::showing("{elapsed}, ETA {eta}")
     }
@@ -73,6 +75,7 @@ impl Progress {
         Ok(())
     }
 
+    /// Prints a line above the bar.
     pub fn notice(&self, line: &str) {
         self.0.suspend(|| say!("{}", printable(line)));
     }
@@ -82,26 +85,39 @@ impl Progress {
     }
 }
 
-/// A job's text must not be able to drive the terminal.
+/// Replaces control characters by spaces, so that a job's text cannot drive the terminal.
 pub fn printable(text: &str) -> String {
     os_text::readable(text).chars().map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
 }
 
+/// Prints a table with one row for each item, or the items themselves as JSON.
+pub fn print_list<T: serde::Serialize, const N: usize>(
+    items: &[T],
+    as_json: bool,
+    heading: [&str; N],
+    row: impl Fn(&T) -> [String; N],
+) -> io::Result<()> {
+    if as_json {
+        return stdio::stdout().write_all((serde_json::to_string_pretty(items)? + "\n").as_bytes());
+    }
+    print_table(std::iter::once(heading.map(String::from)).chain(items.iter().map(row)))
+}
+
+/// Prints rows in columns, two spaces apart. No cell is wrapped or cut, however long it is.
 pub fn print_table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
     let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| printable(&cell))).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: [usize; N] = std::array::from_fn(|column| if column + 1 < N { width(column) } else { 0 });
+    let widest = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(|column| if column + 1 < N { widest(column) } else { 0 });
     let mut out = io::BufWriter::new(stdio::stdout());
     for row in &rows {
-        let padding = |cell: &str, width: usize| " ".repeat(width.saturating_sub(cell.chars().count()) + 2);
-        let line: String = row.iter().zip(widths).map(|(cell, width)| cell.clone() + &padding(cell, width)).collect();
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(widths) {
+            line += cell;
+            line += &" ".repeat(width.saturating_sub(cell.chars().count()) + 2);
+        }
         writeln!(out, "{}", line.trim_end())?;
     }
     out.flush()
-}
-
-pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
-    stdio::stdout().write_all((serde_json::to_string_pretty(value)? + "\n").as_bytes())
 }
 
 /// Whether stdout is a pipe whose other end is closed, as after `| head`.

@@ -18,6 +18,7 @@ use crate::{Error, Locator};
 /// How long a call that waits puts up with a server that has gone away.
 pub(crate) const RESTART_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// A connection to one server. Threads can share it.
 pub struct Client {
     locator: Locator,
     rest: RwLock<Rest>,
@@ -30,16 +31,19 @@ pub(crate) fn encoded(text: &str) -> impl std::fmt::Display {
 }
 
 impl Client {
-    /// The server that the command line would find.
+    /// A client for the server that the command line would find.
     pub fn from_env() -> Result<Client, Error> {
         Client::new(Locator::default())
     }
 
+    /// A client for the server that `locator` finds. Nothing is sent yet.
     pub fn new(locator: Locator) -> Result<Client, Error> {
         Ok(Client { rest: locator.rest()?.into(), holds: Mutex::default(), locator, kinds: &[] })
     }
 
-    /// With these, the paths in a kind's spec are this machine's. Without, they are the server's.
+    /// Tells the client about the built-in kinds, so that it can send the files that their specs name.
+    ///
+    /// Without this, the paths in a spec are the server's.
     pub fn knowing(self, kinds: &'static [KindInfo]) -> Client {
         Client { kinds, ..self }
     }
@@ -73,6 +77,7 @@ impl Client {
         retry::blocking(attempt, next_pause, || false)
     }
 
+    /// The server's version, its host, and its connection to Mesos.
     pub fn server(&self) -> Result<ServerView, Error> {
         Ok(self.rest().get("/server")?)
     }
@@ -82,23 +87,41 @@ impl Client {
         whoami::hostname().is_ok_and(|host| host == server.host)
     }
 
-    /// `reference` is an id, a name or `last`. For the large values of an array's members, see [`Self::members`].
+    /// A job with its first members. `reference` is an id, a name or `last`.
+    ///
+    /// For the large values of an array's members, see [`Self::members`].
     pub fn job(&self, reference: &str) -> Result<JobDetail, Error> {
         Ok(self.rest().get(&format!("/jobs/{}?values=false", encoded(reference)))?)
     }
 
-    /// Returns once the job is over, or after `at_most`.
+    /// The job once it is over, or as it is after `at_most`. For a long wait, see [`Self::wait`].
     pub fn await_job(&self, id: JobId, at_most: Duration) -> Result<JobDetail, Error> {
         self.retrying(|| Ok(self.rest().get(&format!("/jobs/{id}?values=false&wait={}", at_most.as_secs_f64()))?))
     }
 
-    /// `filters` are the API's query parameters.
+    /// One page of jobs, newest first. `filters` are the API's query parameters.
     pub fn jobs(&self, filters: &[(&str, String)]) -> Result<JobPage, Error> {
         let query: Vec<_> = filters.iter().map(|(name, value)| format!("{name}={}", encoded(value))).collect();
         Ok(self.rest().get(&format!("/jobs?{}", query.join("&")))?)
     }
 
-    /// `query` is the rest of the API's query, such as `state=failed&limit=3`.
+    /// The newest jobs that pass the filters, up to `limit` of them, from as many pages as that takes.
+    pub fn newest_jobs(&self, filters: &[(&str, String)], limit: usize) -> Result<JobPage, Error> {
+        let mut all = JobPage { jobs: Vec::new(), next: None };
+        loop {
+            let mut query = filters.to_vec();
+            query.push(("limit", (limit - all.jobs.len()).min(1000).to_string()));
+            query.extend(all.next.map(|id| ("before", id.to_string())));
+            let page = self.jobs(&query)?;
+            all.jobs.extend(page.jobs);
+            all.next = page.next;
+            if all.next.is_none() || all.jobs.len() >= limit {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// One page of members, from this index on. `query` is the rest of the API's query, such as `state=failed&limit=3`.
     pub fn members(&self, id: JobId, from: u32, query: &str) -> Result<MemberPage, Error> {
         self.retrying(|| Ok(self.rest().get(&format!("/jobs/{id}/members?from={from}&{query}"))?))
     }
@@ -108,7 +131,7 @@ impl Client {
         self.members(id, from, &format!("limit=1000&values=false&item={}", encoded(item)))
     }
 
-    /// Goes through every page.
+    /// Visits each member that [`Self::members`] gives, page after page.
     pub fn each_member(
         &self,
         id: JobId,
@@ -125,11 +148,12 @@ impl Client {
         Ok(())
     }
 
-    /// `query` may have `attempt`, `offset` and `follow`.
+    /// A member's stdout or stderr, as bytes. `query` may have `attempt`, `offset` and `follow`.
     pub fn log(&self, id: JobId, member: u32, channel: Channel, query: &str) -> Result<impl Read + use<>, Error> {
         Ok(self.rest().request("GET", &format!("/jobs/{id}/members/{member}/{channel}?{query}"), ())?)
     }
 
+    /// Drops a job's waiting members and tells its running ones to stop. It does not wait for them.
     pub fn cancel(&self, reference: &str) -> Result<JobView, Error> {
         Ok(self.rest().send("POST", &format!("/jobs/{}/cancel", encoded(reference)), &())?)
     }
@@ -139,6 +163,7 @@ impl Client {
         Ok(self.rest().send("POST", &format!("/jobs/{}/scale", encoded(reference)), &Scale { copies })?)
     }
 
+    /// The named queues that have a rule or work.
     pub fn queues(&self) -> Result<Vec<QueueView>, Error> {
         Ok(self.rest().get("/queues")?)
     }
@@ -148,10 +173,12 @@ impl Client {
         Ok(self.rest().send("PATCH", &format!("/queues/{}?create=true", encoded(name)), change)?)
     }
 
+    /// Caps, pauses or resumes a named queue.
     pub fn change_queue(&self, name: &str, change: &QueueChange) -> Result<QueueView, Error> {
         Ok(self.rest().send("PATCH", &format!("/queues/{}", encoded(name)), change)?)
     }
 
+    /// The hosts on which the server can run jobs: its own machine, workers and Mesos agents.
     pub fn agents(&self) -> Result<Vec<AgentView>, Error> {
         Ok(self.rest().get("/agents")?)
     }

@@ -24,7 +24,7 @@ impl Client {
         let mut holds = self.holds.lock();
         for id in ids {
             match holds.ranges.last_mut() {
-                Some((first, last)) if (first.0..=last.0.saturating_add(1)).contains(&id.0) => *last = (*last).max(*id),
+                Some((first, last)) if first.0 <= id.0 && id.0 <= last.0.saturating_add(1) => *last = (*last).max(*id),
                 _ => holds.ranges.push((*id, *id)),
             }
         }

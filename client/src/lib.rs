@@ -3,6 +3,8 @@
 //! [`Client`] has the REST API's calls. [`Task`] runs a Rust value's method wherever there is room;
 //! `examples/word_count.rs` is a whole program that does so.
 
+#![warn(missing_docs)]
+
 mod client;
 mod download;
 mod hold;
@@ -33,10 +35,13 @@ pub use self::results::Results;
 pub use self::submit::Accepted;
 pub use self::task::{Pending, Task, TaskError, serve_task};
 
+/// Why a call failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// The server could not be reached, or refused the request.
     #[error(transparent)]
     Server(#[from] rest::Error),
+    /// No server, or no token for it, was found.
     #[error("{0}")]
     NoServer(String),
     /// The job cannot be submitted as it is.
@@ -45,6 +50,7 @@ pub enum Error {
     /// A task's job did not succeed.
     #[error("{0}")]
     Unsuccessful(String),
+    /// A file or a stream on this machine could not be read or written.
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }

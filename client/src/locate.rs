@@ -44,11 +44,23 @@ fn read_line(folder: &Path, name: &str) -> Option<String> {
     std::fs::read_to_string(folder.join(name)).ok().map(|line| line.trim_start_matches('\u{feff}').trim().into())
 }
 
+/// The URL with a scheme, and without the API's path.
+fn base_url(url: &str) -> Result<String, Error> {
+    let url = url.trim_end_matches('/').trim_end_matches("/api/v1");
+    let url = if url.contains("://") { url.to_string() } else { format!("http://{url}") };
+    let port = url.rsplit_once(':').map(|(_, port)| port).filter(|port| !port.contains(['/', ']']));
+    if port.is_some_and(|port| port.parse::<u16>().is_err()) {
+        return Err(Error::Invalid(format!("the port in {url} is not a number")));
+    }
+    Ok(url)
+}
+
 impl Locator {
     fn named_state(&self) -> Option<PathBuf> {
         self.state.clone().or_else(|| path_variable("ANAGRAMMER_STATE"))
     }
 
+    /// The server's state folder, whether or not it exists.
     pub fn state_folder(&self) -> PathBuf {
         self.named_state().unwrap_or_else(|| state_home().join("server"))
     }
@@ -56,10 +68,8 @@ impl Locator {
     /// The URL and the token, as they are now. A restarted server may have moved.
     pub fn resolve(&self) -> Result<(String, String), Error> {
         let folder = self.state_folder();
-        let (stored, given) = (
-            read_line(&folder, ADDRESS_FILE),
-            self.url.clone().or_else(|| variable("ANAGRAMMER_URL").filter(|_| self.state.is_none())),
-        );
+        let stored = read_line(&folder, ADDRESS_FILE);
+        let given = self.url.clone().or_else(|| variable("ANAGRAMMER_URL").filter(|_| self.state.is_none()));
         let is_private = folder.read_dir().is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied);
         if given.is_none() && is_private {
             let hint = format!("For another user's server, set ANAGRAMMER_URL and {TOKEN_VARIABLE}");
@@ -71,17 +81,14 @@ impl Locator {
                 folder.display()
             ))
         })?;
-        let url = url.trim_end_matches('/').trim_end_matches("/api/v1");
-        let url = if url.contains("://") { url.to_string() } else { format!("http://{url}") };
-        if url.rsplit_once(':').is_some_and(|(_, port)| !port.contains(['/', ']']) && port.parse::<u16>().is_err()) {
-            return Err(Error::Invalid(format!("the port in {url} is not a number")));
-        }
-        // Nobody asked for the default folder's token to go to another server.
-        let own =
-            read_line(&folder, TOKEN_FILE).filter(|_| self.named_state().is_some() || stored.as_ref() == Some(&url));
-        let (first, second) =
-            if given.is_some() { (variable(TOKEN_VARIABLE), own) } else { (own, variable(TOKEN_VARIABLE)) };
-        let token = self.token.clone().or(first).or(second).ok_or_else(|| {
+        let url = base_url(&url)?;
+        // The default folder's token must not go to another server.
+        let may_use_stored = self.named_state().is_some() || stored.as_ref() == Some(&url);
+        let from_folder = read_line(&folder, TOKEN_FILE).filter(|_| may_use_stored);
+        let from_variable = variable(TOKEN_VARIABLE);
+        // The token from the same place as the URL comes first.
+        let found = if given.is_some() { from_variable.or(from_folder) } else { from_folder.or(from_variable) };
+        let token = self.token.clone().or(found).ok_or_else(|| {
             Error::NoServer(format!(
                 "there is no token for {url}. \
                  Set {TOKEN_VARIABLE} to what the file `{TOKEN_FILE}` in the server's state folder holds"

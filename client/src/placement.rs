@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use anagrammer_proto::api::{JobRequest, Origin, Placement, Text};
 use anagrammer_spec::inputs::{member_inputs, member_items, named_files};
 use anagrammer_spec::kind;
-use anagrammer_spec::location::inside;
-use anagrammer_spec::location::{Location, is_uri};
+use anagrammer_spec::location::{Location, inside, is_uri};
 use anagrammer_spec::placeholders::has_placeholder;
 use anagrammer_transfer::sources;
 use anagrammer_transfer::tree::{self, Tree};
@@ -24,7 +23,16 @@ pub(crate) struct Placer<'a> {
     folder: &'a Path,
     pub uploads: Uploads,
     /// The last program that was found. A file of jobs often has only one.
-    found_program: Option<(String, Option<Text>, PathBuf)>,
+    found_program: Option<ProgramLookup>,
+}
+
+/// All that decides whether a job's program is found.
+#[derive(PartialEq)]
+struct ProgramLookup {
+    name: String,
+    /// The job's own `PATH`, if it sets one.
+    path: Option<Text>,
+    folder: PathBuf,
 }
 
 impl<'a> Placer<'a> {
@@ -32,7 +40,7 @@ impl<'a> Placer<'a> {
         Placer { client, folder, uploads: Uploads::default(), found_program: None }
     }
 
-    /// Fills in what the job leaves to its kind. False if that is for the server to do, as is all the rest then.
+    /// Fills in what the job leaves to its kind. Gives false for a job that only the server can complete and place.
     pub fn complete(&self, job: &mut JobRequest) -> Result<bool, Error> {
         if job.foreign.is_some() || (job.kind.is_some() && self.client.kinds.is_empty()) {
             // Its files and its programs are the server's, whoever submits it.
@@ -47,6 +55,7 @@ impl<'a> Placer<'a> {
         Ok(true)
     }
 
+    /// Checks a job that runs here, or adds to a fresh one the files that must travel with it.
     pub fn place(&mut self, job: &mut JobRequest, placement: Placement) -> Result<(), Error> {
         let kind = job.kind.as_ref().and_then(|name| kind::find(self.client.kinds, name).ok());
         let is_on_server = job.local || kind.is_some_and(|kind| kind.is_workload);
@@ -61,8 +70,9 @@ impl<'a> Placer<'a> {
             (kind.files)(spec).map_err(Error::Invalid)?;
         }
         let named = if is_shipped { Vec::new() } else { named_files(job, kind).map_err(Error::Invalid)? };
-        if let Some(target) =
-            job.outputs.iter().find(|out| !placement.is_same_machine && !is_in_place && is_file_uri(out))
+        if !placement.is_same_machine
+            && !is_in_place
+            && let Some(target) = job.outputs.iter().find(|out| is_file_uri(out))
         {
             return Err(Error::Invalid(format!(
                 "the server is on another machine, so it cannot write {target}; leave that out, and fetch the files"
@@ -102,10 +112,11 @@ impl<'a> Placer<'a> {
         let Some(Text(name)) = program.filter(|Text(name)| !name.trim().is_empty() && !has_placeholder(name)) else {
             return Ok(());
         };
-        let lookup = (name.clone(), job.env.get("PATH").cloned(), folder);
-        let path = lookup.1.as_ref().map(|Text(path)| os_text::decode(path).into_owned()).or(std::env::var_os("PATH"));
+        let lookup = ProgramLookup { name: name.clone(), path: job.env.get("PATH").cloned(), folder };
+        let path =
+            lookup.path.as_ref().map(|Text(path)| os_text::decode(path).into_owned()).or(std::env::var_os("PATH"));
         if let Some(path) = path.filter(|_| self.found_program.as_ref() != Some(&lookup)) {
-            anagrammer_unix::program::find(&os_text::decode(name), &path, &lookup.2).map_err(|error| {
+            anagrammer_unix::program::find(&os_text::decode(name), &path, &lookup.folder).map_err(|error| {
                 let hint = if name.contains(' ') { ". No shell is added: for one, use sh -c '...'" } else { "" };
                 Error::Invalid(match error.kind() {
                     std::io::ErrorKind::NotFound => format!("there is no program \"{name}\"{hint}"),

@@ -20,6 +20,7 @@ const WITHHELD: [&str; 3] = ["ANAGRAMMER_ITEM", "ANAGRAMMER_INPUT", "ANAGRAMMER_
 /// A job that the server has on disk.
 #[derive(Clone, Copy, Debug)]
 pub struct Accepted {
+    /// The job's id.
     pub id: JobId,
     /// Whether each member runs in a new folder, whose files the server keeps.
     pub has_fresh_folder: bool,
@@ -34,15 +35,13 @@ impl Client {
         Ok(self.submit_and_describe(jobs)?.iter().map(|job| job.id).collect())
     }
 
-    /// The same, and says how each job will run.
+    /// As [`Self::submit`], and says how each job will run.
     pub fn submit_and_describe(&self, jobs: Vec<JobRequest>) -> Result<Vec<Accepted>, Error> {
         let (submission, are_here) = self.prepare(jobs)?;
         let have_folders = Vec::from_iter(submission.jobs.iter().map(|job| job.cwd.is_some()));
         let Submitted { ids, .. } = self.send_submission("/jobs", submission)?;
-        let accepted = ids.into_iter().zip(are_here).zip(have_folders);
-        Ok(accepted
-            .map(|((id, is_here), has_folder)| Accepted { id, is_here, has_fresh_folder: !has_folder })
-            .collect())
+        let describe = |((id, is_here), has_folder): (_, bool)| Accepted { id, is_here, has_fresh_folder: !has_folder };
+        Ok(ids.into_iter().zip(are_here).zip(have_folders).map(describe).collect())
     }
 
     /// How the server would place this job, coming from this process.
@@ -59,7 +58,7 @@ impl Client {
         Ok(self.send_submission::<Retried>(&format!("/jobs/{}/retry", encoded(reference)), submission)?.job)
     }
 
-    /// The same without a replacement, and says which jobs run again.
+    /// As [`Self::retry`] without a replacement, and says which jobs run again.
     pub fn retry_with_dependants(&self, reference: &str) -> Result<Retried, Error> {
         let path = format!("/jobs/{}/retry", encoded(reference));
         // What the server can read, it reads again by itself.
@@ -73,11 +72,12 @@ impl Client {
     fn prepare(&self, mut jobs: Vec<JobRequest>) -> Result<(Submission, Vec<bool>), Error> {
         let folder = anagrammer_unix::folders::current()?;
         let mut placer = Placer::new(self, &folder);
-        let mut answers = BTreeMap::new();
+        // Only the three flags of the key change the server's answer.
+        let mut placements = BTreeMap::new();
         let mut are_here = Vec::new();
         for job in &mut jobs {
             let is_ours_to_place = placer.complete(job)?;
-            let placement = match answers.entry((job.here, job.fresh, job.local)) {
+            let placement = match placements.entry((job.here, job.fresh, job.local)) {
                 Entry::Occupied(known) => *known.get(),
                 Entry::Vacant(new) => *new.insert(self.placement(job)?),
             };

@@ -16,10 +16,12 @@ use crate::{Client, Error};
 
 const TASK_VARIABLE: &str = "ANAGRAMMER_TASK";
 
+/// Any error that a task may fail with.
 pub type TaskError = Box<dyn std::error::Error>;
 
 /// Work that travels as JSON. Call [`serve_task`] for each such type at the top of `main`.
 pub trait Task: Serialize + DeserializeOwned {
+    /// What [`Self::process`] returns, and [`Pending::wait`] gives the submitter.
     type Output: Serialize + DeserializeOwned;
 
     /// Files and folders that [`Self::process`] needs. A relative path is the same there as here.
@@ -33,36 +35,46 @@ pub trait Task: Serialize + DeserializeOwned {
 
 /// If this process was started as a job for a `T`, does that job and exits. Otherwise it returns at once.
 pub fn serve_task<T: Task>() {
-    if std::env::var(TASK_VARIABLE).is_ok_and(|name| name == std::any::type_name::<T>()) {
-        let run = || {
-            let [task]: [T; 1] = serde_json::from_reader(std::io::stdin().lock())?;
-            let output = task.process()?;
-            Ok::<_, TaskError>(std::fs::write(
-                std::env::var_os("ANAGRAMMER_RESULT").ok_or("this process is not a job")?,
-                serde_json::to_vec(&output)?,
-            )?)
-        };
-        std::process::exit(run().inspect_err(|error| say!("{error}")).map_or(1, |()| 0));
+    if !is_job_for::<T>() {
+        return;
     }
+    if let Err(error) = run_task::<T>() {
+        say!("{error}");
+        std::process::exit(1);
+    }
+    std::process::exit(0);
+}
+
+fn is_job_for<T>() -> bool {
+    std::env::var(TASK_VARIABLE).is_ok_and(|name| name == std::any::type_name::<T>())
+}
+
+fn run_task<T: Task>() -> Result<(), TaskError> {
+    let [task]: [T; 1] = serde_json::from_reader(std::io::stdin().lock())?;
+    let output = task.process()?;
+    let result_file = std::env::var_os("ANAGRAMMER_RESULT").ok_or("this process is not a job")?;
+    Ok(std::fs::write(result_file, serde_json::to_vec(&output)?)?)
 }
 
 /// A task that has been submitted. It runs whether or not anyone waits for it.
 pub struct Pending<'a, T> {
+    /// The id of the task's job.
     pub id: JobId,
     client: &'a Client,
     task: PhantomData<T>,
 }
 
 impl Client {
+    /// Submits a task as a job with the default resources.
     pub fn submit_task<T: Task>(&self, task: &T) -> Result<Pending<'_, T>, Error> {
         self.submit_task_as(task, JobRequest::default())
     }
 
-    /// `job` sets resources, retries and the like. Its command and input are replaced.
+    /// Submits a task. `job` sets resources, retries and the like. Its command and input are replaced.
     pub fn submit_task_as<T: Task>(&self, task: &T, mut job: JobRequest) -> Result<Pending<'_, T>, Error> {
         let name = std::any::type_name::<T>();
         // Without this, a program that forgot `serve_task` would submit itself for ever.
-        if std::env::var(TASK_VARIABLE).is_ok_and(|running| running == name) {
+        if is_job_for::<T>() {
             return Err(Error::Invalid(format!(
                 "this process is a job for {name}; call serve_task at the top of main"
             )));
@@ -71,8 +83,8 @@ impl Client {
         job.command = vec![format!("./{}", included_as(&program, &anagrammer_unix::folders::current()?)).into()];
         job.include.extend(task.includes().iter().map(os_text::encode).chain([program]));
         // In a list, as a unit struct is null, which would mean no input.
-        job.input =
-            Some(serde_json::to_vec(&[task]).and_then(|json| Json::from_bytes(&json)).map_err(std::io::Error::from)?);
+        let input = serde_json::to_vec(&[task]).and_then(|json| Json::from_bytes(&json));
+        job.input = Some(input.map_err(std::io::Error::from)?);
         job.env.insert(TASK_VARIABLE.into(), name.into());
         Ok(Pending { id: self.submit(vec![job])?[0], client: self, task: PhantomData })
     }

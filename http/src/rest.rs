@@ -156,6 +156,7 @@ impl Rest {
             error => self.unreachable(error),
         })?;
         let status = reply.status();
+        tracing::trace!(method, path, status = status.as_u16(), "the server answered");
         let mut body = reply.into_body();
         if status.is_success() {
             return Ok(Box::new(body.into_reader()));

@@ -5,7 +5,7 @@ use anagrammer_unix::say;
 
 use super::StateOption;
 use crate::failure::Failure;
-use crate::terminal::{print_json, print_table};
+use crate::terminal::print_list;
 
 /// List where a server can run jobs: its own machine, workers and Mesos agents
 #[derive(clap::Args)]
@@ -20,10 +20,12 @@ pub struct Arguments {
 pub fn run(Arguments { json, state }: Arguments) -> Result<(), Failure> {
     let client = state.client()?;
     let agents = client.agents()?;
-    client.server()?.master.inspect(|status| say!("Mesos master: {status}."));
-    let row = |a: &AgentView| {
-        [a.host.clone(), a.cpus.to_string(), a.mem.to_string(), a.gpus.to_string(), a.leases.to_string(), a.id.clone()]
-    };
-    let heading = ["HOST", "CPUS", "MEM (MiB)", "GPUS", "LEASES", "ID"].map(String::from);
-    Ok(if json { print_json(&agents) } else { print_table([heading].into_iter().chain(agents.iter().map(row))) }?)
+    if let Some(status) = client.server()?.master {
+        say!("Mesos master: {status}.");
+    }
+    Ok(print_list(&agents, json, ["HOST", "CPUS", "MEM (MiB)", "GPUS", "LEASES", "ID"], row)?)
+}
+
+fn row(AgentView { host, cpus, mem, gpus, leases, id, .. }: &AgentView) -> [String; 6] {
+    [host.clone(), cpus.to_string(), mem.to_string(), gpus.to_string(), leases.to_string(), id.clone()]
 }

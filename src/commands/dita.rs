@@ -56,10 +56,9 @@ pub fn run(Arguments { input, transtype, output, param, toolkit, log, batch }: A
         installed => installed?,
     };
     if batch.target.is_this_machine() {
-        transtype
-            .iter()
-            .try_for_each(|transtype| Toolkit::choose(&installed, transtype).map(drop))
-            .map_err(Failure::input)?;
+        for transtype in &transtype {
+            Toolkit::choose(&installed, transtype).map_err(Failure::input)?;
+        }
     }
     let mut params = BTreeMap::from_iter(param.into_iter().map(|(name, value)| (name, Text(value))));
     let files = take_declared_files(&mut params, &installed);
@@ -81,11 +80,9 @@ pub fn run(Arguments { input, transtype, output, param, toolkit, log, batch }: A
         let reported = batch.report(&details);
         say!("The toolkit's log is in {}.", log.display());
         if let Some(value) = value(&details[0]) {
-            value["missing"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .for_each(|file| say!("warning: the source refers to {file}, which is not there."));
+            for file in value["missing"].as_array().into_iter().flatten() {
+                say!("warning: the source refers to {file}, which is not there.");
+            }
             writeln!(stdio::stdout(), "Wrote {} files to {}", value["files"], output.container())?;
         }
         reported
@@ -101,11 +98,13 @@ fn take_declared_files(params: &mut BTreeMap<String, Text>, installed: &[Toolkit
     params.extract_if(.., names_file).map(|(name, Text(value))| (name, Location::Path(os_text::path(&value)))).collect()
 }
 
+/// Names a new log in the state folder, and removes old ones there.
 fn new_log() -> std::io::Result<PathBuf> {
     let folder = state_home().join("logs");
     fs::create_dir_all(&folder)?;
     let is_old = |log: &fs::DirEntry| {
-        log.metadata().and_then(|log| log.modified()).is_ok_and(|at| at.elapsed().unwrap_or_default() > LOGS_KEPT)
+        let modified = log.metadata().and_then(|metadata| metadata.modified());
+        modified.is_ok_and(|at| at.elapsed().unwrap_or_default() > LOGS_KEPT)
     };
     folder.read_dir()?.flatten().filter(is_old).for_each(|log| _ = fs::remove_file(log.path()));
     Ok(folder.join(format!("dita-{}-{}.log", Time::now().0, std::process::id())))

@@ -27,11 +27,8 @@ pub fn run(_: Arguments) -> Result<(), Failure> {
         )?;
         writeln!(out, "| Field | Type | Meaning |\n|---|---|---|")?;
         for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-            let bold = if schema["required"].as_array().is_some_and(|names| names.contains(&name.as_str().into())) {
-                "**"
-            } else {
-                ""
-            };
+            let is_required = schema["required"].as_array().is_some_and(|names| names.contains(&name.as_str().into()));
+            let bold = if is_required { "**" } else { "" };
             writeln!(out, "| {bold}`{name}`{bold} | {} | {} |", type_of(field), description(field))?;
         }
     }

@@ -1,11 +1,11 @@
 //! `anagrammer jobs`.
 
-use anagrammer_client::{JobView, State};
+use anagrammer_client::{JobPage, JobView, State};
 use anagrammer_unix::say;
 
 use super::StateOption;
 use crate::failure::Failure;
-use crate::terminal::{print_json, print_table};
+use crate::terminal::print_list;
 
 const TABLE_ROWS: usize = 50;
 
@@ -33,36 +33,12 @@ pub struct Arguments {
 
 pub fn run(Arguments { status, queue, name, limit, json, state }: Arguments) -> Result<(), Failure> {
     let limit = limit.or((!json).then_some(TABLE_ROWS)).filter(|limit| *limit > 0).unwrap_or(usize::MAX);
-    let client = state.client()?;
-    let mut jobs = Vec::new();
-    let mut before = None;
-    while jobs.is_empty() || (before.is_some() && jobs.len() < limit) {
-        let size = Some((limit - jobs.len()).min(1000).to_string());
-        let filters = [
-            ("state", status.map(|s| s.to_string())),
-            ("queue", queue.clone()),
-            ("name", name.clone()),
-            ("before", before),
-            ("limit", size),
-        ];
-        let page =
-            client.jobs(&Vec::from_iter(filters.into_iter().filter_map(|(name, value)| Some((name, value?)))))?;
-        before = page.next.map(|id| id.to_string());
-        jobs.extend(page.jobs);
-        if jobs.is_empty() {
-            break;
-        }
-    }
+    let filters = [("state", status.map(|state| state.to_string())), ("queue", queue), ("name", name)];
+    let filters = Vec::from_iter(filters.into_iter().filter_map(|(name, value)| Some((name, value?))));
+    let JobPage { mut jobs, next } = state.client()?.newest_jobs(&filters, limit)?;
     jobs.reverse();
-    if json {
-        return Ok(print_json(&jobs)?);
-    }
-    print_table(
-        [["ID", "NAME", "STATE", "SUCCEEDED", "FAILED", "QUEUE", "SUBMITTED (UTC)"].map(String::from)]
-            .into_iter()
-            .chain(jobs.iter().map(row)),
-    )?;
-    if before.is_some() {
+    print_list(&jobs, json, ["ID", "NAME", "STATE", "SUCCEEDED", "FAILED", "QUEUE", "SUBMITTED (UTC)"], row)?;
+    if next.is_some() && !json {
         say!("These are the newest {limit}. For all, pass --limit 0.");
     }
     Ok(())

@@ -48,7 +48,8 @@ pub fn run(Arguments { job, follow, item, attempt, state }: Arguments) -> Result
     }
     let out = BufWriter::with_capacity(1 << 16, stdio::stdout());
     let mut printer = Printer { client, id, follow, attempt, out, has_found_attempt: false, left_out: 0 };
-    match (&item, detail.members.first().filter(|_| wants_winner && detail.job.winner.is_some())) {
+    let winner = detail.members.first().filter(|_| wants_winner && detail.job.winner.is_some());
+    match (&item, winner) {
         (Some(item), _) => printer.print_item(item)?,
         (None, Some(winner)) => printer.print(winner)?,
         (None, None) => printer.print_all(&detail.job)?,
@@ -58,13 +59,11 @@ pub fn run(Arguments { job, follow, item, attempt, state }: Arguments) -> Result
         let whose = item.map_or(format!("job {id}"), |item| format!("the item {item:?} of job {id}"));
         return Err(Failure::Input(anyhow!("{whose} has no attempt {number}")));
     }
-    match printer.left_out {
-        0 => Ok(()),
-        bytes => {
-            Err(anyhow!("the output is cut: {bytes} bytes were left out, as it is over the server's --output-limit")
-                .into())
-        }
+    if let bytes @ 1.. = printer.left_out {
+        let cut = anyhow!("the output is cut: {bytes} bytes were left out, as it is over the server's --output-limit");
+        return Err(cut.into());
     }
+    Ok(())
 }
 
 struct Printer {

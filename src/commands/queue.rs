@@ -6,7 +6,7 @@ use anyhow::anyhow;
 
 use super::StateOption;
 use crate::failure::Failure;
-use crate::terminal::{print_json, print_table};
+use crate::terminal::print_list;
 
 /// List the named queues, or cap, pause or resume one
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub struct Arguments {
     /// Undo --pause
     #[arg(long, requires = "name")]
     resume: bool,
-    /// Make the queue even if its name looks like a slip for another's
+    /// Make the queue even if its name looks like a misspelling of another's
     #[arg(long, requires = "name")]
     create: bool,
     /// Print a JSON list
@@ -51,8 +51,7 @@ pub fn run(Arguments { name, cap, backlog, pause, resume, create, json, state }:
         }
         Some(name) => vec![find(&client, &name)?.ok_or_else(|| Failure::Input(anyhow!("there is no queue {name:?}")))?],
     };
-    let heading = ["QUEUE", "STATE", "CAP", "RUNNING", "QUEUED", "BACKLOG"].map(String::from);
-    Ok(if json { print_json(&queues) } else { print_table([heading].into_iter().chain(queues.iter().map(row))) }?)
+    Ok(print_list(&queues, json, ["QUEUE", "STATE", "CAP", "RUNNING", "QUEUED", "BACKLOG"], row)?)
 }
 
 /// The server lists only the queues that have a rule or work. One whose jobs are all over is a queue too.

@@ -47,16 +47,15 @@ pub fn run(Arguments { job, all, failed, json, state }: Arguments) -> Result<(),
         client.hold(&[job.id]);
     }
     if json {
-        let is_vast = !all && !failed && queued + cancelled + skipped > MAX_UNSTARTED_LISTED;
-        print_whole(&client, &detail, if is_vast { "started=true" } else { filter })?;
-        if is_vast {
+        let omits_unstarted = !all && !failed && queued + cancelled + skipped > MAX_UNSTARTED_LISTED;
+        print_whole(&client, &detail, if omits_unstarted { "started=true" } else { filter })?;
+        if omits_unstarted {
             say!("The members that have never run are counted, and not listed. To list them too, pass --all.");
         }
         return Ok(());
     }
-    print_table(
-        facts(&detail).into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| [name.into(), value]),
-    )?;
+    let facts = facts(&detail).into_iter().filter(|(_, value)| !value.is_empty());
+    print_table(facts.map(|(name, value)| [name.into(), value]))?;
     writeln!(stdio::stdout())?;
     let heading =
         ["MEMBER", "ITEM", "STATE", "ATTEMPT", "HOST", "SECONDS", "ENDING", "VALUE AND FILES"].map(String::from);
@@ -64,7 +63,10 @@ pub fn run(Arguments { job, all, failed, json, state }: Arguments) -> Result<(),
     if all || failed {
         client.each_member(job.id, 0, filter, |member| {
             table.extend(rows(&member));
-            Ok(if table.len() < ROWS_PER_PART { Ok(()) } else { print_table(table.drain(..)) }?)
+            if table.len() >= ROWS_PER_PART {
+                print_table(table.drain(..))?;
+            }
+            Ok(())
         })?;
         return Ok(print_table(table)?);
     }
@@ -122,6 +124,7 @@ impl Serialize for Members<'_> {
     }
 }
 
+/// The names and values at the top of the page. Those with an empty value are not printed.
 fn facts(JobDetail { job, value, .. }: &JobDetail) -> Vec<(&'static str, String)> {
     let Counts { total, queued, running, succeeded, reused, failed, cancelled, skipped } = job.counts;
     let spec = &job.definition;

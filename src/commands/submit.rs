@@ -66,7 +66,7 @@ fn read_jobs(file: &Path) -> anyhow::Result<Vec<JobRequest>> {
     Ok(jobs)
 }
 
-/// Its files will not be where a user who knows `run` looks for them.
+/// Says which jobs run in a fresh folder, as their files will not appear in this one.
 fn explain_fresh_jobs(accepted: &[Accepted]) {
     let fresh = Vec::from_iter(accepted.iter().filter(|job| job.has_fresh_folder));
     let (who, id) = match fresh[..] {
