@@ -181,6 +181,7 @@ pages! {
     crawl: "docs/crawl.md",
     phrases: "docs/phrases.md",
     mapreduce: "docs/mapreduce.md",
+    operations: "docs/operations.md",
     video: "docs/video.md",
     dita: "docs/dita.md",
     pipelines: "docs/pipelines.md",
