@@ -141,6 +141,15 @@ fn a_worker_without_the_token_says_where_it_is() {
 }
 
 #[test]
+fn the_help_lists_jobs_first_under_headings() {
+    let help = Folder::new().run("--help").ok().out;
+    let lines = help.lines().skip_while(|line| *line != "Run jobs:").take_while(|line| *line != "Options:");
+    let starts = Vec::from_iter(lines.filter_map(|line| line.split_whitespace().next()));
+    assert_eq!(starts[..5], ["Run", "run", "submit", "Follow", "jobs"], "{help}");
+    assert!(starts.contains(&"crawl") && !starts.contains(&"executor"), "{help}");
+}
+
+#[test]
 fn completions_and_the_man_page_name_the_commands() {
     for arguments in ["completions bash", "completions zsh", "man"] {
         assert!(Folder::new().run(arguments).ok().out.contains("submit"));
