@@ -2,19 +2,24 @@
 
 use std::time::Duration;
 
-use anagrammer_http::rest::Lines;
-use anagrammer_proto::api::{JobDetail, JobView, ResultLine, ResultsQuery};
+use anagrammer_http::rest::{Lines, Rest};
+use anagrammer_proto::api::{ErrorCode, JobDetail, JobView, ResultLine, ResultsQuery};
 use anagrammer_proto::job::JobId;
 
 use crate::stream::Stream;
 use crate::{Client, Error};
 
+const PAUSE_FOR_ROOM: Duration = Duration::from_millis(250);
+
 /// The lines of a job's stream of results. The last is [`ResultLine::End`], or an error.
 pub struct Results<'a> {
-    stream: Stream<'a, Lines<ResultLine>>,
+    client: &'a Client,
+    /// Its reply is `None` if the server had no room for another stream.
+    stream: Stream<'a, Option<Lines<ResultLine>>>,
     job: JobId,
     /// What is still to be read.
     query: ResultsQuery,
+    has_warned: bool,
     has_ended: bool,
 }
 
@@ -22,8 +27,9 @@ impl Client {
     /// Streams a job's results until it is over.
     ///
     /// After a broken connection or a restart of the server it goes on where it was, so each result comes once.
+    /// While the server has no room for another stream, only progress lines come.
     pub fn results(&self, job: JobId, query: ResultsQuery) -> Results<'_> {
-        Results { stream: Stream::new(self), job, query, has_ended: false }
+        Results { client: self, stream: Stream::new(self), job, query, has_warned: false, has_ended: false }
     }
 
     /// Waits until the job is over, also across a restart of the server.
@@ -66,6 +72,24 @@ fn path(job: JobId, ResultsQuery { after, from, progress }: ResultsQuery) -> Str
     format!("/jobs/{job}/results?{}", Vec::from_iter(parameters.into_iter().flatten()).join("&"))
 }
 
+impl Results<'_> {
+    fn read(&mut self) -> Result<ResultLine, Error> {
+        let open = |rest: &Rest| match rest.lines(&path(self.job, self.query)) {
+            Err(error) if error.code() == Some(ErrorCode::TooManyStreams) => Ok(None),
+            opened => opened.map(Some),
+        };
+        if let Some(line) = self.stream.next(open, |lines| lines.as_mut().map(Lines::read).transpose())? {
+            return Ok(line);
+        }
+        self.stream.take();
+        if !std::mem::replace(&mut self.has_warned, true) {
+            tracing::warn!(job = self.job.0, "the server has too many streams open; waiting for room");
+        }
+        std::thread::sleep(PAUSE_FOR_ROOM);
+        Ok(ResultLine::Progress(Box::new(self.client.await_job(self.job, Duration::ZERO)?.job)))
+    }
+}
+
 impl Iterator for Results<'_> {
     type Item = Result<ResultLine, Error>;
 
@@ -73,7 +97,7 @@ impl Iterator for Results<'_> {
         if self.has_ended {
             return None;
         }
-        let line = self.stream.next(|rest| rest.lines(&path(self.job, self.query)), Lines::read);
+        let line = self.read();
         match &line {
             Ok(ResultLine::Progress(_)) => {}
             Ok(ResultLine::Result(result)) => self.query.after = Some(result.cursor),
@@ -81,7 +105,7 @@ impl Iterator for Results<'_> {
             Ok(ResultLine::End(_)) => {
                 self.has_ended = true;
                 // A connection serves the next request only once its reply is read to the end.
-                _ = self.stream.take().map(|mut lines| lines.read());
+                _ = self.stream.take().flatten().map(|mut lines| lines.read());
             }
             Err(_) => self.has_ended = true,
         }

@@ -3,6 +3,7 @@
 #![allow(clippy::restriction, reason = "a test fails by panicking")]
 
 mod api;
+mod client;
 mod commands;
 mod conformance;
 mod crawl;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anagrammer_http::rest::{Error, Rest};
 use anagrammer_http::retry;
 use anagrammer_proto::lease::Contact;
+use anagrammer_transfer::files::write_private;
 use anyhow::Context;
 use parking_lot::Mutex;
 
@@ -74,7 +75,5 @@ impl Server {
 }
 
 fn write_contact(contact: &Contact, file: &Path) -> anyhow::Result<()> {
-    let draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
-    std::fs::write(&draft, serde_json::to_vec(contact)?)?;
-    Ok(draft.persist(file).map(drop)?)
+    Ok(write_private(file, &serde_json::to_vec(contact)?)?)
 }

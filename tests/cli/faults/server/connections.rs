@@ -53,6 +53,10 @@ fn a_crowd_does_not_keep_others_out() {
 
     let streams = Vec::from_iter((0..100).map(|_| open(&server, "/events")));
     assert_eq!((streams[0].0, streams[99].0), (200, 503));
+    let mut run = folder.start("run --submit -- echo late");
+    run.await_line("too many streams");
     let _silent = Vec::from_iter((0..200).map(|_| TcpStream::connect(&server.address).unwrap()));
     folder.run("submit --wait -- seq 10000").ok();
+    drop(streams);
+    assert_eq!(run.finish().ok().out, "late\n");
 }
