@@ -49,7 +49,7 @@ fn row(job: &JobView) -> [String; 7] {
     let submitted = format!("{:.19}", job.submitted).replace('T', " ");
     [
         job.id.to_string(),
-        job.name.clone(),
+        job.parent.map_or(job.name.clone(), |parent| format!("{} (step of {parent})", job.name)),
         job.state.to_string(),
         done,
         job.counts.failed.to_string(),

@@ -54,7 +54,7 @@ pub fn run(Arguments { job, all, failed, json, state }: Arguments) -> Result<(),
         }
         return Ok(());
     }
-    let facts = facts(&detail).into_iter().filter(|(_, value)| !value.is_empty());
+    let facts = facts(&detail, &steps(&client, job)?).into_iter().filter(|(_, value)| !value.is_empty());
     print_table(facts.map(|(name, value)| [name.into(), value]))?;
     writeln!(stdio::stdout())?;
     let heading =
@@ -124,8 +124,20 @@ impl Serialize for Members<'_> {
     }
 }
 
+/// The jobs that do a workload's work, oldest first.
+fn steps(client: &Client, job: &JobView) -> Result<Vec<JobView>, Error> {
+    let mut steps = client.newest_jobs(&[("parent", job.id.to_string())], usize::MAX)?.jobs;
+    steps.reverse();
+    Ok(steps)
+}
+
+fn describe_step(step: &JobView) -> String {
+    let Counts { succeeded, total, .. } = step.counts;
+    format!("{} ({}: {}, {succeeded}/{total})", step.id, step.step.as_ref().unwrap_or(&step.name), step.state)
+}
+
 /// The names and values at the top of the page. Those with an empty value are not printed.
-fn facts(JobDetail { job, value, .. }: &JobDetail) -> Vec<(&'static str, String)> {
+fn facts(JobDetail { job, value, .. }: &JobDetail, steps: &[JobView]) -> Vec<(&'static str, String)> {
     let Counts { total, queued, running, succeeded, reused, failed, cancelled, skipped } = job.counts;
     let spec = &job.definition;
     let counts = [
@@ -142,8 +154,10 @@ fn facts(JobDetail { job, value, .. }: &JobDetail) -> Vec<(&'static str, String)
     let gpus = if spec.gpus > 0 { format!(", {} gpus", spec.gpus) } else { String::new() };
     vec![
         ("Job", format!("{} ({})", job.id, job.name)),
+        ("Step of", job.parent.map(|parent| format!("job {parent}")).unwrap_or_default()),
         ("State", job.state.to_string() + &job.waiting.as_ref().map(|why| format!(", {why}")).unwrap_or_default()),
         ("Members", format!("{total}: {}", counts.join(", "))),
+        ("Steps", Vec::from_iter(steps.iter().map(describe_step)).join(", ")),
         ("Winner", job.winner.map(|member| format!("member {member}")).unwrap_or_default()),
         ("Kind", spec.kind.clone().unwrap_or_default()),
         ("Spec", spec.spec.as_ref().map(|spec| format!("{:.500}", spec.to_string())).unwrap_or_default()),
