@@ -24,10 +24,12 @@ pub struct Options {
     pub target: Target,
 }
 
+/// A session in which a command submits its jobs and waits for them.
 pub struct Batch<'a> {
     pub session: &'a Session,
     /// Whether jobs stay on this machine, and so read its files in place.
     pub is_local: bool,
+    /// Whether the server is on this machine.
     pub shares_machine: bool,
     /// Whether the server can write wherever this process can.
     is_same_account: bool,
@@ -35,13 +37,14 @@ pub struct Batch<'a> {
     began: Instant,
 }
 
-/// An absolute location that can be written.
+/// Makes an `--output` absolute, and checks that it can be written.
 pub fn target(mut output: Location) -> Result<Location, Failure> {
     output.anchor(&anagrammer_unix::folders::current()?);
     check_writable(&output).map_err(Failure::Input).map(|()| output)
 }
 
 impl Options {
+    /// As [`Target::check_fits`], with the resources that the kind takes by default.
     pub fn check_fits(&self, kind: &str, at_once: u32) -> Result<(), Failure> {
         let needs = self.needs.clone().into_request();
         let kind = kind::find(crate::kinds::infos(), kind).map_err(anyhow::Error::msg)?;
@@ -50,7 +53,7 @@ impl Options {
         self.target.check_fits(&JobRequest { cpus, mem, ..needs }, at_once)
     }
 
-    /// `kind` is that of the largest job.
+    /// Opens a session and does `work` in it. `kind` is that of the largest job.
     pub fn run(
         self,
         kind: &str,
@@ -113,7 +116,7 @@ impl Batch<'_> {
         ran.map(|()| details)
     }
 
-    /// The last first, so that none starts in the place of one that was stopped.
+    /// Cancels the jobs and waits for them to stop. The last goes first, so that none starts in the place of one that was stopped.
     pub fn cancel(&self, ids: &[JobId]) -> Result<(), Failure> {
         ids.iter().rev().try_for_each(|id| self.session.client.cancel(&id.to_string()).map(drop))?;
         Ok(ids.iter().try_for_each(|id| self.session.client.await_job(*id, Duration::from_secs(10)).map(drop))?)
@@ -140,7 +143,7 @@ impl Batch<'_> {
         }
     }
 
-    /// With what the command's options ask for.
+    /// The job, with what the command's options ask for.
     pub fn with_needs(&self, job: &JobRequest) -> JobRequest {
         JobRequest {
             kind: job.kind.clone(),
