@@ -133,7 +133,7 @@ fn steps(client: &Client, job: &JobView) -> Result<Vec<JobView>, Error> {
 
 fn describe_step(step: &JobView) -> String {
     let Counts { succeeded, total, .. } = step.counts;
-    format!("{} ({}: {}, {succeeded}/{total})", step.id, step.step.as_ref().unwrap_or(&step.name), step.state)
+    format!("{} ({}: {}, {succeeded}/{total})", step.id, step.name, step.state)
 }
 
 /// The names and values at the top of the page. Those with an empty value are not printed.
