@@ -270,7 +270,7 @@ impl Model {
         machine.tick(now);
         while let Some(message) = machine.poll(now) {
             match message {
-                FromExecutor::Reports(reports) => self.session.hear(*id, reports),
+                FromExecutor::Reports(reports) => self.session.on_direct_reports(*id, reports),
                 FromExecutor::Released(lease) => {
                     _ = slots
                         .remove(&lease)
