@@ -4,7 +4,6 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anagrammer_kinds::Kind;
 use anagrammer_proto::words::Find;
 use anagrammer_scheduler::CLOSING_TIME;
 use anagrammer_spec::location::Location;
@@ -113,7 +112,7 @@ fn submit(
         wordnet: wordnet.map(Location::Path),
         file: Some(os_text::encode(name)),
     };
-    let folder = server.run(spec.request())?;
+    let folder = server.run(spec)?;
     file.copy_from(&folder.path().join(name))?;
     Ok(writeln!(stdio::stdout(), "Wrote {}.", output.display())?)
 }

@@ -1,7 +1,6 @@
 //! `anagrammer mapreduce`.
 
 use std::io::Write;
-use std::path::Path;
 use std::time::Instant;
 
 use anagrammer_client::{JobDetail, state_home};
@@ -9,10 +8,9 @@ use anagrammer_kinds::Kind;
 use anagrammer_kinds::mapreduce::MAX_REDUCERS;
 use anagrammer_spec::location::Location;
 use anagrammer_spec::units::{counted, parse_mebibytes};
-use anagrammer_transfer::{Scratch, tree};
+use anagrammer_transfer::Scratch;
 use anagrammer_unix::{folders, stdio};
-use anagrammer_workloads::mapreduce::{Spec, Summary, list_files, spool};
-use anyhow::Context;
+use anagrammer_workloads::mapreduce::{Spec, Summary, list_files};
 
 use super::workload;
 use crate::batch;
@@ -57,7 +55,14 @@ pub fn run(
     let mut spec = Spec { map, reduce, combine, reducers, split, inputs, output: Some(output.clone()), scratch: None };
     spec.check(&folders::current()?).map_err(Failure::Input)?;
     let scratch = scratch_beside(&output)?;
-    let has_copies = prepare_inputs(&mut spec.inputs, &output, scratch.path()).map_err(Failure::Input)?;
+    let has_copies = workload::copy_streams(&mut spec, scratch.path())?;
+    for input in &mut spec.inputs {
+        input.anchor(&folders::current()?);
+        if let Location::Path(path) = input {
+            // The job does this too, but here a bad input is refused before anything runs.
+            list_files(path, Some(&output)).map_err(Failure::Input)?;
+        }
+    }
     // The scratch folder goes when this process does, and a job on a running server may outlive it.
     let outlives_us = batch.target.submit;
     spec.scratch = (!outlives_us).then(|| Location::Path(scratch.path().into()));
@@ -70,8 +75,7 @@ pub fn run(
         }
         let mut request = batch.with_needs(&spec.request());
         if has_copies && outlives_us {
-            let paths = spec.inputs.iter().filter_map(|input| input.path().map(Path::to_path_buf));
-            request.files = client.upload(tree::shipped(paths)?)?;
+            workload::upload_files(client, &mut request)?;
         }
         let detail = workload::run(batch.session, request)?;
         report_steps(batch.session, &detail, began)?;
@@ -88,27 +92,6 @@ fn scratch_beside(output: &Location) -> std::io::Result<Scratch> {
         Some(folder) => Scratch::new(folder),
         None => std::fs::create_dir_all(state_home()).and_then(|()| Scratch::new(&state_home())),
     }
-}
-
-/// Checks the inputs, and puts copies in place of those that only this process can read. Says whether there are any.
-fn prepare_inputs(inputs: &mut [Location], output: &Location, scratch: &Path) -> anyhow::Result<bool> {
-    let mut has_copies = false;
-    for (number, input) in inputs.iter_mut().enumerate() {
-        let copy = scratch.join(format!("stream-{number}"));
-        let unreadable = format!("cannot read {input}");
-        if let Location::Path(path) = input
-            && spool(path, &copy).context(unreadable.clone())?
-        {
-            *path = copy;
-            has_copies = true;
-            continue;
-        }
-        input.anchor(&folders::current()?);
-        if let Location::Path(path) = input {
-            list_files(path, Some(output)).context(unreadable)?;
-        }
-    }
-    Ok(has_copies)
 }
 
 /// Shows the mapper or reducer that failed, or else what some have said on stderr.

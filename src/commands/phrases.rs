@@ -4,7 +4,6 @@ use std::io::{BufWriter, Write};
 use std::time::Duration;
 
 use anagrammer_dictionary::phrases::{Printer, Puzzle};
-use anagrammer_kinds::Kind;
 use anagrammer_scheduler::CLOSING_TIME;
 use anagrammer_unix::stdio;
 use anagrammer_workloads::phrases::{FILE, Search, Spec};
@@ -34,7 +33,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { spec, server, mesos }: Arguments) -> Result<(), Failure> {
-    let printed = if server.submit { submit(&spec, &server) } else { block_on(search(&spec, mesos)) };
+    let printed = if server.submit { submit(spec, &server) } else { block_on(search(&spec, mesos)) };
     match printed {
         // Whoever has stopped reading has what they wanted.
         Err(failure) if has_no_reader() && !matches!(failure, Failure::Interrupted | Failure::Jobs) => Ok(()),
@@ -42,8 +41,8 @@ pub fn run(Arguments { spec, server, mesos }: Arguments) -> Result<(), Failure> 
     }
 }
 
-fn submit(spec: &Spec, server: &SubmitOption) -> Result<(), Failure> {
-    let folder = server.run(spec.request())?;
+fn submit(spec: Spec, server: &SubmitOption) -> Result<(), Failure> {
+    let folder = server.run(spec)?;
     std::io::copy(&mut std::fs::File::open(folder.path().join(FILE))?, &mut stdio::stdout())?;
     Ok(())
 }

@@ -1,11 +1,18 @@
 //! Runs a workload as a server's job, for `crawl`, `phrases` and `mapreduce`.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anagrammer_client::{Client, Counts, JobDetail, JobId, JobRequest, JobView};
+use anagrammer_kinds::Kind;
 use anagrammer_proto::job::Member;
+use anagrammer_spec::inputs::named_files;
+use anagrammer_spec::kind;
 use anagrammer_spec::location::Location;
-use anagrammer_transfer::Scratch;
+use anagrammer_transfer::{Scratch, tree};
+use anagrammer_unix::folders;
+use anagrammer_workloads::mapreduce::spool;
+use anyhow::Context;
 
 use crate::failure::Failure;
 use crate::outcome::{Watcher, report};
@@ -28,15 +35,44 @@ pub struct SubmitOption {
 
 impl SubmitOption {
     /// Runs the job, and gives a private folder with its files.
-    pub fn run(&self, job: JobRequest) -> Result<Scratch, Failure> {
+    pub fn run(&self, mut spec: impl Kind) -> Result<Scratch, Failure> {
         let began = Instant::now();
+        let folder = Scratch::new(&std::env::temp_dir())?;
+        let has_copies = copy_streams(&mut spec, folder.path())?;
         let session = Session::to_server(&self.state)?;
+        let mut job = spec.request();
+        if has_copies {
+            upload_files(&session.client, &mut job)?;
+        }
         let detail = run(&session, job)?;
         report(&session.client, std::slice::from_ref(&detail.job), began.elapsed())?;
-        let folder = Scratch::new(&std::env::temp_dir())?;
         session.client.deliver(&detail, &Location::Path(folder.path().into()))?;
         Ok(folder)
     }
+}
+
+/// Puts copies in place of the inputs that only this process can read, such as pipes. Says whether there are any.
+pub fn copy_streams(spec: &mut impl Kind, folder: &Path) -> Result<bool, Failure> {
+    let mut has_copies = false;
+    for (number, input) in spec.inputs().into_iter().enumerate() {
+        let Location::Path(path) = input else { continue };
+        let copy = folder.join(format!("stream-{number}"));
+        if spool(path, &copy).with_context(|| format!("cannot read {}", path.display())).map_err(Failure::Input)? {
+            *path = copy;
+            has_copies = true;
+        }
+    }
+    Ok(has_copies)
+}
+
+/// Sends the job's files along. A server would read them in place if it could, but copies go with this process.
+pub fn upload_files(client: &Client, job: &mut JobRequest) -> Result<(), Failure> {
+    let kind =
+        kind::find(crate::kinds::infos(), job.kind.as_deref().unwrap_or_default()).map_err(anyhow::Error::msg)?;
+    kind.complete(job, &folders::current()?).map_err(anyhow::Error::msg)?;
+    let files = named_files(job, Some(kind)).map_err(anyhow::Error::msg)?;
+    job.files = client.upload(tree::shipped(files)?)?;
+    Ok(())
 }
 
 /// Submits the job and waits for its end. Ctrl-C cancels it.

@@ -68,3 +68,15 @@ fn an_interrupt_cancels_a_submitted_search() {
     search.finish().exits(130, "");
     assert_eq!(folder.ask("show 1")["state"], "cancelled");
 }
+
+#[test]
+fn a_list_from_a_pipe_travels_to_the_server() {
+    let folder = Folder::new();
+    let _server = Server::start(&folder, "");
+    assert_eq!(folder.sh("printf 'rat\\ntar\\n' | anagrammer phrases art --words /dev/stdin --submit"), "rat\ntar\n");
+    folder.sh("printf 'rat\\ntar\\n' | anagrammer crawl art --words /dev/stdin --submit -o graph.json");
+    assert_eq!(
+        folder.json("graph.json")["nodes"][1]["definition"],
+        "(n.) any of various long-tailed rodents similar to but larger than a mouse"
+    );
+}

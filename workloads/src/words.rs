@@ -8,10 +8,14 @@ use std::path::{Path, PathBuf};
 use anagrammer_dictionary::{Definitions, WordList, WordNet};
 use anagrammer_kinds::Job;
 use anagrammer_spec::location::Location;
+use anagrammer_transfer::files::write_private;
 use anagrammer_unix::say;
 use anyhow::Context;
 
 use crate::ServerBackend;
+
+/// In a driver's folder: the job's word list.
+const KEPT_LIST: &str = "words.txt";
 
 /// A word list, and whether executors have it already.
 pub struct Words {
@@ -30,10 +34,16 @@ impl Words {
         Ok(Words { list, is_built_in: file.is_none() })
     }
 
-    /// The same for a list that a job names.
-    pub(crate) fn fetch(location: Option<&Location>, job: &Job) -> anyhow::Result<Words> {
-        let file = location.map(|list| job.fetch(list)).transpose()?;
-        Words::read(file.as_deref())
+    /// The same for a list that a job names. It is read once, so that after a restart the job goes on with the same.
+    pub(crate) fn fetch(location: Option<&Location>, job: &Job, backend: &ServerBackend) -> anyhow::Result<Words> {
+        let Some(location) = location else { return Words::read(None) };
+        let kept = backend.folder.join(KEPT_LIST);
+        if kept.exists() {
+            return Ok(Words { list: WordList::from_normalized(std::fs::read_to_string(kept)?), is_built_in: false });
+        }
+        let words = Words::read(Some(&job.fetch(location)?))?;
+        write_private(&kept, words.list.text().as_bytes())?;
+        Ok(words)
     }
 
     /// What finders on other hosts must be sent, if anything.

@@ -130,8 +130,8 @@ pub fn merge(mut runs: Vec<PathBuf>, scratch: &Path, sink: Sink) -> anyhow::Resu
         if runs.len() <= FAN_IN {
             break;
         }
-        let (some, merged) =
-            (Vec::from_iter(runs.drain(..FAN_IN.min(runs.len() - FAN_IN + 1))), folder.path().join(format!("{round}")));
+        let some = Vec::from_iter(runs.drain(..FAN_IN.min(runs.len() - FAN_IN + 1)));
+        let merged = folder.path().join(format!("{round}"));
         let mut writer = Writer::create(&merged)?;
         merge_at_once(&some, &mut |record| writer.write(record))?;
         writer.finish()?;

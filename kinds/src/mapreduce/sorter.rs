@@ -43,7 +43,8 @@ impl Sorter {
     }
 
     pub fn add(&mut self, line: &[u8]) -> anyhow::Result<()> {
-        let (hash, Sorter { hasher, bytes, lines, .. }) = (self.hasher.hash_one(line), &mut *self);
+        let hash = self.hasher.hash_one(line);
+        let Sorter { hasher, bytes, lines, .. } = self;
         if let Some(known) = lines.find_mut(hash, |known| known.count < u32::MAX && known.of(bytes) == line) {
             known.count += 1;
             return Ok(());
@@ -72,10 +73,12 @@ impl Sorter {
     }
 
     fn drain(&mut self, sink: Sink) -> anyhow::Result<()> {
-        let (bytes, reducers) = (&self.bytes, self.reducers);
+        let bytes = &self.bytes;
+        let reducers = self.reducers;
         // With a key's first bytes at hand, most comparisons need not fetch the lines.
         let mut sorted = Vec::from_iter(self.lines.drain().map(|line| {
-            let (key, mut prefix) = (key(line.of(bytes)), [0; 8]);
+            let key = key(line.of(bytes));
+            let mut prefix = [0; 8];
             prefix[..key.len().min(8)].copy_from_slice(&key[..key.len().min(8)]);
             (if reducers > 1 { crc32fast::hash(key) % reducers } else { 0 }, u64::from_be_bytes(prefix), line)
         }));
@@ -93,7 +96,8 @@ proptest::proptest! {
     #![proptest_config(proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(5), cases: 48, ..Default::default() })]
     #[test]
     fn any_budget_gives_the_same_order(mut lines in proptest::collection::vec("(aaaaaaa)?[\0\x01\ta-b]{0,4}", 0..200), budget in 1..3000usize) {
-        let (scratch, mut sorted) = (tempfile::tempdir().unwrap(), Vec::new());
+        let scratch = tempfile::tempdir().unwrap();
+        let mut sorted = Vec::new();
         let mut sorter = Sorter::new(3, budget, scratch.path().into());
         lines.iter().for_each(|line| sorter.add(line.as_bytes()).unwrap());
         sorter.finish(&mut |record| Ok(record.write_lines(&mut sorted)?)).unwrap();

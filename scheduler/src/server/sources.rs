@@ -115,7 +115,9 @@ pub async fn refresh_files(app: &Arc<App>, id: JobId) -> Result<(), ApiError> {
 /// What was sent with the job, then what is on this machine's disk now, then what the earlier jobs returned.
 fn current_files(app: &App, reader: &Reader, id: JobId) -> Result<Vec<FileEntry>, ApiError> {
     let job = reader.job(id)?;
-    let spec = reader.spec(id)?;
+    // As it was asked for, since a workload's steps inherit its includes. Its driver reads the rest in place.
+    let mut spec = reader.job_spec(id)?.command().cloned().unwrap_or_default();
+    spec.local |= spec.kind.as_ref().is_some_and(|kind| kind.is_workload);
     let sent = reader.all_inputs(id)?;
     let mut entries = Entries::from_iter(sent.into_iter().map(|entry| (entry.path.clone(), entry)));
     let roots = roots(app, &job, &spec, &reader.items(id)?)?;

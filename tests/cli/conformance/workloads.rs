@@ -32,6 +32,7 @@ fn a_crawl_drains_the_servers_queues_across_a_restart(source: &mut Source) {
     folder.run("queue definer --pause --create").ok();
     let crawl = folder.start("word 2000 --find step --words list --submit -o served.json");
     await_results(folder, 100);
+    folder.write("list", "changed\n");
 
     let folder = source.serve();
     folder.run("queue definer --resume").ok();

@@ -116,3 +116,16 @@ fn a_mapper_is_told_which_file_it_reads() {
         assert_eq!(index, "one\tIN/a b.txt\nthree\tIN/long.txt\ntwo\tIN/c.txt\n");
     }
 }
+
+#[test]
+fn a_retry_ships_the_script_as_it_is_now() {
+    let folder = Folder::new();
+    let server = Server::start(&folder, "--capacity 0");
+    let _worker = server.worker(&folder, "");
+    folder.write("lines", "a\n");
+    folder.write("map.sh", "exit 3");
+    folder.run("mapreduce --submit --map 'sh map.sh' --include map.sh --reduce cat -o out lines").exits(1, "status: 3");
+    folder.write("map.sh", "tr a b");
+    folder.run("retry --wait last").ok();
+    assert_eq!(folder.read("out/part-00000"), "b\n");
+}

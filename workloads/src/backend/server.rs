@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anagrammer_http::rest::Rest;
 use anagrammer_kinds::Job;
-use anagrammer_proto::api::State;
+use anagrammer_proto::api::{ErrorCode, State};
 use anagrammer_proto::job::{JobId, Json};
 use anagrammer_proto::lease::Contact;
 use anagrammer_proto::workload::{Addition, DriverSetup, Step, StepEvent, StepResult};
@@ -110,7 +110,11 @@ impl ServerBackend {
     }
 
     fn post(&self, additions: &[Addition]) -> anyhow::Result<usize> {
-        self.rest.send("POST", &format!("{}/members", self.route), &additions).map_err(refusal_or_loss)
+        match self.rest.send("POST", &format!("{}/members", self.route), &additions) {
+            // A step has been cancelled, and its last event will say so.
+            Err(error) if error.code() == Some(ErrorCode::Conflict) => Ok(self.slots),
+            other => other.map_err(refusal_or_loss),
+        }
     }
 
     fn open_some(&mut self, steps: &[Step]) -> anyhow::Result<Vec<JobId>> {

@@ -90,7 +90,7 @@ impl Kind for Spec {
 impl Spec {
     /// Hands the server what its finders and definers need.
     fn share_files(&self, job: &Job, backend: &ServerBackend) -> anyhow::Result<SharedFiles> {
-        let words = Words::fetch(self.words.as_ref(), job)?;
+        let words = Words::fetch(self.words.as_ref(), job, backend)?;
         let wordnet = self.wordnet.as_ref().map(|folder| job.fetch(folder)).transpose()?;
         let glossary = match wordnet.or_else(WordNet::locate) {
             Some(wordnet) => words.cached_glossary(&wordnet, &self.word, job)?,

@@ -33,7 +33,9 @@ pub struct Spec {
     pub inputs: Vec<Location>,
     /// The folder for `part-00000` and the others, or a URI. Without it, they are the job's files.
     pub output: Option<Location>,
-    /// An empty folder on the server's machine for the mappers' output. By default, one in its state folder.
+    /// The command's own folder for the mappers' output, in place of one in the server's state folder.
+    #[schemars(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub scratch: Option<Location>,
 }
 

@@ -98,9 +98,9 @@ impl Kind for Spec {
     }
 
     fn run(&self, job: &Job) -> anyhow::Result<Value> {
-        let words = Words::fetch(self.words.as_ref(), job)?;
-        let puzzle = self.puzzle(&words)?;
         let mut backend = ServerBackend::connect(job)?;
+        let words = Words::fetch(self.words.as_ref(), job, &backend)?;
+        let puzzle = self.puzzle(&words)?;
         let mut search = Search::start(self.query()?, words.share(&backend)?, &mut backend)?;
 
         let mut file = File::create(job.output.join(FILE))?;

@@ -38,6 +38,7 @@ pub async fn set_up(State(app): Context, Path(job): Path<JobId>) -> Reply<Driver
     if !app.kinds.iter().any(|kind| kind.is_workload && definition.kind.as_deref() == Some(kind.name)) {
         return Err(ApiError::bad(format!("job {job} is not a workload")));
     }
+    sources::refresh_files(&app, job).await?;
     let root = app.folder.workload(job);
     if !root.join(RUN_FILE).exists() {
         let run = format!("{:016x}", rand::random::<u64>());
