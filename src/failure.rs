@@ -21,10 +21,6 @@ pub enum Failure {
 }
 
 impl Failure {
-    pub fn input(error: impl Into<anyhow::Error>) -> Failure {
-        Failure::Input(error.into())
-    }
-
     /// Prints the error, if there is one to print, and gives the exit status.
     pub fn report(self) -> ExitCode {
         let (error, status) = match self {

@@ -9,6 +9,8 @@ use anagrammer_proto::job::JobId;
 use crate::stream::Stream;
 use crate::{Client, Error};
 
+/// The cursor after which no result comes, so that a stream has only progress.
+const NO_RESULTS: u64 = u64::MAX;
 const PAUSE_FOR_ROOM: Duration = Duration::from_millis(250);
 
 /// The lines of a job's stream of results. The last is [`ResultLine::End`], or an error.
@@ -41,22 +43,17 @@ impl Client {
         interval: Duration,
         mut on_progress: impl FnMut(&JobView) -> Result<(), E>,
     ) -> Result<JobDetail, E> {
-        let no_results = ResultsQuery { after: Some(u64::MAX), from: None, progress: Some(interval.as_secs_f64()) };
+        let no_results = ResultsQuery { after: Some(NO_RESULTS), from: None, progress: Some(interval.as_secs_f64()) };
         loop {
-            // A short job needs no stream. This is also how to wait on a server that has no room for another.
+            // A short job needs no stream.
             let detail = self.await_job(job, interval)?;
             if detail.job.state.is_over() {
                 return Ok(detail);
             }
-            let Ok(mut lines) = self.rest().lines(&path(job, no_results)) else {
-                on_progress(&detail.job)?;
-                continue;
-            };
-            loop {
-                match lines.read() {
-                    Ok(ResultLine::Progress(view)) => on_progress(&view)?,
-                    Ok(_) => break,
-                    Err(_) => break self.note_lapsed_hold(),
+            for line in self.results(job, no_results) {
+                match line? {
+                    ResultLine::Progress(view) if !view.state.is_over() => on_progress(&view)?,
+                    _ => break,
                 }
             }
         }
@@ -82,7 +79,8 @@ impl Results<'_> {
             return Ok(line);
         }
         self.stream.take();
-        if !std::mem::replace(&mut self.has_warned, true) {
+        if self.query.after != Some(NO_RESULTS) && !self.has_warned {
+            self.has_warned = true;
             tracing::warn!(job = self.job.0, "the server has too many streams open; waiting for room");
         }
         std::thread::sleep(PAUSE_FOR_ROOM);

@@ -96,11 +96,6 @@ impl Rest {
         }
     }
 
-    /// The URL that paths are appended to.
-    pub fn url(&self) -> &str {
-        &self.url
-    }
-
     /// Gets JSON.
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
         self.parse(self.request("GET", path, ())?)

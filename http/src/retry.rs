@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
 /// How soon a pause ends once it is told to.
-pub const STOP_CHECK: Duration = Duration::from_millis(50);
+pub(crate) const STOP_CHECK: Duration = Duration::from_millis(50);
 
 /// For our own server, a Mesos agent or a broker: from 50 ms to 0.5 s, for ever.
 pub fn reconnect() -> ExponentialBackoff {
@@ -64,17 +64,12 @@ pub fn blocking<T, E>(
         };
         let Some(duration) = next_pause(&error) else { return Err(error) };
         tracing::debug!(pause = ?duration, "an attempt failed, and is repeated");
-        pause(duration, &is_stopped);
+        let began = Instant::now();
+        while let Some(left) = duration.checked_sub(began.elapsed()).filter(|_| !is_stopped()) {
+            std::thread::sleep(left.min(STOP_CHECK));
+        }
         if is_stopped() {
             return Err(error);
         }
-    }
-}
-
-/// Sleeps for this long, or until `is_stopped`.
-pub fn pause(duration: Duration, is_stopped: impl Fn() -> bool) {
-    let began = Instant::now();
-    while let Some(left) = duration.checked_sub(began.elapsed()).filter(|_| !is_stopped()) {
-        std::thread::sleep(left.min(STOP_CHECK));
     }
 }

@@ -57,7 +57,7 @@ pub fn run(Arguments { input, transtype, output, param, toolkit, log, batch }: A
     };
     if batch.target.is_this_machine() {
         for transtype in &transtype {
-            Toolkit::choose(&installed, transtype).map_err(Failure::input)?;
+            Toolkit::choose(&installed, transtype).map_err(|missing| Failure::Input(missing.into()))?;
         }
     }
     let mut params = BTreeMap::from_iter(param.into_iter().map(|(name, value)| (name, Text(value))));

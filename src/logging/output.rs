@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{OnceLock, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anagrammer_unix::stdio;
 
@@ -15,15 +15,9 @@ const MAX_WAITING_BYTES: usize = 16 << 20;
 /// How long a process that is ending waits for a reader that takes nothing.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
-static QUEUE: OnceLock<mpsc::Sender<Entry>> = OnceLock::new();
+static QUEUE: OnceLock<mpsc::Sender<String>> = OnceLock::new();
 static WAITING_BYTES: AtomicUsize = AtomicUsize::new(0);
 static DROPPED_LINES: AtomicU64 = AtomicU64::new(0);
-
-enum Entry {
-    Line(String),
-    /// Dropped when all before it is written.
-    Flush(mpsc::Sender<()>),
-}
 
 /// Takes one whole event in each write, and keeps it to one line that cannot drive a terminal.
 pub struct Output;
@@ -61,7 +55,7 @@ pub fn send(line: String) {
         Some(_) if WAITING_BYTES.load(Relaxed) > MAX_WAITING_BYTES => _ = DROPPED_LINES.fetch_add(1, Relaxed),
         Some(queue) => {
             WAITING_BYTES.fetch_add(line.len(), Relaxed);
-            _ = queue.send(Entry::Line(line));
+            _ = queue.send(line);
         }
     }
 }
@@ -72,18 +66,14 @@ fn write_now(line: &str) {
 
 /// From now on a thread writes the lines, so that a reader that stalls does not stall a server.
 pub fn write_in_background() {
-    let (queue, entries) = mpsc::channel();
+    let (queue, lines) = mpsc::channel();
     let writer = std::thread::Builder::new().name("log".into());
-    if writer.spawn(move || entries.into_iter().for_each(write_entry)).is_ok() {
+    if writer.spawn(move || lines.into_iter().for_each(write_queued)).is_ok() {
         _ = QUEUE.set(queue);
     }
 }
 
-fn write_entry(entry: Entry) {
-    let line = match entry {
-        Entry::Line(line) => line,
-        Entry::Flush(waiter) => return drop(waiter),
-    };
+fn write_queued(line: String) {
     write_now(&line);
     let has_caught_up = WAITING_BYTES.fetch_sub(line.len(), Relaxed) == line.len();
     if has_caught_up && let lines @ 1.. = DROPPED_LINES.swap(0, Relaxed) {
@@ -93,14 +83,13 @@ fn write_entry(entry: Entry) {
 
 /// Waits until the queued lines are written, or their reader has stalled.
 pub fn flush() {
-    let Some(queue) = QUEUE.get() else { return };
-    let (waiter, written) = mpsc::channel();
-    _ = queue.send(Entry::Flush(waiter));
-    loop {
-        let waiting = WAITING_BYTES.load(Relaxed);
-        let is_done = written.recv_timeout(FLUSH_TIMEOUT) != Err(mpsc::RecvTimeoutError::Timeout);
-        if is_done || WAITING_BYTES.load(Relaxed) >= waiting {
-            return;
+    let mut waiting = WAITING_BYTES.load(Relaxed);
+    let mut last_write = Instant::now();
+    while waiting > 0 && last_write.elapsed() < FLUSH_TIMEOUT {
+        std::thread::sleep(Duration::from_millis(1));
+        let before = std::mem::replace(&mut waiting, WAITING_BYTES.load(Relaxed));
+        if waiting < before {
+            last_write = Instant::now();
         }
     }
 }
