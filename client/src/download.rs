@@ -33,7 +33,7 @@ impl Client {
         }
         let kind = kind::find(self.kinds, job.definition.kind.as_deref().unwrap_or_default());
         let replaces = Vec::from_iter(kind.iter().flat_map(|kind| kind.replaces).map(|pattern| pattern.to_string()));
-        Artifact::Folder(tree::contents(folder)?).deliver(target, &replaces, folder, &|| false)
+        Artifact::Folder(tree::contents(folder)?).deliver(target, &replaces, folder)
     }
 
     /// Writes a file, folder or link that a member left under `folder`, whole or not at all.

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use crate::WordNet;
 use crate::inflection::Part;
 use crate::sorted_table::{row, rows};
-use crate::{WordNet, function_words};
 
+/// Short glosses for the pronouns, prepositions and the like that WordNet leaves out.
+const FUNCTION_WORDS: &str = include_str!("function_words.txt");
 const SYNONYMS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/synonyms.txt"));
 
 /// A source of words' definitions.
@@ -21,8 +23,9 @@ pub enum Definitions {
 impl Definitions {
     /// One line on what a normalized word means, if it is known.
     pub fn define(&self, word: &str) -> Option<String> {
-        // These come first, because WordNet knows "are" only as a unit of area and "as" only as arsenic.
-        function_words::define(word).or_else(|| match self {
+        // Function words come first, because WordNet knows "are" only as a unit of area and "as" only as arsenic.
+        let gloss = row(FUNCTION_WORDS.as_bytes(), word).filter(|gloss| gloss.starts_with('('));
+        gloss.map(String::from).or_else(|| match self {
             Definitions::WordNet(wordnet) => wordnet.define(word),
             Definitions::Glossary(table) => rows(table, &[word, "\t"].concat()).next().map(String::from),
             Definitions::Synonyms => synonyms(word),
@@ -48,4 +51,9 @@ fn synonyms(word: &str) -> Option<String> {
         let mut bases = Part::ALL.into_iter().flat_map(|part| part.bases(word));
         bases.find_map(|base| Some(format!("{base}: like {}", row(SYNONYMS, &base)?)))
     })
+}
+
+#[test]
+fn the_function_words_are_sorted_for_searching() {
+    assert!(FUNCTION_WORDS.lines().is_sorted());
 }

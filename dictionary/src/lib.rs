@@ -3,7 +3,6 @@
 #![warn(missing_docs)]
 
 mod definitions;
-mod function_words;
 mod hunspell;
 mod index;
 mod inflection;

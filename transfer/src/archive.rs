@@ -15,7 +15,7 @@ use zip::{CompressionMethod, System, ZipArchive, ZipWriter};
 use crate::tree::Tree;
 
 /// How much an archive may unpack to.
-pub const MAX_BYTES: u64 = 4 << 30;
+const MAX_BYTES: u64 = 4 << 30;
 const MAX_ENTRIES: usize = 200_000;
 const MAX_LINK_BYTES: u64 = 64 << 10;
 
@@ -29,12 +29,12 @@ pub fn has_entry(archive: &Path, name: &str) -> bool {
 }
 
 /// Unpacks an archive of anyone's making. One with a link, or with a path that leads out, is refused.
-pub fn unpack(archive: &Path, folder: &Path, max_bytes: u64) -> anyhow::Result<()> {
+pub fn unpack(archive: &Path, folder: &Path) -> anyhow::Result<()> {
     let mut zip = open(archive)?;
     ensure!(zip.len() <= MAX_ENTRIES, "it has more than {MAX_ENTRIES} entries");
     let sizes = (0..zip.len()).map(|at| zip.by_index_raw(at).map(|entry| u128::from(entry.size())));
     let size = sizes.sum::<Result<u128, _>>().context("it is damaged")?;
-    ensure!(size <= max_bytes.into(), "it unpacks to {} MiB, and the limit is {} MiB", size >> 20, max_bytes >> 20);
+    ensure!(size <= MAX_BYTES.into(), "it unpacks to {} MiB, and the limit is {} MiB", size >> 20, MAX_BYTES >> 20);
     fs::create_dir_all(folder)?;
     for at in 0..zip.len() {
         let mut entry = zip.by_index(at)?;

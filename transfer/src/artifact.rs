@@ -26,18 +26,12 @@ pub enum Artifact {
 impl Artifact {
     /// Delivers one of our own commands' results, which replaces what is at the target and keeps no backups.
     ///
-    /// See [`WriteOptions::replaces`]. Drafts go under `scratch`, and an upload gives up once `is_stopped` says so.
-    pub fn deliver(
-        self,
-        target: &Location,
-        replaces: &[String],
-        scratch: &Path,
-        is_stopped: &dyn Fn() -> bool,
-    ) -> anyhow::Result<()> {
-        self.deliver_with(WriteOptions { replaces, ..WriteOptions::default() }, target, scratch, is_stopped).map(drop)
+    /// See [`WriteOptions::replaces`]. Drafts go under `scratch`.
+    pub fn deliver(self, target: &Location, replaces: &[String], scratch: &Path) -> anyhow::Result<()> {
+        self.deliver_with(WriteOptions { replaces, ..WriteOptions::default() }, target, scratch, &|| false).map(drop)
     }
 
-    /// Like [`Self::deliver`], with all the options. Returns the backups that it made.
+    /// Like [`Self::deliver`], with all the options. An upload ends once `is_stopped`. Returns the backups made.
     pub fn deliver_with(
         self,
         options: WriteOptions,

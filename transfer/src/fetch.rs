@@ -45,7 +45,7 @@ impl Fetcher<'_> {
             Location::Jar(zip, entry) => {
                 fs::create_dir_all(folder)?;
                 let downloads = tempfile::tempdir_in(folder)?;
-                archive::unpack(&self.fetch(zip, downloads.path())?, folder, archive::MAX_BYTES)
+                archive::unpack(&self.fetch(zip, downloads.path())?, folder)
                     .with_context(|| format!("cannot unpack {zip}"))?;
                 folder.join(os_text::path(entry))
             }

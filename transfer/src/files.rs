@@ -16,9 +16,6 @@ pub trait OnDisk {
     /// The file or folder at `source`, or that it links to. `path` is text as [`os_text::encode`] makes it.
     fn describe(source: &Path, path: String) -> io::Result<FileEntry>;
 
-    /// Like [`Self::describe`], but a link stays a link.
-    fn describe_unfollowed(source: &Path, path: String) -> io::Result<FileEntry>;
-
     /// Whether `place` has this content, whatever its mode.
     fn is_at(&self, place: &Path) -> bool;
 
@@ -39,13 +36,6 @@ impl OnDisk for FileEntry {
         let mode = metadata.permissions().mode() & 0o777;
         let executable = blob.is_some() && mode & 0o100 != 0;
         Ok(FileEntry { path, blob, executable, mode: Some(mode), ..FileEntry::default() })
-    }
-
-    fn describe_unfollowed(source: &Path, path: String) -> io::Result<FileEntry> {
-        match source.read_link() {
-            Ok(link) => Ok(FileEntry { path, link: Some(os_text::encode(link)), ..FileEntry::default() }),
-            Err(_) => FileEntry::describe(source, path),
-        }
     }
 
     fn is_at(&self, place: &Path) -> bool {

@@ -126,7 +126,7 @@ impl<'a> Attempt<'a> {
         self.running_processes.fetch_add(1, Ordering::Relaxed);
         let exit = process::supervise(child, spec.timeout, stop, &mut captures);
         self.running_processes.fetch_sub(1, Ordering::Relaxed);
-        if workspace.has_fresh_folder() && orphans::may_exist(pid, began.elapsed()) {
+        if spec.cwd.is_none() && orphans::may_exist(pid, began.elapsed()) {
             workspace.mark_dirty();
         }
         let (status, cutoff) = exit.context("cannot keep the job's output")?;

@@ -41,7 +41,7 @@ fn is_parent_stopped() -> bool {
 /// Suspends and resumes one member with the command.
 pub struct JobControl {
     member: Pid,
-    terminal: Option<TerminalUser>,
+    pub terminal: Option<TerminalUser>,
     is_suspended: bool,
     time_suspended: Duration,
     last_tick: Instant,
@@ -86,12 +86,5 @@ impl JobControl {
     /// Moves the member's timeout, since time spent suspended does not count. `None` while it is suspended.
     pub fn postpone(&self, timeout: Instant) -> Option<Instant> {
         timeout.checked_add(self.time_suspended).filter(|_| !self.is_suspended)
-    }
-
-    /// Call this when the member has ended. `signal` is the one that killed it, if any.
-    pub fn end(self, signal: Option<i32>) {
-        if let Some(terminal) = self.terminal {
-            terminal.end(signal);
-        }
     }
 }

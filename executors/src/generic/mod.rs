@@ -79,34 +79,26 @@ impl Generic {
     pub fn clean_up(&self) {
         self.work_folder.remove();
     }
-
-    fn run_in(&self, slot: &mut SlotCache, work: &Work, stop: &Stop) -> anyhow::Result<Outcome> {
-        let spec = slot.spec(work)?;
-        umask::set_for_thread(spec.umask);
-        let member = MemberContext { work, spec: &spec, stop, server: &self.server, cache: &self.cache };
-        let mut attempt = Attempt::new(member, &self.running_processes);
-        let workspace = match slot.take_workspace(&spec) {
-            Some(spare) => Ok(spare),
-            None => self.work_folder.new_workspace(&self.cache),
-        };
-        let mut workspace = match workspace {
-            Ok(workspace) => workspace,
-            Err(error) => return Ok(attempt.fail(Outcome::HostFault, &error)),
-        };
-        let outcome = attempt.run(&mut workspace);
-        if let Outcome::Succeeded(_) = outcome {
-            slot.keep_if_unused(workspace);
-        }
-        Ok(outcome)
-    }
 }
 
 impl Runner for Generic {
     fn run(&self, work: &Work, stop: &Stop) -> anyhow::Result<Outcome> {
         let mut slot = self.slot_caches.lock().pop().unwrap_or_default();
-        let outcome = self.run_in(&mut slot, work, stop);
+        let spec = slot.spec(work)?;
+        umask::set_for_thread(spec.umask);
+        let member = MemberContext { work, spec: &spec, stop, server: &self.server, cache: &self.cache };
+        let mut attempt = Attempt::new(member, &self.running_processes);
+        let spare = slot.spare.take().and_then(|spare| spare.reuse(&spec));
+        let mut workspace = match spare.map_or_else(|| self.work_folder.new_workspace(&self.cache), Ok) {
+            Ok(workspace) => workspace,
+            Err(error) => return Ok(attempt.fail(Outcome::HostFault, &error)),
+        };
+        let outcome = attempt.run(&mut workspace);
+        if matches!(outcome, Outcome::Succeeded(_)) && workspace.is_untouched() {
+            slot.spare = Some(workspace);
+        }
         self.slot_caches.lock().push(slot);
-        outcome
+        Ok(outcome)
     }
 
     fn set_contact(&self, contact: Contact) {

@@ -158,7 +158,10 @@ fn changed_since(selection: &Selection, began: SystemTime, limit: usize) -> BTre
 }
 
 fn upload(member: MemberContext, name: &str, path: &Path) -> anyhow::Result<FileEntry> {
-    let entry = FileEntry::describe_unfollowed(path, name.into()).with_context(|| format!("cannot read {name}"))?;
+    if let Ok(link) = path.read_link() {
+        return Ok(FileEntry { path: name.into(), link: Some(os_text::encode(link)), ..FileEntry::default() });
+    }
+    let entry = FileEntry::describe(path, name.into()).with_context(|| format!("cannot read {name}"))?;
     if let Some(blob) = &entry.blob {
         member.upload(&format!("blobs/{blob}"), path).with_context(|| format!("cannot send {name}"))?;
     }

@@ -56,8 +56,8 @@ pub fn supervise(
     _ = kill_process_group(group, Signal::KILL);
     _ = child.kill();
     let status = child.wait()?;
-    if let Some(job_control) = watch.job_control.take() {
-        job_control.end(status.signal());
+    if let Some(terminal) = watch.job_control.take().and_then(|job_control| job_control.terminal) {
+        terminal.end(status.signal());
     }
     let cutoff = watched?;
     watch.drain()?;

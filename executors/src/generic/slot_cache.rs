@@ -12,7 +12,7 @@ use crate::lease_loop::Work;
 #[derive(Default)]
 pub struct SlotCache {
     last: Option<ParsedSpec>,
-    spare: Option<Workspace>,
+    pub spare: Option<Workspace>,
 }
 
 struct ParsedSpec {
@@ -39,15 +39,5 @@ impl SlotCache {
         self.last =
             Some(ParsedSpec { json: work.spec.clone(), environment: work.environment.clone(), parsed: parsed.clone() });
         Ok(parsed)
-    }
-
-    /// The spare workspace, if it is as good as new for this spec.
-    pub fn take_workspace(&mut self, spec: &CommandSpec) -> Option<Workspace> {
-        self.spare.take()?.reuse(spec)
-    }
-
-    /// Keeps a workspace that the member has not used, and removes any other.
-    pub fn keep_if_unused(&mut self, workspace: Workspace) {
-        self.spare = Some(workspace).filter(Workspace::is_untouched);
     }
 }

@@ -70,10 +70,6 @@ impl Workspace {
         folder
     }
 
-    pub fn has_fresh_folder(&self) -> bool {
-        self.fresh.is_some()
-    }
-
     pub fn path(&self) -> &Path {
         &self.root
     }
