@@ -87,7 +87,9 @@ fn wordnet_gives_the_commonest_sense_of_plain_and_inflected_words() {
 
 #[test]
 fn a_glossary_defines_the_built_in_list_as_wordnet_does() {
-    let (wordnet, list, file) = (wordnet(), WordList::built_in(), tempfile::NamedTempFile::new().unwrap());
+    let wordnet = wordnet();
+    let list = WordList::built_in();
+    let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, wordnet.glossary(list.words())).unwrap();
     let glossary = Definitions::read_glossary(file.path()).unwrap();
     let defined =

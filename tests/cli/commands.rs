@@ -44,7 +44,8 @@ fn a_key_makes_submission_idempotent() {
 #[test]
 fn hooks_are_called_when_a_job_ends() {
     use std::io::{Read, Write};
-    let (folder, listener) = (Folder::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let folder = Folder::new();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let _server = Server::start(&folder, "");
     folder
         .run(&format!(
@@ -53,7 +54,8 @@ fn hooks_are_called_when_a_job_ends() {
         ))
         .ok();
     for reply in ["500 Oops", "200 OK"] {
-        let (mut socket, mut request) = (listener.accept().unwrap().0, Vec::new());
+        let mut socket = listener.accept().unwrap().0;
+        let mut request = Vec::new();
         while !request.ends_with(b"]}") {
             let mut byte = [0];
             socket.read_exact(&mut byte).unwrap();
@@ -81,7 +83,8 @@ fn a_server_keeps_the_files_that_members_leave() {
 
 #[test]
 fn jobs_may_use_huge_pages() {
-    let (folder, ask) = (Folder::new(), "grep THP_enabled /proc/self/status");
+    let folder = Folder::new();
+    let ask = "grep THP_enabled /proc/self/status";
     assert_eq!(folder.run(&format!("run -- {ask}")).ok().out, folder.sh(ask));
     folder.write("line", "x\n");
     folder.run(&format!("mapreduce --map 'cat >/dev/null; {ask}' --reduce cat -o out line")).ok();
@@ -133,7 +136,8 @@ fn a_job_that_kills_its_executor_fails_with_the_cause_and_leaves_nothing() {
 
 #[test]
 fn a_worker_without_the_token_says_where_it_is() {
-    let (folder, elsewhere) = (Folder::new(), Folder::new());
+    let folder = Folder::new();
+    let elsewhere = Folder::new();
     let server = Server::start(&folder, "");
     let worker = || elsewhere.command(&format!("worker http://{}", server.address));
     Running::start(&mut worker()).finish().exits(1, "the file `token` in the server's state folder");

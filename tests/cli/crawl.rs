@@ -151,7 +151,8 @@ fn bad_input_is_named_and_leaves_the_old_file_alone() {
 
 #[test]
 fn a_master_that_is_silent_or_absent_is_named() {
-    let (folder, silent) = (Folder::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let folder = Folder::new();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let absent = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     folder.write("result.dot", "old");
     let crawls =

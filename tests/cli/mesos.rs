@@ -4,7 +4,8 @@ use crate::support::{Cluster, Folder, QUICK_PINGS, Server, await_that, list};
 
 /// Upsets a long crawl once it is under way, and expects the whole graph all the same.
 fn survives(options: &str, upset: impl FnOnce(&mut Cluster)) {
-    let (mut cluster, folder) = (Cluster::start(options), Folder::new());
+    let mut cluster = Cluster::start(options);
+    let folder = Folder::new();
     let all = folder.write_big_list();
     let crawl = folder.start(&format!("a {} --find step --words big.txt -o out.json", cluster.master));
     cluster.await_running("finder");
@@ -17,7 +18,8 @@ fn survives(options: &str, upset: impl FnOnce(&mut Cluster)) {
 
 #[test]
 fn tasks_and_executors_have_the_names_that_operators_know() {
-    let (cluster, folder) = (Cluster::start(""), Folder::new());
+    let cluster = Cluster::start("");
+    let folder = Folder::new();
     folder.run(&format!("listen {} 42", cluster.master)).ok();
     cluster.assert_left_clean();
     let tasks = cluster.tasks();
@@ -61,7 +63,8 @@ fn a_crawl_rides_out_a_change_of_leader() {
 
 #[test]
 fn a_missing_user_is_named_with_the_option_to_pass() {
-    let (cluster, folder) = (Cluster::start(""), Folder::new());
+    let cluster = Cluster::start("");
+    let folder = Folder::new();
     let ran = folder.run(&format!("listen {} --user no-such-user", cluster.master)).exits(1, "pass --user");
     assert!(ran.err.contains("\"no-such-user\"") && !folder.path("result.dot").exists());
 }
@@ -79,7 +82,8 @@ fn an_executor_that_cannot_be_fetched_gets_five_attempts() {
 
 #[test]
 fn a_cluster_with_nothing_usable_is_explained() {
-    let (cluster, folder) = (Cluster::start("--resources 'cpus:0.05;mem:512'"), Folder::new());
+    let cluster = Cluster::start("--resources 'cpus:0.05;mem:512'");
+    let folder = Folder::new();
     let mut crawl = folder.start(&format!("listen {}", cluster.master));
     crawl.await_line("Waiting for an offer of 0.1 cpus and 32 MiB; the most on offer has been 0.05 cpus");
     crawl.interrupt();
@@ -89,7 +93,8 @@ fn a_cluster_with_nothing_usable_is_explained() {
 
 #[test]
 fn phrases_come_in_the_same_order_as_on_this_machine() {
-    let (mut cluster, folder) = (Cluster::start("--agents 2"), Folder::new());
+    let mut cluster = Cluster::start("--agents 2");
+    let folder = Folder::new();
     let here = folder.run("phrases 'astronomers rule'").ok().out;
     assert!(folder.run(&format!("phrases 'astronomers rule' --master {}", cluster.master)).ok().out == here);
     cluster.assert_left_clean();
@@ -102,7 +107,8 @@ fn phrases_come_in_the_same_order_as_on_this_machine() {
 
 #[test]
 fn the_mesos_pages_link_to_ours_and_a_sandbox_says_what_happened() {
-    let (mut cluster, folder) = (Cluster::start(""), Folder::new());
+    let mut cluster = Cluster::start("");
+    let folder = Folder::new();
     let server = Server::start(&folder, &format!("--master {}", cluster.master));
     folder.run("submit --wait --name thumbnails -- sh -c 'exit 3' secret").exits(1, "");
     assert_eq!(cluster.frameworks()[0]["webui_url"], format!("http://{}", server.address));
@@ -136,7 +142,8 @@ fn attributes_that_look_like_numbers_match_as_they_were_written() {
 
 #[test]
 fn on_many_agents_jobs_bypass_the_master_and_survive_a_restart() {
-    let (mut cluster, folder) = (Cluster::start("--agents 8 --resources 'cpus:1;mem:512'"), Folder::new());
+    let mut cluster = Cluster::start("--agents 8 --resources 'cpus:1;mem:512'");
+    let folder = Folder::new();
     let options = format!("--master {}", cluster.master);
     let server = Server::start(&folder, &options);
     folder.run("submit --array 1-8 -- sh -c 'until [ -e @HERE/go ]; do sleep 0.1; done'").ok();

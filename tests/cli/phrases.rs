@@ -23,8 +23,8 @@ fn the_answers_are_those_of_an() {
         ("the morse code", "--containing dots --max-words 2", "-c dots -l 2"),
     ] {
         let arguments = format!("phrases '{phrase}' --words list {ours}");
-        let (found, expected) =
-            (folder.run(&arguments).ok().out, folder.sh(&format!("/usr/games/an -d list {theirs} '{phrase}'")));
+        let found = folder.run(&arguments).ok().out;
+        let expected = folder.sh(&format!("/usr/games/an -d list {theirs} '{phrase}'"));
         assert!(!found.is_empty() && combinations(&found) == combinations(&expected), "{phrase}");
         assert_eq!(folder.run(&format!("{arguments} --count")).ok().out, format!("{}\n", found.lines().count()));
     }

@@ -86,7 +86,8 @@ fn after_a_teardown_by_us_or_by_an_operator_running_jobs_are_queued_again() {
     let cluster = Cluster::start("");
     let (folder, server) = serve(&cluster, "");
     start_gated(&folder, "");
-    let (teardown, again) = (format!("teardown --master {}", cluster.master), format!("--master {}", cluster.master));
+    let teardown = format!("teardown --master {}", cluster.master);
+    let again = format!("--master {}", cluster.master);
     folder.run(&teardown).exits(1, "must be stopped");
     drop(server);
     folder.run(&teardown).exits(0, "is gone");
@@ -179,8 +180,8 @@ fn logins_and_executor_tokens_are_used_and_never_reach_a_job() {
     folder.write("credentials", r#"{"credentials":[{"principal":"us","secret":"open-sesame"}]}"#);
     folder.write("key", "signing-key");
     folder.write("secret", "\u{feff}open-sesame\r\n");
-    let (credentials, key) =
-        (folder.path("credentials").display().to_string(), folder.path("key").display().to_string());
+    let credentials = folder.path("credentials").display().to_string();
+    let key = folder.path("key").display().to_string();
     let cluster = Cluster::start(&format!(
         "--master-flag authenticate_http_frameworks=true --master-flag http_framework_authenticators=basic \
          --master-flag credentials=file://{credentials} --agent-flag authenticate_http_executors=true \
@@ -201,7 +202,8 @@ fn logins_and_executor_tokens_are_used_and_never_reach_a_job() {
 /// This build of Mesos has no TLS of its own, so a proxy stands in front of it.
 #[test]
 fn an_https_master_is_trusted_only_with_its_certificate() {
-    let (mut cluster, folder) = (Cluster::start(""), Folder::new());
+    let mut cluster = Cluster::start("");
+    let folder = Folder::new();
     let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key.pem -out cert.pem -subj /CN=master \
                    -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
     assert!(
@@ -251,7 +253,8 @@ fn a_full_queue_shares_the_cluster_and_an_idle_one_holds_nothing() {
     folder.run("cancel 1").ok();
 
     let metric = |ending: &str| {
-        let (all, id) = (cluster.get("/metrics/snapshot"), cluster.frameworks()[0]["id"].as_str().unwrap().to_string());
+        let all = cluster.get("/metrics/snapshot");
+        let id = cluster.frameworks()[0]["id"].as_str().unwrap().to_string();
         all.as_object()
             .unwrap()
             .iter()

@@ -9,7 +9,8 @@ const ENTER: &str = "\u{e007}";
 
 /// Logs in by the link that `anagrammer ui` prints.
 fn visit(options: &str) -> (Folder, Server, Browser) {
-    let (folder, browser) = (Folder::new(), Browser::start());
+    let folder = Folder::new();
+    let browser = Browser::start();
     let server = Server::start(&folder, options);
     browser.open(folder.run("ui").ok().out.trim());
     browser.await_text("No jobs yet");
@@ -18,9 +19,11 @@ fn visit(options: &str) -> (Folder, Server, Browser) {
 
 #[test]
 fn only_the_token_opens_it_and_a_lost_server_is_shown() {
-    let (folder, browser) = (Folder::new(), Browser::start());
+    let folder = Folder::new();
+    let browser = Browser::start();
     let server = Server::start(&folder, "");
-    let (port, token) = (server.port().to_string(), server.token.clone());
+    let port = server.port().to_string();
+    let token = server.token.clone();
     browser.open(&format!("http://{}/#/jobs", server.address));
     browser.await_text("Log in");
     browser.press(&format!("wrong{ENTER}"));

@@ -45,7 +45,8 @@ fn each_relation_has_its_own_graph(source: &mut Source) {
 }
 
 fn a_limit_keeps_the_first_words(source: &mut Source) {
-    let (whole, part) = (source.crawl("word --find step"), source.crawl("word 3000 --find step"));
+    let whole = source.crawl("word --find step");
+    let part = source.crawl("word 3000 --find step");
     assert!(words(&whole).len() > 34_000);
     assert_eq!(list(&part["nodes"]), &list(&whole["nodes"])[..3000]);
 

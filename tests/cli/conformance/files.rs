@@ -19,7 +19,8 @@ fn run_prints_in_input_order(source: &mut Source) {
 }
 
 fn run_leaves_the_same_files(source: &mut Source) {
-    let (options, folder) = (source.run_options(), &source.folder);
+    let options = source.run_options();
+    let folder = &source.folder;
     folder.write("bin/shout", "#!/bin/sh\ntr a-z A-Z <\"$1\" >\"$2\"; echo seen >>\"$1\"\n");
     std::fs::set_permissions(folder.path("bin/shout"), PermissionsExt::from_mode(0o755)).unwrap();
     folder.write("in/a b.txt", "one\n");

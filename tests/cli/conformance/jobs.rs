@@ -46,7 +46,9 @@ fn output_can_be_followed_and_is_cut_in_the_middle(source: &mut Source) {
     folder.write("go", "");
 
     let all: String = (1..=1_000_000).map(|number| format!("{number}\n")).collect();
-    let (head, tail, dropped) = (&all[..51_200 - 6], &all[all.len() - 51_200..], all.len() + 6 - 102_400);
+    let head = &all[..51_200 - 6];
+    let tail = &all[all.len() - 51_200..];
+    let dropped = all.len() + 6 - 102_400;
     assert!(follower.finish().out.ends_with(tail));
     let gap = format!("\n[anagrammer: {dropped} bytes left out here, as the output is over its limit]\n");
     assert!(folder.run("logs 1").exits(1, "left out").out == format!("first\n{head}{gap}{tail}"));
@@ -76,7 +78,8 @@ fn cancel_and_timeout_end_the_whole_group(source: &mut Source) {
 
 fn the_environment_is_fixed_and_has_no_secrets(source: &mut Source) {
     source.serve();
-    let (folder, token) = (&source.folder, &source.server.as_ref().unwrap().token);
+    let folder = &source.folder;
+    let token = &source.server.as_ref().unwrap().token;
     let mut submit = folder.command("submit --wait --env SECRET=hunter2 -- sh -c 'env; pwd' argument-of-mine");
     Running::start(submit.env("MINE", "1").env("ANAGRAMMER_TOKEN", token)).finish().ok();
     let seen = folder.run("logs 1").ok().out;

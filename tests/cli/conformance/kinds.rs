@@ -123,7 +123,8 @@ fn the_api_takes_a_kind(source: &mut Source) {
 }
 
 fn a_lost_mapper_is_redone(source: &mut Source) {
-    let (options, folder) = (source.run_options(), &source.folder);
+    let options = source.run_options();
+    let folder = &source.folder;
     folder.write("lines", String::from_iter((0..4000).map(|n| format!("{}\t{n}\n", n * 7 % 100))));
     folder.run(&format!("mapreduce {options} --map cat --reduce cat --split 8K --reducers 3 -o calm lines")).ok();
     // The mapper's parent is the kind's process, and that one's is the executor.

@@ -60,7 +60,8 @@ impl Source {
             .take()
             .filter(|_| self.workers.is_some())
             .map_or("0".into(), |server| server.port().to_string());
-        let (capacity, is_first) = (if self.is_local() { 2 } else { 0 }, !self.folder.state().exists());
+        let capacity = if self.is_local() { 2 } else { 0 };
+        let is_first = !self.folder.state().exists();
         let server = Server::start(
             &self.folder,
             &format!("--port {port} --capacity {capacity} --master {} {options}", self.master()),

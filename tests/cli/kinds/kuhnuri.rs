@@ -53,7 +53,8 @@ struct Rig {
 
 impl Rig {
     fn new() -> Rig {
-        let (folder, mock) = (Folder::new(), Arc::<Mutex<Mock>>::default());
+        let folder = Folder::new();
+        let mock = Arc::<Mutex<Mock>>::default();
         let served = mock.clone();
         let url = web::serve(move |request| served.lock().unwrap().answer(request));
         stand_in_toolkit(&folder);

@@ -33,7 +33,8 @@ fn cuts_in_film(folder: &Folder) -> Vec<u64> {
 
 #[test]
 fn hard_cuts_are_found_to_the_frame() {
-    let (left, right) = (format!("{LANDSCAPE},crop=640:360:n*12:0"), format!("{LANDSCAPE},crop=640:360:1900-n*20:0"));
+    let left = format!("{LANDSCAPE},crop=640:360:n*12:0");
+    let right = format!("{LANDSCAPE},crop=640:360:1900-n*20:0");
     let scenes = [
         ("testsrc2", 37),
         ("testsrc2,hflip", 20),
@@ -121,7 +122,8 @@ fn descriptors_describe_the_picture() {
     let numbers = |name: &str| Vec::from_iter(list(&features[name]).iter().map(|number| number.as_f64().unwrap()));
     let names = ["AverageColor", "AverageColorGrid8", "AverageColorARP44", "CLD", "EHD", "EdgeGrid16"];
     assert_eq!(names.map(|name| numbers(name).len()), [3, 192, 96, 12, 80, 256]);
-    let (grid, red_then_white) = (numbers("AverageColorGrid8"), [53.2, 80.1, 67.2, 100.0, 0.0, 0.0]);
+    let grid = numbers("AverageColorGrid8");
+    let red_then_white = [53.2, 80.1, 67.2, 100.0, 0.0, 0.0];
     assert!(
         [&grid[..3], &grid[21..24]].concat().iter().zip(red_then_white).all(|(ours, lab)| (ours - lab).abs() < 1.5),
         "{grid:?}"

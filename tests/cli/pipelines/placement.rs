@@ -4,7 +4,8 @@ use crate::support::{Broker, Cluster, Folder, Server, await_that, list};
 
 #[test]
 fn a_server_lists_rescales_measures_and_cancels() {
-    let (folder, broker) = (Folder::new(), Broker::start("Redis"));
+    let folder = Folder::new();
+    let broker = Broker::start("Redis");
     let server = Server::start(&folder, "");
     folder.write_documents(0..300);
     folder.write_pipelines(
@@ -44,7 +45,9 @@ fn a_server_lists_rescales_measures_and_cancels() {
 
 #[test]
 fn on_mesos_folders_and_output_stay_here_and_a_lost_copy_comes_back() {
-    let (folder, broker, mut cluster) = (Folder::new(), Broker::start("Redis"), Cluster::start("--agents 2"));
+    let folder = Folder::new();
+    let broker = Broker::start("Redis");
+    let mut cluster = Cluster::start("--agents 2");
     cluster.sh(&format!("mount -t tmpfs -o ro none {}", folder.path("").display()));
     folder.write_documents(0..50);
     folder.write("terms.txt", "soon");
@@ -64,11 +67,13 @@ fn on_mesos_folders_and_output_stay_here_and_a_lost_copy_comes_back() {
 
 #[test]
 fn a_loopback_broker_is_refused_for_agents_elsewhere() {
-    let (folder, mut cluster) = (Folder::new(), Cluster::start("--apart"));
+    let folder = Folder::new();
+    let mut cluster = Cluster::start("--apart");
     folder.write_documents(0..1);
     folder.write_pipelines("Redis", "", "");
     let broker = concat!(env!("CARGO_MANIFEST_DIR"), "/tools/broker");
-    let (program, here) = (env!("CARGO_BIN_EXE_anagrammer"), folder.path(""));
+    let program = env!("CARGO_BIN_EXE_anagrammer");
+    let here = folder.path("");
     let said = cluster.sh(&format!(
         "cd {}; {broker} redis . 6379 >/dev/null & until redis-cli ping >/dev/null 2>&1; do sleep 0.01; done
         ! XDG_STATE_HOME=$PWD {program} pipeline config.yml --until-idle --master $MESOS_MASTER 2>&1",

@@ -96,7 +96,8 @@ fn a_restarted_broker_loses_nothing(broker: &mut Broker) {
 
 #[test]
 fn a_baleen_can_sit_at_either_end() {
-    let (folder, broker) = (Folder::new(), Broker::start("Redis"));
+    let folder = Folder::new();
+    let broker = Broker::start("Redis");
     let theirs = r#"{"text":"😀 a@example.org \ud83d","da":{"sourceUri":"s","timestamp":1,"odd":[]},"big":123456789012345678901234567890,
         "annotations":[{"class":"org.x.Thing","begin":0,"end":2,"internalId":41,"_referent":40,"ratio":1.10},{"class":"uk.gov.dstl.baleen.types.common.Person"}]}"#;
     folder.write("theirs", theirs);
@@ -124,7 +125,8 @@ fn a_baleen_can_sit_at_either_end() {
 
 #[test]
 fn a_sender_waits_while_the_queue_is_full() {
-    let (folder, broker) = (Folder::new(), Broker::start("Redis"));
+    let folder = Folder::new();
+    let broker = Broker::start("Redis");
     folder.write_documents(0..500);
     folder.write_pipelines("Redis", &broker.keys(), COUNTING);
     let mut sender = folder.start("pipeline reader.yml --until-idle");
@@ -146,7 +148,8 @@ fn logins_and_tls_work_and_wrong_ones_are_named() {
         ("RabbitMQ", "https: true, user: guest, pass: guest"),
         ("ActiveMQ", "protocol: ssl"),
     ] {
-        let (broker, port) = (Broker::start(name), free_port());
+        let broker = Broker::start(name);
+        let port = free_port();
         let listen = format!("OPENSSL-LISTEN:{port},bind=127.0.0.1,fork,reuseaddr,verify=0,cert=cert.pem,key=key.pem");
         let mut proxy = Running::start(
             std::process::Command::new("socat")
