@@ -14,7 +14,8 @@ pub struct Message {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Ticket {
     pub key: u128,
-    /// Whether it stems from a file, and so has the same key if it comes again.
+    /// Whether the document stems from a file. It then has the same key if it comes again, so the ledger can keep it
+    /// from being written twice. A message from a broker gets a new, random key each time.
     pub is_repeatable: bool,
 }
 
@@ -60,13 +61,13 @@ pub struct Report {
     pub counts: Counts,
     pub depth: Option<u64>,
     pub trouble: Option<String>,
-    /// The [`Orders::activity`] after which it looked for work and found none.
+    /// The [`Instructions::activity`] after which it looked for work and found none.
     pub idle_since: Option<u64>,
 }
 
 /// The hub's answer to a [`Report`].
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Orders {
+pub struct Instructions {
     pub may_work: bool,
     pub must_end: bool,
     /// Rises whenever a copy in the group has done something.
@@ -76,10 +77,10 @@ pub struct Orders {
 /// What a copy is told when it starts.
 #[derive(Serialize, Deserialize)]
 pub struct Welcome {
-    /// The hub's [`place`].
-    pub place: String,
+    /// The hub's [`network_id`].
+    pub network_id: String,
     /// Whether the hub prints for its copies. If not, each prints to its own log.
-    pub prints: bool,
+    pub hub_prints: bool,
     /// Whether the pipeline has worked before.
     pub has_begun: bool,
     /// Whether this copy takes the place of one that died.
@@ -112,10 +113,10 @@ pub struct Output {
 pub enum Call {
     /// Gives a [`Welcome`].
     Hello,
-    /// Gives [`Orders`].
+    /// Gives [`Instructions`].
     Report(Report),
     /// Gives messages from a memory queue, or else from the folders. They are this copy's until its next such call.
-    Take { topic: Option<String>, most: usize, wait_millis: u64 },
+    Take { topic: Option<String>, limit: usize, wait_millis: u64 },
     /// Gives how many wait there.
     Depth { topic: Option<String> },
     /// Adds to a memory queue, and waits a while. Gives whether all that this copy has added are finished.
@@ -127,7 +128,7 @@ pub enum Call {
 }
 
 /// The same for two processes only if loopback addresses mean the same to both.
-pub fn place() -> String {
+pub fn network_id() -> String {
     let network = std::fs::read_link("/proc/self/ns/net").unwrap_or_default();
     format!("{} {}", std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default(), network.display())
 }

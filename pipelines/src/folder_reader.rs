@@ -86,12 +86,12 @@ impl FolderReader {
 
     /// Gives each file that is not done, with a key that stays the same for as long as it is not to be
     /// read again. A folder that cannot be read is given too, so that it is reported.
-    pub fn scan(&self, left_out: &[PathBuf], is_done: impl Fn(u128) -> bool + Sync) -> Scan {
+    pub fn scan(&self, excluded: &[PathBuf], is_done: impl Fn(u128) -> bool + Sync) -> Scan {
         let mut paths = Vec::new();
         let mut shortage = None;
         for folder in &self.folders {
             let walk = WalkDir::new(folder).follow_links(true).max_depth(if self.recursive { usize::MAX } else { 1 });
-            let is_wanted = |entry: &DirEntry| entry.depth() == 0 || !left_out.iter().any(|path| path == entry.path());
+            let is_wanted = |entry: &DirEntry| entry.depth() == 0 || !excluded.iter().any(|path| path == entry.path());
             for entry in walk.into_iter().filter_entry(is_wanted) {
                 match entry {
                     Ok(entry) if entry.file_type().is_dir() || !self.accepts(&entry) => {}

@@ -135,12 +135,12 @@ impl Program {
     }
 }
 
-/// A line that is longer than `most_bytes` comes in parts.
-fn lines(source: impl Read, most_bytes: u64) -> impl Iterator<Item = Vec<u8>> {
+/// A line that is longer than `max_bytes` comes in parts.
+fn lines(source: impl Read, max_bytes: u64) -> impl Iterator<Item = Vec<u8>> {
     let mut source = BufReader::new(source);
     std::iter::from_fn(move || {
         let mut line = Vec::new();
-        (&mut source).take(most_bytes).read_until(b'\n', &mut line).ok().filter(|count| *count > 0)?;
+        (&mut source).take(max_bytes).read_until(b'\n', &mut line).ok().filter(|count| *count > 0)?;
         Some(line)
     })
 }

@@ -15,7 +15,7 @@ use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
-use crate::calls::{Call, Orders, Report};
+use crate::calls::{Call, Instructions, Report};
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
 
@@ -26,7 +26,7 @@ pub struct Link {
     rest: Mutex<Option<Rest>>,
     is_stopped: Arc<AtomicBool>,
     pub report: Mutex<Report>,
-    pub orders: Mutex<Orders>,
+    pub instructions: Mutex<Instructions>,
 }
 
 impl Link {
@@ -39,7 +39,7 @@ impl Link {
             rest: Mutex::default(),
             is_stopped,
             report: Report { session: rand::random(), ..Report::default() }.into(),
-            orders: Mutex::default(),
+            instructions: Mutex::default(),
         }))
     }
 
@@ -53,12 +53,12 @@ impl Link {
         std::thread::Builder::new().spawn(report_forever).map(drop)
     }
 
-    /// Sends the report, and takes new orders.
-    pub fn exchange(&self) -> anyhow::Result<Orders> {
+    /// Sends the report, and takes new instructions.
+    pub fn exchange(&self) -> anyhow::Result<Instructions> {
         let report = self.report.lock().clone();
-        let orders = self.call(&Call::Report(report))?;
-        *self.orders.lock() = orders;
-        Ok(orders)
+        let instructions = self.call(&Call::Report(report))?;
+        *self.instructions.lock() = instructions;
+        Ok(instructions)
     }
 
     /// A dead letter is reported at once, so that a crash cannot lose it from the totals.
@@ -74,7 +74,7 @@ impl Link {
 
     /// For a copy that is stuck, and so cannot end in order.
     pub fn check_still_wanted(&self) -> anyhow::Result<()> {
-        ensure!(!self.orders.lock().must_end, "it was scaled away");
+        ensure!(!self.instructions.lock().must_end, "it was scaled away");
         self.check_not_stopped()
     }
 

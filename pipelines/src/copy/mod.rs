@@ -76,7 +76,7 @@ pub fn run(
             annotators,
             consumers,
             senders,
-            hub_prints: welcome.prints,
+            hub_prints: welcome.hub_prints,
             to_announce: if welcome.follows_crash { ANNOUNCED_AFTER_CRASH } else { 0 },
         },
         source: Queue::new(&link, receiver, Role::Receive),
@@ -94,7 +94,7 @@ pub fn run(
 
 /// An error here is this host's.
 fn start(pipeline: &mut Pipeline, welcome: &Welcome) -> anyhow::Result<()> {
-    if welcome.place != calls::place()
+    if welcome.network_id != calls::network_id()
         && let Some(tie) = pipeline.endpoints().find_map(|endpoint| endpoint.tie_to_this_host())
     {
         bail!(tie);
@@ -112,11 +112,11 @@ impl Copy<'_> {
         let wait = if self.until_idle { SHORT_WAIT } else { WAIT };
         loop {
             link.check_not_stopped()?;
-            let orders = *link.orders.lock();
-            if orders.must_end {
+            let instructions = *link.instructions.lock();
+            if instructions.must_end {
                 return Ok(());
             }
-            if !orders.may_work {
+            if !instructions.may_work {
                 if !link.retry(|| link.exchange())?.may_work {
                     std::thread::sleep(SHORT_WAIT / 4);
                 }
@@ -130,7 +130,7 @@ impl Copy<'_> {
             let may_be_idle = self.until_idle && messages.is_empty();
             if may_be_idle || self.depth_measured.is_none_or(|at| at.elapsed() > DEPTH_INTERVAL) {
                 let is_drained = self.measure_depth()?;
-                link.report.lock().idle_since = (may_be_idle && is_drained).then_some(orders.activity);
+                link.report.lock().idle_since = (may_be_idle && is_drained).then_some(instructions.activity);
             }
             if may_be_idle {
                 _ = link.exchange();

@@ -147,7 +147,7 @@ impl Connection for HubQueue<'_> {
     }
 
     fn receive(&mut self, window: usize, wait: Duration) -> anyhow::Result<Vec<Message>> {
-        self.link.call(&Call::Take { topic: self.topic.clone(), most: window, wait_millis: wait.as_millis() as u64 })
+        self.link.call(&Call::Take { topic: self.topic.clone(), limit: window, wait_millis: wait.as_millis() as u64 })
     }
 
     /// Committing their output to the hub has done that.

@@ -12,7 +12,7 @@ pub struct Crashes {
 
 impl Crashes {
     /// Notes that a copy has started. Says whether it takes the place of one that died.
-    pub fn greet(&mut self, copy: u32) -> bool {
+    pub fn note_start(&mut self, copy: u32) -> bool {
         let former = self.current.insert(copy, None);
         if let Some(Some(document)) = former {
             *self.counts.entry(document).or_default() += 1;

@@ -21,14 +21,15 @@ const PAUSE_PER_SCAN: u32 = 10;
 const SHORTAGE_LIMIT: Duration = Duration::from_secs(5);
 const BATCH_BYTES: usize = 16 << 20;
 
+/// Where locks are held together, the order is `last_scan`, the ledger, `queue`, `shortage`.
 pub struct Folders {
     reader: Arc<FolderReader>,
     ahead: Mutex<ReadAhead>,
     /// Where its group's output goes, which must not be read back.
-    left_out: Arc<Mutex<Vec<PathBuf>>>,
+    excluded: Arc<Mutex<Vec<PathBuf>>>,
     pub queue: Mutex<WorkQueue<PathBuf>>,
     last_scan: Mutex<LastScan>,
-    /// Since when, and why, no file could be opened.
+    /// Since when, and why, the server has had too few descriptors or too little memory to open files.
     shortage: Mutex<Option<(Instant, String)>>,
 }
 
@@ -51,11 +52,11 @@ struct LastScan {
 }
 
 impl Folders {
-    pub fn new(reader: FolderReader, left_out: Arc<Mutex<Vec<PathBuf>>>) -> Folders {
+    pub fn new(reader: FolderReader, excluded: Arc<Mutex<Vec<PathBuf>>>) -> Folders {
         Folders {
             reader: reader.into(),
             ahead: Mutex::default(),
-            left_out,
+            excluded,
             queue: Mutex::default(),
             last_scan: Mutex::default(),
             shortage: Mutex::default(),
@@ -84,13 +85,13 @@ impl Folders {
     pub fn take(
         &self,
         copy: Member,
-        most: usize,
-        takers: usize,
+        limit: usize,
+        copy_count: usize,
         ledger: &Mutex<Ledger>,
     ) -> (Vec<Message>, Vec<Skipped>) {
-        let mut files = self.queue.lock().take(copy, most, takers);
+        let mut files = self.queue.lock().take(copy, limit, copy_count);
         if files.is_empty() && self.scan_if_due(ledger) {
-            files = self.queue.lock().take(copy, most, takers);
+            files = self.queue.lock().take(copy, limit, copy_count);
         }
         let mut read_ahead = std::mem::take(&mut *self.ahead.lock()).finish();
         let mut messages = Vec::new();
@@ -116,7 +117,7 @@ impl Folders {
                 return (messages, skipped);
             }
         }
-        let next = self.queue.lock().peek(most, takers);
+        let next = self.queue.lock().peek(limit, copy_count);
         *self.ahead.lock() = ReadAhead::start(self.reader.clone(), next, BATCH_BYTES);
         (messages, skipped)
     }
@@ -136,8 +137,8 @@ impl Folders {
         if last_scan.next_due.is_some_and(|due| began < due) {
             return false;
         }
-        let left_out = self.left_out.lock().clone();
-        let Scan { mut files, shortage } = self.reader.scan(&left_out, |key| ledger.lock().has(key));
+        let excluded = self.excluded.lock().clone();
+        let Scan { mut files, shortage } = self.reader.scan(&excluded, |key| ledger.lock().has(key));
         files.sort_unstable_by(|(_, a), (_, b)| a.as_os_str().cmp(b.as_os_str()));
         let ledger = ledger.lock();
         let mut queue = self.queue.lock();

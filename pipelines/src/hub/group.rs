@@ -1,4 +1,8 @@
 //! The pipelines of one configuration: they start together, fall idle together, and share memory queues.
+//!
+//! Empty queues do not show that the work is done, as a copy may be about to send a batch on. So the group has a counter,
+//! `activity`, which rises whenever a copy reports progress. A copy that finds no work reports the value that it saw
+//! before it looked. Once every copy has reported the current value, no document can be under way.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -11,7 +15,7 @@ use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex};
 
 use super::work_queue::WorkQueue;
-use crate::calls::{Message, Orders, Report};
+use crate::calls::{Instructions, Message, Report};
 
 /// How long a sender's call waits for the receivers, before the sender has to ask again.
 const OFFER_WAIT: Duration = Duration::from_millis(500);
@@ -42,7 +46,7 @@ pub struct State {
     pub quorum: usize,
     pub has_begun: bool,
     is_over: bool,
-    /// See [`Orders::activity`].
+    /// See [`Instructions::activity`].
     activity: u64,
 }
 
@@ -57,12 +61,12 @@ impl Group {
     }
 
     /// Gives a copy its next batch from a memory queue. It is empty if nothing comes within `wait`.
-    pub fn take(&self, taker: Member, topic: &str, most: usize, wait: Duration) -> Vec<Arc<Message>> {
+    pub fn take(&self, taker: Member, topic: &str, limit: usize, wait: Duration) -> Vec<Arc<Message>> {
         let deadline = Instant::now() + wait;
         let mut state = self.state.lock();
-        let takers = state.copies_of(taker.job).count();
+        let copy_count = state.copies_of(taker.job).count();
         loop {
-            let taken = state.queue(topic).take(taker, most, takers);
+            let taken = state.queue(topic).take(taker, limit, copy_count);
             if !taken.is_empty() || self.changed.wait_until(&mut state, deadline).timed_out() {
                 return taken.into_iter().map(|(_, message)| message).collect();
             }
@@ -114,12 +118,12 @@ impl State {
         }
     }
 
-    /// Takes a copy's report, and gives its orders.
-    pub fn take_report(&mut self, copy: Member, mut report: Report, ends_when_idle: bool) -> Orders {
+    /// Takes a copy's report, and gives its instructions.
+    pub fn take_report(&mut self, copy: Member, mut report: Report, ends_when_idle: bool) -> Instructions {
         // A copy that was scaled away may be sending its last batch on, so its reports count as activity.
         let Some(latest) = self.copies.get_mut(&copy) else {
             self.activity += 1;
-            return Orders { may_work: self.has_begun, must_end: true, activity: self.activity };
+            return Instructions { may_work: self.has_begun, must_end: true, activity: self.activity };
         };
         let known = latest.as_ref().filter(|latest| latest.session == report.session).map(|latest| latest.counts);
         report.counts = report.counts.max(known.unwrap_or_default());
@@ -129,10 +133,9 @@ impl State {
         *latest = Some(report);
         self.has_begun = self.has_begun || self.copies.values().flatten().count() >= self.quorum;
         self.is_over |= ends_when_idle && self.has_begun && self.is_idle();
-        Orders { may_work: self.has_begun, must_end: self.is_over, activity: self.activity }
+        Instructions { may_work: self.has_begun, must_end: self.is_over, activity: self.activity }
     }
 
-    /// Every copy has found no work since any last did some. So nothing is on its way from one to another.
     fn is_idle(&self) -> bool {
         let is_idle = |report: &Report| report.idle_since == Some(self.activity);
         self.copies.values().all(|report| report.as_ref().is_some_and(is_idle))

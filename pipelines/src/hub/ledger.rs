@@ -1,8 +1,8 @@
 //! Which files a pipeline has finished with.
 //!
 //! The file `done` has a key of 16 bytes for each. Output is appended before that key is, so a crash can come between
-//! the two. For that case the file `intent` notes each batch's keys and lines beforehand. If the next start finds those
-//! lines in place, it knows that the batch is done.
+//! the two. So the file `intent` is a write-ahead log of one batch, with its keys and its lines. If the next start
+//! finds some of those lines in place, it completes the batch.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -42,21 +42,27 @@ impl Ledger {
         let bytes = fs::read(folder.join("done"))?;
         let (keys, _partly_written) = bytes.as_chunks();
         file.set_len(size_of_val(keys) as u64)?;
+        // The file, its folder and the job's folder may all be new, so the folders that list them are synced.
         folder.ancestors().take(3).try_for_each(|folder| File::open(folder)?.sync_all())?;
         let intent = folder.join("intent");
         let intended = postcard::from_bytes::<(Vec<u128>, Vec<Append>)>(&fs::read(&intent).unwrap_or_default());
         let done = keys.iter().copied().map(u128::from_le_bytes).collect();
         let mut ledger = Ledger { done, unsaved: Vec::new(), stored: Some(Stored { done: file, intent }) };
-        if let Ok((keys, appends)) = intended
-            && !keys.iter().all(|key| ledger.has(*key))
-            && appends.iter().any(is_in_place)
-        {
+        if let Ok((keys, appends)) = intended {
+            ledger.recover(&keys, &appends)?;
+        }
+        Ok(ledger)
+    }
+
+    /// Completes the last batch, if a crash came after its first lines were appended and before its keys were.
+    fn recover(&mut self, keys: &[u128], appends: &[Append]) -> io::Result<()> {
+        if appends.iter().any(is_in_place) && !keys.iter().all(|key| self.has(*key)) {
             for Append { file, text, .. } in appends.iter().filter(|append| !is_in_place(append)) {
                 File::options().create(true).append(true).open(os_text::path(file))?.write_all(text)?;
             }
-            ledger.add(&keys);
+            self.add(keys);
         }
-        Ok(ledger)
+        Ok(())
     }
 
     pub fn is_stored(&self) -> bool {

@@ -29,7 +29,7 @@ use self::ledger::Ledger;
 use self::outputs::Outputs;
 pub use self::status::Status;
 use self::totals::Totals;
-use crate::calls::{self, Call, Counts, Finished, Message, Orders, Report, Welcome};
+use crate::calls::{self, Call, Counts, Finished, Instructions, Message, Report, Welcome};
 use crate::pipeline::{Pipeline, Reader};
 use crate::spec::Spec;
 
@@ -140,11 +140,11 @@ impl PipelineHub {
             Call::Hello => reply(&self.welcome(copy)),
             Call::Begin(document) => reply(&self.crashes.lock().begin(copy.index, document)),
             Call::Report(report) => reply(&self.take_report(copy, report)),
-            Call::Take { topic, most, wait_millis } => {
+            Call::Take { topic, limit, wait_millis } => {
                 let wait = Duration::from_millis(wait_millis);
                 match topic {
-                    Some(topic) => reply(&self.group.take(copy, &topic, most, wait)),
-                    None => reply(&self.take_files(copy, most, wait, is_stopping)),
+                    Some(topic) => reply(&self.group.take(copy, &topic, limit, wait)),
+                    None => reply(&self.take_files(copy, limit, wait, is_stopping)),
                 }
             }
             Call::Depth { topic: None } => reply(&self.folders().map_or(0, Folders::depth)),
@@ -156,14 +156,14 @@ impl PipelineHub {
 
     fn welcome(&self, copy: Member) -> Welcome {
         let has_begun = self.totals.lock().has_begun;
-        let follows_crash = self.crashes.lock().greet(copy.index);
+        let follows_crash = self.crashes.lock().note_start(copy.index);
         self.write_errors.lock().remove(&copy.index);
-        Welcome { place: calls::place(), prints: !self.is_persistent, has_begun, follows_crash }
+        Welcome { network_id: calls::network_id(), hub_prints: !self.is_persistent, has_begun, follows_crash }
     }
 
-    fn take_report(&self, copy: Member, report: Report) -> Orders {
+    fn take_report(&self, copy: Member, report: Report) -> Instructions {
         let Report { session, counts, depth, .. } = report;
-        let orders = self.group.state.lock().take_report(copy, report, self.until_idle);
+        let instructions = self.group.state.lock().take_report(copy, report, self.until_idle);
         *self.queue_depth.lock() = depth;
         let mut totals = self.totals.lock();
         let increase = match self.source {
@@ -171,17 +171,17 @@ impl PipelineHub {
             _ => Counts::default(),
         };
         totals.add(increase);
-        if orders.may_work {
+        if instructions.may_work {
             totals.mark_begun();
         }
         totals.save_if_due(increase.documents == 0);
-        orders
+        instructions
     }
 
-    fn take_files(&self, copy: Member, most: usize, wait: Duration, is_stopping: bool) -> Vec<Message> {
-        let takers = self.group.state.lock().copies_of(self.job).count();
+    fn take_files(&self, copy: Member, limit: usize, wait: Duration, is_stopping: bool) -> Vec<Message> {
+        let copy_count = self.group.state.lock().copies_of(self.job).count();
         while let Some(folders) = self.folders().filter(|_| !is_stopping) {
-            let (messages, skipped) = folders.take(copy, most, takers, &self.ledger);
+            let (messages, skipped) = folders.take(copy, limit, copy_count, &self.ledger);
             for file in skipped {
                 self.ledger.lock().add(&[file.version]);
                 warn!(job = self.job.0, file = %file.path.display(), cause = file.cause, "file skipped");
@@ -208,7 +208,7 @@ impl PipelineHub {
         if !matches!(self.source, Source::Broker) {
             self.totals.lock().add_written(&written);
         }
-        // Under a lasting server, the copies have said so in their own logs.
+        // Under `serve`, the copies' own logs are kept, and say this already.
         if !self.is_persistent {
             for letter in written.iter().filter_map(|document| document.dead_letter()) {
                 let file = self.outputs.dead_letters.display();

@@ -14,7 +14,7 @@ pub struct ReadAhead {
 }
 
 impl ReadAhead {
-    pub fn start(reader: Arc<FolderReader>, files: Vec<(u128, PathBuf)>, most_bytes: usize) -> ReadAhead {
+    pub fn start(reader: Arc<FolderReader>, files: Vec<(u128, PathBuf)>, max_bytes: usize) -> ReadAhead {
         if files.is_empty() {
             return ReadAhead::default();
         }
@@ -26,7 +26,7 @@ impl ReadAhead {
                     bytes += json.len();
                     documents.insert(key, json);
                 }
-                if bytes > most_bytes {
+                if bytes > max_bytes {
                     break;
                 }
             }

@@ -22,7 +22,7 @@ pub struct Totals {
     documents: u64,
     skipped: u64,
     dead_letters: u64,
-    /// Whether the copies have been let work.
+    /// Whether the copies have been told to begin.
     pub has_begun: bool,
     /// For each copy, its latest sessions and what the totals include of them. A copy on another host outlives the server.
     sessions: BTreeMap<u32, VecDeque<(u64, Counts)>>,

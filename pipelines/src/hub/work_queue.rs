@@ -44,9 +44,9 @@ impl<T: Clone> WorkQueue<T> {
     }
 
     /// A copy has one batch at a time, so whatever it still holds never reached it, or died with it.
-    pub fn take(&mut self, taker: Member, most: usize, takers: usize) -> Vec<(u128, T)> {
+    pub fn take(&mut self, taker: Member, limit: usize, copy_count: usize) -> Vec<(u128, T)> {
         self.put_back(|holder| holder == taker);
-        let share = self.share(most, takers);
+        let share = self.share(limit, copy_count);
         let waiting = std::iter::from_fn(|| self.waiting.pop_front());
         let taken = Vec::from_iter(waiting.filter(|(key, _)| self.keys.contains(key)).take(share));
         self.held.insert(taker, taken.clone());
@@ -54,13 +54,14 @@ impl<T: Clone> WorkQueue<T> {
     }
 
     /// What the next [`Self::take`] is likely to give.
-    pub fn peek(&self, most: usize, takers: usize) -> Vec<(u128, T)> {
-        self.waiting.iter().take(self.share(most, takers)).cloned().collect()
+    pub fn peek(&self, limit: usize, copy_count: usize) -> Vec<(u128, T)> {
+        self.waiting.iter().take(self.share(limit, copy_count)).cloned().collect()
     }
 
-    /// Shares shrink towards the end, so that all copies finish together.
-    fn share(&self, most: usize, takers: usize) -> usize {
-        most.min(self.waiting.len().div_ceil(2 * takers.max(1) - 1))
+    /// One of several copies gets about half of an equal share. So batches shrink towards the end, and all copies finish
+    /// together. A copy that is alone gets all.
+    fn share(&self, limit: usize, copy_count: usize) -> usize {
+        limit.min(self.waiting.len().div_ceil(2 * copy_count.max(1) - 1))
     }
 
     /// Moves the unfinished items of some copies to the front of the queue.

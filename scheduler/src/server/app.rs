@@ -15,7 +15,7 @@ use super::holds::Holds;
 use super::placement::Setup;
 use super::readers::Readers;
 use super::service::Change;
-use super::services::{self, Services};
+use super::services::{self, Hubs};
 use super::writer::Writer;
 use crate::Keys;
 use crate::hosts::Acceptor;
@@ -40,7 +40,7 @@ pub struct App {
     pub workspace: PathBuf,
     pub kinds: &'static [KindInfo],
     pub translate: Translate,
-    pub(super) services: Services,
+    pub(super) hubs: Hubs,
     /// Whether jobs are kept to be looked at later.
     pub is_persistent: bool,
     /// With a master, whether we are subscribed to it.

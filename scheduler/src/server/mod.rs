@@ -120,7 +120,7 @@ impl Server {
             output_limit: config.output_limit,
             workspace: config.workspace,
             kinds: config.kinds,
-            services: Default::default(),
+            hubs: Default::default(),
             translate: config.translate,
             is_persistent: config.keep.is_some(),
             master: config.mesos.as_ref().map(|_| watch::Sender::new(false)),
@@ -194,7 +194,7 @@ impl Server {
 
     /// Starts nothing more, and gives what runs `patience` to finish.
     pub async fn close(self, patience: Duration) -> anyhow::Result<()> {
-        self.app.services.wind_down();
+        self.app.hubs.wind_down();
         self.app.service.close(patience);
         if self.ended.is_terminated() { Ok(()) } else { self.ended.await? }
     }

@@ -51,7 +51,7 @@ pub async fn call(
     call: Bytes,
 ) -> Result<Vec<u8>, ApiError> {
     let job = services::open(&app, id).await?;
-    tokio::task::spawn_blocking(move || app.services.answer(&job, index, &call)).await?
+    tokio::task::spawn_blocking(move || app.hubs.answer(&job, index, &call)).await?
 }
 
 async fn scale(State(app): Context, Path(reference): Path<String>, body: Bytes) -> Reply<JobView> {
@@ -65,7 +65,7 @@ async fn scale(State(app): Context, Path(reference): Path<String>, body: Bytes) 
 }
 
 async fn open_jobs(app: &App, kind: &str) -> Result<Vec<JobView>, ApiError> {
-    let ids = app.services.job_ids();
+    let ids = app.hubs.job_ids();
     let mut jobs: Vec<JobView> = app.read(|reader| ids.into_iter().map(|id| reader.job(id)).collect()).await?;
     jobs.retain(|job| job.definition.kind.as_deref() == Some(kind));
     app.explain(jobs).await

@@ -24,7 +24,7 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The service jobs that have a hub now.
 #[derive(Default)]
-pub struct Services {
+pub struct Hubs {
     jobs: Mutex<BTreeMap<JobId, Arc<OpenJob>>>,
     /// Held while a job is scaled.
     scaling: tokio::sync::Mutex<()>,
@@ -36,7 +36,7 @@ pub struct OpenJob {
     copies: Mutex<Copies>,
 }
 
-impl Services {
+impl Hubs {
     pub fn job_ids(&self) -> Vec<JobId> {
         self.jobs.lock().keys().copied().collect()
     }
@@ -77,7 +77,7 @@ fn info(app: &App, job: &JobView) -> Option<&'static ServiceInfo> {
 /// Adds the status of a service job to its view. Other jobs have none.
 pub fn add_status(app: &App, job: &mut JobView) {
     let Some(info) = info(app, job) else { return };
-    let status = match app.services.get(job.id) {
+    let status = match app.hubs.get(job.id) {
         Some(open) => open.hub.status(),
         None => (info.stored_status)(&app.folder.hub(job.id)),
     };
@@ -86,7 +86,7 @@ pub fn add_status(app: &App, job: &mut JobView) {
 
 /// Opens the job's hub, unless it is open.
 pub async fn open(app: &Arc<App>, id: JobId) -> Result<Arc<OpenJob>, ApiError> {
-    if let Some(open) = app.services.get(id) {
+    if let Some(open) = app.hubs.get(id) {
         return Ok(open);
     }
     let job = app.read(move |reader| reader.job(id)).await?;
@@ -97,7 +97,7 @@ pub async fn open(app: &Arc<App>, id: JobId) -> Result<Arc<OpenJob>, ApiError> {
     let app = app.clone();
     let open_once = move || {
         // The lock is held throughout, as two hubs must never work on one folder.
-        let mut jobs = app.services.jobs.lock();
+        let mut jobs = app.hubs.jobs.lock();
         if let Some(open) = jobs.get(&id) {
             return Ok(open.clone());
         }
@@ -121,7 +121,7 @@ pub async fn open(app: &Arc<App>, id: JobId) -> Result<Arc<OpenJob>, ApiError> {
 
 /// Adds members to the job, or drops some, until `count` of them are copies at work.
 pub async fn scale(app: &Arc<App>, id: JobId, count: u32) -> Result<(), ApiError> {
-    let _one_at_a_time = app.services.scaling.lock().await;
+    let _one_at_a_time = app.hubs.scaling.lock().await;
     let job = app.read(move |reader| reader.job(id)).await?;
     if info(app, &job).is_none() || job.state.is_over() {
         let kinds = Vec::from_iter(app.kinds.iter().filter(|kind| kind.service.is_some()).map(|kind| kind.name));
@@ -143,10 +143,10 @@ pub async fn scale(app: &Arc<App>, id: JobId, count: u32) -> Result<(), ApiError
 pub async fn watch_forever(app: Arc<App>) {
     loop {
         tokio::time::sleep(WATCH_INTERVAL).await;
-        let jobs = app.services.jobs.lock().clone();
+        let jobs = app.hubs.jobs.lock().clone();
         for (id, open) in jobs {
             if app.read(move |reader| Ok(reader.job(id)?.state.is_over())).await.unwrap_or(false) {
-                let mut jobs = app.services.jobs.lock();
+                let mut jobs = app.hubs.jobs.lock();
                 jobs.remove(&id);
                 open.hub.close();
                 continue;
