@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anagrammer_proto::job::Member;
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::ledger::Ledger;
-use super::read_ahead::ReadAhead;
 use super::work_queue::WorkQueue;
 use crate::calls::{Message, Ticket};
 use crate::folder_reader::{FolderReader, Reading, Scan};
@@ -21,10 +22,14 @@ const PAUSE_PER_SCAN: u32 = 10;
 const SHORTAGE_LIMIT: Duration = Duration::from_secs(5);
 const BATCH_BYTES: usize = 16 << 20;
 
+/// Documents' JSON, by the keys of their files.
+type Documents = HashMap<u128, Vec<u8>>;
+
 /// Where locks are held together, the order is `last_scan`, the ledger, `queue`, `shortage`.
 pub struct Folders {
     reader: Arc<FolderReader>,
-    ahead: Mutex<ReadAhead>,
+    /// The thread that reads the next batch.
+    ahead: Mutex<Option<JoinHandle<Documents>>>,
     /// Where its group's output goes, which must not be read back.
     excluded: Arc<Mutex<Vec<PathBuf>>>,
     pub queue: Mutex<WorkQueue<PathBuf>>,
@@ -93,7 +98,8 @@ impl Folders {
         if files.is_empty() && self.scan_if_due(ledger) {
             files = self.queue.lock().take(copy, limit, copy_count);
         }
-        let mut read_ahead = std::mem::take(&mut *self.ahead.lock()).finish();
+        let ahead = self.ahead.lock().take();
+        let mut read_ahead = ahead.and_then(|thread| thread.join().ok()).unwrap_or_default();
         let mut messages = Vec::new();
         let mut skipped = Vec::new();
         let mut bytes = 0;
@@ -118,8 +124,29 @@ impl Folders {
             }
         }
         let next = self.queue.lock().peek(limit, copy_count);
-        *self.ahead.lock() = ReadAhead::start(self.reader.clone(), next, BATCH_BYTES);
+        if !next.is_empty() {
+            self.read_ahead(next);
+        }
         (messages, skipped)
+    }
+
+    /// Reads the next batch while the copy works on this one. What the thread leaves out is read when it is taken.
+    fn read_ahead(&self, files: Vec<(u128, PathBuf)>) {
+        let reader = self.reader.clone();
+        let read = move || {
+            let mut documents = HashMap::default();
+            let mut bytes = 0;
+            for (key, path) in files {
+                if bytes <= BATCH_BYTES
+                    && let Reading::Document(json) = reader.read(key, &path)
+                {
+                    bytes += json.len();
+                    documents.insert(key, json);
+                }
+            }
+            documents
+        };
+        *self.ahead.lock() = thread::Builder::new().spawn(read).ok();
     }
 
     /// Leaves a file for the next scan to find again.

@@ -5,7 +5,6 @@ mod folders;
 mod group;
 mod ledger;
 mod outputs;
-mod read_ahead;
 mod status;
 mod totals;
 mod work_queue;
