@@ -1,11 +1,12 @@
 //! Brings a member's files from the server.
 
 use std::fs::{self, File, Permissions};
-use std::io;
+use std::io::{self, Seek};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::time::SystemTime;
 
+use anagrammer_http::rest;
 use anagrammer_proto::api::JobDetail;
 use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::JobId;
@@ -38,11 +39,23 @@ impl Client {
 
     /// Writes a file, folder or link that a member left under `folder`, whole or not at all.
     ///
-    /// It replaces a file or link of that name. A new file has the member's mode, less this process's umask.
+    /// It starts again if the connection breaks. It replaces a file or link of that name.
+    /// A new file has the member's mode, less this process's umask.
     pub fn download(&self, id: JobId, file: &FileEntry, folder: &Path) -> Result<(), Error> {
         self.write(id, file, folder).map_err(|error| match error {
             Error::Io(error) => io::Error::new(error.kind(), format!("cannot write {}: {error}", file.path)).into(),
             other => other,
+        })
+    }
+
+    /// Makes one attempt to fill `file`, from its start.
+    fn receive(&self, id: JobId, blob: &str, file: &mut File) -> Result<(), Error> {
+        file.rewind()?;
+        let server = self.rest();
+        let mut content = server.request("GET", &format!("/jobs/{id}/files/{blob}"), ())?;
+        copy_checked(&mut content, blob, file).map_err(|error| match server.while_receiving(error) {
+            rest::Error::Local(error) => Error::Io(error),
+            broken => Error::Server(broken),
         })
     }
 
@@ -72,12 +85,11 @@ impl Client {
         {
             return Ok(());
         }
-        let mut content = self.rest().request("GET", &format!("/jobs/{id}/files/{blob}"), ())?;
         let mut draft = drafts.permissions(inherited.clone().unwrap_or(file.permissions())).tempfile_in(parent)?;
         if let Some(permissions) = inherited {
             draft.as_file().set_permissions(permissions)?;
         }
-        copy_checked(&mut content, blob, draft.as_file_mut())?;
+        self.retrying(|| self.receive(id, blob, draft.as_file_mut()))?;
         draft.as_file().sync_data()?;
         Ok(draft.persist(&target).map(drop).map_err(io::Error::from)?)
     }

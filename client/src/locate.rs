@@ -44,10 +44,13 @@ fn read_line(folder: &Path, name: &str) -> Option<String> {
     std::fs::read_to_string(folder.join(name)).ok().map(|line| line.trim_start_matches('\u{feff}').trim().into())
 }
 
-/// The URL with a scheme, and without the API's path.
+/// The URL with a scheme, and without the API's path. A login in it is of no use to us, and must not be printed.
 fn base_url(url: &str) -> Result<String, Error> {
     let url = url.trim_end_matches('/').trim_end_matches("/api/v1");
-    let url = if url.contains("://") { url.to_string() } else { format!("http://{url}") };
+    let (scheme, address) = url.split_once("://").unwrap_or(("http", url));
+    let authority = address.split('/').next().unwrap_or_default();
+    let host_start = authority.rfind('@').map_or(0, |at| at + 1);
+    let url = format!("{scheme}://{}", &address[host_start..]);
     let port = url.rsplit_once(':').map(|(_, port)| port).filter(|port| !port.contains(['/', ']']));
     if port.is_some_and(|port| port.parse::<u16>().is_err()) {
         return Err(Error::Invalid(format!("the port in {url} is not a number")));

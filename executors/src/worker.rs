@@ -13,13 +13,12 @@ use crate::host::Host;
 /// Runs a server's jobs on this host, also while the server is away. Returns only if the server refuses it.
 pub async fn serve(mut host: Host, url: &str, token: &str) -> anyhow::Result<()> {
     host.is_worker = true;
-    let server = without_login(url);
     let mut pauses = retry::reconnect();
     let mut is_first_attempt = true;
     loop {
         match connect(&format!("{url}/api/v1/workers"), token, UPGRADE).await? {
             Attempt::Open(socket) => {
-                info!(server, "connected to the server");
+                info!(server = url, "connected to the server");
                 pauses = retry::reconnect();
                 let (to_host, orders) = unbounded_channel();
                 let (reports, mut from_host) = unbounded_channel();
@@ -29,21 +28,17 @@ pub async fn serve(mut host: Host, url: &str, token: &str) -> anyhow::Result<()>
                 }
             }
             Attempt::Failed(error) if is_first_attempt => {
-                warn!(server, cause = %error.root_cause(), "cannot reach the server; trying until it answers")
+                warn!(server = url, cause = %error.root_cause(), "cannot reach the server; trying until it answers")
             }
             Attempt::Failed(_) => {}
             Attempt::Refused(StatusCode::UNAUTHORIZED) => bail!(
-                "{server} refused the token. Set ANAGRAMMER_TOKEN to what the file `token` in the server's state folder holds"
+                "{url} refused the token. Set ANAGRAMMER_TOKEN to what the file `token` in the server's state folder holds"
             ),
             Attempt::Refused(status) => {
-                bail!("{server} is not an Anagrammer server of this version: it answered {status}")
+                bail!("{url} is not an Anagrammer server of this version: it answered {status}")
             }
         }
         is_first_attempt = false;
         tokio::time::sleep(pauses.next().unwrap_or_default()).await;
     }
-}
-
-fn without_login(url: &str) -> &str {
-    url.rsplit('@').next().unwrap_or(url)
 }

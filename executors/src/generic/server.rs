@@ -19,7 +19,7 @@ const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Server {
     current: Mutex<Option<(Contact, Rest)>>,
-    /// The contact files of lasting members.
+    /// The contact files of services' copies.
     followers: Mutex<Vec<PathBuf>>,
 }
 
