@@ -140,7 +140,8 @@ impl<'a> Placer<'a> {
             let source = self.folder.join(os_text::decode(path));
             let name = included_as(path, self.folder);
             if let Some(other) = roots.insert(name.clone(), source.clone()).filter(|other| *other != source) {
-                let (other, source) = (other.display(), source.display());
+                let other = other.display();
+                let source = source.display();
                 return Err(Error::Invalid(format!("{other} and {source} would both be {name} in the job's folder")));
             }
             includes.insert(name.clone(), std::mem::replace(path, name));
