@@ -91,12 +91,14 @@ impl Json {
     }
 
     /// Its text, which is one line.
+    #[inline]
     pub fn text(&self) -> &str {
         self.0.get()
     }
 }
 
 impl PartialEq for Json {
+    #[inline]
     fn eq(&self, other: &Json) -> bool {
         Arc::ptr_eq(&self.0, &other.0) || self.text() == other.text()
     }

@@ -2,10 +2,10 @@
 //!
 //! Each side numbers its items and keeps them until the other confirms them. A pure state machine.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::time::{Time, earliest};
 
@@ -36,8 +36,9 @@ pub struct Envelope<T> {
 pub struct Stream<T> {
     epoch: u64,
     sender: u32,
-    /// The items from number `delivered` on, of which the first `sent` are on their way.
-    unconfirmed: VecDeque<T>,
+    /// The items from number `delivered` on, of which the first `sent` are on their way. The usual one or two lie
+    /// inside the stream, which saves a scheduler with many streams a cache miss for each.
+    unconfirmed: SmallVec<[T; 2]>,
     delivered: u64,
     sent: usize,
     resend_at: Option<Time>,
@@ -52,7 +53,7 @@ impl<T: Clone> Stream<T> {
         Stream {
             epoch,
             sender,
-            unconfirmed: VecDeque::new(),
+            unconfirmed: SmallVec::new(),
             delivered: 0,
             sent: 0,
             resend_at: None,
@@ -76,7 +77,7 @@ impl<T: Clone> Stream<T> {
 
     /// Queues an item, which [`Self::poll`] sends until it is confirmed.
     pub fn push(&mut self, item: T) {
-        self.unconfirmed.push_back(item);
+        self.unconfirmed.push(item);
     }
 
     /// The items that have not been seen before. Those after a gap are dropped, and will come again.
@@ -100,6 +101,9 @@ impl<T: Clone> Stream<T> {
             return;
         }
         self.unconfirmed.drain(..count);
+        if self.unconfirmed.is_empty() {
+            self.unconfirmed.shrink_to_fit();
+        }
         self.delivered = confirmed;
         self.sent = self.sent.saturating_sub(count);
         self.patience = FIRST_RESEND;
@@ -112,10 +116,11 @@ impl<T: Clone> Stream<T> {
             self.sent = 0;
             self.patience = (self.patience * 2).min(SLOWEST_RESEND);
         }
-        let items: Vec<T> = self.unconfirmed.range(self.sent..).take(MAX_ITEMS).cloned().collect();
-        if items.is_empty() && self.confirm_at.is_none_or(|at| at > now) {
+        let unsent = &self.unconfirmed[self.sent..];
+        if unsent.is_empty() && self.confirm_at.is_none_or(|at| at > now) {
             return None;
         }
+        let items = unsent[..unsent.len().min(MAX_ITEMS)].to_vec();
         let first = self.delivered + self.sent as u64;
         self.sent += items.len();
         self.confirm_at = None;
@@ -128,6 +133,11 @@ impl<T: Clone> Stream<T> {
     /// When to poll again, if nothing is pushed or received before then.
     pub fn deadline(&self) -> Option<Time> {
         earliest([self.resend_at, self.confirm_at])
+    }
+
+    /// The items that the other side has yet to confirm, sent or not.
+    pub fn unconfirmed(&self) -> &[T] {
+        &self.unconfirmed
     }
 
     /// Whether the other side has confirmed every item.

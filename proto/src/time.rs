@@ -29,6 +29,7 @@ impl Time {
 impl Add<Duration> for Time {
     type Output = Time;
 
+    #[inline]
     fn add(self, span: Duration) -> Time {
         Time(self.0.saturating_add(span.as_micros().try_into().unwrap_or(u64::MAX)))
     }

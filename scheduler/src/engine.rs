@@ -149,9 +149,8 @@ impl Engine {
     }
 
     fn take_waiting_events(&mut self) {
-        while let Ok(event) = self.events.try_recv() {
-            self.core.handle(event, self.clock.now());
-        }
+        let events = std::iter::from_fn(|| self.events.try_recv().ok()).collect();
+        self.core.handle_all(events, self.clock.now());
     }
 
     /// Gives running members `patience` to finish, then has each source clean up.

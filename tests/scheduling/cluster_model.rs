@@ -136,10 +136,11 @@ impl Model {
 
     fn run_core(&mut self, store: impl FnMut(&[Record])) {
         let now = self.now();
+        let events = std::mem::take(&mut self.to_core);
         let began = Instant::now();
         let mut commands = Vec::new();
         let mut stored = Vec::new();
-        self.to_core.drain(..).for_each(|event| self.core.handle(event, now));
+        self.core.handle_all(events, now);
         self.core.decide(now);
         while let Some(action) = self.core.poll() {
             match action {

@@ -18,6 +18,7 @@ mod lifecycle;
 mod losses;
 mod offers;
 mod outbox;
+mod prefetch;
 mod protocol;
 mod recovery;
 mod reopening;
@@ -56,7 +57,8 @@ pub use self::waiting::Waiting;
 ///    - Changes to jobs: [`append`](Core::append), [`seal`](Core::seal), [`grow`](Core::grow),
 ///      [`dismiss`](Core::dismiss), [`cancel`](Core::cancel) and [`retry`](Core::retry).
 ///    - Changes to queues: [`set_rule`](Core::set_rule).
-///    - What the offer sources say: [`handle`](Core::handle), with each source's events in their order.
+///    - What the offer sources say: [`handle`](Core::handle) or [`handle_all`](Core::handle_all), with each source's
+///      events in their order.
 /// 2. Call [`decide`](Core::decide). The more inputs one call follows, the less each costs.
 /// 3. Call [`poll`](Core::poll) until it gives `None`.
 ///    - Pass each [`Action::Command`] to its source, in order.
@@ -66,7 +68,7 @@ pub use self::waiting::Waiting;
 ///
 /// The time must never run backwards. Methods that take `&self` may be called at any point, and answer from the state
 /// in memory, which may be ahead of the store. To shut down, call [`close`](Core::close), and go on with rounds until
-/// [`lease_count`](Core::lease_count) is zero or patience runs out.
+/// [`lease_count`](Core::lease_count) is zero or a timeout has passed.
 ///
 /// # What it guarantees
 ///
@@ -129,6 +131,17 @@ impl Core {
         }
     }
 
+    /// Takes several events, in order. On a large cluster this is much faster than taking them one by one.
+    pub fn handle_all(&mut self, events: Vec<Event>, now: Time) {
+        let mut events = events.into_iter();
+        while let Some(chunk) = events.as_slice().chunks(prefetch::EVENTS_AHEAD).next() {
+            self.prefetch_for_events(chunk);
+            for event in events.by_ref().take(prefetch::EVENTS_AHEAD) {
+                self.handle(event, now);
+            }
+        }
+    }
+
     /// Acts on the timers that are due, ends the jobs that are over, and hands out members.
     pub fn decide(&mut self, now: Time) {
         self.now = now;
@@ -145,6 +158,7 @@ impl Core {
         while let Some(job) = self.jobs.pop_over() {
             self.end_job(job);
         }
+        self.prefetch_for_dispatch();
         self.dispatch();
         self.executors.flush(now, |command| self.outbox.command(command));
     }

@@ -42,6 +42,12 @@ impl Assignments {
         self.0.iter().flat_map(|run| run.indexes.clone().map(|index| (Member::new(run.job, index), run.lease)))
     }
 
+    pub fn prefetch(&self) {
+        for run in self.0.iter().take(4) {
+            std::hint::black_box(run.lease);
+        }
+    }
+
     pub fn has_any_of(&self, job: JobId) -> bool {
         self.0.iter().any(|run| run.job == job)
     }

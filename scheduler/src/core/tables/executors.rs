@@ -1,12 +1,13 @@
 //! The scheduler's end of each executor: its stream, its leases and members, and when to look at it next.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hint::black_box;
 use std::ops::Index;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anagrammer_proto::job::{ExecutorKind, Member};
-use anagrammer_proto::lease::{LeaseId, Order, Report};
+use anagrammer_proto::lease::{Batch, LeaseId, Order, Report};
 use anagrammer_proto::stream::{Envelope, Stream};
 use anagrammer_proto::time::Time;
 use anyhow::ensure;
@@ -50,6 +51,23 @@ pub struct Executor {
 impl Executor {
     pub fn is_idle(&self) -> bool {
         self.leases.is_empty() && self.assignments.is_empty()
+    }
+
+    /// Reads fields from all over the row, to bring it into the cache.
+    pub fn prefetch(&self) {
+        black_box((self.is_idle(), self.agent.source, self.last_active, self.wake_at, self.is_in_touch));
+        black_box((self.stream.deadline(), self.stream.epoch(), self.stream.all_confirmed()));
+    }
+
+    /// The same for what the row's own fields lead to.
+    pub fn prefetch_pointers(&self) {
+        black_box(Arc::strong_count(&self.agent_info));
+        self.assignments.prefetch();
+        for order in self.stream.unconfirmed().iter().take(2) {
+            if let Order::Run(Batch { spec: Some(spec), .. }) = order {
+                black_box(spec.text().bytes().next());
+            }
+        }
     }
 
     /// When it is probed or, with no lease, given up.
@@ -266,7 +284,9 @@ impl Executors {
     pub fn wake(&mut self, now: Time) -> Vec<ExecutorId> {
         let probe_interval = self.probe_interval();
         let mut expired = Vec::new();
-        while let Some(id) = self.wake_ups.pop_due(now) {
+        let due = Vec::from_iter(std::iter::from_fn(|| self.wake_ups.pop_due(now)));
+        due.iter().for_each(|id| self.by_id[*id].prefetch());
+        for id in due {
             self.dirty.push(id);
             let executor = &mut self.by_id[id];
             executor.wake_at = None;

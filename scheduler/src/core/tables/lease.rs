@@ -86,6 +86,11 @@ impl Lease {
         self.first_job.is_none()
     }
 
+    /// Reads fields from all over the row, to bring it into the cache.
+    pub fn prefetch(&self) {
+        std::hint::black_box((self.pace, self.spec.is_some(), self.agent.source, self.executor, self.phase));
+    }
+
     /// Notes the spec of its next members. Gives it back if it has to be sent, as it differs from the last.
     pub fn switch_spec(&mut self, spec: &Json) -> Option<Json> {
         if self.spec.as_ref() == Some(spec) {

@@ -71,6 +71,11 @@ impl MemberQueue {
         removed
     }
 
+    /// The job of each range, in order.
+    pub fn jobs(&self) -> impl Iterator<Item = JobId> + Clone {
+        self.ranges.keys().map(|first| first.job)
+    }
+
     /// Every member, in order.
     pub fn iter(&self) -> impl Iterator<Item = QueueKey> {
         let keys =
