@@ -1,4 +1,4 @@
-//! The core's speed, the store's and the master's load, on a model of a large cluster.
+//! The core's speed and memory, and the master's load, on a model of a large cluster.
 //!
 //! usage: scale [AGENTS JOBS MEMBERS]
 
@@ -7,9 +7,6 @@
 #[path = "../tests/scheduling/cluster_model.rs"]
 mod cluster_model;
 
-use std::time::{Duration, Instant};
-
-use anagrammer_scheduler::store::{StateFolder, Store};
 use anyhow::Context;
 use cluster_model::{Model, SLOTS};
 
@@ -42,7 +39,8 @@ fn core(agents: usize, jobs: u64, members: u32) {
     let figures = Model::new(agents, jobs, members).run_until(MOST_RUN.min(jobs * u64::from(members)), |_| {});
     let rate = figures.placed as f64 / figures.in_core.as_secs_f64();
     let busy = 100 * figures.finished as usize / (figures.seconds * agents * SLOTS);
-    let (calls, most_calls) = (figures.calls / figures.seconds, figures.most_calls_in_a_second);
+    let calls = figures.calls / figures.seconds;
+    let most_calls = figures.most_calls_in_a_second;
     let verdict = match agents {
         ..10_000 => "",
         _ if rate >= 500_000.0 && most_calls <= 2000 => "; targets 500000 and 2000: met",
@@ -52,19 +50,6 @@ fn core(agents: usize, jobs: u64, members: u32) {
         "{agents:>6} agents, {jobs:>8} jobs of {members:>4}: {rate:>8.0} placements/s, slots {busy}% busy, \
          calls/s {calls} on average and {most_calls} at most{verdict}"
     );
-}
-
-/// Each round's records are one synced commit, as in the server.
-fn store(agents: usize) -> anyhow::Result<()> {
-    let (folder, mut spent) = (tempfile::tempdir()?, Duration::ZERO);
-    let mut store = Store::open(StateFolder::new(folder.path().into()))?;
-    let figures = Model::new(agents, 10_000, 1000).run_until(MOST_RUN / 3, |records| {
-        let began = Instant::now();
-        store.record(records).expect("the disk has room");
-        spent += began.elapsed();
-    });
-    println!("{agents:>6} agents, the store: {:.0} results/s", figures.finished as f64 / spent.as_secs_f64());
-    Ok(())
 }
 
 fn main() -> anyhow::Result<()> {
@@ -79,5 +64,5 @@ fn main() -> anyhow::Result<()> {
     core(10_000, 3000, 1000);
     core(10_000, 3_000_000, 1);
     core(10_000, 10_000_000, 1);
-    store(10_000)
+    Ok(())
 }

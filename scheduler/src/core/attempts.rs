@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use anagrammer_proto::api::State;
 use anagrammer_proto::job::{Member, Outcome};
-use serde::{Deserialize, Serialize};
 use tracing::info;
 
 use super::{Attempt, Core, ExecutorId, MAX_LOSSES, MemberState, Record, Timer, Verdict};
@@ -19,8 +18,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 const LOSS_BACKOFF: Duration = Duration::from_millis(250);
 
 /// How much of each budget a member has used.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct RetryCounts {
     /// How often it failed by itself.
     pub failures: u32,
@@ -126,7 +124,8 @@ impl Core {
         } else if losses >= MAX_LOSSES && !self.request_of(member.job).is_service {
             NextAction::GiveUp("its executor was lost too often")
         } else {
-            NextAction::RunAfter(LOSS_BACKOFF * (1 << (losses.min(MAX_LOSSES) - 2)))
+            let doublings = losses.min(MAX_LOSSES) - 2;
+            NextAction::RunAfter(LOSS_BACKOFF * 2u32.pow(doublings))
         }
     }
 }

@@ -1,4 +1,12 @@
 //! Hands ready members out, most urgent first: to a lease that has room, or else to a new one.
+//!
+//! Each ready queue gets a **turn** when its first member is the most urgent of all, and keeps it until that is no longer
+//! so. A turn ends early if the queue is
+//! - **capped**: its named queue may have no more leases, so all of that is passed over for the rest of the round;
+//! - **unfit**: no agent is large enough for it, so it is left alone until the agents change;
+//! - **blocked**: some agent is large enough, but none has room now. The first such queue has an agent held for it.
+//!
+//! A lease that knows its **pace**, the time that one member takes, may be sent a **window** of members ahead.
 
 use anagrammer_proto::lease::{Batch, LeaseId, Order};
 
@@ -21,8 +29,8 @@ pub(super) struct Demand {
     is_closing: bool,
 }
 
-/// What one round of dispatching has found so far.
-struct Round {
+/// What one pass over the ready queues has found so far. There is one in each round.
+struct Pass {
     offers: OpenOffers,
     former_hold: Option<Hold>,
     /// Whether it has come to a ready queue that fits an agent and cannot start. Only the first may hold one.
@@ -50,35 +58,35 @@ impl Core {
     }
 
     pub(super) fn dispatch(&mut self) {
-        let mut round = Round {
+        let mut pass = Pass {
             offers: OpenOffers::new(std::mem::take(&mut self.demand.offers)),
             former_hold: self.demand.hold.take(),
             has_met_blocked_queue: false,
             blocked: Vec::new(),
             capped: Vec::new(),
         };
-        let wants_offers = !self.demand.is_closing && self.hand_out(&mut round);
-        self.demand.has_capacity_changed |= self.demand.hold != round.former_hold;
-        self.answer(round.offers);
+        let wants_offers = !self.demand.is_closing && self.hand_out(&mut pass);
+        self.demand.has_capacity_changed |= self.demand.hold != pass.former_hold;
+        self.answer(pass.offers);
         self.share_out_backlogs();
-        self.state_demand(wants_offers);
+        self.announce_demand(wants_offers);
     }
 
     /// Gives every ready queue its turn. Says whether members are left that an offer could start.
-    fn hand_out(&mut self, round: &mut Round) -> bool {
-        let unmetered_are_left = self.start_unmetered(&mut round.offers);
+    fn hand_out(&mut self, pass: &mut Pass) -> bool {
+        let unmetered_are_left = self.start_unmetered(&mut pass.offers);
         while let Some(turn) = self.ready_queues.next_turn() {
-            if round.has_met_blocked_queue && !self.may_launch(&round.offers) {
-                self.feed_remaining_queues(round);
+            if pass.has_met_blocked_queue && !self.may_launch(&pass.offers) {
+                self.feed_remaining_queues(pass);
                 break;
             }
-            self.take_turn(turn.ready_queue, round);
+            self.take_turn(turn.ready_queue, pass);
         }
-        for &id in &round.blocked {
+        for &id in &pass.blocked {
             self.ready_queues.end_turn(id);
         }
         let others_are_left = self.ready_queues.next_turn().is_some() || !self.ready_queues.unfit().is_empty();
-        for &id in &round.capped {
+        for &id in &pass.capped {
             self.ready_queues.set_passed_over(id, false);
         }
         unmetered_are_left || others_are_left
@@ -102,7 +110,7 @@ impl Core {
     }
 
     /// Hands out the queue's members until another queue's are earlier, or there is no room for the next.
-    fn take_turn(&mut self, id: ReadyQueueId, round: &mut Round) {
+    fn take_turn(&mut self, id: ReadyQueueId, pass: &mut Pass) {
         self.ready_queues.begin_turn(id);
         let rival = self.ready_queues.next_turn();
         let is_first = |head: &QueueKey| rival.is_none_or(|rival| *head < rival.head);
@@ -111,38 +119,40 @@ impl Core {
                 continue;
             }
             if self.ready_queues.named_queue_of(id).is_at_cap() {
-                self.pass_over_capped(id, round);
+                self.skip_capped(id, pass);
                 break;
             }
-            if !self.launch(id, head, &mut round.offers) {
-                return self.pass_over_blocked(id, round);
+            if !self.launch(id, head, &mut pass.offers) {
+                return self.skip_blocked(id, pass);
             }
         }
         self.ready_queues.end_turn(id);
     }
 
-    fn pass_over_capped(&mut self, id: ReadyQueueId, round: &mut Round) {
+    /// Gives no more turns in this round to the named queue that the ready queue is part of.
+    fn skip_capped(&mut self, id: ReadyQueueId, pass: &mut Pass) {
         // An idle lease of another ready queue must not keep a place under the cap.
         let leases = self.ready_queues.named_queue_of(id).leases.iter().copied();
         self.end_leases(Vec::from_iter(leases.filter(|lease| self.leases[*lease].assigned == 0)));
         self.ready_queues.set_passed_over(id, true);
-        round.capped.push(id);
+        pass.capped.push(id);
     }
 
-    fn pass_over_blocked(&mut self, id: ReadyQueueId, round: &mut Round) {
+    fn skip_blocked(&mut self, id: ReadyQueueId, pass: &mut Pass) {
         let fits = self.agents.any_fits(&self.ready_queues[id].request);
         if !fits && !self.leases.any_serve(id) {
             return self.ready_queues.mark_unfit(id);
         }
-        round.blocked.push(id);
-        if fits && !round.has_met_blocked_queue {
-            round.has_met_blocked_queue = true;
-            self.make_room(id, round.former_hold.clone());
+        pass.blocked.push(id);
+        if fits && !pass.has_met_blocked_queue {
+            pass.has_met_blocked_queue = true;
+            self.make_room(id, pass.former_hold.clone());
         }
     }
 
     /// With no offer left to use, only the ready queues that have leases can go on, so the others need no turn.
-    fn feed_remaining_queues(&mut self, round: &mut Round) {
+    /// These are fed in order of id, as none can take another's lease.
+    fn feed_remaining_queues(&mut self, pass: &mut Pass) {
         for id in Vec::from_iter(self.leases.pools().map(|(id, _)| id)) {
             let named = self.ready_queues.named_queue_of(id);
             let Some(first) = named.next_turn() else { continue };
@@ -152,10 +162,11 @@ impl Core {
                 while self.ready_queues[id].members.head().is_some_and(|head| self.feed_lease(id, head)) {}
                 self.ready_queues.end_turn(id);
             }
-            // The named queue is stuck unless this loop has yet to come to its first ready queue.
-            let next = self.ready_queues.named_queue_of(id).next_turn().map(|turn| turn.ready_queue);
-            if is_at_cap && next.is_some_and(|next| next <= id || !self.leases.any_serve(next)) {
-                self.pass_over_capped(id, round);
+            // Under a cap, only the named queue's most urgent ready queue may go on, and only if this loop feeds it.
+            let Some(next) = self.ready_queues.named_queue_of(id).next_turn() else { continue };
+            let will_be_fed = next.ready_queue > id && self.leases.any_serve(next.ready_queue);
+            if is_at_cap && !will_be_fed {
+                self.skip_capped(id, pass);
             }
         }
     }
@@ -250,7 +261,7 @@ impl Core {
         }
     }
 
-    fn state_demand(&mut self, wants_offers: bool) {
+    fn announce_demand(&mut self, wants_offers: bool) {
         let wanted_offers = std::mem::replace(&mut self.demand.wants_offers, wants_offers);
         let has_capacity_changed = std::mem::take(&mut self.demand.has_capacity_changed);
         let have_queues_changed = self.ready_queues.take_has_changed();

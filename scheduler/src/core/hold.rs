@@ -11,7 +11,7 @@ use super::tables::ReadyQueueId;
 use super::{AgentId, Core, ResourceRequest};
 
 /// If an agent that we have left still has no room after this long, someone else has taken it.
-const PATIENCE: Duration = Duration::from_secs(3);
+const CLEARING_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// An agent that is being cleared for a ready queue.
 #[derive(Clone, PartialEq)]
@@ -33,7 +33,8 @@ impl Core {
 
     fn is_worth_holding(&mut self, id: &AgentId) -> bool {
         let Some(agent) = self.agents.get(id) else { return false };
-        let is_taken = self.leases.on_agent(id).next().is_none() && agent.last_lease_ended + PATIENCE <= self.now;
+        let is_taken =
+            self.leases.on_agent(id).next().is_none() && agent.last_lease_ended + CLEARING_TIMEOUT <= self.now;
         if is_taken {
             self.agents.shrink_to_free(id);
         }
@@ -72,6 +73,7 @@ impl Core {
         self.demand.hold.as_ref().filter(|hold| hold.agent == *agent).map(|hold| hold.ready_queue)
     }
 
+    /// Whether the ready queue `against` must keep off the agent.
     pub(super) fn is_held(&self, agent: &AgentId, against: ReadyQueueId) -> bool {
         self.holder_of(agent).is_some_and(|holder| self.yields_to(against, holder))
     }
@@ -82,6 +84,7 @@ impl Core {
         self.ready_queues.of_other_kinds(self.ready_queues[holder].request.kind).next().is_none()
     }
 
+    /// Whether the lease is on an agent that is held for a ready queue which it must yield to.
     pub(super) fn is_in_the_way(&self, id: LeaseId) -> bool {
         let lease = &self.leases[id];
         self.is_held(lease.agent(), lease.ready_queue())

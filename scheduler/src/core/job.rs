@@ -7,7 +7,6 @@ use std::time::Duration;
 use anagrammer_proto::job::{ExecutorKind, JobId, Json};
 use anagrammer_proto::resources::Resources;
 use compact_str::{CompactString, ToCompactString, format_compact};
-use serde::{Deserialize, Serialize};
 
 use super::{AgentId, AgentInfo, Source};
 
@@ -15,12 +14,11 @@ use super::{AgentId, AgentInfo, Source};
 pub const DEFAULT_QUEUE: &str = "default";
 
 /// Work to be done: an array of members that share a spec, and differ in their items.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Job {
     /// Shown to everyone who can see the cluster, so never the job's arguments.
     pub name: CompactString,
     /// What each member needs of its host.
-    #[serde(rename = "shape")]
     pub request: ResourceRequest,
     /// Lower runs first.
     pub priority: i32,
@@ -29,19 +27,15 @@ pub struct Job {
     /// The wait before the first retry. Each further one doubles it.
     pub backoff: Duration,
     /// The first member to succeed ends the job.
-    #[serde(default)]
     pub race: bool,
     /// It may start with no members and be given more, and does not end until it is sealed or stopped. Sealing clears
     /// this.
-    #[serde(default)]
     pub is_open_ended: bool,
     /// An earlier job. When that one is stopped or ends, this one is cancelled.
-    #[serde(default)]
     pub parent: Option<JobId>,
     /// What to run. Only the executor looks inside.
     pub spec: Json,
     /// A part of the spec that many jobs have in common. A store keeps it once, apart from them.
-    #[serde(skip)]
     pub environment: Option<Json>,
     /// One for each member.
     pub items: Items,
@@ -76,7 +70,7 @@ impl Job {
 }
 
 /// All that a job asks of its slot. Jobs with equal requests share a ready queue, and its leases.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ResourceRequest {
     /// The program that runs its members.
     pub kind: ExecutorKind,
@@ -89,10 +83,8 @@ pub struct ResourceRequest {
     /// A container image for its executor.
     pub image: Option<Arc<str>>,
     /// Whether its members run until they are stopped. They are never sent ahead, nor ever given up.
-    #[serde(default, rename = "lasting")]
     pub is_service: bool,
     /// The agents that could not start the job, with their host names. The core fills this in, and it is not stored.
-    #[serde(skip)]
     pub set_aside: BTreeMap<AgentId, Arc<str>>,
 }
 
@@ -135,8 +127,7 @@ fn is_same_number(one: &str, other: &str) -> bool {
 }
 
 /// What tells a job's members apart.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Debug)]
 pub enum Items {
     /// A job of one member, which has no item.
     None,
@@ -149,11 +140,10 @@ pub enum Items {
         /// How many there are.
         count: u32,
         /// Zeros pad each index to this many digits.
-        #[serde(default)]
         width: u8,
     },
     /// Any strings. A store keeps the list apart from the job.
-    List(#[serde(skip)] List),
+    List(List),
 }
 
 impl Items {

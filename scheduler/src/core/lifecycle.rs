@@ -133,7 +133,7 @@ impl Core {
             let first = QueueKey { priority: job.priority, job: id, index: range.start };
             self.ready_queues.push(job.ready_queue, first, range.len() as u32);
         };
-        // A member that has been lost before is a range of its own, so that it travels alone.
+        // A member that has been lost before is a range of its own, so that it is sent in a batch of its own.
         let mut start = indexes.start;
         for index in self.jobs.lost_before(id, indexes.clone()) {
             push(start..index);

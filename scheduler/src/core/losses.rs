@@ -10,7 +10,7 @@ use super::{AgentId, Command, Core, Ending, ExecutorId, Record, Verdict};
 
 /// A member that the cluster has lost this often is given up.
 pub const MAX_LOSSES: u32 = 5;
-/// After one loss a member travels alone. After this many it also gets an executor of its own, so that
+/// After one loss a member is sent in a batch of its own. After this many it also gets an executor of its own, so that
 /// one which kills executors cannot use up its neighbours' attempts.
 pub(super) const QUARANTINE_LOSSES: u32 = 2;
 

@@ -64,7 +64,9 @@ impl Core {
     /// Opens a lease for the member at the head of the queue. Says whether an offer had room.
     pub(super) fn launch(&mut self, ready_queue: ReadyQueueId, head: QueueKey, open: &mut OpenOffers) -> bool {
         let useless = open.useless.entry(ready_queue).or_default();
-        *useless += open.offers[*useless..].iter().take_while(|open| !self.can_use(ready_queue, &open.offer)).count();
+        while open.offers.get(*useless).is_some_and(|open| !self.can_use(ready_queue, &open.offer)) {
+            *useless += 1;
+        }
         let Some(OpenOffer { offer, launches }) = open.offers.get_mut(*useless) else { return false };
 
         let request = self.ready_queues[ready_queue].request.clone();

@@ -1,6 +1,7 @@
 //! Holds each command back until the records made before it are stored.
 //!
-//! One store is under way at a time. What piles up meanwhile goes into the next, as a group commit.
+//! One store is under way at a time. What piles up meanwhile goes into the next, as a group commit. So if
+//! three commands are queued when a store begins and two more follow, its end releases the first three.
 
 use std::collections::VecDeque;
 

@@ -10,7 +10,6 @@ use anagrammer_proto::lease::{Grant, LeaseId, Order, Report};
 use anagrammer_proto::resources::Resources;
 use anagrammer_proto::stream::Envelope;
 use anagrammer_proto::time::Time;
-use serde::{Deserialize, Serialize};
 
 use super::{Items, List, ResourceRequest, RetryCounts};
 
@@ -22,8 +21,7 @@ pub const LOCAL_ATTRIBUTE: (&str, &str) = ("anagrammer.local", "true");
 pub const SHARED_FOLDERS_ATTRIBUTE: (&str, &str) = ("anagrammer.shared-folders", "true");
 
 /// Where offers come from, and where the commands that answer them go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Source {
     /// This machine and the workers.
     Hosts,
@@ -32,7 +30,7 @@ pub enum Source {
 }
 
 /// Names a host that makes offers.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AgentId {
     /// The source that speaks for it.
     pub source: Source,
@@ -48,7 +46,7 @@ impl AgentId {
 }
 
 /// What an agent says about itself.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct AgentInfo {
     /// Its host name.
     pub host: Arc<str>,

@@ -50,7 +50,7 @@ enum Status {
     InTurn,
     /// It fits no agent, and is not looked at until the agents change.
     Unfit,
-    /// It needs no resources, so it waits for no turn.
+    /// It needs no resources, so it waits for no turn and counts against no cap.
     Unmetered,
 }
 
