@@ -3,14 +3,17 @@
 use anagrammer_proto::api::State;
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::resources::Resources;
-use anagrammer_scheduler::core::{Conflict, DEFAULT_QUEUE, Job, List, Progress, Rule, Waiting};
+use anagrammer_scheduler::core::{Conflict, Job, List, Progress, Rule, Waiting};
 
 use crate::SECOND;
 use crate::rig::{Rig, job};
 
+const DRIVERS: &str = "drivers";
+
 fn driver(millis: &str) -> Job {
     let mut driver = job(0.0, &[millis]);
     driver.request.resources = Resources::NONE;
+    driver.request.queue = DRIVERS.into();
     driver
 }
 
@@ -51,13 +54,10 @@ fn children_are_cancelled_when_their_parent_ends_or_is_stopped_or_is_gone() {
 }
 
 #[test]
-fn drivers_start_at_once_on_a_host_that_is_full_and_held_and_under_a_full_cap() {
+fn drivers_start_at_once_on_a_host_that_is_full_and_held() {
     let mut rig = Rig::new(&[2.0]);
-    rig.core.set_rule(DEFAULT_QUEUE, Rule { cap: Some(1), ..Rule::default() });
-    rig.core.submit(job(2.0, &["60000"; 2]));
-    let mut blocked = job(1.0, &["1"]);
-    blocked.request.queue = "other".into();
-    rig.core.submit(blocked);
+    rig.core.submit(job(2.0, &["60000"]));
+    rig.core.submit(job(1.0, &["1"]));
     rig.core.submit(driver("1"));
     rig.run_for(SECOND / 2);
     for _ in 0..3 {
@@ -69,19 +69,18 @@ fn drivers_start_at_once_on_a_host_that_is_full_and_held_and_under_a_full_cap() 
 }
 
 #[test]
-fn a_driver_leaves_a_cap_of_one_to_its_steps_and_honours_a_pause() {
+fn drivers_honour_a_pause_and_a_cap() {
     let mut rig = Rig::new(&[2.0]);
-    rig.core.set_rule(DEFAULT_QUEUE, Rule { cap: Some(1), paused: true, ..Rule::default() });
-    let parent = rig.core.submit(driver("60000"));
+    rig.core.set_rule(DRIVERS, Rule { paused: true, ..Rule::default() });
+    let [first, second] = [driver("60000"), driver("60000")].map(|job| rig.core.submit(job));
     rig.run_for(SECOND);
     assert!(rig.starts.is_empty() && !rig.wants_offers);
-    assert!(matches!(rig.core.waiting(parent), Some(Waiting::Paused(_))));
+    assert!(matches!(rig.core.waiting(first), Some(Waiting::Paused(_))));
 
-    rig.core.set_rule(DEFAULT_QUEUE, Rule { cap: Some(1), ..Rule::default() });
+    rig.core.set_rule(DRIVERS, Rule { cap: Some(1), ..Rule::default() });
     rig.run_for(SECOND);
-    rig.core.submit(step(parent, &["1"; 3]));
-    rig.run_for(SECOND);
-    assert_eq!(rig.verdicts.len(), 3);
+    assert_eq!(rig.starts.len(), 1);
+    assert!(matches!(rig.core.waiting(second), Some(Waiting::Capped(..))));
 }
 
 #[test]

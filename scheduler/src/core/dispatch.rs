@@ -74,7 +74,6 @@ impl Core {
 
     /// Gives every ready queue its turn. Says whether members are left that an offer could start.
     fn hand_out(&mut self, pass: &mut Pass) -> bool {
-        let unmetered_are_left = self.start_unmetered(&mut pass.offers);
         while let Some(turn) = self.ready_queues.next_turn() {
             if pass.has_met_blocked_queue && !self.may_launch(&pass.offers) {
                 self.feed_remaining_queues(pass);
@@ -85,26 +84,9 @@ impl Core {
         for &id in &pass.blocked {
             self.ready_queues.end_turn(id);
         }
-        let others_are_left = self.ready_queues.next_turn().is_some() || !self.ready_queues.unfit().is_empty();
+        let any_is_left = self.ready_queues.next_turn().is_some() || !self.ready_queues.unfit().is_empty();
         for &id in &pass.capped {
             self.ready_queues.set_passed_over(id, false);
-        }
-        unmetered_are_left || others_are_left
-    }
-
-    /// Starts the members that need no resources. Says whether any of them still waits for an offer.
-    fn start_unmetered(&mut self, offers: &mut OpenOffers) -> bool {
-        let mut any_is_left = false;
-        for id in self.ready_queues.unmetered().clone() {
-            if self.ready_queues.named_queue_of(id).rule().paused {
-                continue;
-            }
-            while let Some(head) = self.ready_queues[id].members.head() {
-                if !self.feed_lease(id, head) && !self.launch(id, head, offers) {
-                    any_is_left = true;
-                    break;
-                }
-            }
         }
         any_is_left
     }
@@ -139,12 +121,13 @@ impl Core {
     }
 
     fn skip_blocked(&mut self, id: ReadyQueueId, pass: &mut Pass) {
-        let fits = self.agents.any_fits(&self.ready_queues[id].request);
+        let request = &self.ready_queues[id].request;
+        let fits = self.agents.any_fits(request);
         if !fits && !self.leases.any_serve(id) {
             return self.ready_queues.mark_unfit(id);
         }
         pass.blocked.push(id);
-        if fits && !pass.has_met_blocked_queue {
+        if fits && !request.needs_no_resources() && !pass.has_met_blocked_queue {
             pass.has_met_blocked_queue = true;
             self.make_room(id, pass.former_hold.clone());
         }

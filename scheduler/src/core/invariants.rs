@@ -49,23 +49,19 @@ impl Core {
         Ok(())
     }
 
-    /// Each lease is known to its executor and, if it counts against a cap, to its named queue.
+    /// Each lease is known to its executor and to its named queue.
     fn check_leases(&self) -> anyhow::Result<()> {
-        let mut metered = 0;
         for (id, lease) in self.leases.iter() {
             let executor = &self.executors[lease.executor()];
             ensure!(executor.leases.contains(&id), "{id:?} is unknown to its executor");
             let assigned = executor.assignments.iter().filter(|(_, lease)| *lease == id).count();
             ensure!(assigned == lease.assigned as usize, "{id:?} has {assigned} members, not {}", lease.assigned);
-            if !self.ready_queues[lease.ready_queue()].request.needs_no_resources() {
-                let named = self.ready_queues.named_queue_of(lease.ready_queue());
-                ensure!(named.leases.contains(&id), "{id:?} escapes its queue's cap");
-                metered += 1;
-            }
+            let named = self.ready_queues.named_queue_of(lease.ready_queue());
+            ensure!(named.leases.contains(&id), "{id:?} escapes its queue's cap");
         }
         let in_executors: usize = self.executors.iter().map(|(_, executor)| executor.leases.len()).sum();
         let in_queues: usize = self.ready_queues.named().iter().map(|(_, named)| named.leases.len()).sum();
-        ensure!(in_executors == self.leases.len() && in_queues == metered, "an index has a lease that has ended");
+        ensure!([in_executors, in_queues] == [self.leases.len(); 2], "an index has a lease that has ended");
         Ok(())
     }
 

@@ -89,8 +89,7 @@ pub struct ResourceRequest {
 }
 
 impl ResourceRequest {
-    /// Whether it asks for nothing. Such a member gets a lease of its own at once, even on a host that is full, and
-    /// does not count against its queue's cap.
+    /// Whether it asks for nothing. Such a member gets a lease of its own at once, even on a host that is full or held.
     pub fn needs_no_resources(&self) -> bool {
         self.resources == Resources::NONE
     }

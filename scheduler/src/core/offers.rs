@@ -55,9 +55,8 @@ impl Core {
     /// False if no ready queue that has yet to have its turn can use any of the offers.
     pub(super) fn may_launch(&self, open: &OpenOffers) -> bool {
         open.offers.iter().rev().any(|OpenOffer { offer, .. }| {
-            self.ready_queues.any_may_fit_in(offer.resources)
-                && !self.agents.is_suspended(&offer.agent)
-                && !self.is_held_against_all(&offer.agent)
+            let room = if self.is_held_against_all(&offer.agent) { Resources::NONE } else { offer.resources };
+            self.ready_queues.any_may_fit_in(room) && !self.agents.is_suspended(&offer.agent)
         })
     }
 

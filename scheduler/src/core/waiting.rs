@@ -1,6 +1,6 @@
 //! What the core can tell about its jobs, queues and agents: above all, why a job waits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -68,7 +68,7 @@ impl Core {
         if named.rule().paused {
             return Some(Waiting::Paused(request.queue.clone()));
         }
-        if named.is_at_cap() && !request.needs_no_resources() {
+        if named.is_at_cap() {
             return Some(Waiting::Capped(request.queue.clone(), named.rule().cap?));
         }
         let wanted = request.resources;
@@ -124,17 +124,15 @@ impl Core {
 
     /// Every queue that has a rule or work, and the default one, in order of name.
     pub fn queues(&self) -> Vec<QueueView> {
-        let mut views = BTreeMap::new();
-        for name in self.ready_queues.named().iter().map(|(name, _)| &**name).chain([DEFAULT_QUEUE]) {
+        let mut names = BTreeSet::from([DEFAULT_QUEUE]);
+        names.extend(self.ready_queues.named().iter().map(|(name, _)| &**name));
+        let view = |name: &str| {
             let Rule { cap, backlog, paused } = self.rule(name);
-            let queued = self.queued_in(name);
-            views.insert(name, QueueView { name: name.into(), cap, backlog, paused, queued, running: 0 });
-        }
-        for (id, pool) in self.leases.pools() {
-            let running = pool.all.iter().filter(|lease| self.leases[**lease].assigned > 0).count() as u64;
-            views.entry(&self.ready_queues[id].request.queue).and_modify(|view| view.running += running);
-        }
-        views.into_values().collect()
+            let leases = self.ready_queues.named().get(name).into_iter().flat_map(|named| &named.leases);
+            let running = leases.filter(|lease| self.leases[**lease].assigned > 0).count() as u64;
+            QueueView { name: name.into(), cap, backlog, paused, queued: self.queued_in(name), running }
+        };
+        names.into_iter().map(view).collect()
     }
 
     /// Every agent that has any capacity, in no particular order.

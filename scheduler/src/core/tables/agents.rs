@@ -71,7 +71,7 @@ impl Agents {
     pub fn observe(&mut self, offer: &Offer, in_use: Resources) -> bool {
         self.upsert(&offer.agent, |agent| {
             let capacity = agent.capacity.max(offer.resources + in_use);
-            let has_changed = capacity != agent.capacity || agent.info != offer.agent_info;
+            let has_changed = !agent.has_offered || capacity != agent.capacity || agent.info != offer.agent_info;
             agent.capacity = capacity;
             agent.info = offer.agent_info.clone();
             agent.has_offered = true;

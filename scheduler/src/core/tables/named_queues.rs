@@ -33,7 +33,6 @@ pub struct NamedQueue {
     pub rule: Option<Rule>,
     pub ready_queues: usize,
     pub ready_members: u64,
-    /// The leases that count against its cap.
     pub leases: BTreeSet<LeaseId>,
     pub turns: BTreeSet<Turn>,
     /// It has used up its cap, and has no more turns in this round.

@@ -50,8 +50,6 @@ enum Status {
     InTurn,
     /// It fits no agent, and is not looked at until the agents change.
     Unfit,
-    /// It needs no resources, so it waits for no turn and counts against no cap.
-    Unmetered,
 }
 
 #[derive(Default)]
@@ -62,7 +60,6 @@ pub struct ReadyQueues {
     by_kind: BTreeMap<ExecutorKind, BTreeSet<ReadyQueueId>>,
     named: NamedQueues,
     unfit: BTreeSet<ReadyQueueId>,
-    unmetered: BTreeSet<ReadyQueueId>,
     /// For each resource, the amounts that the waiting queues ask for.
     sizes: [Tally<u64>; 3],
     /// Whether a queue has filled or emptied, or a rule has changed, since this was last taken.
@@ -118,9 +115,7 @@ impl ReadyQueues {
     pub fn add_lease(&mut self, id: ReadyQueueId, lease: LeaseId) {
         let queue = &mut self.by_id[id];
         queue.users += 1;
-        if !queue.request.needs_no_resources() {
-            self.named.update(&queue.request.queue, |named| _ = named.leases.insert(lease));
-        }
+        self.named.update(&queue.request.queue, |named| _ = named.leases.insert(lease));
     }
 
     pub fn remove_lease(&mut self, id: ReadyQueueId, lease: LeaseId) {
@@ -167,13 +162,7 @@ impl ReadyQueues {
     }
 
     fn reindex(&mut self, id: ReadyQueueId) {
-        let queue = &self.by_id[id];
-        let status = match queue.members.head() {
-            None => Status::Empty,
-            Some(_) if queue.request.needs_no_resources() => Status::Unmetered,
-            Some(head) => Status::Waiting(head),
-        };
-        self.set_status(id, status);
+        self.set_status(id, self.by_id[id].members.head().map_or(Status::Empty, Status::Waiting));
     }
 
     fn set_status(&mut self, id: ReadyQueueId, status: Status) {
@@ -201,13 +190,11 @@ impl ReadyQueues {
             Status::Empty | Status::InTurn => {}
             Status::Waiting(_) => self.sizes.iter_mut().zip(amounts).for_each(|(sizes, amount)| sizes.remove(amount)),
             Status::Unfit => _ = self.unfit.remove(&id),
-            Status::Unmetered => _ = self.unmetered.remove(&id),
         }
         match status {
             Status::Empty | Status::InTurn => {}
             Status::Waiting(_) => self.sizes.iter_mut().zip(amounts).for_each(|(sizes, amount)| sizes.add(amount)),
             Status::Unfit => _ = self.unfit.insert(id),
-            Status::Unmetered => _ = self.unmetered.insert(id),
         }
     }
 }
@@ -242,11 +229,6 @@ impl ReadyQueues {
         while let Some(&id) = self.unfit.first() {
             self.reindex(id);
         }
-    }
-
-    /// The queues that have members which need no resources.
-    pub fn unmetered(&self) -> &BTreeSet<ReadyQueueId> {
-        &self.unmetered
     }
 
     /// If not, no queue that awaits its turn fits.
@@ -291,12 +273,11 @@ impl ReadyQueues {
         for (id, queue) in self.iter() {
             ensure!(self.by_request.get(&queue.request) == Some(&id), "{id:?} cannot be found by its request");
             ensure!(self.unfit.contains(&id) == (queue.status == Status::Unfit), "{id:?} is wrongly unfit");
-            ensure!(self.unmetered.contains(&id) == (queue.status == Status::Unmetered), "{id:?} is wrongly unmetered");
             let named = expected.entry(&queue.request.queue).or_default();
             named.ready_queues += 1;
             named.ready_members += queue.members.len();
             match (queue.status, queue.members.head()) {
-                (Status::Empty, None) | (Status::Unfit | Status::Unmetered, Some(_)) => {}
+                (Status::Empty, None) | (Status::Unfit, Some(_)) => {}
                 (Status::Waiting(key), Some(head)) if key == head => {
                     named.turns.insert(Turn { head, ready_queue: id });
                     let amounts = queue.request.resources.thousandths();
