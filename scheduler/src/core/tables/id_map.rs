@@ -71,10 +71,12 @@ impl<K: Id, V> IdMap<K, V> {
         self.len
     }
 
+    #[inline]
     pub fn get(&self, id: K) -> Option<&V> {
         self.pages.get(&page_of(id))?.rows[row_of(id)].as_ref()
     }
 
+    #[inline]
     pub fn get_mut(&mut self, id: K) -> Option<&mut V> {
         self.pages.get_mut(&page_of(id))?.rows[row_of(id)].as_mut()
     }
@@ -117,12 +119,14 @@ impl<K: Id, V> IdMap<K, V> {
 impl<K: Id, V> Index<K> for IdMap<K, V> {
     type Output = V;
 
+    #[inline]
     fn index(&self, id: K) -> &V {
         self.get(id).unwrap_or_else(|| missing(id))
     }
 }
 
 impl<K: Id, V> IndexMut<K> for IdMap<K, V> {
+    #[inline]
     fn index_mut(&mut self, id: K) -> &mut V {
         self.get_mut(id).unwrap_or_else(|| missing(id))
     }
