@@ -13,6 +13,7 @@ use anagrammer_proto::mesos::{self, TaskState};
 use anagrammer_proto::resources::Resources;
 use anagrammer_proto::task;
 use anagrammer_proto::time::Time;
+use anagrammer_scheduler::Keys;
 use anagrammer_scheduler::core::{self, Action, Core, Counters, Items, Job, Record};
 use anagrammer_scheduler::mesos::{Framework, Output, Program, Session};
 
@@ -73,8 +74,11 @@ fn update(lease: LeaseId, agent: usize, state: TaskState) -> Event {
 impl Model {
     /// Queues so many jobs, each of so many members that take 0.5 to 1.5 s.
     pub fn new(agents: usize, jobs: u64, members: u32) -> Model {
-        let framework =
-            Framework { programs: [(ExecutorKind::Generic, Program::default())].into(), ..Framework::default() };
+        let framework = Framework {
+            programs: [(ExecutorKind::Generic, Program::default())].into(),
+            keys: Some(Keys([0; 32])),
+            ..Framework::default()
+        };
         let mut core = Core::new(Counters { epoch: 1, ..Counters::default() });
         let mut session = Session::new(framework);
         for number in 0..jobs {
