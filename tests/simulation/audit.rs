@@ -219,6 +219,8 @@ impl Audit {
                     self.totals.count("members of silent executors", 1);
                     self.excused.insert(executor);
                 }
+                let counts_crashes = !job.job.request.needs_no_resources();
+                assert!(counts_crashes || attempt.retry_counts.crashes == 0, "{id:?} is blamed for a crash");
                 before.losses + 1 == MAX_LOSSES || before.crashes + 1 == MAX_CRASHES
             }
         };

@@ -138,7 +138,9 @@ impl Core {
 
     /// `next_start` is how long the next suspect waits.
     fn after_crash(&mut self, member: Member, next_start: &mut Duration) -> NextAction {
-        if !self.jobs.is_active(member.job) || self.request_of(member.job).is_service {
+        // These run for so long that they would be there at every crash, whatever its cause.
+        let request = self.request_of(member.job);
+        if !self.jobs.is_active(member.job) || request.is_service || request.needs_no_resources() {
             return NextAction::RunAgain;
         }
         let counts = self.jobs.retry_counts_mut(member);
