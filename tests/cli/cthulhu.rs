@@ -34,3 +34,15 @@ fn restore_takes_our_state_and_refuses_theirs() {
     folder.write(".cthulhuStatus.json", "{}");
     folder.run("-C -a 127.0.0.1 -r .cthulhuStatus.json").exits(2, "cannot be imported");
 }
+
+#[test]
+fn a_job_that_cannot_be_translated_is_named_and_nothing_is_submitted() {
+    let folder = Folder::new();
+    let server = Server::start(&folder, "");
+    let jobs = r#"[{"command": ["true"]}, {"type": "BashJob", "action": "true", "priority": "high"}]"#;
+    folder.write("jobs.json", jobs);
+    folder.run("submit --file jobs.json").exits(2, "job 2: priority");
+    let (status, reply) = server.call("POST /api/v1/jobs", jobs);
+    assert!(status == 400 && reply["error"].as_str().unwrap().starts_with("job 2: priority"), "{reply}");
+    assert!(list(&folder.ask("jobs")).is_empty());
+}

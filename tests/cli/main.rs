@@ -19,6 +19,7 @@ mod phrases;
 mod pipelines;
 mod production;
 mod released_states;
+mod results;
 mod run;
 mod support;
 mod ui;
