@@ -56,7 +56,7 @@ export function jobs({ main, signal, query }) {
   };
   for (const control of controls) {
     control.value = query.get(control.name) ?? "";
-    control.addEventListener("input", () => {
+    control.addEventListener(control instanceof HTMLSelectElement ? "change" : "input", () => {
       clearTimeout(timer);
       timer = setTimeout(apply, TYPING_PAUSE);
     });
