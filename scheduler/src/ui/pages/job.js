@@ -1,10 +1,12 @@
 import { get, send } from "../api.js";
 import { button, card, empty, facts, h, keepFresh, link, progress, state, table, update } from "../dom.js";
 import { commandLine, duration, isOver, memory, moment, took } from "../format.js";
+import { jobLink, jobTable } from "./jobs.js";
 import { ending, showMember } from "./member.js";
 import { pipelineCard } from "./pipelines.js";
 
 const MEMBERS_PER_PAGE = 20;
+const STEPS_SHOWN = 50;
 
 /** @param {import("../dom.js").Page} page */
 export async function job({ main, signal, query, id: reference }) {
@@ -19,11 +21,16 @@ export async function job({ main, signal, query, id: reference }) {
   main.append(summary, members, chosen);
   const refresh = keepFresh(signal, async () => {
     const listed = `/jobs/${id}/members?limit=${MEMBERS_PER_PAGE}&from=${view.from}${view.onlyFailed ? "&state=failed" : ""}`;
-    const [page, one] = await Promise.all([get(listed), get(`/jobs/${id}/members?limit=1&from=${view.index}`)]);
+    const [page, one, steps] = await Promise.all([
+      get(listed),
+      get(`/jobs/${id}/members?limit=1&from=${view.index}`),
+      get(`/jobs?parent=${id}&limit=${STEPS_SHOWN}`),
+    ]);
     const change = (/** @type {object} */ changes) => () => Object.assign(view, changes) && refresh();
     update(
       summary,
       describe(page.job, () => refresh()),
+      steps.jobs.length > 0 && stepCard(id, steps),
     );
     update(members, page.job.counts.total > 1 && memberCard(page, view, change));
     member(one.members[0]);
@@ -67,6 +74,7 @@ function describe(job, refresh) {
       card(
         "",
         facts({
+          "Step of": job.parent && jobLink(job.parent),
           Members: progress(job.counts),
           Winner: job.winner !== null && `member ${job.winner}`,
           Kind: job.kind,
@@ -77,9 +85,7 @@ function describe(job, refresh) {
           "Runs in": code(job.cwd),
           Needs: `${job.cpus} cpu, ${memory(job.mem)}${job.gpus ? `, ${job.gpus} gpu` : ""}`,
           Queue: `${job.queue}, priority ${job.priority}`,
-          After:
-            job.after.length > 0 &&
-            job.after.map((/** @type {number} */ other) => [link(`#/jobs/${other}`, `job ${other}`), " "]),
+          After: job.after.length > 0 && job.after.map((/** @type {number} */ other) => [jobLink(other), " "]),
           Submitted: moment(job.submitted),
           [isOver(job) ? "Took" : "Running for"]: took(job),
         }),
@@ -87,6 +93,12 @@ function describe(job, refresh) {
       job.pipeline && pipelineCard(job, refresh),
     ),
   ];
+}
+
+/** Lists the newest steps, in the order in which they began. @param {number} parent @param {any} page */
+function stepCard(parent, { jobs, next }) {
+  const older = next !== null && h("p", "", link(`#/jobs?parent=${parent}&before=${next}`, "Older steps"));
+  return card("Steps", older, jobTable(jobs.toReversed(), false));
 }
 
 /** @param {any} page @param {{ index: number, from: number, onlyFailed: boolean }} view @param {(changes: object) => () => unknown} change */

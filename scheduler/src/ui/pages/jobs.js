@@ -15,11 +15,17 @@ export const noJobsYet = () =>
     ".",
   );
 
+/** @param {number} id */
+export const jobLink = (id) => link(`#/jobs/${id}`, `job ${id}`);
+
 /** @param {any[]} jobs */
-export function jobTable(jobs) {
+export function jobTable(jobs, showsParents = true) {
   const rows = jobs.map((job) => [
     h("span", "faint", job.id),
-    link(`#/jobs/${job.id}`, job.name),
+    [
+      link(`#/jobs/${job.id}`, job.name),
+      showsParents && job.parent && h("span", "faint", " step of ", jobLink(job.parent)),
+    ],
     state(job.state),
     progress(job.counts),
     job.queue,
