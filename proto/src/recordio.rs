@@ -5,14 +5,23 @@ use bytes::{Buf, Bytes, BytesMut};
 /// As many digits as the largest 64-bit length has.
 const MAX_DIGITS: usize = 20;
 
+/// Why a stream is not valid RecordIO.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
+    /// A record does not begin with digits and a newline.
     #[error("a record does not begin with its length")]
     BadLength,
+    /// A record is longer than the decoder allows.
     #[error("a record of {size} bytes is over the limit of {limit}")]
-    TooLarge { size: usize, limit: usize },
+    TooLarge {
+        /// Its length in bytes.
+        size: usize,
+        /// The most bytes allowed.
+        limit: usize,
+    },
 }
 
+/// Puts a record's length in front of it.
 pub fn encode(record: &[u8]) -> Vec<u8> {
     [format!("{}\n", record.len()).as_bytes(), record].concat()
 }
@@ -24,10 +33,12 @@ pub struct Decoder {
 }
 
 impl Decoder {
+    /// A decoder for records of at most `limit` bytes.
     pub fn new(limit: usize) -> Decoder {
         Decoder { buffer: BytesMut::new(), limit }
     }
 
+    /// Adds bytes that have arrived.
     pub fn feed(&mut self, bytes: &[u8]) {
         self.buffer.extend_from_slice(bytes);
     }

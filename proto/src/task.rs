@@ -16,6 +16,7 @@ pub fn task_id(lease: LeaseId, kind: ExecutorKind) -> String {
     format!("{:05}-{suffix}", lease.0)
 }
 
+/// The lease that a [`task_id`] stands for.
 pub fn lease_of(task_id: &str) -> Option<LeaseId> {
     task_id.split_once('-')?.0.parse().ok().map(LeaseId)
 }
@@ -39,6 +40,7 @@ pub fn pack(mut grant: Grant) -> TaskInfo {
     }
 }
 
+/// The grant that [`pack`] put into a task.
 pub fn unpack(task: &TaskInfo) -> Option<Grant> {
     match task.labels.iter().flat_map(|all| &all.labels).find(|label| label.key == GRANT_LABEL) {
         Some(label) => Some(Grant {

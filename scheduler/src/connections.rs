@@ -42,7 +42,7 @@ pub fn connection_limit() -> usize {
     (descriptors.saturating_sub(64) / 3 * 2).clamp(8, MAX_CONNECTIONS) as usize
 }
 
-/// Clones share one limit.
+/// Accepts connections and serves HTTP on them. Clones share one limit.
 #[derive(Clone)]
 pub struct Acceptor {
     routes: Router,
@@ -62,7 +62,7 @@ impl Acceptor {
             match listener.accept().await {
                 Ok((stream, _)) => {
                     let socket = Socket::new(stream, self.await_slot().await);
-                    tokio::spawn(self.clone().converse(socket));
+                    tokio::spawn(self.clone().serve_connection(socket));
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 // Out of descriptors or of memory.
@@ -85,11 +85,11 @@ impl Acceptor {
         }
     }
 
-    async fn converse(self, socket: Socket) {
-        let has_asked = AtomicBool::new(false);
+    async fn serve_connection(self, socket: Socket) {
+        let has_request = AtomicBool::new(false);
         let routes = TowerToHyperService::new(self.routes);
         let service = service_fn(|request: Request<Incoming>| {
-            has_asked.store(true, Ordering::Relaxed);
+            has_request.store(true, Ordering::Relaxed);
             routes.call(request.map(|body| RequestBody { body, stall: Stall::default() }))
         });
         let mut builder = http1::Builder::new();
@@ -104,7 +104,7 @@ impl Acceptor {
             _ = &mut connection => return,
             () = crowded => connection.as_mut().graceful_shutdown(),
         }
-        if has_asked.load(Ordering::Relaxed) {
+        if has_request.load(Ordering::Relaxed) {
             _ = connection.await;
         }
     }
@@ -112,15 +112,17 @@ impl Acceptor {
 
 /// Fails an operation that stays pending for too long.
 #[derive(Default)]
-struct Stall(Option<Pin<Box<Sleep>>>);
+struct Stall {
+    timer: Option<Pin<Box<Sleep>>>,
+}
 
 impl Stall {
     fn watch<T>(&mut self, context: &mut Context, polled: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
         if polled.is_ready() {
-            self.0 = None;
+            self.timer = None;
             return polled;
         }
-        ready!(self.0.get_or_insert_with(|| Box::pin(sleep(STALL_TIMEOUT))).as_mut().poll(context));
+        ready!(self.timer.get_or_insert_with(|| Box::pin(sleep(STALL_TIMEOUT))).as_mut().poll(context));
         Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, "the client has stalled")))
     }
 }
@@ -149,7 +151,7 @@ impl Body for RequestBody {
     }
 }
 
-/// It keeps its slot when it is upgraded to another protocol.
+/// A connection that counts against the limit, also after it is upgraded to another protocol.
 struct Socket {
     stream: TcpStream,
     stall: Stall,

@@ -13,7 +13,7 @@ use crate::connections::Acceptor;
 
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
-/// Listens on no more addresses than it has been told to, or than agents need.
+/// The scheduler's listening sockets: those that the user asked for, and those that agents need.
 pub struct Listeners {
     acceptor: Acceptor,
     address: Option<String>,
@@ -123,7 +123,7 @@ fn url(host: &str, port: u16) -> String {
     if host.contains(':') { format!("http://[{host}]:{port}") } else { format!("http://{host}:{port}") }
 }
 
-/// A name that only the agents know stands for nothing here.
+/// Looks the address up. A name that only the agents can resolve gives no addresses.
 async fn resolve(address: Option<&str>) -> Resolved {
     let mut resolved = Resolved::default();
     let Some(address) = address else { return resolved };
@@ -131,7 +131,8 @@ async fn resolve(address: Option<&str>) -> Resolved {
     ips.sort_by_key(IpAddr::is_ipv6);
     for ip in ips {
         let is_own = UdpSocket::bind((ip, 0)).await.is_ok();
-        if is_own { &mut resolved.own } else { &mut resolved.foreign }.push(ip);
+        let list = if is_own { &mut resolved.own } else { &mut resolved.foreign };
+        list.push(ip);
     }
     resolved
 }

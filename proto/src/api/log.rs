@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-/// No frame is longer.
+/// The most bytes in one frame.
 pub const MAX_FRAME_BYTES: usize = 256 << 10;
 
 /// The line that stands in a log for what the server has not kept.
@@ -15,15 +15,17 @@ pub fn gap_line(bytes: u64) -> String {
 pub struct Frame {
     /// How many bytes the member had written before these.
     pub position: u64,
+    /// The bytes, which are at most [`MAX_FRAME_BYTES`].
     pub bytes: Vec<u8>,
 }
 
 impl Frame {
+    /// The frame as it is sent.
     pub fn encode(&self) -> Vec<u8> {
         [&self.position.to_be_bytes()[..], &(self.bytes.len() as u32).to_be_bytes(), &self.bytes].concat()
     }
 
-    /// `None` if the stream has ended between two frames.
+    /// Reads the next frame, or gives `None` if the stream has ended between two.
     pub fn read(stream: &mut impl Read) -> io::Result<Option<Frame>> {
         let mut position = [0; 8];
         let count = stream.read(&mut position)?;

@@ -1,3 +1,5 @@
+//! What the API shows of jobs, members, queues and hosts.
+
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -9,6 +11,7 @@ use crate::command::Output;
 use crate::files::FileEntry;
 use crate::job::{JobId, Json};
 
+/// The reply to a submission.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Submitted {
     /// The first job's id.
@@ -17,22 +20,30 @@ pub struct Submitted {
     pub ids: Vec<JobId>,
 }
 
-/// Of a job or a member. `skipped` means that a job which it comes after did not succeed.
+/// How far a job or a member has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
+    /// It waits for room, for an earlier job, or for its next attempt.
     Queued,
+    /// It runs. A job runs while any of its members does.
     Running,
+    /// It has ended well.
     Succeeded,
+    /// It has failed, and has no retries left.
     Failed,
+    /// It was stopped by a user, or by the winner of its race.
     Cancelled,
+    /// A job that it comes after did not succeed.
     Skipped,
 }
 
 impl State {
+    /// Every state.
     pub const ALL: [State; 6] =
         [State::Queued, State::Running, State::Succeeded, State::Failed, State::Cancelled, State::Skipped];
 
+    /// Whether nothing more will happen, short of a retry.
     pub fn is_over(self) -> bool {
         !matches!(self, State::Queued | State::Running)
     }
@@ -53,20 +64,30 @@ impl std::str::FromStr for State {
     }
 }
 
-/// Times here and elsewhere are RFC 3339, in UTC.
+/// A job as the API shows it. Times here and elsewhere are RFC 3339, in UTC.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct JobView {
+    /// Ids rise in order of submission, and are never used again.
     pub id: JobId,
+    /// The name that it was given, or else its program's.
     pub name: String,
+    /// How far it has come.
     pub state: State,
-    /// Why members that could run do not.
+    /// Why its waiting members have not started, as a phrase for people.
     pub waiting: Option<String>,
+    /// How many of its members are in each state.
     pub counts: Counts,
+    /// When the server accepted it.
     pub submitted: String,
+    /// When its first member was handed to a host.
     pub started: Option<String>,
+    /// When it ended.
     pub ended: Option<String>,
+    /// The queue that it is in.
     pub queue: String,
+    /// Lower runs first.
     pub priority: i32,
+    /// The jobs that must succeed before it starts.
     pub after: Vec<JobId>,
     /// For a step of a workload, the workload's job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -78,6 +99,7 @@ pub struct JobView {
     pub winner: Option<u32>,
     /// Hosts that could not start the program, and get no more of this job.
     pub set_aside: Vec<String>,
+    /// What was submitted.
     #[serde(flatten)]
     pub definition: Definition,
     /// For a job of a service kind, its status, in a field that is named after the kind.
@@ -90,30 +112,43 @@ pub struct JobView {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Definition {
+    /// The program and its arguments, or a script's arguments.
     pub command: Vec<String>,
+    /// The script's text.
     pub script: Option<String>,
+    /// The built-in kind of job, if it is one.
     pub kind: Option<String>,
+    /// What that kind is to do, without passwords.
     pub spec: Option<serde_json::Value>,
     /// What `include` and `in` name.
     #[serde(rename = "in")]
     pub inputs: Vec<String>,
+    /// Which files come back, or the URIs to which they are delivered.
     pub out: Vec<String>,
+    /// Whether the first member with an answer ends the job.
     pub race: bool,
+    /// Cpus for each member.
     pub cpus: f64,
-    /// In MiB.
+    /// Memory for each member, in MiB.
     pub mem: f64,
+    /// GPUs for each member.
     pub gpus: u32,
+    /// How often a failed member runs again.
     pub retries: u32,
-    /// In seconds.
+    /// How long an attempt may run, in seconds.
     pub timeout: Option<f64>,
+    /// The folder in which members run. Without one, each gets a new folder.
     pub cwd: Option<String>,
     /// Whether it has its submitter's environment, and runs only on hosts that share their folders.
     pub here: bool,
     /// Where it was submitted, if that was by a command or by the Rust client.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,
+    /// Whether it runs only on the server's own machine.
     pub local: bool,
+    /// The Docker image in which it runs.
     pub image: Option<String>,
+    /// The attributes that a host must have.
     pub constraints: BTreeMap<String, String>,
     /// The names of the variables that the job sets, without their values.
     pub env: Vec<String>,
@@ -122,20 +157,29 @@ pub struct Definition {
 /// How many members are in each state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Counts {
+    /// All the job's members.
     pub total: u32,
+    /// Those that wait.
     pub queued: u32,
+    /// Those that run now.
     pub running: u32,
+    /// Those that have ended well.
     pub succeeded: u32,
     /// Of those that succeeded, the ones that took over an earlier result and did not run.
     #[serde(default)]
     pub reused: u32,
+    /// Those that have failed for good.
     pub failed: u32,
+    /// Those that a cancel, or a race's winner, left without a result.
     pub cancelled: u32,
+    /// Those that never ran, as an earlier job did not succeed.
     pub skipped: u32,
 }
 
+/// A job, with its first members.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct JobDetail {
+    /// The job.
     #[serde(flatten)]
     pub job: JobView,
     /// What a job's only member returned, or a race's winner.
@@ -144,6 +188,7 @@ pub struct JobDetail {
     pub members: Vec<MemberView>,
 }
 
+/// One page of the list of jobs.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct JobPage {
     /// Newest first.
@@ -152,20 +197,25 @@ pub struct JobPage {
     pub next: Option<JobId>,
 }
 
+/// One page of a job's members.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct MemberPage {
+    /// The job, at the same moment.
     pub job: JobView,
+    /// In index order.
     pub members: Vec<MemberView>,
     /// The `from` that gives the next page, if there is one.
     pub next: Option<u32>,
 }
 
+/// One member of a job.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct MemberView {
     /// Its position in the job, from 0.
     pub index: u32,
     /// Its array index or line.
     pub item: Option<String>,
+    /// How far it has come.
     pub state: State,
     /// Where it runs now.
     pub host: Option<String>,
@@ -173,23 +223,34 @@ pub struct MemberView {
     pub attempts: Vec<AttemptView>,
 }
 
+/// One finished try at running a member.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AttemptView {
-    /// From 1.
+    /// Which of the member's attempts it is, from 1.
     pub number: u32,
     /// How it ended.
     pub outcome: AttemptOutcome,
+    /// Where it ran.
     pub host: String,
+    /// When its process started, if the host has reported that.
     pub started: Option<String>,
+    /// When it ended, or when the server gave it up.
     pub ended: String,
+    /// How long it ran.
     pub seconds: Option<f64>,
+    /// Its process's exit status.
     pub exit_code: Option<i32>,
+    /// The signal that killed its process.
     pub signal: Option<i32>,
+    /// What else went wrong, such as a timeout or a missing file.
     pub error: Option<String>,
+    /// What it wrote to stdout.
     pub stdout: Output,
+    /// What it wrote to stderr.
     pub stderr: Output,
     /// The JSON that the job returned. With `values=false`, one over 4 KiB is left out.
     pub value: Option<Json>,
+    /// The files that it left.
     pub files: Vec<FileEntry>,
 }
 
@@ -230,48 +291,69 @@ impl AttemptView {
     }
 }
 
+/// A named queue, with its rules and its load.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct QueueView {
+    /// What jobs give as their `queue`.
     pub name: String,
+    /// The most members that run at once.
     pub cap: Option<u32>,
+    /// The most members that may wait.
     pub backlog: Option<u32>,
+    /// Whether it starts nothing.
     pub paused: bool,
     /// Members that are ready to run.
     pub queued: u64,
+    /// Members that run now.
     pub running: u64,
 }
 
+/// A host that can run jobs: a Mesos agent, a worker, or the server's own machine.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AgentView {
+    /// Mesos's id for it, or ours for a host without Mesos.
     pub id: String,
+    /// Its host name.
     pub host: String,
-    /// The most that it has offered at once.
+    /// The most cpus that it has offered at once.
     pub cpus: f64,
+    /// The most memory that it has offered at once, in MiB.
     pub mem: f64,
+    /// The most GPUs that it has offered at once.
     pub gpus: f64,
-    /// What our leases hold of that.
+    /// The cpus that our leases hold.
     #[serde(default)]
     pub cpus_in_use: f64,
+    /// The memory that our leases hold, in MiB.
     #[serde(default)]
     pub mem_in_use: f64,
+    /// How many slots we hold on it.
     pub leases: usize,
+    /// What a job's constraints are matched against.
     pub attributes: BTreeMap<String, String>,
 }
 
+/// What a server says of itself.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ServerView {
+    /// Its version of Anagrammer.
     pub version: String,
+    /// The name of its machine.
     pub host: String,
     /// Whether it was started for its own machine, so that its own user's jobs run `here` by default.
     pub alone: bool,
-    /// The state of the connection to Mesos, if there is to be one.
+    /// `connected` or `disconnected`, if it was started with a Mesos master.
     pub master: Option<String>,
 }
 
+/// A built-in kind of job.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct KindView {
+    /// What jobs give as their `kind`.
     pub name: String,
+    /// The cpus that a member takes by default.
     pub cpus: f64,
+    /// The memory that a member takes by default, in MiB.
     pub mem: f64,
     /// Whether its members run until they are stopped.
     pub lasting: bool,
@@ -279,16 +361,22 @@ pub struct KindView {
     pub schema: serde_json::Value,
 }
 
+/// The server's load, as the web UI's first page shows it.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Overview {
+    /// The server itself.
     pub server: ServerView,
+    /// Every queue.
     pub queues: Vec<QueueView>,
-    /// The first hundred by name.
+    /// The first hundred hosts, by name.
     pub agents: Vec<AgentView>,
-    /// This and the next three are of all agents.
+    /// How many hosts there are.
     pub agent_count: usize,
+    /// The cpus of all hosts.
     pub cpus: f64,
+    /// The cpus that our leases hold, on all hosts.
     pub cpus_in_use: f64,
+    /// How many slots we hold, on all hosts.
     pub leases: usize,
     /// How many members finished in each of the last 120 seconds, oldest first.
     pub throughput: Vec<u64>,

@@ -35,18 +35,20 @@ pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
         "pages/overview.js",
         "pages/pipelines.js",
     ];
-    files.into_iter().chain([("/", include_str!("index.html"))]).fold(Router::new(), |router, (path, text)| {
-        let kind = match path.rsplit('.').next() {
+    let mut router = Router::new();
+    for (path, text) in files.into_iter().chain([("/", include_str!("index.html"))]) {
+        let content_type = match path.rsplit('.').next() {
             Some("js") => "text/javascript; charset=utf-8",
             Some("css") => "text/css; charset=utf-8",
             Some("svg") => "image/svg+xml",
             _ => "text/html; charset=utf-8",
         };
         let headers = [
-            (header::CONTENT_TYPE, kind),
+            (header::CONTENT_TYPE, content_type),
             (header::CONTENT_SECURITY_POLICY, POLICY),
             (header::CACHE_CONTROL, "no-cache"),
         ];
-        router.route(path, get(async move || (headers, text)))
-    })
+        router = router.route(path, get(async move || (headers, text)));
+    }
+    router
 }

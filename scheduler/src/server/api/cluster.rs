@@ -31,8 +31,8 @@ pub async fn overview(State(app): Context) -> Reply<Overview> {
     let (queues, mut agents, leases) =
         app.service.ask(|core| (core.queues(), core.agents(), core.lease_count())).await?;
     let throughput = app.service.status().await?.throughput;
-    let (cpus, cpus_in_use) =
-        agents.iter().fold((0.0, 0.0), |(all, used), agent| (all + agent.cpus, used + agent.cpus_in_use));
+    let cpus = agents.iter().fold(0.0, |sum, agent| sum + agent.cpus);
+    let cpus_in_use = agents.iter().fold(0.0, |sum, agent| sum + agent.cpus_in_use);
     agents.sort_unstable_by(|a, b| (&a.host, &a.id).cmp(&(&b.host, &b.id)));
     let agent_count = agents.len();
     agents.truncate(AGENTS_SHOWN);
@@ -61,7 +61,7 @@ pub async fn queues(State(app): Context) -> Reply<Vec<QueueView>> {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Creation {
-    /// Make the queue even if its name looks like a slip for another queue's.
+    /// Make the queue even if its name looks like a typing mistake for another queue's.
     create: bool,
 }
 
@@ -74,7 +74,7 @@ pub async fn change_queue(
     let change: QueueChange = super::parse(&body)?;
     let changed = label("queue", &name).map_err(ApiError::bad)?;
     if !create {
-        refuse_slip(&app, &name, &change).await?;
+        refuse_typo(&app, &name, &change).await?;
     }
     app.service.change_queue(changed, change).await?;
     app.service
@@ -82,8 +82,9 @@ pub async fn change_queue(
         .await
 }
 
-/// A rule may come before its queue's first job. A mistyped name, though, would leave the queue that was meant as it is.
-async fn refuse_slip(app: &App, name: &str, change: &QueueChange) -> Result<(), ApiError> {
+/// A rule may be set before its queue has a job, so unknown names are allowed. One that is nearly another queue's is
+/// refused, or the user would think that they had changed that queue.
+async fn refuse_typo(app: &App, name: &str, change: &QueueChange) -> Result<(), ApiError> {
     let queues = app.service.ask(|core| core.queues()).await?;
     let query = JobQuery { queue: Some(name.into()), ..JobQuery::default() };
     if queues.iter().any(|queue| queue.name == name)
@@ -94,7 +95,7 @@ async fn refuse_slip(app: &App, name: &str, change: &QueueChange) -> Result<(), 
     let sets_rule = change.paused == Some(true)
         || change.cap.is_some_and(|cap| cap > 0)
         || change.backlog.is_some_and(|most| most > 0);
-    match queues.iter().find(|queue| is_slip(name, &queue.name)) {
+    match queues.iter().find(|queue| is_typo(name, &queue.name)) {
         Some(meant) => Err(ApiError::missing(format!(
             "there is no queue \"{name}\"; did you mean \"{}\"? To make a new one, pass --create (`?create=true` in the API)",
             meant.name
@@ -105,7 +106,7 @@ async fn refuse_slip(app: &App, name: &str, change: &QueueChange) -> Result<(), 
 }
 
 /// Names that differ only in their numbers, such as `gpu1` and `gpu2`, are taken to be meant.
-fn is_slip(typed: &str, known: &str) -> bool {
+fn is_typo(typed: &str, known: &str) -> bool {
     let without_digits = |name: &str| name.replace(|letter: char| letter.is_ascii_digit(), "");
     let distance = strsim::damerau_levenshtein(&typed.to_lowercase(), &known.to_lowercase());
     without_digits(typed) != without_digits(known) && distance <= (known.chars().count() / 3).min(2)

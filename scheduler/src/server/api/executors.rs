@@ -52,7 +52,7 @@ async fn require_holder(
 }
 
 #[derive(Deserialize)]
-struct Lenience {
+struct InputsQuery {
     /// Leave out a path that the job has no file for, in place of refusing.
     #[serde(default)]
     optional: bool,
@@ -61,7 +61,7 @@ struct Lenience {
 async fn inputs(
     State(app): Context,
     Path(job): Path<JobId>,
-    Query(Lenience { optional }): Query<Lenience>,
+    Query(InputsQuery { optional }): Query<Lenience>,
     Json(paths): Json<Vec<String>>,
 ) -> Reply<Vec<FileEntry>> {
     crate::server::sources::refresh_files(&app, job).await?;
@@ -92,7 +92,7 @@ async fn keep_output(
 }
 
 #[derive(Deserialize)]
-struct Wrapping {
+struct DeliveryQuery {
     form: Form,
     /// The permission bits of the file that is sent.
     mode: u32,
@@ -111,7 +111,7 @@ enum Form {
 async fn deliver(
     State(app): Context,
     Path((job, index, target, blob)): Path<(JobId, u32, usize, String)>,
-    Query(Wrapping { form, mode }): Query<Wrapping>,
+    Query(DeliveryQuery { form, mode }): Query<Wrapping>,
     request: Request,
 ) -> Result<(), ApiError> {
     let item = look_up(&app, Member::new(job, index)).await?.item.unwrap_or_default();

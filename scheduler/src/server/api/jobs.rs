@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use anagrammer_proto::api::*;
+use anagrammer_proto::api::{JobDetail, JobPage, JobView, MemberPage, MemberView};
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::{self, JobId, Member};
 use axum::Json;
-use axum::extract::{Path, Query, State as Shared};
+use axum::extract::{Path, Query, State};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::broadcast::Receiver;
@@ -40,24 +40,25 @@ fn page_size(limit: Option<u32>) -> u32 {
     limit.unwrap_or(100).clamp(1, 1000)
 }
 
-/// False if the deadline came first.
+/// Waits for a change that matters. Gives false if the deadline came first.
 async fn await_change(changes: &mut Receiver<Change>, until: Instant, matters: impl Fn(&Change) -> bool) -> bool {
     Instant::now() < until && timeout_at(until, await_match(changes, matters)).await.is_ok()
 }
 
-pub async fn list(Shared(app): Context, Query(query): Query<JobQuery>) -> Reply<JobPage> {
+pub async fn list(State(app): Context, Query(query): Query<JobQuery>) -> Reply<JobPage> {
     let limit = page_size(query.limit);
     let read = app.read(move |reader| {
         let ids = reader.job_ids(&query, limit + 1)?;
         let jobs = ids.iter().take(limit as usize).map(|id| reader.job(*id)).collect::<Result<Vec<_>, _>>()?;
-        Ok((jobs.last().map(|job| job.id).filter(|_| ids.len() > jobs.len()), jobs))
+        let next = if ids.len() > jobs.len() { jobs.last().map(|job| job.id) } else { None };
+        Ok(JobPage { jobs, next })
     });
-    let (next, jobs) = read.await?;
+    let JobPage { jobs, next } = read.await?;
     Ok(Json(JobPage { jobs: app.explain(jobs).await?, next }))
 }
 
 pub async fn show(
-    Shared(app): Context,
+    State(app): Context,
     Path(reference): Path<String>,
     Query(Wait { wait, values }): Query<Wait>,
 ) -> Reply<JobDetail> {
@@ -65,11 +66,13 @@ pub async fn show(
     let until = deadline(wait);
     let id = app.find(reference).await?;
     let _hold = wait.map(|_| app.holds.hold(id));
-    let is_over = async || app.read(move |reader| Ok(reader.job(id)?.state.is_over())).await;
-    while wait.is_some()
-        && !is_over().await?
-        && await_change(&mut changes, until, |change| change.job == id && change.ended).await
-    {}
+    if wait.is_some() {
+        while !app.read(move |reader| Ok(reader.job(id)?.state.is_over())).await? {
+            if !await_change(&mut changes, until, |change| change.job == id && change.ended).await {
+                break;
+            }
+        }
+    }
     let read = app.read(move |reader| {
         let job = reader.job(id)?;
         let first = MemberQuery { from: job.winner.unwrap_or(0), ..MemberQuery::default() };
@@ -84,7 +87,7 @@ pub async fn show(
 }
 
 pub async fn members(
-    Shared(app): Context,
+    State(app): Context,
     Path(reference): Path<String>,
     Query(query): Query<MemberQuery>,
 ) -> Reply<MemberPage> {
@@ -109,14 +112,15 @@ pub async fn members(
         let found = members.len();
         let members = member_views(&app, id, members, query.values != Some(false)).await?;
         let may_have_more = found == limit as usize || members.len() < found || query.wait.is_some();
-        let next = Some(members.last().map_or(query.from, |member| member.index + 1))
-            .filter(|next| may_have_more && *next < job.counts.total);
+        let following = members.last().map_or(query.from, |member| member.index + 1);
+        let next = (may_have_more && following < job.counts.total).then_some(following);
         let job = app.explain_one(job).await?;
         return Ok(Json(MemberPage { job, members, next }));
     }
 }
 
-/// Adds what is kept in files. With `values` it may give only the first members, but never none.
+/// Completes members with what is kept in files: the sizes of lost attempts' logs, and with `values` the large values.
+/// With those, it may give only the first members, but never none.
 pub(super) async fn member_views(
     app: &App,
     job: JobId,
@@ -161,7 +165,7 @@ fn view(folder: &StateFolder, job: JobId, mut stored: StoredMember, values: bool
 }
 
 /// The route that cancels a job.
-pub async fn cancel(Shared(app): Context, Path(reference): Path<String>) -> Reply<JobView> {
+pub async fn cancel(State(app): Context, Path(reference): Path<String>) -> Reply<JobView> {
     let id = app.find(reference).await?;
     app.service.cancel(id).await?;
     app.job(id).await.map(Json)

@@ -76,7 +76,7 @@ pub async fn read(
         follower,
         _hold: hold,
     };
-    log.survey(stored).await?;
+    log.find_extents(stored).await?;
     // Nothing is read before the client takes it, and all ends when the client leaves. An error breaks the reply
     // off, so that the client does not take it for whole.
     let chunks = try_unfold(log, |mut log| async move {
@@ -123,11 +123,11 @@ struct Log {
     channel: Channel,
     attempt: usize,
     is_framed: bool,
-    /// In all that the member wrote.
+    /// How many of the bytes that the member wrote come before the next one to send.
     position: u64,
-    /// Of the reply's bytes, which include the lines that mark gaps.
+    /// How many more bytes of the reply to leave out. The lines that mark gaps count too.
     to_skip: u64,
-    /// What the last survey found.
+    /// The parts of the log that are known to be there, and have yet to be sent.
     extents: VecDeque<Extent>,
     is_over: bool,
     follower: Option<Follower>,
@@ -135,7 +135,7 @@ struct Log {
 }
 
 impl Log {
-    async fn survey(&mut self, stored: StoredMember) -> Result<(), ApiError> {
+    async fn find_extents(&mut self, stored: StoredMember) -> Result<(), ApiError> {
         let Log { member, channel, attempt, .. } = *self;
         self.is_over = stored.state.is_over() || stored.attempts.len() >= attempt;
         let folder = self.app.folder.clone();
@@ -150,9 +150,9 @@ impl Log {
         loop {
             let Some(extent) = self.extents.front().cloned() else {
                 let Some(follower) = self.follower.as_mut().filter(|_| !self.is_over) else { return Ok(None) };
-                follower.await_news(self.member).await;
+                follower.await_change(self.member).await;
                 let stored = look_up(&self.app, self.member).await?;
-                self.survey(stored).await?;
+                self.find_extents(stored).await?;
                 continue;
             };
             match self.read_from(extent).await? {
@@ -181,10 +181,10 @@ impl Log {
         };
         self.position = position + bytes.len() as u64;
         self.to_skip = 0;
-        Ok(Some(match self.is_framed {
-            true => Frame { position, bytes }.encode(),
-            false => [&line[line_skipped as usize..], &bytes].concat(),
-        }))
+        if self.is_framed {
+            return Ok(Some(Frame { position, bytes }.encode()));
+        }
+        Ok(Some([&line[line_skipped as usize..], &bytes].concat()))
     }
 }
 
@@ -204,7 +204,7 @@ impl Follower {
         })
     }
 
-    async fn await_news(&mut self, member: Member) {
+    async fn await_change(&mut self, member: Member) {
         tokio::time::sleep(FOLLOW_INTERVAL).await;
         tokio::select! {
             () = await_match(&mut self.changes, |change| change.job == member.job) => {}
@@ -215,6 +215,7 @@ impl Follower {
     }
 }
 
+/// Where the bytes that an executor sends belong in their log.
 #[derive(Deserialize)]
 pub struct Chunk {
     offset: u64,
@@ -230,7 +231,7 @@ pub struct Chunk {
     abandon: bool,
 }
 
-/// Safe to repeat. The last chunk is on disk before the result that refers to it can be sent.
+/// Stores a part of a log. Safe to repeat. The last chunk is on disk before the result that refers to it can be sent.
 pub async fn append(
     State(app): Context,
     Path((job, index, started, channel)): Path<(JobId, u32, Time, Channel)>,
@@ -240,8 +241,8 @@ pub async fn append(
 ) -> Result<(), ApiError> {
     let member = Member::new(job, index);
     let claim = Claim { started, half: chunk.half.unwrap_or(u64::MAX) };
-    let attempt = match app.keys.verify(bearer(&headers)).filter(|_| chunk.offset == 0 && !chunk.last && !chunk.abandon)
-    {
+    let begins_live_log = chunk.offset == 0 && !chunk.last && !chunk.abandon;
+    let attempt = match app.keys.verify(bearer(&headers)).filter(|_| begins_live_log) {
         Some(executor) => app.read(move |reader| reader.running_attempt(member, executor, started)).await?,
         None => None,
     };

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use anagrammer_proto::api::*;
 use anagrammer_proto::job::JobId;
-use axum::extract::{DefaultBodyLimit, Request, State as Shared};
+use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::{HeaderValue, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
@@ -30,7 +30,7 @@ use crate::store::{JobQuery, MemberQuery};
 use crate::web::bearer;
 
 /// The argument by which a route gets the [`App`].
-pub type Context = Shared<Arc<App>>;
+pub type Context = State<Arc<App>>;
 /// What a route gives: JSON, or an error.
 pub type Reply<T> = Result<Json<T>, ApiError>;
 
@@ -109,7 +109,7 @@ pub(super) fn routes(app: Arc<App>, further: Router<Arc<App>>) -> Router {
         .with_state(app)
 }
 
-async fn require_token(Shared(app): Context, request: Request, next: Next) -> Response {
+async fn require_token(State(app): Context, request: Request, next: Next) -> Response {
     // Hashes compare in constant time.
     if blake3::hash(bearer(request.headers()).as_bytes()) == app.token {
         return next.run(request).await;

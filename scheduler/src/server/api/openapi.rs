@@ -16,6 +16,7 @@ use crate::server::App;
 /// The content type of files and logs.
 pub const BYTES: &str = "application/octet-stream";
 
+/// In the document, stands for a body that is a `T` or a list of them.
 pub struct OneOrMany<T>(T);
 
 impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
@@ -28,13 +29,18 @@ impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
     }
 }
 
+/// Routes under `/api/v1`, and what has been said of each.
 pub struct Table {
     router: Router<Arc<App>>,
     paths: Value,
     schemas: SchemaGenerator,
 }
 
-pub struct Operation<'a>(&'a mut Value, &'a mut SchemaGenerator);
+/// One route's entry in the document, which its methods fill in.
+pub struct Operation<'a> {
+    entry: &'a mut Value,
+    schemas: &'a mut SchemaGenerator,
+}
 
 impl Default for Table {
     fn default() -> Table {
@@ -67,15 +73,15 @@ impl Table {
             names.map(|name| json!({"name": name, "in": "path", "required": true, "schema": schema(name)})).collect();
         let words = path.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty());
         let id = Vec::from_iter(std::iter::once(method).chain(words)).join("_");
-        let refused = json!({"description": "Refused", "content": content::<Problem>(&mut self.schemas)});
-        let operation = &mut self.paths[format!("/api/v1{path}")][method];
-        *operation = json!({
+        let error = json!({"description": "An error", "content": content::<Problem>(&mut self.schemas)});
+        let entry = &mut self.paths[format!("/api/v1{path}")][method];
+        *entry = json!({
             "operationId": id,
             "summary": summary,
             "parameters": parameters,
-            "responses": {"200": {"description": "Done"}, "default": refused},
+            "responses": {"200": {"description": "Done"}, "default": error},
         });
-        Operation(operation, &mut self.schemas)
+        Operation { entry, schemas: &mut self.schemas }
     }
 
     pub fn finish(mut self) -> (Router<Arc<App>>, Value) {
@@ -84,7 +90,10 @@ impl Table {
             "info": {"title": "Anagrammer", "version": env!("CARGO_PKG_VERSION")},
             "security": [{"token": []}],
             "paths": self.paths,
-            "components": {"schemas": self.schemas.take_definitions(true), "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+            "components": {
+                "schemas": self.schemas.take_definitions(true),
+                "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+            },
         });
         (self.router, document)
     }
@@ -94,42 +103,47 @@ impl Operation<'_> {
     /// A body of JSON, which may be left out if `T` is an `Option`.
     pub fn takes<T: JsonSchema>(self) -> Self {
         let is_optional = T::schema_id().starts_with("Option<");
-        self.0["requestBody"] = json!({"required": !is_optional, "content": content::<T>(self.1)});
+        self.entry["requestBody"] = json!({"required": !is_optional, "content": content::<T>(self.schemas)});
         self
     }
 
+    /// A body that is a file.
     pub fn takes_bytes(self) -> Self {
-        self.0["requestBody"] = json!({"required": true, "content": raw_content(BYTES)});
+        self.entry["requestBody"] = json!({"required": true, "content": raw_content(BYTES)});
         self
     }
 
     /// A reply that is not JSON.
     pub fn gives_raw(self, content_type: &str) -> Self {
-        self.0["responses"]["200"]["content"] = raw_content(content_type);
+        self.entry["responses"]["200"]["content"] = raw_content(content_type);
         self
     }
 
+    /// The connection changes to another protocol.
     pub fn upgrades(self) -> Self {
-        let refused = self.0["responses"]["default"].take();
-        self.0["responses"] = json!({"101": {"description": "Upgraded"}, "default": refused});
+        let error = self.entry["responses"]["default"].take();
+        self.entry["responses"] = json!({"101": {"description": "Upgraded"}, "default": error});
         self
     }
 
+    /// A reply of JSON.
     pub fn gives<T: JsonSchema>(self) -> Self {
-        self.0["responses"]["200"]["content"] = content::<T>(self.1);
+        self.entry["responses"]["200"]["content"] = content::<T>(self.schemas);
         self
     }
 
     /// A reply with another content type, made of values of type `T`.
     pub fn gives_as<T: JsonSchema>(self, content_type: &str) -> Self {
-        self.0["responses"]["200"]["content"] = json!({content_type: {"schema": self.1.subschema_for::<T>()}});
+        self.entry["responses"]["200"]["content"] =
+            json!({content_type: {"schema": self.schemas.subschema_for::<T>()}});
         self
     }
 
+    /// Each field of `T` is an optional query parameter.
     pub fn query<T: JsonSchema>(self) -> Self {
-        let schema = T::json_schema(self.1);
+        let schema = T::json_schema(self.schemas);
         let fields = schema.get("properties").and_then(Value::as_object).into_iter().flatten();
-        if let Some(parameters) = self.0["parameters"].as_array_mut() {
+        if let Some(parameters) = self.entry["parameters"].as_array_mut() {
             parameters.extend(
                 fields.map(|(name, schema)| json!({"name": name, "in": "query", "required": false, "schema": schema})),
             );

@@ -13,7 +13,7 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use bytes::Bytes;
 use futures_util::stream::{once, unfold};
-use tokio::sync::broadcast::error::{RecvError, TryRecvError};
+use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast};
 
 use super::Context;
@@ -71,16 +71,15 @@ pub async fn announce_forever(app: Arc<App>) {
     loop {
         let mut changed = BTreeSet::new();
         let mut has_missed = false;
-        match changes.recv().await {
-            Ok(change) => _ = changed.insert(change.job),
-            Err(RecvError::Lagged(_)) => has_missed = true,
-            Err(RecvError::Closed) => return,
-        }
+        // Waits for one change, and takes all that have come with it.
         loop {
-            match changes.try_recv() {
+            match changes.recv().await {
                 Ok(change) => _ = changed.insert(change.job),
-                Err(TryRecvError::Lagged(_)) => has_missed = true,
-                Err(TryRecvError::Empty | TryRecvError::Closed) => break,
+                Err(RecvError::Lagged(_)) => has_missed = true,
+                Err(RecvError::Closed) => return,
+            }
+            if changes.is_empty() {
+                break;
             }
         }
         if has_missed {
