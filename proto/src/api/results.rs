@@ -23,7 +23,8 @@ pub struct ResultsQuery {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ResultLine {
-    /// The job as it is now: in the first line, and then at a steady interval.
+    /// The job as it is now: in the first line, and then at a steady interval. It may be over before all its
+    /// results have been sent.
     Progress(Box<JobView>),
     /// A member's result. These come in the order in which they were stored.
     Result(MemberResult),

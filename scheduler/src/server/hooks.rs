@@ -45,12 +45,12 @@ async fn call(app: Arc<App>, notification: Notification, commands: Arc<Commands>
     if let Some(script) = &hooks.command
         && let Err(error) = commands.run(script, view(&app, &notification)).await
     {
-        warn!(%job, cause = %format_args!("{error:#}"), "on-end command failed");
+        warn!(job = job.0, cause = format!("{error:#}"), "on-end command failed");
     }
     if let Some(url) = &hooks.webhook
         && let Err(error) = webhooks.post(url, view(&app, &notification)).await
     {
-        warn!(%job, cause = %format_args!("{error:#}"), "webhook failed");
+        warn!(job = job.0, cause = format!("{error:#}"), "webhook failed");
     }
     let id = *id;
     until_done(|| app.writer.write(move |store| store.mark_notified(id))).await;

@@ -19,11 +19,13 @@ use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
 use super::{Context, Reply};
 use crate::server::{ApiError, App};
+use crate::store::StateFolder;
 
-pub const CHUNK_BYTES: usize = 256 << 10;
+const CHUNK_BYTES: usize = 256 << 10;
 /// What an upload must leave free, so that the store can still record how its member ended.
 const SPARE_BYTES: u64 = 256 << 10;
 
+/// The name, if it is a hash, and so is safe in a path.
 pub fn checked(blob: &str) -> Result<&str, ApiError> {
     if is_blob_name(blob) { Ok(blob) } else { Err(ApiError::bad(format!("\"{blob}\" is not a BLAKE3 hash in hex"))) }
 }
@@ -48,17 +50,14 @@ pub async fn download(State(app): Context, Path((job, blob)): Path<(String, Stri
     send_file(app.folder.outputs(app.find(job).await?).join(checked(&blob)?)).await
 }
 
-/// Refuses what would fill the disk that `folder` is on.
-pub fn check_room(folder: &std::path::Path, bytes: u64) -> Result<(), ApiError> {
-    // Some file systems do not tell their size.
-    let Some(disk) = rustix::fs::statvfs(folder).ok().filter(|disk| disk.f_blocks > 0) else { return Ok(()) };
-    let blocks = if rustix::process::geteuid().is_root() { disk.f_bfree } else { disk.f_bavail };
-    let free = blocks.saturating_mul(disk.f_frsize).saturating_sub(SPARE_BYTES);
+/// Refuses what would fill the state's disk.
+pub fn check_room(folder: &StateFolder, bytes: u64) -> Result<(), ApiError> {
+    let Some(disk) = folder.disk() else { return Ok(()) };
+    let free = disk.free_bytes.saturating_sub(SPARE_BYTES);
     if bytes <= free {
         return Ok(());
     }
-    let could_ever_fit = bytes <= disk.f_blocks.saturating_mul(disk.f_frsize);
-    let code = if could_ever_fit { ErrorCode::NoSpace } else { ErrorCode::TooLarge };
+    let code = if bytes <= disk.total_bytes { ErrorCode::NoSpace } else { ErrorCode::TooLarge };
     Err(ApiError::new(code, format!("the server has no space for {bytes} bytes: its state folder has room for {free}")))
 }
 
@@ -66,12 +65,13 @@ pub fn check_room(folder: &std::path::Path, bytes: u64) -> Result<(), ApiError> 
 pub async fn keep(app: &App, folder: PathBuf, blob: String, request: Request) -> Result<(), ApiError> {
     let target = folder.join(checked(&blob)?);
     let state = app.folder.clone();
+    // A client that sends `Expect` waits for our answer before it sends the body.
     let is_on_its_way = !request.headers().contains_key(header::EXPECT);
     let size = request.body().size_hint().lower();
     let chunks = request.into_body().into_data_stream().map(|chunk| chunk.map_err(io::Error::other));
     let mut content = SyncIoBridge::new(StreamReader::new(chunks));
     let keep = move || {
-        let room = check_room(state.root(), size);
+        let room = check_room(&state, size);
         if room.is_err() && !is_on_its_way {
             return room;
         }

@@ -9,7 +9,6 @@ use axum::response::Response;
 use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tracing::info;
 
 use super::{Context, Reply};
 use crate::hosts::LOCAL_ATTRIBUTE;
@@ -122,12 +121,11 @@ pub async fn connect_worker(State(app): Context, request: Request) -> Response {
                 hello.attributes.remove(LOCAL_ATTRIBUTE.0);
                 hello.instance.insert_str(0, "worker-");
                 name.clone_from(&hello.host);
-                info!(host = %name, capacity = %hello.capacity, "worker connected");
             }
             _ = reports.send(message);
         };
         if let Err(error) = converse(socket, &mut orders, hear).await {
-            info!(host = %name, cause = %error, "worker disconnected");
+            tracing::debug!(host = name, cause = %error, "worker's connection ended");
         }
     })
 }

@@ -139,7 +139,7 @@ async fn deliver(
             tokio::runtime::Handle::current().block_on(asked).unwrap_or(false)
         };
         let backups = artifact.write(&target, WriteOptions::of(&spec, &uri, &was_given))?;
-        backups.iter().for_each(|backup| tracing::warn!(%job, member = index, "{backup}"));
+        backups.iter().for_each(|backup| tracing::warn!(job = job.0, member = index, "{backup}"));
         anyhow::Ok(())
     };
     tokio::task::spawn_blocking(write).await?.map_err(|error| ApiError::bad(format!("{error:#}")))

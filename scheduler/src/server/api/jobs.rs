@@ -67,7 +67,7 @@ pub async fn show(
     let id = app.find(reference).await?;
     let _hold = wait.map(|_| app.holds.hold(id));
     if wait.is_some() {
-        while !app.read(move |reader| Ok(reader.job(id)?.state.is_over())).await? {
+        while !app.read(move |reader| Ok(reader.state(id)?.is_over())).await? {
             if !await_change(&mut changes, until, |change| change.job == id && change.ended).await {
                 break;
             }

@@ -251,7 +251,7 @@ pub async fn append(
         if chunk.abandon {
             return Ok(logs.abandon(started, channel)?);
         }
-        check_room(app.folder.root(), bytes.len() as u64)?;
+        check_room(&app.folder, bytes.len() as u64)?;
         if let Some(attempt) = attempt {
             logs.claim(attempt, claim)?;
         }

@@ -7,53 +7,64 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
-use super::services::Sample;
 use super::{Context, Reply};
 use crate::server::ApiError;
 
 /// A lost master does not count against it: jobs are still accepted, and a restart would not help.
 pub async fn health(State(app): Context) -> Reply<Value> {
-    match app.service.status().await?.has_store_fault {
-        true => Err(ApiError::new(ErrorCode::Unavailable, "the state cannot be written")),
-        false => Ok(Json(json!({"status": "ok", "master": app.master_status()}))),
+    if app.service.status().await?.has_store_fault {
+        return Err(ApiError::new(ErrorCode::Unavailable, "the state cannot be written"));
     }
+    Ok(Json(json!({"status": "ok", "master": app.master_status()})))
 }
 
 pub async fn metrics(State(app): Context) -> Result<impl IntoResponse, ApiError> {
     let totals = app.service.status().await?.totals;
     let (queues, agents, leases) =
         app.service.ask(|core| (core.queues(), core.agents().len(), core.lease_count())).await?;
-    let single = |value: u64| vec![(String::new(), value as f64)];
-    // Names have no control characters, so JSON quotes them as Prometheus does.
-    let by_queue = |value: fn(&_) -> u64| {
-        queues.iter().map(|queue| (format!("{{queue={}}}", json!(queue.name)), value(queue) as f64)).collect()
-    };
-    let families: [(&str, &str, Vec<_>); _] = [
-        ("jobs_submitted_total", "Jobs accepted.", single(totals.jobs_submitted)),
-        ("attempts_total", "Attempts that have ended.", single(totals.attempts)),
-        ("members_finished_total", "Members that have their result.", single(totals.members_finished)),
-        ("members_queued", "Members that are ready to run.", by_queue(|queue| queue.queued)),
-        ("members_running", "Members that run.", by_queue(|queue| queue.running)),
-        ("agents", "Agents and workers that have made offers.", single(agents as u64)),
-        ("leases", "Slots that are held.", single(leases as u64)),
-        (
-            "master_connected",
-            "1 while subscribed to Mesos.",
-            app.master.iter().flat_map(|m| single((*m.borrow()).into())).collect(),
-        ),
-    ];
-    let services = super::services::metrics(&app).await?;
-    let sample = |Sample { labels, value }: &Sample| {
-        let labels = labels.each_ref().map(|(name, value)| format!("{name}={}", json!(value)));
-        (format!("{{{}}}", labels.join(",")), *value)
-    };
-    let services =
-        services.iter().map(|family| (&*family.name, family.help, family.samples.iter().map(sample).collect()));
-    let mut text = String::new();
-    for (name, help, samples) in services.chain(families) {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        text += &format!("# HELP anagrammer_{name} {help}\n# TYPE anagrammer_{name} {kind}\n");
-        text.extend(samples.iter().map(|(labels, value)| format!("anagrammer_{name}{labels} {value}\n")));
+    let mut page = Page::default();
+    super::services::add_metrics(&app, &mut page).await?;
+    for (name, help, value) in [
+        ("jobs_submitted_total", "Jobs accepted.", totals.jobs_submitted),
+        ("attempts_total", "Attempts that have ended.", totals.attempts),
+        ("members_finished_total", "Members that have their result.", totals.members_finished),
+        ("agents", "Agents and workers that have made offers.", agents as u64),
+        ("leases", "Slots that are held.", leases as u64),
+    ] {
+        page.begin(name, help);
+        page.sample(&[], value);
     }
-    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], text))
+    page.begin("members_queued", "Members that are ready to run.");
+    queues.iter().for_each(|queue| page.sample(&[("queue", &queue.name)], queue.queued));
+    page.begin("members_running", "Members that run.");
+    queues.iter().for_each(|queue| page.sample(&[("queue", &queue.name)], queue.running));
+    page.begin("master_connected", "1 while subscribed to Mesos.");
+    if let Some(connected) = &app.master {
+        page.sample(&[], u8::from(*connected.borrow()));
+    }
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], page.text))
+}
+
+/// The text for one scrape.
+#[derive(Default)]
+pub struct Page {
+    text: String,
+    /// The full name of the metric that samples now belong to.
+    metric: String,
+}
+
+impl Page {
+    /// Starts a metric. It is a counter if its name ends in `_total`, and otherwise a gauge.
+    pub fn begin(&mut self, name: &str, help: &str) {
+        let metric_type = if name.ends_with("_total") { "counter" } else { "gauge" };
+        self.metric = format!("anagrammer_{name}");
+        self.text += &format!("# HELP {0} {help}\n# TYPE {0} {metric_type}\n", self.metric);
+    }
+
+    /// Adds a value of the last metric. Labels have no control characters, so JSON quotes them as Prometheus does.
+    pub fn sample(&mut self, labels: &[(&str, &str)], value: impl std::fmt::Display) {
+        let labels = Vec::from_iter(labels.iter().map(|(name, text)| format!("{name}={}", json!(text))));
+        let labels = if labels.is_empty() { String::new() } else { format!("{{{}}}", labels.join(",")) };
+        self.text += &format!("{}{labels} {value}\n", self.metric);
+    }
 }

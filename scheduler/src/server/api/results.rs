@@ -165,16 +165,16 @@ impl Feed {
             Position::AfterCursor(cursor) => {
                 let read = self.app.read(move |reader| {
                     let results = reader.results(id, cursor, PAGE)?;
-                    let job = results.is_empty().then(|| reader.job(id)).transpose()?;
-                    Ok((results, job))
+                    let is_last = results.is_empty() && reader.state(id)?.is_over();
+                    Ok((results, is_last.then(|| reader.job(id)).transpose()?))
                 });
-                let (results, job) = read.await?;
+                let (results, ended) = read.await?;
                 self.position = Position::AfterCursor(results.last().map_or(cursor, |result| result.cursor));
                 Ok(Page {
                     // Large results make a page short.
                     may_have_more: !results.is_empty(),
                     lines: results.into_iter().map(ResultLine::Result).collect(),
-                    ended: job.filter(|job| job.state.is_over()),
+                    ended,
                 })
             }
             Position::FromIndex(from) => {

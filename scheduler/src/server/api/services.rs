@@ -8,21 +8,10 @@ use axum::extract::{Path, State};
 use bytes::Bytes;
 use serde_json::Value;
 
+use super::metrics::Page;
 use super::openapi::Table;
 use super::{Context, Reply};
 use crate::server::{ApiError, App, services};
-
-/// One metric of a service kind, with a sample for each of the kind's open jobs.
-pub struct Family {
-    pub name: String,
-    pub help: &'static str,
-    pub samples: Vec<Sample>,
-}
-
-pub struct Sample {
-    pub labels: [(&'static str, String); 2],
-    pub value: f64,
-}
 
 pub fn add_routes(api: &mut Table, kinds: &'static [KindInfo]) {
     api.post("/jobs/{id}/scale", scale, "Change how many copies of a service job run")
@@ -71,20 +60,20 @@ async fn open_jobs(app: &App, kind: &str) -> Result<Vec<JobView>, ApiError> {
     app.explain(jobs).await
 }
 
-pub async fn metrics(app: &App) -> Result<Vec<Family>, ApiError> {
-    let mut families = Vec::new();
+/// Adds each service kind's metrics, with a sample for each of the kind's open jobs.
+pub async fn add_metrics(app: &App, page: &mut Page) -> Result<(), ApiError> {
     for kind in app.kinds {
         let Some(service) = kind.service else { continue };
         let jobs = open_jobs(app, kind.name).await?;
         for metric in service.metrics {
-            let sample = |job: &JobView| {
-                let value = job.service.get(kind.name)?[metric.field].as_f64()?;
-                // Prometheus gives every sample a label `job` of its own.
-                Some(Sample { labels: [("job_id", job.id.to_string()), (kind.name, job.name.clone())], value })
-            };
-            let samples = jobs.iter().filter_map(sample).collect();
-            families.push(Family { name: format!("{}_{}", kind.name, metric.name), help: metric.help, samples });
+            page.begin(&format!("{}_{}", kind.name, metric.name), metric.help);
+            for job in &jobs {
+                if let Some(value) = job.service.get(kind.name).and_then(|status| status[metric.field].as_f64()) {
+                    // Prometheus gives every sample a label `job` of its own.
+                    page.sample(&[("job_id", &job.id.to_string()), (kind.name, &job.name)], value);
+                }
+            }
         }
     }
-    Ok(families)
+    Ok(())
 }
