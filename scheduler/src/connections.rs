@@ -44,16 +44,16 @@ pub fn connection_limit() -> usize {
 
 /// Accepts connections and serves HTTP on them. Clones share one limit.
 #[derive(Clone)]
-pub struct Acceptor {
+pub struct HttpServer {
     routes: Router,
     slots: Arc<Semaphore>,
     /// Asks every connection to close as soon as it is idle.
     crowded: Arc<Notify>,
 }
 
-impl Acceptor {
-    pub fn new(routes: Router) -> Acceptor {
-        Acceptor { routes, slots: Arc::new(Semaphore::new(connection_limit())), crowded: Arc::default() }
+impl HttpServer {
+    pub fn new(routes: Router) -> HttpServer {
+        HttpServer { routes, slots: Arc::new(Semaphore::new(connection_limit())), crowded: Arc::default() }
     }
 
     /// Never returns. Past the limit, new clients wait in the listener's backlog.

@@ -11,6 +11,7 @@ mod keys;
 mod listeners;
 pub mod mesos;
 mod restore;
+#[warn(missing_docs)]
 pub mod server;
 pub mod store;
 mod ui;

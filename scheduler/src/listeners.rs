@@ -9,13 +9,13 @@ use tokio::net::{TcpListener, UdpSocket, lookup_host};
 use tokio::sync::{Mutex, OnceCell};
 use tokio::task::JoinSet;
 
-use crate::connections::Acceptor;
+use crate::connections::HttpServer;
 
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
 /// The scheduler's listening sockets: those that the user asked for, and those that agents need.
 pub struct Listeners {
-    acceptor: Acceptor,
+    http: HttpServer,
     address: Option<String>,
     resolved: OnceCell<Resolved>,
     port: u16,
@@ -43,7 +43,7 @@ impl Listeners {
     pub fn new(routes: Router, address: Option<String>, port: u16) -> Listeners {
         let address =
             address.map(|name| if name.eq_ignore_ascii_case("localhost") { LOOPBACK.to_string() } else { name });
-        Listeners { acceptor: Acceptor::new(routes), address, resolved: OnceCell::new(), port, bound: Mutex::default() }
+        Listeners { http: HttpServer::new(routes), address, resolved: OnceCell::new(), port, bound: Mutex::default() }
     }
 
     /// The URL for programs on this machine.
@@ -114,7 +114,7 @@ impl Listeners {
         let port = listener.local_addr()?.port();
         ports.insert(ip, port);
         first_port.get_or_insert(port);
-        servers.spawn(self.acceptor.clone().serve(listener));
+        servers.spawn(self.http.clone().serve(listener));
         Ok(port)
     }
 }

@@ -21,37 +21,48 @@ use crate::Keys;
 use crate::hosts::Acceptor;
 use crate::store::{self, Reader, StateFolder};
 
+/// The parts of a running server that its routes and background tasks use.
 pub struct App {
-    pub service: Handle,
-    pub folder: StateFolder,
-    pub readers: Readers,
-    pub writer: Writer,
-    pub holds: Holds,
-    pub changes: broadcast::Sender<Change>,
-    pub streams: Streams,
-    pub token: blake3::Hash,
-    pub keys: Keys,
-    pub acceptor: Acceptor,
-    pub host: String,
-    pub setup: Setup,
+    /// Makes calls on the core's thread.
+    pub(super) service: Handle,
+    pub(super) folder: StateFolder,
+    pub(super) readers: Readers,
+    pub(super) writer: Writer,
+    pub(super) holds: Holds,
+    /// Names each job that has changed, once the change is on disk.
+    pub(super) changes: broadcast::Sender<Change>,
+    pub(super) streams: Streams,
+    /// The hash of the clients' token.
+    pub(super) token: blake3::Hash,
+    /// Makes and checks the executors' tokens.
+    pub(super) keys: Keys,
+    /// Takes in workers' connections.
+    pub(super) acceptor: Acceptor,
+    /// This machine's name.
+    pub(super) host: String,
+    /// What decides, beside the request, whether a job is `here` or `fresh`.
+    pub(super) setup: Setup,
     /// Held while a job's files are read again.
-    pub refreshing: tokio::sync::Mutex<()>,
-    pub output_limit: Option<u64>,
+    pub(super) refreshing: tokio::sync::Mutex<()>,
+    pub(super) output_limit: Option<u64>,
+    /// Where the relative paths of jobs from the API start.
     pub workspace: PathBuf,
-    pub kinds: &'static [KindInfo],
-    pub translate: Translate,
+    pub(super) kinds: &'static [KindInfo],
+    pub(super) translate: Translate,
+    /// The hubs of the open service jobs.
     pub(super) hubs: Hubs,
     /// Whether jobs are kept to be looked at later.
-    pub is_persistent: bool,
+    pub(super) is_persistent: bool,
     /// With a master, whether we are subscribed to it.
-    pub master: Option<watch::Sender<bool>>,
+    pub(super) master: Option<watch::Sender<bool>>,
 }
 
 impl App {
-    pub fn master_status(&self) -> Option<String> {
+    pub(super) fn master_status(&self) -> Option<String> {
         self.master.as_ref().map(|connected| if *connected.borrow() { "connected" } else { "disconnected" }.into())
     }
 
+    /// Runs `read` on one snapshot of the store, off the calling thread.
     pub async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Reader) -> Result<T, store::Error> + Send + 'static,
@@ -59,33 +70,34 @@ impl App {
         self.readers.read(read).await
     }
 
+    /// The job that an id, a name or `last` means.
     pub async fn find(&self, reference: String) -> Result<JobId, ApiError> {
         self.read(move |reader| reader.find(&reference)).await
     }
 
+    /// A job as the API shows it.
     pub async fn job(&self, id: JobId) -> Result<JobView, ApiError> {
         let view = self.read(move |reader| reader.job(id)).await?;
-        self.explain_one(view).await
+        self.with_live_status(view).await
     }
 
-    pub(super) async fn explain_one(&self, view: JobView) -> Result<JobView, ApiError> {
-        Ok(self.explain(vec![view]).await?.remove(0))
+    pub(super) async fn with_live_status(&self, view: JobView) -> Result<JobView, ApiError> {
+        Ok(self.add_live_status(vec![view]).await?.remove(0))
     }
 
-    /// Adds what only the core and the services' hubs know.
-    pub async fn explain(&self, mut views: Vec<JobView>) -> Result<Vec<JobView>, ApiError> {
+    /// Adds what is not stored: why a job waits, which hosts it avoids, and the figures of a service.
+    pub(super) async fn add_live_status(&self, mut views: Vec<JobView>) -> Result<Vec<JobView>, ApiError> {
         views.iter_mut().for_each(|view| services::add_status(self, view));
         if views.iter().all(|view| view.state.is_over()) {
             return Ok(views);
         }
-        self.service
-            .ask(|core| {
-                for view in &mut views {
-                    (view.waiting, view.set_aside) =
-                        (core.waiting(view.id).map(|why| format!("waiting for {why}")), core.hosts_set_aside(view.id));
-                }
-                views
-            })
-            .await
+        let ask = self.service.ask(|core| {
+            for view in &mut views {
+                view.waiting = core.waiting(view.id).map(|why| format!("waiting for {why}"));
+                view.set_aside = core.hosts_set_aside(view.id);
+            }
+            views
+        });
+        ask.await
     }
 }

@@ -1,4 +1,7 @@
-//! The durable queue: a [`Store`] and an engine on a thread of their own, behind a REST API.
+//! The durable queue: an [`Engine`] and a [`Store`] behind a REST API.
+//!
+//! [`Server::open`] puts the parts together. The core runs on a thread of its own (`service`), and so do writes to
+//! the store (`writer`). The routes (`api`) share one [`App`], through which they call those two and read the store.
 
 mod activity;
 mod api;
@@ -44,21 +47,30 @@ use crate::mesos::{Framework, Links, Masters, Mesos};
 use crate::store::{StateFolder, Store};
 use crate::{Engine, Listeners, restore};
 
+/// How many changes of jobs a listener may fall behind before it is told that it has missed some.
+const CHANGES_KEPT: usize = 4096;
+
+/// How to start a [`Server`].
 pub struct Config {
+    /// The state folder. It is made if it does not exist.
     pub state: PathBuf,
-    /// By default the one in the state folder, which is made at the first start.
+    /// What clients must send. By default it is the one in the state folder, which is made at the first start.
     pub token: Option<String>,
+    /// This machine's name.
     pub host: String,
+    /// Where to listen, as [`Listeners::new`] describes.
     pub address: Option<String>,
+    /// The port to listen on, or 0 for any.
     pub port: u16,
     /// Whether it is started for this machine alone, so that its own user's jobs are `here` by default.
     pub is_for_this_machine: bool,
     /// How many bytes to keep of each stream of each attempt.
     pub output_limit: Option<u64>,
-    /// How long to keep a job after it has ended.
+    /// How long to keep a job after it has ended. A command's own server has no limit, as it does not outlive its jobs.
     pub keep: Option<Duration>,
     /// Where the relative paths of jobs from the API start. It is absolute.
     pub workspace: PathBuf,
+    /// The built-in kinds of job.
     pub kinds: &'static [KindInfo],
     /// Called for each submitted job that is in another program's format.
     pub translate: extension::Translate,
@@ -66,19 +78,37 @@ pub struct Config {
     pub routes: Router<Arc<App>>,
     /// Routes that need no token: the files for the Mesos fetcher.
     pub public: Router,
+    /// With this, jobs also run on Mesos.
     pub mesos: Option<MesosConfig>,
 }
 
+/// How a server uses Mesos.
 pub struct MesosConfig {
+    /// Where to find the leading master.
     pub masters: Masters,
+    /// What to subscribe as. The server fills in its keys and the address of its web UI.
     pub framework: Framework,
+    /// Whether the framework stays registered when this process ends.
     pub is_persistent: bool,
 }
 
+impl MesosConfig {
+    async fn into_source(self, app: &App, listeners: Arc<Listeners>, links: Links) -> anyhow::Result<Mesos> {
+        let MesosConfig { masters, framework, is_persistent } = self;
+        let web_ui = if is_persistent { Some(listeners.public_url(&app.host).await?) } else { None };
+        let framework = Framework { keys: Some(app.keys), web_ui, ..framework };
+        let connected = app.master.clone().unwrap_or_default();
+        Ok(Mesos { masters, framework, listeners, links, is_persistent, connected })
+    }
+}
+
+/// A server that is listening.
 pub struct Server {
+    /// Where programs on this machine reach it.
     pub url: String,
+    /// What clients must send.
     pub token: String,
-    /// For this machine's executors to come in by, as a worker's do.
+    /// Connects this machine's executors, in the same way as a worker's.
     pub acceptor: Acceptor,
     app: Arc<App>,
     ended: oneshot::Receiver<anyhow::Result<()>>,
@@ -86,33 +116,30 @@ pub struct Server {
 }
 
 impl Server {
-    /// Resumes the state and starts to listen. Nothing is scheduled until a [`Self::starter`] is called.
+    /// Restores the state and starts to listen. Nothing is scheduled until a [`Self::starter`] is called.
     pub async fn open(config: Config) -> anyhow::Result<Server> {
         let mut store = Store::open(StateFolder::new(config.state))?;
         let folder = store.folder.clone();
         let clock = Clock::start();
-        let recovered = restore(&mut store, clock.now())?;
-        let stored_token = std::fs::read_to_string(folder.token())
-            .map(|token| token.trim_start_matches('\u{feff}').trim().to_string());
-        let token = config.token.or(stored_token.ok()).filter(|token| !token.is_empty());
-        let token = token.unwrap_or_else(|| blake3::Hash::from_bytes(rand::random()).to_string());
-
-        let mut engine = Engine::driving(recovered.core, clock);
+        let restored = restore(&mut store, clock.now())?;
+        let token = choose_token(config.token, &folder);
         let (on_mesos, on_hosts): (Vec<_>, _) =
-            recovered.survivors.into_iter().partition(|s| s.agent.source == Source::Mesos);
+            restored.survivors.into_iter().partition(|survivor| survivor.agent.source == Source::Mesos);
+        let mut engine = Engine::driving(restored.core, clock);
+        let (hosts, acceptor) = Hosts::new(restored.keys);
+        engine.attach(Source::Hosts, |channels| hosts.run(channels, on_hosts));
 
-        let ((hosts, acceptor), (handle, calls)) = (Hosts::new(recovered.keys), Handle::new());
-        engine.attach(Source::Hosts, |port| hosts.run(port, on_hosts));
+        let (service, calls) = Handle::new();
         let app = Arc::new(App {
-            service: handle,
+            service,
             folder: folder.clone(),
             readers: readers::Readers::new(folder.clone()),
             writer: Writer::new(store),
             holds: Default::default(),
-            changes: broadcast::Sender::new(4096),
+            changes: broadcast::Sender::new(CHANGES_KEPT),
             streams: Default::default(),
             token: blake3::hash(token.as_bytes()),
-            keys: recovered.keys,
+            keys: restored.keys,
             acceptor: acceptor.clone(),
             host: config.host,
             setup: placement::Setup { account: current_account(), is_for_this_machine: config.is_for_this_machine },
@@ -125,59 +152,41 @@ impl Server {
             is_persistent: config.keep.is_some(),
             master: config.mesos.as_ref().map(|_| watch::Sender::new(false)),
         });
-        // All of them before any is heard from, or one could take its group for idle.
-        for id in recovered.services {
+        // All are opened before any can be called, or one could take the others of its group for gone.
+        for id in restored.services {
             if let Err(error) = services::open(&app, id).await {
-                tracing::warn!(job = %id, cause = %error, "job cannot go on");
+                tracing::warn!(job = id.0, cause = %error, "job cannot go on");
             }
         }
-        let (links, link_routes) = Links::new(recovered.keys);
-        let listeners = Arc::new(Listeners::new(
-            config.public.merge(link_routes).merge(api::routes(app.clone(), config.routes)),
-            config.address,
-            config.port,
-        ));
+
+        let (links, link_routes) = Links::new(restored.keys);
+        let routes = config.public.merge(link_routes).merge(api::routes(app.clone(), config.routes));
+        let listeners = Arc::new(Listeners::new(routes, config.address, config.port));
         let url = listeners.local_url().await?;
-        match config.mesos {
-            Some(MesosConfig { masters, framework, is_persistent }) => {
-                let web_ui = if is_persistent { Some(listeners.public_url(&app.host).await?) } else { None };
-                let framework = Framework { keys: Some(recovered.keys), web_ui, ..framework };
-                let mesos = Mesos {
-                    masters,
-                    framework,
-                    listeners: listeners.clone(),
-                    links,
-                    is_persistent,
-                    connected: app.master.clone().unwrap_or_default(),
-                };
-                engine.attach(Source::Mesos, |port| mesos.run(port, recovered.framework_id, on_mesos));
+        if let Some(mesos) = config.mesos {
+            let source = mesos.into_source(&app, listeners.clone(), links).await?;
+            engine.attach(Source::Mesos, |channels| source.run(channels, restored.framework_id, on_mesos));
+        } else {
+            for survivor in on_mesos {
+                let cause = "the scheduler came back without its master".into();
+                engine.core.handle(Event::ExecutorLost { executor: survivor.id, cause }, engine.clock.now());
             }
-            None => on_mesos.iter().for_each(|survivor| {
-                let lost = Event::ExecutorLost {
-                    executor: survivor.id,
-                    cause: "the scheduler came back without its master".into(),
-                };
-                engine.core.handle(lost, engine.clock.now());
-            }),
         }
         write_private(&folder.token(), format!("{token}\n").as_bytes())?;
         write_private(&folder.address(), format!("{url}\n").as_bytes())?;
-        Pruner { writer: app.writer.clone(), folder: folder.clone(), holds: app.holds.clone(), keep: config.keep }
-            .spawn()?;
-        let ended =
-            Service::new(engine, app.writer.clone(), folder, app.changes.clone(), app.is_persistent).spawn(calls)?;
-        tokio::spawn(services::watch_forever(app.clone()));
-        tokio::spawn(api::streams::announce_forever(app.clone()));
-        tokio::spawn(hooks::call_forever(app.clone()));
-        Ok(Server { url, token, acceptor, app, ended, _listeners: listeners })
+
+        start_background_tasks(&app, config.keep)?;
+        let service = Service::new(engine, app.writer.clone(), folder, app.changes.clone(), app.is_persistent);
+        Ok(Server { url, token, acceptor, app, ended: service.spawn(calls)?, _listeners: listeners })
     }
 
+    /// Gives a function that starts the scheduling, and can be sent to another thread.
     pub fn starter(&self) -> impl Fn() + Send + use<> {
         let app = self.app.clone();
         move || app.service.start()
     }
 
-    /// Starts without handing anything out, and returns once the master has taken the subscription.
+    /// Subscribes to the Mesos master without starting any job, and returns once the master has accepted that.
     pub async fn await_master(&mut self) -> anyhow::Result<()> {
         let Some(mut connected) = self.app.master.as_ref().map(watch::Sender::subscribe) else { return Ok(()) };
         self.app.service.wind_down();
@@ -189,13 +198,34 @@ impl Server {
 
     /// Returns only if the server fails. Safe to cancel.
     pub async fn failure(&mut self) -> anyhow::Error {
-        (&mut self.ended).await.ok().and_then(Result::err).unwrap_or_else(|| anyhow::anyhow!("the scheduler stopped"))
+        match (&mut self.ended).await {
+            Ok(Err(error)) => error,
+            _ => anyhow::anyhow!("the scheduler stopped"),
+        }
     }
 
-    /// Starts nothing more, and gives what runs `patience` to finish.
-    pub async fn close(self, patience: Duration) -> anyhow::Result<()> {
+    /// Starts nothing more, gives the jobs that run `grace` to finish, and closes the store.
+    pub async fn close(self, grace: Duration) -> anyhow::Result<()> {
         self.app.hubs.wind_down();
-        self.app.service.close(patience);
+        self.app.service.close(grace);
         if self.ended.is_terminated() { Ok(()) } else { self.ended.await? }
     }
+}
+
+/// The token that was given, or else the one from the last start, or else a new one.
+fn choose_token(given: Option<String>, folder: &StateFolder) -> String {
+    let stored = || {
+        let text = std::fs::read_to_string(folder.token()).ok()?;
+        Some(text.trim_start_matches('\u{feff}').trim().to_string())
+    };
+    let new = || blake3::Hash::from_bytes(rand::random()).to_string();
+    given.or_else(stored).filter(|token| !token.is_empty()).unwrap_or_else(new)
+}
+
+fn start_background_tasks(app: &Arc<App>, keep: Option<Duration>) -> std::io::Result<()> {
+    Pruner { writer: app.writer.clone(), folder: app.folder.clone(), holds: app.holds.clone(), keep }.spawn()?;
+    tokio::spawn(services::watch_forever(app.clone()));
+    tokio::spawn(api::streams::announce_forever(app.clone()));
+    tokio::spawn(hooks::call_forever(app.clone()));
+    Ok(())
 }

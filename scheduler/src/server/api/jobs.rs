@@ -54,7 +54,7 @@ pub async fn list(State(app): Context, Query(query): Query<JobQuery>) -> Reply<J
         Ok(JobPage { jobs, next })
     });
     let JobPage { jobs, next } = read.await?;
-    Ok(Json(JobPage { jobs: app.explain(jobs).await?, next }))
+    Ok(Json(JobPage { jobs: app.add_live_status(jobs).await?, next }))
 }
 
 pub async fn show(
@@ -83,7 +83,7 @@ pub async fn show(
     let members = member_views(&app, id, members, has_value || values != Some(false)).await?;
     let only = members.first().filter(|member| has_value && member.state.is_over());
     let value = only.and_then(|member| member.attempts.last()?.value.clone());
-    Ok(Json(JobDetail { job: app.explain_one(job).await?, value, members }))
+    Ok(Json(JobDetail { job: app.with_live_status(job).await?, value, members }))
 }
 
 pub async fn members(
@@ -114,7 +114,7 @@ pub async fn members(
         let may_have_more = found == limit as usize || members.len() < found || query.wait.is_some();
         let following = members.last().map_or(query.from, |member| member.index + 1);
         let next = (may_have_more && following < job.counts.total).then_some(following);
-        let job = app.explain_one(job).await?;
+        let job = app.with_live_status(job).await?;
         return Ok(Json(MemberPage { job, members, next }));
     }
 }

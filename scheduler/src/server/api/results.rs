@@ -139,7 +139,7 @@ impl Feed {
         self.next = if may_have_more {
             Step::Read
         } else if let Some(job) = ended {
-            lines.push(ResultLine::End(Box::new(self.app.explain_one(job).await?)));
+            lines.push(ResultLine::End(Box::new(self.app.with_live_status(job).await?)));
             Step::Close
         } else if lines.is_empty() {
             Step::AwaitChange

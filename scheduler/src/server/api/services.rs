@@ -57,7 +57,7 @@ async fn open_jobs(app: &App, kind: &str) -> Result<Vec<JobView>, ApiError> {
     let ids = app.hubs.job_ids();
     let mut jobs: Vec<JobView> = app.read(|reader| ids.into_iter().map(|id| reader.job(id)).collect()).await?;
     jobs.retain(|job| job.definition.kind.as_deref() == Some(kind));
-    app.explain(jobs).await
+    app.add_live_status(jobs).await
 }
 
 /// Adds each service kind's metrics, with a sample for each of the kind's open jobs.

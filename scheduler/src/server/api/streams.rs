@@ -96,7 +96,7 @@ pub async fn announce_forever(app: Arc<App>) {
 
 async fn render(app: &App, jobs: Vec<JobId>) -> Result<Bytes, ApiError> {
     let views = app.read(|reader| Ok(jobs.into_iter().filter_map(|id| reader.job(id).ok()).collect())).await?;
-    let views = app.explain(views).await?;
+    let views = app.add_live_status(views).await?;
     let texts = views.iter().filter_map(|view| serde_json::to_string(view).ok());
     Ok(texts.map(|json| format!("event: job\ndata: {json}\n\n")).collect::<String>().into())
 }
