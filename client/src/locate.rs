@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anagrammer_http::rest::Rest;
-use anagrammer_proto::api::{ADDRESS_FILE, TOKEN_FILE, TOKEN_VARIABLE};
+use anagrammer_spec::access::{ADDRESS_FILE, TOKEN_FILE, TOKEN_VARIABLE};
 use anagrammer_transfer::Scratch;
 use anyhow::Context;
 

@@ -5,6 +5,7 @@ use std::collections::btree_map::Entry;
 
 use anagrammer_proto::api::*;
 use anagrammer_proto::job::{JobId, Json};
+use anagrammer_spec::access::SECRET_VARIABLES;
 use anagrammer_spec::account::current_account;
 use anagrammer_spec::kind::{self, SHIPPED_FOLDER};
 use anagrammer_transfer::sources;

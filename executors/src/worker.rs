@@ -1,8 +1,8 @@
 //! Connects a [`Host`] to a server, and again whenever the connection breaks.
 
 use anagrammer_http::retry;
-use anagrammer_http::upgrade::{Attempt, connect};
-use anagrammer_proto::host::{UPGRADE, converse};
+use anagrammer_http::upgrade::{Attempt, connect, exchange_lines};
+use anagrammer_proto::host::UPGRADE;
 use anyhow::bail;
 use hyper::StatusCode;
 use tokio::sync::mpsc::unbounded_channel;
@@ -22,7 +22,7 @@ pub async fn serve(mut host: Host, url: &str, token: &str) -> anyhow::Result<()>
                 pauses = retry::reconnect();
                 let (to_host, orders) = unbounded_channel();
                 let (reports, mut from_host) = unbounded_channel();
-                let talk = converse(socket, &mut from_host, move |order| _ = to_host.send(order));
+                let talk = exchange_lines(socket, &mut from_host, move |order| _ = to_host.send(order));
                 if let (Err(cause), ()) = tokio::join!(talk, host.serve(orders, reports)) {
                     warn!(%cause, "lost the server; jobs carry on while it is away");
                 }

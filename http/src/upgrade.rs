@@ -1,4 +1,4 @@
-//! Opens a connection to our server that is upgraded from HTTP to lines of JSON.
+//! Connections to our server that are upgraded from HTTP to lines of JSON: opening one, and using either end.
 
 use std::time::Duration;
 
@@ -9,10 +9,17 @@ use hyper::header::{AUTHORIZATION, CONNECTION, UPGRADE};
 use hyper::upgrade::Upgraded;
 use hyper::{Request, StatusCode};
 use hyper_util::rt::TokioIo;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::setup;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
+const HEARTBEAT: Duration = Duration::from_secs(2);
+const SILENCE_LIMIT: Duration = Duration::from_secs(15);
+const MAX_LINE_BYTES: u64 = 256 << 20;
 
 /// How an attempt to connect has ended.
 pub enum Attempt {
@@ -43,4 +50,39 @@ async fn send(request: Request<Full<Bytes>>) -> anyhow::Result<Attempt> {
         status if status.is_server_error() => anyhow::bail!("{status}"),
         status => Attempt::Refused(status),
     })
+}
+
+/// Sends `outgoing` and hands over what comes in, until either ends or the other side falls silent.
+pub async fn exchange_lines<In: DeserializeOwned, Out: Serialize>(
+    socket: impl AsyncRead + AsyncWrite,
+    outgoing: &mut UnboundedReceiver<Out>,
+    mut incoming: impl FnMut(In),
+) -> std::io::Result<()> {
+    let (reader, mut writer) = tokio::io::split(socket);
+    let read = async {
+        let mut reader = BufReader::new(reader);
+        let mut line = Vec::new();
+        loop {
+            line.clear();
+            tokio::time::timeout(SILENCE_LIMIT, (&mut reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut line))
+                .await??;
+            match line.as_slice() {
+                b"" => return Err(std::io::Error::other("the connection was closed")),
+                b"\n" => {}
+                line => incoming(serde_json::from_slice(line)?),
+            }
+        }
+    };
+    let write = async {
+        loop {
+            let mut line = match tokio::time::timeout(HEARTBEAT, outgoing.recv()).await {
+                Ok(Some(message)) => serde_json::to_vec(&message)?,
+                Ok(None) => return Ok(()),
+                Err(_) => Vec::new(),
+            };
+            line.push(b'\n');
+            writer.write_all(&line).await?;
+        }
+    };
+    tokio::select! { ended = read => ended, ended = write => ended }
 }

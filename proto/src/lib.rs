@@ -1,5 +1,7 @@
 //! What crosses a wire. The scheduler and the executors know this crate, and not each other.
 
+#![warn(missing_docs)]
+
 pub mod api;
 pub mod command;
 pub mod files;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anagrammer_client::{Client, Locator};
 use anagrammer_compat::cthulhu::{self, Cineast};
 use anagrammer_compat::kuhnuri::{self, Bridge};
-use anagrammer_proto::api::TOKEN_VARIABLE;
 use anagrammer_scheduler::server::Config;
+use anagrammer_spec::access::TOKEN_VARIABLE;
 use anagrammer_spec::units::{parse_duration, parse_mebibytes};
 use anagrammer_unix::{say, stdio};
 

@@ -8,10 +8,11 @@ use std::sync::Arc;
 
 use anagrammer_executors::host::{Downlink, Start, Uplink};
 use anagrammer_executors::{Executor, Runner, generic, pipe};
-use anagrammer_proto::api::{DEFAULT_MEBIBYTES, SECRET_VARIABLES};
+use anagrammer_proto::api::DEFAULT_MEBIBYTES;
 use anagrammer_proto::host::Hello;
 use anagrammer_proto::job::ExecutorKind;
 use anagrammer_proto::resources::Resources;
+use anagrammer_spec::access::SECRET_VARIABLES;
 use anagrammer_spec::account::current_account;
 use anagrammer_spec::units::parse_mebibytes;
 use anagrammer_transfer::Cache;

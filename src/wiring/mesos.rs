@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use anagrammer_proto::api::SECRET_VARIABLE;
 use anagrammer_proto::job::ExecutorKind;
+use anagrammer_spec::access::SECRET_VARIABLE;
 
 use anagrammer_scheduler::mesos::{Download, Framework, Location, Masters, Program, publish};
 use anagrammer_scheduler::server::MesosConfig;

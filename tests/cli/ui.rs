@@ -171,6 +171,26 @@ fn a_crawl_is_drawn_explored_and_downloaded() {
 }
 
 #[test]
+fn a_workload_lists_its_steps_and_each_links_back() {
+    let (folder, server, browser) = visit("");
+    folder.run("listen 50 --find step --submit").ok();
+    assert_eq!(server.call("GET /api/v1/jobs/last", "").1["id"], 1);
+    browser.click("Jobs");
+    browser.await_text("anagrams step of job 1");
+    browser.photograph("jobs-with-steps");
+    browser.click("job 1");
+    browser.await_text("Steps");
+    browser.photograph("parent");
+    browser.click("meanings");
+    browser.await_text("Step of");
+    browser.await_text("Attempts of listen");
+    browser.photograph("step");
+    browser.click("job 1");
+    browser.await_text("See its graph");
+    browser.assert_no_errors();
+}
+
+#[test]
 fn each_kind_has_a_form_and_videos_and_pipelines_have_their_own_views() {
     let (folder, server, browser) = visit("--workspace .");
     browser.click("New job");

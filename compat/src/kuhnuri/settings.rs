@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf, absolute};
 use std::time::Duration;
 
 use anagrammer_kinds::dita::Toolkit;
-use anagrammer_proto::api::KUHNURI_PASSWORD_VARIABLE;
+use anagrammer_spec::access::QUEUE_PASSWORD_VARIABLE;
 use anagrammer_spec::location::Location;
 use anagrammer_spec::units::parse_duration;
 use anagrammer_transfer::text_file;
@@ -71,7 +71,7 @@ impl Options {
             self.kuhnuri_user.or(file.text("queue.username")).or(variable("WORKER_ID")).or(file.text("worker.id"));
         let password = match self.kuhnuri_password_file {
             Some(path) => Some(text_file::read(&path)?.trim().into()),
-            None => variable(KUHNURI_PASSWORD_VARIABLE).or(file.text("queue.password")),
+            None => variable(QUEUE_PASSWORD_VARIABLE).or(file.text("queue.password")),
         };
         let mut roots = self.kuhnuri_root;
         for root in file.list("worker.roots") {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use anagrammer_http::retry;
-use anagrammer_http::upgrade::{Attempt, connect};
-use anagrammer_proto::host::{STREAM_UPGRADE, converse};
+use anagrammer_http::upgrade::{Attempt, connect, exchange_lines};
+use anagrammer_proto::host::STREAM_UPGRADE;
 use anagrammer_proto::lease::{Contact, Report, ToExecutor};
 use anagrammer_proto::stream::Envelope;
 use parking_lot::Mutex;
@@ -29,7 +29,8 @@ impl Shortcut {
                     tracing::info!("jobs now come straight from the scheduler, and not through the master");
                     let (sender, mut reports) = unbounded_channel();
                     *uplink.lock() = Some(sender);
-                    _ = converse(socket, &mut reports, |orders| executor.deliver(ToExecutor::Orders(orders))).await;
+                    _ = exchange_lines(socket, &mut reports, |orders| executor.deliver(ToExecutor::Orders(orders)))
+                        .await;
                 }
                 tokio::time::sleep(pause).await;
             }

@@ -1,6 +1,7 @@
 //! Direct connections from executors. On a large cluster their streams go this way, and not through the master.
 
-use anagrammer_proto::host::{STREAM_UPGRADE, converse};
+use anagrammer_http::upgrade::exchange_lines;
+use anagrammer_proto::host::STREAM_UPGRADE;
 use anagrammer_proto::lease::{ExecutorId, Order, Report};
 use anagrammer_proto::stream::Envelope;
 use axum::Router;
@@ -48,7 +49,8 @@ impl Links {
             upgrade(request, STREAM_UPGRADE, async move |socket| {
                 let (downlink, mut orders) = unbounded_channel();
                 _ = arrive.send((executor, Arrival::Opened(downlink)));
-                _ = converse(socket, &mut orders, |reports| _ = arrive.send((executor, Arrival::Said(reports)))).await;
+                _ = exchange_lines(socket, &mut orders, |reports| _ = arrive.send((executor, Arrival::Said(reports))))
+                    .await;
                 drop(orders);
                 _ = arrive.send((executor, Arrival::Closed));
             })

@@ -5,10 +5,10 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use anagrammer_proto::api::{ADDRESS_FILE, TOKEN_FILE};
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::time::Time;
+use anagrammer_spec::access::{ADDRESS_FILE, TOKEN_FILE};
 
 #[derive(Clone)]
 pub struct StateFolder(PathBuf);

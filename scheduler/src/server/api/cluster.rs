@@ -1,7 +1,8 @@
 //! The server, its queues, its agents and its workers.
 
+use anagrammer_http::upgrade::exchange_lines;
 use anagrammer_proto::api::{AgentView, KindView, Overview, QueueChange, QueueView, ServerView};
-use anagrammer_proto::host::{FromHost, UPGRADE, converse};
+use anagrammer_proto::host::{FromHost, UPGRADE};
 use anagrammer_spec::kind::KindInfo;
 use axum::Json;
 use axum::extract::{Path, Query, Request, State};
@@ -124,7 +125,7 @@ pub async fn connect_worker(State(app): Context, request: Request) -> Response {
             }
             _ = reports.send(message);
         };
-        if let Err(error) = converse(socket, &mut orders, hear).await {
+        if let Err(error) = exchange_lines(socket, &mut orders, hear).await {
             tracing::debug!(host = name, cause = %error, "worker's connection ended");
         }
     })

@@ -61,7 +61,7 @@ struct InputsQuery {
 async fn inputs(
     State(app): Context,
     Path(job): Path<JobId>,
-    Query(InputsQuery { optional }): Query<Lenience>,
+    Query(InputsQuery { optional }): Query<InputsQuery>,
     Json(paths): Json<Vec<String>>,
 ) -> Reply<Vec<FileEntry>> {
     crate::server::sources::refresh_files(&app, job).await?;
@@ -111,7 +111,7 @@ enum Form {
 async fn deliver(
     State(app): Context,
     Path((job, index, target, blob)): Path<(JobId, u32, usize, String)>,
-    Query(DeliveryQuery { form, mode }): Query<Wrapping>,
+    Query(DeliveryQuery { form, mode }): Query<DeliveryQuery>,
     request: Request,
 ) -> Result<(), ApiError> {
     let item = look_up(&app, Member::new(job, index)).await?.item.unwrap_or_default();

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use anagrammer_proto::api::*;
 use anagrammer_proto::job::JobId;
+use anagrammer_spec::access::TOKEN_FILE;
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::{HeaderValue, header};
 use axum::middleware::{self, Next};

@@ -30,6 +30,7 @@ pub(super) fn add_routes(api: &mut Table) {
         .takes::<Sources>();
 }
 
+/// The route that submits a job or a list of jobs.
 pub async fn submit(Shared(app): Context, body: Bytes) -> Reply<Submitted> {
     let submitted = app.service.submit(prepare(&app, body).await?).await;
     // The route exists. What does not is a job that the request names.

@@ -8,7 +8,8 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anagrammer_proto::api::{Definition, JobView, Origin, SECRET_VARIABLES};
+use anagrammer_proto::api::{Definition, JobView, Origin};
+use anagrammer_spec::access::SECRET_VARIABLES;
 use anagrammer_spec::account::current_account;
 use anagrammer_unix::{inherited, os_text, stdio};
 use anyhow::{Context, ensure};
