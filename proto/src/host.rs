@@ -18,30 +18,42 @@ pub const STREAM_UPGRADE: &str = "anagrammer-stream/1";
 pub struct Hello {
     /// The same for as long as the host's process lives.
     pub instance: String,
+    /// Its host name.
     pub host: String,
+    /// All that it lends to jobs.
     pub capacity: Resources,
+    /// What a job's constraints are matched against.
     pub attributes: BTreeMap<String, String>,
+    /// The user and machine that it runs as.
     pub account: Account,
     /// Whether it has the same folders as the server, though it may be another machine or user.
     pub shares_folders: bool,
     /// Where this host reaches the scheduler.
     pub url: String,
+    /// The executors that it runs now.
     pub executors: Vec<ExecutorId>,
+    /// The leases that they hold.
     pub leases: Vec<LeaseId>,
     /// Grants come in order, so no later one has arrived.
     pub last_grant: Option<LeaseId>,
 }
 
+/// A message from the scheduler to a host.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToHost {
-    /// A grant starts the executor if need be.
+    /// A message for one of its executors. A grant starts the executor if need be.
     Deliver(ExecutorId, ToExecutor),
+    /// Stop this executor.
     Shutdown(ExecutorId),
 }
 
+/// A message from a host to the scheduler.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromHost {
+    /// What the host is, and what it runs.
     Hello(Hello),
+    /// A message from one of its executors.
     Message(ExecutorId, FromExecutor),
+    /// An executor has ended, for this reason.
     Exited(ExecutorId, String),
 }

@@ -11,13 +11,16 @@ use smallvec::SmallVec;
 use crate::job::{ExecutorKind, JobId, Json, Member, Outcome};
 use crate::stream::Envelope;
 
+/// The number of a lease.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct LeaseId(pub u64);
 
 /// Where an executor sends output and fetches files, with a token that is good for its own jobs only.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Contact {
+    /// Where this executor's host reaches the server.
     pub url: String,
+    /// The executor's own token.
     pub token: String,
     /// Whether the executor should connect there for its stream too, to spare the master.
     #[serde(default)]
@@ -31,16 +34,22 @@ pub struct ExecutorId(pub u64);
 /// Opens a lease, with its first member.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
+    /// Which start of the scheduler this comes from.
     pub epoch: u64,
+    /// The new lease.
     pub lease: LeaseId,
+    /// Which executor runs its members.
     pub kind: ExecutorKind,
     /// After this long the lease starts nothing more.
     pub term: Duration,
+    /// The first member to run.
     pub member: Member,
+    /// What that member's job is to do.
     pub spec: Json,
     /// The submitter's variables.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub environment: Option<Json>,
+    /// That member's array index, line or word.
     pub item: String,
     /// Filled in by the offer source, which knows the route.
     pub contact: Option<Contact>,
@@ -49,27 +58,36 @@ pub struct Grant {
 /// Consecutive members of one job, from the index `first` on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Batch {
+    /// The lease that is to run them.
     pub lease: LeaseId,
+    /// The job that they belong to.
     pub job: JobId,
-    /// This and the next are left out while they are the same as the lease's last.
+    /// What the job is to do. It is left out while it is the same as the lease's last.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spec: Option<Json>,
+    /// The submitter's variables. They are left out in the same way.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub environment: Option<Json>,
+    /// The index of the first member.
     pub first: u32,
+    /// Each member's array index, line or word.
     pub items: BatchItems,
 }
 
 /// A slow job goes alone and its item is short, so most batches need no allocation.
 pub type BatchItems = SmallVec<[CompactString; 1]>;
 
+/// What the scheduler tells an executor to do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Order {
+    /// Run these members, after those that the lease has already.
     Run(Batch),
     /// Return the unstarted members, all but the first `keep`. Always answered, by [`Report::Returned`].
     Recall {
+        /// The lease that has them.
         lease: LeaseId,
+        /// How many of them stay.
         keep: usize,
     },
     /// Return the unstarted members, and end the lease once the running one is done.
@@ -85,19 +103,28 @@ impl Order {
     pub const PROBE: Order = Order::Cancel(JobId(0));
 }
 
+/// What an executor tells the scheduler.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Report {
+    /// The lease's grant has arrived.
     Began(LeaseId),
+    /// A member's attempt has ended.
     Done {
+        /// The lease that ran it.
         lease: LeaseId,
+        /// The member.
         member: Member,
+        /// How long it ran, in microseconds.
         micros: u64,
+        /// How it ended.
         outcome: Outcome,
     },
     /// These never started, so they are safe to hand out again.
     Returned {
+        /// The lease that had them.
         lease: LeaseId,
+        /// The members.
         members: Vec<Member>,
     },
     /// The lease takes no more members.
@@ -109,7 +136,9 @@ pub enum Report {
 /// All that an offer source delivers to an executor.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ToExecutor {
+    /// A new lease.
     Grant(Grant),
+    /// The next part of the scheduler's stream of orders.
     Orders(Envelope<Order>),
     /// The source wants this lease's resources back.
     Revoke(LeaseId),
@@ -118,6 +147,7 @@ pub enum ToExecutor {
 /// All that an executor hands to its offer source.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FromExecutor {
+    /// The next part of the executor's stream of reports.
     Reports(Envelope<Report>),
     /// The lease is over and its resources are free.
     Released(LeaseId),
