@@ -48,7 +48,7 @@ pub(super) fn routes(app: Arc<App>, further: Router<Arc<App>>) -> Router {
     api.get("/jobs/{id}/members", jobs::members, "List a job's members and their attempts")
         .query::<MemberQuery>()
         .gives::<MemberPage>();
-    api.get("/jobs/{id}/results", results::read, "Stream a job's results as JSON lines, until the job is over")
+    api.get("/jobs/{id}/results", results::stream, "Stream a job's results as JSON lines, until the job is over")
         .query::<ResultsQuery>()
         .gives_as::<ResultLine>(results::JSON_LINES);
     api.get(

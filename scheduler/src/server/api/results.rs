@@ -1,9 +1,8 @@
 //! Streams a job's results as JSON lines, as they are stored.
 //!
-//! Each client has a position in the store. A page is read only when the client has taken the one before it, so a
-//! slow client costs one page of memory and misses nothing. Change events only say when it is worth reading again.
+//! Each client has a position in the store. Pages are read only as fast as the client takes them, so a slow client
+//! costs a few pages of memory and misses nothing. Change events only say when it is worth reading again.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anagrammer_proto::api::{JobView, ResultLine, ResultsQuery};
@@ -11,15 +10,13 @@ use anagrammer_proto::job::JobId;
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
 use axum::http::header;
-use axum::response::{IntoResponse, Response};
-use futures_util::stream::try_unfold;
-use tokio::sync::{OwnedSemaphorePermit, broadcast};
+use axum::response::IntoResponse;
+use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
+use tokio_stream::wrappers::ReceiverStream;
 
 use super::streams::await_match;
 use super::{Context, jobs};
-use crate::server::holds::Hold;
-use crate::server::service::Change;
 use crate::server::{ApiError, App};
 use crate::store::MemberQuery;
 
@@ -29,17 +26,30 @@ const PAGE: u32 = 500;
 /// In index order, how long members gather after a short page. That leaves the cores to the jobs.
 const GATHERING: Duration = Duration::from_millis(50);
 
-pub async fn read(
+/// Takes the reply's body, a chunk of whole lines at a time.
+type Chunks = mpsc::Sender<Result<Vec<u8>, ApiError>>;
+
+/// Where the next page starts, and so in which order results come.
+#[derive(Clone, Copy, PartialEq)]
+enum Position {
+    AfterCursor(u64),
+    FromIndex(u32),
+}
+
+/// What one snapshot of the store had for a client.
+struct Page {
+    lines: Vec<ResultLine>,
+    next: Position,
+    may_have_more: bool,
+    /// The job, if it was over.
+    ended: Option<JobView>,
+}
+
+pub async fn stream(
     State(app): Context,
     Path(reference): Path<String>,
     Query(query): Query<ResultsQuery>,
-) -> Result<Response, ApiError> {
-    let job = app.find(reference).await?;
-    stream(app, job, query)
-}
-
-/// The reply that streams a job's results. It keeps the job from being pruned until the client hangs up.
-pub fn stream(app: Arc<App>, job: JobId, query: ResultsQuery) -> Result<Response, ApiError> {
+) -> Result<impl IntoResponse, ApiError> {
     let position = match (query.after, query.from) {
         (Some(_), Some(_)) => return Err(ApiError::bad("pass `after` or `from`, not both")),
         (None, Some(index)) => Position::FromIndex(index),
@@ -49,160 +59,95 @@ pub fn stream(app: Arc<App>, job: JobId, query: ResultsQuery) -> Result<Response
     if !(0.05..=60.0).contains(&seconds) {
         return Err(ApiError::bad("progress: it must be from 0.05 to 60 seconds"));
     }
-    let feed = Feed {
-        _slot: app.streams.slot()?,
-        _hold: app.holds.hold(job),
-        changes: app.changes.subscribe(),
-        app,
-        job,
-        position,
-        progress_interval: Duration::from_secs_f64(seconds),
-        progress_due: Instant::now(),
-        next: Step::Announce,
-    };
-    // An error breaks the reply off before its last line, so that the client does not take it for whole.
-    let chunks = try_unfold(feed, |mut feed| async move {
-        let chunk = feed.next_chunk().await?;
-        Ok::<_, ApiError>(chunk.map(|chunk| (chunk, feed)))
+    let job = app.find(reference).await?;
+    let guards = (app.streams.slot()?, app.holds.hold(job));
+    let (chunks, body) = mpsc::channel(1);
+    tokio::spawn(async move {
+        let _guards = guards;
+        tokio::select! {
+            () = chunks.closed() => {}
+            // An error breaks the reply off before its last line, so that the client does not take it for whole.
+            sent = send_all(&app, job, position, Duration::from_secs_f64(seconds), &chunks) => if let Err(error) = sent {
+                _ = chunks.send(Err(error)).await;
+            }
+        }
     });
     let headers = [(header::CONTENT_TYPE, JSON_LINES), (header::CACHE_CONTROL, "no-cache")];
-    Ok((headers, Body::from_stream(chunks)).into_response())
+    Ok((headers, Body::from_stream(ReceiverStream::new(body))))
 }
 
-/// Where the next page starts, and so in which order results come.
-#[derive(Clone, Copy)]
-enum Position {
-    AfterCursor(u64),
-    FromIndex(u32),
-}
-
-/// What a feed does next.
-#[derive(Clone, Copy)]
-enum Step {
-    /// Send the first progress line.
-    Announce,
-    Read,
-    /// Let results gather, unless the job ends.
-    Gather,
-    AwaitChange,
-    Close,
-}
-
-/// What one snapshot of the store had for a feed.
-struct Page {
-    lines: Vec<ResultLine>,
-    may_have_more: bool,
-    /// The job, if it was over.
-    ended: Option<JobView>,
-}
-
-/// One client's reading of one job's results.
-struct Feed {
-    app: Arc<App>,
-    job: JobId,
-    position: Position,
-    changes: broadcast::Receiver<Change>,
+/// Sends every line from `position` to the job's end.
+async fn send_all(
+    app: &App,
+    id: JobId,
+    mut position: Position,
     progress_interval: Duration,
-    progress_due: Instant,
-    next: Step,
-    _slot: OwnedSemaphorePermit,
-    _hold: Hold,
-}
-
-impl Feed {
-    /// One or more whole lines, or `None` after the last.
-    async fn next_chunk(&mut self) -> Result<Option<Vec<u8>>, ApiError> {
-        loop {
-            let mut lines = Vec::new();
-            match self.next {
-                Step::Announce => self.next = Step::Read,
-                Step::Read => lines = self.read().await?,
-                Step::Gather => self.await_change(Instant::now() + GATHERING, true).await,
-                Step::AwaitChange => self.await_change(self.progress_due, false).await,
-                Step::Close => return Ok(None),
-            }
-            if self.progress_due <= Instant::now() && !matches!(self.next, Step::Close) {
-                lines.push(ResultLine::Progress(Box::new(self.app.job(self.job).await?)));
-                self.progress_due = Instant::now() + self.progress_interval;
-            }
-            if !lines.is_empty() {
-                return encode(&lines).map(Some);
-            }
+    chunks: &Chunks,
+) -> Result<(), ApiError> {
+    let mut progress_due = Instant::now();
+    loop {
+        if progress_due <= Instant::now() {
+            send(chunks, &[ResultLine::Progress(app.job(id).await?.into())]).await?;
+            progress_due = Instant::now() + progress_interval;
         }
-    }
-
-    /// Gives the next page's lines, and decides what to do after them.
-    async fn read(&mut self) -> Result<Vec<ResultLine>, ApiError> {
-        // The page will show all that has changed so far.
-        self.changes = self.changes.resubscribe();
-        let Page { mut lines, may_have_more, ended } = self.read_page().await?;
-        self.next = if may_have_more {
-            Step::Read
-        } else if let Some(job) = ended {
-            lines.push(ResultLine::End(Box::new(self.app.with_live_status(job).await?)));
-            Step::Close
-        } else if lines.is_empty() {
-            Step::AwaitChange
-        } else {
-            Step::Gather
+        // Subscribing before the read means that no later change is missed.
+        let mut changes = app.changes.subscribe();
+        let page = match position {
+            Position::AfterCursor(cursor) => read_results(app, id, cursor).await?,
+            Position::FromIndex(index) => read_members(app, id, index).await?,
         };
-        Ok(lines)
-    }
-
-    async fn await_change(&mut self, until: Instant, only_the_end: bool) {
-        let job = self.job;
-        // No result comes after the greatest cursor, so that is how a client asks for progress alone.
-        let only_the_end = only_the_end || matches!(self.position, Position::AfterCursor(u64::MAX));
-        let change = await_match(&mut self.changes, |change| change.job == job && (change.ended || !only_the_end));
-        _ = timeout_at(until, change).await;
-        self.next = Step::Read;
-    }
-
-    /// Reads the next page, and moves past it.
-    async fn read_page(&mut self) -> Result<Page, ApiError> {
-        let id = self.job;
-        match self.position {
-            Position::AfterCursor(cursor) => {
-                let read = self.app.read(move |reader| {
-                    let results = reader.results(id, cursor, PAGE)?;
-                    let is_last = results.is_empty() && reader.state(id)?.is_over();
-                    Ok((results, is_last.then(|| reader.job(id)).transpose()?))
-                });
-                let (results, ended) = read.await?;
-                self.position = Position::AfterCursor(results.last().map_or(cursor, |result| result.cursor));
-                Ok(Page {
-                    // Large results make a page short.
-                    may_have_more: !results.is_empty(),
-                    lines: results.into_iter().map(ResultLine::Result).collect(),
-                    ended,
-                })
-            }
-            Position::FromIndex(from) => {
-                let read = self.app.read(move |reader| {
-                    let job = reader.job(id)?;
-                    // `wait` stops at the first member that is not over. Once all are, those that never ran may be
-                    // millions, and `attempted` jumps over them.
-                    let query =
-                        MemberQuery { from, wait: Some(0.0), attempted: job.state.is_over(), ..MemberQuery::default() };
-                    Ok((reader.members(&job, &query, PAGE)?, job))
-                });
-                let (mut members, job) = read.await?;
-                self.position = Position::FromIndex(members.last().map_or(from, |member| member.index + 1));
-                let may_have_more = members.len() == PAGE as usize;
-                members.retain(|member| !member.attempts.is_empty());
-                let views = jobs::member_views(&self.app, id, members, false).await?;
-                let lines = views.into_iter().map(ResultLine::Member).collect();
-                Ok(Page { lines, may_have_more, ended: job.state.is_over().then_some(job) })
-            }
+        position = page.next;
+        send(chunks, &page.lines).await?;
+        if page.may_have_more {
+            continue;
         }
+        if let Some(job) = page.ended {
+            return send(chunks, &[ResultLine::End(app.with_live_status(job).await?.into())]).await;
+        }
+        let is_gathering = !page.lines.is_empty();
+        // No result comes after the greatest cursor, so that is how a client asks for progress alone.
+        let awaits_end = is_gathering || position == Position::AfterCursor(u64::MAX);
+        let change = await_match(&mut changes, |change| change.job == id && (change.ended || !awaits_end));
+        _ = timeout_at(if is_gathering { Instant::now() + GATHERING } else { progress_due }, change).await;
     }
 }
 
-fn encode(lines: &[ResultLine]) -> Result<Vec<u8>, ApiError> {
+async fn send(chunks: &Chunks, lines: &[ResultLine]) -> Result<(), ApiError> {
     let mut chunk = Vec::new();
     for line in lines {
         serde_json::to_writer(&mut chunk, line).map_err(std::io::Error::from)?;
         chunk.push(b'\n');
     }
-    Ok(chunk)
+    if !chunk.is_empty() {
+        _ = chunks.send(Ok(chunk)).await;
+    }
+    Ok(())
+}
+
+async fn read_results(app: &App, id: JobId, cursor: u64) -> Result<Page, ApiError> {
+    let read = app.read(move |reader| {
+        let results = reader.results(id, cursor, PAGE)?;
+        // Large results make a page short, so only an empty one is the last.
+        let may_have_more = !results.is_empty();
+        let ended = if !may_have_more && reader.state(id)?.is_over() { Some(reader.job(id)?) } else { None };
+        let next = Position::AfterCursor(results.last().map_or(cursor, |result| result.cursor));
+        Ok(Page { lines: results.into_iter().map(ResultLine::Result).collect(), next, may_have_more, ended })
+    });
+    read.await
+}
+
+async fn read_members(app: &App, id: JobId, from: u32) -> Result<Page, ApiError> {
+    let read = app.read(move |reader| {
+        let job = reader.job(id)?;
+        // `wait` stops at the first member that is not over. Once all are, those that never ran may be millions, and
+        // `attempted` jumps over them.
+        let query = MemberQuery { from, wait: Some(0.0), attempted: job.state.is_over(), ..MemberQuery::default() };
+        Ok((reader.members(&job, &query, PAGE)?, job))
+    });
+    let (mut members, job) = read.await?;
+    let next = Position::FromIndex(members.last().map_or(from, |member| member.index + 1));
+    let may_have_more = members.len() == PAGE as usize;
+    members.retain(|member| !member.attempts.is_empty());
+    let lines = jobs::member_views(app, id, members, false).await?.into_iter().map(ResultLine::Member).collect();
+    Ok(Page { lines, next, may_have_more, ended: job.state.is_over().then_some(job) })
 }
