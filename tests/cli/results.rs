@@ -9,7 +9,7 @@ use crate::support::{Folder, Server};
 
 /// Member 0 waits for the file `go`, and member 2 fails until there is a file `mended`.
 const GATED: &str = "submit --array 0-2 -- sh -c \
-    'case $1 in 0) until [ -e go ]; do sleep 0.02; done;; 2) [ -e mended ];; esac'";
+    'case $ANAGRAMMER_ITEM in 0) until [ -e go ]; do sleep 0.02; done;; 2) [ -e mended ];; esac'";
 
 /// The lines as they arrive. HTTP/1.0 has no chunks to decode.
 fn stream(server: &Server, query: &str) -> impl Iterator<Item = Value> + use<> {
