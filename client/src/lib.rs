@@ -62,9 +62,9 @@ impl Error {
 
     /// Whether the fault lies in what was asked for.
     pub fn is_bad_input(&self) -> bool {
-        use ErrorCode::{BadRequest, Conflict, NotFound, TooLarge, UnknownRoute, Unprocessable};
+        use ErrorCode::{BadRequest, Conflict, NotFound, TooLarge, UnknownRoute};
         matches!(self, Error::Invalid(_))
-            || matches!(self.code(), Some(BadRequest | NotFound | UnknownRoute | Conflict | TooLarge | Unprocessable))
+            || matches!(self.code(), Some(BadRequest | NotFound | UnknownRoute | Conflict | TooLarge))
     }
 
     /// The server's code for the error, if the server has refused the request.

@@ -32,7 +32,8 @@ fn facts(files: &[FileDescriptorProto]) -> Facts {
 
 /// A descriptor begins with its file's name, and Mesos's end with the Java class option "Protos".
 fn embedded(library: &[u8], name: &str) -> FileDescriptorProto {
-    let (head, tail) = ([&[b'\n', name.len() as u8], name.as_bytes(), b"\x12"].concat(), b"B\x06Protos");
+    let head = [&[b'\n', name.len() as u8], name.as_bytes(), b"\x12"].concat();
+    let tail = b"B\x06Protos";
     let rest = &library[memchr::memmem::find(library, &head).expect(name)..];
     FileDescriptorProto::decode(&rest[..memchr::memmem::find(rest, tail).unwrap() + tail.len()]).unwrap()
 }

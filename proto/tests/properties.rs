@@ -13,7 +13,9 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 fn decode_in_pieces(mut bytes: &[u8], sizes: &[usize], limit: usize) -> (Vec<Vec<u8>>, Option<Error>) {
-    let (mut decoder, mut records, mut sizes) = (Decoder::new(limit), Vec::new(), sizes.iter().cycle());
+    let mut decoder = Decoder::new(limit);
+    let mut records = Vec::new();
+    let mut sizes = sizes.iter().cycle();
     while !bytes.is_empty() {
         decoder.feed(bytes.split_off(..bytes.len().min(*sizes.next().unwrap())).unwrap());
         loop {
@@ -71,8 +73,11 @@ proptest! {
 
     #[test]
     fn a_stream_delivers_once_and_in_order_over_a_bad_link(faults in vec((0..5u8, any::<usize>()), 0..200)) {
-        let (mut sender, mut receiver) = (Stream::<usize>::new(1, 0), Stream::<usize>::new(1, 0));
-        let (mut link, mut got, mut now) = (Vec::<(bool, Envelope<usize>)>::new(), Vec::new(), Time(0));
+        let mut sender = Stream::<usize>::new(1, 0);
+        let mut receiver = Stream::<usize>::new(1, 0);
+        let mut link = Vec::<(bool, Envelope<usize>)>::new();
+        let mut got = Vec::new();
+        let mut now = Time(0);
         for step in 0..600 {
             now = now + Duration::from_millis(150);
             if step < 100 {

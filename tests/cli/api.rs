@@ -99,6 +99,7 @@ fn refusals_are_json_that_names_the_cause() {
     }
     for (request, body, code) in [
         ("GET /api/v1/jobs/9", "", "not_found"),
+        ("POST /api/v1/blobs", "5", "bad_request"),
         ("GET /api/v1/job", "", "unknown_route"),
         ("DELETE /api/v1/jobs", "", "method_not_allowed"),
         ("POST /api/v1/jobs", r#"{"command": ["true"], "after": 9}"#, "bad_request"),

@@ -32,10 +32,6 @@ pub enum ErrorCode {
     Conflict,
     /// 413: the body is over the limit for a request, or larger than the server's whole disk.
     TooLarge,
-    /// 415: the body is not declared as `application/json`.
-    UnsupportedMediaType,
-    /// 422: the body is JSON, but not of the type that the route takes.
-    Unprocessable,
     /// 429: the submission would take its queue past its backlog.
     QueueFull,
     /// 500: the server has failed in a way that the request did not cause.
@@ -65,8 +61,6 @@ impl ErrorCode {
             ErrorCode::MethodNotAllowed => 405,
             ErrorCode::Conflict => 409,
             ErrorCode::TooLarge => 413,
-            ErrorCode::UnsupportedMediaType => 415,
-            ErrorCode::Unprocessable => 422,
             ErrorCode::QueueFull => 429,
             ErrorCode::Internal | ErrorCode::Other => 500,
             ErrorCode::Unavailable | ErrorCode::TooManyStreams => 503,
@@ -77,15 +71,13 @@ impl ErrorCode {
     /// The nearest code for a reply that has only a status, such as a proxy's.
     pub fn of_status(status: u16) -> ErrorCode {
         match status {
-            400 => ErrorCode::BadRequest,
+            400 | 415 | 422 => ErrorCode::BadRequest,
             401 => ErrorCode::Unauthorized,
             403 => ErrorCode::Forbidden,
             404 => ErrorCode::NotFound,
             405 => ErrorCode::MethodNotAllowed,
             409 => ErrorCode::Conflict,
             413 => ErrorCode::TooLarge,
-            415 => ErrorCode::UnsupportedMediaType,
-            422 => ErrorCode::Unprocessable,
             500 => ErrorCode::Internal,
             502..=504 => ErrorCode::Unavailable,
             507 => ErrorCode::NoSpace,

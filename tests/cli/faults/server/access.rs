@@ -8,7 +8,7 @@ fn the_token_is_shown_only_on_a_terminal_or_on_request() {
     let said = folder.sh("anagrammer serve --port 0 >log 2>&1 &
         until grep -qs 'anagrammer ui' log; do sleep 0.01; done; anagrammer ui >link; kill $!; wait; cat log");
     let read = |name| std::fs::read_to_string(folder.state().join(name)).unwrap().trim().to_string();
-    assert!(said.contains("Stopping") && !said.contains(&read("token")), "{said}");
+    assert!(said.contains("stopping") && !said.contains(&read("token")), "{said}");
     assert_eq!(folder.read("link"), format!("{}/#token={}\n", read("address"), read("token")));
     folder.run("ui").exits(1, "cannot reach");
 
