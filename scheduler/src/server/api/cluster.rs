@@ -126,7 +126,7 @@ pub async fn connect_worker(State(app): Context, request: Request) -> Response {
             _ = reports.send(message);
         };
         if let Err(error) = exchange_lines(socket, &mut orders, hear).await {
-            tracing::debug!(host = name, cause = %error, "worker's connection ended");
+            tracing::info!(host = name, cause = %error, "host disconnected");
         }
     })
 }
