@@ -11,8 +11,9 @@ use super::runs::{self, Record, Sink, Writer, compare, key};
 
 /// What a line takes besides its bytes: its place in the table, which may be half empty and is copied to grow,
 /// and its place in the list that is sorted.
-const BYTES_PER_LINE: usize = 3 * size_of::<Line>() + size_of::<(u32, u64, Line)>();
+const BYTES_PER_LINE: usize = 3 * size_of::<Line>() + size_of::<Entry>();
 
+/// A distinct line, as a place in the sorter's bytes, and how often it has come.
 #[derive(Clone, Copy)]
 struct Line {
     start: u32,
@@ -26,6 +27,16 @@ impl Line {
     }
 }
 
+/// A line in the list that is sorted.
+struct Entry {
+    reducer: u32,
+    /// With a key's first bytes at hand, most comparisons need not fetch the lines.
+    prefix: u64,
+    line: Line,
+}
+
+/// Takes lines in any order. What does not fit in its budget of bytes goes to sorted files, which it merges at the end.
+#[derive(Default)]
 pub struct Sorter {
     reducers: u32,
     budget: usize,
@@ -38,8 +49,7 @@ pub struct Sorter {
 
 impl Sorter {
     pub fn new(reducers: u32, budget: usize, scratch: PathBuf) -> Sorter {
-        let (hasher, bytes, lines, spills) = Default::default();
-        Sorter { reducers, budget: budget.min(i32::MAX as usize), scratch, hasher, bytes, lines, spills }
+        Sorter { reducers, budget: budget.min(i32::MAX as usize), scratch, ..Sorter::default() }
     }
 
     pub fn add(&mut self, line: &[u8]) -> anyhow::Result<()> {
@@ -75,17 +85,20 @@ impl Sorter {
     fn drain(&mut self, sink: Sink) -> anyhow::Result<()> {
         let bytes = &self.bytes;
         let reducers = self.reducers;
-        // With a key's first bytes at hand, most comparisons need not fetch the lines.
         let mut sorted = Vec::from_iter(self.lines.drain().map(|line| {
             let key = key(line.of(bytes));
             let mut prefix = [0; 8];
             prefix[..key.len().min(8)].copy_from_slice(&key[..key.len().min(8)]);
-            (if reducers > 1 { crc32fast::hash(key) % reducers } else { 0 }, u64::from_be_bytes(prefix), line)
+            let reducer = if reducers > 1 { crc32fast::hash(key) % reducers } else { 0 };
+            Entry { reducer, prefix: u64::from_be_bytes(prefix), line }
         }));
-        sorted.sort_unstable_by(|a, b| (a.0, a.1).cmp(&(b.0, b.1)).then_with(|| compare(a.2.of(bytes), b.2.of(bytes))));
-        sorted
-            .into_iter()
-            .try_for_each(|(reducer, _, line)| sink(Record { count: line.count, reducer, line: line.of(bytes) }))?;
+        sorted.sort_unstable_by(|a, b| {
+            let by_prefix = (a.reducer, a.prefix).cmp(&(b.reducer, b.prefix));
+            by_prefix.then_with(|| compare(a.line.of(bytes), b.line.of(bytes)))
+        });
+        for Entry { reducer, line, .. } in sorted {
+            sink(Record { count: line.count, reducer, line: line.of(bytes) })?;
+        }
         self.bytes.clear();
         Ok(())
     }
