@@ -10,6 +10,7 @@ const REVIVE_SPACING: Duration = Duration::from_millis(100);
 /// Queues that run dry for a moment are not worth two calls.
 const SUPPRESS_DELAY: Duration = Duration::from_millis(250);
 
+/// Whether the core wants offers, and whether the master knows yet.
 #[derive(Default)]
 pub struct Demand {
     wanted: bool,
@@ -20,11 +21,13 @@ pub struct Demand {
 
 impl Demand {
     pub fn want(&mut self, now: Time) {
-        (self.wanted, self.tell_at) = (true, Some(now.max(self.last_revive + REVIVE_SPACING)));
+        self.wanted = true;
+        self.tell_at = Some(now.max(self.last_revive + REVIVE_SPACING));
     }
 
     pub fn stop_wanting(&mut self, now: Time) {
-        (self.wanted, self.tell_at) = (false, Some(now + SUPPRESS_DELAY));
+        self.wanted = false;
+        self.tell_at = Some(now + SUPPRESS_DELAY);
     }
 
     /// Subscribing does all that a REVIVE does.

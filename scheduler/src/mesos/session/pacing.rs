@@ -23,6 +23,7 @@ pub enum Topic {
     Other(u64),
 }
 
+/// The calls that wait for their turn.
 #[derive(Default)]
 pub struct Pacer {
     /// Acknowledgements are in the second, as nothing waits for them.
@@ -54,7 +55,8 @@ impl Pacer {
         // Every fourth turn is the acknowledgements', so that they cannot starve.
         let first = usize::from(self.released % 4 == 3);
         let topic = self.queues[first].pop_front().or_else(|| self.queues[1 - first].pop_front())?;
-        (self.paid_until, self.released) = (self.paid_until.max(now) + SPACING, self.released + 1);
+        self.paid_until = self.paid_until.max(now) + SPACING;
+        self.released += 1;
         self.calls.remove(&topic)
     }
 
