@@ -114,7 +114,7 @@ fn the_mesos_pages_link_to_ours_and_a_sandbox_says_what_happened() {
     assert_eq!(cluster.frameworks()[0]["webui_url"], format!("http://{}", server.address));
     assert!(cluster.tasks()[0]["name"].as_str().unwrap().ends_with("thumbnails"));
     let stderr = cluster.sh("cat agent0/slaves/*/frameworks/*/executors/*/runs/latest/stderr");
-    assert!(stderr.contains("job 1 failed with exit code 3") && !stderr.contains("secret"), "{stderr}");
+    assert!(stderr.contains(r#"job=1 member=0 cause="exit code 3""#) && !stderr.contains("secret"), "{stderr}");
 }
 
 #[test]

@@ -91,7 +91,9 @@ impl Reader<'_> {
             let [count, reducer, length] = header.map(u32::from_le_bytes);
             self.line.resize((length as usize).min(MAX_LINE_BYTES), 0);
             self.source.read_exact(&mut self.line)?;
-            (self.count, self.reducer, self.key_length) = (count, reducer, key(&self.line).len());
+            self.count = count;
+            self.reducer = reducer;
+            self.key_length = key(&self.line).len();
             // Reading to the very end is what checks the sum.
             Ok::<_, io::Error>(count > 0 || io::copy(&mut self.source, &mut io::sink())? > 0)
         };

@@ -143,7 +143,6 @@ impl WorkerRegistry {
     pub fn disconnected(&mut self, link: LinkId, now: Time) {
         let Some(name) = self.names.remove(&link) else { return };
         if let Some(host) = self.hosts.get_mut(&name) {
-            tracing::info!(host = host.hello.host, cause = "its connection closed", "host disconnected");
             host.link = None;
             host.offer = None;
         }

@@ -23,7 +23,7 @@ fn a_bad_spec_is_refused_by_name() {
     let folder = Folder::new();
     let server = Server::start(&folder, "");
     for (job, saying) in [
-        (r#"{"kind": "sorts", "spec": {}}"#, "is none of crawl, phrases, video, dita"),
+        (r#"{"kind": "sorts", "spec": {}}"#, "is none of crawl, phrases, mapreduce, video, dita"),
         (r#"{"kind": "sort", "spec": {"input": "a", "uniq": true}}"#, "unknown field `uniq`"),
         (r#"{"kind": "sort", "spec": {"input": "absent"}}"#, "workspace/absent"),
         (r#"{"kind": "sort", "spec": {"input": "s3://bucket/a"}}"#, "the scheme s3:"),
