@@ -1,22 +1,43 @@
 //! Reads jobs from JSON, with errors that name the job and the field.
+//!
+//! Good input is parsed once, straight into its type. Only if that fails is it taken apart, to find a job in another
+//! program's format or to say what is wrong.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
 
-use anagrammer_proto::api::{JobRequest, Submission};
+use anagrammer_proto::api::{JobRequest, Submission, Submitter};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
+
+/// A [`Submission`] as it is sent, with its list of jobs read as `Jobs`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Envelope<Jobs> {
+    submitter: Option<Submitter>,
+    jobs: Option<Jobs>,
+    blob: Option<String>,
+}
 
 /// Reads a [`Submission`], or jobs by themselves.
 pub fn parse_submission(json: &[u8]) -> Result<Submission, String> {
-    let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(json).unwrap_or_default();
-    let Some(submitter) = fields.get("submitter") else {
-        return Ok(Submission { jobs: parse_jobs(json)?, ..Submission::default() });
+    if let Ok(Object(Envelope { submitter, jobs: Some(jobs), blob })) = serde_json::from_slice(json) {
+        return Ok(Submission { submitter, jobs: unwrap_all(jobs), blob });
+    }
+    let has_submitter = || {
+        serde_json::from_slice::<BTreeMap<String, &RawValue>>(json).is_ok_and(|fields| fields.contains_key("submitter"))
     };
-    let text = |name| fields.get(name).map(|field| field.get());
-    Ok(Submission {
-        submitter: serde_json::from_str(submitter.get()).map_err(|error| format!("submitter: {error}"))?,
-        jobs: parse_jobs(text("jobs").unwrap_or("[]").as_bytes())?,
-        blob: serde_json::from_str(text("blob").unwrap_or("null")).map_err(|error| format!("blob: {error}"))?,
-    })
+    match parse_jobs(json) {
+        Err(_) if has_submitter() => {
+            let envelope: Envelope<Box<RawValue>> = parse_naming_fields(&String::from_utf8_lossy(json))?;
+            let jobs = envelope.jobs.map(|jobs| parse_jobs(jobs.get().as_bytes())).transpose()?;
+            Ok(Submission { submitter: envelope.submitter, jobs: jobs.unwrap_or_default(), blob: envelope.blob })
+        }
+        jobs => Ok(Submission { jobs: jobs?, ..Submission::default() }),
+    }
 }
 
 /// Reads one job or a list of them. One with a `type` is kept whole, as `foreign`. An error names the job and the field.
@@ -24,7 +45,13 @@ pub fn parse_jobs(json: &[u8]) -> Result<Vec<JobRequest>, String> {
     let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json).trim_ascii();
     let not_json = |error| format!("this is not JSON: {error}");
     if !json.starts_with(b"[") {
-        return Ok(vec![parse_job(serde_json::from_slice(json).map_err(not_json)?)?]);
+        return match serde_json::from_slice(json) {
+            Ok(Object(job)) => Ok(vec![job]),
+            Err(_) => Ok(vec![parse_job(serde_json::from_slice(json).map_err(not_json)?)?]),
+        };
+    }
+    if let Ok(jobs) = serde_json::from_slice(json) {
+        return Ok(unwrap_all(jobs));
     }
     let jobs = (1..).zip(serde_json::from_slice::<Vec<&RawValue>>(json).map_err(not_json)?);
     jobs.map(|(number, job)| parse_job(job).map_err(|problem| format!("job {number}: {problem}"))).collect()
@@ -47,4 +74,31 @@ pub fn parse_naming_fields<T: serde::de::DeserializeOwned>(json: &str) -> Result
         let message = error.to_string();
         message.rsplit_once(" at line ").map_or(message.as_str(), |(problem, _)| problem).to_string()
     })
+}
+
+/// A struct that must be written as an object. Serde would also take a list of its fields' values.
+struct Object<T>(T);
+
+fn unwrap_all(jobs: Vec<Object<JobRequest>>) -> Vec<JobRequest> {
+    jobs.into_iter().map(|Object(job)| job).collect()
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Object<T>, D::Error> {
+        deserializer.deserialize_map(ObjectVisitor(PhantomData)).map(Object)
+    }
+}
+
+struct ObjectVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for ObjectVisitor<T> {
+    type Value = T;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<T, A::Error> {
+        T::deserialize(MapAccessDeserializer::new(fields))
+    }
 }

@@ -1,5 +1,9 @@
 //! State folders that released programs wrote open whole. `tests/states/record` says what is in them.
 
+use anagrammer_proto::job::{JobId, Member};
+use anagrammer_proto::resources::Resources;
+use anagrammer_scheduler::store::{StateFolder, Store};
+
 use crate::support::{Folder, Running, Server, list};
 
 fn unpack(format: u32) -> Folder {
@@ -51,6 +55,34 @@ fn check_run(format: u32) {
     assert_eq!(ran.out, "1 first\n2 second\n3 first\n");
 }
 
+/// The server was killed while one member ran on its own machine, and one on a worker.
+fn check_killed_server(format: u32) {
+    let folder = unpack(format);
+    folder.sh("rm -r $ANAGRAMMER_STATE; mv $XDG_STATE_HOME/killed $ANAGRAMMER_STATE");
+    let survivors = Store::open(StateFolder::new(folder.state())).unwrap().recover().unwrap().survivors;
+    let [local, worker] = &survivors[..] else { panic!("{survivors:?}") };
+    assert!(local.agent.is_local() && worker.agent.name.starts_with("worker-"));
+    assert_eq!(local.agent_info.attributes["anagrammer.local"], "true");
+    let [(lease, request)] = &worker.leases[..] else { panic!("{worker:?}") };
+    assert_eq!(request.resources, Resources::new(0.75, 200.0, 0.0));
+    assert_eq!(worker.held, [(Member::new(JobId(2), 0), *lease)]);
+
+    // The worker keeps its member. The other one was lost with the server, and runs again.
+    let server = Server::start(&folder, "--keep 1000years --capacity 1");
+    let members = server.call("GET /api/v1/jobs/running/members?from=1&limit=1&wait=60", "").1;
+    assert_eq!(members["members"][0]["attempts"][0]["outcome"], "lost");
+    assert_eq!(members["members"][0]["state"], "succeeded");
+    let first = &folder.ask("show running")["members"][0];
+    assert!(first["state"] == "running" && first["host"] == "example", "{first}");
+
+    // Failures from before a user's retry are shown, and are no results.
+    assert_eq!(list(&folder.ask("show retried")["members"][0]["attempts"]).len(), 2);
+    let lines = server.text("GET /api/v1/jobs/retried/results", "").1;
+    assert_eq!(lines.matches(r#"{"result":"#).count(), 3, "{lines}");
+    assert_eq!(lines.matches(r#""attempt":2,"succeeded":false"#).count(), 2, "{lines}");
+    assert_eq!(folder.run("submit -- true").ok().out, "3\n");
+}
+
 #[test]
 fn format_1() {
     check_server(1);
@@ -61,4 +93,11 @@ fn format_1() {
 fn format_2() {
     check_server(2);
     check_run(2);
+    check_killed_server(2);
+}
+
+#[test]
+fn format_3() {
+    check_server(3);
+    check_killed_server(3);
 }
