@@ -12,20 +12,26 @@ use crate::time::Time;
 
 /// Output up to this size travels with the result. More goes by HTTP, to keep bulk off the Mesos master.
 pub const INLINE_BYTES: usize = 4096;
+/// The largest JSON value that a member may return.
 pub const MAX_VALUE_BYTES: u64 = 16 << 20;
 
+/// What the generic executor runs for each member. The server stores it as a part of the job's spec.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CommandSpec {
     /// The program and its arguments, or with a script only its arguments.
     pub arguments: Vec<String>,
+    /// A script to run in place of a program.
     pub script: Option<String>,
     /// Whether members have items, and so whether placeholders are expanded.
     pub has_items: bool,
+    /// Variables that the job sets.
     pub env: BTreeMap<String, String>,
-    /// Without one, each member gets a fresh folder.
+    /// The folder to run in. Without one, each member gets a fresh folder.
     pub cwd: Option<String>,
+    /// How long an attempt may run.
     pub timeout: Option<Duration>,
+    /// What the member reads on stdin.
     pub input: Option<Json>,
     /// Paths among the job's files, or URIs, to put into the fresh folder.
     pub inputs: Vec<String>,
@@ -43,19 +49,25 @@ pub struct CommandSpec {
     pub local: bool,
     /// Whether a member must print something to succeed.
     pub race: bool,
-    /// With a kind, `input` is its spec, and there is no program.
+    /// Set for a job of a kind. `input` is then its spec, and there is no program.
     pub kind: Option<KindSpec>,
 }
 
+/// What the executor must know of a job's kind.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct KindSpec {
+    /// The kind's name.
     pub name: String,
+    /// The cpus that each member may use.
     pub cpus: f64,
+    /// The memory that each member may use.
     pub mebibytes: f64,
-    /// This and the next two are as the kind declares them.
+    /// Patterns for what an earlier result has left in a target folder, and a new one must not leave there.
     pub replaces: Vec<String>,
+    /// A pattern for the files that the server keeps to show.
     pub previews: Option<String>,
+    /// Whether its members run until they are stopped.
     #[serde(rename = "is_lasting")]
     pub is_service: bool,
     /// Whether the member is a driver, which gives the server steps to run.
@@ -63,15 +75,19 @@ pub struct KindSpec {
 }
 
 impl CommandSpec {
+    /// The patterns in [`KindSpec::replaces`]. A command has none.
     pub fn replaces(&self) -> &[String] {
         self.kind.as_ref().map_or(&[], |kind| &kind.replaces)
     }
 }
 
+/// One of the things that a member writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Channel {
+    /// Standard output.
     Stdout,
+    /// Standard error.
     Stderr,
     /// The JSON value that the job returns.
     Value,
@@ -83,26 +99,33 @@ impl std::fmt::Display for Channel {
     }
 }
 
-/// The server stores these as they come, so a change here is a change of its stored format.
+/// What came of one attempt. The server stores these as they come, so a change here is a change of its stored format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CommandResult {
-    /// Also names the attempt's output on the server.
+    /// When the attempt began. This also names its output on the server.
     pub started: Time,
+    /// When the attempt ended.
     pub ended: Time,
+    /// Set if the process exited.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
+    /// Set if a signal killed the process.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signal: Option<i32>,
     /// What went wrong apart from the exit status: a timeout, a missing program, a missing file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// Its standard output.
     #[serde(skip_serializing_if = "Output::is_empty")]
     pub stdout: Output,
+    /// Its standard error.
     #[serde(skip_serializing_if = "Output::is_empty")]
     pub stderr: Output,
+    /// The JSON value that it returned.
     #[serde(skip_serializing_if = "Output::is_empty")]
     pub value: Output,
+    /// The files that it left.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<FileEntry>,
 }
@@ -126,6 +149,7 @@ impl CommandResult {
     }
 }
 
+/// What a member wrote to one channel.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Output {
     /// How many bytes the job wrote.
@@ -138,6 +162,7 @@ pub struct Output {
 }
 
 impl Output {
+    /// Output that travels whole with its result.
     pub fn small(bytes: &[u8]) -> Output {
         Output {
             bytes: bytes.len() as u64,
@@ -146,11 +171,12 @@ impl Output {
         }
     }
 
+    /// Whether the member wrote nothing.
     pub fn is_empty(&self) -> bool {
         self.bytes == 0
     }
 
-    /// `None` if it has to be fetched.
+    /// The bytes, or `None` if they have to be fetched.
     pub fn inline(&self) -> Option<Vec<u8>> {
         if self.is_empty() { Some(Vec::new()) } else { BASE64_STANDARD.decode(self.base64.as_ref()?).ok() }
     }

@@ -11,6 +11,7 @@ pub struct FileEntry {
     pub path: String,
     /// The BLAKE3 hash of the content, in hex. A folder or a link has none.
     pub blob: Option<String>,
+    /// Whether the file can be run.
     #[serde(default)]
     pub executable: bool,
     /// The permission bits, where they are known.

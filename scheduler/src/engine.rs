@@ -1,4 +1,7 @@
 //! Drives the core: gives it the time and its sources' events, and carries out its actions.
+//!
+//! A command that stores nothing calls [`Engine::next_records`] in a loop. A server calls [`Engine::take_events`],
+//! [`Engine::decide`] and [`Engine::take_records`], and says when those records are stored.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -29,8 +32,8 @@ pub struct Engine {
     pub core: Core,
     /// The time that the core is given.
     pub clock: Clock,
-    /// Records that the store did not take.
-    refused: Vec<Record>,
+    /// Records whose write has failed.
+    unwritten: Vec<Record>,
     event_sender: UnboundedSender<Event>,
     events: UnboundedReceiver<Event>,
     routes: BTreeMap<Source, UnboundedSender<Command>>,
@@ -49,7 +52,7 @@ impl Engine {
         Engine {
             core,
             clock,
-            refused: Vec::new(),
+            unwritten: Vec::new(),
             event_sender,
             events,
             routes: BTreeMap::new(),
@@ -74,10 +77,10 @@ impl Engine {
 
     /// Sends the commands that wait for no store, and gives the records to store next.
     ///
-    /// If there are any, answer with [`Self::on_stored`] or [`Self::on_refused`] before calling this again.
+    /// If there are any, answer with [`Self::on_stored`] or [`Self::on_write_failed`] before calling this again.
     pub fn take_records(&mut self) -> Vec<Record> {
-        if self.has_refused_records() {
-            return std::mem::take(&mut self.refused);
+        if self.has_unwritten_records() {
+            return std::mem::take(&mut self.unwritten);
         }
         loop {
             match self.core.poll() {
@@ -93,14 +96,14 @@ impl Engine {
         self.core.stored();
     }
 
-    /// The store did not take these. Nothing that depends on them happens until it does.
-    pub fn on_refused(&mut self, records: Vec<Record>) {
-        self.refused = records;
+    /// These could not be written. Nothing that depends on them happens until they are.
+    pub fn on_write_failed(&mut self, records: Vec<Record>) {
+        self.unwritten = records;
     }
 
-    /// Whether [`Self::take_records`] would give records that the store has refused before.
-    pub fn has_refused_records(&self) -> bool {
-        !self.refused.is_empty()
+    /// Whether [`Self::take_records`] would give records whose write has failed before.
+    pub fn has_unwritten_records(&self) -> bool {
+        !self.unwritten.is_empty()
     }
 
     /// Stores all records and sends all commands, and gives the records. After an error, call it again to try again.
@@ -112,7 +115,7 @@ impl Engine {
                 return Ok(stored);
             }
             if let Err(error) = store(&records) {
-                self.on_refused(records);
+                self.on_write_failed(records);
                 return Err(error);
             }
             self.on_stored();
@@ -121,7 +124,7 @@ impl Engine {
     }
 
     /// [`Self::decide`] and then [`Self::flush`].
-    pub fn act<E>(&mut self, store: impl FnMut(&[Record]) -> Result<(), E>) -> Result<Vec<Record>, E> {
+    fn act<E>(&mut self, store: impl FnMut(&[Record]) -> Result<(), E>) -> Result<Vec<Record>, E> {
         self.decide();
         self.flush(store)
     }
@@ -153,10 +156,10 @@ impl Engine {
         self.core.handle_all(events, self.clock.now());
     }
 
-    /// Gives running members `patience` to finish, then has each source clean up.
+    /// Gives running members `timeout` to finish, then has each source clean up.
     pub async fn close(
         mut self,
-        patience: Duration,
+        timeout: Duration,
         mut store: impl FnMut(&[Record]) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         self.core.close();
@@ -168,7 +171,7 @@ impl Engine {
             }
             anyhow::Ok(())
         };
-        tokio::time::timeout(patience, drain).await.unwrap_or(Ok(()))?;
+        tokio::time::timeout(timeout, drain).await.unwrap_or(Ok(()))?;
         self.routes.clear();
         while let Some(ended) = self.sources.join_next().await {
             ended.context("an offer source crashed")??;

@@ -13,6 +13,7 @@ pub mod mesos;
 mod restore;
 #[warn(missing_docs)]
 pub mod server;
+#[warn(missing_docs)]
 pub mod store;
 mod ui;
 mod web;

@@ -9,8 +9,11 @@ use crate::store::Store;
 
 /// The core as the last scheduler left it, and what the offer sources need to carry on.
 pub struct Restored {
+    /// With every open job admitted.
     pub core: Core,
+    /// The secret behind executors' tokens.
     pub keys: Keys,
+    /// What Mesos knows the framework as.
     pub framework_id: Option<String>,
     /// The executors on other hosts, which may still be running.
     pub survivors: Vec<Survivor>,

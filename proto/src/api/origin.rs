@@ -8,13 +8,16 @@ use serde::{Deserialize, Serialize};
 /// One user on one machine. Processes with the same account see the same files.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Account {
+    /// The machine's name.
     pub host: String,
     /// Tells apart machines that have the same name.
     pub machine: String,
+    /// The user's id.
     pub uid: u32,
 }
 
 impl Account {
+    /// Whether both accounts are on one machine.
     pub fn is_on_machine_of(&self, other: &Account) -> bool {
         self.host == other.host && self.machine == other.machine
     }
@@ -24,9 +27,11 @@ impl Account {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Origin {
+    /// The submitter's user and machine.
     pub account: Account,
     /// The folder from which the job's relative paths start.
     pub folder: String,
+    /// The submitter's umask.
     pub umask: Option<u32>,
     /// The file from which `script` was read.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,3 +1,5 @@
+//! What a client asks for: a job, a change to a queue, or a number of copies.
+
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
@@ -8,7 +10,9 @@ use super::{Origin, PlacementQuery, Reuse, Submitter};
 use crate::files::FileEntry;
 use crate::job::Json;
 
+/// What each member gets unless its job says otherwise.
 pub const DEFAULT_CPUS: f64 = 1.0;
+/// The same for memory.
 pub const DEFAULT_MEBIBYTES: f64 = 128.0;
 
 /// A job to run. It needs `command`, `script`, or `kind` and `spec`; all else is optional.
@@ -44,6 +48,7 @@ pub struct JobRequest {
     pub cpus: Option<f64>,
     /// Memory for each member, in MiB or with a unit: 128 by default.
     pub mem: Option<Text>,
+    /// Gpus for each member: none by default.
     #[serde(deserialize_with = "number")]
     pub gpus: u32,
     /// Lower runs first: 2 by default.
@@ -102,12 +107,14 @@ pub struct JobRequest {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub origin: Option<Origin>,
+    /// Results of earlier jobs to take over, for `run --resume`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(skip)]
     pub reuse: Vec<Reuse>,
 }
 
 impl JobRequest {
+    /// The part of the request that decides whether the job is `here` or `fresh`.
     pub fn placement_query(&self, submitter: Option<&Submitter>) -> PlacementQuery {
         let account = submitter.map(|submitter| submitter.account.clone());
         PlacementQuery { here: self.here, fresh: self.fresh, local: self.local, account }
@@ -169,10 +176,13 @@ pub struct QueueChange {
     pub paused: Option<bool>,
 }
 
+/// The most copies that a service may have.
 pub const MAX_COPIES: u32 = 10_000;
 
+/// A new size for a service.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Scale {
+    /// How many copies are to run.
     pub copies: u32,
 }

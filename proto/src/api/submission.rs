@@ -10,7 +10,9 @@ use crate::job::{JobId, Json};
 /// Jobs, with what they have in common.
 #[derive(Default, Serialize)]
 pub struct Submission {
+    /// Set by the command line and the Rust client.
     pub submitter: Option<Submitter>,
+    /// The jobs, which are accepted all or none.
     pub jobs: Vec<JobRequest>,
     /// In place of the others: the hash of an uploaded file with a submission that is too large for a request.
     pub blob: Option<String>,
@@ -20,8 +22,11 @@ pub struct Submission {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Submitter {
+    /// Its user and machine.
     pub account: Account,
+    /// Its working folder.
     pub folder: String,
+    /// Its umask.
     pub umask: Option<u32>,
     /// Its variables, as an object. They are sent only if a job is `here`.
     pub environment: Option<Json>,
@@ -31,13 +36,17 @@ pub struct Submitter {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PlacementQuery {
+    /// The job's `here`.
     pub here: bool,
+    /// The job's `fresh`.
     pub fresh: bool,
+    /// The job's `local`.
     pub local: bool,
     /// The submitter's. A job that comes through the API by itself has none.
     pub account: Option<Account>,
 }
 
+/// Where a job would run, and what the server can see of its submitter's files.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Placement {
     /// Whether the job gets its submitter's folder and environment. If not, it is fresh.
@@ -52,14 +61,18 @@ pub struct Placement {
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sources {
+    /// A new script, for a job that has one.
     pub script: Option<String>,
+    /// A new input.
     pub input: Option<Json>,
     /// Uploaded files, in place of all that the job has.
     pub files: Option<Vec<FileEntry>>,
 }
 
+/// The answer to a retry.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Retried {
+    /// The job as it is now.
     #[serde(flatten)]
     pub job: JobView,
     /// The jobs that run again: this one, unless it had succeeded, and those that were skipped because of it.
@@ -70,6 +83,7 @@ pub struct Retried {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Reuse {
+    /// The earlier job.
     pub job: JobId,
     /// Pairs of that job's member and the new one's.
     pub members: Vec<(u32, u32)>,

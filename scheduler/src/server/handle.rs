@@ -19,10 +19,13 @@ pub type Reply<T> = oneshot::Sender<Result<T, ApiError>>;
 
 /// Work for the service's thread. A `Reply<()>` is sent once the records that the work made are stored.
 pub enum Call {
+    /// Only reads, and is answered at once.
     Ask(Box<dyn FnOnce(&Service) + Send>),
+    /// Changes the core.
     Change(Box<dyn FnOnce(&mut Core) + Send>, Reply<()>),
     /// Runs while the store has all the core's records, and nobody else writes.
     WithStore(WorkWithStore, Reply<()>),
+    /// Adds a batch of jobs.
     Submit(Vec<NewJob>, Reply<Vec<JobId>>),
 }
 
@@ -30,8 +33,11 @@ pub type WorkWithStore = Box<dyn FnOnce(&mut Core, &mut Store) + Send>;
 
 /// What only the server itself tells the service, a few times in its life.
 pub enum Control {
+    /// Begin to schedule.
     Start,
+    /// Begin to take events, but hand nothing out.
     WindDown,
+    /// Give running members so long to finish, and end.
     Close(Duration),
 }
 
@@ -47,7 +53,7 @@ pub struct Status {
     pub totals: Totals,
     /// How many members finished in each of the last seconds, oldest first.
     pub throughput: Vec<u64>,
-    /// Whether the store refuses writes.
+    /// Whether the store cannot be written.
     pub has_store_fault: bool,
 }
 
@@ -157,9 +163,9 @@ impl Handle {
         _ = self.controls.send(Control::WindDown);
     }
 
-    /// Gives running members `patience` to finish, and then ends the service.
-    pub(super) fn close(&self, patience: Duration) {
-        _ = self.controls.send(Control::Close(patience));
+    /// Gives running members `timeout` to finish, and then ends the service.
+    pub(super) fn close(&self, timeout: Duration) {
+        _ = self.controls.send(Control::Close(timeout));
     }
 
     async fn with_store<T: Send + 'static>(

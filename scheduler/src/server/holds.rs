@@ -13,11 +13,11 @@ const LINGER: Duration = Duration::from_secs(2);
 /// Ranges of ids, each from its first to its last.
 type Ranges = Vec<(JobId, JobId)>;
 
-/// Clones share one record.
+/// All holds of a server. Clones share them.
 #[derive(Clone)]
-pub struct Holds(Arc<Mutex<Record>>);
+pub struct Holds(Arc<Mutex<Table>>);
 
-struct Record {
+struct Table {
     next_key: u64,
     open: HashMap<u64, Ranges>,
     /// In the order of their release.
@@ -33,8 +33,8 @@ pub struct Hold {
 impl Default for Holds {
     fn default() -> Holds {
         let every_job = vec![(JobId(0), JobId(u64::MAX))];
-        let record = Record { next_key: 0, open: HashMap::new(), lingering: [(Instant::now(), every_job)].into() };
-        Holds(Arc::new(Mutex::new(record)))
+        let table = Table { next_key: 0, open: HashMap::new(), lingering: [(Instant::now(), every_job)].into() };
+        Holds(Arc::new(Mutex::new(table)))
     }
 }
 
@@ -46,20 +46,20 @@ impl Holds {
 
     /// Holds the jobs from the first of each pair to the second.
     pub fn hold_ranges(&self, ranges: Ranges) -> Hold {
-        let mut record = self.0.lock();
-        let key = record.next_key;
-        record.next_key += 1;
-        record.open.insert(key, ranges);
+        let mut table = self.0.lock();
+        let key = table.next_key;
+        table.next_key += 1;
+        table.open.insert(key, ranges);
         Hold { holds: self.clone(), key }
     }
 
     /// Tells whether a job was held at the time of this call.
     pub fn snapshot(&self) -> impl Fn(JobId) -> bool + use<> {
-        let mut record = self.0.lock();
-        record.expire();
-        let lingering = record.lingering.iter().map(|(_, ranges)| ranges);
-        let mut ranges: Ranges = record.open.values().chain(lingering).flatten().copied().collect();
-        drop(record);
+        let mut table = self.0.lock();
+        table.expire();
+        let lingering = table.lingering.iter().map(|(_, ranges)| ranges);
+        let mut ranges: Ranges = table.open.values().chain(lingering).flatten().copied().collect();
+        drop(table);
         ranges.sort_unstable();
         // Each range is stretched to the furthest end so far, so that one search finds the answer.
         let mut furthest = JobId(0);
@@ -68,12 +68,13 @@ impl Holds {
             *last = furthest;
         }
         move |job| {
-            ranges[..ranges.partition_point(|(first, _)| *first <= job)].last().is_some_and(|range| job <= range.1)
+            let begun = ranges.partition_point(|(first, _)| *first <= job);
+            ranges[..begun].last().is_some_and(|(_, last)| job <= *last)
         }
     }
 }
 
-impl Record {
+impl Table {
     fn expire(&mut self) {
         while self.lingering.pop_front_if(|(released, _)| released.elapsed() > LINGER).is_some() {}
     }
@@ -81,10 +82,10 @@ impl Record {
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        let mut record = self.holds.0.lock();
-        record.expire();
-        if let Some(ranges) = record.open.remove(&self.key) {
-            record.lingering.push_back((Instant::now(), ranges));
+        let mut table = self.holds.0.lock();
+        table.expire();
+        if let Some(ranges) = table.open.remove(&self.key) {
+            table.lingering.push_back((Instant::now(), ranges));
         }
     }
 }

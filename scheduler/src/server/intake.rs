@@ -1,4 +1,5 @@
-//! Reads a submission, and does for it what a client has not: the files that it names are then this machine's.
+//! Reads a submission and makes jobs of it. Files that a job names, and that its client has not uploaded, are taken
+//! from this machine.
 
 use std::sync::Arc;
 
@@ -27,7 +28,7 @@ pub(super) async fn prepare(app: &Arc<App>, body: Bytes) -> Result<Vec<NewJob>, 
     let parse = move || parse_submission(&body).map_err(ApiError::bad);
     let mut submission = if is_small { parse()? } else { spawn_blocking(parse).await?? };
     if is_small && submission.blob.is_none() && !submission.jobs.iter().any(may_name_files) {
-        return check(app, submission);
+        return into_jobs(app, submission);
     }
     let app = app.clone();
     let prepare = move || {
@@ -39,7 +40,7 @@ pub(super) async fn prepare(app: &Arc<App>, body: Bytes) -> Result<Vec<NewJob>, 
             complete(&app, request, submission.submitter.as_ref())
                 .map_err(|problem| ApiError::bad(in_batch(number, size, problem)))?;
         }
-        check(&app, submission)
+        into_jobs(&app, submission)
     };
     spawn_blocking(prepare).await?
 }
@@ -113,7 +114,7 @@ fn add_named_files(app: &App, request: &mut JobRequest, kind: Option<&KindInfo>,
     Ok(())
 }
 
-fn check(app: &App, Submission { submitter, mut jobs, .. }: Submission) -> Result<Vec<NewJob>, ApiError> {
+fn into_jobs(app: &App, Submission { submitter, mut jobs, .. }: Submission) -> Result<Vec<NewJob>, ApiError> {
     for job in &mut jobs {
         job.files = uploaded(app, std::mem::take(&mut job.files))?;
     }

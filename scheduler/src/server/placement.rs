@@ -5,11 +5,13 @@ use anagrammer_proto::api::{Account, Placement, PlacementQuery};
 
 /// What the decision takes from the server.
 pub struct Setup {
+    /// The server's own user and machine.
     pub account: Account,
     /// It runs jobs itself, has no master, and listens on loopback only.
     pub is_for_this_machine: bool,
 }
 
+/// A flag wins. Without one, only the server's own user's jobs can be `here`.
 pub fn decide(query: &PlacementQuery, server: &Setup) -> Result<Placement, String> {
     let is_same_machine = query.account.as_ref().is_some_and(|account| account.is_on_machine_of(&server.account));
     let is_same_account = query.account.as_ref() == Some(&server.account);

@@ -10,15 +10,16 @@ use crate::store::{self, Reader, StateFolder};
 
 const CONNECTIONS: usize = 4;
 
+/// Opens its connections as they are needed.
 pub struct Readers {
     folder: StateFolder,
     idle: Arc<Mutex<Vec<Reader>>>,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
 impl Readers {
     pub fn new(folder: StateFolder) -> Readers {
-        Readers { folder, idle: Arc::default(), turns: Arc::new(Semaphore::new(CONNECTIONS)) }
+        Readers { folder, idle: Arc::default(), permits: Arc::new(Semaphore::new(CONNECTIONS)) }
     }
 
     /// Waits for a connection, and runs `read` on one snapshot of the database. Safe to cancel.
@@ -26,11 +27,11 @@ impl Readers {
         &self,
         read: impl FnOnce(&Reader) -> Result<T, store::Error> + Send + 'static,
     ) -> Result<T, ApiError> {
-        let turn = self.turns.clone().acquire_owned().await.map_err(|_| ApiError::stopping())?;
+        let permit = self.permits.clone().acquire_owned().await.map_err(|_| ApiError::stopping())?;
         let idle = self.idle.clone();
         let folder = self.folder.clone();
         let work = move || {
-            let _turn = turn;
+            let _permit = permit;
             let spare = idle.lock().pop();
             let reader = spare.map_or_else(|| Reader::open(&folder), Ok)?;
             let outcome = reader.snapshot(read);

@@ -3,6 +3,9 @@
 //! The core goes on taking events and deciding during a commit. All that it records meanwhile goes into the next one,
 //! together with the jobs that were submitted meanwhile. No command leaves, and no change is confirmed, before its
 //! commit is done.
+//!
+//! A few rare calls, such as a retry, need the core and the store to agree. For those the core waits, and its records
+//! are written on its own thread.
 
 use std::mem::take;
 use std::time::{Duration, Instant};
@@ -20,13 +23,14 @@ use super::handle::{Call, Control, Inbox, MAX_WAITING_CALLS, Reply, Status, Work
 use super::writer::Writer;
 use crate::Engine;
 use crate::core::{Core, Record};
-use crate::store::{self, Accepted, NewJob, StateFolder, Store};
+use crate::store::{Accepted, BatchResult, NewJob, StateFolder, Store};
 
-/// How often to look at the disk, and to try a store that has refused a write.
+/// How often to look at the disk, and to try a store whose last write failed.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a command's own server goes on trying such a store.
-const COMMANDS_PATIENCE: Duration = Duration::from_secs(15);
+const COMMAND_RETRY_TIMEOUT: Duration = Duration::from_secs(15);
 
+/// Owns the engine, answers the calls of a [`super::Handle`], and has the core's records stored.
 pub struct Service {
     engine: Engine,
     writer: Writer,
@@ -39,12 +43,13 @@ pub struct Service {
     waiting: Callers,
     /// The commit that is under way, if any.
     commit: JoinSet<Result<Commit, ApiError>>,
-    /// Why the store refuses writes, while it does.
+    /// Why the store cannot be written, while it cannot.
     store_fault: Option<String>,
-    /// Since when the store has refused the core's records.
-    refused_since: Option<Instant>,
+    /// Since when the core's records could not be written.
+    stuck_since: Option<Instant>,
 }
 
+/// Those who wait for a commit.
 #[derive(Default)]
 struct Callers {
     /// Each has changed the core.
@@ -68,7 +73,7 @@ struct Commit {
     changes: Vec<Reply<()>>,
     submitters: Vec<Reply<Vec<JobId>>>,
     /// What came of each submitter's batch.
-    outcome: rusqlite::Result<Vec<Result<Vec<Accepted>, store::Error>>>,
+    outcome: rusqlite::Result<Vec<BatchResult>>,
 }
 
 impl Commit {
@@ -91,6 +96,7 @@ impl Commit {
 }
 
 impl Service {
+    /// It schedules nothing until it is told to start.
     pub fn new(
         engine: Engine,
         writer: Writer,
@@ -108,7 +114,7 @@ impl Service {
             waiting: Callers::default(),
             commit: JoinSet::new(),
             store_fault: None,
-            refused_since: None,
+            stuck_since: None,
         }
     }
 
@@ -125,10 +131,12 @@ impl Service {
         Ok(ended)
     }
 
+    /// The core, to read.
     pub fn core(&self) -> &Core {
         &self.engine.core
     }
 
+    /// The figures for `/health` and `/metrics`.
     pub fn status(&self) -> Status {
         Status {
             totals: self.activity.totals,
@@ -153,7 +161,7 @@ impl Service {
                         self.engine.core.close();
                         self.is_started = true;
                     }
-                    Control::Close(patience) => return self.close(patience).await,
+                    Control::Close(timeout) => return self.close(timeout).await,
                 },
             }
             for call in calls.drain(..) {
@@ -181,16 +189,14 @@ impl Service {
             if !self.commit.is_empty() {
                 return Ok(());
             }
-            // The core gives no later records until the store has taken those that it refused.
-            if self.engine.has_refused_records()
-                && let Err(error) = self.with_store(Box::new(|_, _| ())).await
-            {
+            if let Err(error) = self.retry_unwritten().await {
                 let Callers { changes, submissions } = take(&mut self.waiting);
                 refuse(changes, &error);
                 refuse(submissions.into_iter().map(|(_, reply)| reply), &error);
                 return Ok(());
             }
-            // Such a job is admitted with the stored states of earlier jobs, so the core must not get ahead of those.
+            // A job with `after` is admitted with the stored states of the earlier jobs. The core must not get ahead of
+            // those, so it waits for this commit.
             let has_dependencies = self.waiting.jobs().any(|new| !new.after.is_empty());
             self.begin_commit();
             if !has_dependencies {
@@ -198,6 +204,15 @@ impl Service {
             }
             self.await_commit().await?;
         }
+    }
+
+    /// The core gives no later records until the store has taken those whose write failed.
+    async fn retry_unwritten(&mut self) -> Result<(), ApiError> {
+        if !self.engine.has_unwritten_records() {
+            return Ok(());
+        }
+        let writer = self.writer.clone();
+        self.store_all(&mut *writer.lock().await?)
     }
 
     fn decide(&mut self) {
@@ -229,7 +244,7 @@ impl Service {
         let batches = match outcome {
             Ok(batches) => batches,
             Err(error) => {
-                self.engine.on_refused(records);
+                self.engine.on_write_failed(records);
                 let error = self.on_store_error(error);
                 refuse(changes, &error);
                 return refuse(submitters, &error);
@@ -281,7 +296,7 @@ impl Service {
 
     /// Notices a fault or its end. A server waits for its operator to make room, but a command must end.
     async fn check_store(&mut self) -> anyhow::Result<()> {
-        let is_stuck = self.engine.has_refused_records();
+        let is_stuck = self.engine.has_unwritten_records();
         if self.folder.is_full() {
             self.note_fault("its disk is full".into());
         } else if self.store_fault.is_some() && !is_stuck && self.writer.lock().await?.probe().is_ok() {
@@ -289,20 +304,20 @@ impl Service {
             info!("the state can be written again");
         }
         let Some(fault) = self.store_fault.as_ref().filter(|_| is_stuck) else {
-            self.refused_since = None;
+            self.stuck_since = None;
             return Ok(());
         };
-        let waited = self.refused_since.get_or_insert_with(Instant::now).elapsed();
+        let waited = self.stuck_since.get_or_insert_with(Instant::now).elapsed();
         let folder = self.folder.root().display();
-        anyhow::ensure!(self.is_persistent || waited < COMMANDS_PATIENCE, "cannot write in {folder}: {fault}");
+        anyhow::ensure!(self.is_persistent || waited < COMMAND_RETRY_TIMEOUT, "cannot write in {folder}: {fault}");
         Ok(())
     }
 
-    async fn close(mut self, patience: Duration) -> anyhow::Result<()> {
+    async fn close(mut self, timeout: Duration) -> anyhow::Result<()> {
         self.await_commit().await?;
         let mut store = self.writer.take().await?;
         let record = |records: &[Record]| Ok(store.record(records).inspect(|()| self.activity.on_stored(records))?);
-        self.engine.close(patience, record).await?;
+        self.engine.close(timeout, record).await?;
         self.waiting.changes.into_iter().for_each(|reply| _ = reply.send(Ok(())));
         Ok(store.close()?)
     }

@@ -47,7 +47,7 @@ pub fn ingest(folder: &StateFolder, source: &Path, name: String) -> io::Result<F
 
 fn keep_blob(folder: &StateFolder, source: &Path, blob: &str) -> io::Result<()> {
     let target = folder.blobs().join(blob);
-    // Touched, so that it is not pruned before a job names it.
+    // Its time is renewed, so that it is not pruned before a job names it.
     if File::open(&target).and_then(|kept| kept.set_modified(SystemTime::now())).is_err() {
         receive(&mut File::open(source)?, blob, &target, Permissions::from_mode(0o600))?;
         folder.sync_name(&target)?;
@@ -112,7 +112,8 @@ pub async fn refresh_files(app: &Arc<App>, id: JobId) -> Result<(), ApiError> {
     tokio::spawn(refresh).await?
 }
 
-/// What was sent with the job, then what is on this machine's disk now, then what the earlier jobs returned.
+/// The job's files as they are now: what was sent with the job, then what is on this machine's disk, then what the
+/// earlier jobs returned.
 fn current_files(app: &App, reader: &Reader, id: JobId) -> Result<Vec<FileEntry>, ApiError> {
     let job = reader.job(id)?;
     // As it was asked for, since a workload's steps inherit its includes. Its driver reads the rest in place.
@@ -193,6 +194,7 @@ fn source_of(roots: &Tree, path: &str) -> Option<PathBuf> {
     })
 }
 
+/// Where each file or folder that the job declares is on the submitter's machine, by its name in the job's folder.
 fn roots(app: &App, job: &JobView, spec: &CommandSpec, items: &Items) -> Result<Tree, ApiError> {
     let mut origin = job.definition.origin.clone().unwrap_or_default();
     origin.folder = spec.cwd.clone().unwrap_or(origin.folder);
@@ -200,8 +202,11 @@ fn roots(app: &App, job: &JobView, spec: &CommandSpec, items: &Items) -> Result<
     let templates = Vec::from_iter(spec.inputs.iter().filter(|input| *input != SHIPPED_FOLDER).cloned());
     let mut roots = sources::roots(&origin, &templates, spec.has_items.then_some(items)).map_err(ApiError::bad)?;
     roots.retain(|name, _| !(spec.local && name.starts_with(SHIPPED_FOLDER)));
-    if let (Some(name), Some(kind_spec), false) = (&job.definition.kind, &spec.input, spec.local) {
-        let kind = kind::find(app.kinds, name).map_err(ApiError::bad)?;
+    if !spec.local
+        && let Some(kind) = &spec.kind
+        && let Some(kind_spec) = &spec.input
+    {
+        let kind = kind::find(app.kinds, &kind.name).map_err(ApiError::bad)?;
         // A file that is missing is for the kind to report.
         let files = (kind.files)(kind_spec).unwrap_or_default();
         roots.extend(files.into_iter().map(|path| (kind::shipped_name(&path), path)));

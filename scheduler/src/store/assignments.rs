@@ -20,7 +20,7 @@ pub(super) struct Assignment {
 impl Assignment {
     pub fn insert(&self, db: &Connection) -> Result<usize> {
         let row = (self.job.0, self.members.end(), self.members.start(), self.executor.0, self.lease.0);
-        db.run("INSERT INTO assignments VALUES (?, ?, ?, ?, ?)", row)
+        db.run("INSERT INTO assignments (job, last, first, executor, lease) VALUES (?, ?, ?, ?, ?)", row)
     }
 
     fn read(row: &Row) -> Result<Assignment> {

@@ -2,6 +2,8 @@
 //!
 //! A job's members are divided into blocks of consecutive indexes. A row has attempts of one block that ended in one
 //! commit. So the faster results come, the less each costs, and finding a member's attempts reads one block at most.
+//!
+//! An attempt's cursor is its row's id times [`BLOCK`], plus its position in the row.
 
 use std::ops::{ControlFlow, RangeInclusive};
 
@@ -45,6 +47,7 @@ pub(super) fn block_of(member: u32) -> RangeInclusive<u32> {
 pub(super) struct AttemptLog<'a> {
     db: &'a Connection,
     job: JobId,
+    /// Queries ask for `has_failures >=` this, which every row meets while it is false.
     only_failures: bool,
 }
 
@@ -68,7 +71,9 @@ impl<'a> AttemptLog<'a> {
                 let last = list[list.len() - 1].member;
                 let has_failures = !list.iter().all(AttemptRow::has_succeeded);
                 let row = (self.job.0, first, last, has_failures, now.0, to_json(&list));
-                self.db.run("INSERT INTO attempts VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)?;
+                let sql =
+                    "INSERT INTO attempts (job, first, last, has_failures, recorded, list) VALUES (?, ?, ?, ?, ?, ?)";
+                self.db.run(sql, row)?;
                 block = rest;
             }
         }

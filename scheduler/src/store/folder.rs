@@ -10,10 +10,12 @@ use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::time::Time;
 use anagrammer_spec::access::{ADDRESS_FILE, TOKEN_FILE};
 
+/// The folder with a server's database, token and files.
 #[derive(Clone)]
 pub struct StateFolder(PathBuf);
 
 impl StateFolder {
+    /// This does not make the folder.
     pub fn new(root: PathBuf) -> StateFolder {
         StateFolder(root)
     }
@@ -25,18 +27,22 @@ impl StateFolder {
             .try_for_each(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))
     }
 
+    /// The folder itself.
     pub fn root(&self) -> &Path {
         &self.0
     }
 
+    /// The SQLite file.
     pub fn database(&self) -> PathBuf {
         self.0.join("state.db")
     }
 
+    /// The file with the API's token.
     pub fn token(&self) -> PathBuf {
         self.0.join(TOKEN_FILE)
     }
 
+    /// The file with the server's URL.
     pub fn address(&self) -> PathBuf {
         self.0.join(ADDRESS_FILE)
     }
@@ -51,6 +57,7 @@ impl StateFolder {
         self.0.join("reserve")
     }
 
+    /// Holds a folder for each job that has files.
     pub fn jobs(&self) -> PathBuf {
         self.0.join("jobs")
     }
@@ -65,18 +72,22 @@ impl StateFolder {
         self.job(job).join("workload")
     }
 
+    /// For the state of a job's hub.
     pub fn hub(&self, job: JobId) -> PathBuf {
         self.job(job).join("hub")
     }
 
+    /// The files that a job's members have returned, by content.
     pub fn outputs(&self, job: JobId) -> PathBuf {
         self.job(job).join("files")
     }
 
+    /// Holds a member's logs.
     pub fn logs(&self, Member { job, index }: Member) -> PathBuf {
         self.job(job).join(index.to_string())
     }
 
+    /// One channel of the attempt that began at `started`.
     pub fn log(&self, member: Member, started: Time, channel: Channel) -> PathBuf {
         self.logs(member).join(format!("{}.{channel}", started.0))
     }

@@ -24,7 +24,7 @@ pub(super) fn write(db: &Connection, records: &[Record]) -> Result<()> {
     take(&mut journal.attempts).into_iter().try_for_each(|(job, attempts)| journal.write_attempts(job, attempts))
 }
 
-/// Applies records in order. What there is one of for each member is gathered, and written in bulk.
+/// Applies records in order. Attempts and releases are many, so those are gathered and written in bulk.
 struct Journal<'a> {
     db: &'a Connection,
     now: Time,
@@ -49,15 +49,17 @@ impl Journal<'_> {
                     &agent_info.address,
                     to_json(&agent_info.attributes),
                 );
-                db.run("INSERT OR IGNORE INTO executors VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
+                let sql = "INSERT OR IGNORE INTO executors (id, kind, source, agent, host, address, attributes)
+                           VALUES (?, ?, ?, ?, ?, ?, ?)";
+                db.run(sql, row)?;
                 let request = to_json(&RequestRow::from(&**request));
-                db.run("INSERT INTO leases VALUES (?, ?, ?)", (lease.0, executor.0, request))?;
+                db.run("INSERT INTO leases (id, executor, request) VALUES (?, ?, ?)", (lease.0, executor.0, request))?;
                 db.set_meta("next_lease", lease.0 + 1)?;
             }
             Record::LeaseEnded(lease) => _ = db.run("DELETE FROM leases WHERE id = ?", [lease.0])?,
             Record::ExecutorEnded(executor) => _ = db.run("DELETE FROM executors WHERE id = ?", [executor.0])?,
             &Record::Assigned { first, count, executor, lease } => {
-                // It may be one of those that were released.
+                // These members may just have been released by another lease, whose range must go first.
                 assignments::release(db, take(&mut self.released))?;
                 let members = first.index..=first.index + (count - 1);
                 Assignment { job: first.job, members, executor, lease }.insert(db)?;

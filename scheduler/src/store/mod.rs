@@ -46,7 +46,7 @@ pub(crate) use self::redact::without_login;
 pub use self::rows::{Hooks, NamedResources};
 pub use self::space::Disk;
 use self::sql::Sql;
-pub use self::submissions::Accepted;
+pub use self::submissions::{Accepted, BatchResult};
 use crate::core::{Record, Rule};
 
 /// The format that this program writes, kept as SQLite's `user_version`.
@@ -99,11 +99,7 @@ impl Store {
     }
 
     /// Stores the records and then the batches of jobs, in one transaction. Each batch is taken whole or refused whole.
-    pub fn commit(
-        &mut self,
-        records: &[Record],
-        batches: Vec<Vec<NewJob>>,
-    ) -> rusqlite::Result<Vec<Result<Vec<Accepted>, Error>>> {
+    pub fn commit(&mut self, records: &[Record], batches: Vec<Vec<NewJob>>) -> rusqlite::Result<Vec<BatchResult>> {
         let transaction = self.db.unchecked_transaction()?;
         journal::write(&transaction, records)?;
         let outcomes = batches.into_iter().map(|batch| self.submit(batch)).collect::<Result<_, _>>()?;

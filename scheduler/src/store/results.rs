@@ -46,7 +46,8 @@ impl Reader {
     }
 }
 
-/// Tells which of its member's attempts a result is. None before it succeeded, so most blocks need not be read.
+/// Tells which of its member's attempts a result is. A member's earlier attempts were all unsuccessful, so only rows
+/// with failures have to be read.
 struct Numbering<'a> {
     log: AttemptLog<'a>,
     /// For each block that has been looked at, by its first index: the members of its unsuccessful attempts.

@@ -13,6 +13,9 @@ use super::sql::{Sql, from_json, to_json, to_name};
 use super::{After, Error, JobSpec, NewJob, Step, Store, items, reuse};
 use crate::core::{Archive, Items, Job, Progress};
 
+/// A batch's jobs, or why none of them was taken.
+pub type BatchResult = Result<Vec<Accepted>, Error>;
+
 /// A job of a batch that the store has taken.
 pub struct Accepted {
     /// Its id.
@@ -52,7 +55,7 @@ impl Store {
     }
 
     /// Call this in a transaction. The inner error refuses the batch, and leaves the transaction as it was.
-    pub(super) fn submit(&self, batch: Vec<NewJob>) -> rusqlite::Result<Result<Vec<Accepted>, Error>> {
+    pub(super) fn submit(&self, batch: Vec<NewJob>) -> rusqlite::Result<BatchResult> {
         self.db.run("SAVEPOINT batch", [])?;
         let outcome = match self.insert_batch(batch) {
             Err(Error::Database(error)) => return Err(error),
@@ -194,7 +197,7 @@ fn write_spec(db: &Connection, id: JobId, new: &NewJob) -> rusqlite::Result<()> 
         to_json(&ItemsRow::from(&new.items)),
         to_json(&new.spec),
     );
-    db.run("REPLACE INTO specs VALUES (?, ?, ?, ?, ?, ?)", row)?;
+    db.run("REPLACE INTO specs (job, fingerprint, environment, hooks, items, spec) VALUES (?, ?, ?, ?, ?, ?)", row)?;
     if let Some(environment) = &new.environment {
         db.run("INSERT OR IGNORE INTO environments VALUES (?, ?)", (&environment.hash, environment.variables.text()))?;
     }

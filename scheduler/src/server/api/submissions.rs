@@ -66,7 +66,10 @@ async fn replace_sources(Shared(app): Context, Path(reference): Path<String>, bo
     sources::replace(&app, app.find(reference).await?, parse(&body)?).await.map(Json)
 }
 
-/// Until their client can ask for a hold of its own.
+/// Keeps the jobs from being pruned until their client can ask for a hold of its own.
 fn hold_briefly(app: &App, jobs: &[JobId]) {
-    drop(app.holds.hold_ranges(jobs.chunk_by(|a, b| a.0 + 1 == b.0).map(|run| (run[0], run[run.len() - 1])).collect()));
+    let runs = jobs.chunk_by(|a, b| a.0 + 1 == b.0);
+    let ranges = runs.map(|run| (run[0], run[run.len() - 1])).collect();
+    // A hold lingers after it is dropped.
+    drop(app.holds.hold_ranges(ranges));
 }
