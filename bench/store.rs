@@ -7,14 +7,17 @@
 #[path = "../tests/scheduling/cluster_model.rs"]
 #[expect(dead_code, reason = "the core's own figures are for bench/scale.rs")]
 mod cluster_model;
+#[path = "../tests/scheduling/new_job.rs"]
+mod new_job;
 
 use std::time::{Duration, Instant};
 
 use anagrammer_proto::job::{ExecutorKind, JobId, Json};
 use anagrammer_proto::resources::Resources;
 use anagrammer_scheduler::core::{Items, Job, Record};
-use anagrammer_scheduler::store::{NewJob, Reader, StateFolder, Store};
+use anagrammer_scheduler::store::{Reader, StateFolder, Store};
 use cluster_model::Model;
+use new_job::new_job;
 
 /// The same as the program's.
 #[global_allocator]
@@ -53,7 +56,7 @@ fn store_with_jobs(folder: &StateFolder) -> anyhow::Result<Store> {
     let items = Items::Range { first: 0, step: 1, count: MEMBERS, width: 0 };
     let job = Job::new(ExecutorKind::Generic, "array", Resources::new(1.0, 128.0, 0.0), Json::of(&()), items);
     let mut store = Store::open(folder.clone())?;
-    store.commit(&[], vec![(0..JOBS).map(|_| NewJob::from(job.clone())).collect()])?;
+    store.commit(&[], vec![(0..JOBS).map(|_| new_job(job.clone())).collect()])?;
     Ok(store)
 }
 
@@ -106,7 +109,7 @@ fn read_back(folder: &StateFolder) -> anyhow::Result<()> {
 
 fn main() -> anyhow::Result<()> {
     let recording = record_the_core();
-    for rate in [None, Some(1.1 * TARGET), Some(2.0 * TARGET)] {
+    for rate in [None, Some(1.25 * TARGET), Some(5.0 * TARGET)] {
         let root = tempfile::tempdir()?;
         let folder = StateFolder::new(root.path().into());
         replay(&recording, &mut store_with_jobs(&folder)?, rate.map(f64::round))?;

@@ -6,8 +6,9 @@ use anagrammer_proto::api::State;
 use anagrammer_proto::job::{ExecutorKind, JobId, Json, Member, Outcome};
 use anagrammer_proto::lease::{ExecutorId, LeaseId};
 use anagrammer_scheduler::core::{Archive, Attempt, Items, Job, MemberState, Record, Verdict};
-use anagrammer_scheduler::store::{After, MemberQuery, NewJob, Reader, StateFolder, Step, StepSummary, Store};
+use anagrammer_scheduler::store::{After, JobQuery, MemberQuery, NewJob, Reader, StateFolder, Step, Store};
 
+use crate::new_job::new_job;
 use crate::rig::job;
 
 const FIRST: JobId = JobId(1);
@@ -24,7 +25,7 @@ impl Stored {
         let root = tempfile::tempdir().unwrap();
         let folder = StateFolder::new(root.path().into());
         let mut store = Store::open(folder.clone()).unwrap();
-        submit(&mut store, job.into());
+        submit(&mut store, new_job(job));
         Stored { store, reader: Reader::open(&folder).unwrap(), _root: root }
     }
 
@@ -123,24 +124,25 @@ fn members_are_found_by_their_attempts_far_apart() {
 
 #[test]
 fn members_leave_the_middle_and_the_ends_of_an_assignment() {
-    let mut stored = Stored::with(array(20));
-    stored.record([assigned(0, 8, 1), assigned(8, 4, 2)]);
-    let requeued = Record::Requeued(Member::new(FIRST, 3));
-    stored.record([success(0), requeued, success(7), success(8), assigned(3, 1, 3), success(11)]);
+    let mut stored = Stored::with(array(100));
+    stored.record([assigned(60, 8, 1), assigned(68, 4, 2)]);
+    let requeued = Record::Requeued(Member::new(FIRST, 63));
+    stored.record([success(60), requeued, success(67), success(68), assigned(63, 1, 3), success(71)]);
+    assert_eq!(stored.reader.job(FIRST).unwrap().counts.running, 3);
     let held = stored.store.load(FIRST).unwrap().1.members.into_iter().filter_map(|(index, state)| match state {
         MemberState::Assigned(executor) => Some((index, executor.0)),
         _ => None,
     });
-    assert_eq!(Vec::from_iter(held), [(1, 1), (2, 1), (3, 3), (4, 1), (5, 1), (6, 1), (9, 2), (10, 2)]);
+    assert_eq!(Vec::from_iter(held), [(61, 1), (62, 1), (63, 3), (64, 1), (65, 1), (66, 1), (69, 2), (70, 2)]);
 }
 
 #[test]
 fn a_refused_batch_leaves_nothing_and_spares_the_others() {
     let mut store = Store::in_memory().unwrap();
     let keyed =
-        |fingerprint: &str| NewJob { key: Some("key".into()), fingerprint: fingerprint.into(), ..array(1).into() };
-    let dependant = NewJob { after: vec![After::Stored("1".into())], ..array(1).into() };
-    let batches = vec![vec![keyed("a")], vec![array(1).into(), keyed("b")], vec![dependant]];
+        |fingerprint: &str| NewJob { key: Some("key".into()), fingerprint: fingerprint.into(), ..new_job(array(1)) };
+    let dependant = NewJob { after: vec![After::Stored("1".into())], ..new_job(array(1)) };
+    let batches = vec![vec![keyed("a")], vec![new_job(array(1)), keyed("b")], vec![dependant]];
     let mut outcomes = store.commit(&[], batches).unwrap();
     let accepted = outcomes.remove(2).unwrap().remove(0);
     assert!(outcomes[0].is_ok() && outcomes[1].is_err());
@@ -168,8 +170,10 @@ fn a_step_is_stored_once_grows_and_stays_as_long_as_its_parent() {
 
     let result = attempted(Member::new(id, 1500), Outcome::Succeeded(Json::of(&["a", "b"])), true);
     stored.record([result, Record::Sealed(id), Record::Ended(id, State::Cancelled)]);
-    let summary = StepSummary { id, name: "meanings".into(), state: State::Cancelled, count: 2000, is_sealed: true };
-    assert_eq!(stored.reader.steps(FIRST).unwrap(), [summary]);
+    let steps = JobQuery { parent: Some(FIRST), ..JobQuery::default() };
+    assert_eq!(stored.reader.job_ids(&steps, 10).unwrap(), [id]);
+    assert_eq!(stored.reader.steps(FIRST).unwrap(), [id]);
+    assert!(!stored.store.load(id).unwrap().0.is_open_ended);
     let query = MemberQuery { item: Some("1500".into()), ..MemberQuery::default() };
     let member = stored.reader.members(&stored.reader.job(id).unwrap(), &query, 1).unwrap().remove(0);
     assert_eq!(member.attempts[0].result.value.inline().unwrap(), br#"["a","b"]"#);
@@ -186,7 +190,7 @@ fn a_step_is_stored_once_grows_and_stays_as_long_as_its_parent() {
 fn a_large_array_is_gone_at_once_and_pruned_in_slices() {
     let count = 200_000;
     let mut store = Store::in_memory().unwrap();
-    submit(&mut store, array(count).into());
+    submit(&mut store, new_job(array(count)));
     // Results that come one at a time have a row each.
     (0..count).for_each(|index| store.record(&[success(index)]).unwrap());
     store.record(&[Record::Ended(FIRST, State::Succeeded)]).unwrap();

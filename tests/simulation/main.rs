@@ -9,6 +9,8 @@ mod audit;
 mod executor;
 mod faults;
 mod master;
+#[path = "../scheduling/new_job.rs"]
+mod new_job;
 mod scheduler;
 mod users;
 mod workers;

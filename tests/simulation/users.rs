@@ -5,11 +5,12 @@ use std::time::Duration;
 use anagrammer_proto::job::{ExecutorKind, JobId, Json};
 use anagrammer_proto::resources::Resources;
 use anagrammer_scheduler::core::{Items, Job, LOCAL_ATTRIBUTE, List};
-use anagrammer_scheduler::store::{self, Accepted, After, NewJob};
+use anagrammer_scheduler::store::{self, Accepted, After};
 use rand::RngExt;
 use rand::rngs::StdRng;
 
 use crate::executor::{Program, Spec};
+use crate::new_job::new_job;
 use crate::world::{Step, World};
 
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +35,7 @@ impl World {
         match request {
             Request::Submit => {
                 let mut job = random_job(&mut self.random, known + 1);
-                let mut new = NewJob::from(job.clone());
+                let mut new = new_job(job.clone());
                 let after = Vec::from_iter((1..=known).filter(|_| self.random.random_bool(0.2)).map(JobId));
                 new.after = after.iter().map(|id| After::Stored(id.to_string())).collect();
                 job.parent = (known > 0 && self.random.random_bool(0.25)).then_some(id);

@@ -73,12 +73,10 @@ impl Store {
             Ok(())
         })?;
         progress.retry_counts = retries.iter().map(|(index, retry)| (*index, (*retry).into())).collect();
-        for assignment in assignments::of_job(&self.db, id)? {
-            for index in assignment.members {
-                // An assignment is later than any attempt of its member.
-                retries.remove(&index);
-                progress.members.push((index, MemberState::Assigned(assignment.executor)));
-            }
+        for (member, holder) in assignments::of_job(&self.db, id)? {
+            // An assignment is later than any attempt of its member.
+            retries.remove(&member.index);
+            progress.members.push((member.index, MemberState::Assigned(holder.executor)));
         }
         for (index, retry) in retries {
             progress.members.extend(retry.at.map(|at| (index, MemberState::Backoff(at))));

@@ -1,89 +1,127 @@
-//! The table `assignments`: which lease has which members, as ranges.
+//! The table `assignments`: which lease has which members.
+//!
+//! A row holds a block of a job's consecutive members. A commit reads and writes each block that it touches once,
+//! however many of the block's members change hands.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
+use std::collections::btree_map::Entry;
 
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::lease::{ExecutorId, LeaseId};
-use rusqlite::{Connection, Result, Row};
+use prost::Message;
+use rusqlite::types::Type;
+use rusqlite::{Connection, Params, Result, Row};
 
+use super::rows::{BlockRow, RangeRow};
 use super::sql::Sql;
 
-/// Consecutive members of one job that one lease has.
-pub(super) struct Assignment {
-    pub job: JobId,
-    pub members: RangeInclusive<u32>,
+/// The members in a block. It is part of the stored format.
+const BLOCK: u32 = 64;
+
+/// Who has a member.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Holder {
     pub executor: ExecutorId,
     pub lease: LeaseId,
 }
 
-impl Assignment {
-    pub fn insert(&self, db: &Connection) -> Result<usize> {
-        let row = (self.job.0, self.members.end(), self.members.start(), self.executor.0, self.lease.0);
-        db.run("INSERT INTO assignments (job, last, first, executor, lease) VALUES (?, ?, ?, ?, ?)", row)
-    }
-
-    fn read(row: &Row) -> Result<Assignment> {
-        Ok(Assignment {
-            job: JobId(row.get(0)?),
-            members: row.get(2)?..=row.get(1)?,
-            executor: ExecutorId(row.get(3)?),
-            lease: LeaseId(row.get(4)?),
-        })
-    }
+/// Every member that a lease has, in order.
+pub(super) fn all(db: &Connection) -> Result<Vec<(Member, Holder)>> {
+    query(db, "SELECT job, ranges FROM assignments ORDER BY job, block", [])
 }
 
-/// In order of job and member.
-pub(super) fn all(db: &Connection) -> Result<Vec<Assignment>> {
-    db.all("SELECT * FROM assignments ORDER BY job, last", [], Assignment::read)
+/// The same for one job.
+pub(super) fn of_job(db: &Connection, job: JobId) -> Result<Vec<(Member, Holder)>> {
+    query(db, "SELECT job, ranges FROM assignments WHERE job = ? ORDER BY block", [job.0])
 }
 
-/// In order of member.
-pub(super) fn of_job(db: &Connection, job: JobId) -> Result<Vec<Assignment>> {
-    db.all("SELECT * FROM assignments WHERE job = ? ORDER BY last", [job.0], Assignment::read)
+pub(super) fn holder(db: &Connection, member: Member) -> Result<Option<Holder>> {
+    let block = block_with(db, member)?;
+    Ok(block.into_iter().find(|(held, _)| *held == member).map(|(_, holder)| holder))
 }
 
-pub(super) fn of_member(db: &Connection, member: Member) -> Result<Option<Assignment>> {
-    let sql = "SELECT * FROM assignments WHERE job = ? AND last >= ? ORDER BY last LIMIT 1";
-    let next = db.one(sql, (member.job.0, member.index), Assignment::read)?;
-    Ok(next.filter(|assignment| assignment.members.contains(&member.index)))
-}
-
-/// The job's members that run, each with its host. A lease runs its first member; the others were only sent ahead.
-pub(super) fn running(db: &Connection, job: JobId) -> Result<BTreeMap<u32, String>> {
-    let sql = "SELECT min(first), host FROM assignments JOIN executors ON id = executor WHERE job = ? GROUP BY lease";
-    Ok(BTreeMap::from_iter(db.all(sql, [job.0], |row| row.try_into())?))
-}
-
-/// Takes these members from their leases, if they have any.
-pub(super) fn release(db: &Connection, mut members: Vec<Member>) -> Result<()> {
-    if members.is_empty() {
-        return Ok(());
-    }
-    members.sort_unstable();
-    members.dedup();
-    let mut delete =
-        db.prepare_cached("DELETE FROM assignments WHERE job = ?1 AND last BETWEEN ?2 AND ?3 AND first >= ?2")?;
-    for run in members.chunk_by(|a, b| a.job == b.job && a.index + 1 == b.index) {
-        let Member { job, index: first } = run[0];
-        let last = run[run.len() - 1].index;
-        // Slow members have a row each, and then this is all it takes.
-        if delete.execute((job.0, first, last))? < run.len() {
-            split_before(db, Member::new(job, first))?;
-            split_before(db, Member::new(job, last + 1))?;
-            delete.execute((job.0, first, last))?;
+/// The job's members that run, each with its executor. A lease runs its first member; the others were only sent ahead.
+pub(super) fn running(db: &Connection, job: JobId) -> Result<BTreeMap<u32, ExecutorId>> {
+    let mut by_lease = BTreeMap::new();
+    db.all("SELECT ranges FROM assignments WHERE job = ? ORDER BY block", [job.0], |row| {
+        for range in read_ranges(row, 0)? {
+            by_lease.entry(range.lease).or_insert((range.first, ExecutorId(range.executor)));
         }
-    }
-    Ok(())
+        Ok(())
+    })?;
+    Ok(by_lease.into_values().collect())
 }
 
-/// Makes the member the first of its range.
-fn split_before(db: &Connection, member: Member) -> Result<()> {
-    let Some(assignment) = of_member(db, member)? else { return Ok(()) };
-    let (first, last) = assignment.members.clone().into_inner();
-    if first < member.index {
-        db.run("UPDATE assignments SET first = ? WHERE job = ? AND last = ?", (member.index, member.job.0, last))?;
-        Assignment { members: first..=member.index - 1, ..assignment }.insert(db)?;
+/// The changes of one commit, in memory until they are written.
+pub(super) struct Changes<'a> {
+    db: &'a Connection,
+    /// The holder of each member of the blocks that have been touched, by each block's first member.
+    blocks: BTreeMap<Member, Vec<Option<Holder>>>,
+}
+
+impl<'a> Changes<'a> {
+    pub fn new(db: &'a Connection) -> Changes<'a> {
+        Changes { db, blocks: BTreeMap::new() }
     }
-    Ok(())
+
+    pub fn set(&mut self, member: Member, holder: Option<Holder>) -> Result<()> {
+        let position = |member: Member| (member.index % BLOCK) as usize;
+        let holders = match self.blocks.entry(Member::new(member.job, member.index - member.index % BLOCK)) {
+            Entry::Occupied(block) => block.into_mut(),
+            Entry::Vacant(block) => {
+                let mut holders = vec![None; BLOCK as usize];
+                for (held, holder) in block_with(self.db, member)? {
+                    holders[position(held)] = Some(holder);
+                }
+                block.insert(holders)
+            }
+        };
+        holders[position(member)] = holder;
+        Ok(())
+    }
+
+    pub fn write(self) -> Result<()> {
+        for (Member { job, index: start }, holders) in self.blocks {
+            let mut ranges = Vec::new();
+            let mut offset = 0;
+            for run in holders.chunk_by(|a, b| a == b) {
+                let count = run.len() as u32;
+                if let Some(Holder { executor, lease }) = run[0] {
+                    ranges.push(RangeRow { first: start + offset, count, executor: executor.0, lease: lease.0 });
+                }
+                offset += count;
+            }
+            if ranges.is_empty() {
+                self.db.run("DELETE FROM assignments WHERE job = ? AND block = ?", (job.0, start / BLOCK))?;
+            } else {
+                let row = (job.0, start / BLOCK, BlockRow { ranges }.encode_to_vec());
+                self.db.run("REPLACE INTO assignments (job, block, ranges) VALUES (?, ?, ?)", row)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn block_with(db: &Connection, member: Member) -> Result<Vec<(Member, Holder)>> {
+    query(db, "SELECT job, ranges FROM assignments WHERE job = ? AND block = ?", (member.job.0, member.index / BLOCK))
+}
+
+fn query(db: &Connection, sql: &str, parameters: impl Params) -> Result<Vec<(Member, Holder)>> {
+    let mut held = Vec::with_capacity(BLOCK as usize);
+    db.all(sql, parameters, |row| {
+        let job = JobId(row.get(0)?);
+        for RangeRow { first, count, executor, lease } in read_ranges(row, 1)? {
+            let holder = Holder { executor: ExecutorId(executor), lease: LeaseId(lease) };
+            held.extend((first..first + count).map(|index| (Member::new(job, index), holder)));
+        }
+        Ok(())
+    })?;
+    Ok(held)
+}
+
+fn read_ranges(row: &Row, column: usize) -> Result<Vec<RangeRow>> {
+    match BlockRow::decode(row.get_ref(column)?.as_blob()?) {
+        Ok(block) => Ok(block.ranges),
+        Err(error) => Err(rusqlite::Error::FromSqlConversionFailure(column, Type::Blob, error.into())),
+    }
 }

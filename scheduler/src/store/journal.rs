@@ -7,7 +7,7 @@ use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::time::Time;
 use rusqlite::{Connection, Result};
 
-use super::assignments::{self, Assignment};
+use super::assignments::{Changes, Holder};
 use super::attempts::AttemptLog;
 use super::items;
 use super::rows::{AttemptRow, ItemsRow, RequestRow, SourceRow};
@@ -16,20 +16,21 @@ use crate::core::Record;
 
 /// Call this in a transaction.
 pub(super) fn write(db: &Connection, records: &[Record]) -> Result<()> {
-    let mut journal = Journal { db, now: Time::now(), released: Vec::new(), attempts: BTreeMap::new() };
+    let mut journal = Journal { db, now: Time::now(), assignments: Changes::new(db), attempts: BTreeMap::new() };
     for record in records {
         journal.apply(record)?;
     }
-    assignments::release(db, take(&mut journal.released))?;
-    take(&mut journal.attempts).into_iter().try_for_each(|(job, attempts)| journal.write_attempts(job, attempts))
+    for (job, attempts) in take(&mut journal.attempts) {
+        journal.write_attempts(job, attempts)?;
+    }
+    journal.assignments.write()
 }
 
-/// Applies records in order. Attempts and releases are many, so those are gathered and written in bulk.
+/// Applies records in order. Attempts and assignments are many, so those are gathered and written in bulk.
 struct Journal<'a> {
     db: &'a Connection,
     now: Time,
-    /// Members that their leases no longer have.
-    released: Vec<Member>,
+    assignments: Changes<'a>,
     /// There is an entry, perhaps empty, for each job of which a member was assigned or attempted.
     attempts: BTreeMap<JobId, Vec<AttemptRow>>,
 }
@@ -59,15 +60,14 @@ impl Journal<'_> {
             Record::LeaseEnded(lease) => _ = db.run("DELETE FROM leases WHERE id = ?", [lease.0])?,
             Record::ExecutorEnded(executor) => _ = db.run("DELETE FROM executors WHERE id = ?", [executor.0])?,
             &Record::Assigned { first, count, executor, lease } => {
-                // These members may just have been released by another lease, whose range must go first.
-                assignments::release(db, take(&mut self.released))?;
-                let members = first.index..=first.index + (count - 1);
-                Assignment { job: first.job, members, executor, lease }.insert(db)?;
+                for index in first.index..first.index + count {
+                    self.assignments.set(Member::new(first.job, index), Some(Holder { executor, lease }))?;
+                }
                 self.attempts.entry(first.job).or_default();
             }
-            Record::Requeued(member) => self.released.push(*member),
+            Record::Requeued(member) => self.assignments.set(*member, None)?,
             Record::Attempted(attempt) => {
-                self.released.push(attempt.member);
+                self.assignments.set(attempt.member, None)?;
                 self.attempts.entry(attempt.member.job).or_default().push(attempt.into());
             }
             Record::DependencyMet { job, after } => {

@@ -86,7 +86,7 @@ impl Reader {
                 let start = logged.partition_point(|attempt| attempt.row.member < index);
                 let end = logged.partition_point(|attempt| attempt.row.member <= index);
                 let own = &logged[start..end];
-                let host = running.get(&index).cloned();
+                let host = running.get(&index).map(|executor| self.host_of(*executor)).transpose()?;
                 let state = member_state(job, own.last(), host.is_some());
                 if query.wait.is_some() && !state.is_over() {
                     return Ok(members);
@@ -98,9 +98,13 @@ impl Reader {
         Ok(members)
     }
 
+    fn host_of(&self, executor: ExecutorId) -> rusqlite::Result<String> {
+        Ok(self.db.value("SELECT host FROM executors WHERE id = ?", [executor.0])?.unwrap_or_default())
+    }
+
     /// The number of the attempt that began at `started`, if this executor has the member and the attempt is not over.
     pub fn running_attempt(&self, member: Member, executor: ExecutorId, started: Time) -> Result<Option<usize>, Error> {
-        let is_assigned = assignments::of_member(&self.db, member)?.is_some_and(|held| held.executor == executor);
+        let is_assigned = assignments::holder(&self.db, member)?.is_some_and(|holder| holder.executor == executor);
         let earlier = AttemptLog::of(&self.db, member.job).of_members(member.index..=member.index)?;
         let is_over = earlier.iter().any(|attempt| stored_attempt(attempt, false).result.started == started);
         Ok((is_assigned && !is_over).then_some(earlier.len() + 1))
@@ -110,7 +114,7 @@ impl Reader {
 /// The first `limit` indexes that pass the query's `state`, `attempted` and `started`.
 fn filter_by_attempts(
     mut log: AttemptLog,
-    running: &BTreeMap<u32, String>,
+    running: &BTreeMap<u32, ExecutorId>,
     query: &MemberQuery,
     limit: usize,
 ) -> Result<Vec<u32>, Error> {

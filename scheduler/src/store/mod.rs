@@ -40,7 +40,7 @@ pub use self::logs::{Claim, Extent, Logs};
 pub use self::members::{MemberQuery, StoredAttempt, StoredMember};
 pub use self::new_job::{After, Environment, NewJob, Step};
 pub use self::notifications::Notification;
-pub use self::reader::{JobQuery, Reader, StepSummary};
+pub use self::reader::{JobQuery, Reader};
 pub use self::recovery::Recovered;
 pub(crate) use self::redact::without_login;
 pub use self::rows::{Hooks, NamedResources};

@@ -4,8 +4,8 @@ use anagrammer_proto::api::Reuse;
 use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::{JobId, Json};
 
-use super::{Hooks, JobSpec, Work};
-use crate::core::{Items, Job, List};
+use super::{Hooks, JobSpec};
+use crate::core::{Items, List};
 
 /// A validated spec, with all else that is stored when a job is submitted.
 pub struct NewJob {
@@ -85,30 +85,5 @@ impl NewJob {
     /// An open-ended step, with no items yet.
     pub fn step(step: Step, spec: JobSpec, files: Vec<FileEntry>) -> NewJob {
         NewJob { is_open_ended: true, step: Some(step), files, ..NewJob::new(spec, Items::List(List::default())) }
-    }
-}
-
-/// For those who drive the core and the store without a server. The job's spec is opaque, and it has no parent.
-impl From<Job> for NewJob {
-    fn from(job: Job) -> NewJob {
-        let spec = JobSpec {
-            name: job.name.into(),
-            queue: job.request.queue.to_string(),
-            priority: job.priority,
-            resources: job.request.resources.into(),
-            retries: job.retries,
-            backoff: job.backoff,
-            race: job.race,
-            constraints: job.request.constraints,
-            image: job.request.image.as_deref().map(String::from),
-            local: false,
-            here: false,
-            needs_shared_folders: false,
-            inputs: Vec::new(),
-            origin: None,
-            work: Work::Opaque { executor: job.request.kind, spec: job.spec },
-        };
-        let environment = job.environment.map(Environment::new);
-        NewJob { is_open_ended: job.is_open_ended, environment, ..NewJob::new(spec, job.items) }
     }
 }

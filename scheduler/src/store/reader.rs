@@ -13,26 +13,11 @@ use serde::Deserialize;
 
 use super::attempts::AttemptLog;
 use super::sql::{Sql, from_json, from_name, to_name};
-use super::{Environment, Error, JobSpec, StateFolder, Work};
+use super::{Environment, Error, JobSpec, StateFolder, Work, assignments};
 
 /// A connection that only reads.
 pub struct Reader {
     pub(super) db: Connection,
-}
-
-/// One step of a workload.
-#[derive(Debug, PartialEq)]
-pub struct StepSummary {
-    /// The step's own job.
-    pub id: JobId,
-    /// As in [`super::Step`].
-    pub name: String,
-    /// How far it has come.
-    pub state: State,
-    /// How many members it has so far.
-    pub count: u32,
-    /// Whether it takes no more.
-    pub is_sealed: bool,
 }
 
 /// Which jobs to list.
@@ -78,10 +63,10 @@ pub(super) fn find_job(db: &Connection, reference: &str) -> Result<JobId, Error>
     found.map(JobId).ok_or_else(|| Error::Unknown(format!("there is no job \"{reference}\"")))
 }
 
-/// From the column `state`, and the next one, which says whether any member runs.
-fn job_state(row: &Row, column: usize) -> rusqlite::Result<State> {
-    let ended: Option<State> = from_name(row, column)?;
-    Ok(ended.unwrap_or(if row.get(column + 1)? { State::Running } else { State::Queued }))
+/// From a row that starts with the column `state`, and with whether any member runs.
+fn job_state(row: &Row) -> rusqlite::Result<State> {
+    let ended: Option<State> = from_name(row, 0)?;
+    Ok(ended.unwrap_or(if row.get(1)? { State::Running } else { State::Queued }))
 }
 
 impl Reader {
@@ -107,19 +92,18 @@ impl Reader {
     /// The job's state alone, which costs less than its view.
     pub fn state(&self, id: JobId) -> Result<State, Error> {
         let sql = "SELECT state, EXISTS (SELECT 1 FROM assignments WHERE job = id) FROM jobs WHERE id = ?";
-        self.db.one(sql, [id.0], |row| job_state(row, 0))?.ok_or_else(|| Error::no_job(id))
+        self.db.one(sql, [id.0], job_state)?.ok_or_else(|| Error::no_job(id))
     }
 
     /// The job as the API shows it, but for what only the core knows.
     pub fn job(&self, id: JobId) -> Result<JobView, Error> {
-        // A lease runs one member at a time; the others that it has are still waiting.
-        let sql = "SELECT state, (SELECT count(DISTINCT lease) FROM assignments WHERE job = id),
+        let sql = "SELECT state, EXISTS (SELECT 1 FROM assignments WHERE job = id),
                        total, succeeded, failed, reused, submitted, started, ended, parent, step, spec
                    FROM jobs JOIN specs ON job = id WHERE id = ?";
         let view = self.db.one(sql, [id.0], |row| {
-            let state = job_state(row, 0)?;
+            let state = job_state(row)?;
             let mut counts = Counts {
-                running: row.get(1)?,
+                running: if state == State::Running { assignments::running(&self.db, id)?.len() as u32 } else { 0 },
                 total: row.get(2)?,
                 succeeded: row.get(3)?,
                 failed: row.get(4)?,
@@ -166,19 +150,9 @@ impl Reader {
         Ok(winner)
     }
 
-    /// A workload's steps, oldest first.
-    pub fn steps(&self, parent: JobId) -> Result<Vec<StepSummary>, Error> {
-        let sql = "SELECT id, step, state, EXISTS (SELECT 1 FROM assignments WHERE job = id), total, NOT open_ended
-                   FROM jobs WHERE parent = ? ORDER BY id";
-        Ok(self.db.all(sql, [parent.0], |row| {
-            Ok(StepSummary {
-                id: JobId(row.get(0)?),
-                name: row.get(1)?,
-                state: job_state(row, 2)?,
-                count: row.get(4)?,
-                is_sealed: row.get(5)?,
-            })
-        })?)
+    /// A workload's steps, in order of id.
+    pub fn steps(&self, parent: JobId) -> Result<Vec<JobId>, Error> {
+        Ok(self.db.job_ids("SELECT id FROM jobs WHERE parent = ? ORDER BY id", [parent.0])?)
     }
 
     /// The first `limit` jobs that the query asks for, newest first.

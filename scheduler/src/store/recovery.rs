@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anagrammer_proto::job::{JobId, Member};
+use anagrammer_proto::job::JobId;
 use anagrammer_proto::lease::{ExecutorId, LeaseId};
 use rusqlite::Connection;
 
@@ -71,11 +71,9 @@ fn survivors(db: &Connection) -> rusqlite::Result<Vec<Survivor>> {
         }
         Ok(())
     })?;
-    for assignment in assignments::all(db)? {
-        if let Some(survivor) = survivors.get_mut(&assignment.executor) {
-            survivor
-                .held
-                .extend(assignment.members.map(|index| (Member::new(assignment.job, index), assignment.lease)));
+    for (member, holder) in assignments::all(db)? {
+        if let Some(survivor) = survivors.get_mut(&holder.executor) {
+            survivor.held.push((member, holder.lease));
         }
     }
     Ok(survivors.into_values().collect())

@@ -1,4 +1,4 @@
-//! What the JSON columns of format 4 hold, beside [`super::JobSpec`], with conversions from and to the core's types.
+//! What the columns of format 4 hold, beside [`super::JobSpec`], with conversions from and to the core's types.
 //!
 //! These types are the stored format. A field can be added with a default; any other change makes a new format.
 
@@ -147,6 +147,28 @@ impl From<RetryRow> for RetryCounts {
     fn from(RetryRow { failures, losses, host_faults, crashes, .. }: RetryRow) -> RetryCounts {
         RetryCounts { failures, losses, host_faults, crashes }
     }
+}
+
+/// The members of one block that leases have. This is Protocol Buffers and not JSON, as on a large cluster each commit
+/// reads and writes tens of thousands of ranges.
+#[derive(prost::Message)]
+pub(super) struct BlockRow {
+    /// In order.
+    #[prost(message, repeated, tag = "1")]
+    pub ranges: Vec<RangeRow>,
+}
+
+/// Consecutive members that one lease has.
+#[derive(prost::Message)]
+pub(super) struct RangeRow {
+    #[prost(uint32, tag = "1")]
+    pub first: u32,
+    #[prost(uint32, tag = "2")]
+    pub count: u32,
+    #[prost(uint64, tag = "3")]
+    pub executor: u64,
+    #[prost(uint64, tag = "4")]
+    pub lease: u64,
 }
 
 /// What a lease was made for.

@@ -108,14 +108,12 @@ CREATE TABLE leases (
     request TEXT NOT NULL -- RequestRow
 ) STRICT;
 
--- The members from `first` to `last` are with this lease. No two ranges overlap.
+-- Which leases have the members of one block; see assignments.rs. A block of which they have none has no row.
 CREATE TABLE assignments (
     job INTEGER,
-    last INTEGER,
-    first INTEGER NOT NULL,
-    executor INTEGER NOT NULL,
-    lease INTEGER NOT NULL,
-    PRIMARY KEY (job, last)
+    block INTEGER,
+    ranges BLOB NOT NULL, -- BlockRow, as Protocol Buffers
+    PRIMARY KEY (job, block)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE queues (name TEXT PRIMARY KEY, cap INTEGER, paused INTEGER NOT NULL, backlog INTEGER) STRICT, WITHOUT ROWID;

@@ -109,7 +109,7 @@ pub async fn add_members(
     Json(additions): Json<Vec<Addition>>,
 ) -> Reply<usize> {
     let steps = app.read(move |reader| reader.steps(job)).await?;
-    if let Some(stranger) = additions.iter().find(|addition| steps.iter().all(|step| step.id != addition.step)) {
+    if let Some(stranger) = additions.iter().find(|addition| !steps.contains(&addition.step)) {
         return Err(ApiError::bad(format!("job {} is not a step of job {job}", stranger.step)));
     }
     let add = async |addition: Addition| {

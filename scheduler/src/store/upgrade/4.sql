@@ -1,4 +1,4 @@
--- Copies the tables of format 3, renamed to old_*, into those of format 4. mod.rs converts the specs.
+-- Copies the tables of format 3, renamed to old_*, into those of format 4. mod.rs converts specs and assignments.
 
 INSERT INTO meta SELECT * FROM old_meta;
 INSERT INTO environments SELECT * FROM old_environments;
@@ -8,7 +8,6 @@ INSERT INTO queues SELECT * FROM old_queues;
 INSERT INTO notifications SELECT * FROM old_notifications;
 INSERT INTO pruned SELECT * FROM old_pruned;
 INSERT INTO items SELECT job, chunk * 1024, list FROM old_items;
-INSERT INTO assignments SELECT job, member, member, executor, lease FROM old_assignments;
 
 INSERT INTO jobs (
     id, key, name, queue, priority, executor, total, succeeded, failed, reused, inputs_stale, stopped, state,

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anagrammer_proto::api::Origin;
+use anagrammer_proto::api::Definition;
 use anagrammer_proto::command::CommandSpec;
+use anagrammer_proto::job::{JobId, Member};
+use anagrammer_proto::lease::{ExecutorId, LeaseId};
 use rusqlite::Connection;
 use serde::Deserialize;
 
+use super::assignments::{Changes, Holder};
 use super::sql::{Sql, from_json, to_json};
 use super::{JobSpec, NamedResources, SCHEMA, Work};
 use crate::core::SHARED_FOLDERS_ATTRIBUTE;
@@ -30,6 +33,7 @@ pub(super) fn upgrade(db: &Connection, format: u32) -> rusqlite::Result<()> {
     db.execute_batch(SCHEMA)?;
     db.execute_batch(include_str!("4.sql"))?;
     convert_specs(db)?;
+    convert_assignments(db)?;
     tables.iter().try_for_each(|table| db.execute_batch(&format!("DROP TABLE old_{table}")))
 }
 
@@ -48,6 +52,15 @@ fn convert_specs(db: &Connection) -> rusqlite::Result<()> {
         db.run(sql, (to_json(&spec), job))
     })?;
     Ok(())
+}
+
+fn convert_assignments(db: &Connection) -> rusqlite::Result<()> {
+    let mut changes = Changes::new(db);
+    db.all("SELECT job, member, executor, lease FROM old_assignments", [], |row| {
+        let member = Member::new(JobId(row.get(0)?), row.get(1)?);
+        changes.set(member, Some(Holder { executor: ExecutorId(row.get(2)?), lease: LeaseId(row.get(3)?) }))
+    })?;
+    changes.write()
 }
 
 /// The column `core` of formats 1 to 3.
@@ -71,19 +84,8 @@ struct OldShape {
     constraints: BTreeMap<String, String>,
 }
 
-/// What the column `definition` of formats 1 to 3 has beyond `core`.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct OldDefinition {
-    r#in: Vec<String>,
-    here: bool,
-    origin: Option<Origin>,
-    local: bool,
-    image: Option<String>,
-    constraints: BTreeMap<String, String>,
-}
-
-fn job_spec(job: OldJob, definition: OldDefinition) -> JobSpec {
+/// The column `definition` held what the API shows.
+fn job_spec(job: OldJob, definition: Definition) -> JobSpec {
     let [cpus, mebibytes, gpus] = job.shape.resources.map(|thousandths| thousandths / 1000.0);
     JobSpec {
         name: job.name,
@@ -98,7 +100,7 @@ fn job_spec(job: OldJob, definition: OldDefinition) -> JobSpec {
         local: definition.local,
         here: definition.here,
         needs_shared_folders: job.shape.constraints.contains_key(SHARED_FOLDERS_ATTRIBUTE.0),
-        inputs: definition.r#in,
+        inputs: definition.inputs,
         origin: definition.origin,
         work: Work::Command(job.spec.into()),
     }
