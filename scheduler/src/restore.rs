@@ -5,7 +5,7 @@ use anagrammer_proto::time::Time;
 
 use crate::Keys;
 use crate::core::{Archive, Core, Exit, Survivor};
-use crate::store::Store;
+use crate::store::{DRIVER_QUEUE, DRIVER_RULE, Store};
 
 /// The core as the last scheduler left it, and what the offer sources need to carry on.
 pub struct Restored {
@@ -25,6 +25,7 @@ pub struct Restored {
 pub fn restore(store: &mut Store, now: Time) -> rusqlite::Result<Restored> {
     let recovered = store.recover()?;
     let mut core = Core::new(recovered.counters);
+    core.set_rule(DRIVER_QUEUE, DRIVER_RULE);
     recovered.rules.iter().for_each(|(queue, rule)| core.set_rule(queue, *rule));
     let mut services = Vec::new();
     for id in recovered.open_jobs {

@@ -15,6 +15,10 @@ fn unpack(format: u32) -> Folder {
 
 fn check_server(format: u32) {
     let folder = unpack(format);
+    if format >= 3 {
+        // From this format on, the wait before a retry outlasts a restart. It is cut short here.
+        folder.sh("sqlite3 $ANAGRAMMER_STATE/state.db 'UPDATE attempts SET retry_at = 1 WHERE retry_at IS NOT NULL'");
+    }
     let _server = Server::start(&folder, "--keep 1000years");
     let states = ["logs", "value", "files", "failed", "skipped", "cancelled", "queued", "dependent"]
         .map(|name| folder.ask(&format!("show {name}"))["state"].as_str().unwrap().to_string());
@@ -80,7 +84,10 @@ fn check_killed_server(format: u32) {
     let lines = server.text("GET /api/v1/jobs/retried/results", "").1;
     assert_eq!(lines.matches(r#"{"result":"#).count(), 3, "{lines}");
     assert_eq!(lines.matches(r#""attempt":2,"succeeded":false"#).count(), 2, "{lines}");
-    assert_eq!(folder.run("submit -- true").ok().out, "3\n");
+
+    // A crawl was a job like any other then. Now it runs as a workload.
+    folder.run("wait crawl").ok();
+    assert_eq!(folder.ask("show 4")["parent"], 3);
 }
 
 #[test]

@@ -1,17 +1,20 @@
 //! Logs, counts and announces what has been stored.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anagrammer_proto::api::State;
-use anagrammer_proto::job::JobId;
+use anagrammer_proto::command::CommandResult;
+use anagrammer_proto::job::{JobId, Outcome};
 use anagrammer_proto::time::Time;
 use tokio::sync::broadcast;
 use tracing::info;
 
-use crate::core::{Job, Record};
+use crate::core::{Job, Record, Verdict};
 
 /// How far back throughput is kept.
 const SECONDS: u64 = 120;
+/// How much of a failure's message is logged.
+const CAUSE_LETTERS: usize = 200;
 
 /// A commit has changed a job or its members.
 #[derive(Clone, Copy)]
@@ -37,12 +40,22 @@ pub struct Activity {
     pub totals: Totals,
     /// How many members finished in each second since 1970, for the latest seconds.
     finished_by_second: BTreeMap<u64, u64>,
+    /// The open jobs that a user has cancelled. Any other is cancelled because of its parent.
+    pub cancelled_by_user: BTreeSet<JobId>,
+    /// How the latest member to fail ended, for each open job that has one.
+    last_failures: BTreeMap<JobId, Verdict>,
     changes: broadcast::Sender<Change>,
 }
 
 impl Activity {
     pub fn new(changes: broadcast::Sender<Change>) -> Activity {
-        Activity { totals: Totals::default(), finished_by_second: BTreeMap::new(), changes }
+        Activity {
+            totals: Totals::default(),
+            finished_by_second: BTreeMap::new(),
+            cancelled_by_user: BTreeSet::new(),
+            last_failures: BTreeMap::new(),
+            changes,
+        }
     }
 
     pub fn on_submitted(&mut self, id: JobId, job: &Job) {
@@ -61,10 +74,15 @@ impl Activity {
                 Record::Attempted(attempt) => {
                     self.totals.attempts += 1;
                     finished += u64::from(attempt.last);
+                    if attempt.last && !matches!(attempt.verdict, Verdict::Ran(Outcome::Succeeded(_))) {
+                        self.last_failures.insert(attempt.member.job, attempt.verdict.clone());
+                    }
                     attempt.member.job
                 }
                 Record::Stopped(job, State::Cancelled) => {
-                    info!(job = job.0, "job cancelled");
+                    let by_user = self.cancelled_by_user.contains(job);
+                    let cause = if by_user { "a user asked" } else { "its parent was stopped or has ended" };
+                    info!(job = job.0, cause, "job cancelled");
                     *job
                 }
                 Record::Reopened(job) => {
@@ -72,7 +90,7 @@ impl Activity {
                     *job
                 }
                 Record::Ended(job, state) => {
-                    info!(job = job.0, %state, "job ended");
+                    self.on_ended(*job, *state);
                     *job
                 }
                 Record::Assigned { first: member, .. } | Record::Requeued(member) => member.job,
@@ -94,10 +112,35 @@ impl Activity {
         }
     }
 
+    fn on_ended(&mut self, job: JobId, state: State) {
+        self.cancelled_by_user.remove(&job);
+        let failure = self.last_failures.remove(&job);
+        let cause = match state {
+            State::Failed => failure.map(describe),
+            State::Skipped => Some("an earlier job did not succeed".into()),
+            _ => None,
+        };
+        info!(job = job.0, %state, cause, "job ended");
+    }
+
     /// How many members finished in each of the last seconds, oldest first, without the one that is under way.
     pub fn throughput(&self) -> Vec<u64> {
         let now = this_second();
         (now - SECONDS..now).map(|second| self.finished_by_second.get(&second).copied().unwrap_or(0)).collect()
+    }
+}
+
+/// How a failed attempt ended, in one line and without its output.
+fn describe(failure: Verdict) -> String {
+    let result = match failure {
+        Verdict::Ran(outcome) => CommandResult::from_report(outcome.result()),
+        Verdict::Lost(cause) => return format!("lost: {cause}"),
+    };
+    match (result.error, result.exit_code, result.signal) {
+        (Some(error), ..) => error.chars().take_while(|letter| *letter != '\n').take(CAUSE_LETTERS).collect(),
+        (_, Some(code), _) => format!("exit code {code}"),
+        (_, _, Some(signal)) => format!("killed by signal {signal}"),
+        _ => "a member failed".into(),
     }
 }
 

@@ -25,6 +25,8 @@ pub enum Call {
     Change(Box<dyn FnOnce(&mut Core) + Send>, Reply<()>),
     /// Runs while the store has all the core's records, and nobody else writes.
     WithStore(WorkWithStore, Reply<()>),
+    /// Cancels a job for a user.
+    Cancel(JobId, Reply<()>),
     /// Adds a batch of jobs.
     Submit(Vec<NewJob>, Reply<Vec<JobId>>),
 }
@@ -97,7 +99,7 @@ impl Handle {
 
     /// Cancels a job, unless it is over.
     pub async fn cancel(&self, id: JobId) -> Result<(), ApiError> {
-        self.change(move |core| core.cancel(id)).await
+        self.call(|stored| Call::Cancel(id, stored)).await?
     }
 
     /// Gives an open-ended job these items, from the index `first` on. Safe to repeat: those that it has are skipped.
@@ -148,6 +150,7 @@ impl Handle {
             };
             store.set_rule(&queue, rule)?;
             core.set_rule(&queue, rule);
+            tracing::info!(queue, cap = rule.cap, backlog = rule.backlog, paused = rule.paused, "queue changed");
             Ok(())
         })
         .await

@@ -171,6 +171,13 @@ impl Service {
                         change(&mut self.engine.core);
                         self.waiting.changes.push(reply);
                     }
+                    Call::Cancel(id, reply) => {
+                        if self.engine.core.member_count(id).is_some() {
+                            self.activity.cancelled_by_user.insert(id);
+                        }
+                        self.engine.core.cancel(id);
+                        self.waiting.changes.push(reply);
+                    }
                     Call::WithStore(work, reply) => {
                         self.await_commit().await?;
                         _ = reply.send(self.with_store(work).await);

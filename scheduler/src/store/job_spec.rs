@@ -12,11 +12,13 @@ use serde::{Deserialize, Serialize};
 
 use super::NamedResources;
 use super::redact::{redact_spec, without_login};
-use crate::core::{Items, Job, LOCAL_ATTRIBUTE, SHARED_FOLDERS_ATTRIBUTE};
+use crate::core::{Items, Job, LOCAL_ATTRIBUTE, Rule, SHARED_FOLDERS_ATTRIBUTE};
 use crate::mesos::MESOS_ATTRIBUTE;
 
 /// Where workloads' drivers run. In the queue of its steps, a driver would use up their cap.
-const DRIVER_QUEUE: &str = "drivers";
+pub const DRIVER_QUEUE: &str = "drivers";
+/// That queue's rule until a user changes it. Each driver is a process on the server's machine.
+pub const DRIVER_RULE: Rule = Rule { cap: Some(16), backlog: None, paused: false };
 
 /// What a job is to do and where, with every default filled in.
 ///

@@ -35,7 +35,7 @@ use anyhow::{Context, bail, ensure};
 use rusqlite::Connection;
 
 pub use self::folder::StateFolder;
-pub use self::job_spec::{JobSpec, Work};
+pub use self::job_spec::{DRIVER_QUEUE, DRIVER_RULE, JobSpec, Work};
 pub use self::logs::{Claim, Extent, Logs};
 pub use self::members::{MemberQuery, StoredAttempt, StoredMember};
 pub use self::new_job::{After, Environment, NewJob, Step};

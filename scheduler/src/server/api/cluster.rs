@@ -12,10 +12,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Context, Reply};
+use crate::core::Core;
 use crate::hosts::LOCAL_ATTRIBUTE;
 use crate::server::fields::label;
 use crate::server::{ApiError, App};
-use crate::store::JobQuery;
+use crate::store::{DRIVER_QUEUE, DRIVER_RULE, JobQuery};
 use crate::web::upgrade;
 
 const AGENTS_SHOWN: usize = 100;
@@ -29,7 +30,7 @@ pub async fn server(State(app): Context) -> Reply<ServerView> {
 pub async fn overview(State(app): Context) -> Reply<Overview> {
     let Json(server) = server(State(app.clone())).await?;
     let (queues, mut agents, leases) =
-        app.service.ask(|core| (core.queues(), core.agents(), core.lease_count())).await?;
+        app.service.ask(|core| (listed_queues(core), core.agents(), core.lease_count())).await?;
     let throughput = app.service.status().await?.throughput;
     let cpus = agents.iter().fold(0.0, |sum, agent| sum + agent.cpus);
     let cpus_in_use = agents.iter().fold(0.0, |sum, agent| sum + agent.cpus_in_use);
@@ -55,7 +56,7 @@ pub async fn agents(State(app): Context) -> Reply<Vec<AgentView>> {
 }
 
 pub async fn queues(State(app): Context) -> Reply<Vec<QueueView>> {
-    app.service.ask(|core| Json(core.queues())).await
+    app.service.ask(|core| Json(listed_queues(core))).await
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -129,4 +130,13 @@ pub async fn connect_worker(State(app): Context, request: Request) -> Response {
             tracing::info!(host = name, cause = %error, "host disconnected");
         }
     })
+}
+
+/// The queues, without that of workloads' drivers while it is empty and has its default rule.
+pub(super) fn listed_queues(core: &Core) -> Vec<QueueView> {
+    let mut queues = core.queues();
+    if core.rule(DRIVER_QUEUE) == DRIVER_RULE {
+        queues.retain(|queue| queue.name != DRIVER_QUEUE || queue.queued + queue.running > 0);
+    }
+    queues
 }

@@ -21,7 +21,7 @@ pub async fn health(State(app): Context) -> Reply<Value> {
 pub async fn metrics(State(app): Context) -> Result<impl IntoResponse, ApiError> {
     let totals = app.service.status().await?.totals;
     let (queues, agents, leases) =
-        app.service.ask(|core| (core.queues(), core.agents().len(), core.lease_count())).await?;
+        app.service.ask(|core| (super::cluster::listed_queues(core), core.agents().len(), core.lease_count())).await?;
     let mut page = Page::default();
     super::services::add_metrics(&app, &mut page).await?;
     for (name, help, value) in [

@@ -85,7 +85,11 @@ struct OldShape {
 }
 
 /// The column `definition` held what the API shows.
-fn job_spec(job: OldJob, definition: Definition) -> JobSpec {
+fn job_spec(mut job: OldJob, definition: Definition) -> JobSpec {
+    // These two ran whole inside their one member, and are workloads from format 4 on.
+    if let Some(kind) = &mut job.spec.kind {
+        kind.is_workload = matches!(kind.name.as_str(), "crawl" | "phrases");
+    }
     let [cpus, mebibytes, gpus] = job.shape.resources.map(|thousandths| thousandths / 1000.0);
     JobSpec {
         name: job.name,
