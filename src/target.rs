@@ -105,14 +105,20 @@ impl Target {
             let mut server = server::open(config, &machine).await?;
             let locator = Locator { url: Some(server.url.clone()), token: Some(server.token.clone()), state: None };
             let client = Client::new(locator)?.knowing(crate::kinds::infos());
-            let session =
-                Session { client, progress, interrupts: interrupts.clone(), start: Box::new(server.starter()) };
+            let session = Session {
+                client,
+                progress: progress.clone(),
+                interrupts: interrupts.clone(),
+                start: Box::new(server.starter()),
+            };
             let (sender, receiver) = tokio::sync::oneshot::channel();
             std::thread::Builder::new().spawn(move || sender.send(work(&session))).context("cannot start a thread")?;
             let ran = tokio::select! {
                 ran = receiver => ran.context("the command's thread has died")?,
                 error = server.failure() => Err(error.into()),
             };
+            // If the server has failed, the thread still has the bar up.
+            progress.clear();
             let is_quiet = matches!(ran, Ok(()) | Err(Failure::Jobs | Failure::Interrupted)) && interrupts.count() < 2;
             let closed = server.close(if is_quiet { CLOSING_TIME } else { Duration::ZERO }).await;
             ran.and_then(|()| Ok(closed?))

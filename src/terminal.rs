@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use anagrammer_unix::{os_text, say, stdio};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle, WeakProgressBar};
+use tracing::level_filters::LevelFilter;
 
 /// The newest bar. A command shows one at a time.
 static BAR: Mutex<Option<WeakProgressBar>> = Mutex::new(None);
@@ -39,6 +40,10 @@ impl Progress {
         ));
         let style = style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("━╸─");
         let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+        // Executors write their debug lines to the same terminal, and know nothing of the bar.
+        if LevelFilter::current() >= LevelFilter::DEBUG {
+            bar.set_draw_target(ProgressDrawTarget::hidden());
+        }
         *BAR.lock().unwrap_or_else(PoisonError::into_inner) = Some(bar.downgrade());
         Progress(bar)
     }
