@@ -7,7 +7,7 @@
 
 use std::hint::black_box;
 
-use anagrammer_proto::job::JobId;
+use anagrammer_proto::job::Member;
 use anagrammer_proto::lease::Report;
 
 use super::{Core, Event};
@@ -25,30 +25,30 @@ impl Core {
         });
         let reports = messages.clone().flat_map(|(_, reports)| reports.iter().take(REPORTS_AHEAD));
         let results = reports.filter_map(|report| match report {
-            Report::Done { lease, member, .. } => Some((*lease, member.job)),
+            Report::Done { lease, member, .. } => Some((*lease, *member)),
             _ => None,
         });
         let executors = messages.filter_map(|(id, _)| self.executors.get(id));
         executors.clone().for_each(|executor| executor.prefetch());
         results.clone().filter_map(|(lease, _)| self.leases.get(lease)).for_each(|lease| lease.prefetch());
-        self.prefetch_jobs(results.map(|(_, job)| job));
+        self.prefetch_members(results.map(|(_, member)| member));
         executors.for_each(|executor| executor.prefetch_pointers());
     }
 
     /// For the jobs that the idle leases are about to get.
     pub(super) fn prefetch_for_dispatch(&self) {
         for (id, pool) in self.leases.pools() {
-            self.prefetch_jobs(self.ready_queues[id].members.jobs().take(pool.idle.len()));
+            self.prefetch_members(self.ready_queues[id].members.firsts().take(pool.idle.len()));
         }
     }
 
-    fn prefetch_jobs(&self, ids: impl Iterator<Item = JobId> + Clone) {
-        let jobs = ids.filter_map(|id| self.jobs.get(id));
-        for job in jobs.clone() {
+    fn prefetch_members(&self, members: impl Iterator<Item = Member> + Clone) {
+        let jobs = members.filter_map(|member| Some((self.jobs.get(member.job)?, member.index)));
+        for (job, _) in jobs.clone() {
             black_box((job.backoff, job.name.len(), job.ready_queue, job.stopped, job.environment.is_some()));
         }
-        for job in jobs {
-            black_box((job.members.counts().assigned, job.spec.text().bytes().next()));
+        for (job, index) in jobs {
+            black_box((job.members.state(index), job.spec.text().bytes().next()));
         }
     }
 }

@@ -71,9 +71,9 @@ impl MemberQueue {
         removed
     }
 
-    /// The job of each range, in order.
-    pub fn jobs(&self) -> impl Iterator<Item = JobId> + Clone {
-        self.ranges.keys().map(|first| first.job)
+    /// The first member of each range, in order.
+    pub fn firsts(&self) -> impl Iterator<Item = Member> + Clone {
+        self.ranges.keys().map(|first| first.member())
     }
 
     /// Every member, in order.
