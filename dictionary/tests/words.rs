@@ -89,9 +89,7 @@ fn wordnet_gives_the_commonest_sense_of_plain_and_inflected_words() {
 fn a_glossary_defines_the_built_in_list_as_wordnet_does() {
     let wordnet = wordnet();
     let list = WordList::built_in();
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, wordnet.glossary(list.words())).unwrap();
-    let glossary = Definitions::read_glossary(file.path()).unwrap();
+    let glossary = Definitions::from_glossary(&wordnet.glossary(list.words())).unwrap();
     let defined =
         list.words().inspect(|w| assert_eq!(glossary.define(w), wordnet.define(w))).filter_map(|w| glossary.define(w));
     assert!(defined.count() * 100 > list.words().count() * 93);

@@ -3,6 +3,8 @@
 //! The [`core`] turns offers into leases. An [`Engine`] connects it to offer sources ([`hosts`], [`mesos`]).
 //! The [`server`] gives it clients' jobs, and keeps them and their results in a [`store`].
 
+#![warn(missing_docs)]
+
 mod connections;
 pub mod core;
 mod engine;
@@ -11,9 +13,7 @@ mod keys;
 mod listeners;
 pub mod mesos;
 mod restore;
-#[warn(missing_docs)]
 pub mod server;
-#[warn(missing_docs)]
 pub mod store;
 mod ui;
 mod web;

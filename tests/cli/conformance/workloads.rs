@@ -10,7 +10,7 @@ on_sources!([local, workers, mesos]:
     a_phrase_search_goes_on_after_a_restart,
     a_map_reduce_outlives_its_client_and_the_server,
 );
-on_sources!([local]: a_cancel_stops_the_steps_and_a_retry_starts_afresh);
+on_sources!([local]: a_cancel_stops_the_steps_and_a_retry_starts_afresh, only_so_many_drivers_run_at_once);
 
 /// The steps of job 1, oldest first.
 fn steps(folder: &Folder) -> Vec<Value> {
@@ -102,4 +102,16 @@ fn a_cancel_stops_the_steps_and_a_retry_starts_afresh(source: &mut Source) {
     folder.run("retry 1").ok();
     folder.run("wait 1").ok();
     assert_eq!(folder.ask("show 1")["value"]["words"], 3);
+}
+
+fn only_so_many_drivers_run_at_once(source: &mut Source) {
+    let folder = source.serve();
+    folder.write("jobs.yml", "- {kind: phrases, spec: {text: art}}\n".repeat(17));
+    folder.run("queue finder --pause --create").ok();
+    folder.run("submit --file jobs.yml").ok();
+    await_that("16 drivers run", || folder.ask("show 16")["state"] == "running");
+    let last = folder.ask("show 17");
+    assert!(last["state"] == "queued" && last["waiting"].as_str().unwrap().contains("drivers"), "{last}");
+    folder.run("queue finder --resume").ok();
+    folder.run("wait 17").ok();
 }
