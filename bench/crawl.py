@@ -25,8 +25,10 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as root, everywhere(root) as states:
         for source, state in states.items():
-            alone = [*step, "--master", os.environ["MESOS_MASTER"]] if source == "Mesos" else step
-            direct, served = side_by_side(alone, [*step, "--submit", "--state", state], runs=7)
+            direct, served = side_by_side(step, [*step, "--submit", "--state", state], runs=7)
+            if source == "Mesos":
+                # Measured above, when no server's leases held the cluster.
+                direct = mesos
             ratio = served.seconds / direct.seconds
             measured = f"{served.seconds:.2f} s, {ratio:.1f} times as long as without one"
             report(f"step crawl through a server, on {source}", measured, "2", ratio <= 2)

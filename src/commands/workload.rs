@@ -46,7 +46,10 @@ impl SubmitOption {
         }
         let detail = run(&session, job)?;
         report(&session.client, std::slice::from_ref(&detail.job), began.elapsed())?;
-        session.client.deliver(&detail, &Location::Path(folder.path().into()))?;
+        let attempt = detail.members.first().and_then(|member| member.attempts.last());
+        for file in attempt.iter().flat_map(|attempt| &attempt.files).filter(|file| file.link.is_none()) {
+            session.client.download(detail.job.id, file, folder.path())?;
+        }
         Ok(folder)
     }
 }

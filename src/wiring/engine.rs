@@ -43,7 +43,8 @@ fn attach_threads(engine: &mut Engine, words: Words, defining: Option<Defining>)
     }
     let (hosts, acceptor) = Hosts::new(Keys::random());
     engine.attach(Source::Hosts, |channels| hosts.run(channels, Vec::new()));
-    join_locally(&acceptor, host::Options::default().hello("")?, host::threads(runners));
+    let start = move |kind, uplink| host::start_threads(runners[&kind].clone(), uplink);
+    join_locally(&acceptor, host::Options::default().hello("")?, Box::new(start));
     Ok(())
 }
 

@@ -1,12 +1,13 @@
 //! What a machine offers when it runs jobs without Mesos, and how it starts executors.
 
-use std::collections::BTreeMap;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
+use anagrammer_dictionary::{Definitions, WordList};
 use anagrammer_executors::host::{Downlink, Start, Uplink};
+use anagrammer_executors::words::{Definer, Finder};
 use anagrammer_executors::{Executor, Runner, generic, pipe};
 use anagrammer_proto::api::DEFAULT_MEBIBYTES;
 use anagrammer_proto::host::Hello;
@@ -79,12 +80,18 @@ impl Options {
         })
     }
 
-    /// Each executor is a child process, so that its jobs end with this one however this one ends.
-    pub fn processes(&self) -> anyhow::Result<Start> {
+    /// How a server or a worker starts executors. One that runs commands is a child process, so that they end with
+    /// this one however this one ends.
+    pub fn executors(&self) -> anyhow::Result<Start> {
         let work_dir = std::path::absolute(self.work_dir.clone().unwrap_or_else(std::env::temp_dir))?;
         std::fs::create_dir_all(&work_dir).with_context(|| format!("cannot make the folder {}", work_dir.display()))?;
         let is_attached = self.is_attached;
         Ok(Box::new(move |kind, uplink| {
+            match kind {
+                ExecutorKind::Finder => return start_threads(Arc::new(Finder::new(WordList::built_in())), uplink),
+                ExecutorKind::Definer => return start_threads(Arc::new(Definer::new(Definitions::Synonyms)), uplink),
+                ExecutorKind::Generic => {}
+            }
             // This path leads to the running program even after an upgrade has replaced its file.
             let mut command = Command::new("/proc/self/exe");
             command.arg0("anagrammer").args(["executor", "--pipe", "--work-dir"]).arg(&work_dir);
@@ -96,10 +103,9 @@ impl Options {
     }
 }
 
-/// Each executor is threads of this process, which suits jobs that start no processes.
-pub fn threads(runners: BTreeMap<ExecutorKind, Arc<dyn Runner>>) -> Start {
-    Box::new(move |kind, uplink: Uplink| {
-        let executor = Executor::start(runners[&kind].clone(), move |message| uplink.send(message))?;
-        Ok(Box::new(move |message| executor.deliver(message)) as Downlink)
-    })
+/// Starts an executor as threads of this process. That suits jobs that start no processes, and spares their many small
+/// results a trip through a pipe.
+pub fn start_threads(runner: Arc<dyn Runner>, uplink: Uplink) -> anyhow::Result<Downlink> {
+    let executor = Executor::start(runner, move |message| uplink.send(message))?;
+    Ok(Box::new(move |message| executor.deliver(message)))
 }

@@ -53,6 +53,6 @@ pub async fn open(config: Config, machine: &host::Options) -> anyhow::Result<Ser
     if !runs_jobs {
         hello.capacity = Resources::NONE;
     }
-    join_locally(&server.acceptor, hello, machine.processes()?);
+    join_locally(&server.acceptor, hello, machine.executors()?);
     Ok(server)
 }

@@ -53,11 +53,22 @@ impl GraphFile {
 
     /// Replaces the file with this graph.
     pub fn write(&self, graph: &WordGraph) -> anyhow::Result<()> {
-        self.replace(|out| match &self.format {
+        self.replace(|out| self.encode(graph, out))
+    }
+
+    /// Writes the graph in place, for a file that is new and that its executor copies anyway.
+    pub(super) fn create(&self, graph: &WordGraph) -> anyhow::Result<()> {
+        let mut out = BufWriter::with_capacity(1 << 16, File::create(&self.path)?);
+        self.encode(graph, &mut out)?;
+        Ok(out.flush()?)
+    }
+
+    fn encode(&self, graph: &WordGraph, out: &mut impl Write) -> anyhow::Result<()> {
+        match &self.format {
             Format::Dot => Ok(graph.write_dot(out)?),
             Format::Json => Ok(graph.write_json(out)?),
             Format::Picture(format) => Ok(out.write_all(&draw(graph, format)?)?),
-        })
+        }
     }
 
     /// Replaces the file with one that a server has written.

@@ -82,7 +82,7 @@ impl Kind for Spec {
             printed += lines.len();
             Ok(stdio::stdout().write_all(lines.concat().as_bytes())?)
         })?;
-        file.write(crawl.graph())?;
+        file.create(crawl.graph())?;
         Ok(json!({"words": crawl.graph().word_count(), "links": crawl.graph().relation_count()}))
     }
 }
