@@ -20,6 +20,8 @@ pub const CPUS_VARIABLE: &str = "ANAGRAMMER_CPUS";
 pub const MEBIBYTES_VARIABLE: &str = "ANAGRAMMER_MEBIBYTES";
 /// In the work folder: what the kind delivers.
 pub const OUTPUT_FOLDER: &str = "out";
+/// In the work folder: how the kind was started. While this file is there, the kind's clean-up step is owed.
+pub const LAUNCH_FILE: &str = "launch.json";
 /// In the work folder: why the kind failed, in a line or two.
 pub const ERROR_FILE: &str = "error";
 /// In the work folder, and among a job's files: the submitter's files, each under its absolute path.

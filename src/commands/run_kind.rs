@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anagrammer_executors::generic::trouble;
-use anagrammer_kinds::{Job, Unavailable};
-use anagrammer_spec::kind::{ERROR_FILE, KILLED, Killed, UNAVAILABLE};
+use anagrammer_kinds::{Job, Registered, Unavailable};
+use anagrammer_spec::kind::{ERROR_FILE, KILLED, Killed, LAUNCH_FILE, UNAVAILABLE};
 use anagrammer_unix::say;
 use anyhow::Context;
 
@@ -25,20 +25,31 @@ pub fn run(Arguments { kind, clean_up }: Arguments) -> Result<(), Failure> {
     let job = Job::from_env()?;
     let spec = std::io::read_to_string(std::io::stdin())?;
     if clean_up {
-        std::thread::Builder::new().spawn(|| {
-            std::thread::sleep(CLEAN_UP_LIMIT);
-            say!("it took over {CLEAN_UP_LIMIT:?}");
-            std::process::exit(1);
-        })?;
-        return Ok((kind.clean_up)(&spec, &job)?);
+        return Ok(run_clean_up(kind, &spec, &job)?);
     }
-    let ran = (kind.run)(&spec, &job).and_then(|value| Ok(job.set_value(&value)?));
+    // After a success it cleans up here, which saves starting another process for that.
+    let ran = (kind.run)(&spec, &job).and_then(|value| {
+        job.set_value(&value)?;
+        run_clean_up(kind, &spec, &job)
+    });
     let Err(error) = ran else { return Ok(()) };
     let why = format!("{:.3000}", job.in_submitters_terms(&format!("{error:#}")));
     if std::fs::write(job.work.join(ERROR_FILE), &why).is_err() {
         say!("error: {why}");
     }
     std::process::exit(exit_code(&error).into())
+}
+
+fn run_clean_up(kind: &Registered, spec: &str, job: &Job) -> anyhow::Result<()> {
+    std::thread::Builder::new().spawn(|| {
+        std::thread::sleep(CLEAN_UP_LIMIT);
+        say!("its clean-up took over {CLEAN_UP_LIMIT:?}");
+        std::process::exit(1);
+    })?;
+    (kind.clean_up)(spec, job)?;
+    // A work folder that has gone is for the executor to report.
+    _ = std::fs::remove_file(job.work.join(LAUNCH_FILE));
+    Ok(())
 }
 
 fn exit_code(error: &anyhow::Error) -> u8 {

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 use anagrammer_proto::command::{CommandSpec, KindSpec};
 use anagrammer_spec::kind::{
-    CACHE_VARIABLE, CPUS_VARIABLE, MEBIBYTES_VARIABLE, MEMBER_VARIABLE, OUTPUT_FOLDER, WORK_VARIABLE,
+    CACHE_VARIABLE, CPUS_VARIABLE, LAUNCH_FILE, MEBIBYTES_VARIABLE, MEMBER_VARIABLE, OUTPUT_FOLDER, WORK_VARIABLE,
 };
 use anagrammer_transfer::Cache;
 use anagrammer_unix::{inherited, os_text};
@@ -19,8 +19,6 @@ use super::environment::{STOCK_PATH, variables};
 use super::workspace::{INPUT_FILE, Workspace};
 use crate::lease_loop::Work;
 
-/// While this file is in a work folder, its clean-up step is owed.
-const LAUNCH_FILE: &str = "launch.json";
 /// A kind uses its host's programs, so it gets the variables that say where those are and how they run.
 const HOSTS_OWN: [&str; 8] =
     ["PATH", "HOME", "JAVA_HOME", "ANT_HOME", "ANT_OPTS", "DITA_HOME", "ANAGRAMMER_DITA_TOOLKITS", "SSL_CERT_FILE"];

@@ -18,6 +18,8 @@ const MOST_MAPPERS: u64 = 1000;
 const SMALLEST_BYTES: u64 = 1 << 20;
 const LARGEST_BYTES: u64 = 128 << 20;
 const MOST_PIECES: usize = 1000;
+/// Starting the mapper's command for a file takes about as long as mapping this much, so no file counts for less.
+const LEAST_FILE_BYTES: u64 = 16 << 10;
 
 /// Each mapper's pieces. Those that must be copies are put into `folder`.
 pub fn share_out(spec: &Spec, job: &Job, folder: &Path, is_here: bool) -> anyhow::Result<(Vec<Vec<Piece>>, Snapshot)> {
@@ -60,7 +62,7 @@ fn files_of(path: &Path, spec: &Spec, copy: PathBuf) -> anyhow::Result<Vec<PathB
 
 /// Cuts large files and gathers small ones, into shares of about `size` bytes.
 fn pack(files: &[PathBuf], size: Option<u64>) -> anyhow::Result<Vec<Vec<Piece>>> {
-    let total = files.iter().map(|file| Ok(file.metadata()?.len())).sum::<io::Result<u64>>()?;
+    let total = files.iter().map(|file| Ok(file.metadata()?.len().max(LEAST_FILE_BYTES))).sum::<io::Result<u64>>()?;
     let usual = total.div_ceil(USUAL_MAPPERS).clamp(SMALLEST_BYTES, LARGEST_BYTES);
     let size = size.unwrap_or(usual).max(total / MOST_MAPPERS + 1);
     let mut shares = Vec::<Vec<Piece>>::new();
@@ -68,6 +70,7 @@ fn pack(files: &[PathBuf], size: Option<u64>) -> anyhow::Result<Vec<Vec<Piece>>>
     for file in files {
         let pieces = split(file, size).with_context(|| format!("cannot read {}", file.display()))?;
         for (piece, length) in pieces.into_iter().filter(|(_, length)| *length > 0) {
+            let length = length.max(LEAST_FILE_BYTES);
             match shares.last_mut().filter(|share| length < room && share.len() < MOST_PIECES) {
                 Some(share) => share.push(piece),
                 None => {
