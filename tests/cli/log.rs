@@ -86,6 +86,8 @@ fn logs_of_a_busy_day(options: &str) -> [String; 2] {
     folder.await_file("running");
     folder.run("cancel 3").ok();
     folder.run("wait 3").exits(1, "1 cancelled");
+    folder.write("lines", "a\n");
+    folder.run("mapreduce --submit --map 'false secret-mapper' --reduce cat -o out lines").exits(1, "secret-mapper");
     worker.kill();
     server.await_line("host disconnected");
     server.interrupt();

@@ -137,8 +137,9 @@ fn describe(failure: Verdict) -> String {
         Verdict::Lost(cause) => return format!("lost: {cause}"),
     };
     match (result.error, result.exit_code, result.signal) {
+        // First, as a kind's own error may quote its spec.
+        (_, Some(code @ 1..), _) => format!("exit code {code}"),
         (Some(error), ..) => error.chars().take_while(|letter| *letter != '\n').take(CAUSE_LETTERS).collect(),
-        (_, Some(code), _) => format!("exit code {code}"),
         (_, _, Some(signal)) => format!("killed by signal {signal}"),
         _ => "a member failed".into(),
     }
