@@ -1,7 +1,6 @@
 //! The word list and the definitions that the crawl and the phrase search work from.
 
 use std::fmt::Write as _;
-use std::io::Write as _;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -64,20 +63,13 @@ impl Words {
 
     /// [`Self::for_definers`], kept in the host's cache, as it takes longer to make than most crawls take.
     pub(crate) fn cached_glossary(&self, wordnet: &Path, seed: &str, job: &Job) -> anyhow::Result<Option<Vec<u8>>> {
-        let folder = job.cache.folder()?;
-        let cached = folder.join(format!("{}.glossary", self.glossary_key(wordnet, seed)?));
+        let cached = job.cache.folder()?.join(format!("{}.glossary", self.glossary_key(wordnet, seed)?));
         if let Ok(glossary) = std::fs::read(&cached) {
             return Ok(Some(glossary));
         }
         let glossary = self.for_definers(&definitions(Some(wordnet.into()))?, seed);
-        let keep = |glossary| {
-            let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
-            draft.write_all(glossary)?;
-            draft.as_file().sync_all()?;
-            anyhow::Ok(draft.persist(&cached)?)
-        };
         // A cache that cannot take it is no reason to fail.
-        _ = glossary.as_deref().map(keep);
+        _ = glossary.as_deref().map(|glossary| write_private(&cached, glossary));
         Ok(glossary)
     }
 

@@ -31,8 +31,7 @@ pub trait Backend {
 /// What a member reported if it succeeded, and otherwise why it did not.
 pub(crate) fn report_of<'a, T: serde::Deserialize<'a>>(result: &'a StepResult) -> anyhow::Result<T> {
     if !result.succeeded {
-        let of_command = || result.report.parse::<CommandResult>().ok()?.error;
-        let cause = result.report.parse::<String>().ok().or_else(of_command);
+        let cause = CommandResult::from_report(&result.report).error;
         bail!(cause.unwrap_or_else(|| format!("job {} failed", result.member.job)));
     }
     result.report.parse().context("its result is malformed")

@@ -140,3 +140,13 @@ async fn finish_response(mut response: Response) -> Response {
 fn parse<T: serde::de::DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
     serde_json::from_slice(body).map_err(|error| ApiError::bad(error.to_string()))
 }
+
+/// A chunk of a streamed reply: each value as JSON, on a line of its own.
+fn json_lines(values: &[impl serde::Serialize]) -> Result<Vec<u8>, ApiError> {
+    let mut lines = Vec::new();
+    for value in values {
+        serde_json::to_writer(&mut lines, value).map_err(std::io::Error::from)?;
+        lines.push(b'\n');
+    }
+    Ok(lines)
+}

@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout_at};
 use tokio_stream::wrappers::ReceiverStream;
 
 use super::streams::await_match;
-use super::{Context, jobs};
+use super::{Context, jobs, json_lines};
 use crate::server::{ApiError, App};
 use crate::store::MemberQuery;
 
@@ -113,13 +113,8 @@ async fn send_all(
 }
 
 async fn send(chunks: &Chunks, lines: &[ResultLine]) -> Result<(), ApiError> {
-    let mut chunk = Vec::new();
-    for line in lines {
-        serde_json::to_writer(&mut chunk, line).map_err(std::io::Error::from)?;
-        chunk.push(b'\n');
-    }
-    if !chunk.is_empty() {
-        _ = chunks.send(Ok(chunk)).await;
+    if !lines.is_empty() {
+        _ = chunks.send(Ok(json_lines(lines)?)).await;
     }
     Ok(())
 }

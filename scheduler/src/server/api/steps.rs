@@ -20,7 +20,7 @@ use futures_util::stream::{iter, try_unfold};
 use tokio::sync::broadcast;
 
 use super::streams::await_match;
-use super::{Context, Reply, blobs};
+use super::{Context, Reply, blobs, json_lines};
 use crate::server::service::Change;
 use crate::server::{ApiError, App, intake, sources};
 use crate::store::{self, NewJob};
@@ -85,7 +85,7 @@ pub async fn open(State(app): Context, Path(job): Path<JobId>, body: bytes::Byte
         let opened = |id| Ok(OpenedStep { id, items: reader.items_from(id, 0, u32::MAX)? });
         ids.into_iter().map(opened).collect()
     });
-    let first = encode(&[StepEvent::Opened(read_items.await?)]);
+    let first = json_lines(&[StepEvent::Opened(read_items.await?)]);
     let rest = try_unfold(feed, |mut feed| async move { Ok(feed.next_lines().await?.map(|lines| (lines, feed))) });
     Ok(Body::from_stream(iter([first]).chain(rest)))
 }
@@ -140,7 +140,7 @@ impl Feed {
             let (events, cursors) = read.await?;
             self.cursors = cursors;
             if !events.is_empty() {
-                return encode(&events).map(Some);
+                return json_lines(&events).map(Some);
             }
             await_match(&mut self.changes, |change| self.cursors.contains_key(&change.job)).await;
         }
@@ -168,13 +168,4 @@ fn read_events(reader: &store::Reader, cursors: &mut BTreeMap<JobId, u64>) -> Re
         }
     }
     Ok(events)
-}
-
-fn encode(events: &[StepEvent]) -> Result<Vec<u8>, ApiError> {
-    let mut lines = Vec::new();
-    for event in events {
-        serde_json::to_writer(&mut lines, event).map_err(std::io::Error::from)?;
-        lines.push(b'\n');
-    }
-    Ok(lines)
 }
