@@ -5,6 +5,7 @@ mod arguments;
 mod batch;
 mod commands;
 mod failure;
+mod foreground;
 mod help;
 mod interrupt;
 mod job_options;

@@ -43,6 +43,22 @@ pub struct JobRequest {
     pub array: Option<Text>,
     /// One member for each of these. Without a placeholder in `command`, it is the last argument.
     pub items: Option<Vec<Text>>,
+    /// More items will be posted to `/jobs/{id}/items`, so the job does not end until it is told that they have all come.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub open_ended: bool,
+    /// Each member reads on stdin what was put to its `stdin` route before its item was posted. This needs `open_ended`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub pipe: bool,
+    /// The most members that run at once. By default, and with 0, as many as there is room for.
+    #[serde(deserialize_with = "optional_number", skip_serializing_if = "Option::is_none")]
+    pub max_running: Option<u32>,
+    /// The least time between the starts of two members, in seconds or with a unit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delay: Option<Text>,
+    /// Start no more members once this many have failed. `now,fail=N` also stops those that run. In place of `fail`,
+    /// `success` and `done` count other results.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub halt: Option<Text>,
     /// Cpus for each member: 1 by default.
     #[serde(deserialize_with = "optional_number")]
     pub cpus: Option<f64>,

@@ -1,4 +1,4 @@
-//! `anagrammer run`: a server of its own, one job, and that job's output.
+//! Runs one job to its end and prints its output, on a server of the command's own or on a running one.
 
 mod outlet;
 mod printer;
@@ -12,25 +12,18 @@ use anagrammer_spec::units::counted;
 use anagrammer_unix::say;
 
 use crate::failure::Failure;
-use crate::job_options::JobOptions;
 use crate::target::{Session, Target};
 
 const INTERRUPT_CHECK: Duration = Duration::from_millis(100);
 
-/// Run a command many times and print its output in order; needs no server
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// Reuse the results of this command's earlier runs from this folder, where nothing that they depend on has changed
-    #[arg(long, conflicts_with = "submit")]
-    resume: bool,
-    #[command(flatten)]
-    job: JobOptions,
-    #[command(flatten)]
-    target: Target,
+/// What a command runs in the foreground.
+pub struct Run {
+    pub job: JobRequest,
+    /// Whether to reuse the results of this command's earlier runs.
+    pub resume: bool,
 }
 
-pub fn run(Arguments { resume, job, target }: Arguments) -> Result<(), Failure> {
-    let mut job = job.into_request().map_err(Failure::Input)?;
+pub fn run(Run { mut job, resume }: Run, target: &Target) -> Result<(), Failure> {
     if job.items.as_ref().is_some_and(Vec::is_empty) {
         say!("There are no lines, so there is nothing to run.");
         return if job.race { Err(Failure::Jobs) } else { Ok(()) };
