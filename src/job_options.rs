@@ -1,6 +1,7 @@
 //! The options that describe a job, for `run` and `submit`.
 
 use anagrammer_client::{JobRequest, JobSources, Text};
+use anagrammer_proto::halt::Halt;
 use anagrammer_unix::os_text;
 use anyhow::ensure;
 
@@ -19,6 +20,15 @@ pub struct JobOptions {
     /// Stop at the first member that exits 0 having printed something; its output is the result
     #[arg(long)]
     race: bool,
+    /// Run at most N members at once; on this machine, `run` takes it even above the number of cpus
+    #[arg(short = 'j', long, alias = "jobs", value_name = "N")]
+    max_running: Option<u32>,
+    /// Start no more members once N have failed; with now,fail=N, also stop those that run
+    #[arg(long, value_name = "N", value_parser = str::parse::<Halt>, conflicts_with = "race")]
+    halt: Option<Halt>,
+    /// Wait this long between the starts of two members
+    #[arg(long, value_name = "DURATION")]
+    delay: Option<String>,
     /// Start only once this job has succeeded
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     after: Vec<String>,
@@ -118,6 +128,9 @@ impl JobOptions {
         };
         sources.read_into(JobRequest {
             race: self.race,
+            max_running: self.max_running,
+            halt: self.halt.map(|halt| Text(halt.to_string())),
+            delay: self.delay.map(Text),
             command: self.command.into_iter().map(Text).collect(),
             array: at_most_one("--array", self.array)?.map(Text),
             after: self.after.into_iter().map(Text).collect(),

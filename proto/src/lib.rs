@@ -5,6 +5,7 @@
 pub mod api;
 pub mod command;
 pub mod files;
+pub mod halt;
 pub mod host;
 pub mod job;
 pub mod lease;

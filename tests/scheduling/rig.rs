@@ -1,4 +1,5 @@
-//! Joins a core to lease loops over a perfect network. A member's item is how many milliseconds it takes.
+//! Joins a core to lease loops over a perfect network. A member's item is how many milliseconds it takes,
+//! with a `!` after it if it fails.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -31,6 +32,7 @@ struct Slot {
     resources: Resources,
     /// When the running member ends, and whether it then takes its executor with it.
     busy: Option<(Time, bool)>,
+    fails: bool,
 }
 
 #[derive(Default)]
@@ -46,6 +48,8 @@ pub struct Rig {
     pub executors: BTreeMap<ExecutorId, LeaseLoop>,
     pub flaws: BTreeMap<std::sync::Arc<str>, Flaw>,
     pub specs_resent: usize,
+    /// How many orders to stop a job's members were sent.
+    pub cancels: usize,
     agents: Vec<(AgentId, Resources)>,
     slots: BTreeMap<LeaseId, Slot>,
     now: Time,
@@ -152,7 +156,10 @@ impl Rig {
                 self.offers_out -= 1;
                 for Launch { executor, resources, grant, .. } in launches {
                     self.leases_opened += 1;
-                    self.slots.insert(grant.lease, Slot { agent: agent.clone(), executor, resources, busy: None });
+                    self.slots.insert(
+                        grant.lease,
+                        Slot { agent: agent.clone(), executor, resources, busy: None, fails: false },
+                    );
                     self.executors
                         .entry(executor)
                         .or_insert_with(|| LeaseLoop::new(0))
@@ -162,6 +169,7 @@ impl Rig {
             Command::Send { executor, orders, .. } => {
                 self.messages += 1;
                 let has_spec = |order: &&Order| matches!(order, Order::Run(batch) if batch.spec.is_some());
+                self.cancels += orders.items.iter().filter(|order| matches!(order, Order::Cancel(JobId(1..)))).count();
                 self.specs_resent += orders.items.iter().filter(has_spec).count();
                 self.executors
                     .entry(executor)
@@ -189,6 +197,7 @@ impl Rig {
             let (outcome, millis): (fn(Json) -> Outcome, _) = match self.flaws.get(&slot.agent.name) {
                 Some(Flaw::Sick) => (Outcome::HostFault, Some(1)),
                 Some(Flaw::LacksProgram) => (Outcome::Unstartable, Some(10_000)),
+                None if slot.fails => (Outcome::Failed, None),
                 None => (Outcome::Succeeded, None),
             };
             match slot.busy.take_if(|(until, _)| *until <= self.now) {
@@ -200,9 +209,11 @@ impl Rig {
                 && let Next::Run(work) = machine.next(*lease, self.now)
             {
                 slot.busy = Some((
-                    self.now + Duration::from_millis(millis.or(work.item.parse().ok()).unwrap_or(50)),
+                    self.now
+                        + Duration::from_millis(millis.or(work.item.trim_end_matches('!').parse().ok()).unwrap_or(50)),
                     work.item == "crash",
                 ));
+                slot.fails = work.item.ends_with('!');
                 self.starts.push((work.member, self.now));
             }
         }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anagrammer_executors::lease_loop::Work;
 use anagrammer_proto::api::State;
+use anagrammer_proto::halt::Counted;
 use anagrammer_proto::job::{JobId, Json, Member, Outcome};
 use anagrammer_proto::lease::ExecutorId;
 use anagrammer_proto::time::Time;
@@ -41,6 +42,8 @@ pub struct AuditedJob {
     job: Job,
     after: Vec<JobId>,
     is_stopped: bool,
+    /// It was stopped by its own halt.
+    is_halted: bool,
     /// It has met a bad host, and so may be keeping off an agent.
     may_avoid_hosts: bool,
     ended: Option<State>,
@@ -87,7 +90,10 @@ impl Audit {
 
     pub fn acknowledged(&mut self, id: JobId, job: Job, after: Vec<JobId>) {
         self.totals.count("members", job.items.count().into());
-        self.jobs.insert(id, AuditedJob { job, after, is_stopped: false, may_avoid_hosts: false, ended: None });
+        self.jobs.insert(
+            id,
+            AuditedJob { job, after, is_stopped: false, is_halted: false, may_avoid_hosts: false, ended: None },
+        );
     }
 
     pub fn awaits_seal(&self, id: JobId) -> bool {
@@ -99,6 +105,13 @@ impl Audit {
     fn is_orphan(&self, id: JobId) -> bool {
         let parent = self.jobs[&id].job.parent.map(|parent| &self.jobs[&parent]);
         parent.is_some_and(|parent| parent.is_stopped || parent.ended.is_some())
+    }
+
+    fn is_halt_due(&self, id: JobId) -> bool {
+        let Some(halt) = self.jobs[&id].job.limits.halt else { return false };
+        let members = self.members.range(Member::new(id, 0)..=Member::new(id, u32::MAX));
+        let counts = |has_succeeded: &bool| halt.on == Counted::Done || *has_succeeded == (halt.on == Counted::Success);
+        members.filter_map(|(_, member)| member.result).filter(counts).count() as u32 >= halt.count
     }
 
     pub fn excuse(&mut self, executor: ExecutorId) {
@@ -141,7 +154,13 @@ impl Audit {
             }
             Record::Attempted(attempt) => self.attempted(attempt, now),
             Record::Stopped(id, state) => {
-                self.totals.count(if *state == State::Succeeded { "races won" } else { "cancels and skips" }, 1);
+                let is_own_doing = matches!(state, State::Succeeded | State::Failed);
+                let is_halt = is_own_doing && self.job(*id).job.limits.halt.is_some();
+                assert!(!is_halt || self.is_halt_due(*id), "job {id} halts too early");
+                self.totals.count("halts", is_halt.into());
+                self.totals.count("races won", (is_own_doing && !is_halt).into());
+                self.totals.count("cancels and skips", (!is_own_doing).into());
+                self.job(*id).is_halted = is_halt;
                 self.totals.count("children cancelled", self.is_orphan(*id).into());
                 self.job(*id).is_stopped = true;
             }
@@ -177,6 +196,7 @@ impl Audit {
         self.totals.count("jobs reopened", 1);
         assert_ne!(self.job(id).ended.take(), Some(State::Succeeded), "job {id} is reopened after its success");
         self.job(id).is_stopped = false;
+        self.job(id).is_halted = false;
         for (_, member) in self.members.range_mut(Member::new(id, 0)..=Member::new(id, u32::MAX)) {
             if member.result != Some(true) {
                 member.result = None;
@@ -250,6 +270,8 @@ impl Audit {
             let is_ready = other.after.is_empty() && !other.is_stopped && !other.may_avoid_hosts;
             is_ready
                 && !own.may_avoid_hosts
+                && other.job.limits.is_empty()
+                && own.job.limits.is_empty()
                 && other.job.request == own.job.request
                 && other.job.priority <= own.job.priority
         };
@@ -269,11 +291,13 @@ impl Audit {
     }
 
     /// The state in which a job has ended must be the one that its members and the jobs before it give.
-    fn check_ending(&self, id: JobId, AuditedJob { job, after, is_stopped, ended, .. }: &AuditedJob) {
+    fn check_ending(&self, id: JobId, AuditedJob { job, after, is_stopped, is_halted, ended, .. }: &AuditedJob) {
         let members = (0..job.items.count()).map(|index| self.members.get(&Member::new(id, index)));
         let results = Vec::from_iter(members.clone().map(|member| member?.result));
         let successes = results.iter().filter(|result| **result == Some(true)).count();
         let is_right = match ended.unwrap_or_else(|| panic!("job {id} never ended")) {
+            State::Succeeded if *is_halted => successes > 0,
+            State::Failed if *is_halted => results.contains(&Some(false)),
             State::Succeeded => successes == if job.race { results.len().min(1) } else { results.len() },
             State::Failed => !results.contains(&None) && results.contains(&Some(false)) && !(job.race && successes > 0),
             State::Cancelled => *is_stopped && (results.contains(&None) || job.is_open_ended || results.is_empty()),

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use anagrammer_proto::halt::{Counted, Halt};
 use anagrammer_proto::job::{ExecutorKind, JobId, Json};
 use anagrammer_proto::resources::Resources;
-use anagrammer_scheduler::core::{Items, Job, LOCAL_ATTRIBUTE, List};
+use anagrammer_scheduler::core::{Items, Job, LOCAL_ATTRIBUTE, Limits, List};
 use anagrammer_scheduler::store::{self, Accepted, After};
 use rand::RngExt;
 use rand::rngs::StdRng;
@@ -120,11 +121,25 @@ fn random_job(random: &mut StdRng, id: u64) -> Job {
     job.backoff = Duration::from_secs(1);
     job.race = race;
     job.is_open_ended = is_open_ended;
+    if !race && random.random_bool(0.3) {
+        job.limits = random_limits(random);
+    }
     if random.random_bool(0.15) {
         job.request.resources = Resources::NONE;
         job.request.constraints.insert(LOCAL_ATTRIBUTE.0.into(), LOCAL_ATTRIBUTE.1.into());
     }
     job
+}
+
+fn random_limits(random: &mut StdRng) -> Limits {
+    let on = [Counted::Fail, Counted::Fail, Counted::Success, Counted::Done][random.random_range(0..4)];
+    let halt = Halt { on, count: random.random_range(1..4), stops_running: random.random() };
+    Limits {
+        max_running: random.random_bool(0.6).then(|| random.random_range(1..4)),
+        delay: random.random_bool(0.2).then_some(Duration::from_millis(200)),
+        halt: random.random_bool(0.5).then_some(halt),
+        items_timeout: random.random_bool(0.5).then_some(Duration::from_secs(3)),
+    }
 }
 
 /// Two of its members may run at once.

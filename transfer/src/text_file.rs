@@ -21,6 +21,14 @@ pub fn read_lines(path: &Path) -> anyhow::Result<String> {
     })
 }
 
+/// Opens a file, or for `-` stdin.
+pub fn open(path: &Path) -> anyhow::Result<Box<dyn Read + Send>> {
+    if path == "-" {
+        return Ok(Box::new(stdio::stdin()));
+    }
+    Ok(Box::new(std::fs::File::open(path).with_context(|| format!("cannot read {}", path.display()))?))
+}
+
 /// Like [`read`], for any source. `expected_bytes` only sizes the buffer.
 pub fn decode(source: impl Read, expected_bytes: u64) -> anyhow::Result<String> {
     text_of(&bytes_of(source, expected_bytes)?)
@@ -32,8 +40,7 @@ pub fn is_utf32(start: &[u8]) -> bool {
 }
 
 fn read_with(path: &Path, decode: impl Fn(Vec<u8>) -> anyhow::Result<String>) -> anyhow::Result<String> {
-    let read = || if path == "-" { bytes_of(stdio::stdin(), 0) } else { bytes_of(std::fs::File::open(path)?, 0) };
-    read().and_then(decode).with_context(|| format!("cannot read {}", path.display()))
+    bytes_of(open(path)?, 0).and_then(decode).with_context(|| format!("cannot read {}", path.display()))
 }
 
 fn bytes_of(source: impl Read, expected_bytes: u64) -> anyhow::Result<Vec<u8>> {

@@ -32,7 +32,7 @@ pub enum State {
     Succeeded,
     /// It has failed, and has no retries left.
     Failed,
-    /// It was stopped by a user, or by the winner of its race.
+    /// It was stopped by a user, by its job's halt, or by the winner of its race.
     Cancelled,
     /// A job that it comes after did not succeed.
     Skipped,
@@ -77,6 +77,9 @@ pub struct JobView {
     pub waiting: Option<String>,
     /// How many of its members are in each state.
     pub counts: Counts,
+    /// Whether it has not been told that all its items have come. If it is over, its list was cut short.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub open_ended: bool,
     /// When the server accepted it.
     pub submitted: String,
     /// When its first member was handed to a host.
@@ -127,6 +130,15 @@ pub struct Definition {
     pub out: Vec<String>,
     /// Whether the first member with an answer ends the job.
     pub race: bool,
+    /// The most members that run at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_running: Option<u32>,
+    /// The least time between two starts, in seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delay: Option<f64>,
+    /// When it starts no more members, as in `soon,fail=3`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub halt: Option<String>,
     /// Cpus for each member.
     pub cpus: f64,
     /// Memory for each member, in MiB.
@@ -170,7 +182,7 @@ pub struct Counts {
     pub reused: u32,
     /// Those that have failed for good.
     pub failed: u32,
-    /// Those that a cancel, or a race's winner, left without a result.
+    /// Those that a cancel, a halt or a race's winner left without a result.
     pub cancelled: u32,
     /// Those that never ran, as an earlier job did not succeed.
     pub skipped: u32,

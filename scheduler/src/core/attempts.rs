@@ -67,9 +67,10 @@ impl Core {
         let Member { job, index } = member;
         let agent_info = self.executors[executor].agent_info.clone();
         let last = matches!(next, NextAction::Finish | NextAction::GiveUp(_));
+        let has_succeeded = matches!(verdict, Verdict::Ran(Outcome::Succeeded(_)));
         let mut retry_at = None;
         match next {
-            NextAction::Finish => self.jobs.finish(member, matches!(verdict, Verdict::Ran(Outcome::Succeeded(_)))),
+            NextAction::Finish => self.jobs.finish(member, has_succeeded),
             NextAction::GiveUp(cause) => {
                 info!(job = job.0, member = index, host = &*agent_info.host, cause, "member given up");
                 self.jobs.finish(member, false);
@@ -84,6 +85,9 @@ impl Core {
         }
         let retry_counts = self.jobs.retry_counts(member);
         self.outbox.record(Record::Attempted(Attempt { member, agent_info, verdict, last, retry_counts, retry_at }));
+        if last {
+            self.halt_if_due(job, has_succeeded);
+        }
     }
 
     /// A race has one winner. Whoever finishes after it counts as stopped.
@@ -91,7 +95,7 @@ impl Core {
         let job = &self.jobs[member.job];
         match verdict {
             Verdict::Ran(Outcome::Succeeded(result) | Outcome::Failed(result) | Outcome::Unstartable(result))
-                if job.stopped == Some(State::Succeeded) =>
+                if job.is_race && job.stopped == Some(State::Succeeded) =>
             {
                 Verdict::Ran(Outcome::Interrupted(result))
             }

@@ -3,6 +3,7 @@
 //! Each ready queue gets a **turn** when its first member is the most urgent of all, and keeps it until that is no longer
 //! so. A turn ends early if the queue is
 //! - **capped**: its named queue may have no more leases, so all of that is passed over for the rest of the round;
+//! - **limited**: its job's own [`super::Limits`] allow no start now, so it needs no offer;
 //! - **unfit**: no agent is large enough for it, so it is left alone until the agents change;
 //! - **blocked**: some agent is large enough, but none has room now. The first such queue has an agent held for it.
 //!
@@ -39,6 +40,8 @@ struct Pass {
     blocked: Vec<ReadyQueueId>,
     /// A ready queue of each named queue that is passed over for its cap.
     capped: Vec<ReadyQueueId>,
+    /// The ready queues that their jobs' limits hold back. Their turns last until the round ends, too.
+    limited: Vec<ReadyQueueId>,
 }
 
 impl Core {
@@ -64,6 +67,7 @@ impl Core {
             has_met_blocked_queue: false,
             blocked: Vec::new(),
             capped: Vec::new(),
+            limited: Vec::new(),
         };
         let wants_offers = !self.demand.is_closing && self.hand_out(&mut pass);
         self.demand.has_capacity_changed |= self.demand.hold != pass.former_hold;
@@ -88,6 +92,9 @@ impl Core {
         for &id in &pass.capped {
             self.ready_queues.set_passed_over(id, false);
         }
+        for &id in &pass.limited {
+            self.ready_queues.end_turn(id);
+        }
         any_is_left
     }
 
@@ -99,6 +106,9 @@ impl Core {
         while let Some(head) = self.ready_queues[id].members.head().filter(is_first) {
             if self.feed_lease(id, head) {
                 continue;
+            }
+            if self.limit_in_the_way(head.job).is_some() {
+                return pass.limited.push(id);
             }
             if self.ready_queues.named_queue_of(id).is_at_cap() {
                 self.skip_capped(id, pass);
@@ -157,6 +167,9 @@ impl Core {
     /// Sends the members at the head of the queue to one lease. Says whether any had room.
     fn feed_lease(&mut self, ready_queue: ReadyQueueId, head: QueueKey) -> bool {
         let Some(pool) = self.leases.pool(ready_queue) else { return false };
+        if self.is_delayed(head.job) {
+            return false;
+        }
         let idle = pool.idle.first().copied();
         let losses = self.jobs.retry_counts(head.member()).losses;
         if losses >= QUARANTINE_LOSSES {
@@ -192,6 +205,7 @@ impl Core {
         self.jobs.set_state(head.job, indexes.clone(), MemberState::Assigned(executor));
         self.executors.assign(executor, head.member(), count, id);
         self.outbox.record(Record::Assigned { first: head.member(), count, executor, lease: id });
+        self.restart_delay(head.job);
 
         let job = &self.jobs[head.job];
         self.leases.update(id, |lease| {

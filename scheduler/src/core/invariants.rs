@@ -58,6 +58,11 @@ impl Core {
             ensure!(assigned == lease.assigned as usize, "{id:?} has {assigned} members, not {}", lease.assigned);
             let named = self.ready_queues.named_queue_of(lease.ready_queue());
             ensure!(named.leases.contains(&id), "{id:?} escapes its queue's cap");
+            if let Some(job) = self.ready_queues[lease.ready_queue()].request.only_for {
+                let mut own = self.ready_queues.leases_of(job);
+                let most = self.jobs.limits(job).max_running.unwrap_or(u32::MAX);
+                ensure!(own.len() <= most as usize && own.any(|own| own == id), "{id:?} escapes its job's limit");
+            }
         }
         let in_executors: usize = self.executors.iter().map(|(_, executor)| executor.leases.len()).sum();
         let in_queues: usize = self.ready_queues.named().iter().map(|(_, named)| named.leases.len()).sum();

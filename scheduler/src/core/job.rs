@@ -8,7 +8,7 @@ use anagrammer_proto::job::{ExecutorKind, JobId, Json};
 use anagrammer_proto::resources::Resources;
 use compact_str::{CompactString, ToCompactString, format_compact};
 
-use super::{AgentId, AgentInfo, Source};
+use super::{AgentId, AgentInfo, Limits, Source};
 
 /// The named queue of a job that names none.
 pub const DEFAULT_QUEUE: &str = "default";
@@ -28,6 +28,8 @@ pub struct Job {
     pub backoff: Duration,
     /// The first member to succeed ends the job.
     pub race: bool,
+    /// What holds its members back, beside the room for them.
+    pub limits: Limits,
     /// It may start with no members and be given more, and does not end until it is sealed or stopped. Sealing clears
     /// this.
     pub is_open_ended: bool,
@@ -51,6 +53,7 @@ impl Job {
             constraints: BTreeMap::new(),
             image: None,
             is_service: false,
+            only_for: None,
             set_aside: Default::default(),
         };
         Job {
@@ -60,6 +63,7 @@ impl Job {
             retries: 0,
             backoff: Duration::ZERO,
             race: false,
+            limits: Limits::default(),
             is_open_ended: false,
             parent: None,
             spec,
@@ -84,6 +88,8 @@ pub struct ResourceRequest {
     pub image: Option<Arc<str>>,
     /// Whether its members run until they are stopped. They are never sent ahead, nor ever given up.
     pub is_service: bool,
+    /// For a job that has limits, that job, so that no other has the same request. The core fills this in.
+    pub only_for: Option<JobId>,
     /// The agents that could not start the job, with their host names. The core fills this in, and it is not stored.
     pub set_aside: BTreeMap<AgentId, Arc<str>>,
 }

@@ -32,7 +32,8 @@ impl Core {
     }
 
     /// Takes up a stored job. Panics if it is open in this core already.
-    pub fn admit(&mut self, id: JobId, job: Job, progress: Progress) {
+    pub fn admit(&mut self, id: JobId, mut job: Job, progress: Progress) {
+        job.request.only_for = (!job.limits.is_empty()).then_some(id);
         let is_orphan = job.parent.is_some_and(|parent| !self.jobs.is_active(parent));
         let ready_queue = self.ready_queues.join(&job.request);
         self.recall_less_urgent(job.priority);
@@ -68,20 +69,21 @@ impl Core {
     }
 
     /// Drops the members that wait, stops those that run, and cancels the job's children. Does nothing to a job that is
-    /// stopped or over.
+    /// over, or whose members are being stopped already.
     pub fn cancel(&mut self, id: JobId) {
-        if self.jobs.is_active(id) {
+        if self.jobs.get(id).is_some() && !self.stops_running_members(id) {
             self.stop(id, State::Cancelled);
         }
     }
 
-    /// Starts no more of the job, and stops what runs. It ends in `state` once its executors have answered.
+    /// Starts no more of the job, and stops what runs unless its halt lets that finish. It ends in `state` once its
+    /// executors have answered.
     pub(super) fn stop(&mut self, id: JobId, state: State) {
         self.jobs.stop(id, state);
         self.outbox.record(Record::Stopped(id, state));
         for executor in self.jobs[id].members.executors() {
             // After a restart, one that has yet to be adopted is told when it is.
-            if self.executors.get(executor).is_some() {
+            if self.executors.get(executor).is_some() && self.stops_running_members(id) {
                 self.executors.order(executor, Order::Cancel(id));
             }
         }
@@ -167,6 +169,7 @@ impl Core {
     pub(super) fn forget_job(&mut self, id: JobId) {
         self.drop_waiting(id);
         self.cancel_review(id);
+        self.cancel_items_timeout(id);
         let job = self.jobs.remove(id);
         self.ready_queues.leave(job.ready_queue);
     }

@@ -15,6 +15,7 @@ mod host_trouble;
 mod invariants;
 mod job;
 mod lifecycle;
+mod limits;
 mod losses;
 mod offers;
 mod outbox;
@@ -33,6 +34,7 @@ pub use self::attempts::RetryCounts;
 pub use self::host_trouble::MAX_HOST_FAULTS;
 pub use self::job::{DEFAULT_QUEUE, Items, Job, List, ResourceRequest};
 pub use self::lifecycle::Progress;
+pub use self::limits::Limits;
 pub use self::losses::MAX_LOSSES;
 pub use self::protocol::*;
 pub use self::recovery::{Counters, Exit, MAX_CRASHES, Survivor};
@@ -103,6 +105,10 @@ enum Timer {
     Review(JobId),
     /// A suspended host gets another chance.
     Resume(AgentId),
+    /// Some job's delay between two starts is over.
+    Delay,
+    /// An open-ended job has long been given no items.
+    ItemsTimeout(JobId),
 }
 
 impl Core {
@@ -148,11 +154,16 @@ impl Core {
         for executor in self.executors.wake(now) {
             self.on_executor_expired(executor);
         }
+        for job in self.jobs.take_newly_fed() {
+            self.restart_items_timeout(job);
+        }
         while let Some(timer) = self.timers.pop_due(now) {
             match timer {
                 Timer::Backoff(Member { job, index }) => self.enqueue(job, index..index + 1),
                 Timer::Review(job) => self.review_set_asides(job),
                 Timer::Resume(agent) => self.resume_host(&agent),
+                Timer::Delay => self.demand.has_capacity_changed = true,
+                Timer::ItemsTimeout(job) => self.on_items_timeout(job),
             }
         }
         while let Some(job) = self.jobs.pop_over() {

@@ -74,8 +74,10 @@ impl Core {
         }
         let mut stopped_jobs = BTreeSet::new();
         for (member, lease) in held {
-            let Some(job) = self.jobs.get(member.job) else { continue };
-            if job.stopped.is_some() {
+            if self.jobs.get(member.job).is_none() {
+                continue;
+            }
+            if self.stops_running_members(member.job) {
                 stopped_jobs.insert(member.job);
             }
             self.executors.assign(id, member, 1, lease);

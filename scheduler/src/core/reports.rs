@@ -30,10 +30,12 @@ impl Core {
 
     fn on_began(&mut self, id: LeaseId) {
         let Some(lease) = self.leases.get(id).filter(|lease| lease.phase == Phase::Launching) else { return };
-        // The first order to cancel may have overtaken the grant.
-        let is_stopped = |job: &_| self.jobs.get(*job).is_some_and(|job| job.stopped.is_some());
-        if let Some(job) = lease.first_job.filter(is_stopped) {
-            self.executors.order(lease.executor(), Order::Cancel(job));
+        if let Some(job) = lease.first_job {
+            // The first order to cancel may have overtaken the grant.
+            if self.stops_running_members(job) {
+                self.executors.order(lease.executor(), Order::Cancel(job));
+            }
+            self.restart_delay(job);
         }
         self.leases.update(id, |lease| lease.phase = Phase::Open);
         if self.leases[id].is_unwanted {
@@ -47,7 +49,8 @@ impl Core {
         }
         if let Some(lease) = self.leases.get(id) {
             // A lease whose pace is unknown is sent nothing ahead.
-            if self.ready_queues[lease.ready_queue()].request.allows_sending_ahead() {
+            let request = &self.ready_queues[lease.ready_queue()].request;
+            if request.allows_sending_ahead() && !self.jobs.limits(member.job).decides_each_start() {
                 self.leases.update(id, |lease| lease.measure(micros));
             }
             if self.executors[executor].is_quarantine {

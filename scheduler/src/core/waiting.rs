@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anagrammer_proto::api::{AgentView, QueueView};
 use anagrammer_proto::job::JobId;
@@ -21,6 +22,12 @@ pub enum Waiting {
     Paused(Arc<str>),
     /// The queue of this name has reached this cap.
     Capped(Arc<str>, u32),
+    /// As many of its members run as it allows, which is this many.
+    MaxRunning(u32),
+    /// Its delay between two starts is not over.
+    Delay,
+    /// It has run all that it was given, and is cancelled unless more comes within this time.
+    Items(Duration),
     /// No agent has offered anything.
     NoOffers {
         /// What each member needs.
@@ -54,6 +61,9 @@ impl Core {
 
     fn own_reason(&self, job: JobId) -> Option<Waiting> {
         let counts = self.jobs.get(job)?.members.counts();
+        if counts.unfinished() == 0 && self.jobs[job].is_open_ended {
+            return self.jobs.limits(job).items_timeout.map(Waiting::Items);
+        }
         if counts.waiting() == 0 {
             return None;
         }
@@ -67,6 +77,9 @@ impl Core {
         let named = self.ready_queues.named_queue_of(self.jobs[job].ready_queue);
         if named.rule().paused {
             return Some(Waiting::Paused(request.queue.clone()));
+        }
+        if let Some(limit) = self.limit_in_the_way(job) {
+            return Some(limit);
         }
         if named.is_at_cap() {
             return Some(Waiting::Capped(request.queue.clone(), named.rule().cap?));
@@ -168,6 +181,11 @@ impl fmt::Display for Waiting {
             Waiting::Backoff => write!(f, "the pause before a retry to end"),
             Waiting::Paused(queue) => write!(f, "the paused queue {queue} to be resumed"),
             Waiting::Capped(queue, cap) => write!(f, "a place under the queue {queue}'s cap of {cap}"),
+            Waiting::MaxRunning(most) => write!(f, "a place under its own limit of {most} at once"),
+            Waiting::Delay => write!(f, "its delay between two starts to end"),
+            Waiting::Items(timeout) => {
+                write!(f, "more items; it is cancelled if its submitter is silent for {} s", timeout.as_secs())
+            }
             Waiting::NoOffers { wanted } => {
                 write!(f, "an offer of {wanted}; no agent or worker has offered anything yet")
             }

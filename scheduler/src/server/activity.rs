@@ -81,7 +81,8 @@ impl Activity {
                 }
                 Record::Stopped(job, State::Cancelled) => {
                     let by_user = self.cancelled_by_user.contains(job);
-                    let cause = if by_user { "a user asked" } else { "its parent was stopped or has ended" };
+                    let cause =
+                        if by_user { "a user asked" } else { "its parent is over, or its items stopped coming" };
                     info!(job = job.0, cause, "job cancelled");
                     *job
                 }

@@ -8,7 +8,7 @@ use anagrammer_proto::job::Json;
 use anagrammer_proto::resources::Resources;
 use anagrammer_spec::units::{IndexRange, parse_duration, parse_mebibytes, parse_range};
 
-use crate::core::Items;
+use crate::core::{Items, Limits};
 use crate::store::{Environment, Hooks};
 
 /// Linux's limit on one argument or variable.
@@ -16,6 +16,9 @@ const MAX_TEXT_BYTES: usize = (128 << 10) - 64;
 const MAX_NAME_BYTES: usize = 200;
 /// A spec goes through the Mesos master for every lease.
 const MAX_SPEC_BYTES: usize = 1 << 20;
+/// How long a job that has run all its items waits for a client that may have gone.
+const ITEMS_TIMEOUT: Duration = Duration::from_secs(600);
+const MAX_DELAY: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// From `array` or `items`.
 pub fn items(request: &JobRequest) -> Result<Items, String> {
@@ -45,6 +48,27 @@ pub fn resources(request: &JobRequest) -> Result<Resources, String> {
         return Err(format!("mem: {mem} MiB is not from 1 to a million million"));
     }
     Ok(Resources::new(cpus, mem, request.gpus.into()))
+}
+
+/// From `max_running`, `delay` and `halt`. A command's own server ends with its client, so it needs no timeout for items.
+pub fn limits(request: &JobRequest, is_persistent: bool) -> Result<Limits, String> {
+    let halt = request.halt.as_ref().map(|Text(halt)| halt.parse()).transpose();
+    let limits = Limits {
+        max_running: request.max_running.filter(|most| *most > 0),
+        delay: duration("delay", &request.delay)?.filter(|delay| !delay.is_zero()),
+        halt: halt.map_err(|problem| format!("halt: {problem}"))?,
+        items_timeout: (request.open_ended && is_persistent).then_some(ITEMS_TIMEOUT),
+    };
+    if limits.delay > Some(MAX_DELAY) {
+        return Err("delay: the limit is 30 days".into());
+    }
+    if request.race && limits.halt.is_some() {
+        return Err("halt: a race stops at its first success, so it takes no halt".into());
+    }
+    if request.kind.is_some() && (request.open_ended || !limits.is_empty()) {
+        return Err("max_running, delay, halt and open_ended are for commands and scripts, not for a kind".into());
+    }
+    Ok(limits)
 }
 
 /// From `on_end` and `webhook`.

@@ -16,7 +16,7 @@ use anagrammer_spec::placeholders::{self, has_placeholder};
 use anagrammer_spec::units::is_digits;
 
 use super::fields::{check_size, check_text, check_variables, duration, label, plain_script, resources, texts};
-use super::{App, placement};
+use super::{App, fields, placement};
 use crate::core::{DEFAULT_QUEUE, Items};
 use crate::store::{JobSpec, NamedResources, Work, without_login};
 
@@ -64,6 +64,7 @@ impl Validator<'_> {
             retries: request.retries,
             backoff: duration("backoff", &request.backoff)?.unwrap_or(DEFAULT_BACKOFF),
             race: request.race,
+            limits: fields::limits(request, self.app.is_persistent)?,
             constraints: texts(&request.constraints),
             image: request.image.as_ref().map(|image| label("image", image)).transpose()?,
             local: request.local,

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::NamedResources;
 use super::redact::{redact_spec, without_login};
-use crate::core::{Items, Job, LOCAL_ATTRIBUTE, Rule, SHARED_FOLDERS_ATTRIBUTE};
+use crate::core::{Items, Job, LOCAL_ATTRIBUTE, Limits, Rule, SHARED_FOLDERS_ATTRIBUTE};
 use crate::mesos::MESOS_ATTRIBUTE;
 
 /// Where workloads' drivers run. In the queue of its steps, a driver would use up their cap.
@@ -39,6 +39,9 @@ pub struct JobSpec {
     pub backoff: Duration,
     /// The first member to succeed ends the job.
     pub race: bool,
+    /// What holds its members back, beside the room for them.
+    #[serde(default, skip_serializing_if = "Limits::is_empty")]
+    pub limits: Limits,
     /// The user's own. `image`, `local` and `needs_shared_folders` each add one for the core.
     pub constraints: BTreeMap<String, String>,
     /// A container image, which only Mesos can run.
@@ -148,6 +151,7 @@ impl JobSpec {
         job.retries = spec.retries;
         job.backoff = spec.backoff;
         job.race = spec.race;
+        job.limits = spec.limits;
 
         let kind = spec.command().and_then(|command| command.kind.as_ref());
         job.request.is_service = kind.is_some_and(|kind| kind.is_service);
@@ -186,6 +190,9 @@ impl JobSpec {
         Definition {
             inputs: self.inputs,
             race: self.race,
+            max_running: self.limits.max_running,
+            delay: self.limits.delay.map(|delay| delay.as_secs_f64()),
+            halt: self.limits.halt.map(|halt| halt.to_string()),
             cpus: self.resources.cpus,
             mem: self.resources.mebibytes,
             gpus: self.resources.gpus as u32,

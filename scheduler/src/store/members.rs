@@ -148,7 +148,8 @@ fn member_state(job: &JobView, latest: Option<&LoggedAttempt>, is_running: bool)
         Some(result) if result.row.has_succeeded() => State::Succeeded,
         Some(_) => State::Failed,
         None if job.winner.is_some() && !is_running => State::Cancelled,
-        None if job.state.is_over() => job.state,
+        None if job.state == State::Skipped => State::Skipped,
+        None if job.state.is_over() => State::Cancelled,
         None if is_running => State::Running,
         None => State::Queued,
     }

@@ -98,7 +98,7 @@ impl Reader {
     /// The job as the API shows it, but for what only the core knows.
     pub fn job(&self, id: JobId) -> Result<JobView, Error> {
         let sql = "SELECT state, EXISTS (SELECT 1 FROM assignments WHERE job = id),
-                       total, succeeded, failed, reused, submitted, started, ended, parent, step, spec
+                       total, succeeded, failed, reused, submitted, started, ended, parent, step, spec, open_ended
                    FROM jobs JOIN specs ON job = id WHERE id = ?";
         let view = self.db.one(sql, [id.0], |row| {
             let state = job_state(row)?;
@@ -112,9 +112,9 @@ impl Reader {
             };
             let rest = counts.total - counts.succeeded - counts.failed - counts.running;
             match state {
-                State::Cancelled | State::Succeeded => counts.cancelled = rest,
+                State::Cancelled | State::Succeeded | State::Failed => counts.cancelled = rest,
                 State::Skipped => counts.skipped = rest,
-                State::Queued | State::Running | State::Failed => counts.queued = rest,
+                State::Queued | State::Running => counts.queued = rest,
             }
             let time = |column| row.get::<_, Option<u64>>(column).map(|time| time.map(|time| Time(time).rfc3339()));
             let spec: JobSpec = from_json(row, 11)?;
@@ -124,6 +124,7 @@ impl Reader {
                 state,
                 waiting: None,
                 counts,
+                open_ended: row.get(12)?,
                 submitted: time(6)?.unwrap_or_default(),
                 started: time(7)?,
                 ended: time(8)?,

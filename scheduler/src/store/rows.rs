@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anagrammer_proto::api::AttemptOutcome;
 use anagrammer_proto::command::CommandResult;
-use anagrammer_proto::job::{ExecutorKind, Json, Outcome};
+use anagrammer_proto::job::{ExecutorKind, JobId, Json, Outcome};
 use anagrammer_proto::resources::Resources;
 use anagrammer_proto::time::Time;
 use compact_str::CompactString;
@@ -180,6 +180,8 @@ pub(super) struct RequestRow {
     constraints: BTreeMap<String, String>,
     image: Option<Arc<str>>,
     is_service: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    only_for: Option<JobId>,
 }
 
 impl From<&ResourceRequest> for RequestRow {
@@ -191,6 +193,7 @@ impl From<&ResourceRequest> for RequestRow {
             constraints: request.constraints.clone(),
             image: request.image.clone(),
             is_service: request.is_service,
+            only_for: request.only_for,
         }
     }
 }
@@ -204,6 +207,7 @@ impl From<RequestRow> for ResourceRequest {
             constraints: row.constraints,
             image: row.image,
             is_service: row.is_service,
+            only_for: row.only_for,
             set_aside: Default::default(),
         }
     }

@@ -13,7 +13,7 @@ use compact_str::CompactString;
 use super::id_map::IdMap;
 use super::members::{MemberCounts, Members};
 use super::{MemberState, ReadyQueueId};
-use crate::core::{AgentId, Conflict, Job, List, RetryCounts};
+use crate::core::{AgentId, Conflict, Job, Limits, List, RetryCounts};
 
 /// A [`Job`] that is not over. There may be millions, so what few of them have is kept in [`Jobs`], and the resource
 /// request is the ready queue's.
@@ -57,6 +57,13 @@ pub struct BadHosts {
     pub review_at: Option<Time>,
 }
 
+/// The limits of a job that has any, and the times that follow from them.
+pub struct Limited {
+    pub limits: Limits,
+    pub next_start: Time,
+    pub items_deadline: Option<Time>,
+}
+
 #[derive(Default)]
 pub struct Jobs {
     by_id: IdMap<JobId, OpenJob>,
@@ -68,6 +75,9 @@ pub struct Jobs {
     /// Only for the unfinished members that have used any of a budget.
     retry_counts: BTreeMap<Member, RetryCounts>,
     bad_hosts: BTreeMap<JobId, BadHosts>,
+    limited: BTreeMap<JobId, Limited>,
+    /// The open-ended jobs with limits that were added or appended to since the last round. Only a round knows the time.
+    newly_fed: Vec<JobId>,
     /// Every job that is over is among these.
     to_check: Vec<JobId>,
 }
@@ -104,6 +114,10 @@ impl Jobs {
         if let Some(parent) = job.parent {
             self.children.insert(parent, id);
         }
+        if !job.limits.is_empty() {
+            self.limited.insert(id, Limited { limits: job.limits, next_start: Time::default(), items_deadline: None });
+            self.newly_fed.extend(job.is_open_ended.then_some(id));
+        }
         let open = OpenJob {
             name: job.name,
             spec: job.spec,
@@ -128,6 +142,7 @@ impl Jobs {
         self.children.remove_all_to(id);
         self.retry_counts.extract_if(Member::new(id, 0)..=Member::new(id, u32::MAX), |_, _| true).for_each(drop);
         self.bad_hosts.remove(&id);
+        self.limited.remove(&id);
         self.by_id.remove(id)
     }
 
@@ -159,6 +174,7 @@ impl Jobs {
 
     /// Adds a blocked member for each item, and gives their indexes.
     pub fn append(&mut self, id: JobId, items: &List) -> Result<Range<u32>, Conflict> {
+        self.newly_fed.extend(self.limited.contains_key(&id).then_some(id));
         let job = &mut self.by_id[id];
         let first = job.members.len();
         let end = first.checked_add(items.len()).ok_or(Conflict::Full(id))?;
@@ -259,6 +275,22 @@ impl Jobs {
         self.bad_hosts.entry(id).or_default()
     }
 
+    pub fn limits(&self, id: JobId) -> Limits {
+        self.limited(id).map(|limited| limited.limits).unwrap_or_default()
+    }
+
+    pub fn limited(&self, id: JobId) -> Option<&Limited> {
+        self.limited.get(&id)
+    }
+
+    pub fn limited_mut(&mut self, id: JobId) -> Option<&mut Limited> {
+        self.limited.get_mut(&id)
+    }
+
+    pub fn take_newly_fed(&mut self) -> Vec<JobId> {
+        std::mem::take(&mut self.newly_fed)
+    }
+
     pub fn check_invariants(&self) -> anyhow::Result<()> {
         for (id, job) in self.iter() {
             let mut counts = MemberCounts::default();
@@ -282,7 +314,8 @@ impl Jobs {
         for &(parent, child) in &self.children.forward {
             ensure!(self.is_active(parent) || self[child].stopped.is_some(), "job {child} has outlived its parent");
         }
-        let mut with_history = self.retry_counts.keys().map(|member| &member.job).chain(self.bad_hosts.keys());
+        let retried = self.retry_counts.keys().map(|member| &member.job);
+        let mut with_history = retried.chain(self.bad_hosts.keys()).chain(self.limited.keys());
         ensure!(with_history.all(|id| self.get(*id).is_some()), "an ended job has left something behind");
         Ok(())
     }

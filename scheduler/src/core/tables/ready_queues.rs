@@ -59,6 +59,8 @@ pub struct ReadyQueues {
     by_request: FxHashMap<Arc<ResourceRequest>, ReadyQueueId>,
     by_kind: BTreeMap<ExecutorKind, BTreeSet<ReadyQueueId>>,
     named: NamedQueues,
+    /// The leases of the jobs that share none. One job's may be in several ready queues, as its request can change.
+    own_leases: BTreeMap<JobId, BTreeSet<LeaseId>>,
     unfit: BTreeSet<ReadyQueueId>,
     /// For each resource, the amounts that the waiting queues ask for.
     sizes: [Tally<u64>; 3],
@@ -116,11 +118,26 @@ impl ReadyQueues {
         let queue = &mut self.by_id[id];
         queue.users += 1;
         self.named.update(&queue.request.queue, |named| _ = named.leases.insert(lease));
+        if let Some(job) = queue.request.only_for {
+            self.own_leases.entry(job).or_default().insert(lease);
+        }
     }
 
     pub fn remove_lease(&mut self, id: ReadyQueueId, lease: LeaseId) {
         self.named.update(&self.by_id[id].request.queue, |named| _ = named.leases.remove(&lease));
+        if let Some(job) = self.by_id[id].request.only_for {
+            let leases = self.own_leases.entry(job).or_default();
+            leases.remove(&lease);
+            if leases.is_empty() {
+                self.own_leases.remove(&job);
+            }
+        }
         self.leave(id);
+    }
+
+    /// The leases of a job that has limits.
+    pub fn leases_of(&self, job: JobId) -> impl ExactSizeIterator<Item = LeaseId> {
+        self.own_leases.get(&job).map(BTreeSet::iter).unwrap_or_default().copied()
     }
 
     /// The queues whose members need another kind of executor.

@@ -99,6 +99,7 @@ fn job_spec(mut job: OldJob, definition: Definition) -> JobSpec {
         retries: job.retries,
         backoff: job.backoff,
         race: job.race,
+        limits: Default::default(),
         constraints: definition.constraints,
         image: definition.image,
         local: definition.local,
