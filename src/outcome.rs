@@ -34,6 +34,16 @@ impl Watcher {
         }
     }
 
+    /// Watches a job until it is over.
+    pub fn wait(&mut self, client: &Client, id: JobId) -> Result<JobView, Failure> {
+        let interval = Duration::from_millis(if self.progress.is_shown() { 200 } else { 1000 });
+        let see = |job: &JobView| {
+            self.see(job);
+            Ok::<_, Failure>(())
+        };
+        Ok(client.wait(id, interval, see)?.job)
+    }
+
     /// Moves the bar, and [explains](Self::explain) a stall.
     pub fn see(&mut self, job: &JobView) {
         let Counts { total, succeeded, failed, .. } = job.counts;
@@ -64,16 +74,8 @@ impl Watcher {
 pub fn wait_for(client: &Client, ids: &[JobId]) -> Result<(), Failure> {
     let began = Instant::now();
     let mut watcher = Watcher::new(Progress::with_eta());
-    let mut jobs = Vec::new();
     client.hold(ids);
-    let interval = Duration::from_millis(if watcher.progress.is_shown() { 200 } else { 1000 });
-    for id in ids {
-        let detail = client.wait(*id, interval, |job| {
-            watcher.see(job);
-            Ok::<_, Failure>(())
-        })?;
-        jobs.push(detail.job);
-    }
+    let jobs = ids.iter().map(|id| watcher.wait(client, *id)).collect::<Result<Vec<_>, _>>()?;
     watcher.progress.clear();
     report(client, &jobs, began.elapsed())
 }
@@ -86,8 +88,8 @@ pub fn report(client: &Client, jobs: &[JobView], took: Duration) -> Result<(), F
     }
     if room == FAILURES_SHOWN
         && let Some(job) = jobs.iter().find(|job| job.state == State::Skipped)
+        && let Some(earlier) = job.skipped_for
     {
-        let earlier = Vec::from_iter(job.after.iter().map(JobId::to_string)).join(" or ");
         say!("Job {} was skipped, because job {earlier} did not succeed.", job.id);
     }
     for job in jobs.iter().filter(|job| job.definition.race) {
@@ -108,7 +110,7 @@ fn print_failures(client: &Client, job: &JobView, limit: usize) -> Result<usize,
     for member in failed.iter().take(limit) {
         let Some(attempt) = member.attempts.last() else { continue };
         let item = member.item.as_deref().map(|item| format!(" [{item}]")).unwrap_or_default();
-        let headline = format!("Job {} ({}){item} failed on {}: {}", job.id, job.name, attempt.host, attempt.ending());
+        let headline = format!("Job {} ({}){item} failed on {}: {}", job.id, job.name, attempt.host, attempt.ending);
         say!("{}", printable(&headline));
         printed += 1;
         // A kind's error says it all, and its stdout is a log.

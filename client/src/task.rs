@@ -103,7 +103,7 @@ impl<T: Task> Pending<'_, T> {
         if let Some(attempt) = detail.members.first().and_then(|member| member.attempts.last()) {
             let mut stderr = Vec::new();
             client.copy_output(id, 0, attempt, Channel::Stderr, &mut stderr)?;
-            message += &format!(" ({}): {}", attempt.ending(), String::from_utf8_lossy(&stderr).trim());
+            message += &format!(" ({}): {}", attempt.ending, String::from_utf8_lossy(&stderr).trim());
         }
         Err(Error::Unsuccessful(message))
     }

@@ -139,6 +139,15 @@ impl CommandResult {
         })
     }
 
+    /// How its process ended, in a few words, if it had one.
+    pub fn exit_status(&self) -> Option<String> {
+        let killed = |signal| match signal_hook::low_level::signal_name(signal) {
+            Some(name) => format!("killed by {name}"),
+            None => format!("killed by signal {signal}"),
+        };
+        self.exit_code.map(|code| format!("exit code {code}")).or_else(|| self.signal.map(killed))
+    }
+
     /// What the member wrote to a channel.
     pub fn output(&self, channel: Channel) -> &Output {
         match channel {

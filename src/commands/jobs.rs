@@ -1,7 +1,9 @@
 //! `anagrammer jobs`.
 
 use anagrammer_client::{JobPage, JobView, State};
+use anagrammer_spec::access::TOKEN_FILE;
 use anagrammer_unix::say;
+use anyhow::anyhow;
 
 use super::StateOption;
 use crate::failure::Failure;
@@ -32,6 +34,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { status, queue, name, limit, json, state }: Arguments) -> Result<(), Failure> {
+    check_state_folder(&state)?;
     let limit = limit.or((!json).then_some(TABLE_ROWS)).filter(|limit| *limit > 0).unwrap_or(usize::MAX);
     let filters = [("state", status.map(|state| state.to_string())), ("queue", queue), ("name", name)];
     let filters = Vec::from_iter(filters.into_iter().filter_map(|(name, value)| Some((name, value?))));
@@ -42,6 +45,13 @@ pub fn run(Arguments { status, queue, name, limit, json, state }: Arguments) -> 
         say!("These are the newest {limit}. For all, pass --limit 0.");
     }
     Ok(())
+}
+
+/// Refuses `--state failed`, unless a server's folder really has that name.
+fn check_state_folder(option: &StateOption) -> Result<(), Failure> {
+    let folder = option.locator().state.filter(|folder| !folder.join(TOKEN_FILE).exists());
+    let Some(meant) = folder.and_then(|folder| folder.to_str()?.parse::<State>().ok()) else { return Ok(()) };
+    Err(Failure::Input(anyhow!("--state names the server's folder; to list the {meant} jobs, pass --status {meant}")))
 }
 
 fn row(job: &JobView) -> [String; 7] {

@@ -30,6 +30,9 @@ pub struct Arguments {
     /// Only the member with this array index or line
     #[arg(long, value_name = "TEXT")]
     item: Option<String>,
+    /// Only the members that failed
+    #[arg(long)]
+    failed: bool,
     /// This attempt, from 1, in place of the latest
     #[arg(long, value_name = "N", conflicts_with = "follow")]
     attempt: Option<u32>,
@@ -37,17 +40,18 @@ pub struct Arguments {
     state: StateOption,
 }
 
-pub fn run(Arguments { job, follow, item, attempt, state }: Arguments) -> Result<(), Failure> {
+pub fn run(Arguments { job, follow, item, failed, attempt, state }: Arguments) -> Result<(), Failure> {
     let client = Arc::new(state.client()?);
     let mut detail = client.job(&job)?;
     let id = detail.job.id;
     client.hold(&[id]);
-    let wants_winner = detail.job.definition.race && item.is_none();
+    let wants_winner = detail.job.definition.race && item.is_none() && !failed;
     if wants_winner && follow {
         detail = client.wait(id, READER_CHECK, |_| check_reader().map_err(Error::Io))?;
     }
     let out = BufWriter::with_capacity(1 << 16, stdio::stdout());
-    let mut printer = Printer { client, id, follow, attempt, out, has_found_attempt: false, left_out: 0 };
+    let mut printer =
+        Printer { client, id, follow, only_failed: failed, attempt, out, has_found_attempt: false, left_out: 0 };
     let winner = detail.members.first().filter(|_| wants_winner && detail.job.winner.is_some());
     match (&item, winner) {
         (Some(item), _) => printer.print_item(item)?,
@@ -70,6 +74,7 @@ struct Printer {
     client: Arc<Client>,
     id: JobId,
     follow: bool,
+    only_failed: bool,
     attempt: Option<u32>,
     out: BufWriter<Blocking<io::Stdout>>,
     has_found_attempt: bool,
@@ -93,7 +98,8 @@ impl Printer {
             next = page.members.last().map_or(job.counts.total, |member| member.index + 1);
             is_over = page.job.state.is_over();
         }
-        client.each_member(self.id, next, "started=true&values=false", |member| self.print(&member))
+        let filter = if self.only_failed { "state=failed" } else { "started=true" };
+        client.each_member(self.id, next, &format!("{filter}&values=false"), |member| self.print(&member))
     }
 
     fn print_item(&mut self, item: &str) -> Result<(), Error> {
@@ -111,7 +117,10 @@ impl Printer {
 
     fn print(&mut self, view: &MemberView) -> Result<(), Error> {
         if self.follow && !view.state.is_over() {
-            return self.follow_attempts(view);
+            return if self.only_failed { self.print_once_over(view.index) } else { self.follow_attempts(view) };
+        }
+        if self.only_failed && view.state != State::Failed {
+            return Ok(());
         }
         let latest = view.attempts.len() as u32 + u32::from(view.state == State::Running);
         let number = self.attempt.unwrap_or(latest);
@@ -129,6 +138,18 @@ impl Printer {
             log.try_for_each(|piece| self.write(channel, &piece?))?;
         }
         Ok(())
+    }
+
+    /// Only a member's end tells whether it has failed.
+    fn print_once_over(&mut self, index: u32) -> Result<(), Error> {
+        self.out.flush()?;
+        let query = format!("limit=1&values=false&wait={}", READER_CHECK.as_secs_f64());
+        loop {
+            match self.client.members(self.id, index, &query)?.members.pop() {
+                Some(member) => return self.print(&member),
+                None => check_reader()?,
+            }
+        }
     }
 
     /// Every attempt from the one that comes next.

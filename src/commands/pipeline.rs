@@ -132,7 +132,7 @@ fn check_can_go_on(client: &Client, job: &JobView) -> anyhow::Result<()> {
     if job.counts.failed > 0 || job.state == State::Cancelled {
         let failed = client.members(job.id, 0, "state=failed&limit=1")?.members.pop();
         match failed.and_then(|mut member| member.attempts.pop()) {
-            Some(attempt) => bail!("{} cannot run on {}: {}", job.name, attempt.host, attempt.ending()),
+            Some(attempt) => bail!("{} cannot run on {}: {}", job.name, attempt.host, attempt.ending),
             None => bail!("{} was cancelled", job.name),
         }
     }

@@ -1,9 +1,10 @@
 //! `anagrammer show`.
 
 use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufWriter, Write};
 
-use anagrammer_client::{Client, Counts, Error, JobDetail, JobView, Json, MemberView};
+use anagrammer_client::{Client, Counts, Error, JobDetail, JobView, Json, MemberView, State};
 use anagrammer_pipelines::hub::Status;
 use anagrammer_unix::{say, stdio};
 use serde::ser::{Error as _, SerializeSeq};
@@ -15,6 +16,8 @@ use crate::terminal::print_table;
 
 /// Past this many members that have never run, JSON counts them in place of listing them.
 const MAX_UNSTARTED_LISTED: u32 = 100_000;
+/// How many members are listed by default.
+const MEMBERS_SHOWN: usize = 10;
 /// A longer table is printed in parts, so that it need not fit in memory.
 const ROWS_PER_PART: usize = 10_000;
 
@@ -24,7 +27,7 @@ pub struct Arguments {
     /// An id, a name or `last`
     #[arg(value_name = "ID")]
     job: String,
-    /// List every member, not just the first ten
+    /// List every member, not just ten
     #[arg(long)]
     all: bool,
     /// List every member that failed, and no others
@@ -60,24 +63,53 @@ pub fn run(Arguments { job, all, failed, json, state }: Arguments) -> Result<(),
     let heading =
         ["MEMBER", "ITEM", "STATE", "ATTEMPT", "HOST", "SECONDS", "ENDING", "VALUE AND FILES"].map(String::from);
     let mut table = vec![heading];
+    let mut list = |member: &MemberView| {
+        table.extend(rows(member));
+        if table.len() >= ROWS_PER_PART { print_table(table.drain(..)) } else { Ok(()) }
+    };
     if all || failed {
-        client.each_member(job.id, 0, filter, |member| {
-            table.extend(rows(&member));
-            if table.len() >= ROWS_PER_PART {
-                print_table(table.drain(..))?;
-            }
-            Ok(())
+        let mut listed = BTreeSet::new();
+        client.each_member(job.id, 0, "state=failed", |member| {
+            listed.insert(member.index);
+            Ok(list(&member)?)
         })?;
+        if !failed {
+            client.each_member(job.id, 0, "", |member| match listed.contains(&member.index) {
+                true => Ok(()),
+                false => Ok(list(&member)?),
+            })?;
+        }
         return Ok(print_table(table)?);
     }
-    // The same members again, with their large values.
-    let first = detail.members.first().map_or(0, |member| member.index);
-    let members = client.members(job.id, first, &format!("limit={}", detail.members.len()))?.members;
-    print_table(table.into_iter().chain(members.iter().flat_map(rows)))?;
+    let members = notable_members(&client, job)?;
+    members.iter().try_for_each(list)?;
+    print_table(table)?;
     if members.len() < total as usize {
         say!("For the other members, pass --all or --failed.");
     }
     Ok(())
+}
+
+/// A race's winner. Otherwise a few members: those that failed, then those that run, then the first.
+fn notable_members(client: &Client, job: &JobView) -> Result<Vec<MemberView>, Error> {
+    if let Some(winner) = job.winner {
+        return Ok(client.members(job.id, winner, "limit=1")?.members);
+    }
+    let mut chosen = BTreeMap::new();
+    let Counts { failed, running, total, .. } = job.counts;
+    for (count, filter) in [(failed, "state=failed"), (running, "state=running"), (total, "")] {
+        if count == 0 || chosen.len() == MEMBERS_SHOWN {
+            continue;
+        }
+        for member in client.members(job.id, 0, &format!("limit={MEMBERS_SHOWN}&{filter}"))?.members {
+            if chosen.len() < MEMBERS_SHOWN {
+                chosen.insert(member.index, member);
+            }
+        }
+    }
+    let mut members = Vec::from_iter(chosen.into_values());
+    members.sort_by_key(|member| member.state != State::Failed);
+    Ok(members)
 }
 
 /// Prints the job with all the members that pass the filter, a page at a time.
@@ -152,10 +184,12 @@ fn facts(JobDetail { job, value, .. }: &JobDetail, steps: &[JobView]) -> Vec<(&'
     let counts: Vec<_> =
         counts.iter().filter(|(count, _)| *count > 0).map(|(count, state)| format!("{count} {state}")).collect();
     let gpus = if spec.gpus > 0 { format!(", {} gpus", spec.gpus) } else { String::new() };
+    let skipped_for = job.skipped_for.map(|earlier| format!("because job {earlier} did not succeed"));
+    let reason = job.waiting.as_ref().or(skipped_for.as_ref()).map(|why| format!(", {why}"));
     vec![
         ("Job", format!("{} ({})", job.id, job.name)),
         ("Step of", job.parent.map(|parent| format!("job {parent}")).unwrap_or_default()),
-        ("State", job.state.to_string() + &job.waiting.as_ref().map(|why| format!(", {why}")).unwrap_or_default()),
+        ("State", job.state.to_string() + &reason.unwrap_or_default()),
         ("Members", format!("{total}: {}", counts.join(", "))),
         ("Steps", Vec::from_iter(steps.iter().map(describe_step)).join(", ")),
         ("Winner", job.winner.map(|member| format!("member {member}")).unwrap_or_default()),
@@ -168,6 +202,7 @@ fn facts(JobDetail { job, value, .. }: &JobDetail, steps: &[JobView]) -> Vec<(&'
         ("Runs", if spec.here { "here" } else { "fresh" }.into()),
         ("Folder", spec.cwd.clone().unwrap_or("a fresh one".into())),
         ("Needs", format!("{} cpus, {} MiB{gpus}", spec.cpus, spec.mem)),
+        ("Timeout", spec.timeout.map(|seconds| format!("{seconds} s")).unwrap_or_default()),
         ("Queue", format!("{}, priority {}", job.queue, job.priority)),
         ("After", Vec::from_iter(job.after.iter().map(ToString::to_string)).join(", ")),
         ("Set aside", job.set_aside.join(", ")),
@@ -182,17 +217,18 @@ fn rows(member: &MemberView) -> Vec<[String; 8]> {
     let row = |state: String, [number, host, seconds, ending, files]: [String; 5]| {
         [member.index.to_string(), member.item.clone().unwrap_or_default(), state, number, host, seconds, ending, files]
     };
+    let seconds = |seconds: Option<f64>| seconds.map(|seconds| format!("{seconds:.3}")).unwrap_or_default();
     let attempts = member.attempts.iter().map(|attempt| {
-        let seconds = attempt.seconds.map(|seconds| format!("{seconds:.3}")).unwrap_or_default();
         let value = attempt.value.iter().map(|value| format!("{:.60}", value.text()));
         let files = Vec::from_iter(value.chain(attempt.files.iter().map(|file| file.path.clone()))).join(", ");
         row(
             attempt.outcome.to_string(),
-            [attempt.number.to_string(), attempt.host.clone(), seconds, attempt.ending(), files],
+            [attempt.number.to_string(), attempt.host.clone(), seconds(attempt.seconds), attempt.ending.clone(), files],
         )
     });
     let current = (!member.state.is_over() || member.attempts.is_empty()).then(|| {
-        row(member.state.to_string(), ["", member.host.as_deref().unwrap_or_default(), "", "", ""].map(String::from))
+        let host = member.host.as_deref().unwrap_or_default();
+        row(member.state.to_string(), ["", host, &seconds(member.seconds), "", ""].map(String::from))
     });
     attempts.chain(current).collect()
 }

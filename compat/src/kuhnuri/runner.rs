@@ -83,7 +83,7 @@ impl Runner {
         }
         let ending = match job.state {
             State::Succeeded => None,
-            State::Failed => attempt.map(|attempt| attempt.ending()),
+            State::Failed => attempt.map(|attempt| attempt.ending.clone()),
             other => Some(format!("the job was {other}")),
         };
         Ok(String::from_utf8_lossy(&bytes).lines().map(String::from).chain(ending).collect())

@@ -78,11 +78,10 @@ fn cause_of_failure(outcome: &anyhow::Result<Outcome>) -> Option<String> {
         Ok(Outcome::Interrupted(_)) => "it was stopped".into(),
         Ok(Outcome::Unstartable(_)) => "it cannot start on this host".into(),
         Ok(Outcome::HostFault(_)) => "it met trouble on this host".into(),
-        Ok(Outcome::Failed(result)) => match result.parse() {
-            Ok(CommandResult { exit_code: Some(code @ 1..), .. }) => format!("exit code {code}"),
-            Ok(CommandResult { signal: Some(signal), .. }) => format!("killed by signal {signal}"),
-            _ => "it failed".into(),
-        },
+        Ok(Outcome::Failed(result)) => {
+            let result = CommandResult::from_report(result);
+            result.exit_status().filter(|_| result.exit_code != Some(0)).unwrap_or("it failed".into())
+        }
         Err(error) => error.to_string(),
     })
 }

@@ -23,7 +23,7 @@ use super::inputs::Folder;
 use super::process::{self, Cutoff};
 use super::trouble::{self, Trouble};
 use super::workspace::Workspace;
-use super::{kind, orphans, outputs};
+use super::{kind, orphans, outputs, value};
 
 /// How often a start is tried again while the host is out of processes, descriptors or memory.
 const START_RETRY_PAUSE: Duration = Duration::from_millis(50);
@@ -149,15 +149,11 @@ impl<'a> Attempt<'a> {
             file => file.context("cannot read the job's result")?,
         };
         workspace.mark_dirty();
-        let mut value = Vec::new();
-        file.take(MAX_VALUE_BYTES + 1).read_to_end(&mut value)?;
-        ensure!(value.len() as u64 <= MAX_VALUE_BYTES, "the job's result is over {} MiB", MAX_VALUE_BYTES >> 20);
-        let value = value.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&value).trim_ascii();
-        if !value.is_empty() {
-            Json::from_bytes(value).context("the job's result is not JSON")?;
-        }
+        let mut written = Vec::new();
+        file.take(MAX_VALUE_BYTES + 1).read_to_end(&mut written)?;
+        ensure!(written.len() as u64 <= MAX_VALUE_BYTES, "the job's result is over {} MiB", MAX_VALUE_BYTES >> 20);
         let mut capture = Capture::new(self.member, self.result.started, Channel::Value, workspace.parent());
-        capture.write(value)?;
+        capture.write(&value::normalize(&written)?)?;
         self.result.value = capture.finish()?;
         Ok(())
     }

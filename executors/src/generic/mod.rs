@@ -29,6 +29,7 @@ mod slot_cache;
 mod snapshot;
 mod terminal;
 pub mod trouble;
+mod value;
 mod work_folder;
 mod workspace;
 

@@ -92,6 +92,9 @@ pub struct JobView {
     pub priority: i32,
     /// The jobs that must succeed before it starts.
     pub after: Vec<JobId>,
+    /// For a job that was skipped, the one of those that did not succeed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skipped_for: Option<JobId>,
     /// For a step of a workload, the workload's job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<JobId>,
@@ -231,6 +234,9 @@ pub struct MemberView {
     pub state: State,
     /// Where it runs now.
     pub host: Option<String>,
+    /// While it runs, for how long it has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
     /// The attempts that are over, oldest first.
     pub attempts: Vec<AttemptView>,
 }
@@ -256,6 +262,9 @@ pub struct AttemptView {
     pub signal: Option<i32>,
     /// What else went wrong, such as a timeout or a missing file.
     pub error: Option<String>,
+    /// How it ended, as a phrase for people.
+    #[serde(default)]
+    pub ending: String,
     /// What it wrote to stdout.
     pub stdout: Output,
     /// What it wrote to stderr.
@@ -288,18 +297,6 @@ pub enum AttemptOutcome {
 impl fmt::Display for AttemptOutcome {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.serialize(f)
-    }
-}
-
-impl AttemptView {
-    /// How it ended, in a few words.
-    pub fn ending(&self) -> String {
-        match (&self.error, self.exit_code, self.signal) {
-            (Some(error), ..) => error.clone(),
-            (_, Some(code), _) => format!("exit code {code}"),
-            (_, _, Some(signal)) => format!("killed by signal {signal}"),
-            _ => self.outcome.to_string(),
-        }
     }
 }
 

@@ -137,12 +137,12 @@ fn describe(failure: Verdict) -> String {
         Verdict::Ran(outcome) => CommandResult::from_report(outcome.result()),
         Verdict::Lost(cause) => return format!("lost: {cause}"),
     };
-    match (result.error, result.exit_code, result.signal) {
-        // First, as a kind's own error may quote its spec.
-        (_, Some(code @ 1..), _) => format!("exit code {code}"),
-        (Some(error), ..) => error.chars().take_while(|letter| *letter != '\n').take(CAUSE_LETTERS).collect(),
-        (_, _, Some(signal)) => format!("killed by signal {signal}"),
-        _ => "a member failed".into(),
+    match &result.error {
+        // An exit code comes first, as a kind's own error may quote its spec.
+        Some(error) if matches!(result.exit_code, None | Some(0)) => {
+            error.chars().take_while(|letter| *letter != '\n').take(CAUSE_LETTERS).collect()
+        }
+        _ => result.exit_status().unwrap_or("a member failed".into()),
     }
 }
 

@@ -8,6 +8,7 @@ use std::collections::btree_map::Entry;
 
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::lease::{ExecutorId, LeaseId};
+use anagrammer_proto::time::Time;
 use prost::Message;
 use rusqlite::types::Type;
 use rusqlite::{Connection, Params, Result, Row};
@@ -23,6 +24,14 @@ const BLOCK: u32 = 64;
 pub(super) struct Holder {
     pub executor: ExecutorId,
     pub lease: LeaseId,
+    /// When the member was sent. It starts within moments, as one that is kept waiting comes back.
+    pub since: Time,
+}
+
+impl From<&RangeRow> for Holder {
+    fn from(range: &RangeRow) -> Holder {
+        Holder { executor: ExecutorId(range.executor), lease: LeaseId(range.lease), since: Time(range.since) }
+    }
 }
 
 /// Every member that a lease has, in order.
@@ -40,12 +49,12 @@ pub(super) fn holder(db: &Connection, member: Member) -> Result<Option<Holder>> 
     Ok(block.into_iter().find(|(held, _)| *held == member).map(|(_, holder)| holder))
 }
 
-/// The job's members that run, each with its executor. A lease runs its first member; the others were only sent ahead.
-pub(super) fn running(db: &Connection, job: JobId) -> Result<BTreeMap<u32, ExecutorId>> {
+/// The job's members that run, each with its holder. A lease runs its first member; the others were only sent ahead.
+pub(super) fn running(db: &Connection, job: JobId) -> Result<BTreeMap<u32, Holder>> {
     let mut by_lease = BTreeMap::new();
     db.all("SELECT ranges FROM assignments WHERE job = ? ORDER BY block", [job.0], |row| {
         for range in read_ranges(row, 0)? {
-            by_lease.entry(range.lease).or_insert((range.first, ExecutorId(range.executor)));
+            by_lease.entry(range.lease).or_insert((range.first, Holder::from(&range)));
         }
         Ok(())
     })?;
@@ -86,8 +95,9 @@ impl<'a> Changes<'a> {
             let mut offset = 0;
             for run in holders.chunk_by(|a, b| a == b) {
                 let count = run.len() as u32;
-                if let Some(Holder { executor, lease }) = run[0] {
-                    ranges.push(RangeRow { first: start + offset, count, executor: executor.0, lease: lease.0 });
+                if let Some(Holder { executor, lease, since }) = run[0] {
+                    let first = start + offset;
+                    ranges.push(RangeRow { first, count, executor: executor.0, lease: lease.0, since: since.0 });
                 }
                 offset += count;
             }
@@ -110,9 +120,9 @@ fn query(db: &Connection, sql: &str, parameters: impl Params) -> Result<Vec<(Mem
     let mut held = Vec::with_capacity(BLOCK as usize);
     db.all(sql, parameters, |row| {
         let job = JobId(row.get(0)?);
-        for RangeRow { first, count, executor, lease } in read_ranges(row, 1)? {
-            let holder = Holder { executor: ExecutorId(executor), lease: LeaseId(lease) };
-            held.extend((first..first + count).map(|index| (Member::new(job, index), holder)));
+        for range in read_ranges(row, 1)? {
+            let holder = Holder::from(&range);
+            held.extend((range.first..range.first + range.count).map(|index| (Member::new(job, index), holder)));
         }
         Ok(())
     })?;

@@ -60,8 +60,9 @@ impl Journal<'_> {
             Record::LeaseEnded(lease) => _ = db.run("DELETE FROM leases WHERE id = ?", [lease.0])?,
             Record::ExecutorEnded(executor) => _ = db.run("DELETE FROM executors WHERE id = ?", [executor.0])?,
             &Record::Assigned { first, count, executor, lease } => {
+                let holder = Holder { executor, lease, since: self.now };
                 for index in first.index..first.index + count {
-                    self.assignments.set(Member::new(first.job, index), Some(Holder { executor, lease }))?;
+                    self.assignments.set(Member::new(first.job, index), Some(holder))?;
                 }
                 self.attempts.entry(first.job).or_default();
             }

@@ -1,6 +1,6 @@
 //! Questions about a job's members. Those that have never run are made up from the job.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anagrammer_proto::api::{AttemptOutcome, AttemptView, JobView, MemberView, State};
 use anagrammer_proto::command::{CommandResult, Output};
@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use super::attempts::{AttemptLog, LoggedAttempt, block_of};
 use super::items::ItemReader;
+use super::member_states::MemberStates;
 use super::sql::{Sql, from_name};
 use super::{Error, Reader, assignments};
 
@@ -23,7 +24,7 @@ pub struct MemberQuery {
     pub from: u32,
     /// 100 by default, and 1000 at most.
     pub limit: Option<u32>,
-    /// Only members with this result: `succeeded` or `failed`.
+    /// Only members in this state: `succeeded`, `failed` or `running`.
     pub state: Option<State>,
     /// Only members that have been attempted.
     pub attempted: bool,
@@ -47,6 +48,8 @@ pub struct StoredMember {
     pub state: State,
     /// Where it runs now.
     pub host: Option<String>,
+    /// For how long it has run there.
+    pub seconds: Option<f64>,
     /// The attempts that are over, oldest first.
     pub attempts: Vec<StoredAttempt>,
 }
@@ -67,7 +70,7 @@ impl Reader {
     /// The first `limit` members that the query asks for, in order.
     pub fn members(&self, job: &JobView, query: &MemberQuery, limit: u32) -> Result<Vec<StoredMember>, Error> {
         let log = AttemptLog::of(&self.db, job.id);
-        let running = assignments::running(&self.db, job.id)?;
+        let states = MemberStates::read(&self.db, job)?;
         let mut items = ItemReader::new(&self.db, job.id)?;
         let executor = self.db.one("SELECT executor FROM jobs WHERE id = ?", [job.id.0], |row| from_name(row, 0))?;
         let is_opaque = executor != Some(ExecutorKind::Generic);
@@ -76,7 +79,7 @@ impl Reader {
         let indexes = match (filters_by_attempts, &query.item) {
             (false, None) => (query.from..job.counts.total).take(limit as usize).collect(),
             (false, Some(item)) => items.find(item, query.from, limit)?,
-            (true, None) => filter_by_attempts(log, &running, query, limit as usize)?,
+            (true, None) => filter_by_attempts(log, &states, query, limit as usize)?,
             (true, Some(_)) => return Err(Error::Conflict("`item` goes with no other filter".into())),
         };
         let mut members = Vec::new();
@@ -86,20 +89,18 @@ impl Reader {
                 let start = logged.partition_point(|attempt| attempt.row.member < index);
                 let end = logged.partition_point(|attempt| attempt.row.member <= index);
                 let own = &logged[start..end];
-                let host = running.get(&index).map(|executor| self.host_of(*executor)).transpose()?;
-                let state = member_state(job, own.last(), host.is_some());
+                let state = states.of(index, own.last());
                 if query.wait.is_some() && !state.is_over() {
                     return Ok(members);
                 }
                 let attempts = own.iter().map(|attempt| stored_attempt(attempt, is_opaque)).collect();
-                members.push(StoredMember { index, item: items.get(index)?, state, host, attempts });
+                let running = states.running(&self.db, index)?;
+                let seconds = running.as_ref().and_then(|running| running.time).map(|time| time.as_secs_f64());
+                let host = running.map(|running| running.host);
+                members.push(StoredMember { index, item: items.get(index)?, state, host, seconds, attempts });
             }
         }
         Ok(members)
-    }
-
-    fn host_of(&self, executor: ExecutorId) -> rusqlite::Result<String> {
-        Ok(self.db.value("SELECT host FROM executors WHERE id = ?", [executor.0])?.unwrap_or_default())
     }
 
     /// The number of the attempt that began at `started`, if this executor has the member and the attempt is not over.
@@ -114,7 +115,7 @@ impl Reader {
 /// The first `limit` indexes that pass the query's `state`, `attempted` and `started`.
 fn filter_by_attempts(
     mut log: AttemptLog,
-    running: &BTreeMap<u32, ExecutorId>,
+    states: &MemberStates,
     query: &MemberQuery,
     limit: usize,
 ) -> Result<Vec<u32>, Error> {
@@ -125,8 +126,11 @@ fn filter_by_attempts(
             log = log.failures();
             |attempt| attempt.is_result() && !attempt.row.has_succeeded()
         }
+        Some(State::Running) => return Ok(states.running_from(query.from).take(limit).collect()),
         Some(other) => {
-            return Err(Error::Conflict(format!("members can be filtered by succeeded or failed, not {other}")));
+            return Err(Error::Conflict(format!(
+                "members can be filtered by succeeded, failed or running, not {other}"
+            )));
         }
     };
     let mut indexes = BTreeSet::new();
@@ -138,21 +142,9 @@ fn filter_by_attempts(
         indexes.extend(log.of_members(block)?.into_iter().filter(matches).map(|attempt| attempt.row.member));
     }
     if query.state.is_none() && !query.attempted {
-        indexes.extend(running.range(query.from..).map(|(index, _)| *index));
+        indexes.extend(states.running_from(query.from));
     }
     Ok(indexes.into_iter().take(limit).collect())
-}
-
-fn member_state(job: &JobView, latest: Option<&LoggedAttempt>, is_running: bool) -> State {
-    match latest.filter(|attempt| attempt.is_result()) {
-        Some(result) if result.row.has_succeeded() => State::Succeeded,
-        Some(_) => State::Failed,
-        None if job.winner.is_some() && !is_running => State::Cancelled,
-        None if job.state == State::Skipped => State::Skipped,
-        None if job.state.is_over() => State::Cancelled,
-        None if is_running => State::Running,
-        None => State::Queued,
-    }
 }
 
 fn stored_attempt(LoggedAttempt { row, recorded, .. }: &LoggedAttempt, is_opaque: bool) -> StoredAttempt {
@@ -165,12 +157,13 @@ fn stored_attempt(LoggedAttempt { row, recorded, .. }: &LoggedAttempt, is_opaque
 }
 
 impl From<StoredMember> for MemberView {
-    fn from(StoredMember { index, item, state, host, attempts }: StoredMember) -> MemberView {
-        MemberView { index, item, state, host, attempts: (1..).zip(attempts).map(attempt_view).collect() }
+    fn from(StoredMember { index, item, state, host, seconds, attempts }: StoredMember) -> MemberView {
+        MemberView { index, item, state, host, seconds, attempts: (1..).zip(attempts).map(attempt_view).collect() }
     }
 }
 
 fn attempt_view((number, StoredAttempt { outcome, host, recorded, result }): (u32, StoredAttempt)) -> AttemptView {
+    let ending = result.error.clone().or_else(|| result.exit_status()).unwrap_or_else(|| outcome.to_string());
     let CommandResult { started, ended, exit_code, signal, error, stdout, stderr, value, files } = result;
     let times = (started != Time::default()).then_some((started, ended));
     AttemptView {
@@ -183,6 +176,7 @@ fn attempt_view((number, StoredAttempt { outcome, host, recorded, result }): (u3
         exit_code,
         signal,
         error,
+        ending,
         stdout,
         stderr,
         value: value.inline().and_then(|bytes| Json::from_bytes(&bytes).ok()),

@@ -12,6 +12,7 @@ mod items;
 mod job_spec;
 mod journal;
 mod logs;
+mod member_states;
 mod members;
 mod new_job;
 mod notifications;

@@ -131,6 +131,7 @@ impl Reader {
                 queue: spec.queue.clone(),
                 priority: spec.priority,
                 after: self.db.job_ids("SELECT after FROM dependencies WHERE job = ?", [id.0])?,
+                skipped_for: if state == State::Skipped { self.failed_dependency(id)? } else { None },
                 parent: row.get::<_, Option<u64>>(9)?.map(JobId),
                 step: row.get(10)?,
                 winner: if spec.race && counts.succeeded > 0 { self.winner(id)? } else { None },
@@ -140,6 +141,13 @@ impl Reader {
             })
         })?;
         view.ok_or_else(|| Error::no_job(id))
+    }
+
+    /// The first of the jobs before this one to have ended without success, or else one that has been pruned.
+    fn failed_dependency(&self, id: JobId) -> rusqlite::Result<Option<JobId>> {
+        let sql = "SELECT after FROM dependencies LEFT JOIN jobs ON id = after
+                   WHERE job = ? AND NOT met AND (id IS NULL OR state != ?) ORDER BY ended NULLS LAST, after LIMIT 1";
+        Ok(self.db.value(sql, (id.0, to_name(&State::Succeeded)))?.map(JobId))
     }
 
     fn winner(&self, race: JobId) -> rusqlite::Result<Option<u32>> {

@@ -169,6 +169,9 @@ pub(super) struct RangeRow {
     pub executor: u64,
     #[prost(uint64, tag = "4")]
     pub lease: u64,
+    /// When the lease got them, or 0 if that is not known.
+    #[prost(uint64, tag = "5")]
+    pub since: u64,
 }
 
 /// What a lease was made for.

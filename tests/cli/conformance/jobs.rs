@@ -31,7 +31,7 @@ fn an_attempt_keeps_its_output_and_its_ending(source: &mut Source) {
         attempt["exit_code"] == 3 && attempt["host"] != "" && attempt["started"].as_str() <= attempt["ended"].as_str()
     );
 
-    folder.run("submit --wait -- sh -c 'kill -USR1 $$'").exits(1, "killed by signal 10");
+    folder.run("submit --wait -- sh -c 'kill -USR1 $$'").exits(1, "killed by SIGUSR1");
     folder.run("submit --wait --array 1-3 -- seq {}0000").ok();
     let numbers = |last: u32| (1..=last).map(|number| format!("{number}\n")).collect::<String>();
     assert!(folder.run("logs last").ok().out == numbers(10_000) + &numbers(20_000) + &numbers(30_000));

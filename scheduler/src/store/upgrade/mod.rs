@@ -7,6 +7,7 @@ use anagrammer_proto::api::Definition;
 use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::lease::{ExecutorId, LeaseId};
+use anagrammer_proto::time::Time;
 use rusqlite::Connection;
 use serde::Deserialize;
 
@@ -58,7 +59,8 @@ fn convert_assignments(db: &Connection) -> rusqlite::Result<()> {
     let mut changes = Changes::new(db);
     db.all("SELECT job, member, executor, lease FROM old_assignments", [], |row| {
         let member = Member::new(JobId(row.get(0)?), row.get(1)?);
-        changes.set(member, Some(Holder { executor: ExecutorId(row.get(2)?), lease: LeaseId(row.get(3)?) }))
+        let holder = Holder { executor: ExecutorId(row.get(2)?), lease: LeaseId(row.get(3)?), since: Time::default() };
+        changes.set(member, Some(holder))
     })?;
     changes.write()
 }

@@ -2,7 +2,7 @@ import { get, send } from "../api.js";
 import { button, card, empty, facts, h, keepFresh, link, progress, state, table, update } from "../dom.js";
 import { commandLine, duration, isOver, memory, moment, took } from "../format.js";
 import { jobLink, jobTable } from "./jobs.js";
-import { ending, showMember } from "./member.js";
+import { showMember } from "./member.js";
 import { pipelineCard } from "./pipelines.js";
 
 const MEMBERS_PER_PAGE = 20;
@@ -70,6 +70,7 @@ function describe(job, refresh) {
       "div",
       "stack",
       job.waiting && h("p", "notice", `${job.counts.running > 0 ? "The other members are" : "It is"} ${job.waiting}.`),
+      job.skipped_for && h("p", "notice", "It was skipped, because ", jobLink(job.skipped_for), " did not succeed."),
       job.set_aside.length > 0 && h("p", "notice", `These hosts cannot start it: ${job.set_aside.join(", ")}.`),
       card(
         "",
@@ -106,13 +107,14 @@ function memberCard({ job, members, next }, view, change) {
   const rows = members.map((/** @type {any} */ member) => {
     const last = member.attempts.at(-1);
     const name = member.item ?? member.index;
+    const seconds = member.seconds ?? last?.seconds;
     return [
       button(member.index === view.index ? h("b", "", `▸ ${name}`) : name, change({ index: member.index }), "quiet"),
       state(member.state),
       member.host ?? last?.host,
       member.attempts.length || "",
-      last?.seconds ? duration(last.seconds) : "",
-      last && ending(last),
+      seconds ? duration(seconds) : "",
+      last?.ending,
     ];
   });
   return card(

@@ -9,13 +9,6 @@ const FILES_LISTED = 300;
 /** Formats that cannot carry a script. */
 const PICTURE = /\.(jpe?g|png|gif|webp)$/i;
 
-/** @param {any} attempt */
-export function ending({ error, exit_code, signal, outcome }) {
-  if (error !== null) return error;
-  if (exit_code !== null) return `exit code ${exit_code}`;
-  return signal !== null ? `killed by signal ${signal}` : outcome;
-}
-
 /**
  * Gives the function to call with each new view of the member.
  * @param {HTMLElement} parent @param {any} job @param {AbortSignal} pageSignal
@@ -47,9 +40,11 @@ export function showMember(parent, job, pageSignal) {
       one.host,
       moment(one.started),
       one.seconds ? duration(one.seconds) : "",
-      ending(one),
+      one.ending,
     ]);
-    if (member.state === "running") rows.push([pick(latest), state("running"), member.host, "", "", ""]);
+    if (member.state === "running") {
+      rows.push([pick(latest), state("running"), member.host, "", member.seconds ? duration(member.seconds) : "", ""]);
+    }
     update(
       attempts,
       h("h2", "", job.counts.total > 1 ? `Attempts of ${member.item ?? member.index}` : "Attempts"),

@@ -1,0 +1,62 @@
+//! Tells the state of each of a job's members, most of which have no row of their own.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anagrammer_proto::api::{JobView, State};
+use anagrammer_proto::time::Time;
+use rusqlite::{Connection, Result};
+
+use super::assignments::{self, Holder};
+use super::attempts::LoggedAttempt;
+use super::sql::Sql;
+
+/// All that a member's state depends on, apart from its latest attempt.
+pub(super) struct MemberStates {
+    /// The state of a member that neither runs nor has a result.
+    idle: State,
+    running: BTreeMap<u32, Holder>,
+    /// When this was read.
+    now: Time,
+}
+
+/// Where a member runs.
+pub(super) struct Running {
+    pub host: String,
+    /// For how long it has, if that is known.
+    pub time: Option<Duration>,
+}
+
+impl MemberStates {
+    pub fn read(db: &Connection, job: &JobView) -> Result<MemberStates> {
+        let idle = match job.state {
+            State::Queued | State::Running if job.winner.is_none() => State::Queued,
+            State::Skipped => State::Skipped,
+            _ => State::Cancelled,
+        };
+        Ok(MemberStates { idle, running: assignments::running(db, job.id)?, now: Time::now() })
+    }
+
+    /// The state of the member at `index`, whose latest attempt this is.
+    pub fn of(&self, index: u32, latest: Option<&LoggedAttempt>) -> State {
+        match latest.filter(|attempt| attempt.is_result()) {
+            Some(result) if result.row.has_succeeded() => State::Succeeded,
+            Some(_) => State::Failed,
+            None if self.running.contains_key(&index) => State::Running,
+            None => self.idle,
+        }
+    }
+
+    /// The indexes of the members that run, from `from` on.
+    pub fn running_from(&self, from: u32) -> impl Iterator<Item = u32> {
+        self.running.range(from..).map(|(index, _)| *index)
+    }
+
+    /// `None` unless the member runs.
+    pub fn running(&self, db: &Connection, index: u32) -> Result<Option<Running>> {
+        let Some(holder) = self.running.get(&index) else { return Ok(None) };
+        let host = db.value("SELECT host FROM executors WHERE id = ?", [holder.executor.0])?.unwrap_or_default();
+        let time = (holder.since != Time::default()).then(|| self.now - holder.since);
+        Ok(Some(Running { host, time }))
+    }
+}
