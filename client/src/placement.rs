@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anagrammer_proto::api::{JobRequest, Origin, Placement, Text};
-use anagrammer_spec::inputs::{member_inputs, member_items, named_files};
+use anagrammer_spec::inputs::{member_inputs, named_files};
 use anagrammer_spec::kind;
 use anagrammer_spec::location::{Location, inside, is_uri};
-use anagrammer_spec::placeholders::has_placeholder;
+use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_transfer::sources;
 use anagrammer_transfer::tree::{self, Tree};
 use anagrammer_unix::os_text;
@@ -108,8 +108,10 @@ impl<'a> Placer<'a> {
 
     fn check_program(&mut self, job: &JobRequest, folder: PathBuf) -> Result<(), Error> {
         // With `here` written out, it may be a program that only other hosts have.
-        let program = job.command.first().filter(|_| job.script.is_none() && !job.here);
-        let Some(Text(name)) = program.filter(|Text(name)| !name.trim().is_empty() && !has_placeholder(name)) else {
+        let program = job.shell.as_ref().or(job.command.first().map(|Text(name)| name));
+        let program = program.filter(|_| job.script.is_none() && !job.here);
+        let Some(name) = program.filter(|name| !name.trim().is_empty() && !Placeholders::of_request(job).are_in(name))
+        else {
             return Ok(());
         };
         let lookup = ProgramLookup { name: name.clone(), path: job.env.get("PATH").cloned(), folder };
@@ -117,7 +119,8 @@ impl<'a> Placer<'a> {
             lookup.path.as_ref().map(|Text(path)| os_text::decode(path).into_owned()).or(std::env::var_os("PATH"));
         if let Some(path) = path.filter(|_| self.found_program.as_ref() != Some(&lookup)) {
             anagrammer_unix::program::find(&os_text::decode(name), &path, &lookup.folder).map_err(|error| {
-                let hint = if name.contains(' ') { ". No shell is added: for one, use sh -c '...'" } else { "" };
+                let hint =
+                    if name.contains(' ') { ". No shell is added: for one, use --shell or sh -c '...'" } else { "" };
                 Error::Invalid(match error.kind() {
                     std::io::ErrorKind::NotFound => format!("there is no program \"{name}\"{hint}"),
                     _ => format!("cannot start \"{name}\": {error}"),
@@ -132,8 +135,7 @@ impl<'a> Placer<'a> {
     fn declared_files(&self, job: &mut JobRequest) -> Result<Tree, Error> {
         let origin = Origin { folder: os_text::encode(self.folder), ..Origin::default() };
         let hint = |problem| Error::Invalid(format!("--in: {problem}, so the job would not find it on another host"));
-        let mut roots =
-            sources::roots(&origin, &job.inputs, member_items(job).map_err(Error::Invalid)?).map_err(hint)?;
+        let mut roots = sources::roots(&origin, member_inputs(job).map_err(Error::Invalid)?).map_err(hint)?;
         roots.retain(|name, _| !name.starts_with(kind::SHIPPED_FOLDER));
         let mut includes = BTreeMap::new();
         for path in job.include.iter_mut().filter(|path| !is_uri(path)) {
@@ -166,7 +168,12 @@ pub(crate) fn walk_all(roots: &Tree, may_be_missing: bool) -> Result<Tree, Error
 fn brings_fresh_folder(job: &JobRequest, here: &Path) -> Result<bool, Error> {
     // An index cannot make a URI of a path, so one member of an array stands for all.
     let inputs = member_inputs(job).map_err(Error::Invalid)?;
-    let mut inputs = inputs.take(if job.array.is_some() { job.inputs.len() } else { usize::MAX });
+    let mut inputs =
+        inputs.take(if job.array.is_some() && job.params.is_empty() && job.table.is_none() && job.batch.is_none() {
+            job.inputs.len()
+        } else {
+            usize::MAX
+        });
     let mut others = job.include.iter().chain(job.outputs.iter().filter(|_| job.kind.is_none()));
     let is_from_outside = |path: &String| relative(path, here).is_none();
     Ok(inputs.any(|input| is_uri(&input)) || others.any(|path| is_uri(path)) || job.include.iter().any(is_from_outside))

@@ -7,7 +7,9 @@ use anagrammer_proto::api::*;
 use anagrammer_proto::job::{JobId, Json};
 use anagrammer_spec::access::SECRET_VARIABLES;
 use anagrammer_spec::account::current_account;
+use anagrammer_spec::inputs::expand_inputs;
 use anagrammer_spec::kind::{self, SHIPPED_FOLDER};
+use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_transfer::sources;
 use anagrammer_unix::os_text;
 
@@ -145,12 +147,13 @@ impl Client {
         let mut items = Vec::new();
         if !definition.inputs.is_empty() {
             self.each_member(id, 0, "", |member| {
-                items.extend(member.item);
+                items.extend(member.row(&definition.params));
                 Ok(())
             })?;
         }
-        let items = (!items.is_empty()).then(|| items.iter());
-        let mut roots = sources::roots(origin, &definition.inputs, items).map_err(Error::Invalid)?;
+        let placeholders = Placeholders::new(definition.placeholder.as_deref(), &definition.params);
+        let inputs = expand_inputs(&definition.inputs, placeholders, items.iter());
+        let mut roots = sources::roots(origin, inputs).map_err(Error::Invalid)?;
         if let (Some(name), Some(spec)) = (&definition.kind, &definition.spec) {
             let files = kind::find(self.kinds, name).and_then(|kind| (kind.files)(&Json::of(spec)));
             let Ok(files) = files else { return Ok(None) };

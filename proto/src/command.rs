@@ -25,6 +25,18 @@ pub struct CommandSpec {
     pub script: Option<String>,
     /// Whether members have items, and so whether placeholders are expanded.
     pub has_items: bool,
+    /// The parameters' names, for each item's last values.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<String>,
+    /// How many values an item has before those.
+    #[serde(skip_serializing_if = "PlainValues::is_one")]
+    pub plain_values: PlainValues,
+    /// What stands for a plain value, in place of `{}`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placeholder: Option<String>,
+    /// The shell that runs the arguments, joined by spaces.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shell: Option<String>,
     /// Variables that the job sets.
     pub env: BTreeMap<String, String>,
     /// The folder to run in. Without one, each member gets a fresh folder.
@@ -51,6 +63,25 @@ pub struct CommandSpec {
     pub race: bool,
     /// Set for a job of a kind. `input` is then its spec, and there is no program.
     pub kind: Option<KindSpec>,
+}
+
+/// How many lines or indexes each of a job's items has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PlainValues {
+    /// Its members have parameters alone.
+    None,
+    /// Exactly one.
+    #[default]
+    One,
+    /// Any number, as in a batch.
+    Any,
+}
+
+impl PlainValues {
+    fn is_one(&self) -> bool {
+        *self == PlainValues::One
+    }
 }
 
 /// What the executor must know of a job's kind.

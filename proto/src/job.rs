@@ -6,6 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+/// Stands between the values of an item, which is a [row](crate::row). No argument can hold it.
+pub const VALUE_SEPARATOR: char = '\0';
+
 /// Names a job. Ids start at 1, and rise in order of arrival.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema,

@@ -12,6 +12,7 @@ pub mod lease;
 pub mod mesos;
 pub mod recordio;
 pub mod resources;
+pub mod row;
 pub mod stream;
 pub mod task;
 pub mod time;

@@ -1,13 +1,91 @@
-//! Fills a member's item into its job's command and file names.
+//! Fills a member's item into its job's command, and checks that it can be.
 
-use anagrammer_proto::command::CommandSpec;
+use anagrammer_proto::api::{JobRequest, Text};
+use anagrammer_proto::command::{CommandSpec, PlainValues};
+use anagrammer_proto::row::{self, Row};
 
-/// The template with its placeholders filled in, if members have items.
-pub fn fill_in(spec: &CommandSpec, template: &str, item: &str) -> String {
-    if spec.has_items && spec.kind.is_none() { crate::placeholders::expand(template, item) } else { template.into() }
+use crate::placeholders::Placeholders;
+use crate::units::{MAX_TEXT_BYTES, counted, is_digits};
+
+/// Whether the job's members have lines or indexes.
+pub fn has_plain_values(job: &JobRequest) -> bool {
+    job.array.is_some() || job.items.is_some() || job.open_ended
 }
 
-/// The program and its arguments for one member.
+/// Whether a member's line is added to the command, which has no place for it.
+pub fn appends_line(job: &JobRequest) -> bool {
+    let placeholders = Placeholders::of_request(job);
+    let has_lines = (job.items.is_some() || job.open_ended) && !job.pipe && job.kind.is_none();
+    let is_value_the_command =
+        job.shell.is_some() && matches!(&job.command[..], [Text(only)] if placeholders.is_all_of(only));
+    has_lines && !is_value_the_command && !job.command.iter().any(|Text(word)| placeholders.has_plain_in(word))
+}
+
+/// The job's command, with a placeholder at its end where [`appends_line`] says so.
+pub fn template(job: &JobRequest) -> Vec<String> {
+    let appended = Placeholders::of_request(job).for_item().filter(|_| appends_line(job));
+    job.command.iter().map(|Text(word)| word.as_str()).chain(appended).map(String::from).collect()
+}
+
+/// The program and its arguments for one member. For a job with a shell, that is the shell, `-c` and its text.
 pub fn member_arguments(spec: &CommandSpec, item: &str) -> Result<Vec<String>, String> {
-    if spec.has_items { crate::placeholders::expand_command(&spec.arguments, item) } else { Ok(spec.arguments.clone()) }
+    let placeholders = Placeholders::of(spec);
+    match &spec.shell {
+        Some(shell) => placeholders.expand_shell_command(shell, &spec.arguments.join(" "), item),
+        None => placeholders.expand_command(&spec.arguments, item),
+    }
+}
+
+/// Fails unless each of these can be an item of the job: it has the right number of values, a process can be given them,
+/// and no shell would read one as code.
+pub fn check_items<S: AsRef<str>>(spec: &CommandSpec, items: impl IntoIterator<Item = S>) -> Result<(), String> {
+    // Digits are safe anywhere, and all else is alike. So one made-up item stands for all.
+    let stand_in = |is_text: bool| if is_text { "any text" } else { "1" };
+    let mut most_plain = 0;
+    let mut has_plain_text = false;
+    let mut has_text = vec![false; spec.columns.len()];
+    for item in items {
+        let row = Row::new(item.as_ref(), &spec.columns);
+        check_row(spec, &row)?;
+        most_plain = most_plain.max(row.plain().len());
+        has_plain_text |= !row.plain().iter().all(|value| is_digits(value));
+        has_text.iter_mut().zip(row.named()).for_each(|(has_text, value)| *has_text |= !is_digits(value));
+    }
+    if spec.script.is_some() {
+        return Ok(());
+    }
+    let plain = std::iter::repeat_n(has_plain_text, most_plain.min(2));
+    member_arguments(spec, &row::join(plain.chain(has_text).map(stand_in))).map(drop)
+}
+
+fn check_row(spec: &CommandSpec, row: &Row) -> Result<(), String> {
+    let plain = row.plain();
+    let is_whole = row.named().len() == spec.columns.len();
+    let has_right_count = match spec.plain_values {
+        PlainValues::None => plain.is_empty(),
+        PlainValues::One => plain.len() == 1,
+        PlainValues::Any => true,
+    };
+    if !has_right_count && spec.columns.is_empty() {
+        return Err("an item contains a NUL byte".into());
+    }
+    if !(is_whole && has_right_count) {
+        let values = counted(plain.len() + row.named().len(), "value");
+        return Err(format!("an item has {values}, which does not fit the parameters {}", spec.columns.join(", ")));
+    }
+    // They go into one variable.
+    check_length("an item", plain.iter().map(|value| value.len() + 1).sum::<usize>().saturating_sub(1))?;
+    row.named().iter().try_for_each(|value| check_length("a parameter's value", value.len()))
+}
+
+/// Fails unless a process can be given this text.
+pub fn check_text(what: &str, text: &str) -> Result<(), String> {
+    if text.contains('\0') {
+        return Err(format!("{what} contains a NUL byte"));
+    }
+    check_length(what, text.len())
+}
+
+fn check_length(what: &str, bytes: usize) -> Result<(), String> {
+    if bytes > MAX_TEXT_BYTES { Err(format!("{what} is too long: the limit is 128 KiB")) } else { Ok(()) }
 }

@@ -1,34 +1,27 @@
-//! The items and the input files that a request names.
+//! The input files that a request names.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anagrammer_proto::api::{JobRequest, Text};
+use anagrammer_proto::api::JobRequest;
 
+use crate::items::Items;
 use crate::kind::KindInfo;
 use crate::location::{Location, is_uri};
-use crate::placeholders::{expand, has_placeholder};
+use crate::placeholders::Placeholders;
 
 /// Each of their files is looked for when the job is submitted.
 const MAX_MEMBERS_WITH_FILES: u32 = 10_000_000;
 
-/// Each member's item, or `None` for a job of one member.
-pub fn member_items(job: &JobRequest) -> Result<Option<impl Iterator<Item = Cow<'_, str>>>, String> {
-    let range = job.array.as_ref().map(|Text(range)| crate::units::parse_range(range)).transpose()?;
-    let indexes = range.into_iter().flat_map(|range| range.items()).map(Cow::from);
-    let lines = job.items.iter().flatten().map(|Text(line)| Cow::from(line));
-    Ok((range.is_some() || job.items.is_some()).then(|| indexes.chain(lines)))
-}
-
 /// See [`expand_inputs`].
 pub fn member_inputs(job: &JobRequest) -> Result<impl Iterator<Item = String>, String> {
-    let count = job.array.as_ref().map(|Text(range)| crate::units::parse_range(range)).transpose()?;
-    let has_own_files = job.inputs.iter().any(|input| has_placeholder(input) && !is_on_the_web(input));
-    if has_own_files && count.is_some_and(|range| range.count > MAX_MEMBERS_WITH_FILES) {
+    let placeholders = Placeholders::of_request(job);
+    let has_own_files = job.inputs.iter().any(|input| varies(input, &placeholders));
+    let items = if has_own_files { Items::of(job)? } else { Items::None };
+    if items.count() > MAX_MEMBERS_WITH_FILES {
         return Err(format!("in: at most {MAX_MEMBERS_WITH_FILES} members can have files of their own"));
     }
-    Ok(expand_inputs(&job.inputs, member_items(job)?))
+    Ok(expand_inputs(&job.inputs, placeholders, (0..items.count()).filter_map(move |index| items.get(index))))
 }
 
 /// The files that the job names by absolute path, through its kind's spec or its URIs.
@@ -55,16 +48,18 @@ pub fn named_files(job: &JobRequest, kind: Option<&KindInfo>) -> Result<Vec<Path
 /// given once and as they are, since only the member's host has to know more.
 pub fn expand_inputs<S: AsRef<str>>(
     templates: &[String],
-    items: Option<impl Iterator<Item = S>>,
+    placeholders: Placeholders,
+    items: impl Iterator<Item = S>,
 ) -> impl Iterator<Item = String> {
-    let varies = |template: &String| items.is_some() && has_placeholder(template) && !is_on_the_web(template);
-    let (own, shared): (Vec<_>, Vec<_>) = templates.iter().cloned().partition(varies);
-    let items = items.filter(|_| !own.is_empty()).into_iter().flatten();
-    let expanded =
-        items.flat_map(move |item| Vec::from_iter(own.iter().map(|template| expand(template, item.as_ref()))));
-    shared.into_iter().chain(expanded)
+    let (own, shared): (Vec<_>, Vec<_>) =
+        templates.iter().cloned().partition(|template| varies(template, &placeholders));
+    let items = (!own.is_empty()).then_some(items).into_iter().flatten();
+    shared.into_iter().chain(items.flat_map(move |item| placeholders.expand_all(&own, item.as_ref())))
 }
 
-fn is_on_the_web(template: &str) -> bool {
-    is_uri(template) && template.parse::<Location>().is_ok_and(|location| location.path().is_none())
+/// Whether members may each name another file of this machine by it.
+fn varies(template: &str, placeholders: &Placeholders) -> bool {
+    let is_on_the_web =
+        || is_uri(template) && template.parse::<Location>().is_ok_and(|location| location.path().is_none());
+    placeholders.are_in(template) && !is_on_the_web()
 }

@@ -91,6 +91,11 @@ impl KindInfo {
             ("input", job.input.is_some()),
             ("in", !job.inputs.is_empty()),
             ("race", job.race),
+            ("shell", job.shell.is_some()),
+            ("params", !job.params.is_empty()),
+            ("table", job.table.is_some()),
+            ("batch", job.batch.is_some()),
+            ("placeholder", job.placeholder.is_some()),
         ];
         if let Some((field, _)) = for_commands.iter().find(|(_, is_set)| *is_set) {
             return Err(format!("{field} does not go with a kind; a {} job is described by its spec", self.name));

@@ -6,6 +6,7 @@ pub mod access;
 pub mod account;
 pub mod command;
 pub mod inputs;
+pub mod items;
 pub mod kind;
 pub mod location;
 pub mod parse;

@@ -2,8 +2,12 @@
 
 use std::time::Duration;
 
+use compact_str::{CompactString, ToCompactString, format_compact};
+
 /// The most members that one job can have.
 pub const MAX_MEMBERS: u32 = 100_000_000;
+/// Linux's limit on one argument or variable, less some room for a variable's name.
+pub const MAX_TEXT_BYTES: usize = (128 << 10) - 64;
 
 /// Reads a size such as `512`, `512M` or `1.5GiB`. A bare number is MiB, and every unit is a power of 1024.
 pub fn parse_mebibytes(text: &str) -> Result<f64, String> {
@@ -46,16 +50,21 @@ pub struct IndexRange {
 impl IndexRange {
     /// The member that has this item, if any. `07` is not the same item as `7`.
     pub fn position(self, item: &str) -> Option<u32> {
-        let number: i64 = item.parse().ok()?;
-        let offset = number.checked_sub(self.first).filter(|offset| offset.checked_rem(self.step) == Some(0))?;
-        let is_written_so = format!("{number:0width$}", width = usize::from(self.width)) == item;
-        u32::try_from(offset / self.step).ok().filter(|at| *at < self.count && is_written_so)
+        self.place_of(item.parse().ok()?).filter(|at| self.item(*at) == item)
     }
 
-    /// Each member's item: its index as text.
-    pub fn items(self) -> impl Iterator<Item = String> {
+    /// Where this number is among the indexes.
+    pub fn place_of(self, number: i64) -> Option<u32> {
+        let offset =
+            number.checked_sub(self.first).filter(|offset| *offset >= 0 && offset.checked_rem(self.step) == Some(0))?;
+        u32::try_from(offset / self.step).ok().filter(|at| *at < self.count)
+    }
+
+    /// The index at this place, as text.
+    pub fn item(self, at: u32) -> CompactString {
+        let number = self.first + self.step * i64::from(at);
         let width = usize::from(self.width);
-        (0..i64::from(self.count)).map(move |at| format!("{:0width$}", self.first + self.step * at))
+        if width == 0 { number.to_compact_string() } else { format_compact!("{number:0width$}") }
     }
 }
 
@@ -69,7 +78,7 @@ pub fn parse_range(text: &str) -> Result<IndexRange, String> {
     let [Ok(first @ 0..), Ok(last @ 0..), Ok(step @ 1..)] =
         [first, last, step].map(|number| number.trim().parse::<i64>())
     else {
-        return Err(format!("\"{text}\" is not a range such as 1-100 or 0-100:10"));
+        return Err(format!("\"{text}\" is not a range such as 1-100, 0-100:10 or 1,3,5-9"));
     };
     if last < first {
         return Err(format!("the range {text} is reversed"));

@@ -6,7 +6,7 @@
 use anagrammer_proto::task;
 use anagrammer_spec::location::inside;
 use anagrammer_spec::parse::parse_jobs;
-use anagrammer_spec::placeholders::{expand, has_placeholder};
+use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_spec::units::{IndexRange, MAX_MEMBERS, parse_duration, parse_mebibytes, parse_range};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -36,7 +36,8 @@ proptest! {
 
     #[test]
     fn placeholders(template in spliced("{|}|{}|{.}|{/}|{//}|{/.}|é|/|."), item in spliced("/|.|..|a|é|{}")) {
-        prop_assert!(expand(&template, &item) == template || has_placeholder(&template));
+        let placeholders = Placeholders::new(Some("{}"), &[]);
+        prop_assert!(placeholders.expand(&template, &item) == [template.clone()] || placeholders.are_in(&template));
     }
 
     #[test]

@@ -4,7 +4,7 @@
 
 use std::process::Command;
 
-use anagrammer_spec::placeholders::{check, expand_command};
+use anagrammer_spec::placeholders::Placeholders;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -64,6 +64,14 @@ const ITEM_PARTS: [&str; 22] = [
 
 fn words(shell: &str, text: &str) -> Vec<String> {
     [shell, "-c", text].map(String::from).into()
+}
+
+fn expand_command(words: &[String], item: &str) -> Result<Vec<String>, String> {
+    Placeholders::new(Some("{}"), &[]).expand_command(words, item)
+}
+
+fn check(words: &[String]) -> Result<(), String> {
+    expand_command(words, "any line").map(drop)
 }
 
 fn output(shell: &str, text: &str, item: &str) -> String {

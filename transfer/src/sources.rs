@@ -4,7 +4,6 @@ use std::path::Path;
 
 use anagrammer_proto::api::{Origin, Sources};
 use anagrammer_proto::job::Json;
-use anagrammer_spec::inputs::expand_inputs;
 use anagrammer_spec::kind::shipped_name;
 use anagrammer_spec::location::{Location, inside, is_uri};
 use anagrammer_unix::os_text;
@@ -28,15 +27,11 @@ pub fn read_texts(origin: &Origin) -> anyhow::Result<Sources> {
     })
 }
 
-/// Each file or folder on the submitter's machine that the templates name, under the name by which it travels.
-pub fn roots<S: AsRef<str>>(
-    origin: &Origin,
-    templates: &[String],
-    items: Option<impl Iterator<Item = S>>,
-) -> Result<Tree, String> {
+/// Each file or folder on the submitter's machine that the inputs name, under the name by which it travels.
+pub fn roots(origin: &Origin, inputs: impl Iterator<Item = String>) -> Result<Tree, String> {
     let folder = os_text::path(&origin.folder);
     let mut roots = Tree::new();
-    for input in expand_inputs(templates, items) {
+    for input in inputs {
         if is_uri(&input) {
             roots.extend(input.parse::<Location>()?.path().map(|path| (shipped_name(path), path.into())));
         } else {

@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 
 use anagrammer_proto::api::JobRequest;
 use anagrammer_proto::job::{JobId, Json};
+use anagrammer_spec::command::appends_line;
 use anagrammer_spec::inputs::member_inputs;
-use anagrammer_spec::placeholders::has_placeholder;
+use anagrammer_spec::placeholders::ITEM_PLACEHOLDER;
 use anagrammer_transfer::files::{hash_of, write_private};
 use anagrammer_transfer::{map_in_parallel, tree};
 use serde::{Deserialize, Serialize};
 
-use super::paths::{expand_all, local_path};
+use super::paths::local_path;
 use super::shared_outputs::SharedOutputs;
 
 /// The identities of all of one job's members. It is stored as JSON, and the default one matches no other.
@@ -33,10 +34,6 @@ pub struct Identity {
 impl Identity {
     /// Reads every declared input. One on the web is known by its URL alone.
     pub fn of(job: &JobRequest) -> anyhow::Result<Identity> {
-        let appends_item = job.items.is_some() && !job.command.iter().any(|argument| has_placeholder(&argument.0));
-        let given = (&job.command, appends_item, &job.script, &job.input, &job.env, &job.image, &job.cwd, job.race);
-        let shared = Json::of(&(given, &job.include, &job.inputs, &job.outputs));
-
         let declared = member_inputs(job).map_err(anyhow::Error::msg)?.chain(job.include.iter().cloned());
         let mut sources = BTreeMap::new();
         for name in declared {
@@ -51,12 +48,7 @@ impl Identity {
         let stamps = sources.iter().filter_map(|(name, path)| Some((name.clone(), stamp_tree(path)?))).collect();
         let hashes = map_in_parallel(&Vec::from_iter(sources.values()), |path| anyhow::Ok(hash_tree(path).ok()))?;
         let contents = sources.into_keys().zip(hashes).filter_map(|(name, hash)| Some((name, hash?))).collect();
-        Ok(Identity {
-            shared: blake3::hash(shared.text().as_bytes()).to_string(),
-            contents,
-            stamps,
-            outputs: SharedOutputs::of(job),
-        })
+        Ok(Identity { shared: shared_hash(job), contents, stamps, outputs: SharedOutputs::of(job) })
     }
 
     /// Loads a job's identity, if it has one, and completes it once none of its members runs. `cwd` is the job's.
@@ -91,13 +83,13 @@ impl Identity {
         self.shared == other.shared
     }
 
-    /// Whether this job's member with that item is given what `earlier`'s was. `is_own_output` says that the earlier
+    /// Whether this job's member with these declared `inputs` is given what `earlier`'s was. `is_own_output` says that the earlier
     /// member has rewritten an input, which is then checked as an output.
     pub fn matches(
         &self,
         earlier: &Identity,
         job: &JobRequest,
-        item: Option<&str>,
+        inputs: &[String],
         is_own_output: impl Fn(&str) -> bool,
     ) -> bool {
         let is_same = |name: &String| {
@@ -105,13 +97,21 @@ impl Identity {
             content == earlier.contents.get(name)
                 && (content.is_some() || local_path(job.cwd.as_deref(), name).is_none())
         };
-        self.is_of_same_work(earlier) && declared_inputs(job, item).all(|name| is_same(&name) || is_own_output(&name))
+        self.is_of_same_work(earlier) && inputs.iter().all(|name| is_same(name) || is_own_output(name))
     }
 }
 
-/// What one member's `--in` and `--include` name.
-pub fn declared_inputs<'a>(job: &'a JobRequest, item: Option<&'a str>) -> impl Iterator<Item = String> {
-    expand_all(&job.inputs, item).chain(job.include.iter().cloned())
+/// Parameters are left out, as each member's are compared by name.
+fn shared_hash(job: &JobRequest) -> String {
+    let given = (&job.command, appends_line(job), &job.script, &job.input, &job.env, &job.image, &job.cwd, job.race);
+    let mut hasher = blake3::Hasher::new();
+    hasher.update(Json::of(&(given, &job.include, &job.inputs, &job.outputs)).text().as_bytes());
+    // These count only where they are used, so that the hashes in older state folders still match.
+    let placeholder = job.placeholder.as_deref().filter(|text| *text != ITEM_PLACEHOLDER);
+    if job.shell.is_some() || placeholder.is_some() || job.pipe {
+        hasher.update(Json::of(&(&job.shell, placeholder, job.pipe)).text().as_bytes());
+    }
+    hasher.finalize().to_string()
 }
 
 fn file(state: &Path, job: JobId) -> PathBuf {

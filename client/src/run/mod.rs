@@ -12,6 +12,7 @@ mod paths;
 mod reuse;
 mod shared_outputs;
 mod state;
+mod unmatched;
 
 pub use self::downloader::Downloader;
 pub use self::state::RunState;

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anagrammer_spec::location::{Location, is_uri};
-use anagrammer_spec::placeholders::expand;
 use anagrammer_unix::os_text;
 
 /// Where a job's path or URI is on this machine, unless it is on the web. `cwd` is the job's.
@@ -12,9 +11,4 @@ pub fn local_path(cwd: Option<&str>, name: &str) -> Option<PathBuf> {
         return name.parse::<Location>().ok()?.path().map(PathBuf::from);
     }
     Some(os_text::path(cwd.unwrap_or(".")).join(os_text::decode(name)))
-}
-
-/// What the templates name for the member with this item.
-pub fn expand_all(templates: &[String], item: Option<&str>) -> impl Iterator<Item = String> {
-    templates.iter().map(move |template| item.map_or_else(|| template.clone(), |item| expand(template, item)))
 }

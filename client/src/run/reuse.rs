@@ -1,67 +1,25 @@
 //! Finds the results of earlier runs that a resumed run can take over.
 
-use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anagrammer_proto::api::{AttemptView, JobRequest, JobView, MemberView, Reuse};
 use anagrammer_spec::location::{inside, is_uri};
-use anagrammer_spec::placeholders::has_wildcard;
-use anagrammer_spec::units::{IndexRange, parse_range};
+use anagrammer_spec::placeholders::{Placeholders, has_wildcard};
 use anagrammer_transfer::files::OnDisk;
 use anagrammer_transfer::tree;
 use anagrammer_unix::os_text;
 
-use super::identity::{Identity, declared_inputs};
+use super::identity::Identity;
 use super::ledger::Ledger;
-use super::paths::{expand_all, local_path};
+use super::paths::local_path;
+use super::unmatched::Unmatched;
 use crate::{Client, Error};
 
 /// How long a run can be resumed.
 pub const KEEP: Duration = Duration::from_secs(14 * 24 * 3600);
 /// File times are coarser than the clock.
 const CLOCK_SLACK: Duration = Duration::from_millis(50);
-
-/// The new job's members that have no result yet, by item.
-enum Unmatched {
-    /// An array can be too large to list, and its index gives a member's place.
-    Indexes { range: IndexRange, matched: HashSet<u32> },
-    /// A repeated item counts each time.
-    Items(HashMap<Option<String>, VecDeque<u32>>),
-}
-
-impl Unmatched {
-    fn all_of(job: &JobRequest) -> Result<Unmatched, Error> {
-        if let Some(range) = &job.array {
-            let range = parse_range(&range.0).map_err(Error::Invalid)?;
-            return Ok(Unmatched::Indexes { range, matched: HashSet::new() });
-        }
-        let Some(items) = &job.items else { return Ok(Unmatched::Items([(None, [0].into())].into())) };
-        let mut members = HashMap::<_, VecDeque<u32>>::new();
-        for (index, item) in (0..).zip(items) {
-            members.entry(Some(item.0.clone())).or_default().push_back(index);
-        }
-        Ok(Unmatched::Items(members))
-    }
-
-    /// Whether the new job has this item at all, matched or not.
-    fn is_listed(&self, item: &Option<String>) -> bool {
-        match self {
-            Unmatched::Indexes { range, .. } => item.as_ref().is_some_and(|item| range.position(item).is_some()),
-            Unmatched::Items(members) => members.contains_key(item),
-        }
-    }
-
-    /// Matches the first such member that has this item, and returns its index.
-    fn take(&mut self, item: &Option<String>) -> Option<u32> {
-        match self {
-            Unmatched::Indexes { range, matched } => {
-                range.position(item.as_ref()?).filter(|index| matched.insert(*index))
-            }
-            Unmatched::Items(members) => members.get_mut(item)?.pop_front(),
-        }
-    }
-}
 
 /// Looks through earlier jobs, newest first, for results that the new one can take over.
 pub struct Search<'a> {
@@ -70,6 +28,7 @@ pub struct Search<'a> {
     identity: &'a mut Identity,
     state: &'a Path,
     ledger: Ledger,
+    placeholders: Placeholders<'a>,
     unmatched: Unmatched,
 }
 
@@ -81,7 +40,15 @@ impl<'a> Search<'a> {
         identity: &'a mut Identity,
         state: &'a Path,
     ) -> Result<Self, Error> {
-        Ok(Search { client, job, identity, state, ledger: Ledger::open(state)?, unmatched: Unmatched::all_of(job)? })
+        Ok(Search {
+            client,
+            job,
+            identity,
+            state,
+            ledger: Ledger::open(state)?,
+            placeholders: Placeholders::of_request(job),
+            unmatched: Unmatched::all_of(job).map_err(Error::Invalid)?,
+        })
     }
 
     /// `is_same_list` says that the state folder is that of a run with this very list, script and input.
@@ -113,19 +80,21 @@ impl<'a> Search<'a> {
         let mut is_won = false;
         let is_shared_output_intact = known.is_none_or(|known| known.outputs.are_intact());
         self.client.each_member(earlier.id, 0, "state=succeeded&values=false", |member| {
-            if !self.unmatched.is_listed(&member.item) {
+            let Some(places) = self.unmatched.places_of(&member) else {
                 reuse.is_superseded &= is_expired(earlier);
-            } else if !is_won
+                return Ok(());
+            };
+            if !is_won
                 && (is_shared_output_intact || self.lists_its_outputs(&member))
                 && self.still_holds(earlier, known, &member)
             {
-                reuse.members.extend(self.unmatched.take(&member.item).map(|index| (member.index, index)));
+                reuse.members.extend(self.unmatched.take(&places).map(|index| (member.index, index)));
                 is_won = self.job.race;
             }
             Ok(())
         })?;
         if is_won {
-            self.unmatched = Unmatched::Items(HashMap::new());
+            self.unmatched.clear();
         }
         Ok(reuse)
     }
@@ -139,7 +108,9 @@ impl<'a> Search<'a> {
     /// Whether the new job would give this member the same, and its outputs are as it left them.
     fn still_holds(&self, earlier: &JobView, known: Option<&Identity>, member: &MemberView) -> bool {
         let Some(attempt) = member.attempts.last() else { return false };
-        let item = member.item.as_deref();
+        let item = member.row(self.placeholders.params()).unwrap_or_default();
+        let mut inputs = self.placeholders.expand_all(&self.job.inputs, &item);
+        inputs.extend_from_slice(&self.job.include);
         let is_given_the_same = match known {
             Some(known) => {
                 let is_left =
@@ -147,20 +118,25 @@ impl<'a> Search<'a> {
                 let is_own_output = |name: &str| {
                     !self.job.outputs.is_empty() && is_left(name) && self.ledger.delivered(attempt).is_some()
                 };
-                self.identity.matches(known, self.job, item, is_own_output)
+                self.identity.matches(known, self.job, &inputs, is_own_output)
             }
             // A state folder of format 2 has no identities, so this goes by what it does have.
             None => {
-                let mut paths = declared_inputs(self.job, item).filter_map(|name| self.path_of(&name));
+                let mut paths = inputs.iter().filter_map(|name| self.path_of(name));
                 let has_variables = self.job.env.keys().all(|name| earlier.definition.env.contains(name));
-                has_variables && paths.all(|path| is_unchanged_since(&path, &earlier.submitted))
+                has_variables
+                    && self.job.shell.is_none()
+                    && self.job.placeholder.is_none()
+                    && !self.job.pipe
+                    && paths.all(|path| is_unchanged_since(&path, &earlier.submitted))
             }
         };
-        is_given_the_same && self.are_outputs_intact(earlier, attempt, item)
+        is_given_the_same && self.are_outputs_intact(earlier, attempt, &item)
     }
 
-    fn are_outputs_intact(&self, earlier: &JobView, attempt: &AttemptView, item: Option<&str>) -> bool {
-        let (targets, names): (Vec<_>, Vec<_>) = expand_all(&self.job.outputs, item).partition(|output| is_uri(output));
+    fn are_outputs_intact(&self, earlier: &JobView, attempt: &AttemptView, item: &str) -> bool {
+        let outputs = self.placeholders.expand_all(&self.job.outputs, item);
+        let (targets, names): (Vec<_>, Vec<_>) = outputs.into_iter().partition(|output| is_uri(output));
         if !targets.iter().all(|target| self.is_target_intact(target, attempt)) {
             return false;
         }

@@ -10,7 +10,7 @@ use std::path::Path;
 use anagrammer_proto::api::JobRequest;
 use anagrammer_proto::time::Time;
 use anagrammer_spec::location::is_uri;
-use anagrammer_spec::placeholders::{has_placeholder, has_wildcard};
+use anagrammer_spec::placeholders::{Placeholders, has_wildcard};
 use anagrammer_transfer::tree;
 use anagrammer_unix::os_text;
 use serde::{Deserialize, Serialize};
@@ -48,7 +48,8 @@ impl SharedOutputs {
             let path = os_text::encode(local_path(job.cwd.as_deref(), output)?);
             Some(Place { path, is_pattern: !is_uri(output) && has_wildcard(output) })
         };
-        let places = job.outputs.iter().filter(|output| !has_placeholder(output)).filter_map(place).collect();
+        let placeholders = Placeholders::of_request(job);
+        let places = job.outputs.iter().filter(|output| !placeholders.are_in(output)).filter_map(place).collect();
         SharedOutputs { places, since: Time::now().as_secs_f64() as i64 - 1, files: None }
     }
 

@@ -44,7 +44,10 @@ impl RunState {
     pub fn claim(job: &JobRequest, resume: bool) -> anyhow::Result<RunState> {
         let runs = state_home().join("runs");
         let command = fingerprint(&(folders::current()?.into_os_string(), &job.command))?;
-        let list = fingerprint(&(&job.script, &job.array, &job.items, &job.input, &job.cwd))?;
+        let mut list = fingerprint(&(&job.script, &job.array, &job.items, &job.input, &job.cwd))?;
+        if !job.params.is_empty() || job.table.is_some() || job.batch.is_some() {
+            list = fingerprint(&(list, &job.params, &job.table, job.batch))?;
+        }
         let mut number = 0;
         let (root, lock) = loop {
             let root = runs.join(format!("{command}-{list}-{number}"));

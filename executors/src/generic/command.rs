@@ -12,13 +12,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use anagrammer_proto::command::CommandSpec;
-use anagrammer_spec::placeholders::has_placeholder;
+use anagrammer_proto::row::Row;
+use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_unix::os_text::{self, decode};
 use anagrammer_unix::{inherited, program, umask};
 use anyhow::{Context, anyhow};
 
 use super::context::MemberContext;
-use super::environment::{RESULT_VARIABLE, STOCK_PATH, variables};
+use super::environment::{RESULT_VARIABLE, STOCK_PATH, set_item_variables, variables};
 use super::kind::{self, Step};
 use super::workspace::{INPUT_FILE, Workspace};
 use crate::lease_loop::Work;
@@ -99,9 +100,9 @@ impl<'a> Launch<'a> {
 
     /// Whether another host could do better. Not if the fault lies in this member's own item or arguments.
     pub fn may_start_elsewhere(&self, error: &anyhow::Error) -> bool {
-        let CommandSpec { has_items, script, arguments, .. } = self.spec;
+        let CommandSpec { script, arguments, .. } = self.spec;
         let item_names_program =
-            *has_items && script.is_none() && arguments.first().is_some_and(|name| has_placeholder(name));
+            script.is_none() && arguments.first().is_some_and(|name| Placeholders::of(self.spec).are_in(name));
         let kind = error.downcast_ref().map(io::Error::kind);
         !item_names_program && !matches!(kind, Some(ErrorKind::ArgumentListTooLong | ErrorKind::InvalidInput))
     }
@@ -111,7 +112,7 @@ impl<'a> Launch<'a> {
         command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.env("ANAGRAMMER_JOB", self.work.member.job.to_string()).env(RESULT_VARIABLE, &self.result_file);
         if self.spec.has_items {
-            command.env("ANAGRAMMER_ITEM", decode(&self.work.item));
+            set_item_variables(command, &Row::new(&self.work.item, &self.spec.columns));
         }
         if let Some(file) = &self.input_file {
             command.stdin(File::open(file)?).env("ANAGRAMMER_INPUT", file);

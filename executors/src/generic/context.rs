@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anagrammer_proto::command::CommandSpec;
+use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_transfer::Cache;
 use anagrammer_transfer::backup::Backup;
 
@@ -23,9 +24,9 @@ pub struct MemberContext<'a> {
 }
 
 impl MemberContext<'_> {
-    /// Fills the member's item into the name of an input or an output.
-    pub fn expand(self, template: &str) -> String {
-        anagrammer_spec::command::fill_in(self.spec, template, &self.work.item)
+    /// Fills the member's item into the name of an input or an output. A batch may have several such files.
+    pub fn expand(self, template: &str) -> Vec<String> {
+        Placeholders::of(self.spec).expand(template, &self.work.item)
     }
 
     /// The path of one of the server's routes for this member's job.

@@ -15,8 +15,7 @@ use super::snapshot::Snapshot;
 
 /// Delivers each output that is a URI, from the folder of the member's `outputs`.
 pub fn deliver_all(member: MemberContext, outputs: &Selection) -> anyhow::Result<()> {
-    for (number, template) in member.spec.outputs.iter().enumerate() {
-        let output = member.expand(template);
+    for (number, output) in member.spec.outputs.iter().flat_map(|template| member.expand(template)).enumerate() {
         if is_uri(&output) {
             deliver(member, outputs, number, &output)?;
         }

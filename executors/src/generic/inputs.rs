@@ -58,8 +58,8 @@ impl Folder {
         if !self.path.is_dir() {
             return Ok(());
         }
-        for template in &member.spec.outputs {
-            let output = member.expand(template);
+        let expand = |template| std::iter::repeat(template).zip(member.expand(template));
+        for (template, output) in member.spec.outputs.iter().map(String::as_str).flat_map(expand) {
             let Some((parent, _)) = output.rsplit_once('/') else { continue };
             if is_uri(&output) || (has_wildcard(template) && has_wildcard(parent)) {
                 continue;
@@ -75,7 +75,7 @@ impl Folder {
 
     /// In the submitter's own folder all inputs are in place, but for those that an earlier job has left on the server.
     fn fetch_earlier_outputs(&self, member: MemberContext) -> anyhow::Result<()> {
-        let inputs = member.spec.inputs.iter().map(|template| member.expand(template));
+        let inputs = member.spec.inputs.iter().flat_map(|template| member.expand(template));
         let paths = Vec::from_iter(inputs.filter(|path| inside(path).is_ok()));
         let entries = list(member, "inputs?optional=true", &paths)?;
         if !self.path.is_dir() {
@@ -107,7 +107,7 @@ impl Folder {
         let spec = member.spec;
         let mut paths = Vec::new();
         let mut locations = Vec::<Location>::new();
-        for input in spec.inputs.iter().map(|template| member.expand(template)) {
+        for input in spec.inputs.iter().flat_map(|template| member.expand(template)) {
             if is_uri(&input) { locations.push(input.parse().map_err(Error::msg)?) } else { paths.push(input) }
         }
         if !spec.local {

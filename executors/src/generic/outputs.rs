@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use anagrammer_proto::files::FileEntry;
 use anagrammer_spec::kind::OUTPUT_FOLDER;
 use anagrammer_spec::location::{inside, is_uri};
-use anagrammer_spec::placeholders::{expand, has_placeholder, has_wildcard};
+use anagrammer_spec::placeholders::{Placeholders, has_wildcard};
 use anagrammer_transfer::files::OnDisk;
 use anagrammer_transfer::{map_in_parallel, tree};
 use anagrammer_unix::os_text;
@@ -70,21 +70,22 @@ fn select(member: MemberContext, selection: &mut Selection, succeeded: bool) -> 
     if let Some(pattern) = spec.kind.as_ref().and_then(|kind| kind.previews.as_ref()) {
         selection.starts.extend(tree::matches(root, pattern).into_iter().take(MAX_PREVIEWS));
     }
-    for template in &spec.outputs {
-        let output = member.expand(template);
+    let placeholders = Placeholders::of(spec);
+    let expand = |template| std::iter::repeat(template).zip(member.expand(template).into_iter().enumerate());
+    for (template, (number, output)) in spec.outputs.iter().map(String::as_str).flat_map(expand) {
         if is_uri(&output) {
             continue;
         }
         let name = if spec.leaves_outputs { output } else { inside(&output).map_err(anyhow::Error::msg)? };
         let path = root.join(os_text::path(&name));
         if has_wildcard(template) {
-            let is_shared = spec.leaves_outputs && spec.has_items && !has_placeholder(template);
+            let is_shared = spec.leaves_outputs && spec.has_items && !placeholders.are_in(template);
             if is_shared && path.parent().is_some_and(is_too_large_to_search) {
                 continue;
             }
             // Wildcards in the item are text.
-            let pattern =
-                if spec.has_items { expand(template, &glob::Pattern::escape(&member.work.item)) } else { name };
+            let patterns = || placeholders.expand(template, &glob::Pattern::escape(&member.work.item));
+            let pattern = if spec.has_items { patterns().swap_remove(number) } else { name };
             selection.starts.extend(tree::matches(root, &pattern));
         } else if let Ok(found) = path.symlink_metadata() {
             let can_travel = found.is_file() || found.is_dir() || found.is_symlink();

@@ -3,6 +3,7 @@
 mod error;
 mod log;
 mod origin;
+mod params;
 mod request;
 mod results;
 mod submission;
@@ -11,6 +12,7 @@ mod views;
 pub use error::*;
 pub use log::*;
 pub use origin::*;
+pub use params::*;
 pub use request::*;
 pub use results::*;
 pub use submission::*;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Origin, PlacementQuery, Reuse, Submitter};
+use super::{Literal, Origin, Params, PlacementQuery, Reuse, Submitter, Table};
 use crate::files::FileEntry;
 use crate::job::Json;
 
@@ -15,14 +15,20 @@ pub const DEFAULT_CPUS: f64 = 1.0;
 /// The same for memory.
 pub const DEFAULT_MEBIBYTES: f64 = 128.0;
 
+/// The shell of a job that asks for one and names none.
+pub const DEFAULT_SHELL: &str = "sh";
+
 /// A job to run. It needs `command`, `script`, or `kind` and `spec`; all else is optional.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct JobRequest {
     /// Shown in listings and to everyone who can see the Mesos cluster. By default, the program's name.
     pub name: Option<String>,
-    /// The program and its arguments. No shell is added.
+    /// The program and its arguments. No shell is added, unless `shell` says so.
     pub command: Vec<Text>,
+    /// A shell that is to run `command`, joined by spaces. `true` means `sh`.
+    #[serde(deserialize_with = "shell", skip_serializing_if = "Option::is_none")]
+    pub shell: Option<String>,
     /// A script, run by `sh` unless its first line is `#!...`. `command` is then its arguments.
     #[schemars(extend("format" = "text"))]
     pub script: Option<String>,
@@ -39,10 +45,27 @@ pub struct JobRequest {
     /// The first member to exit 0 having printed something wins, and the others are stopped.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub race: bool,
-    /// One member for each index in `FIRST-LAST[:STEP]`.
+    /// One member for each index in `FIRST-LAST[:STEP]`, or in several such ranges and numbers with commas between.
     pub array: Option<Text>,
     /// One member for each of these. Without a placeholder in `command`, it is the last argument.
     pub items: Option<Vec<Text>>,
+    /// Give each member up to this many of the items or indexes. An argument with `{}` is repeated for each.
+    #[serde(deserialize_with = "optional_number", skip_serializing_if = "Option::is_none")]
+    pub batch: Option<u32>,
+    /// A text that stands for the item in place of `{}`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placeholder: Option<String>,
+    /// A list of values for each name. There is one member for each combination, and the last name varies fastest. A
+    /// member has its values as `{NAME}` and `$ANAGRAMMER_PARAM_NAME`.
+    #[serde(skip_serializing_if = "Params::is_empty")]
+    pub params: Params<Vec<Literal>>,
+    /// One member for each row, whose values are its parameters. The rows are objects, or lists of which the first has
+    /// the names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table: Option<Table>,
+    /// Says that each of `items` is several values with NUL between, and names the last of them as parameters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub columns: Option<Vec<String>>,
     /// More items will be posted to `/jobs/{id}/items`, so the job does not end until it is told that they have all come.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub open_ended: bool,
@@ -143,6 +166,14 @@ fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<
         one => vec![one].into(),
     };
     Vec::deserialize(many).map_err(serde::de::Error::custom)
+}
+
+fn shell<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<Text>::deserialize(deserializer)?.and_then(|Text(shell)| match shell.as_str() {
+        "true" => Some(DEFAULT_SHELL.into()),
+        "false" => None,
+        _ => Some(shell),
+    }))
 }
 
 /// A number, or text that is one.

@@ -3,9 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{JobView, MemberView};
+use super::{JobView, MemberView, Params};
 use crate::command::CommandResult;
 use crate::job::Json;
+use crate::row;
 
 /// Which of a job's results to stream, and in which order.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -41,8 +42,14 @@ pub struct MemberResult {
     pub cursor: u64,
     /// The member's position in the job, from 0.
     pub index: u32,
-    /// The member's array index or line.
+    /// The member's array index or line. A batch's are joined by spaces, and with parameters alone it is `lr=0.1 depth=3`.
     pub item: Option<String>,
+    /// Its indexes or lines, unless it has exactly one: several in a batch, or none beside its parameters.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub items: Option<Vec<String>>,
+    /// Its parameters' values, by name.
+    #[serde(default, skip_serializing_if = "Params::is_empty")]
+    pub params: Params,
     /// The attempt's number, from 1.
     pub attempt: u32,
     /// Whether the member succeeded.
@@ -54,6 +61,12 @@ pub struct MemberResult {
 }
 
 impl MemberResult {
+    /// Names the member in a message or a tag, as in `a.txt lr=0.1`. `None` in a job without items.
+    pub fn label(&self) -> Option<String> {
+        let params = self.params.iter().map(|(name, value)| (name, value.as_str()));
+        self.item.as_ref().map(|_| row::label(&row::plain_values(&self.item, &self.items), params))
+    }
+
     /// Decodes the report of a command, a script or a kind.
     pub fn command_result(&self) -> serde_json::Result<CommandResult> {
         if self.report.text().starts_with('{') {

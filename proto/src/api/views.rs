@@ -6,10 +6,11 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Origin;
+use super::{Origin, Params};
 use crate::command::Output;
 use crate::files::FileEntry;
 use crate::job::{JobId, Json};
+use crate::row;
 
 /// The reply to a submission.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -120,6 +121,15 @@ pub struct JobView {
 pub struct Definition {
     /// The program and its arguments, or a script's arguments.
     pub command: Vec<String>,
+    /// The shell that runs the command, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shell: Option<String>,
+    /// What stands for a member's line or index in the command, if members have such.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placeholder: Option<String>,
+    /// The names of its members' parameters, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub params: Vec<String>,
     /// The script's text.
     pub script: Option<String>,
     /// The built-in kind of job, if it is one.
@@ -228,8 +238,14 @@ pub struct MemberPage {
 pub struct MemberView {
     /// Its position in the job, from 0.
     pub index: u32,
-    /// Its array index or line.
+    /// Its array index or line. A batch's are joined by spaces, and with parameters alone it is `lr=0.1 depth=3`.
     pub item: Option<String>,
+    /// Its indexes or lines, unless it has exactly one: several in a batch, or none beside its parameters.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub items: Option<Vec<String>>,
+    /// Its parameters' values, by name.
+    #[serde(default, skip_serializing_if = "Params::is_empty")]
+    pub params: Params,
     /// How far it has come.
     pub state: State,
     /// Where it runs now.
@@ -239,6 +255,23 @@ pub struct MemberView {
     pub seconds: Option<f64>,
     /// The attempts that are over, oldest first.
     pub attempts: Vec<AttemptView>,
+}
+
+impl MemberView {
+    /// Names the member in a message or a tag, as in `a.txt lr=0.1`. `None` in a job without items.
+    pub fn label(&self) -> Option<String> {
+        let params = self.params.iter().map(|(name, value)| (name, value.as_str()));
+        self.item.as_ref().map(|_| row::label(&row::plain_values(&self.item, &self.items), params))
+    }
+
+    /// Its item as a [row] of values, for a job with these parameters. `None` if it has other parameters, or no item.
+    pub fn row(&self, names: &[String]) -> Option<String> {
+        let mut values = row::plain_values(&self.item, &self.items);
+        for name in names {
+            values.push(self.params.get(name)?);
+        }
+        (self.item.is_some() && self.params.names().count() == names.len()).then(|| row::join(values))
+    }
 }
 
 /// One finished try at running a member.

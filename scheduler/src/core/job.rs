@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anagrammer_proto::job::{ExecutorKind, JobId, Json};
 use anagrammer_proto::resources::Resources;
-use compact_str::{CompactString, ToCompactString, format_compact};
+use anagrammer_spec::items::Items;
+use compact_str::CompactString;
 
 use super::{AgentId, AgentInfo, Limits, Source};
 
@@ -129,103 +130,4 @@ impl ResourceRequest {
 /// Mesos keeps an attribute that looks like a number as that number: `20.10` arrives as `20.1`, and `07` as `7`.
 fn is_same_number(one: &str, other: &str) -> bool {
     matches!((one.parse::<f64>(), other.parse::<f64>()), (Ok(one), Ok(other)) if one == other)
-}
-
-/// What tells a job's members apart.
-#[derive(Clone, Debug)]
-pub enum Items {
-    /// A job of one member, which has no item.
-    None,
-    /// Evenly spaced numbers.
-    Range {
-        /// The first member's number.
-        first: i64,
-        /// The difference between neighbours.
-        step: i64,
-        /// How many there are.
-        count: u32,
-        /// Zeros pad each index to this many digits.
-        width: u8,
-    },
-    /// Any strings. A store keeps the list apart from the job.
-    List(List),
-}
-
-impl Items {
-    /// The number of members.
-    pub fn count(&self) -> u32 {
-        match self {
-            Items::None => 1,
-            Items::Range { count, .. } => *count,
-            Items::List(list) => list.len(),
-        }
-    }
-
-    /// The item of the member at `index`, if it has one.
-    pub fn get(&self, index: u32) -> Option<CompactString> {
-        match self {
-            Items::None => None,
-            Items::Range { first, step, width, .. } => {
-                let number = first + step * i64::from(index);
-                let width = usize::from(*width);
-                Some(if width == 0 { number.to_compact_string() } else { format_compact!("{number:0width$}") })
-            }
-            Items::List(list) => list.get(index).map(CompactString::from),
-        }
-    }
-}
-
-/// Many short strings in one allocation.
-#[derive(Clone, Debug, Default)]
-pub struct List {
-    text: String,
-    ends: Vec<usize>,
-}
-
-impl List {
-    /// The number of strings.
-    pub fn len(&self) -> u32 {
-        self.ends.len() as u32
-    }
-
-    /// Whether it has no strings.
-    pub fn is_empty(&self) -> bool {
-        self.ends.is_empty()
-    }
-
-    /// The string at `index`, or `None` past the end.
-    pub fn get(&self, index: u32) -> Option<&str> {
-        let index = index as usize;
-        let end = *self.ends.get(index)?;
-        let start = if index == 0 { 0 } else { self.ends[index - 1] };
-        Some(&self.text[start..end])
-    }
-
-    /// The strings, in order.
-    pub fn iter(&self) -> impl Iterator<Item = &str> {
-        (0..self.len()).filter_map(|index| self.get(index))
-    }
-}
-
-impl<S: AsRef<str>> Extend<S> for List {
-    fn extend<I: IntoIterator<Item = S>>(&mut self, items: I) {
-        for item in items {
-            self.text += item.as_ref();
-            self.ends.push(self.text.len());
-        }
-    }
-}
-
-impl<S: AsRef<str>> FromIterator<S> for List {
-    fn from_iter<I: IntoIterator<Item = S>>(items: I) -> List {
-        let mut list = List::default();
-        list.extend(items);
-        list
-    }
-}
-
-impl<S: AsRef<str>> FromIterator<S> for Items {
-    fn from_iter<I: IntoIterator<Item = S>>(items: I) -> Items {
-        Items::List(List::from_iter(items))
-    }
 }

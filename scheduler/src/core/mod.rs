@@ -32,7 +32,7 @@ use anagrammer_proto::time::{Time, earliest};
 
 pub use self::attempts::RetryCounts;
 pub use self::host_trouble::MAX_HOST_FAULTS;
-pub use self::job::{DEFAULT_QUEUE, Items, Job, List, ResourceRequest};
+pub use self::job::{DEFAULT_QUEUE, Job, ResourceRequest};
 pub use self::lifecycle::Progress;
 pub use self::limits::Limits;
 pub use self::losses::MAX_LOSSES;
@@ -42,6 +42,7 @@ pub use self::reopening::Archive;
 use self::tables::{Agents, Executors, Jobs, Leases, ReadyQueues, Timers};
 pub use self::tables::{MemberState, Rule};
 pub use self::waiting::Waiting;
+pub use anagrammer_spec::items::{Items, List};
 
 /// Decides the whole life of every job: which member runs where and when, and what follows a result or a loss.
 ///

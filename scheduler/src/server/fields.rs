@@ -6,13 +6,12 @@ use std::time::Duration;
 use anagrammer_proto::api::{DEFAULT_CPUS, DEFAULT_MEBIBYTES, JobRequest, Text};
 use anagrammer_proto::job::Json;
 use anagrammer_proto::resources::Resources;
-use anagrammer_spec::units::{IndexRange, parse_duration, parse_mebibytes, parse_range};
+use anagrammer_spec::command::check_text;
+use anagrammer_spec::units::{parse_duration, parse_mebibytes};
 
 use crate::core::{Items, Limits};
 use crate::store::{Environment, Hooks};
 
-/// Linux's limit on one argument or variable.
-const MAX_TEXT_BYTES: usize = (128 << 10) - 64;
 const MAX_NAME_BYTES: usize = 200;
 /// A spec goes through the Mesos master for every lease.
 const MAX_SPEC_BYTES: usize = 1 << 20;
@@ -20,18 +19,13 @@ const MAX_SPEC_BYTES: usize = 1 << 20;
 const ITEMS_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_DELAY: Duration = Duration::from_secs(30 * 24 * 3600);
 
-/// From `array` or `items`.
+/// From `array`, `items`, `batch`, `table` and `params`.
 pub fn items(request: &JobRequest) -> Result<Items, String> {
-    match (&request.array, &request.items) {
-        (None, None) => Ok(Items::None),
-        (Some(_), Some(_)) => Err("a job takes array or items, not both".into()),
-        (Some(Text(range)), None) => {
-            let IndexRange { first, step, count, width } = parse_range(range)?;
-            Ok(Items::Range { first, step, count, width })
-        }
-        (None, Some(list)) if list.is_empty() => Err("the list of items is empty".into()),
-        (None, Some(list)) => list.iter().map(|Text(item)| check_text("an item", item).map(|()| item)).collect(),
+    let items = Items::of(request)?;
+    if items.count() == 0 && !request.open_ended {
+        return Err("the list of items is empty".into());
     }
+    Ok(items)
 }
 
 /// From `cpus`, `mem` and `gpus`.
@@ -116,17 +110,6 @@ pub fn check_variables(variables: &BTreeMap<String, String>) -> Result<(), Strin
             return Err(format!("env: \"{name}\" is not a variable's name"));
         }
         check_text(&format!("the variable {name}"), value)?;
-    }
-    Ok(())
-}
-
-/// Fails unless a process can be given this text.
-pub fn check_text(what: &str, text: &str) -> Result<(), String> {
-    if text.contains('\0') {
-        return Err(format!("{what} contains a NUL byte"));
-    }
-    if text.len() > MAX_TEXT_BYTES {
-        return Err(format!("{what} is too long: the limit is 128 KiB"));
     }
     Ok(())
 }

@@ -77,9 +77,11 @@ fn read_upload(app: &App, blob: &str) -> Result<Submission, ApiError> {
 }
 
 fn may_name_files(request: &JobRequest) -> bool {
-    let paths = request.include.iter().chain(&request.inputs);
-    let items = request.items.iter().flatten().map(|item| &item.0).filter(|_| !request.inputs.is_empty());
-    request.kind.is_some() || request.foreign.is_some() || paths.chain(items).any(|path| is_uri(path))
+    let mut paths = request.include.iter().chain(&request.inputs);
+    let mut items = request.items.iter().flatten().map(|item| &item.0);
+    let has_params = !request.params.is_empty() || request.table.is_some() || request.columns.is_some();
+    let may_fill_in_uri = !request.inputs.is_empty() && (has_params || items.any(|item| is_uri(item)));
+    request.kind.is_some() || request.foreign.is_some() || paths.any(|path| is_uri(path)) || may_fill_in_uri
 }
 
 /// Fills in what the request leaves to the server.

@@ -16,7 +16,9 @@ use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::{JobId, Json};
 use anagrammer_proto::time::Time;
+use anagrammer_spec::inputs::expand_inputs;
 use anagrammer_spec::kind::{self, SHIPPED_FOLDER};
+use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_transfer::files::OnDisk;
 use anagrammer_transfer::files::receive;
 use anagrammer_transfer::sources;
@@ -198,9 +200,9 @@ fn source_of(roots: &Tree, path: &str) -> Option<PathBuf> {
 fn roots(app: &App, job: &JobView, spec: &CommandSpec, items: &Items) -> Result<Tree, ApiError> {
     let mut origin = job.definition.origin.clone().unwrap_or_default();
     origin.folder = spec.cwd.clone().unwrap_or(origin.folder);
-    let items = (0..items.count()).filter_map(|index| items.get(index));
     let templates = Vec::from_iter(spec.inputs.iter().filter(|input| *input != SHIPPED_FOLDER).cloned());
-    let mut roots = sources::roots(&origin, &templates, spec.has_items.then_some(items)).map_err(ApiError::bad)?;
+    let inputs = expand_inputs(&templates, Placeholders::of(spec), items.iter());
+    let mut roots = sources::roots(&origin, inputs).map_err(ApiError::bad)?;
     roots.retain(|name, _| !(spec.local && name.starts_with(SHIPPED_FOLDER)));
     if !spec.local
         && let Some(kind) = &spec.kind

@@ -7,15 +7,17 @@ use std::path::Path;
 use std::time::Duration;
 
 use anagrammer_proto::api::{JobRequest, Origin, Submitter};
-use anagrammer_proto::command::{CommandSpec, KindSpec};
+use anagrammer_proto::command::{CommandSpec, KindSpec, PlainValues};
 use anagrammer_proto::job::Json;
 use anagrammer_proto::time::Time;
+use anagrammer_spec::command::{self, check_items, check_text, has_plain_values};
+use anagrammer_spec::items::param_names;
 use anagrammer_spec::kind::{self, KindInfo, SHIPPED_FOLDER};
 use anagrammer_spec::location::{Location, inside, is_uri};
-use anagrammer_spec::placeholders::{self, has_placeholder};
+use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_spec::units::is_digits;
 
-use super::fields::{check_size, check_text, check_variables, duration, label, plain_script, resources, texts};
+use super::fields::{check_size, check_variables, duration, label, plain_script, resources, texts};
 use super::{App, fields, placement};
 use crate::core::{DEFAULT_QUEUE, Items};
 use crate::store::{JobSpec, NamedResources, Work, without_login};
@@ -35,7 +37,7 @@ struct Validator<'a> {
     is_here: bool,
 }
 
-/// `items` stands for the request's `array` and `items`.
+/// `items` are the request's.
 pub fn validate(
     app: &App,
     submitter: Option<&Submitter>,
@@ -53,6 +55,7 @@ impl Validator<'_> {
         let resources = resources(request)?.into();
         let command = self.command_spec(resources)?;
         check_size(&Json::of(&command))?;
+        check_items(&command, self.items.samples())?;
         if request.image.is_some() && self.app.master.is_none() {
             return Err("image: only Mesos can run a job in an image, and there is no master".into());
         }
@@ -111,6 +114,10 @@ impl Validator<'_> {
             arguments,
             script: request.script.as_deref().map(plain_script).transpose()?,
             has_items: !matches!(self.items, Items::None),
+            columns: param_names(request),
+            plain_values: self.plain_values(),
+            placeholder: self.placeholder()?,
+            shell: self.shell()?,
             env,
             cwd: request.cwd.clone(),
             timeout,
@@ -139,6 +146,9 @@ impl Validator<'_> {
     fn name(&self, command: &CommandSpec) -> Result<String, String> {
         let Some(name) = &self.request.name else {
             let program = command.arguments.first().filter(|_| command.script.is_none());
+            let program = program.and_then(|text| {
+                if command.shell.is_some() { text.split_whitespace().next() } else { Some(text.as_str()) }
+            });
             let file = program.and_then(|program| program.rsplit('/').next()).unwrap_or("script");
             return Ok(file.chars().filter(|letter| !letter.is_control()).take(DEFAULT_NAME_LETTERS).collect());
         };
@@ -153,27 +163,45 @@ impl Validator<'_> {
 
     fn arguments(&self) -> Result<Vec<String>, String> {
         let request = self.request;
-        let mut arguments = Vec::from_iter(request.command.iter().map(|argument| argument.0.clone()));
+        let arguments = command::template(request);
         if self.kind.is_some() {
             return Ok(arguments);
         }
         if request.spec.is_some() {
             return Err("a spec needs a kind".into());
         }
-        if request.script.is_none() && arguments.first().is_none_or(|program| program.trim().is_empty()) {
+        // A shell that is given no command runs each line.
+        let written =
+            if request.shell.is_some() { arguments.first() } else { request.command.first().map(|word| &word.0) };
+        if request.script.is_none() && written.is_none_or(|program| program.trim().is_empty()) {
             return Err("the command is empty".into());
         }
         arguments.iter().try_for_each(|argument| check_text("an argument", argument))?;
-        if let Items::List(list) = self.items {
-            if !arguments.iter().any(|argument| has_placeholder(argument)) {
-                arguments.push("{}".into());
-            }
-            // Digits are safe anywhere.
-            if request.script.is_none() && !list.iter().all(is_digits) {
-                placeholders::check(&arguments)?;
-            }
-        }
         Ok(arguments)
+    }
+
+    fn plain_values(&self) -> PlainValues {
+        let request = self.request;
+        match self.items {
+            _ if request.batch.is_some() || request.columns.is_some() => PlainValues::Any,
+            Items::None => PlainValues::One,
+            _ if has_plain_values(request) => PlainValues::One,
+            _ => PlainValues::None,
+        }
+    }
+
+    fn placeholder(&self) -> Result<Option<String>, String> {
+        self.request.placeholder.as_ref().map(|text| label("placeholder", text)).transpose()
+    }
+
+    fn shell(&self) -> Result<Option<String>, String> {
+        let request = self.request;
+        let Some(shell) = &request.shell else { return Ok(None) };
+        if request.script.is_some() {
+            return Err("shell: a script names its own, in a first line such as #!/bin/bash".into());
+        }
+        check_text("the shell's text", &Vec::from_iter(request.command.iter().map(|word| word.0.as_str())).join(" "))?;
+        label("shell", shell).map(Some)
     }
 
     /// What the executor is to put in the member's folder.
@@ -188,7 +216,8 @@ impl Validator<'_> {
             return Ok(returned.filter_map(|input| inside(input).ok()).collect());
         }
         let inputs = [locations("include", &request.include)?, locations("in", &request.inputs)?].concat();
-        let names_file = |input: &String| !is_uri(input) && !has_placeholder(input);
+        let placeholders = Placeholders::of_request(request);
+        let names_file = |input: &String| !is_uri(input) && !placeholders.are_in(input);
         if !inputs.is_empty() && request.cwd.is_some() {
             return Err("include and in fill a fresh folder, so they do not go with cwd".into());
         }

@@ -1,15 +1,81 @@
 //! The table `items`: each job's list of items, in parts.
 
+use std::sync::Arc;
+
 use anagrammer_proto::job::JobId;
+use anagrammer_proto::row::Row;
+use anagrammer_spec::items::{Array, Grid, Product};
 use anagrammer_spec::units::IndexRange;
 use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
 
-use super::rows::ItemsRow;
 use super::sql::{Sql, from_json, to_json};
 use super::{Error, Reader};
 use crate::core::{Items, List};
 
 const ITEMS_PER_ROW: usize = 1024;
+
+/// The column `specs.items`: what tells a job's members apart. This is part of the stored format.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum ItemsRow {
+    None,
+    Range(RangeRow),
+    Array {
+        ranges: Vec<RangeRow>,
+        batch: u32,
+    },
+    /// The list itself is in the table `items`.
+    List,
+    Product {
+        base: Box<ItemsRow>,
+        axes: Vec<Vec<String>>,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct RangeRow {
+    first: i64,
+    step: i64,
+    count: u32,
+    #[serde(default)]
+    width: u8,
+}
+
+impl From<&Items> for ItemsRow {
+    fn from(items: &Items) -> ItemsRow {
+        match items {
+            Items::None => ItemsRow::None,
+            &Items::Range { first, step, count, width } => ItemsRow::Range(RangeRow { first, step, count, width }),
+            Items::Array(array) => {
+                let row = |&IndexRange { first, step, count, width }| RangeRow { first, step, count, width };
+                ItemsRow::Array { ranges: array.ranges().iter().map(row).collect(), batch: array.batch() }
+            }
+            Items::List(_) => ItemsRow::List,
+            Items::Product(product) => {
+                ItemsRow::Product { base: Box::new((&product.base).into()), axes: product.grid.axes().into() }
+            }
+        }
+    }
+}
+
+/// A list comes out empty.
+impl From<ItemsRow> for Items {
+    fn from(row: ItemsRow) -> Items {
+        match row {
+            ItemsRow::None => Items::None,
+            ItemsRow::Range(RangeRow { first, step, count, width }) => Items::Range { first, step, count, width },
+            ItemsRow::Array { ranges, batch } => {
+                let range = |RangeRow { first, step, count, width }| IndexRange { first, step, count, width };
+                Array::new(ranges.into_iter().map(range).collect(), batch).into()
+            }
+            ItemsRow::List => Items::List(List::default()),
+            ItemsRow::Product { base, axes } => {
+                Items::Product(Box::new(Product { base: (*base).into(), grid: Grid::new(axes) }))
+            }
+        }
+    }
+}
 
 /// Adds to the job's list, which has `first` items so far.
 pub(super) fn append(db: &Connection, job: JobId, first: u32, items: &List) -> rusqlite::Result<()> {
@@ -23,7 +89,7 @@ pub(super) fn append(db: &Connection, job: JobId, first: u32, items: &List) -> r
 /// All the job's items, given the row that says of what sort they are.
 pub(super) fn load(db: &Connection, job: JobId, row: ItemsRow) -> rusqlite::Result<Items> {
     let mut items = Items::from(row);
-    if let Items::List(list) = &mut items {
+    if let Some(list) = items.list_mut() {
         db.all("SELECT list FROM items WHERE job = ? ORDER BY first", [job.0], |row| {
             from_json::<Vec<String>>(row, 0).map(|part| list.extend(part))
         })?;
@@ -35,48 +101,64 @@ pub(super) fn load(db: &Connection, job: JobId, row: ItemsRow) -> rusqlite::Resu
 pub(super) struct ItemReader<'a> {
     db: &'a Connection,
     job: JobId,
-    row: ItemsRow,
-    /// The index of the part's first item.
+    /// The names of the job's parameters.
+    pub names: Arc<[String]>,
+    /// A list in here is empty.
+    base: Items,
+    grid: Grid,
+    /// The place in the list of the part's first item.
     first: u32,
     part: Vec<String>,
 }
 
 impl<'a> ItemReader<'a> {
     pub fn new(db: &'a Connection, job: JobId) -> Result<ItemReader<'a>, Error> {
-        let row = db.one("SELECT items FROM specs WHERE job = ?", [job.0], |row| from_json(row, 0))?;
-        Ok(ItemReader { db, job, row: row.ok_or_else(|| Error::no_job(job))?, first: 0, part: Vec::new() })
+        let sql = "SELECT items, coalesce(spec -> '$.work.command.columns', '[]') FROM specs WHERE job = ?";
+        let reader = db.one(sql, [job.0], |row| {
+            let Product { base, grid } = Items::from(from_json::<ItemsRow>(row, 0)?).into_factors();
+            Ok(ItemReader { db, job, names: from_json(row, 1)?, base, grid, first: 0, part: Vec::new() })
+        })?;
+        reader.ok_or_else(|| Error::no_job(job))
     }
 
     /// `None` past the end of a list, and for a job that has no items.
     pub fn get(&mut self, index: u32) -> rusqlite::Result<Option<String>> {
-        if !matches!(self.row, ItemsRow::List) {
-            return Ok(Items::from(self.row).get(index).map(String::from));
-        }
-        if !(self.first..self.first + self.part.len() as u32).contains(&index) {
-            let sql = "SELECT first, list FROM items WHERE job = ? AND first <= ? ORDER BY first DESC LIMIT 1";
-            let found = self.db.one(sql, (self.job.0, index), |row| Ok((row.get(0)?, from_json(row, 1)?)))?;
-            (self.first, self.part) = found.unwrap_or_default();
-        }
-        Ok(self.part.get((index - self.first) as usize).cloned())
+        let points = self.grid.count();
+        let base = match self.base {
+            Items::None if !self.grid.axes().is_empty() => return Ok(Some(self.grid.item(None, index).into())),
+            Items::List(_) => self.listed(index / points)?.map(Into::into),
+            _ => self.base.get(index / points),
+        };
+        Ok(base.map(|base| self.grid.item(Some(base), index % points).into()))
     }
 
-    /// The first `limit` indexes, from `from` on, of the members that have this item.
-    pub fn find(&mut self, item: &str, from: u32, limit: u32) -> rusqlite::Result<Vec<u32>> {
+    fn listed(&mut self, place: u32) -> rusqlite::Result<Option<&str>> {
+        if !(self.first..self.first + self.part.len() as u32).contains(&place) {
+            let sql = "SELECT first, list FROM items WHERE job = ? AND first <= ? ORDER BY first DESC LIMIT 1";
+            let found = self.db.one(sql, (self.job.0, place), |row| Ok((row.get(0)?, from_json(row, 1)?)))?;
+            (self.first, self.part) = found.unwrap_or_default();
+        }
+        Ok(self.part.get((place - self.first) as usize).map(String::as_str))
+    }
+
+    /// The first `limit` indexes, from `from` on, of the members that a user means by `text`: see [`Row::is_called`].
+    pub fn find(&mut self, text: &str, from: u32, limit: u32) -> rusqlite::Result<Vec<u32>> {
+        let end = match self.base {
+            Items::Range { first, step, count, width } if self.grid.axes().is_empty() => {
+                let position = IndexRange { first, step, count, width }.position(text);
+                return Ok(Vec::from_iter(position.filter(|index| *index >= from)));
+            }
+            Items::List(_) => u32::MAX,
+            _ => self.base.count() * self.grid.count(),
+        };
         let mut indexes = Vec::new();
-        match self.row {
-            ItemsRow::None => {}
-            ItemsRow::Range { first, step, count, width } => {
-                indexes.extend(IndexRange { first, step, count, width }.position(item).filter(|index| *index >= from));
-            }
-            ItemsRow::List => {
-                let mut index = from;
-                while indexes.len() < limit as usize
-                    && let Some(candidate) = self.get(index)?
-                {
-                    indexes.extend((candidate == item).then_some(index));
-                    index += 1;
-                }
-            }
+        let mut index = from;
+        while index < end
+            && indexes.len() < limit as usize
+            && let Some(item) = self.get(index)?
+        {
+            indexes.extend(Row::new(&item, &self.names).is_called(text).then_some(index));
+            index += 1;
         }
         Ok(indexes)
     }
@@ -85,7 +167,8 @@ impl<'a> ItemReader<'a> {
 impl Reader {
     /// All the job's items.
     pub fn items(&self, job: JobId) -> Result<Items, Error> {
-        Ok(load(&self.db, job, ItemReader::new(&self.db, job)?.row)?)
+        let row = self.db.one("SELECT items FROM specs WHERE job = ?", [job.0], |row| from_json(row, 0))?;
+        Ok(load(&self.db, job, row.ok_or_else(|| Error::no_job(job))?)?)
     }
 
     /// Up to `limit` of the job's items, from the index `first` on.

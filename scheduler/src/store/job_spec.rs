@@ -8,6 +8,7 @@ use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::job::{ExecutorKind, Json};
 use anagrammer_proto::resources::Resources;
 use anagrammer_spec::kind::SHIPPED_FOLDER;
+use anagrammer_spec::placeholders::Placeholders;
 use serde::{Deserialize, Serialize};
 
 use super::NamedResources;
@@ -176,7 +177,10 @@ impl JobSpec {
                 Definition { kind: Some(executor.to_string()), spec: Some(redact_spec(&spec)), ..Definition::default() }
             }
             Work::Command(command) => Definition {
+                placeholder: Placeholders::of(&command).for_item().map(String::from),
                 command: command.arguments,
+                shell: command.shell,
+                params: command.columns,
                 script: command.script,
                 spec: command.input.filter(|_| command.kind.is_some()).map(|spec| redact_spec(&spec)),
                 kind: command.kind.map(|kind| kind.name),

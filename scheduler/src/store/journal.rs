@@ -10,7 +10,8 @@ use rusqlite::{Connection, Result};
 use super::assignments::{Changes, Holder};
 use super::attempts::AttemptLog;
 use super::items;
-use super::rows::{AttemptRow, ItemsRow, RequestRow, SourceRow};
+use super::items::ItemsRow;
+use super::rows::{AttemptRow, RequestRow, SourceRow};
 use super::sql::{Sql, to_json, to_name};
 use crate::core::Record;
 

@@ -1,11 +1,13 @@
 //! Questions about a job's members. Those that have never run are made up from the job.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anagrammer_proto::api::{AttemptOutcome, AttemptView, JobView, MemberView, State};
 use anagrammer_proto::command::{CommandResult, Output};
 use anagrammer_proto::job::{ExecutorKind, Json, Member};
 use anagrammer_proto::lease::ExecutorId;
+use anagrammer_proto::row::ItemView;
 use anagrammer_proto::time::Time;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -30,7 +32,7 @@ pub struct MemberQuery {
     pub attempted: bool,
     /// Only members that have been attempted, or that run.
     pub started: bool,
-    /// Only members with this array index or line.
+    /// Only members with this array index or line, this `NAME=VALUE`, or all of these with spaces between.
     pub item: Option<String>,
     /// With `false`, values over 4 KiB are left out. Otherwise a page with large values may be shorter than `limit`.
     pub values: Option<bool>,
@@ -42,8 +44,10 @@ pub struct MemberQuery {
 pub struct StoredMember {
     /// Its position in the job.
     pub index: u32,
-    /// Its array index or line.
+    /// Its row of values.
     pub item: Option<String>,
+    /// The names of its job's parameters.
+    pub names: Arc<[String]>,
     /// How far it has come.
     pub state: State,
     /// Where it runs now.
@@ -97,7 +101,15 @@ impl Reader {
                 let running = states.running(&self.db, index)?;
                 let seconds = running.as_ref().and_then(|running| running.time).map(|time| time.as_secs_f64());
                 let host = running.map(|running| running.host);
-                members.push(StoredMember { index, item: items.get(index)?, state, host, seconds, attempts });
+                members.push(StoredMember {
+                    index,
+                    item: items.get(index)?,
+                    names: items.names.clone(),
+                    state,
+                    host,
+                    seconds,
+                    attempts,
+                });
             }
         }
         Ok(members)
@@ -157,8 +169,18 @@ fn stored_attempt(LoggedAttempt { row, recorded, .. }: &LoggedAttempt, is_opaque
 }
 
 impl From<StoredMember> for MemberView {
-    fn from(StoredMember { index, item, state, host, seconds, attempts }: StoredMember) -> MemberView {
-        MemberView { index, item, state, host, seconds, attempts: (1..).zip(attempts).map(attempt_view).collect() }
+    fn from(StoredMember { index, item, names, state, host, seconds, attempts }: StoredMember) -> MemberView {
+        let ItemView { item, items, params } = ItemView::new(item, &names);
+        MemberView {
+            index,
+            item,
+            items,
+            params,
+            state,
+            host,
+            seconds,
+            attempts: (1..).zip(attempts).map(attempt_view).collect(),
+        }
     }
 }
 

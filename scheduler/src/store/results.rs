@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 
 use anagrammer_proto::api::MemberResult;
 use anagrammer_proto::job::JobId;
+use anagrammer_proto::row::ItemView;
 
 use super::attempts::{AttemptLog, LoggedAttempt, block_of};
 use super::items::ItemReader;
@@ -29,10 +30,13 @@ impl Reader {
             if attempt.is_result() {
                 let item = items.get(attempt.row.member)?;
                 bytes += attempt.row.result.text().len() + item.as_ref().map_or(0, String::len);
+                let ItemView { item, items, params } = ItemView::new(item, &items.names);
                 results.push(MemberResult {
                     cursor: attempt.cursor,
                     index: attempt.row.member,
                     item,
+                    items,
+                    params,
                     attempt: numbering.number_of(&attempt)?,
                     succeeded: attempt.row.has_succeeded(),
                     host: attempt.row.host.into(),

@@ -13,7 +13,7 @@ use anagrammer_proto::time::Time;
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
-use crate::core::{Attempt, Items, List, ResourceRequest, RetryCounts, Source, Verdict};
+use crate::core::{Attempt, ResourceRequest, RetryCounts, Source, Verdict};
 
 /// What one member needs.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -46,43 +46,6 @@ pub struct Hooks {
     pub command: Option<String>,
     /// A URL to post to.
     pub webhook: Option<String>,
-}
-
-/// What tells a job's members apart.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum ItemsRow {
-    None,
-    Range {
-        first: i64,
-        step: i64,
-        count: u32,
-        #[serde(default)]
-        width: u8,
-    },
-    /// The list itself is in the table `items`.
-    List,
-}
-
-impl From<&Items> for ItemsRow {
-    fn from(items: &Items) -> ItemsRow {
-        match *items {
-            Items::None => ItemsRow::None,
-            Items::Range { first, step, count, width } => ItemsRow::Range { first, step, count, width },
-            Items::List(_) => ItemsRow::List,
-        }
-    }
-}
-
-/// A list comes out empty.
-impl From<ItemsRow> for Items {
-    fn from(row: ItemsRow) -> Items {
-        match row {
-            ItemsRow::None => Items::None,
-            ItemsRow::Range { first, step, count, width } => Items::Range { first, step, count, width },
-            ItemsRow::List => Items::List(List::default()),
-        }
-    }
 }
 
 /// One attempt of one member.

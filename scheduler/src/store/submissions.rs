@@ -7,8 +7,8 @@ use anagrammer_proto::time::Time;
 use rusqlite::Connection;
 
 use super::inputs::replace_inputs;
+use super::items::ItemsRow;
 use super::reader::find_job;
-use super::rows::ItemsRow;
 use super::sql::{Sql, from_json, to_json, to_name};
 use super::{After, Error, JobSpec, NewJob, Step, Store, items, reuse};
 use crate::core::{Archive, Items, Job, Progress};
@@ -201,7 +201,7 @@ fn write_spec(db: &Connection, id: JobId, new: &NewJob) -> rusqlite::Result<()> 
     if let Some(environment) = &new.environment {
         db.run("INSERT OR IGNORE INTO environments VALUES (?, ?)", (&environment.hash, environment.variables.text()))?;
     }
-    if let Items::List(list) = &new.items {
+    if let Some(list) = new.items.list() {
         items::append(db, id, 0, list)?;
     }
     replace_inputs(db, id, &new.files)

@@ -20,9 +20,10 @@ pub fn shell_texts(words: &[impl AsRef<str>]) -> Vec<(usize, Syntax)> {
     for (at, word) in words.iter().enumerate() {
         let name = program_name(word.as_ref());
         let rest = words.iter().map(AsRef::as_ref).enumerate().skip(at + 1);
-        if POSIX_SHELLS.contains(&name) {
+        let syntax = syntax_of(word.as_ref());
+        if syntax == Some(Syntax::Posix) {
             texts.extend(first_operand_with_c(rest).map(|text| (text, Syntax::Posix)));
-        } else if OTHER_SHELLS.contains(&name) {
+        } else if syntax == Some(Syntax::Other) {
             texts.extend(value_of_c(rest).map(|text| (text, Syntax::Other)));
         } else if WRAPPERS.contains(&name) || (name == "script" && at == 0) {
             // In `flock FILE wc -c NAME`, the option is not flock's.
@@ -32,6 +33,20 @@ pub fn shell_texts(words: &[impl AsRef<str>]) -> Vec<(usize, Syntax)> {
         }
     }
     texts
+}
+
+/// Whether the program is a shell that we know.
+pub fn is_shell(program: &str) -> bool {
+    syntax_of(program).is_some()
+}
+
+pub fn syntax_of(program: &str) -> Option<Syntax> {
+    let name = program_name(program);
+    if POSIX_SHELLS.contains(&name) {
+        Some(Syntax::Posix)
+    } else {
+        OTHER_SHELLS.contains(&name).then_some(Syntax::Other)
+    }
 }
 
 /// Without its folder or version, so that `/bin/ksh93` is `ksh`.

@@ -1,17 +1,230 @@
-//! GNU parallel's placeholders, which stand for a member's item or a part of it.
+//! Placeholders, which stand for a member's item, a part of it, or one of its parameters. Those for the item are GNU
+//! parallel's.
 
 mod invocation;
+mod quoting;
 mod shell;
 
-use self::invocation::{Syntax, shell_texts};
-use self::shell::{Occurrence, Quoting, is_name_letter};
-use crate::units::is_digits;
+use std::borrow::Cow;
 
-const PLACEHOLDERS: [&str; 5] = ["{}", "{.}", "{/}", "{//}", "{/.}"];
+use anagrammer_proto::api::JobRequest;
+use anagrammer_proto::command::{CommandSpec, PlainValues};
+use anagrammer_proto::row::Row;
 
-/// Whether the template has a placeholder to fill in.
-pub fn has_placeholder(template: &str) -> bool {
-    PLACEHOLDERS.iter().any(|placeholder| template.contains(placeholder))
+pub use self::invocation::is_shell;
+use self::invocation::{Syntax, shell_texts, syntax_of};
+use crate::command::has_plain_values;
+use crate::items::param_names;
+
+/// Stands for the item, unless the job names another text for that.
+pub const ITEM_PLACEHOLDER: &str = "{}";
+const PARTS: [(&str, Meaning); 4] = [
+    ("{.}", Meaning::WithoutEnding),
+    ("{/}", Meaning::Name),
+    ("{//}", Meaning::Folder),
+    ("{/.}", Meaning::NameWithoutEnding),
+];
+
+/// The placeholders that one job has. Any other braces are text. The default has none.
+#[derive(Clone, Default)]
+pub struct Placeholders<'a> {
+    /// What stands for a plain value, if members have any.
+    item: Option<&'a str>,
+    params: Cow<'a, [String]>,
+}
+
+/// A placeholder in a template.
+struct Placeholder<'t> {
+    at: usize,
+    written: &'t str,
+    meaning: Meaning,
+}
+
+#[derive(Clone, Copy)]
+enum Meaning {
+    Item,
+    WithoutEnding,
+    Name,
+    Folder,
+    NameWithoutEnding,
+    /// The parameter at this place among the job's.
+    Param(usize),
+}
+
+impl<'a> Placeholders<'a> {
+    /// `item` stands for a plain value, if members have any. `params` are the parameters' names.
+    pub fn new(item: Option<&'a str>, params: &'a [String]) -> Placeholders<'a> {
+        Placeholders { item, params: params.into() }
+    }
+
+    /// Those of a stored job.
+    pub fn of(spec: &'a CommandSpec) -> Placeholders<'a> {
+        if !spec.has_items || spec.kind.is_some() {
+            return Placeholders::default();
+        }
+        let item = spec.placeholder.as_deref().unwrap_or(ITEM_PLACEHOLDER);
+        Placeholders::new((spec.plain_values != PlainValues::None).then_some(item), &spec.columns)
+    }
+
+    /// Those of the job that a request asks for.
+    pub fn of_request(job: &'a JobRequest) -> Placeholders<'a> {
+        let item = job.placeholder.as_deref().unwrap_or(ITEM_PLACEHOLDER);
+        Placeholders { item: has_plain_values(job).then_some(item), params: param_names(job).into() }
+    }
+
+    /// What stands for a plain value, if members have any.
+    pub fn for_item(&self) -> Option<&'a str> {
+        self.item
+    }
+
+    /// The parameters' names.
+    pub fn params(&self) -> &[String] {
+        &self.params
+    }
+
+    /// Whether the template has any of them.
+    pub fn are_in(&self, template: &str) -> bool {
+        self.find(template).next().is_some()
+    }
+
+    /// Whether the template has one for a plain value or a part of it.
+    pub fn has_plain_in(&self, template: &str) -> bool {
+        self.find(template).any(|placeholder| placeholder.is_plain())
+    }
+
+    /// Whether the text is one placeholder and nothing else.
+    pub fn is_all_of(&self, text: &str) -> bool {
+        self.find(text).next().is_some_and(|first| first.written == text.trim())
+    }
+
+    /// Fills in a template. One that has a place for a plain value is repeated for each of the item's.
+    ///
+    /// It makes one pass, so braces in a value stay as they are.
+    pub fn expand(&self, template: &str, item: &str) -> Vec<String> {
+        let row = Row::new(item, &self.params);
+        let placeholders = Vec::from_iter(self.find(template));
+        let fill = |plain: &&str| {
+            replace(template, &placeholders, |placeholder| placeholder.part(placeholder.value(&row, plain)))
+        };
+        let repeats = if placeholders.iter().any(Placeholder::is_plain) { row.plain() } else { &[""] };
+        repeats.iter().map(fill).collect()
+    }
+
+    /// Fills in each of the templates.
+    pub fn expand_all(&self, templates: &[String], item: &str) -> Vec<String> {
+        templates.iter().flat_map(|template| self.expand(template, item)).collect()
+    }
+
+    /// Fills in a command. In a shell's `-c` text each value is quoted, so that it is never read as code, unless its
+    /// placeholder is all of that text.
+    pub fn expand_command(&self, arguments: &[String], item: &str) -> Result<Vec<String>, String> {
+        let shell_texts = shell_texts(arguments);
+        let mut expanded = Vec::with_capacity(arguments.len());
+        for (at, template) in arguments.iter().enumerate() {
+            match shell_texts.iter().rfind(|(text, _)| *text == at) {
+                Some(&(_, syntax)) => expanded.push(self.expand_shell_text(template, syntax, item)?),
+                None => expanded.extend(self.expand(template, item)),
+            }
+        }
+        Ok(expanded)
+    }
+
+    /// The command by which `shell` runs the text, filled in as by [`Placeholders::expand_command`].
+    pub fn expand_shell_command(&self, shell: &str, text: &str, item: &str) -> Result<Vec<String>, String> {
+        let text = self.expand_shell_text(text, syntax_of(shell).unwrap_or(Syntax::Other), item)?;
+        Ok(vec![shell.into(), "-c".into(), text])
+    }
+
+    fn expand_shell_text(&self, text: &str, syntax: Syntax, item: &str) -> Result<String, String> {
+        if !self.are_in(text) {
+            return Ok(text.into());
+        }
+        if !self.is_all_of(text) {
+            return quoting::expand(text, &Vec::from_iter(self.find(text)), syntax, &Row::new(item, &self.params));
+        }
+        let [command] =
+            self.expand(text, item).try_into().map_err(|_| "a line that is itself the command cannot be in a batch")?;
+        Ok(command)
+    }
+
+    /// The template's placeholders, in order.
+    fn find<'t>(&self, template: &'t str) -> impl Iterator<Item = Placeholder<'t>> {
+        let mut done = 0;
+        std::iter::from_fn(move || {
+            let found =
+                template[done..].char_indices().find_map(|(offset, _)| self.starting_at(template, done + offset))?;
+            done = found.at + found.written.len();
+            Some(found)
+        })
+    }
+
+    fn starting_at<'t>(&self, template: &'t str, at: usize) -> Option<Placeholder<'t>> {
+        let rest = &template[at..];
+        let found = |written: &str, meaning| Placeholder { at, written: &rest[..written.len()], meaning };
+        if let Some(item) = self.item.filter(|item| !item.is_empty() && rest.starts_with(item)) {
+            return Some(found(item, Meaning::Item));
+        }
+        let inside = rest.strip_prefix('{')?;
+        if let Some((written, meaning)) = PARTS.into_iter().find(|(written, _)| rest.starts_with(written)) {
+            return self.item.map(|_| found(written, meaning));
+        }
+        // `${name}` is the shell's.
+        if template[..at].ends_with('$') {
+            return None;
+        }
+        let is_named = |name: &String| inside.strip_prefix(name.as_str()).is_some_and(|after| after.starts_with('}'));
+        let place = self.params.iter().position(is_named)?;
+        Some(found(&rest[..self.params[place].len() + "{}".len()], Meaning::Param(place)))
+    }
+}
+
+impl Placeholder<'_> {
+    fn is_plain(&self) -> bool {
+        !matches!(self.meaning, Meaning::Param(_))
+    }
+
+    /// The whole value that it is about, given the plain value whose turn it is.
+    fn value<'v>(&self, row: &Row<'v>, plain: &'v str) -> &'v str {
+        match self.meaning {
+            Meaning::Param(place) => row.named().get(place).copied().unwrap_or_default(),
+            _ => plain,
+        }
+    }
+
+    /// What it stands for of that value.
+    fn part<'v>(&self, value: &'v str) -> &'v str {
+        let name = value.rsplit('/').next().unwrap_or(value);
+        let without_ending = |path: &'v str| {
+            path.rsplit_once('.').filter(|(_, ending)| !ending.contains('/')).map_or(path, |(stem, _)| stem)
+        };
+        match self.meaning {
+            Meaning::Item | Meaning::Param(_) => value,
+            Meaning::WithoutEnding => without_ending(value),
+            Meaning::Name => name,
+            Meaning::NameWithoutEnding => without_ending(name),
+            Meaning::Folder => match std::path::Path::new(value).parent().and_then(|folder| folder.to_str()) {
+                Some("") => ".",
+                folder => folder.unwrap_or(value),
+            },
+        }
+    }
+}
+
+/// The template, with what `replacement` gives in place of each of its placeholders.
+fn replace<'v>(template: &str, placeholders: &[Placeholder], replacement: impl Fn(&Placeholder) -> &'v str) -> String {
+    let mut replaced = String::new();
+    let mut done = 0;
+    for placeholder in placeholders {
+        replaced += &template[done..placeholder.at];
+        replaced += replacement(placeholder);
+        done = placeholder.at + placeholder.written.len();
+    }
+    replaced + &template[done..]
+}
+
+/// Whether the text is one of the placeholders for an item or its parts.
+pub fn is_built_in(text: &str) -> bool {
+    text == ITEM_PLACEHOLDER || PARTS.iter().any(|(written, _)| *written == text)
 }
 
 /// Whether an output's name is a pattern. Only its template can make it one: wildcards in an item are text.
@@ -19,92 +232,10 @@ pub fn has_wildcard(template: &str) -> bool {
     template.contains(['*', '?'])
 }
 
-/// Fills in the template's placeholders. It makes one pass, so braces in the item stay as they are.
-pub fn expand(mut template: &str, item: &str) -> String {
-    let mut expanded = String::new();
-    while let Some(at) = template.find('{') {
-        expanded += &template[..at];
-        let found = placeholder_at(&template[at..]);
-        expanded += found.map_or("{", |placeholder| part(placeholder, item));
-        template = &template[at + found.map_or(1, str::len)..];
-    }
-    expanded + template
-}
-
-/// Refuses a command in which a line could not be kept as text. A whole number always can.
-pub fn check(arguments: &[String]) -> Result<(), String> {
-    expand_command(arguments, "any line").map(drop)
-}
-
-/// Fills in a command's placeholders. In a shell's `-c` text the item is quoted, so that it is never read as code,
-/// unless the placeholder is all of that text.
-pub fn expand_command(arguments: &[String], item: &str) -> Result<Vec<String>, String> {
-    let mut expanded: Vec<_> = arguments.iter().map(|template| expand(template, item)).collect();
-    for (at, syntax) in shell_texts(arguments) {
-        let text = &arguments[at];
-        if has_placeholder(text) && !PLACEHOLDERS.contains(&text.trim()) {
-            expanded[at] = expand_for_shell(text, syntax, item)?;
-        }
-    }
-    Ok(expanded)
-}
-
-fn expand_for_shell(text: &str, syntax: Syntax, item: &str) -> Result<String, String> {
-    let mut expanded = String::new();
-    let mut done = 0;
-    for Occurrence { at, placeholder, quoting } in shell::occurrences(text) {
-        expanded += &text[done..at];
-        done = at + placeholder.len();
-        let quoting = if syntax == Syntax::Posix { quoting } else { Quoting::Unsure("in this kind of shell") };
-        let part = part(placeholder, item);
-        let escaped = part.replace('\'', r"'\''");
-        // A number goes in as it is, as in `{1..{}}`, unless it would become part of `$name` or of `2>`.
-        let is_number = is_digits(item);
-        let would_join =
-            expanded.trim_end_matches(is_name_letter).ends_with('$') || text[done..].starts_with(['<', '>']);
-        expanded += &match quoting {
-            Quoting::Comment => placeholder.into(),
-            Quoting::Single => escaped,
-            Quoting::Unsure(_) if is_number => escaped,
-            Quoting::Bare | Quoting::Double if is_number && !would_join => escaped,
-            Quoting::Bare => format!("'{escaped}'"),
-            Quoting::Double => format!("\"'{escaped}'\""),
-            Quoting::Unsure(place) => {
-                return Err(format!(
-                    "{placeholder} cannot be quoted safely {place}, so a line could run as a command. \
-                     Give it to the shell as an argument instead, as in: sh -c 'wc -l \"$1\"' sh {placeholder}"
-                ));
-            }
-        };
-    }
-    Ok(expanded + &text[done..])
-}
-
-fn placeholder_at(text: &str) -> Option<&'static str> {
-    PLACEHOLDERS.into_iter().find(|placeholder| text.starts_with(placeholder))
-}
-
-fn part<'a>(placeholder: &str, item: &'a str) -> &'a str {
-    let name = item.rsplit('/').next().unwrap_or(item);
-    let without_ending = |path: &'a str| {
-        path.rsplit_once('.').filter(|(_, ending)| !ending.contains('/')).map_or(path, |(stem, _)| stem)
-    };
-    match placeholder {
-        "{.}" => without_ending(item),
-        "{/}" => name,
-        "{/.}" => without_ending(name),
-        "{//}" => match std::path::Path::new(item).parent().and_then(|folder| folder.to_str()) {
-            Some("") => ".",
-            folder => folder.unwrap_or(item),
-        },
-        _ => item,
-    }
-}
-
 #[test]
 fn placeholders_mean_what_they_do_in_gnu_parallel() {
-    let all = "{} {.} {/} {//} {/.} {x}";
-    assert_eq!(expand(all, "a.d/b.tar.gz"), "a.d/b.tar.gz a.d/b.tar b.tar.gz a.d b.tar {x}");
-    assert_eq!(expand(all, "/a.d/{}"), "/a.d/{} /a.d/{} {} /a.d {} {x}");
-    assert_eq!(expand(all, "b"), "b b b . b {x}");
+    let expand = |item| Placeholders::new(Some("{}"), &[]).expand("{} {.} {/} {//} {/.} {x}", item).concat();
+    assert_eq!(expand("a.d/b.tar.gz"), "a.d/b.tar.gz a.d/b.tar b.tar.gz a.d b.tar {x}");
+    assert_eq!(expand("/a.d/{}"), "/a.d/{} /a.d/{} {} /a.d {} {x}");
+    assert_eq!(expand("b"), "b b b . b {x}");
 }

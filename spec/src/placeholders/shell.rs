@@ -3,14 +3,19 @@
 //! It follows only what sh, bash, dash, ksh and zsh agree on. From anything else on, every placeholder is
 //! [`Quoting::Unsure`].
 
-use super::invocation::shell_texts;
-use super::placeholder_at;
+use std::ops::Range;
 
+use super::invocation::shell_texts;
+
+/// Stands for each placeholder in the text that is read. No argument can hold it.
+pub const MARK: &str = "\0";
 /// Their arguments are read as code or as arithmetic, which can run commands.
 const EVALUATORS: [&str; 4] = ["eval", "trap", "let", "alias"];
 /// What may come before a command's name.
 const PREFIXES: [&str; 12] =
     ["!", "{", "if", "then", "elif", "else", "while", "until", "do", "time", "command", "builtin"];
+/// Their arguments are assignments.
+const DECLARERS: [&str; 5] = ["export", "local", "readonly", "declare", "typeset"];
 /// Within `[[ ]]`, these read their operands as arithmetic.
 const ARITHMETIC_TESTS: [&str; 7] = ["-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-v"];
 const MAX_DEPTH: usize = 32;
@@ -29,8 +34,16 @@ pub enum Quoting {
 /// A placeholder in the text.
 pub struct Occurrence {
     pub at: usize,
-    pub placeholder: &'static str,
     pub quoting: Quoting,
+    /// The innermost word around it, where that is known.
+    pub word: Option<WordPlace>,
+}
+
+/// Where a word is in the text.
+pub struct WordPlace {
+    pub span: Range<usize>,
+    /// Whether more words may stand in its place. They may not for a command's name, an assignment or a redirection.
+    pub is_argument: bool,
 }
 
 /// Every placeholder of the text, in order.
@@ -112,12 +125,20 @@ impl<'a> Reader<'a> {
                 }
                 _ => {
                     let is_expanded_twice = self.text[..self.at].trim_end().ends_with(">&");
+                    let start = self.at;
+                    let is_redirection = self.text[..start].trim_end().trim_end_matches('|').ends_with(['<', '>']);
+                    let takes_arguments =
+                        command_of(words).first().is_some_and(|name| !DECLARERS.contains(&name.as_ref()));
+                    let is_argument = takes_arguments && !is_redirection && !is_in_test;
                     let word = words.push_mut(Word::default());
                     let read = self.word(word);
                     if is_expanded_twice {
                         self.mark_unsure(word, "after >&");
                     }
                     read?;
+                    for &found in &word.occurrences {
+                        self.occurrences[found].word.get_or_insert(WordPlace { span: start..self.at, is_argument });
+                    }
                     is_in_test = word.text == "[[" || (is_in_test && word.text != "]]");
                     // Its patterns end in a `)` that closes nothing.
                     if word.text == "case" && self.depth > 0 {
@@ -198,12 +219,13 @@ impl<'a> Reader<'a> {
         word.text += &self.text[start..self.at];
     }
 
-    /// Moves on to `end`, or past it to finish a letter or a placeholder.
+    /// Moves on to `end`, or past it to finish a letter.
     fn skip_to(&mut self, end: usize, quoting: Quoting) {
         while let Some(letter) = self.rest().chars().next().filter(|_| self.at < end) {
-            let placeholder = placeholder_at(self.rest());
-            self.occurrences.extend(placeholder.map(|placeholder| Occurrence { at: self.at, placeholder, quoting }));
-            self.at += placeholder.map_or(letter.len_utf8(), str::len);
+            if self.rest().starts_with(MARK) {
+                self.occurrences.push(Occurrence { at: self.at, quoting, word: None });
+            }
+            self.at += letter.len_utf8();
         }
     }
 
@@ -252,6 +274,7 @@ impl<'a> Reader<'a> {
                 read?;
             }
             Some('{') => self.skip_brackets(['{', '}'], "in ${ }", "after a ${ } that holds quotes or commands")?,
+            _ if rest.starts_with(MARK) => self.literal(word, Quoting::Unsure("after $")),
             Some('[') => return Err(Unparsable("after $[")),
             Some('\'') if quoting == Quoting::Bare => {
                 // dash knows no such quotes, and ends them at the first quote mark, escaped or not.
@@ -285,9 +308,6 @@ impl<'a> Reader<'a> {
             let may_be_comment = letter == '#' && rest[..at].ends_with([' ', '\t', '\n', '(', ';']);
             // Shells differ on whether a brace without a `$` opens anything.
             let is_lone_brace = letter == '{' && at > 0 && !rest[..at].ends_with('$');
-            if is_lone_brace && placeholder_at(&rest[at..]).is_some() && brackets[0] == '{' {
-                return Err(Unparsable(inside));
-            }
             if "'\"`\\".contains(letter)
                 || may_be_comment
                 || (is_lone_brace && brackets[0] == '{')
@@ -309,7 +329,7 @@ impl<'a> Reader<'a> {
 
     /// Marks the occurrences of one command that will be read as code once their quotes are gone.
     fn mark_evaluated(&mut self, words: &[Word]) {
-        let mut command = words.iter().skip_while(|word| PREFIXES.contains(&word.as_ref()) || word.text.contains('='));
+        let mut command = command_of(words).iter();
         if command.next().is_some_and(|name| EVALUATORS.contains(&name.as_ref())) {
             command.for_each(|word| self.mark_unsure(word, "in what eval, trap, let or alias reads again"));
         }
@@ -321,6 +341,12 @@ impl<'a> Reader<'a> {
             pair.iter().for_each(|word| self.mark_unsure(word, "in an arithmetic test of [[ ]]"));
         }
     }
+}
+
+/// The words from the command's name on.
+fn command_of(words: &[Word]) -> &[Word] {
+    let is_name = |word: &Word| !PREFIXES.contains(&word.as_ref()) && !word.text.contains('=');
+    &words[words.iter().position(is_name).unwrap_or(words.len())..]
 }
 
 pub fn is_name_letter(letter: char) -> bool {

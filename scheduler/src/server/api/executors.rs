@@ -9,6 +9,7 @@ use anagrammer_proto::api::ErrorCode;
 use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_spec::location::{Location, inside, is_uri};
+use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_transfer::{Artifact, Scratch, WriteOptions, archive};
 use axum::extract::{Path, Query, Request, State};
 use axum::middleware::{self, Next};
@@ -115,11 +116,8 @@ async fn deliver(
 ) -> Result<(), ApiError> {
     let item = look_up(&app, Member::new(job, index)).await?.item.unwrap_or_default();
     let spec = app.read(move |reader| reader.spec(job)).await?;
-    let uri = spec
-        .outputs
-        .get(target)
-        .map(|template| anagrammer_spec::command::fill_in(&spec, template, &item))
-        .filter(|text| is_uri(text));
+    let uri =
+        Placeholders::of(&spec).expand_all(&spec.outputs, &item).into_iter().nth(target).filter(|text| is_uri(text));
     let target = uri.as_ref().and_then(|uri| Some(uri.parse::<Location>().ok()?.path()?.to_owned()));
     let (uri, target) = uri.zip(target).ok_or_else(|| ApiError::missing("the job has no such target"))?;
     let scratch = Scratch::new(&app.folder.root().join("jobs"))?;

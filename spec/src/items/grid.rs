@@ -1,0 +1,66 @@
+//! Every combination of parameters' values.
+
+use anagrammer_proto::job::VALUE_SEPARATOR;
+use compact_str::CompactString;
+
+use crate::units::MAX_MEMBERS;
+
+/// The product of some axes, of which the last varies fastest. An axis is one parameter's values, or a table's rows.
+#[derive(Clone, Debug)]
+pub struct Grid {
+    axes: Vec<Vec<String>>,
+    count: u32,
+}
+
+impl Default for Grid {
+    /// One point, which has no values.
+    fn default() -> Grid {
+        Grid::new(Vec::new())
+    }
+}
+
+impl Grid {
+    /// No axis may be empty.
+    pub fn new(axes: Vec<Vec<String>>) -> Grid {
+        let count = axes.iter().fold(1, |count: usize, axis| count.saturating_mul(axis.len()));
+        Grid { axes, count: count.min(MAX_MEMBERS as usize + 1) as u32 }
+    }
+
+    /// The axes, in order.
+    pub fn axes(&self) -> &[Vec<String>] {
+        &self.axes
+    }
+
+    /// The number of points. A grid that is too large for a job has one more than [`MAX_MEMBERS`].
+    pub fn count(&self) -> u32 {
+        self.count
+    }
+
+    /// The values of `base`, if any, and then those of the point at this index.
+    pub fn item(&self, base: Option<CompactString>, point: u32) -> CompactString {
+        let mut has_values = base.is_some();
+        let mut item = base.unwrap_or_default();
+        for (axis, stride) in self.strides() {
+            if has_values {
+                item.push(VALUE_SEPARATOR);
+            }
+            item += &axis[(point / stride) as usize % axis.len()];
+            has_values = true;
+        }
+        item
+    }
+
+    /// Points that between them have every value.
+    pub(super) fn samples(&self) -> impl Iterator<Item = u32> {
+        let longest = self.axes.iter().map(|axis| axis.len() as u32).max().unwrap_or(0);
+        (0..longest).map(|step| self.strides().map(|(axis, stride)| step % axis.len() as u32 * stride).sum())
+    }
+
+    /// Each axis, with the distance between two points that are neighbours along it.
+    fn strides(&self) -> impl Iterator<Item = (&Vec<String>, u32)> {
+        self.axes.iter().scan(self.count, |stride, axis| {
+            *stride /= axis.len() as u32;
+            Some((axis, *stride))
+        })
+    }
+}
