@@ -49,13 +49,21 @@ pub struct Session {
     pub client: Client,
     pub progress: Progress,
     pub interrupts: Interrupts,
+    /// Whether the server is the command's own.
+    pub is_own: bool,
     start: Box<dyn Fn() + Send>,
 }
 
 impl Session {
     pub fn to_server(state: &StateOption) -> Result<Session, Failure> {
         let interrupts = Interrupts::listen(3)?;
-        Ok(Session { client: state.client()?, progress: Progress::with_eta(), interrupts, start: Box::new(|| {}) })
+        Ok(Session {
+            client: state.client()?,
+            progress: Progress::with_eta(),
+            interrupts,
+            is_own: false,
+            start: Box::new(|| {}),
+        })
     }
 
     /// A server of the command's own hands nothing out before this.
@@ -109,6 +117,7 @@ impl Target {
                 client,
                 progress: progress.clone(),
                 interrupts: interrupts.clone(),
+                is_own: true,
                 start: Box::new(server.starter()),
             };
             let (sender, receiver) = tokio::sync::oneshot::channel();

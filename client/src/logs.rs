@@ -35,6 +35,8 @@ pub struct LogReader<'a> {
     attempt: u32,
     channel: Channel,
     position: u64,
+    /// The position before which to stop.
+    end: u64,
     follow: bool,
     /// All of a small log, which needs no request.
     inline: Option<Vec<u8>>,
@@ -51,6 +53,7 @@ impl Client {
             attempt,
             channel,
             position: 0,
+            end: u64::MAX,
             follow: false,
             inline: None,
             stream: Stream::new(self),
@@ -60,7 +63,12 @@ impl Client {
 
     /// A finished attempt's stdout or stderr.
     pub fn read_output(&self, member: Member, attempt: &AttemptView, channel: Channel) -> LogReader<'_> {
-        LogReader { inline: output(attempt, channel).inline(), ..self.read_log(member, attempt.number, channel) }
+        self.read_known(member, attempt.number, channel, output(attempt, channel))
+    }
+
+    /// As much of an attempt's log as `output` tells of.
+    pub fn read_known(&self, member: Member, attempt: u32, channel: Channel, output: &Output) -> LogReader<'_> {
+        LogReader { inline: output.inline(), end: output.bytes, ..self.read_log(member, attempt, channel) }
     }
 
     /// The last five lines of a finished attempt's stderr, or of its stdout if that is all there is.
@@ -100,20 +108,30 @@ impl LogReader<'_> {
         LogReader { position, ..self }
     }
 
+    /// Leaves out what the member wrote from this position on.
+    pub fn ending_at(self, end: u64) -> Self {
+        LogReader { end: self.end.min(end), ..self }
+    }
+
     /// Goes on until the attempt is over.
     pub fn following(self) -> Self {
         LogReader { follow: true, ..self }
     }
 
     fn next_frame(&mut self) -> Result<Option<Frame>, Error> {
+        if self.position >= self.end {
+            // A connection serves the next request only once its reply is read to the end.
+            _ = self.stream.take().map(|mut reply| reply.read(&mut [0]));
+            return Ok(None);
+        }
         if let Some(bytes) = self.inline.take() {
             self.has_ended = true;
-            let rest = bytes.get(self.position as usize..).filter(|rest| !rest.is_empty());
+            let rest = bytes.get(self.position as usize..self.end as usize);
             return Ok(rest.map(|rest| Frame { position: self.position, bytes: rest.to_vec() }));
         }
-        let LogReader { client, member: Member { job, index }, attempt, channel, position, follow, .. } = *self;
+        let LogReader { client, member: Member { job, index }, attempt, channel, position, end, follow, .. } = *self;
         let open = |rest: &Rest| {
-            let query = format!("attempt={attempt}&offset={position}&follow={follow}&framed=true");
+            let query = format!("attempt={attempt}&offset={position}&end={end}&follow={follow}&framed=true");
             rest.request("GET", &format!("/jobs/{job}/members/{index}/{channel}?{query}"), ())
         };
         self.stream.next(open, |reply| Frame::read(reply).map_err(|error| client.rest().unreachable(error)))

@@ -43,7 +43,8 @@ impl Client {
         interval: Duration,
         mut on_progress: impl FnMut(&JobView) -> Result<(), E>,
     ) -> Result<JobDetail, E> {
-        let no_results = ResultsQuery { after: Some(NO_RESULTS), from: None, progress: Some(interval.as_secs_f64()) };
+        let progress = Some(interval.as_secs_f64());
+        let no_results = ResultsQuery { after: Some(NO_RESULTS), progress, ..ResultsQuery::default() };
         loop {
             // A short job needs no stream.
             let detail = self.await_job(job, interval)?;
@@ -60,16 +61,23 @@ impl Client {
     }
 }
 
-fn path(job: JobId, ResultsQuery { after, from, progress }: ResultsQuery) -> String {
+fn path(job: JobId, ResultsQuery { after, from, progress, members, output }: ResultsQuery) -> String {
     let parameters = [
         after.map(|cursor| format!("after={cursor}")),
         from.map(|index| format!("from={index}")),
         progress.map(|seconds| format!("progress={seconds}")),
+        members.then(|| "members=true".into()),
+        output.then(|| "output=true".into()),
     ];
     format!("/jobs/{job}/results?{}", Vec::from_iter(parameters.into_iter().flatten()).join("&"))
 }
 
 impl Results<'_> {
+    /// Whether the next line is arriving already. A caller that buffers what it prints flushes when it is not.
+    pub fn has_more(&self) -> bool {
+        self.stream.reply().and_then(Option::as_ref).is_some_and(Lines::has_more)
+    }
+
     fn read(&mut self) -> Result<ResultLine, Error> {
         let open = |rest: &Rest| match rest.lines(&path(self.job, self.query)) {
             Err(error) if error.code() == Some(ErrorCode::TooManyStreams) => Ok(None),
@@ -97,7 +105,8 @@ impl Iterator for Results<'_> {
         }
         let line = self.read();
         match &line {
-            Ok(ResultLine::Progress(_)) => {}
+            Ok(ResultLine::Progress(_) | ResultLine::Running(_)) => {}
+            Ok(ResultLine::Finished(finished)) => self.query.after = Some(finished.cursor),
             Ok(ResultLine::Result(result)) => self.query.after = Some(result.cursor),
             Ok(ResultLine::Member(member)) => self.query.from = Some(member.index + 1),
             Ok(ResultLine::End(_)) => {

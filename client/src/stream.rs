@@ -45,6 +45,11 @@ impl<'a, R> Stream<'a, R> {
         }
     }
 
+    /// The reply, if one is open.
+    pub fn reply(&self) -> Option<&R> {
+        self.reply.as_ref()
+    }
+
     /// Gives up the reply, if one is open.
     pub fn take(&mut self) -> Option<R> {
         self.reply.take()

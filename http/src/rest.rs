@@ -208,6 +208,11 @@ impl<T: DeserializeOwned> Lines<T> {
         }
         decode(&self.line)
     }
+
+    /// Whether some of the next line has come already.
+    pub fn has_more(&self) -> bool {
+        !self.body.buffer().is_empty()
+    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! `anagrammer run`.
 
 use crate::failure::Failure;
-use crate::foreground::{self, Run};
+use crate::foreground::{self, Grain, Order, Reporter, Run, Style, Tag};
 use crate::job_options::JobOptions;
 use crate::target::Target;
 
@@ -11,13 +11,25 @@ pub struct Arguments {
     /// Reuse the results of this command's earlier runs from this folder, where nothing that they depend on has changed
     #[arg(long, conflicts_with = "submit")]
     resume: bool,
+    /// Print each member's output once it has finished, not in the order of the list
+    #[arg(long)]
+    unordered: bool,
+    /// Put the member's item and a tab before each line of its output
+    #[arg(long)]
+    tag: bool,
     #[command(flatten)]
     job: JobOptions,
     #[command(flatten)]
     target: Target,
 }
 
-pub fn run(Arguments { resume, job, target }: Arguments) -> Result<(), Failure> {
+pub fn run(Arguments { resume, unordered, tag, job, target }: Arguments) -> Result<(), Failure> {
     let job = job.into_request().map_err(Failure::Input)?;
-    foreground::run(Run { job, resume }, &target)
+    let style = Style {
+        order: if unordered { Order::Finish } else { Order::List },
+        // An attempt that fails must not show if another takes its place.
+        grain: if unordered || job.retries > 0 { Grain::Member } else { Grain::Byte },
+        tag: tag.then_some(Tag::LABEL),
+    };
+    foreground::run(Run { job, resume, is_resumable: true, style }, &target, Reporter::default())
 }

@@ -1,16 +1,29 @@
 //! Runs one job to its end and prints its output, on a server of the command's own or on a running one.
+//!
+//! Output goes from the `follower`, which decides whose turn it is, to the `printer`. That has a `relay` for each
+//! channel of a member, which adds the `tag` and writes to an `outlet`.
 
+mod follower;
+mod observer;
 mod outlet;
 mod printer;
+mod relay;
+mod style;
+mod tag;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anagrammer_client::run::RunState;
-use anagrammer_client::{JobRequest, JobView, QueueChange};
+use anagrammer_client::{JobRequest, JobView, QueueChange, scratch_folder};
 use anagrammer_spec::units::counted;
 use anagrammer_unix::say;
 
+pub use self::observer::{Observer, Reporter};
+pub use self::style::{Grain, Order, Style};
+pub use self::tag::Tag;
+#[allow(unused_imports)]
+pub use self::tag::{Dialect, Tagger};
 use crate::failure::Failure;
 use crate::target::{Session, Target};
 
@@ -21,26 +34,38 @@ pub struct Run {
     pub job: JobRequest,
     /// Whether to reuse the results of this command's earlier runs.
     pub resume: bool,
+    /// Whether to keep the results for a later run to reuse.
+    pub is_resumable: bool,
+    pub style: Style,
 }
 
-pub fn run(Run { mut job, resume }: Run, target: &Target) -> Result<(), Failure> {
+/// Runs the job and prints its output. The `observer` says all else, and gives the outcome.
+pub fn run(run: Run, target: &Target, mut observer: impl Observer) -> Result<(), Failure> {
+    let Run { mut job, resume, is_resumable, style } = run;
     if job.items.as_ref().is_some_and(Vec::is_empty) {
-        say!("There are no lines, so there is nothing to run.");
+        observer.on_nothing_to_run();
         return if job.race { Err(Failure::Jobs) } else { Ok(()) };
     }
     if target.submit {
         job.whole_output = true;
-        return target.session(Default::default(), |session| {
-            printer::print(session, session.client.submit(vec![job])?[0], None)
+    } else {
+        target.check_fits(&job, 1)?;
+    }
+    if target.submit || !is_resumable {
+        let scratch = (!target.submit).then(scratch_folder).transpose().map_err(Failure::Input)?;
+        let folder = scratch.as_ref().map(|scratch| scratch.path().into()).unwrap_or_default();
+        return target.session(folder, move |session| {
+            let id = session.client.submit(vec![job])?[0];
+            session.start();
+            follower::print(session, id, None, style, &mut observer)
         });
     }
-    target.check_fits(&job, 1)?;
     let state = Arc::new(RunState::claim(&job, resume).map_err(Failure::Input)?);
     if resume && !state.is_resumed() {
         say!("No earlier run of this command from this folder is kept, so all of it runs.");
     }
     let shared = state.clone();
-    let ran = target.session(state.folder(), move |session| run_on_own_server(session, &shared, job));
+    let ran = target.session(state.folder(), move |session| run_resumable(session, &shared, job, style, &mut observer));
     state.close(ran.is_ok());
     if state.has_begun() && matches!(ran, Err(Failure::Jobs | Failure::Interrupted)) {
         say!("To run only what has not succeeded, repeat the command with --resume.");
@@ -48,14 +73,20 @@ pub fn run(Run { mut job, resume }: Run, target: &Target) -> Result<(), Failure>
     ran
 }
 
-fn run_on_own_server(session: &Session, state: &RunState, job: JobRequest) -> Result<(), Failure> {
+fn run_resumable(
+    session: &Session,
+    state: &RunState,
+    job: JobRequest,
+    style: Style,
+    observer: &mut dyn Observer,
+) -> Result<(), Failure> {
     let earlier = session.client.jobs(&[("limit", "1000".into())])?.jobs;
     if !earlier.is_empty() {
         end_earlier_jobs(session, &earlier)?;
     }
     let id = state.submit(&session.client, job, &earlier)?;
     session.start();
-    let printed = printer::print(session, id, Some(state));
+    let printed = follower::print(session, id, Some(state), style, observer);
     // Should this fail, the next run does it, and only reuses less.
     _ = state.seal(id);
     printed

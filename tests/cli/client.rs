@@ -18,7 +18,8 @@ fn results_come_once_each_across_a_restart() {
         folder.run("submit --array 1-3 -- sh -c 'until [ -e @HERE/{} ]; do sleep 0.02; done'").ok();
         let client = Client::new(Locator { state: Some(folder.state()), ..Locator::default() }).unwrap();
         let mut seen = client.results(JobId(1), query).filter_map(|line| match line.unwrap() {
-            ResultLine::Progress(_) => None,
+            ResultLine::Progress(_) | ResultLine::Running(_) => None,
+            ResultLine::Finished(finished) => finished.member.item,
             ResultLine::Result(result) => result.item,
             ResultLine::Member(member) => member.item,
             ResultLine::End(job) => Some(job.state.to_string()),

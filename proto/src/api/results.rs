@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{JobView, MemberView, Params};
-use crate::command::CommandResult;
+use crate::command::{CommandResult, Output};
 use crate::job::Json;
 use crate::row;
 
@@ -18,6 +18,13 @@ pub struct ResultsQuery {
     pub from: Option<u32>,
     /// Seconds between two `progress` lines, from 0.05 to 60. The default is 1.
     pub progress: Option<f64>,
+    /// Send a `finished` line, which has the whole member, in place of each `result` line.
+    #[serde(default)]
+    pub members: bool,
+    /// Also send a `running` line when a member that runs has written more: with `members` for any, and with `from` for
+    /// the next one.
+    #[serde(default)]
+    pub output: bool,
 }
 
 /// One line of a job's stream of results.
@@ -31,8 +38,32 @@ pub enum ResultLine {
     Result(MemberResult),
     /// With `from`: a member that has run, once it and all before it are over. Values over 4 KiB are left out.
     Member(MemberView),
+    /// With `members`: a member that has its result. Values over 4 KiB are left out.
+    Finished(FinishedMember),
+    /// With `output`: a member that runs, and has written more.
+    Running(RunningMember),
     /// The job, which is over. This is the last line, so a stream without it was broken off.
     End(Box<JobView>),
+}
+
+/// A member, in the order in which results were stored.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct FinishedMember {
+    /// Pass this as `after` to get only the members that finished later.
+    pub cursor: u64,
+    /// The member, whose last attempt is its result.
+    pub member: MemberView,
+}
+
+/// How much the server has of the output of an attempt that runs.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RunningMember {
+    /// The member. The attempt that runs is the one after those that it lists.
+    pub member: MemberView,
+    /// What it has written to stdout so far.
+    pub stdout: Output,
+    /// What it has written to stderr so far.
+    pub stderr: Output,
 }
 
 /// The attempt that is a member's result. A member that never ran has none.

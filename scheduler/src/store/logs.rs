@@ -55,13 +55,14 @@ impl Extent {
         Extent { start, end, source: Source::File { path: path.into(), offset } }
     }
 
-    /// Bytes from a position within the extent, and no more than `most` of a file.
+    /// Bytes from a position within the extent, and no more than `most`.
     pub fn read(&self, position: u64, most: usize) -> io::Result<Vec<u8>> {
         let skipped = position - self.start;
+        let length = (self.end - position).min(most as u64) as usize;
         match &self.source {
-            Source::Inline(bytes) => Ok(bytes[skipped as usize..].to_vec()),
+            Source::Inline(bytes) => Ok(bytes[skipped as usize..][..length].to_vec()),
             Source::File { path, offset } => {
-                let mut bytes = vec![0; (self.end - position).min(most as u64) as usize];
+                let mut bytes = vec![0; length];
                 File::open(path)?.read_exact_at(&mut bytes, offset + skipped).map(|()| bytes)
             }
         }
@@ -168,15 +169,20 @@ impl Logs<'_> {
     pub fn count_streamed(&self, attempt: usize, stored: &mut StoredAttempt) -> io::Result<()> {
         for channel in [Channel::Stdout, Channel::Stderr] {
             if may_lack_log(stored, channel) {
-                let extents = self.streamed(attempt, channel)?;
-                let bytes = extents.last().map_or(0, |extent| extent.end);
-                let kept: u64 = extents.iter().map(|extent| extent.end - extent.start).sum();
                 let result = &mut stored.result;
                 let output = if channel == Channel::Stdout { &mut result.stdout } else { &mut result.stderr };
-                *output = Output { bytes, dropped: bytes.saturating_sub(kept), base64: None };
+                *output = self.streamed_output(attempt, channel)?;
             }
         }
         Ok(())
+    }
+
+    /// How much an attempt has streamed so far.
+    pub fn streamed_output(&self, attempt: usize, channel: Channel) -> io::Result<Output> {
+        let extents = self.streamed(attempt, channel)?;
+        let bytes = extents.last().map_or(0, |extent| extent.end);
+        let kept: u64 = extents.iter().map(|extent| extent.end - extent.start).sum();
+        Ok(Output { bytes, dropped: bytes.saturating_sub(kept), ..Output::default() })
     }
 
     fn streamed(&self, attempt: usize, channel: Channel) -> io::Result<Vec<Extent>> {

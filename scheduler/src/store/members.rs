@@ -38,6 +38,9 @@ pub struct MemberQuery {
     pub values: Option<bool>,
     /// Give only the members up to the first that is not over, waiting this many seconds (60 at most) for one.
     pub wait: Option<f64>,
+    /// These very members, which are in order. It takes the place of `from` and the filters.
+    #[serde(skip)]
+    pub indexes: Option<Vec<u32>>,
 }
 
 /// A member, as far as the database knows it. Large output is in files; see [`super::Logs`].
@@ -81,6 +84,7 @@ impl Reader {
 
         let filters_by_attempts = query.state.is_some() || query.attempted || query.started;
         let indexes = match (filters_by_attempts, &query.item) {
+            _ if let Some(indexes) = &query.indexes => indexes.clone(),
             (false, None) => (query.from..job.counts.total).take(limit as usize).collect(),
             (false, Some(item)) => items.find(item, query.from, limit)?,
             (true, None) => filter_by_attempts(log, &states, query, limit as usize)?,

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::ControlFlow;
 
-use anagrammer_proto::api::MemberResult;
+use anagrammer_proto::api::{JobView, MemberResult};
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::row::ItemView;
 
 use super::attempts::{AttemptLog, LoggedAttempt, block_of};
 use super::items::ItemReader;
-use super::{Error, Reader};
+use super::{Error, MemberQuery, Reader, StoredMember, assignments};
 
 /// A page takes no further result once it has this much.
 const PAGE_BYTES: usize = 4 << 20;
@@ -47,6 +47,26 @@ impl Reader {
             Ok(if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
         Ok(results)
+    }
+
+    /// The members of [`Self::results`] with all their attempts, each after the cursor of its result.
+    pub fn finished_members(&self, job: &JobView, after: u64, limit: u32) -> Result<Vec<(u64, StoredMember)>, Error> {
+        let mut cursors = BTreeMap::new();
+        AttemptLog::of(&self.db, job.id).scan(after, |attempt| {
+            if attempt.is_result() {
+                cursors.insert(attempt.row.member, attempt.cursor);
+            }
+            Ok(if cursors.len() >= limit as usize { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })?;
+        let query = MemberQuery { indexes: Some(cursors.keys().copied().collect()), ..MemberQuery::default() };
+        let mut finished = Vec::from_iter(cursors.into_values().zip(self.members(job, &query, limit)?));
+        finished.sort_unstable_by_key(|(cursor, _)| *cursor);
+        Ok(finished)
+    }
+
+    /// The indexes of the job's members that run now.
+    pub fn running_indexes(&self, job: JobId) -> Result<Vec<u32>, Error> {
+        Ok(assignments::running(&self.db, job)?.into_keys().collect())
     }
 }
 

@@ -41,6 +41,8 @@ pub struct LogQuery {
     attempt: Option<usize>,
     /// How many bytes to skip.
     offset: u64,
+    /// Stop before this position in all that the member wrote.
+    end: Option<u64>,
     /// Keep sending until the attempt is over.
     follow: bool,
     /// Put before each run of bytes its position in all that the member wrote (8 bytes, big-endian) and its length (4).
@@ -71,6 +73,7 @@ pub async fn read(
         is_framed: query.framed,
         position: if query.framed { query.offset } else { 0 },
         to_skip: if query.framed { 0 } else { query.offset },
+        end: query.end.unwrap_or(u64::MAX),
         extents: VecDeque::new(),
         is_over: false,
         follower,
@@ -127,6 +130,8 @@ struct Log {
     position: u64,
     /// How many more bytes of the reply to leave out. The lines that mark gaps count too.
     to_skip: u64,
+    /// The position before which to stop.
+    end: u64,
     /// The parts of the log that are known to be there, and have yet to be sent.
     extents: VecDeque<Extent>,
     is_over: bool,
@@ -147,7 +152,7 @@ impl Log {
     }
 
     async fn next_chunk(&mut self) -> Result<Option<Vec<u8>>, ApiError> {
-        loop {
+        while self.position < self.end {
             let Some(extent) = self.extents.front().cloned() else {
                 let Some(follower) = self.follower.as_mut().filter(|_| !self.is_over) else { return Ok(None) };
                 follower.await_change(self.member).await;
@@ -160,6 +165,7 @@ impl Log {
                 None => _ = self.extents.pop_front(),
             }
         }
+        Ok(None)
     }
 
     /// `None` if the extent has nothing more to send.
@@ -168,12 +174,13 @@ impl Log {
         let line = if gap > 0 && !self.is_framed { gap_line(gap).into_bytes() } else { Vec::new() };
         let line_skipped = self.to_skip.min(line.len() as u64);
         let position = self.position.max(extent.start).saturating_add(self.to_skip - line_skipped);
-        if position >= extent.end {
-            self.to_skip = if self.to_skip > 0 { position - extent.end } else { 0 };
+        if position >= extent.end.min(self.end) {
+            self.to_skip = if self.to_skip > 0 { position.saturating_sub(extent.end) } else { 0 };
             self.position = self.position.max(extent.end);
             return Ok(None);
         }
         let most = if self.follower.is_some() { FOLLOW_FRAME_BYTES } else { MAX_FRAME_BYTES };
+        let most = (self.end - position).min(most as u64) as usize;
         let bytes = match spawn_blocking(move || extent.read(position, most)).await? {
             // The tail has moved on, or has joined the finished log.
             Err(error) if error.kind() == io::ErrorKind::NotFound && !self.is_over => return Ok(None),

@@ -3,6 +3,7 @@
 pub(super) mod blobs;
 mod cluster;
 mod executors;
+mod growing_logs;
 pub(super) mod jobs;
 pub(super) mod logs;
 mod metrics;

@@ -3,28 +3,33 @@
 //! Each client has a position in the store. Pages are read only as fast as the client takes them, so a slow client
 //! costs a few pages of memory and misses nothing. Change events only say when it is worth reading again.
 
+use std::iter::zip;
 use std::time::Duration;
 
-use anagrammer_proto::api::{JobView, ResultLine, ResultsQuery};
+use anagrammer_proto::api::{FinishedMember, JobView, ResultLine, ResultsQuery};
 use anagrammer_proto::job::JobId;
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
 use axum::http::header;
 use axum::response::IntoResponse;
+use futures_util::future::OptionFuture;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until};
 use tokio_stream::wrappers::ReceiverStream;
 
+use super::growing_logs::GrowingLogs;
 use super::streams::await_match;
 use super::{Context, jobs, json_lines};
 use crate::server::{ApiError, App};
-use crate::store::MemberQuery;
+use crate::store::{self, MemberQuery, Reader, StoredMember};
 
 pub const JSON_LINES: &str = "application/x-ndjson";
 /// How many results are read at once.
 const PAGE: u32 = 500;
-/// In index order, how long members gather after a short page. That leaves the cores to the jobs.
-const GATHERING: Duration = Duration::from_millis(50);
+/// After a short page, members gather for this long for each of its lines. So one that comes alone is sent at once,
+/// and a busy job is read seldom, which leaves the cores to its members.
+const GATHERING_PER_LINE: Duration = Duration::from_millis(5);
+const MAX_GATHERING: Duration = Duration::from_millis(50);
 
 /// Takes the reply's body, a chunk of whole lines at a time.
 type Chunks = mpsc::Sender<Result<Vec<u8>, ApiError>>;
@@ -32,7 +37,8 @@ type Chunks = mpsc::Sender<Result<Vec<u8>, ApiError>>;
 /// Where the next page starts, and so in which order results come.
 #[derive(Clone, Copy, PartialEq)]
 enum Position {
-    AfterCursor(u64),
+    ResultsAfter(u64),
+    MembersAfter(u64),
     FromIndex(u32),
 }
 
@@ -41,6 +47,8 @@ struct Page {
     lines: Vec<ResultLine>,
     next: Position,
     may_have_more: bool,
+    /// The members whose logs have grown, and whose turn it is.
+    grown: Vec<StoredMember>,
     /// The job, if it was over.
     ended: Option<JobView>,
 }
@@ -53,7 +61,9 @@ pub async fn stream(
     let position = match (query.after, query.from) {
         (Some(_), Some(_)) => return Err(ApiError::bad("pass `after` or `from`, not both")),
         (None, Some(index)) => Position::FromIndex(index),
-        (cursor, None) => Position::AfterCursor(cursor.unwrap_or(0)),
+        (cursor, None) if query.members => Position::MembersAfter(cursor.unwrap_or(0)),
+        (_, None) if query.output => return Err(ApiError::bad("`output` needs `from` or `members`")),
+        (cursor, None) => Position::ResultsAfter(cursor.unwrap_or(0)),
     };
     let seconds = query.progress.unwrap_or(1.0);
     if !(0.05..=60.0).contains(&seconds) {
@@ -61,13 +71,14 @@ pub async fn stream(
     }
     let job = app.find(reference).await?;
     let guards = (app.streams.slot()?, app.holds.hold(job));
+    let logs = query.output.then(|| GrowingLogs::watch(&app, job));
     let (chunks, body) = mpsc::channel(1);
     tokio::spawn(async move {
         let _guards = guards;
         tokio::select! {
             () = chunks.closed() => {}
             // An error breaks the reply off before its last line, so that the client does not take it for whole.
-            sent = send_all(&app, job, position, Duration::from_secs_f64(seconds), &chunks) => if let Err(error) = sent {
+            sent = send_all(&app, job, position, logs, Duration::from_secs_f64(seconds), &chunks) => if let Err(error) = sent {
                 _ = chunks.send(Err(error)).await;
             }
         }
@@ -81,6 +92,7 @@ async fn send_all(
     app: &App,
     id: JobId,
     mut position: Position,
+    mut logs: Option<GrowingLogs>,
     progress_interval: Duration,
     chunks: &Chunks,
 ) -> Result<(), ApiError> {
@@ -92,11 +104,22 @@ async fn send_all(
         }
         // Subscribing before the read means that no later change is missed.
         let mut changes = app.changes.subscribe();
-        let page = match position {
-            Position::AfterCursor(cursor) => read_results(app, id, cursor).await?,
-            Position::FromIndex(index) => read_members(app, id, index).await?,
+        let grown = match &mut logs {
+            Some(logs) => logs.grown(app).await?,
+            None => Vec::new(),
+        };
+        let mut page = match position {
+            Position::ResultsAfter(cursor) => read_results(app, id, cursor).await?,
+            Position::MembersAfter(cursor) => read_finished(app, id, cursor, grown).await?,
+            Position::FromIndex(index) => read_members(app, id, index, grown).await?,
         };
         position = page.next;
+        if let Some(logs) = logs.as_mut().filter(|_| !page.may_have_more) {
+            if let Position::FromIndex(index) = position {
+                logs.forget_before(index);
+            }
+            page.lines.extend(logs.announce(app, page.grown).await?);
+        }
         send(chunks, &page.lines).await?;
         if page.may_have_more {
             continue;
@@ -104,11 +127,16 @@ async fn send_all(
         if let Some(job) = page.ended {
             return send(chunks, &[ResultLine::End(app.with_live_status(job).await?.into())]).await;
         }
-        let is_gathering = !page.lines.is_empty();
+        let gathering = (GATHERING_PER_LINE * page.lines.len() as u32).min(MAX_GATHERING);
+        let until = if gathering.is_zero() { progress_due } else { Instant::now() + gathering };
         // No result comes after the greatest cursor, so that is how a client asks for progress alone.
-        let awaits_end = is_gathering || position == Position::AfterCursor(u64::MAX);
-        let change = await_match(&mut changes, |change| change.job == id && (change.ended || !awaits_end));
-        _ = timeout_at(if is_gathering { Instant::now() + GATHERING } else { progress_due }, change).await;
+        let awaits_end = !gathering.is_zero() || position == Position::ResultsAfter(u64::MAX);
+        let growth = OptionFuture::from(logs.as_mut().filter(|_| !awaits_end).map(GrowingLogs::await_growth));
+        tokio::select! {
+            () = await_match(&mut changes, |change| change.job == id && (change.ended || !awaits_end)) => {}
+            Some(()) = growth => {}
+            () = sleep_until(until) => {}
+        }
     }
 }
 
@@ -125,24 +153,49 @@ async fn read_results(app: &App, id: JobId, cursor: u64) -> Result<Page, ApiErro
         // Large results make a page short, so only an empty one is the last.
         let may_have_more = !results.is_empty();
         let ended = if !may_have_more && reader.state(id)?.is_over() { Some(reader.job(id)?) } else { None };
-        let next = Position::AfterCursor(results.last().map_or(cursor, |result| result.cursor));
-        Ok(Page { lines: results.into_iter().map(ResultLine::Result).collect(), next, may_have_more, ended })
+        let next = Position::ResultsAfter(results.last().map_or(cursor, |result| result.cursor));
+        let lines = results.into_iter().map(ResultLine::Result).collect();
+        Ok(Page { lines, next, may_have_more, grown: Vec::new(), ended })
     });
     read.await
 }
 
-async fn read_members(app: &App, id: JobId, from: u32) -> Result<Page, ApiError> {
+async fn read_finished(app: &App, id: JobId, cursor: u64, grown: Vec<u32>) -> Result<Page, ApiError> {
+    let read = app.read(move |reader| {
+        let job = reader.job(id)?;
+        Ok((reader.finished_members(&job, cursor, PAGE)?, members_at(reader, &job, grown)?, job))
+    });
+    let (finished, grown, job) = read.await?;
+    let (cursors, members): (Vec<_>, _) = finished.into_iter().unzip();
+    let next = Position::MembersAfter(cursors.last().copied().unwrap_or(cursor));
+    let may_have_more = cursors.len() == PAGE as usize;
+    let views = jobs::member_views(app, id, members, false).await?;
+    let lines = zip(cursors, views).map(|(cursor, member)| ResultLine::Finished(FinishedMember { cursor, member }));
+    Ok(Page { lines: lines.collect(), next, may_have_more, grown, ended: job.state.is_over().then_some(job) })
+}
+
+async fn read_members(app: &App, id: JobId, from: u32, mut grown: Vec<u32>) -> Result<Page, ApiError> {
+    let after = move |members: &[StoredMember]| members.last().map_or(from, |member| member.index + 1);
     let read = app.read(move |reader| {
         let job = reader.job(id)?;
         // `wait` stops at the first member that is not over. Once all are, those that never ran may be millions, and
         // `attempted` jumps over them.
         let query = MemberQuery { from, wait: Some(0.0), attempted: job.state.is_over(), ..MemberQuery::default() };
-        Ok((reader.members(&job, &query, PAGE)?, job))
+        let members = reader.members(&job, &query, PAGE)?;
+        grown.retain(|index| *index == after(&members));
+        Ok((members, members_at(reader, &job, grown)?, job))
     });
-    let (mut members, job) = read.await?;
-    let next = Position::FromIndex(members.last().map_or(from, |member| member.index + 1));
+    let (mut members, grown, job) = read.await?;
+    let next = Position::FromIndex(after(&members));
     let may_have_more = members.len() == PAGE as usize;
     members.retain(|member| !member.attempts.is_empty());
     let lines = jobs::member_views(app, id, members, false).await?.into_iter().map(ResultLine::Member).collect();
-    Ok(Page { lines, next, may_have_more, ended: job.state.is_over().then_some(job) })
+    Ok(Page { lines, next, may_have_more, grown, ended: job.state.is_over().then_some(job) })
+}
+
+fn members_at(reader: &Reader, job: &JobView, indexes: Vec<u32>) -> Result<Vec<StoredMember>, store::Error> {
+    if indexes.is_empty() {
+        return Ok(Vec::new());
+    }
+    reader.members(job, &MemberQuery { indexes: Some(indexes), ..MemberQuery::default() }, u32::MAX)
 }
