@@ -45,6 +45,9 @@ pub struct CommandSpec {
     pub timeout: Option<Duration>,
     /// What the member reads on stdin.
     pub input: Option<Json>,
+    /// Whether each member has a stdin of its own, which the server keeps.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub pipe: bool,
     /// Paths among the job's files, or URIs, to put into the fresh folder.
     pub inputs: Vec<String>,
     /// Patterns for the files to bring back, or URIs to deliver to. With none, all new files come back.

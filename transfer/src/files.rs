@@ -96,9 +96,14 @@ pub fn receive(content: &mut impl Read, blob: &str, target: &Path, permissions: 
 }
 
 /// Writes a file that only its owner can read, whole or not at all.
-pub fn write_private(target: &Path, content: &[u8]) -> io::Result<()> {
+pub fn write_private(target: &Path, mut content: &[u8]) -> io::Result<()> {
+    copy_private(&mut content, target)
+}
+
+/// The same, from a stream.
+pub fn copy_private(content: &mut impl Read, target: &Path) -> io::Result<()> {
     let mut draft = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(Path::new(".")))?;
-    draft.write_all(content)?;
+    io::copy(content, &mut draft)?;
     draft.as_file().sync_all()?;
     Ok(draft.persist(target).map(drop)?)
 }

@@ -7,10 +7,12 @@
 pub mod archive;
 mod artifact;
 pub mod backup;
+pub mod blocks;
 mod cache;
 mod fetch;
 pub mod files;
 mod install;
+pub mod lines;
 mod parallel;
 mod scratch;
 pub mod sources;

@@ -23,7 +23,7 @@ use super::inputs::Folder;
 use super::process::{self, Cutoff};
 use super::trouble::{self, Trouble};
 use super::workspace::Workspace;
-use super::{kind, orphans, outputs, value};
+use super::{kind, orphans, outputs, stdin, value};
 
 /// How often a start is tried again while the host is out of processes, descriptors or memory.
 const START_RETRY_PAUSE: Duration = Duration::from_millis(50);
@@ -77,15 +77,20 @@ impl<'a> Attempt<'a> {
             server.keep_informed(workspace.file(CONTACT_FILE))?;
         }
         let launch = Launch::prepare(self.member, &folder.path, workspace)?;
+        let block = spec.pipe.then(|| stdin::fetch(self.member, workspace.parent())).transpose()?;
         let began = Instant::now();
-        let child = match self.start(&launch) {
+        let mut child = match self.start(&launch) {
             Ok(child) => child,
             Err(error) if trouble::of(&error).is_none() && launch.may_start_elsewhere(&error) => {
                 return Ok(self.fail(Outcome::Unstartable, &error));
             }
             Err(error) => return Err(error),
         };
+        let writer = block.map(|block| stdin::Writer::start(block, &mut child));
         let cutoff = self.wait(child, began, workspace)?;
+        if let Some(writer) = writer {
+            writer?.check()?;
+        }
         if cutoff == Some(Cutoff::Stopped) {
             return Ok(Outcome::Interrupted(Json::of(&self.result)));
         }

@@ -117,6 +117,9 @@ impl<'a> Launch<'a> {
         if let Some(file) = &self.input_file {
             command.stdin(File::open(file)?).env("ANAGRAMMER_INPUT", file);
         }
+        if self.spec.pipe {
+            command.stdin(Stdio::piped());
+        }
         if let Some(mask) = self.spec.umask {
             umask::set_for_command(command, mask);
         }

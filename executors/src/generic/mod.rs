@@ -5,7 +5,7 @@
 //! | Step | Module |
 //! |---|---|
 //! | Make a private folder | `workspace` |
-//! | Fetch the member's files | `inputs` |
+//! | Fetch the member's files | `inputs`, `stdin` |
 //! | Start its process | `command` |
 //! | Wait for it, and keep what it prints | `process`, `capture` |
 //! | Send back the files that it made | `outputs`, `delivery` |
@@ -27,6 +27,7 @@ mod process;
 pub(crate) mod server;
 mod slot_cache;
 mod snapshot;
+mod stdin;
 mod terminal;
 pub mod trouble;
 mod value;

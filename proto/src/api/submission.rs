@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Account, JobRequest, JobView};
+use super::{Account, JobRequest, JobView, Text};
 use crate::files::FileEntry;
 use crate::job::{JobId, Json};
 
@@ -55,6 +55,20 @@ pub struct Placement {
     pub is_same_machine: bool,
     /// Whether the server can read all that the submitter can.
     pub is_same_account: bool,
+}
+
+/// The next items of an open-ended job. Sending the same ones again adds nothing.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MoreItems {
+    /// How many items the job has been given before these.
+    pub first: u32,
+    /// One for each new member. With none, the request only says that more may still come.
+    #[serde(default)]
+    pub items: Vec<Text>,
+    /// No more will come, so the job can end.
+    #[serde(default)]
+    pub last: bool,
 }
 
 /// What a job was submitted with and may have been mended since. A field that is left out stays as it is.

@@ -42,11 +42,22 @@ impl Backlogs {
             }
             *waiting += u64::from(new.items.count());
             if *waiting > u64::from(*limit) {
-                let message = format!("the queue {queue} is full: {limit} members may wait in it");
-                return Err(ApiError::new(ErrorCode::QueueFull, message));
+                return Err(full(queue, *limit));
             }
         }
         self.0 = after;
         Ok(())
     }
+}
+
+/// The same check for members that are added to an open-ended job.
+pub fn check_room(core: &Core, queue: &str, added: u64) -> Result<(), ApiError> {
+    match core.rule(queue).backlog {
+        Some(limit) if added > 0 && core.queued_in(queue) + added > limit.into() => Err(full(queue, limit)),
+        _ => Ok(()),
+    }
+}
+
+fn full(queue: &str, limit: u32) -> ApiError {
+    ApiError::new(ErrorCode::QueueFull, format!("the queue {queue} is full: {limit} members may wait in it"))
 }

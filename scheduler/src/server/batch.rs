@@ -44,6 +44,7 @@ fn new_job(app: &App, submitter: Option<&Submitter>, request: JobRequest) -> Res
         key: request.key.as_ref().map(|key| fields::label("key", key)).transpose()?,
         fingerprint: if request.key.is_some() { fingerprint(request.clone()) } else { String::new() },
         hooks: fields::hooks(&request)?,
+        is_open_ended: request.open_ended,
         files: request.files,
         reuse: request.reuse,
         ..NewJob::new(spec, items)

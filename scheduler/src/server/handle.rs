@@ -197,6 +197,9 @@ fn append_new_items(core: &mut Core, id: JobId, first: u32, items: &List) -> Res
     };
     if known < items.len() {
         core.append(id, items.iter().skip(known as usize).collect())?;
+    } else {
+        // This shows that whoever feeds the job is still there. A job that takes no more items need not know.
+        _ = core.append(id, List::default());
     }
     Ok(true)
 }

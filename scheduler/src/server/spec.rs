@@ -100,6 +100,15 @@ impl Validator<'_> {
         if request.race && request.outputs.iter().any(|output| is_uri(output)) {
             return Err("out: every member that succeeds would deliver to a URI, so a race takes only paths".into());
         }
+        if request.pipe && request.input.is_some() {
+            return Err("pipe: a member cannot read both its block and the input on stdin".into());
+        }
+        // A command fills its own server's folder itself.
+        if request.pipe && self.app.is_persistent && !(request.open_ended && self.items.count() == 0) {
+            return Err(
+                "pipe: the job must be open_ended and have no items yet, as each member's stdin comes first".into()
+            );
+        }
         let mut inputs = self.inputs()?;
         let submitted = (!inputs.is_empty()).then(Time::now);
         let has_own_files = request.local || self.is_here;
@@ -122,6 +131,7 @@ impl Validator<'_> {
             cwd: request.cwd.clone(),
             timeout,
             input: input.and_then(on_one_line),
+            pipe: request.pipe,
             submitted,
             inputs,
             outputs: if leaves_outputs { request.outputs.clone() } else { locations("out", &request.outputs)? },

@@ -82,6 +82,16 @@ impl StateFolder {
         self.job(job).join("files")
     }
 
+    /// Holds what a job's members read on stdin, in files that are named by their indexes.
+    pub fn stdins(&self, job: JobId) -> PathBuf {
+        self.job(job).join("stdin")
+    }
+
+    /// What one of them reads.
+    pub fn stdin(&self, Member { job, index }: Member) -> PathBuf {
+        self.stdins(job).join(index.to_string())
+    }
+
     /// Holds a member's logs.
     pub fn logs(&self, Member { job, index }: Member) -> PathBuf {
         self.job(job).join(index.to_string())

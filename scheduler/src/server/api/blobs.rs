@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use anagrammer_proto::api::ErrorCode;
 use anagrammer_proto::files::is_blob_name;
-use anagrammer_transfer::files::receive;
+use anagrammer_transfer::files::{copy_private, receive};
 use axum::Json;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Path, Request, State};
@@ -63,7 +63,11 @@ pub fn check_room(folder: &StateFolder, bytes: u64) -> Result<(), ApiError> {
 
 /// Stores the request's body in `folder`, under its hash.
 pub async fn keep(app: &App, folder: PathBuf, blob: String, request: Request) -> Result<(), ApiError> {
-    let target = folder.join(checked(&blob)?);
+    keep_at(app, folder.join(checked(&blob)?), Some(blob), request).await
+}
+
+/// Stores the request's body as the file `target`, provided that it has the hash `blob` if one is given.
+pub async fn keep_at(app: &App, target: PathBuf, blob: Option<String>, request: Request) -> Result<(), ApiError> {
     let state = app.folder.clone();
     // A client that sends `Expect` waits for our answer before it sends the body.
     let is_on_its_way = !request.headers().contains_key(header::EXPECT);
@@ -76,8 +80,11 @@ pub async fn keep(app: &App, folder: PathBuf, blob: String, request: Request) ->
             return room;
         }
         let kept = room.and_then(|()| {
-            std::fs::create_dir_all(folder)?;
-            receive(&mut content, &blob, &target, Permissions::from_mode(0o600))?;
+            target.parent().map(std::fs::create_dir_all).transpose()?;
+            match &blob {
+                Some(blob) => receive(&mut content, blob, &target, Permissions::from_mode(0o600))?,
+                None => copy_private(&mut content, &target)?,
+            }
             Ok(state.sync_name(&target)?)
         });
         // A client that is still sending would not hear why it is refused.

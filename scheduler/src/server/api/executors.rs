@@ -26,6 +26,7 @@ pub fn routes(app: Arc<App>) -> Router<Arc<App>> {
     Router::new()
         .route("/executor/jobs/{job}/inputs", post(inputs))
         .route("/executor/jobs/{job}/blobs/{blob}", get(fetch_input).put(keep_output))
+        .route("/executor/jobs/{job}/stdin/{index}", get(super::items::send_stdin))
         .route("/executor/jobs/{job}/logs/{index}/{started}/{channel}", put(super::logs::append))
         .route("/executor/jobs/{job}/targets/{index}/{target}/{blob}", put(deliver))
         .route("/executor/jobs/{job}/hub/{index}", post(super::services::call))

@@ -4,6 +4,7 @@ pub(super) mod blobs;
 mod cluster;
 mod executors;
 mod growing_logs;
+mod items;
 pub(super) mod jobs;
 pub(super) mod logs;
 mod metrics;
@@ -39,6 +40,7 @@ pub type Reply<T> = Result<Json<T>, ApiError>;
 pub(super) fn routes(app: Arc<App>, further: Router<Arc<App>>) -> Router {
     let mut api = Table::default();
     submissions::add_routes(&mut api);
+    items::add_routes(&mut api);
     api.get("/jobs", jobs::list, "List jobs").query::<JobQuery>().gives::<JobPage>();
     api.get("/jobs/{id}", jobs::show, "Show a job, by id, by name or as `last`")
         .query::<jobs::Wait>()
