@@ -1,7 +1,10 @@
 //! The options that describe a job, for `run` and `submit`.
 
-use anagrammer_client::{JobRequest, JobSources, Text};
+use anagrammer_client::{Feed, JobRequest, JobSources, Text};
 use anagrammer_proto::halt::Halt;
+use anagrammer_spec::units::parse_mebibytes;
+use anagrammer_transfer::blocks::{BlockSize, MAX_BLOCK_BYTES};
+use anagrammer_transfer::lines::Separator;
 use anagrammer_unix::os_text;
 use anyhow::ensure;
 
@@ -14,6 +17,15 @@ pub struct JobOptions {
     /// Run once for each line of FILE (- for stdin); {}, {.}, {/}, {//} and {/.} are as in GNU parallel
     #[arg(long, value_name = "FILE")]
     each_line: Vec<String>,
+    /// The items of --each-line end in NUL, as from `find -print0`
+    #[arg(short = '0', long = "null", requires = "each_line")]
+    null: bool,
+    /// Cut stdin into blocks of whole lines, and give each to one member on its stdin
+    #[arg(long, conflicts_with_all = ["array", "each_line", "input"])]
+    pipe: bool,
+    /// The size of those blocks, in bytes or with a unit [default: 1M]
+    #[arg(long, value_name = "SIZE", value_parser = block_bytes, requires = "pipe")]
+    block: Option<usize>,
     /// Run this shell script; what follows -- is then its arguments
     #[arg(long, value_name = "FILE")]
     script: Vec<String>,
@@ -113,6 +125,11 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
     })
 }
 
+fn block_bytes(text: &str) -> Result<usize, String> {
+    let bytes = text.parse().or_else(|_| parse_mebibytes(text).map(|size| (size * 1024.0 * 1024.0) as usize))?;
+    if (1..=MAX_BLOCK_BYTES).contains(&bytes) { Ok(bytes) } else { Err("it must be from 1 byte to 1G".into()) }
+}
+
 /// For an option whose second use would leave work undone without a word.
 pub fn at_most_one(option: &str, mut values: Vec<String>) -> anyhow::Result<Option<String>> {
     ensure!(values.len() <= 1, "{option} is given {} times, and a job takes only one", values.len());
@@ -120,8 +137,11 @@ pub fn at_most_one(option: &str, mut values: Vec<String>) -> anyhow::Result<Opti
 }
 
 impl JobOptions {
-    pub fn into_request(self) -> anyhow::Result<JobRequest> {
+    /// The job, and with `--pipe` or a list that is still being written, the feed of its members.
+    pub fn into_request(self) -> anyhow::Result<(JobRequest, Option<Feed>)> {
         let sources = JobSources {
+            separator: if self.null { Separator::Nul } else { Separator::LineBreak },
+            blocks: self.pipe.then_some(BlockSize::Bytes(self.block.unwrap_or(1 << 20))),
             each_line: at_most_one("--each-line", self.each_line)?,
             script: at_most_one("--script", self.script)?,
             input: at_most_one("--input", self.input)?,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anagrammer_client::{Client, DEFAULT_CPUS, DEFAULT_MEBIBYTES, JobRequest, Locator};
 use anagrammer_proto::resources::Resources;
 use anagrammer_scheduler::CLOSING_TIME;
+use anagrammer_scheduler::store::StateFolder;
 use anagrammer_spec::units::parse_mebibytes;
 use anyhow::{Context, anyhow};
 
@@ -14,7 +15,10 @@ use crate::interrupt::Interrupts;
 use crate::terminal::Progress;
 use crate::wiring::{block_on, host, mesos, server};
 
-#[derive(clap::Args)]
+/// How many members run at once on this machine with `-j 0`.
+const UNLIMITED_SLOTS: u32 = 1000;
+
+#[derive(Clone, clap::Args)]
 pub struct StateOption {
     /// The server's state folder [default: $ANAGRAMMER_STATE, or ~/.local/state/anagrammer/server]
     #[arg(long, value_name = "DIR")]
@@ -31,7 +35,7 @@ impl StateOption {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Target {
     /// Hand the work to a running server, and wait for it here
     #[arg(long, conflicts_with_all = ["master", "capacity"])]
@@ -49,8 +53,8 @@ pub struct Session {
     pub client: Client,
     pub progress: Progress,
     pub interrupts: Interrupts,
-    /// Whether the server is the command's own.
-    pub is_own: bool,
+    /// The server's state folder, if it is the command's own.
+    pub own_folder: Option<StateFolder>,
     start: Box<dyn Fn() + Send>,
 }
 
@@ -61,9 +65,13 @@ impl Session {
             client: state.client()?,
             progress: Progress::with_eta(),
             interrupts,
-            is_own: false,
+            own_folder: None,
             start: Box::new(|| {}),
         })
+    }
+
+    pub fn is_own(&self) -> bool {
+        self.own_folder.is_some()
     }
 
     /// A server of the command's own hands nothing out before this.
@@ -79,6 +87,18 @@ impl Target {
 
     pub fn is_this_machine(&self) -> bool {
         !self.submit && !self.has_master()
+    }
+
+    /// On this machine, a job that says how many members run at once gets room for them, whatever its cpus.
+    pub fn with_room_for(&self, job: &JobRequest) -> Target {
+        let mut target = self.clone();
+        if let Some(at_once) = job.max_running.filter(|_| self.is_this_machine()) {
+            let slots = f64::from(if at_once == 0 { UNLIMITED_SLOTS } else { at_once });
+            // Memory that the user has asked for is meant, and there is only so much.
+            let mebibytes = if job.mem.is_none() { slots * DEFAULT_MEBIBYTES } else { 0.0 };
+            target.machine.least_capacity = Resources::new(slots * job.cpus.unwrap_or(DEFAULT_CPUS), mebibytes, 0.0);
+        }
+        target
     }
 
     /// Fails if `at_once` members of the job do not fit on this machine, when no other can join.
@@ -108,7 +128,7 @@ impl Target {
         anagrammer_unix::inherited::hand_down_sigpipe();
         let mut machine = self.machine.clone();
         machine.is_attached = true;
-        let config = server::config(own_state, &self.machine, &self.mesos, false)?;
+        let config = server::config(own_state.clone(), &self.machine, &self.mesos, false)?;
         block_on(async {
             let mut server = server::open(config, &machine).await?;
             let locator = Locator { url: Some(server.url.clone()), token: Some(server.token.clone()), state: None };
@@ -117,7 +137,7 @@ impl Target {
                 client,
                 progress: progress.clone(),
                 interrupts: interrupts.clone(),
-                is_own: true,
+                own_folder: Some(StateFolder::new(own_state)),
                 start: Box::new(server.starter()),
             };
             let (sender, receiver) = tokio::sync::oneshot::channel();

@@ -8,6 +8,7 @@
 mod client;
 mod download;
 mod feed;
+mod feeder;
 mod hold;
 mod job_file;
 mod job_sources;
@@ -28,7 +29,8 @@ pub use anagrammer_proto::command::Channel;
 pub use anagrammer_proto::job::{JobId, Json};
 
 pub use self::client::Client;
-pub use self::feed::{Entry, FedJob, Feed, Feeder, read_whole_feed};
+pub use self::feed::{Entry, Feed, read_whole_feed};
+pub use self::feeder::{FedJob, Feeder};
 pub use self::job_file::read_job_file;
 pub use self::job_sources::JobSources;
 pub use self::locate::{Locator, scratch_folder, state_home};

@@ -24,12 +24,12 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { resume, unordered, tag, job, target }: Arguments) -> Result<(), Failure> {
-    let job = job.into_request().map_err(Failure::Input)?;
+    let (job, feed) = job.into_request().map_err(Failure::Input)?;
     let style = Style {
         order: if unordered { Order::Finish } else { Order::List },
         // An attempt that fails must not show if another takes its place.
         grain: if unordered || job.retries > 0 { Grain::Member } else { Grain::Byte },
         tag: tag.then_some(Tag::LABEL),
     };
-    foreground::run(Run { job, resume, is_resumable: true, style }, &target, Reporter::default())
+    foreground::run(Run { job, feed, resume, is_resumable: true, style }, &target, Reporter::default())
 }

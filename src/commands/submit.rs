@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use anagrammer_client::{Accepted, JobRequest, read_job_file};
+use anagrammer_client::{Accepted, FedJob, Feeder, JobRequest, read_job_file, read_whole_feed};
 use anagrammer_compat::cthulhu;
 use anagrammer_spec::units::counted;
 use anagrammer_unix::{os_text, say, stdio};
@@ -24,7 +24,7 @@ pub struct Arguments {
     #[arg(long)]
     wait: bool,
     /// Submitting the same job with this key again adds nothing, and prints the same id
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", conflicts_with = "pipe")]
     key: Option<String>,
     /// A shell command for the server to run when the job ends, with the job's JSON on stdin
     #[arg(long, value_name = "COMMAND")]
@@ -39,17 +39,34 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { file, wait, key, on_end, webhook, state, job }: Arguments) -> Result<(), Failure> {
+    let mut feeder = None;
     let jobs = match at_most_one("--file", file).map_err(Failure::Input)? {
         Some(_) if job != JobOptions::default() => {
             Err(anyhow!("with --file, the file has the command and the job's options"))
         }
         Some(file) => read_jobs(&os_text::path(&file)),
-        None => job.into_request().map(|job| vec![JobRequest { key, on_end, webhook, ..job }]),
+        None => job.into_request().and_then(|(mut job, feed)| {
+            match feed {
+                Some(blocks) if job.pipe => feeder = Feeder::prepare(blocks, &mut job)?,
+                Some(lines) => read_whole_feed(lines, &mut job, None)?,
+                None => {}
+            }
+            Ok(vec![JobRequest { key, on_end, webhook, ..job }])
+        }),
     };
     let jobs = jobs.map_err(Failure::Input)?;
     let client = state.client()?;
     let accepted = client.submit_and_describe(jobs)?;
     let ids = Vec::from_iter(accepted.iter().map(|job| job.id));
+    if let Some(feeder) = feeder {
+        feeder.feed(&FedJob {
+            client: &client,
+            id: ids[0],
+            stdin_folder: None,
+            reads_all: true,
+            is_stopped: &|| false,
+        })?;
+    }
     stdio::stdout().write_all(ids.iter().map(|id| format!("{id}\n")).collect::<String>().as_bytes())?;
     explain_fresh_jobs(&accepted);
     if wait { outcome::wait_for(&client, &ids) } else { Ok(()) }

@@ -47,7 +47,7 @@ pub fn print(
 ) -> Result<(), Failure> {
     let began = Instant::now();
     let Session { client, progress, interrupts, .. } = session;
-    if !session.is_own {
+    if !session.is_own() {
         client.hold(&[id]);
     }
     let job = client.await_job(id, Duration::ZERO)?.job;
@@ -64,7 +64,7 @@ pub fn print(
         is_winding_down: false,
     };
     let ended = follower.print_job().inspect_err(|error| {
-        if !session.is_own && matches!(error, Error::Io(cause) if cause.kind() == io::ErrorKind::BrokenPipe) {
+        if !session.is_own() && matches!(error, Error::Io(cause) if cause.kind() == io::ErrorKind::BrokenPipe) {
             _ = client.cancel(&id.to_string());
         }
     })?;
@@ -186,7 +186,7 @@ impl Follower<'_> {
 
     fn wind_down(&self) -> Result<(), Error> {
         let Session { client, progress, .. } = self.session;
-        if !self.session.is_own {
+        if !self.session.is_own() {
             return client.retrying(|| client.cancel(&self.job.id.to_string())).map(drop);
         }
         let pause = QueueChange { paused: Some(true), ..QueueChange::default() };

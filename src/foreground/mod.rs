@@ -9,18 +9,20 @@ mod outlet;
 mod printer;
 mod relay;
 mod style;
+mod supply;
 mod tag;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anagrammer_client::run::RunState;
-use anagrammer_client::{JobRequest, JobView, QueueChange, scratch_folder};
+use anagrammer_client::{Feed, JobRequest, JobView, QueueChange, scratch_folder};
 use anagrammer_spec::units::counted;
 use anagrammer_unix::say;
 
 pub use self::observer::{Observer, Reporter};
 pub use self::style::{Grain, Order, Style};
+use self::supply::Supply;
 pub use self::tag::Tag;
 #[allow(unused_imports)]
 pub use self::tag::{Dialect, Tagger};
@@ -32,6 +34,8 @@ const INTERRUPT_CHECK: Duration = Duration::from_millis(100);
 /// What a command runs in the foreground.
 pub struct Run {
     pub job: JobRequest,
+    /// The job's members, if they are still to be read.
+    pub feed: Option<Feed>,
     /// Whether to reuse the results of this command's earlier runs.
     pub resume: bool,
     /// Whether to keep the results for a later run to reuse.
@@ -41,23 +45,24 @@ pub struct Run {
 
 /// Runs the job and prints its output. The `observer` says all else, and gives the outcome.
 pub fn run(run: Run, target: &Target, mut observer: impl Observer) -> Result<(), Failure> {
-    let Run { mut job, resume, is_resumable, style } = run;
-    if job.items.as_ref().is_some_and(Vec::is_empty) {
-        observer.on_nothing_to_run();
-        return if job.race { Err(Failure::Jobs) } else { Ok(()) };
-    }
+    let Run { mut job, feed, resume, is_resumable, style } = run;
+    let target = &target.with_room_for(&job);
     if target.submit {
         job.whole_output = true;
     } else {
         target.check_fits(&job, 1)?;
+    }
+    let supply = Supply::prepare(feed, &mut job, resume).map_err(Failure::Input)?;
+    if !job.open_ended && job.items.as_ref().is_some_and(Vec::is_empty) {
+        observer.on_nothing_to_run();
+        return if job.race { Err(Failure::Jobs) } else { Ok(()) };
     }
     if target.submit || !is_resumable {
         let scratch = (!target.submit).then(scratch_folder).transpose().map_err(Failure::Input)?;
         let folder = scratch.as_ref().map(|scratch| scratch.path().into()).unwrap_or_default();
         return target.session(folder, move |session| {
             let id = session.client.submit(vec![job])?[0];
-            session.start();
-            follower::print(session, id, None, style, &mut observer)
+            supply.during(session, id, || follower::print(session, id, None, style, &mut observer))
         });
     }
     let state = Arc::new(RunState::claim(&job, resume).map_err(Failure::Input)?);
@@ -65,7 +70,8 @@ pub fn run(run: Run, target: &Target, mut observer: impl Observer) -> Result<(),
         say!("No earlier run of this command from this folder is kept, so all of it runs.");
     }
     let shared = state.clone();
-    let ran = target.session(state.folder(), move |session| run_resumable(session, &shared, job, style, &mut observer));
+    let ran = target
+        .session(state.folder(), move |session| run_resumable(session, &shared, job, supply, style, &mut observer));
     state.close(ran.is_ok());
     if state.has_begun() && matches!(ran, Err(Failure::Jobs | Failure::Interrupted)) {
         say!("To run only what has not succeeded, repeat the command with --resume.");
@@ -77,6 +83,7 @@ fn run_resumable(
     session: &Session,
     state: &RunState,
     job: JobRequest,
+    supply: Supply,
     style: Style,
     observer: &mut dyn Observer,
 ) -> Result<(), Failure> {
@@ -85,8 +92,7 @@ fn run_resumable(
         end_earlier_jobs(session, &earlier)?;
     }
     let id = state.submit(&session.client, job, &earlier)?;
-    session.start();
-    let printed = follower::print(session, id, Some(state), style, observer);
+    let printed = supply.during(session, id, || follower::print(session, id, Some(state), style, observer));
     // Should this fail, the next run does it, and only reuses less.
     _ = state.seal(id);
     printed

@@ -47,6 +47,9 @@ pub struct Options {
     /// Whether the jobs belong to this command, and so stop with it and may use its terminal.
     #[arg(skip)]
     pub is_attached: bool,
+    /// Raises the default capacity, but not one that the user has given.
+    #[arg(skip)]
+    pub least_capacity: Resources,
 }
 
 fn cpus(text: &str) -> Result<f64, &'static str> {
@@ -67,8 +70,9 @@ impl Options {
 
     /// `url` is where this machine's executors reach the scheduler.
     pub fn hello(&self, url: &str) -> anyhow::Result<Hello> {
-        let mem = self.capacity_mem.unwrap_or_else(all_mebibytes);
-        let cpus = self.capacity.unwrap_or(std::thread::available_parallelism()?.get() as f64);
+        let [least_cpus, least_mem, _] = self.least_capacity.amounts();
+        let mem = self.capacity_mem.unwrap_or_else(|| all_mebibytes().max(least_mem));
+        let cpus = self.capacity.unwrap_or(least_cpus.max(std::thread::available_parallelism()?.get() as f64));
         Ok(Hello {
             instance: format!("{:016x}", rand::random::<u64>()),
             host: self.hostname.clone().map_or_else(whoami::hostname, Ok)?,

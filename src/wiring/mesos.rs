@@ -35,7 +35,7 @@ impl FromStr for Master {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(id = "mesos")]
 #[command(next_help_heading = "Mesos")]
 pub struct Options {
