@@ -1,6 +1,6 @@
 //! The options that describe a job, for `run` and `submit`.
 
-use anagrammer_client::{Feed, JobRequest, JobSources, Text};
+use anagrammer_client::{DEFAULT_SHELL, Feed, JobRequest, JobSources, Literal, Text};
 use anagrammer_proto::halt::Halt;
 use anagrammer_spec::units::parse_mebibytes;
 use anagrammer_transfer::blocks::{BlockSize, MAX_BLOCK_BYTES};
@@ -8,11 +8,13 @@ use anagrammer_transfer::lines::Separator;
 use anagrammer_unix::os_text;
 use anyhow::ensure;
 
+use crate::job_hints;
+
 #[derive(Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "The job")]
 pub struct JobOptions {
-    /// Run once for each index; {} in an argument is the index
-    #[arg(long, value_name = "FIRST-LAST[:STEP]", conflicts_with = "each_line")]
+    /// Run once for each index, as in 1-100, 0-100:10 or 1,3,5-9; {} in an argument is the index
+    #[arg(long, value_name = "RANGES", conflicts_with = "each_line")]
     array: Vec<String>,
     /// Run once for each line of FILE (- for stdin); {}, {.}, {/}, {//} and {/.} are as in GNU parallel
     #[arg(long, value_name = "FILE")]
@@ -21,11 +23,26 @@ pub struct JobOptions {
     #[arg(short = '0', long = "null", requires = "each_line")]
     null: bool,
     /// Cut stdin into blocks of whole lines, and give each to one member on its stdin
-    #[arg(long, conflicts_with_all = ["array", "each_line", "input"])]
+    #[arg(long, conflicts_with_all = ["array", "each_line", "input", "param", "table"])]
     pipe: bool,
     /// The size of those blocks, in bytes or with a unit [default: 1M]
-    #[arg(long, value_name = "SIZE", value_parser = block_bytes, requires = "pipe")]
+    #[arg(long, value_name = "SIZE", value_parser = block_bytes, requires = "pipe", conflicts_with = "batch")]
     block: Option<usize>,
+    /// Run once for each value, which is {NAME} and $ANAGRAMMER_PARAM_NAME; repeat it for every combination
+    #[arg(long, value_name = "NAME=A,B,C", value_parser = param)]
+    param: Vec<(String, Vec<Literal>)>,
+    /// Run once for each row of a CSV or TSV file (- for stdin), whose header names the parameters
+    #[arg(long, value_name = "FILE")]
+    table: Vec<String>,
+    /// Give each member up to N lines or indexes; an argument with {} is repeated for each. With --pipe, the lines of a block
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    batch: Option<u32>,
+    /// Let TEXT stand for the item, in place of {}
+    #[arg(short = 'I', long, value_name = "TEXT")]
+    placeholder: Option<String>,
+    /// Join the command by spaces, and give it to sh or to this shell; placeholders are quoted
+    #[arg(long, value_name = "SHELL", num_args = 0..=1, require_equals = true, default_missing_value = DEFAULT_SHELL)]
+    shell: Option<String>,
     /// Run this shell script; what follows -- is then its arguments
     #[arg(long, value_name = "FILE")]
     script: Vec<String>,
@@ -58,7 +75,7 @@ pub struct JobOptions {
     input: Vec<String>,
     #[command(flatten)]
     needs: Needs,
-    /// The program and its arguments; no shell is added
+    /// The program and its arguments; no shell is added without --shell
     #[arg(value_name = "PROGRAM", trailing_var_arg = true)]
     command: Vec<String>,
 }
@@ -118,6 +135,17 @@ pub fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("it must be KEY=VALUE")
 }
 
+/// Reads `NAME=A,B,C`. A value has `\,` for a comma of its own.
+fn param(text: &str) -> Result<(String, Vec<Literal>), &'static str> {
+    let (name, list) = text.split_once('=').ok_or("it must be NAME=A,B,C")?;
+    if list.is_empty() {
+        return Err("it has no values");
+    }
+    // No argument has a NUL.
+    let list = list.replace("\\,", "\0");
+    Ok((name.into(), list.split(',').map(|value| Literal(value.replace('\0', ","))).collect()))
+}
+
 fn variable(text: &str) -> Result<(String, String), &'static str> {
     key_and_value(text).or_else(|_| {
         let value = std::env::var_os(os_text::decode(text)).ok_or("it must be KEY=VALUE, or a variable that is set")?;
@@ -139,14 +167,23 @@ pub fn at_most_one(option: &str, mut values: Vec<String>) -> anyhow::Result<Opti
 impl JobOptions {
     /// The job, and with `--pipe` or a list that is still being written, the feed of its members.
     pub fn into_request(self) -> anyhow::Result<(JobRequest, Option<Feed>)> {
+        let block_size = match self.batch {
+            Some(lines) => BlockSize::Lines(lines as usize),
+            None => BlockSize::Bytes(self.block.unwrap_or(1 << 20)),
+        };
         let sources = JobSources {
             separator: if self.null { Separator::Nul } else { Separator::LineBreak },
-            blocks: self.pipe.then_some(BlockSize::Bytes(self.block.unwrap_or(1 << 20))),
+            blocks: self.pipe.then_some(block_size),
             each_line: at_most_one("--each-line", self.each_line)?,
+            table: at_most_one("--table", self.table)?,
             script: at_most_one("--script", self.script)?,
             input: at_most_one("--input", self.input)?,
         };
-        sources.read_into(JobRequest {
+        let job = JobRequest {
+            params: self.param.into_iter().collect(),
+            batch: self.batch.filter(|_| !self.pipe),
+            placeholder: self.placeholder,
+            shell: self.shell,
             race: self.race,
             max_running: self.max_running,
             halt: self.halt.map(|halt| Text(halt.to_string())),
@@ -158,7 +195,11 @@ impl JobOptions {
             inputs: self.inputs,
             outputs: self.outputs,
             ..self.needs.into_request()
-        })
+        };
+        job_hints::check_command_line(&job)?;
+        let (job, feed) = sources.read_into(job)?;
+        job_hints::hint_at_placeholders(std::slice::from_ref(&job));
+        Ok((job, feed))
     }
 }
 

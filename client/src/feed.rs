@@ -27,7 +27,7 @@ impl From<String> for Entry {
 pub type Feed = Box<dyn Iterator<Item = anyhow::Result<Entry>> + Send>;
 
 /// Makes members of a feed's lines, as a job's `batch`, `table` and `params` say. An error ends the lines, and comes last.
-pub(crate) fn lay_out(lines: Feed, layout: Layout) -> Feed {
+pub fn lay_out(lines: Feed, layout: Layout) -> Feed {
     let (sender, errors) = mpsc::channel();
     let lines = lines.map_while(move |entry| entry.map(|entry| entry.item).map_err(|error| sender.send(error)).ok());
     let error = std::iter::from_fn(move || errors.try_recv().ok().map(Err));

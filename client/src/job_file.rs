@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anagrammer_proto::api::{JobRequest, Text};
+use anagrammer_proto::api::{JobRequest, Literal, Params, Table, Text};
 use anagrammer_spec::parse::parse_jobs;
+use anagrammer_unix::os_text;
 use anyhow::Context;
 use serde::Deserialize;
 use serde_json::Value;
+
+use crate::table::read_table;
 
 /// The fields whose YAML scalars reach a process. Read as text, `1.10`, `007` and `no` stay as they are.
 #[derive(Default, Deserialize)]
@@ -16,15 +19,30 @@ struct Verbatim {
     command: Vec<String>,
     items: Option<Vec<String>>,
     env: BTreeMap<String, String>,
+    params: Params<Vec<String>>,
+    table: Option<VerbatimTable>,
 }
 
-/// Reads the jobs in a JSON or YAML file. The name `-` stands for stdin.
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct VerbatimTable {
+    #[serde(deserialize_with = "Table::deserialize_with_cells::<_, String>")]
+    table: Table,
+}
+
+/// Reads the jobs in a JSON or YAML file. The name `-` stands for stdin. A table that a job names is read too.
 pub fn read_job_file(path: &Path) -> anyhow::Result<Vec<JobRequest>> {
     let text = anagrammer_transfer::text_file::read(path)?;
     let is_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"))
         || serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
     let jobs = if is_json { parse_jobs(text.as_bytes()).map_err(anyhow::Error::msg) } else { from_yaml(&text) };
-    jobs.with_context(|| path.display().to_string())
+    let mut jobs = jobs.with_context(|| path.display().to_string())?;
+    for job in &mut jobs {
+        if let Some(Table::File(name)) = &job.table {
+            job.table = Some(read_table(&os_text::path(name), job)?);
+        }
+    }
+    Ok(jobs)
 }
 
 fn from_yaml(text: &str) -> anyhow::Result<Vec<JobRequest>> {
@@ -32,10 +50,13 @@ fn from_yaml(text: &str) -> anyhow::Result<Vec<JobRequest>> {
     let mut jobs = parse_jobs(&serde_json::to_vec(&document)?).map_err(anyhow::Error::msg)?;
     let verbatim: Vec<Verbatim> =
         if document.is_array() { serde_saphyr::from_str(text)? } else { vec![serde_saphyr::from_str(text)?] };
-    for (job, Verbatim { command, items, env }) in jobs.iter_mut().zip(verbatim) {
+    for (job, Verbatim { command, items, env, params, table }) in jobs.iter_mut().zip(verbatim) {
         job.command = command.into_iter().map(Text).collect();
         job.items = items.map(|items| items.into_iter().map(Text).collect());
         job.env = env.into_iter().map(|(name, value)| (name, Text(value))).collect();
+        job.params =
+            params.iter().map(|(name, values)| (name.into(), values.iter().cloned().map(Literal).collect())).collect();
+        job.table = table.map(|verbatim| verbatim.table);
     }
     Ok(jobs)
 }

@@ -11,6 +11,7 @@ use anagrammer_transfer::text_file;
 use anagrammer_unix::{os_text, stdio};
 use anyhow::Context;
 
+use crate::table::read_table;
 use crate::{Entry, Feed, read_whole_feed};
 
 /// The parts of a job that come from files. The name `-` stands for stdin.
@@ -22,6 +23,8 @@ pub struct JobSources {
     pub separator: Separator,
     /// In place of lines: cut stdin into blocks of this size, and give each to one member on its stdin.
     pub blocks: Option<BlockSize>,
+    /// A CSV or TSV file of parameters.
+    pub table: Option<String>,
     /// A file with the shell script to run.
     pub script: Option<String>,
     /// JSON for the job to read on stdin, or `@` and the name of a file that has it.
@@ -33,6 +36,11 @@ impl JobSources {
     ///
     /// Lines that come from a pipe or a terminal, and blocks, are not read yet. They are given as a feed.
     pub fn read_into(self, mut job: JobRequest) -> anyhow::Result<(JobRequest, Option<Feed>)> {
+        let files = [self.each_line.as_deref(), self.table.as_deref(), self.script.as_deref()];
+        let others = [self.input.as_deref() == Some("@-"), self.blocks.is_some()];
+        let from_stdin = files.map(|name| name == Some("-")).into_iter().chain(others).filter(|reads| *reads);
+        anyhow::ensure!(from_stdin.count() <= 1, "only one option can read stdin");
+        job.table = self.table.as_deref().map(|name| read_table(&os_text::path(name), &job)).transpose()?;
         let read_lines = |name: &str| text_file::read_lines(&os_text::path(name));
         job.pipe = self.blocks.is_some();
         let feed = match (&self.each_line, self.blocks) {

@@ -20,6 +20,7 @@ mod results;
 pub mod run;
 mod stream;
 mod submit;
+mod table;
 mod task;
 mod uploads;
 
@@ -29,12 +30,13 @@ pub use anagrammer_proto::command::Channel;
 pub use anagrammer_proto::job::{JobId, Json};
 
 pub use self::client::Client;
-pub use self::feed::{Entry, Feed, read_whole_feed};
+pub use self::feed::{Entry, Feed, lay_out, read_whole_feed};
 pub use self::feeder::{FedJob, Feeder};
 pub use self::job_file::read_job_file;
 pub use self::job_sources::JobSources;
 pub use self::locate::{Locator, scratch_folder, state_home};
 pub use self::logs::{LogReader, Piece};
+pub use self::placement::check_files;
 pub use self::results::Results;
 pub use self::submit::Accepted;
 pub use self::task::{Pending, Task, TaskError, serve_task};

@@ -7,19 +7,35 @@ use std::path::{Path, PathBuf};
 
 use anagrammer_proto::api::{JobRequest, Origin, Placement, Text};
 use anagrammer_spec::inputs::{member_inputs, named_files};
-use anagrammer_spec::kind;
+use anagrammer_spec::items::param_names;
+use anagrammer_spec::kind::{self, KindInfo};
 use anagrammer_spec::location::{Location, inside, is_uri};
 use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_transfer::sources;
 use anagrammer_transfer::tree::{self, Tree};
 use anagrammer_unix::os_text;
 
+use crate::Error;
 use crate::uploads::Uploads;
-use crate::{Client, Error};
+
+/// Does to a job what submitting it from this process would, short of sending anything, and fails if its files are amiss.
+///
+/// A program that is missing is only returned, as the job may be meant for another machine.
+pub fn check_files(job: &mut JobRequest, kinds: &[KindInfo], is_here: bool) -> Result<Option<Error>, Error> {
+    let folder = anagrammer_unix::folders::current()?;
+    let mut placer = Placer::new(kinds, &folder);
+    placer.complete(job)?;
+    let placement = Placement { here: is_here, is_same_machine: true, is_same_account: true };
+    let vouches_for_hosts = std::mem::replace(&mut job.here, true);
+    placer.place(job, placement)?;
+    job.here = vouches_for_hosts;
+    let cwd = job.cwd.as_deref().filter(|_| is_here && job.after.is_empty());
+    Ok(cwd.and_then(|cwd| placer.check_program(job, os_text::path(cwd)).err()))
+}
 
 /// Places the jobs of one submission.
 pub(crate) struct Placer<'a> {
-    client: &'a Client,
+    kinds: &'a [KindInfo],
     folder: &'a Path,
     pub uploads: Uploads,
     /// The last program that was found. A file of jobs often has only one.
@@ -36,19 +52,19 @@ struct ProgramLookup {
 }
 
 impl<'a> Placer<'a> {
-    pub fn new(client: &'a Client, folder: &'a Path) -> Placer<'a> {
-        Placer { client, folder, uploads: Uploads::default(), found_program: None }
+    pub fn new(kinds: &'a [KindInfo], folder: &'a Path) -> Placer<'a> {
+        Placer { kinds, folder, uploads: Uploads::default(), found_program: None }
     }
 
     /// Fills in what the job leaves to its kind. Gives false for a job that only the server can complete and place.
     pub fn complete(&self, job: &mut JobRequest) -> Result<bool, Error> {
-        if job.foreign.is_some() || (job.kind.is_some() && self.client.kinds.is_empty()) {
+        if job.foreign.is_some() || (job.kind.is_some() && self.kinds.is_empty()) {
             // Its files and its programs are the server's, whoever submits it.
             job.fresh |= !job.here;
             return Ok(false);
         }
         if let Some(name) = &job.kind {
-            let kind = kind::find(self.client.kinds, name).map_err(Error::Invalid)?;
+            let kind = kind::find(self.kinds, name).map_err(Error::Invalid)?;
             kind.complete(job, self.folder).map_err(Error::Invalid)?;
         }
         job.cwd = job.cwd.take().map(|cwd| os_text::encode(self.folder.join(os_text::decode(&cwd))));
@@ -57,7 +73,7 @@ impl<'a> Placer<'a> {
 
     /// Checks a job that runs here, or adds to a fresh one the files that must travel with it.
     pub fn place(&mut self, job: &mut JobRequest, placement: Placement) -> Result<(), Error> {
-        let kind = job.kind.as_ref().and_then(|name| kind::find(self.client.kinds, name).ok());
+        let kind = job.kind.as_ref().and_then(|name| kind::find(self.kinds, name).ok());
         let is_on_server = job.local || kind.is_some_and(|kind| kind.is_workload);
         let is_in_place = placement.here || (is_on_server && placement.is_same_account);
         // The caller may have uploaded the kind's files itself.
@@ -167,13 +183,9 @@ pub(crate) fn walk_all(roots: &Tree, may_be_missing: bool) -> Result<Tree, Error
 /// A file from elsewhere is found under its name only in a folder that is made for the job.
 fn brings_fresh_folder(job: &JobRequest, here: &Path) -> Result<bool, Error> {
     // An index cannot make a URI of a path, so one member of an array stands for all.
+    let has_only_indexes = job.array.is_some() && param_names(job).is_empty() && job.batch.is_none();
     let inputs = member_inputs(job).map_err(Error::Invalid)?;
-    let mut inputs =
-        inputs.take(if job.array.is_some() && job.params.is_empty() && job.table.is_none() && job.batch.is_none() {
-            job.inputs.len()
-        } else {
-            usize::MAX
-        });
+    let mut inputs = inputs.take(if has_only_indexes { job.inputs.len() } else { usize::MAX });
     let mut others = job.include.iter().chain(job.outputs.iter().filter(|_| job.kind.is_none()));
     let is_from_outside = |path: &String| relative(path, here).is_none();
     Ok(inputs.any(|input| is_uri(&input)) || others.any(|path| is_uri(path)) || job.include.iter().any(is_from_outside))

@@ -4,6 +4,7 @@ use anagrammer_proto::api::{JobRequest, Text};
 use anagrammer_proto::command::{CommandSpec, PlainValues};
 use anagrammer_proto::row::{self, Row};
 
+use crate::items::param_variable;
 use crate::placeholders::Placeholders;
 use crate::units::{MAX_TEXT_BYTES, counted, is_digits};
 
@@ -34,6 +35,20 @@ pub fn member_arguments(spec: &CommandSpec, item: &str) -> Result<Vec<String>, S
         Some(shell) => placeholders.expand_shell_command(shell, &spec.arguments.join(" "), item),
         None => placeholders.expand_command(&spec.arguments, item),
     }
+}
+
+/// The program of a `#!` line and its one argument, as Linux splits them. The file itself is not run, because the
+/// temporary folder may be mounted `noexec`.
+pub fn interpreter(script: &str) -> impl Iterator<Item = &str> {
+    let line = script.lines().next().and_then(|line| line.strip_prefix("#!")).map(str::trim);
+    line.filter(|line| !line.is_empty()).unwrap_or("/bin/sh").splitn(2, [' ', '\t']).map(str::trim)
+}
+
+/// The names and values of the variables in which a member finds its item: its plain values, one a line, if it has any,
+/// and each of its parameters.
+pub fn item_variables(row: &Row) -> Vec<(String, String)> {
+    let plain = (!row.plain().is_empty()).then(|| ("ANAGRAMMER_ITEM".into(), row.plain().join("\n")));
+    plain.into_iter().chain(row.params().map(|(name, value)| (param_variable(name), value.into()))).collect()
 }
 
 /// Fails unless each of these can be an item of the job: it has the right number of values, a process can be given them,

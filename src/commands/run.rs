@@ -1,5 +1,6 @@
 //! `anagrammer run`.
 
+use crate::dry_run;
 use crate::failure::Failure;
 use crate::foreground::{self, Grain, Order, Reporter, Run, Style, Tag};
 use crate::job_options::JobOptions;
@@ -17,14 +18,20 @@ pub struct Arguments {
     /// Put the member's item and a tab before each line of its output
     #[arg(long)]
     tag: bool,
+    /// Print each member's command, and run nothing
+    #[arg(long, conflicts_with = "resume")]
+    dry_run: bool,
     #[command(flatten)]
     job: JobOptions,
     #[command(flatten)]
     target: Target,
 }
 
-pub fn run(Arguments { resume, unordered, tag, job, target }: Arguments) -> Result<(), Failure> {
+pub fn run(Arguments { resume, unordered, tag, dry_run, job, target }: Arguments) -> Result<(), Failure> {
     let (job, feed) = job.into_request().map_err(Failure::Input)?;
+    if dry_run {
+        return dry_run::print_run(job, feed, &target);
+    }
     let style = Style {
         order: if unordered { Order::Finish } else { Order::List },
         // An attempt that fails must not show if another takes its place.

@@ -10,9 +10,10 @@ use anagrammer_unix::{os_text, say, stdio};
 use anyhow::anyhow;
 
 use super::StateOption;
+use crate::dry_run::{self, Destination};
 use crate::failure::Failure;
 use crate::job_options::{JobOptions, at_most_one};
-use crate::outcome;
+use crate::{job_hints, outcome};
 
 /// Add a job to a server's queue, and print its id
 #[derive(clap::Args)]
@@ -23,6 +24,9 @@ pub struct Arguments {
     /// Wait until it is over, and exit 1 unless it succeeded
     #[arg(long)]
     wait: bool,
+    /// Print each member's command, and run nothing
+    #[arg(long)]
+    dry_run: bool,
     /// Submitting the same job with this key again adds nothing, and prints the same id
     #[arg(long, value_name = "TEXT", conflicts_with = "pipe")]
     key: Option<String>,
@@ -38,8 +42,9 @@ pub struct Arguments {
     job: JobOptions,
 }
 
-pub fn run(Arguments { file, wait, key, on_end, webhook, state, job }: Arguments) -> Result<(), Failure> {
+pub fn run(Arguments { file, wait, dry_run, key, on_end, webhook, state, job }: Arguments) -> Result<(), Failure> {
     let mut feeder = None;
+    let mut unread = None;
     let jobs = match at_most_one("--file", file).map_err(Failure::Input)? {
         Some(_) if job != JobOptions::default() => {
             Err(anyhow!("with --file, the file has the command and the job's options"))
@@ -47,6 +52,7 @@ pub fn run(Arguments { file, wait, key, on_end, webhook, state, job }: Arguments
         Some(file) => read_jobs(&os_text::path(&file)),
         None => job.into_request().and_then(|(mut job, feed)| {
             match feed {
+                feed if dry_run => unread = feed,
                 Some(blocks) if job.pipe => feeder = Feeder::prepare(blocks, &mut job)?,
                 Some(lines) => read_whole_feed(lines, &mut job, None)?,
                 None => {}
@@ -55,6 +61,9 @@ pub fn run(Arguments { file, wait, key, on_end, webhook, state, job }: Arguments
         }),
     };
     let jobs = jobs.map_err(Failure::Input)?;
+    if dry_run {
+        return dry_run::print(jobs, unread, Destination::Server);
+    }
     let client = state.client()?;
     let accepted = client.submit_and_describe(jobs)?;
     let ids = Vec::from_iter(accepted.iter().map(|job| job.id));
@@ -80,6 +89,7 @@ fn read_jobs(file: &Path) -> anyhow::Result<Vec<JobRequest>> {
         let which = if is_list { format!("job {number}: ") } else { String::new() };
         cthulhu::translate_job(job).map_err(|problem| anyhow!("{}: {which}{problem}", file.display()))?;
     }
+    job_hints::hint_at_placeholders(&jobs);
     Ok(jobs)
 }
 

@@ -13,13 +13,14 @@ use std::process::{Child, Command, Stdio};
 
 use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::row::Row;
+use anagrammer_spec::command::{interpreter, item_variables};
 use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_unix::os_text::{self, decode};
 use anagrammer_unix::{inherited, program, umask};
 use anyhow::{Context, anyhow};
 
 use super::context::MemberContext;
-use super::environment::{RESULT_VARIABLE, STOCK_PATH, set_item_variables, variables};
+use super::environment::{RESULT_VARIABLE, STOCK_PATH, variables};
 use super::kind::{self, Step};
 use super::workspace::{INPUT_FILE, Workspace};
 use crate::lease_loop::Work;
@@ -112,7 +113,9 @@ impl<'a> Launch<'a> {
         command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.env("ANAGRAMMER_JOB", self.work.member.job.to_string()).env(RESULT_VARIABLE, &self.result_file);
         if self.spec.has_items {
-            set_item_variables(command, &Row::new(&self.work.item, &self.spec.columns));
+            for (name, value) in item_variables(&Row::new(&self.work.item, &self.spec.columns)) {
+                command.env(decode(&name), decode(&value));
+            }
         }
         if let Some(file) = &self.input_file {
             command.stdin(File::open(file)?).env("ANAGRAMMER_INPUT", file);
@@ -141,11 +144,4 @@ fn write(workspace: &mut Workspace, name: &str, content: &[u8]) -> anyhow::Resul
     let file = workspace.file(name);
     fs::write(&file, content).with_context(|| format!("cannot write {}", file.display()))?;
     Ok(file)
-}
-
-/// The program of a `#!` line and its one argument, as Linux splits them. The file itself is not run, because the
-/// temporary folder may be mounted `noexec`.
-fn interpreter(script: &str) -> impl Iterator<Item = &str> {
-    let line = script.lines().next().and_then(|line| line.strip_prefix("#!")).map(str::trim);
-    line.filter(|line| !line.is_empty()).unwrap_or("/bin/sh").splitn(2, [' ', '\t']).map(str::trim)
 }

@@ -7,6 +7,7 @@ mod params;
 mod request;
 mod results;
 mod submission;
+mod table;
 mod views;
 
 pub use error::*;
@@ -16,6 +17,7 @@ pub use params::*;
 pub use request::*;
 pub use results::*;
 pub use submission::*;
+pub use table::*;
 pub use views::*;
 
 /// The limit on a request's body, unless it is a file.

@@ -6,7 +6,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
@@ -18,6 +18,11 @@ impl<V> Params<V> {
     /// Whether there is no parameter.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// How many parameters there are.
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 
     /// What the first parameter of this name has.
@@ -106,83 +111,5 @@ impl<'de> Deserialize<'de> for Literal {
             Some(b'[' | b'{' | b'n') => Err(Error::custom(format!("expected text or a number, not {json}"))),
             _ => Ok(Literal(json.get().into())),
         }
-    }
-}
-
-/// A table of parameters, with one row for each member.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(untagged)]
-pub enum Table {
-    /// The path of a CSV or TSV file. Only a job file may have this, and the client reads it.
-    File(String),
-    /// The parameters' names, and then each member's values.
-    Rows(Vec<Vec<Literal>>),
-}
-
-impl Table {
-    /// Puts the values of rows that name them into the order of the first row. An error names the row.
-    pub fn from_objects<V: AsRef<str>>(objects: &[Params<V>]) -> Result<Table, String> {
-        let names = Vec::from_iter(objects.first().into_iter().flat_map(Params::names));
-        let mut rows = vec![Vec::from_iter(names.iter().map(|name| Literal(name.to_string())))];
-        for (number, object) in (1..).zip(objects) {
-            let values = names.iter().map(|name| Some(Literal(object.get(name)?.as_ref().into())));
-            let row = values.collect::<Option<Vec<_>>>().filter(|row| row.len() == object.0.len());
-            rows.push(
-                row.ok_or_else(|| format!("row {number} must have the first row's names: {}", names.join(", ")))?,
-            );
-        }
-        Ok(Table::Rows(rows))
-    }
-}
-
-impl<'de> Deserialize<'de> for Table {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Table, D::Error> {
-        deserializer.deserialize_any(TableVisitor)
-    }
-}
-
-struct TableVisitor;
-
-impl<'de> Visitor<'de> for TableVisitor {
-    type Value = Table;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a list of rows")
-    }
-
-    fn visit_str<E: Error>(self, path: &str) -> Result<Table, E> {
-        Ok(Table::File(path.into()))
-    }
-
-    /// The first row says whether the rows are objects or lists.
-    fn visit_seq<A: SeqAccess<'de>>(self, mut rows: A) -> Result<Table, A::Error> {
-        fn all<'de, A: SeqAccess<'de>, Row: serde::de::DeserializeOwned>(
-            first: &str,
-            mut rest: A,
-        ) -> Result<Vec<Row>, A::Error> {
-            let first = serde_json::from_str(first).map_err(Error::custom);
-            std::iter::once(first).chain(std::iter::from_fn(|| rest.next_element().transpose())).collect()
-        }
-        match rows.next_element::<Box<RawValue>>()? {
-            None => Ok(Table::Rows(Vec::new())),
-            Some(first) if first.get().starts_with('{') => {
-                Table::from_objects::<Literal>(&all(first.get(), rows)?).map_err(Error::custom)
-            }
-            Some(first) => all(first.get(), rows).map(Table::Rows),
-        }
-    }
-}
-
-impl JsonSchema for Table {
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn schema_name() -> Cow<'static, str> {
-        "Table".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        schemars::json_schema!({ "type": "array", "items": { "type": ["object", "array"] } })
     }
 }

@@ -270,7 +270,7 @@ impl MemberView {
         for name in names {
             values.push(self.params.get(name)?);
         }
-        (self.item.is_some() && self.params.names().count() == names.len()).then(|| row::join(values))
+        (self.item.is_some() && self.params.len() == names.len()).then(|| row::join(values))
     }
 }
 

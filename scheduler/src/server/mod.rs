@@ -40,6 +40,7 @@ use self::error::ApiError;
 use self::handle::Handle;
 use self::pruner::Pruner;
 use self::service::Service;
+pub use self::spec::{Rehearsal, rehearse};
 use self::writer::Writer;
 use crate::core::{Event, Source};
 use crate::hosts::{Acceptor, Hosts};

@@ -10,6 +10,7 @@ use anagrammer_proto::api::{JobRequest, Origin, Submitter};
 use anagrammer_proto::command::{CommandSpec, KindSpec, PlainValues};
 use anagrammer_proto::job::Json;
 use anagrammer_proto::time::Time;
+use anagrammer_spec::account::current_account;
 use anagrammer_spec::command::{self, check_items, check_text, has_plain_values};
 use anagrammer_spec::items::param_names;
 use anagrammer_spec::kind::{self, KindInfo, SHIPPED_FOLDER};
@@ -27,9 +28,30 @@ const DEFAULT_BACKOFF: Duration = Duration::from_secs(1);
 /// Of a name that is taken from the program's.
 const DEFAULT_NAME_LETTERS: usize = 40;
 
+/// What a job's spec takes from its server.
+#[derive(Clone, Copy)]
+struct Settings {
+    has_master: bool,
+    is_persistent: bool,
+    output_limit: Option<u64>,
+}
+
+/// What to assume of a server that is not asked.
+#[derive(Clone, Copy)]
+pub struct Rehearsal {
+    /// The built-in kinds of job.
+    pub kinds: &'static [KindInfo],
+    /// Whether it would let the job run in its submitter's folder.
+    pub is_here: bool,
+    /// Whether it has a Mesos master.
+    pub has_master: bool,
+    /// Whether it outlives the command.
+    pub is_persistent: bool,
+}
+
 /// A request, with all else that its meaning depends on.
 struct Validator<'a> {
-    app: &'a App,
+    server: Settings,
     submitter: Option<&'a Submitter>,
     request: &'a JobRequest,
     items: &'a Items,
@@ -46,7 +68,21 @@ pub fn validate(
 ) -> Result<JobSpec, String> {
     let is_here = placement::decide(&request.placement_query(submitter), &app.setup)?.here;
     let kind = request.kind.as_ref().map(|name| kind::find(app.kinds, name)).transpose()?;
-    Validator { app, submitter, request, items, kind, is_here }.job_spec()
+    let server =
+        Settings { has_master: app.master.is_some(), is_persistent: app.is_persistent, output_limit: app.output_limit };
+    Validator { server, submitter, request, items, kind, is_here }.job_spec()
+}
+
+/// Checks a request from this process as a server would, and gives what its members would run. Its list may be empty.
+pub fn rehearse(request: &JobRequest, rehearsal: Rehearsal) -> Result<(CommandSpec, Items), String> {
+    let Rehearsal { kinds, is_here, has_master, is_persistent } = rehearsal;
+    let items = Items::of(request)?;
+    fields::hooks(request)?;
+    let submitter = Submitter { account: current_account(), folder: String::new(), umask: None, environment: None };
+    let kind = request.kind.as_ref().map(|name| kind::find(kinds, name)).transpose()?;
+    let server = Settings { has_master, is_persistent, output_limit: None };
+    let spec = Validator { server, submitter: Some(&submitter), request, items: &items, kind, is_here }.job_spec()?;
+    Ok((spec.command().cloned().unwrap_or_default(), items))
 }
 
 impl Validator<'_> {
@@ -56,7 +92,7 @@ impl Validator<'_> {
         let command = self.command_spec(resources)?;
         check_size(&Json::of(&command))?;
         check_items(&command, self.items.samples())?;
-        if request.image.is_some() && self.app.master.is_none() {
+        if request.image.is_some() && !self.server.has_master {
             return Err("image: only Mesos can run a job in an image, and there is no master".into());
         }
         Ok(JobSpec {
@@ -67,7 +103,7 @@ impl Validator<'_> {
             retries: request.retries,
             backoff: duration("backoff", &request.backoff)?.unwrap_or(DEFAULT_BACKOFF),
             race: request.race,
-            limits: fields::limits(request, self.app.is_persistent)?,
+            limits: fields::limits(request, self.server.is_persistent)?,
             constraints: texts(&request.constraints),
             image: request.image.as_ref().map(|image| label("image", image)).transpose()?,
             local: request.local,
@@ -104,7 +140,7 @@ impl Validator<'_> {
             return Err("pipe: a member cannot read both its block and the input on stdin".into());
         }
         // A command fills its own server's folder itself.
-        if request.pipe && self.app.is_persistent && !(request.open_ended && self.items.count() == 0) {
+        if request.pipe && self.server.is_persistent && !(request.open_ended && self.items.count() == 0) {
             return Err(
                 "pipe: the job must be open_ended and have no items yet, as each member's stdin comes first".into()
             );
@@ -117,7 +153,7 @@ impl Validator<'_> {
             inputs.push(SHIPPED_FOLDER.into());
         }
         // A command's own server has nobody to keep files for that are where they are wanted already.
-        let leaves_outputs = self.is_in_place() && !self.app.is_persistent && self.kind.is_none();
+        let leaves_outputs = self.is_in_place() && !self.server.is_persistent && self.kind.is_none();
         let input = request.spec.as_ref().or(request.input.as_ref());
         Ok(CommandSpec {
             arguments,
@@ -137,10 +173,10 @@ impl Validator<'_> {
             outputs: if leaves_outputs { request.outputs.clone() } else { locations("out", &request.outputs)? },
             leaves_outputs,
             umask: self.submitter.and_then(|submitter| submitter.umask).map(|umask| umask & 0o777),
-            output_limit: self.app.output_limit.filter(|_| !request.whole_output),
+            output_limit: self.server.output_limit.filter(|_| !request.whole_output),
             local: has_own_files,
             race: request.race,
-            kind: self.kind.map(|kind| kind_spec(self.app, kind, resources)),
+            kind: self.kind.map(|kind| kind_spec(self.server.is_persistent, kind, resources)),
         })
     }
 
@@ -165,7 +201,7 @@ impl Validator<'_> {
         let name = label("name", name)?;
         let is_like_reference = name.eq_ignore_ascii_case("last") || is_digits(&name);
         // A job through the API may have such a name. `name=` before it reaches the job.
-        if is_like_reference && self.app.is_persistent && self.submitter.is_some() && self.kind.is_none() {
+        if is_like_reference && self.server.is_persistent && self.submitter.is_some() && self.kind.is_none() {
             return Err(format!("name: \"{name}\" would be taken for an id or for the newest job; choose another"));
         }
         Ok(name)
@@ -247,7 +283,7 @@ pub fn validate_step(app: &App, parent: JobSpec, request: &JobRequest) -> Result
     let kind = kind::find(app.kinds, request.kind.as_deref().unwrap_or_default())?;
     let inherited = parent.command().ok_or("only a workload has steps")?;
     let mut command = CommandSpec {
-        kind: Some(kind_spec(app, kind, parent.resources)),
+        kind: Some(kind_spec(app.is_persistent, kind, parent.resources)),
         input: request.spec.as_ref().and_then(on_one_line),
         outputs: locations("out", &request.outputs)?,
         has_items: false,
@@ -270,13 +306,13 @@ pub fn on_one_line(json: &Json) -> Option<Json> {
     Json::from_bytes(json.text().as_bytes()).ok()
 }
 
-fn kind_spec(app: &App, kind: &KindInfo, resources: NamedResources) -> KindSpec {
+fn kind_spec(is_persistent: bool, kind: &KindInfo, resources: NamedResources) -> KindSpec {
     KindSpec {
         name: kind.name.into(),
         cpus: resources.cpus,
         mebibytes: resources.mebibytes,
         replaces: kind.replaces.iter().map(|pattern| pattern.to_string()).collect(),
-        previews: kind.previews.filter(|_| app.is_persistent).map(String::from),
+        previews: kind.previews.filter(|_| is_persistent).map(String::from),
         is_service: kind.service.is_some(),
         is_workload: kind.is_workload,
     }

@@ -6,7 +6,7 @@ import { fields, withCode } from "../fields.js";
 
 const COMMAND = "command";
 const FOR_COMMANDS = ["script", "array"];
-const MORE_FOR_COMMANDS = ["command", "items", "race", "in", "out", "cwd"];
+const MORE_FOR_COMMANDS = ["command", "items", "params", "batch", "race", "in", "out", "cwd"];
 const FOR_ALL = [
   "name",
   "cpus",

@@ -1,0 +1,140 @@
+//! `--dry-run`: prints each member's command, and runs nothing.
+
+use std::io::{BufWriter, Write};
+
+use anagrammer_client::{Feed, JobRequest, check_files, lay_out};
+use anagrammer_proto::command::CommandSpec;
+use anagrammer_proto::row::Row;
+use anagrammer_scheduler::server::{Rehearsal, rehearse};
+use anagrammer_spec::command::{check_items, interpreter, item_variables, member_arguments};
+use anagrammer_spec::items::{Items, Layout};
+use anagrammer_spec::placeholders::Placeholders;
+use anagrammer_unix::{os_text, say, stdio};
+use anyhow::anyhow;
+
+use crate::failure::Failure;
+use crate::target::Target;
+
+/// Where the jobs would go.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Destination {
+    ThisMachine,
+    Mesos,
+    /// A server, which is not asked.
+    Server,
+}
+
+/// A job that has passed all the checks that need no server.
+struct Checked {
+    spec: CommandSpec,
+    items: Items,
+    /// The file that its script was read from.
+    script_file: Option<String>,
+}
+
+/// The same as [`print`], for the job of a `run`.
+pub fn print_run(job: JobRequest, feed: Option<Feed>, target: &Target) -> Result<(), Failure> {
+    target.check_fits(&job, 1)?;
+    let destination = match target {
+        _ if target.submit => Destination::Server,
+        _ if target.has_master() => Destination::Mesos,
+        _ => Destination::ThisMachine,
+    };
+    print(vec![job], feed, destination)
+}
+
+/// Checks all the jobs, and then prints one line for each member. A `feed` has the lines of the only job.
+pub fn print(mut jobs: Vec<JobRequest>, feed: Option<Feed>, destination: Destination) -> Result<(), Failure> {
+    if let Some(feed) = feed {
+        return print_as_fed(jobs.remove(0), feed, destination);
+    }
+    let is_list = jobs.len() > 1;
+    let checked = (1..).zip(jobs).map(|(number, job)| {
+        check(job, destination).map_err(|error| if is_list { error.context(format!("job {number}")) } else { error })
+    });
+    let checked = checked.collect::<Result<Vec<_>, _>>().map_err(Failure::Input)?;
+    let mut out = BufWriter::new(stdio::stdout());
+    for job in checked {
+        for index in 0..job.items.count() {
+            job.write_line(&job.items.get(index).unwrap_or_default(), &mut out)?;
+        }
+    }
+    Ok(out.flush()?)
+}
+
+/// Prints each member's line as soon as its item has come.
+fn print_as_fed(mut job: JobRequest, feed: Feed, destination: Destination) -> Result<(), Failure> {
+    let invalid = |problem| Failure::Input(anyhow::Error::msg(problem));
+    let layout = Layout::take_from(&mut job).map_err(invalid)?;
+    job.open_ended = true;
+    let job = check(job, destination).map_err(Failure::Input)?;
+    for entry in lay_out(feed, layout) {
+        let item = entry.map_err(Failure::Input)?.item;
+        check_items(&job.spec, [&item]).map_err(invalid)?;
+        job.write_line(&item, &mut stdio::stdout())?;
+    }
+    Ok(())
+}
+
+fn check(mut job: JobRequest, destination: Destination) -> anyhow::Result<Checked> {
+    if job.foreign.is_some() {
+        return Err(anyhow!("only a server can read a job in this format, so it has no dry run"));
+    }
+    let is_here = job.here || (!job.fresh && destination != Destination::Mesos);
+    if let Some(problem) = check_files(&mut job, crate::kinds::infos(), is_here)? {
+        say!("note: on this machine, {problem}.");
+    }
+    let rehearsal = Rehearsal {
+        kinds: crate::kinds::infos(),
+        is_here,
+        has_master: destination != Destination::ThisMachine,
+        is_persistent: destination == Destination::Server,
+    };
+    let (spec, items) = rehearse(&job, rehearsal).map_err(anyhow::Error::msg)?;
+    Ok(Checked { spec, items, script_file: job.origin.and_then(|origin| origin.script) })
+}
+
+impl Checked {
+    fn write_line(&self, item: &str, out: &mut impl Write) -> anyhow::Result<()> {
+        let line = self.command_line(item).map_err(anyhow::Error::msg)? + "\n";
+        Ok(out.write_all(os_text::decode(&line).as_encoded_bytes())?)
+    }
+
+    /// What a shell must be given to do what the member with this item does.
+    fn command_line(&self, item: &str) -> Result<String, String> {
+        if let Some(kind) = &self.spec.kind {
+            return Ok(format!("# a job of the kind {}", kind.name));
+        }
+        let mut words = Vec::new();
+        if let Some(script) = &self.spec.script {
+            words.extend(interpreter(script).map(String::from));
+            words.push(self.script_file.clone().unwrap_or("SCRIPT".into()));
+        }
+        words.extend(member_arguments(&self.spec, item)?);
+        let settings = self.settings(item);
+        let env = (!settings.is_empty()).then(|| "env".to_string());
+        let words = env.into_iter().chain(settings).chain(words).enumerate();
+        Ok(Vec::from_iter(words.map(|(at, word)| quoted(word, at == 0))).join(" "))
+    }
+
+    /// `NAME=VALUE` for each of the item's variables that the member seems to read.
+    fn settings(&self, item: &str) -> Vec<String> {
+        let CommandSpec { arguments, columns, script, has_items, .. } = &self.spec;
+        if !has_items {
+            return Vec::new();
+        }
+        let placeholders = Placeholders::of(&self.spec);
+        let may_read_any = script.is_some() || !arguments.iter().any(|word| placeholders.are_in(word));
+        let variables = item_variables(&Row::new(item, columns)).into_iter();
+        let read = variables.filter(|(name, _)| may_read_any || arguments.iter().any(|word| word.contains(name)));
+        read.map(|(name, value)| format!("{name}={value}")).collect()
+    }
+}
+
+/// The word as it is if no shell would change it. In a program's place, `=` would make it an assignment.
+fn quoted(word: String, is_program: bool) -> String {
+    let is_plain =
+        |letter: char| letter.is_alphanumeric() || "_-+.,:/@%".contains(letter) || (letter == '=' && !is_program);
+    let is_safe = !word.is_empty() && !word.starts_with('=') && word.chars().all(is_plain);
+    if is_safe { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
