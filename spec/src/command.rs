@@ -56,6 +56,10 @@ pub fn item_variables(row: &Row) -> Vec<(String, String)> {
 pub fn check_items<S: AsRef<str>>(spec: &CommandSpec, items: impl IntoIterator<Item = S>) -> Result<(), String> {
     // Digits are safe anywhere, and all else is alike. So one made-up item stands for all.
     let stand_in = |is_text: bool| if is_text { "any text" } else { "1" };
+    let mut items = items.into_iter().peekable();
+    if items.peek().is_none() {
+        return Ok(());
+    }
     let mut most_plain = 0;
     let mut has_plain_text = false;
     let mut has_text = vec![false; spec.columns.len()];
