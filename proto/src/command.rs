@@ -14,6 +14,8 @@ use crate::time::Time;
 pub const INLINE_BYTES: usize = 4096;
 /// The largest JSON value that a member may return.
 pub const MAX_VALUE_BYTES: u64 = 16 << 20;
+/// In `member_env`, stands for the lowest number from 1 that no other running member of the job has on the same host.
+pub const SLOT_PLACEHOLDER: &str = "{%}";
 
 /// What the generic executor runs for each member. The server stores it as a part of the job's spec.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -39,6 +41,9 @@ pub struct CommandSpec {
     pub shell: Option<String>,
     /// Variables that the job sets.
     pub env: BTreeMap<String, String>,
+    /// Variables that each member has its own value of: a template, or [`SLOT_PLACEHOLDER`].
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub member_env: BTreeMap<String, String>,
     /// The folder to run in. Without one, each member gets a fresh folder.
     pub cwd: Option<String>,
     /// How long an attempt may run.
@@ -150,6 +155,9 @@ pub struct CommandResult {
     /// What went wrong apart from the exit status: a timeout, a missing program, a missing file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// What [`SLOT_PLACEHOLDER`] stood for, if the job has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slot: Option<u32>,
     /// Its standard output.
     #[serde(skip_serializing_if = "Output::is_empty")]
     pub stdout: Output,

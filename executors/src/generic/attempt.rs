@@ -40,7 +40,11 @@ pub struct Attempt<'a> {
 
 impl<'a> Attempt<'a> {
     pub fn new(member: MemberContext<'a>, running_processes: &'a AtomicUsize) -> Attempt<'a> {
-        Attempt { member, running_processes, result: CommandResult { started: Time::now(), ..Default::default() } }
+        Attempt {
+            member,
+            running_processes,
+            result: CommandResult { started: Time::now(), slot: member.slot, ..Default::default() },
+        }
     }
 
     /// Runs the member, and decides who is to blame if that goes wrong.

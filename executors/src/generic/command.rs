@@ -4,6 +4,7 @@
 //! fork in place of `posix_spawn`, which costs more than all the rest of a short job.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -22,6 +23,7 @@ use anyhow::{Context, anyhow};
 use super::context::MemberContext;
 use super::environment::{RESULT_VARIABLE, STOCK_PATH, variables};
 use super::kind::{self, Step};
+use super::simple_command::without_shell;
 use super::workspace::{INPUT_FILE, Workspace};
 use crate::lease_loop::Work;
 
@@ -33,6 +35,7 @@ pub struct Launch<'a> {
     target: Target,
     input_file: Option<PathBuf>,
     result_file: PathBuf,
+    own_variables: BTreeMap<String, String>,
 }
 
 enum Target {
@@ -62,7 +65,15 @@ impl<'a> Launch<'a> {
             }
         };
         let input = spec.input.as_ref().map(|input| write(workspace, INPUT_FILE, input.text().as_bytes()));
-        Ok(Launch { work, spec, folder, target, input_file: input.transpose()?, result_file: workspace.result_file() })
+        Ok(Launch {
+            work,
+            spec,
+            folder,
+            target,
+            input_file: input.transpose()?,
+            result_file: workspace.result_file(),
+            own_variables: member.own_variables(),
+        })
     }
 
     pub fn start(&self) -> anyhow::Result<Child> {
@@ -73,14 +84,33 @@ impl<'a> Launch<'a> {
                 (&launch.kind, configured.and_then(|()| inherited::spawn(&mut command)))
             }
             Target::Program { name, arguments } => {
+                if let Some(child) = self.start_without_shell(arguments) {
+                    return Ok(child);
+                }
                 let prepare = |command: &mut Command| {
                     command.args(arguments.iter().map(|argument| decode(argument)));
-                    self.configure(command.env_clear().env("PATH", STOCK_PATH).envs(variables(&self.spec.env)))
+                    self.configure_program(command)
                 };
                 (name, program::start(&decode(name), &self.search_path(), self.folder, prepare))
             }
         };
         started.map_err(|error| self.explain(name, error))
+    }
+
+    /// Starts the program that the job's shell would, if that is all that its text says. If this fails, the shell
+    /// is left to say why, and to give the usual status.
+    fn start_without_shell(&self, shell_arguments: &[String]) -> Option<Child> {
+        let env = &self.spec.env;
+        let shell = self.spec.shell.as_ref().filter(|_| !self.own_variables.contains_key("PATH"))?;
+        let mut command = without_shell(shell, shell_arguments.last()?, env, self.folder)?;
+        self.configure_program(&mut command).ok()?;
+        // A shell keeps PWD only if that is some name of the folder.
+        let is_folder =
+            |path: PathBuf| path == self.folder || path.canonicalize().is_ok_and(|real| real == self.folder);
+        if !env.get("PWD").is_some_and(|named| is_folder(os_text::path(named))) {
+            command.env("PWD", self.folder);
+        }
+        inherited::spawn(&mut command).ok()
     }
 
     /// Says why the program `name` did not start.
@@ -108,10 +138,15 @@ impl<'a> Launch<'a> {
         !item_names_program && !matches!(kind, Some(ErrorKind::ArgumentListTooLong | ErrorKind::InvalidInput))
     }
 
+    fn configure_program(&self, command: &mut Command) -> io::Result<()> {
+        self.configure(command.env_clear().env("PATH", STOCK_PATH).envs(variables(&self.spec.env)))
+    }
+
     /// Adds what commands and kinds get alike.
     fn configure(&self, command: &mut Command) -> io::Result<()> {
         command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.env("ANAGRAMMER_JOB", self.work.member.job.to_string()).env(RESULT_VARIABLE, &self.result_file);
+        command.envs(variables(&self.own_variables));
         if self.spec.has_items {
             for (name, value) in item_variables(&Row::new(&self.work.item, &self.spec.columns)) {
                 command.env(decode(&name), decode(&value));

@@ -1,10 +1,11 @@
 //! What every step of running a member needs.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anagrammer_proto::command::CommandSpec;
+use anagrammer_proto::command::{CommandSpec, SLOT_PLACEHOLDER};
 use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_transfer::Cache;
 use anagrammer_transfer::backup::Backup;
@@ -18,6 +19,8 @@ use crate::lease_loop::Work;
 pub struct MemberContext<'a> {
     pub work: &'a Work,
     pub spec: &'a CommandSpec,
+    /// Its number among the job's running members, if the job asks for that.
+    pub slot: Option<u32>,
     pub stop: &'a Stop,
     pub server: &'a Arc<Server>,
     pub cache: &'a Cache,
@@ -27,6 +30,15 @@ impl MemberContext<'_> {
     /// Fills the member's item into the name of an input or an output. A batch may have several such files.
     pub fn expand(self, template: &str) -> Vec<String> {
         Placeholders::of(self.spec).expand(template, &self.work.item)
+    }
+
+    /// The job's variables of which each member has its own value.
+    pub fn own_variables(self) -> BTreeMap<String, String> {
+        let value = |template: &str| match self.slot {
+            Some(slot) if template == SLOT_PLACEHOLDER => slot.to_string(),
+            _ => self.expand(template).join(" "),
+        };
+        self.spec.member_env.iter().map(|(name, template)| (name.clone(), value(template))).collect()
     }
 
     /// The path of one of the server's routes for this member's job.

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | Make a private folder | `workspace` |
 //! | Fetch the member's files | `inputs`, `stdin` |
-//! | Start its process | `command` |
+//! | Start its process | `command`, `simple_command` |
 //! | Wait for it, and keep what it prints | `process`, `capture` |
 //! | Send back the files that it made | `outputs`, `delivery` |
 //! | Decide whether a failure is the host's | [`trouble`] |
@@ -25,7 +25,9 @@ mod orphans;
 mod outputs;
 mod process;
 pub(crate) mod server;
+mod simple_command;
 mod slot_cache;
+mod slot_numbers;
 mod snapshot;
 mod stdin;
 mod terminal;
@@ -38,6 +40,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
+use anagrammer_proto::command::SLOT_PLACEHOLDER;
 use anagrammer_proto::job::Outcome;
 use anagrammer_proto::lease::Contact;
 use anagrammer_transfer::Cache;
@@ -49,6 +52,7 @@ use self::context::MemberContext;
 pub(crate) use self::job_control::attach;
 use self::server::Server;
 use self::slot_cache::SlotCache;
+use self::slot_numbers::SlotNumbers;
 use self::work_folder::WorkFolder;
 pub(crate) use self::work_folder::is_variable_of;
 pub use self::work_folder::sweep;
@@ -62,6 +66,7 @@ pub struct Generic {
     work_folder: WorkFolder,
     /// Those of the slots that run nothing now.
     slot_caches: Mutex<Vec<SlotCache>>,
+    slot_numbers: SlotNumbers,
     running_processes: AtomicUsize,
 }
 
@@ -73,6 +78,7 @@ impl Generic {
             cache: Cache::new(cache_folder),
             work_folder: WorkFolder::new(work_folder),
             slot_caches: Mutex::default(),
+            slot_numbers: SlotNumbers::default(),
             running_processes: AtomicUsize::new(0),
         }
     }
@@ -88,7 +94,10 @@ impl Runner for Generic {
         let mut slot = self.slot_caches.lock().pop().unwrap_or_default();
         let spec = slot.spec(work)?;
         umask::set_for_thread(spec.umask);
-        let member = MemberContext { work, spec: &spec, stop, server: &self.server, cache: &self.cache };
+        let needs_number = spec.member_env.values().any(|template| template == SLOT_PLACEHOLDER);
+        let held = needs_number.then(|| self.slot_numbers.take(work.member.job));
+        let number = held.as_ref().map(|held| held.number);
+        let member = MemberContext { work, spec: &spec, slot: number, stop, server: &self.server, cache: &self.cache };
         let mut attempt = Attempt::new(member, &self.running_processes);
         let spare = slot.spare.take().and_then(|spare| spare.reuse(&spec));
         let mut workspace = match spare.map_or_else(|| self.work_folder.new_workspace(&self.cache), Ok) {

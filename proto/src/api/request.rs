@@ -107,6 +107,9 @@ pub struct JobRequest {
     pub after: Vec<Text>,
     /// Variables for the job: its only ones, unless it is `here`. The API never shows the values again.
     pub env: BTreeMap<String, Text>,
+    /// Variables whose values take placeholders. `{%}` by itself is the member's slot on its host, from 1.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub member_env: BTreeMap<String, Text>,
     /// A folder that exists wherever the job may run. By default each member gets a fresh one.
     pub cwd: Option<String>,
     /// Run in the submitter's folder and environment, on any host. Through the API, `cwd` names the folder.

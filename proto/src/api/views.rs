@@ -298,6 +298,9 @@ pub struct AttemptView {
     /// How it ended, as a phrase for people.
     #[serde(default)]
     pub ending: String,
+    /// What `{%}` stood for, if the job's `member_env` has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slot: Option<u32>,
     /// What it wrote to stdout.
     pub stdout: Output,
     /// What it wrote to stderr.

@@ -126,6 +126,8 @@ impl Validator<'_> {
         let arguments = self.arguments()?;
         let env = texts(&request.env);
         check_variables(&env)?;
+        let member_env = texts(&request.member_env);
+        check_variables(&member_env)?;
         if let Some(cwd) = request.cwd.as_ref().filter(|cwd| !cwd.starts_with('/')) {
             return Err(format!("cwd: \"{cwd}\" is not an absolute path"));
         }
@@ -164,6 +166,7 @@ impl Validator<'_> {
             placeholder: self.placeholder()?,
             shell: self.shell()?,
             env,
+            member_env,
             cwd: request.cwd.clone(),
             timeout,
             input: input.and_then(on_one_line),

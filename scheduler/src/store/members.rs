@@ -190,7 +190,7 @@ impl From<StoredMember> for MemberView {
 
 fn attempt_view((number, StoredAttempt { outcome, host, recorded, result }): (u32, StoredAttempt)) -> AttemptView {
     let ending = result.error.clone().or_else(|| result.exit_status()).unwrap_or_else(|| outcome.to_string());
-    let CommandResult { started, ended, exit_code, signal, error, stdout, stderr, value, files } = result;
+    let CommandResult { started, ended, exit_code, signal, error, slot, stdout, stderr, value, files } = result;
     let times = (started != Time::default()).then_some((started, ended));
     AttemptView {
         number,
@@ -203,6 +203,7 @@ fn attempt_view((number, StoredAttempt { outcome, host, recorded, result }): (u3
         signal,
         error,
         ending,
+        slot,
         stdout,
         stderr,
         value: value.inline().and_then(|bytes| Json::from_bytes(&bytes).ok()),

@@ -2,6 +2,7 @@
 //! parallel's.
 
 mod invocation;
+mod part;
 mod quoting;
 mod shell;
 
@@ -13,17 +14,14 @@ use anagrammer_proto::row::Row;
 
 pub use self::invocation::is_shell;
 use self::invocation::{Syntax, shell_texts, syntax_of};
+pub use self::part::Part;
 use crate::command::has_plain_values;
 use crate::items::param_names;
 
 /// Stands for the item, unless the job names another text for that.
 pub const ITEM_PLACEHOLDER: &str = "{}";
-const PARTS: [(&str, Meaning); 4] = [
-    ("{.}", Meaning::WithoutEnding),
-    ("{/}", Meaning::Name),
-    ("{//}", Meaning::Folder),
-    ("{/.}", Meaning::NameWithoutEnding),
-];
+const PARTS: [(&str, Part); 4] =
+    [("{.}", Part::WithoutEnding), ("{/}", Part::Name), ("{//}", Part::Folder), ("{/.}", Part::NameWithoutEnding)];
 
 /// The placeholders that one job has. Any other braces are text. The default has none.
 #[derive(Clone, Default)]
@@ -42,11 +40,8 @@ struct Placeholder<'t> {
 
 #[derive(Clone, Copy)]
 enum Meaning {
-    Item,
-    WithoutEnding,
-    Name,
-    Folder,
-    NameWithoutEnding,
+    /// A part of a plain value.
+    Plain(Part),
     /// The parameter at this place among the job's.
     Param(usize),
 }
@@ -162,11 +157,11 @@ impl<'a> Placeholders<'a> {
         let rest = &template[at..];
         let found = |written: &str, meaning| Placeholder { at, written: &rest[..written.len()], meaning };
         if let Some(item) = self.item.filter(|item| !item.is_empty() && rest.starts_with(item)) {
-            return Some(found(item, Meaning::Item));
+            return Some(found(item, Meaning::Plain(Part::Whole)));
         }
         let inside = rest.strip_prefix('{')?;
-        if let Some((written, meaning)) = PARTS.into_iter().find(|(written, _)| rest.starts_with(written)) {
-            return self.item.map(|_| found(written, meaning));
+        if let Some((written, part)) = PARTS.into_iter().find(|(written, _)| rest.starts_with(written)) {
+            return self.item.map(|_| found(written, Meaning::Plain(part)));
         }
         // `${name}` is the shell's.
         if template[..at].ends_with('$') {
@@ -193,19 +188,9 @@ impl Placeholder<'_> {
 
     /// What it stands for of that value.
     fn part<'v>(&self, value: &'v str) -> &'v str {
-        let name = value.rsplit('/').next().unwrap_or(value);
-        let without_ending = |path: &'v str| {
-            path.rsplit_once('.').filter(|(_, ending)| !ending.contains('/')).map_or(path, |(stem, _)| stem)
-        };
         match self.meaning {
-            Meaning::Item | Meaning::Param(_) => value,
-            Meaning::WithoutEnding => without_ending(value),
-            Meaning::Name => name,
-            Meaning::NameWithoutEnding => without_ending(name),
-            Meaning::Folder => match std::path::Path::new(value).parent().and_then(|folder| folder.to_str()) {
-                Some("") => ".",
-                folder => folder.unwrap_or(value),
-            },
+            Meaning::Plain(part) => part.of(value),
+            Meaning::Param(_) => value,
         }
     }
 }
