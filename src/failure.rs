@@ -16,6 +16,8 @@ pub enum Failure {
     Input(anyhow::Error),
     /// Jobs did not succeed, and have been reported: status 1.
     Jobs,
+    /// The command has exit statuses of its own, and has said what there is to say.
+    Status(u8),
     /// A signal has stopped the command.
     Interrupted,
 }
@@ -27,6 +29,7 @@ impl Failure {
             Failure::Run(error) => (error, 1),
             Failure::Input(error) => (error, 2),
             Failure::Jobs => return 1.into(),
+            Failure::Status(status) => return status.into(),
             Failure::Interrupted => return INTERRUPTED.into(),
         };
         if is_closed_pipe(&error) {

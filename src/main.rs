@@ -24,7 +24,7 @@ use std::process::ExitCode;
 use anagrammer_unix::inherited;
 use clap::{CommandFactory, FromArgMatches};
 
-use crate::commands::{Command, CommandLine};
+use crate::commands::{Command, CommandLine, parallel};
 use crate::failure::Failure;
 use crate::logging::Role;
 
@@ -46,18 +46,28 @@ fn main() -> ExitCode {
 
 fn run() -> Result<(), Failure> {
     let mut words = arguments::as_text();
+    let is_link = words.first().is_some_and(parallel::is_link);
+    if is_link {
+        words.splice(..1, ["anagrammer".into(), parallel::NAME.into()]);
+    }
     // What comes next goes by the first word, so the log's options step aside if they are in front of it.
     let start = words.len().min(1);
     let count = logging::count_leading_options(&words[start..]);
     let log_options: Vec<_> = words.drain(start..start + count).collect();
     let words = anagrammer_compat::cthulhu::translate_arguments(words).map_err(Failure::Input)?;
     let program = arguments::decoding_paths(help::with_headings(CommandLine::command()));
-    let mut words = shorthand::expand(words, &program);
+    let mut words = if is_link { words } else { shorthand::expand(words, &program) };
+    let is_parallel = words.get(1).is_some_and(|command| command == parallel::NAME);
+    if is_parallel {
+        let translated = parallel::translate(&words[2..], &program)?;
+        words.splice(2.., translated);
+    }
     words.splice(start..start, log_options);
     let parsed =
         program.try_get_matches_from(words).and_then(|mut found| CommandLine::from_arg_matches_mut(&mut found));
     let CommandLine { command, log } = match parsed {
         Ok(arguments) => arguments,
+        Err(mistake) if mistake.use_stderr() && is_parallel => return Err(parallel::refuse(&mistake)),
         Err(mistake) if mistake.use_stderr() => mistake.exit(),
         Err(help) => return Ok(arguments::print_help(&help)?),
     };

@@ -89,8 +89,10 @@ pub fn is_master(text: &str) -> bool {
 
 /// `anagrammer crawl local 5` would be ambiguous; it is read as the word "crawl" on this machine.
 fn names_master(text: &str) -> bool {
+    // `parallel 'curl {}:8080'` names none.
+    let is_host = |host: &str| host.chars().all(|letter| letter.is_alphanumeric() || ".-_[]:@".contains(letter));
     let is_address = |part: &str| {
-        part.rsplit_once(':').is_some_and(|(host, port)| !host.contains('/') && port.parse::<u16>().is_ok())
+        part.rsplit_once(':').is_some_and(|(host, port)| is_host(host.trim()) && port.parse::<u16>().is_ok())
     };
     text == "local" || text.starts_with("zk://") || (!text.starts_with('-') && text.split(',').all(is_address))
 }

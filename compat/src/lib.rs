@@ -5,3 +5,4 @@
 
 pub mod cthulhu;
 pub mod kuhnuri;
+pub mod parallel;

@@ -51,6 +51,7 @@ mod jobs;
 mod logs;
 mod man;
 mod mapreduce;
+pub mod parallel;
 mod phrases;
 mod pipeline;
 mod queue;
@@ -72,6 +73,7 @@ mod workload;
 commands! {
     Run: run,
     Submit: submit,
+    Parallel: parallel,
 
     Jobs: jobs,
     Show: show,

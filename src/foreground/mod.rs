@@ -24,7 +24,6 @@ pub use self::observer::{Observer, Reporter};
 pub use self::style::{Grain, Order, Style};
 use self::supply::Supply;
 pub use self::tag::Tag;
-#[allow(unused_imports)]
 pub use self::tag::{Dialect, Tagger};
 use crate::failure::Failure;
 use crate::target::{Session, Target};

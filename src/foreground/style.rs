@@ -26,7 +26,6 @@ pub enum Grain {
     /// All of its output: nothing shows until it is over, and then only its last attempt.
     Member,
     /// A whole line, which ends with a newline or a carriage return.
-    #[allow(dead_code)]
     Line,
     /// Anything.
     Byte,

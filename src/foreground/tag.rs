@@ -29,7 +29,6 @@ pub enum Dialect {
     /// A newline ends a line. A last line that lacks one gets one, so that the next tag starts a line too.
     Own,
     /// A carriage return ends a line too, and a last line is left as it is.
-    #[allow(dead_code)]
     GnuParallel,
 }
 

@@ -16,6 +16,7 @@ mod limits;
 mod log;
 mod manual;
 mod mesos;
+mod parallel;
 mod phrases;
 mod pipelines;
 mod production;

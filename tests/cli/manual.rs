@@ -175,6 +175,7 @@ pages! {
     readme: "README.md",
     tutorial: "docs/tutorial.md",
     jobs: "docs/jobs.md",
+    gnu_parallel: "docs/gnu-parallel.md",
     files: "docs/files.md",
     kinds: "docs/kinds.md",
     server: "docs/server.md",
