@@ -176,6 +176,7 @@ pages! {
     tutorial: "docs/tutorial.md",
     jobs: "docs/jobs.md",
     gnu_parallel: "docs/gnu-parallel.md",
+    streams: "docs/streams.md",
     files: "docs/files.md",
     kinds: "docs/kinds.md",
     server: "docs/server.md",
