@@ -4,6 +4,7 @@
 
 use std::process::Command;
 
+use anagrammer_proto::row::join;
 use anagrammer_spec::placeholders::Placeholders;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -75,8 +76,11 @@ fn check(words: &[String]) -> Result<(), String> {
 }
 
 fn output(shell: &str, text: &str, item: &str) -> String {
-    let words = expand_command(&words(shell, text), item).unwrap();
-    let ran = Command::new(&words[0]).args(&words[1..]).env("x", "X").output().expect(shell);
+    stdout_of(&expand_command(&words(shell, text), item).unwrap())
+}
+
+fn stdout_of(words: &[String]) -> String {
+    let ran = Command::new(&words[0]).args(&words[1..]).env("x", "X").output().expect(&words[0]);
     assert!(ran.status.success(), "{words:?}: {}", String::from_utf8_lossy(&ran.stderr));
     String::from_utf8(ran.stdout).unwrap()
 }
@@ -102,8 +106,19 @@ proptest! {
     }
 
     #[test]
+    fn a_batch_and_a_parameter_behave_as_plain_words_do(text in texts(), values in prop::collection::vec(joined(&ITEM_PARTS, 3), 3)) {
+        let names = ["it's".to_string()];
+        let words = words("bash", &text.replacen("{}", "{it's}", 1));
+        let run = |values: &[String]| Placeholders::new(Some("{}"), &names).expand_command(&words, &join(values)).map(|words| stdout_of(&words));
+        let plain = ["A", "B", "C"].map(|letter| format!("{PLAIN}{letter}"));
+        let expected = run(&plain).map(|printed| plain.iter().zip(&values).fold(printed, |printed, (plain, value)| printed.replace(plain, value)));
+        prop_assert_eq!(run(&values), expected);
+    }
+
+    #[test]
     fn no_text_makes_the_reader_panic(text in r#"(\{\}|\$|[(){}\[\]'"`\\#<>& \né]|case|eval){0,20}"#) {
         _ = check(&words("sh", &text));
+        _ = expand_command(&words("sh", &text), &join(["a", "b"]));
     }
 }
 
@@ -131,6 +146,20 @@ fn what_cannot_be_quoted_is_refused() {
         assert!(check(&words("bash", text)).is_err_and(|why| why.contains("cannot be quoted")), "{text}");
     }
     assert!(check(&words("fish", "echo {}")).is_err());
+}
+
+#[test]
+fn a_batch_goes_only_where_several_words_can_stand() {
+    let batch = join(["a b", "c"]);
+    assert_eq!(
+        output("sh", r#"for f in {}; do echo "$f"; done; echo "$(printf '<%s>' x{})""#, &batch),
+        "a b\nc\n<xa b><xc>\n"
+    );
+    for text in
+        ["{} x", "x={}", "export x={}", "cat <{}", "echo >| {}", "[[ -e {} ]]", "echo {}$(echo {})", "echo `echo {}`"]
+    {
+        assert!(expand_command(&words("bash", text), &batch).is_err_and(|why| why.contains("in a batch")), "{text}");
+    }
 }
 
 #[test]

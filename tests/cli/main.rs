@@ -25,4 +25,5 @@ mod results;
 mod run;
 mod streaming;
 mod support;
+mod sweeps;
 mod ui;

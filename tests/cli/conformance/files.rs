@@ -7,7 +7,7 @@ use std::process::Command;
 use super::Source;
 use crate::support::Running;
 
-on_sources!([local, workers, mesos]: run_prints_in_input_order, run_leaves_the_same_files, a_typed_task_is_shipped_and_awaited);
+on_sources!([local, workers, mesos]: run_prints_in_input_order, run_leaves_the_same_files, a_sweep_has_files_for_each_value, a_typed_task_is_shipped_and_awaited);
 
 fn run_prints_in_input_order(source: &mut Source) {
     let options = source.run_options();
@@ -16,6 +16,16 @@ fn run_prints_in_input_order(source: &mut Source) {
         .run(&format!("run {options} --array 1-300 -- sh -c '[ {{}} != 1 ] || sleep 0.3; echo {{}}; echo {{}}'"))
         .ok();
     assert_eq!(ran.out, (1..=300).map(|n| format!("{n}\n{n}\n")).collect::<String>());
+}
+
+fn a_sweep_has_files_for_each_value(source: &mut Source) {
+    let options = source.run_options();
+    let folder = &source.folder;
+    folder.sh("for name in a b c k.add; do echo $name >$name; done; printf 'a\\nb\\nc\\n' >list");
+    let files = "--in {} --in {p}.add --out {p}/{}.o* --out file:@HERE/{}.sent";
+    let text = "for f in {}; do cat $f {p}.add | tee $f.sent >$ANAGRAMMER_PARAM_p/$f.out; done";
+    folder.run(&format!("run {options} --each-line list --batch 2 --param p=k {files} --shell '{text}'")).ok();
+    assert_eq!(folder.sh("cat k/a.out k/b.out k/c.out b.sent | xargs"), "a k.add b k.add c k.add b k.add\n");
 }
 
 fn run_leaves_the_same_files(source: &mut Source) {
