@@ -88,7 +88,9 @@ impl<'a> Search<'a> {
                 && (is_shared_output_intact || self.lists_its_outputs(&member))
                 && self.still_holds(earlier, known, &member)
             {
-                reuse.members.extend(self.unmatched.take(&places).map(|index| (member.index, index)));
+                reuse
+                    .members
+                    .extend(self.unmatched.take(&places, earlier.id, &member).map(|index| (member.index, index)));
                 is_won = self.job.race;
             }
             Ok(())

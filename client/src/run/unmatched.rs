@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anagrammer_proto::api::{JobRequest, MemberView};
-use anagrammer_proto::job::VALUE_SEPARATOR;
+use anagrammer_proto::job::{JobId, VALUE_SEPARATOR};
 use anagrammer_spec::items::{Array, Items, Product, param_names};
 use anagrammer_spec::units::IndexRange;
 
@@ -19,7 +19,17 @@ pub struct Unmatched {
     axes: Vec<Axis>,
     /// How many members with the same item have been matched, by the index of the first.
     matched: HashMap<u32, u32>,
+    /// For repeated items: the job from which each result was taken. An earlier run may have copied it into another.
+    taken_from: HashMap<Attempt, JobId>,
     is_cleared: bool,
+}
+
+/// Tells one result from another.
+#[derive(PartialEq, Eq, Hash)]
+struct Attempt {
+    /// The new job's first member with its item.
+    first: u32,
+    ended: String,
 }
 
 /// The factor that varies slowest.
@@ -67,6 +77,7 @@ impl Unmatched {
             base,
             axes: axes.collect(),
             matched: HashMap::new(),
+            taken_from: HashMap::new(),
             is_cleared: false,
         })
     }
@@ -99,9 +110,16 @@ impl Unmatched {
         is_listed.then_some(found)
     }
 
-    /// Matches the first unmatched member at these places, and returns its index.
-    pub fn take(&mut self, places: &[Places]) -> Option<u32> {
-        let matched = self.matched.entry(nth_member(places, 0)?).or_default();
+    /// Gives the result of this member of `job` to the first unmatched one at these places, and returns its index.
+    pub fn take(&mut self, places: &[Places], job: JobId, member: &MemberView) -> Option<u32> {
+        let first = nth_member(places, 0)?;
+        if nth_member(places, 1).is_some() {
+            let attempt = Attempt { first, ended: member.attempts.last()?.ended.clone() };
+            if *self.taken_from.entry(attempt).or_insert(job) != job {
+                return None;
+            }
+        }
+        let matched = self.matched.entry(first).or_default();
         nth_member(places, *matched).inspect(|_| *matched += 1)
     }
 
