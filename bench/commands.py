@@ -63,6 +63,11 @@ def latency(root: str) -> None:
         met = array.seconds < 0.2 and peak_mebibytes(server) < 100
         measured = f"{array.seconds * 1000:.1f} ms, {peak_mebibytes(server):.0f} MiB"
         report("queue an array of a million", measured, "0.2 s, 100 MiB", met)
+        params = [f"--param={name}=0,1,2,3,4,5,6,7,8,9" for name in "abcdefg"]
+        sweep = once([*submit, "--queue", "held", *params, "--", "echo", "{a}"])
+        met = sweep.seconds < 0.2 and peak_mebibytes(server) < 100
+        measured = f"{sweep.seconds * 1000:.1f} ms, {peak_mebibytes(server):.0f} MiB"
+        report("queue a sweep of ten million points", measured, "0.2 s, 100 MiB", met)
         listing, one = side_by_side([ANAGRAMMER, "jobs", "--state", state], [*submit, "--", "true"], runs=20)
         report("  then jobs, and submit", f"{listing.seconds * 1000:.1f} ms, {one.seconds * 1000:.1f} ms")
     began = time.perf_counter()
