@@ -59,7 +59,7 @@ fn lines() {
     // As JSON, this is more than a request can hold.
     folder.write("lines", format!("{}\n", "a".repeat(99)).repeat((128 << 20) / 100));
     run(&folder, "submit --each-line lines -- true").ok();
-    folder.write("lines", vec![b'a'; (128 << 20) + 1]);
+    folder.write("lines", format!("{}\n", "a".repeat(99)).repeat((128 << 20) / 100 + 1));
     run(&folder, "submit --each-line lines -- true").exits(2, "128 MiB");
     run(&folder, "listen --words /dev/zero").exits(2, "256 MiB");
 }
