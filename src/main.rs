@@ -14,6 +14,7 @@ mod job_options;
 mod kinds;
 mod logging;
 mod outcome;
+mod results_file;
 mod shorthand;
 mod target;
 mod terminal;

@@ -95,7 +95,7 @@ pub fn report(client: &Client, jobs: &[JobView], took: Duration) -> Result<(), F
     for job in jobs.iter().filter(|job| job.definition.race) {
         let winner = job.winner.map(|winner| client.members(job.id, winner, "values=false&limit=1")).transpose()?;
         match winner.and_then(|page| page.members.into_iter().next()) {
-            Some(member) => say!("The race was won by [{}].", printable(&member.item.unwrap_or_default())),
+            Some(member) => say!("The race was won by [{}].", printable(&member.label().unwrap_or_default())),
             None => say!("The race has no winner."),
         }
     }
@@ -109,7 +109,7 @@ fn print_failures(client: &Client, job: &JobView, limit: usize) -> Result<usize,
     let mut printed = 0;
     for member in failed.iter().take(limit) {
         let Some(attempt) = member.attempts.last() else { continue };
-        let item = member.item.as_deref().map(|item| format!(" [{item}]")).unwrap_or_default();
+        let item = member.label().map(|item| format!(" [{item}]")).unwrap_or_default();
         let headline = format!("Job {} ({}){item} failed on {}: {}", job.id, job.name, attempt.host, attempt.ending);
         say!("{}", printable(&headline));
         printed += 1;

@@ -8,7 +8,7 @@ use clap::error::ErrorKind;
 use strsim::damerau_levenshtein;
 
 /// Our commands, each with what other job tools call it. The empty name is for what no one command does.
-const SYNONYMS: [(&str, &str); 15] = [
+const SYNONYMS: [(&str, &str); 16] = [
     ("cancel", "kill stop abort terminate rm remove del delete scancel qdel bkill"),
     ("jobs", "status stat stats state list ls ps history top squeue sacct qstat bjobs"),
     ("show", "info inspect describe get view details explain"),
@@ -19,7 +19,8 @@ const SYNONYMS: [(&str, &str); 15] = [
     ("retry", "restart rerun requeue resubmit"),
     ("queue", "pause unpause resume suspend hold release drain"),
     ("agents", "nodes hosts sinfo"),
-    ("fetch", "download pull results"),
+    ("fetch", "download pull"),
+    ("results", "table export csv"),
     ("wait", "watch await"),
     ("--version", "version"),
     ("--help", "usage commands"),

@@ -16,6 +16,7 @@ mod locate;
 mod logs;
 mod placement;
 mod results;
+mod results_table;
 #[warn(missing_docs)]
 pub mod run;
 mod stream;

@@ -56,19 +56,22 @@ impl Client {
     /// Runs again what has not succeeded: as `replacement` says, or with the job's script, input and files as they
     /// are now.
     pub fn retry(&self, reference: &str, replacement: Option<JobRequest>) -> Result<JobView, Error> {
-        let Some(replacement) = replacement else { return Ok(self.retry_with_dependants(reference)?.job) };
+        let Some(replacement) = replacement else {
+            return Ok(self.retry_with_dependants(reference, &RetryRequest::default())?.job);
+        };
         let (submission, _) = self.prepare(vec![replacement])?;
         Ok(self.send_submission::<Retried>(&format!("/jobs/{}/retry", encoded(reference)), submission)?.job)
     }
 
-    /// As [`Self::retry`] without a replacement, and says which jobs run again.
-    pub fn retry_with_dependants(&self, reference: &str) -> Result<Retried, Error> {
+    /// As [`Self::retry`] without a replacement, but perhaps for some members or with other limits. Says which jobs
+    /// run again.
+    pub fn retry_with_dependants(&self, reference: &str, request: &RetryRequest) -> Result<Retried, Error> {
         let path = format!("/jobs/{}/retry", encoded(reference));
         // What the server can read, it reads again by itself.
         if !self.placement(&JobRequest::default())?.is_same_account {
             self.rest().get::<Vec<JobId>>(&path)?.into_iter().try_for_each(|id| self.send_sources(id))?;
         }
-        Ok(self.rest().send("POST", &path, &())?)
+        Ok(self.rest().send("POST", &path, request)?)
     }
 
     /// Places the jobs and uploads their files. Also says of each whether it is `here`.

@@ -181,6 +181,11 @@ impl CommandResult {
         })
     }
 
+    /// How long the attempt took, if its host has reported that.
+    pub fn seconds(&self) -> Option<f64> {
+        (self.started != Time::default()).then(|| (self.ended - self.started).as_micros() as f64 / 1e6)
+    }
+
     /// How its process ended, in a few words, if it had one.
     pub fn exit_status(&self) -> Option<String> {
         let killed = |signal| match signal_hook::low_level::signal_name(signal) {

@@ -32,6 +32,11 @@ impl<'a> Row<'a> {
         self.names.iter().map(String::as_str).zip(self.named().iter().copied())
     }
 
+    /// For people to read: the plain values with spaces between, or without any, each `NAME=VALUE`.
+    pub fn item(&self) -> String {
+        if self.plain().is_empty() { label(&[], self.params()) } else { self.plain().join(" ") }
+    }
+
     /// Whether a user who writes `text` means this member. That is its label, its item as the API shows it, one of its
     /// plain values, or one `NAME=VALUE`.
     pub fn is_called(&self, text: &str) -> bool {
@@ -69,7 +74,7 @@ impl ItemView {
         let row = Row::new(whole, names);
         let plain = row.plain();
         ItemView {
-            item: Some(if plain.is_empty() { label(plain, row.params()) } else { plain.join(" ") }),
+            item: Some(row.item()),
             items: (plain.len() != 1).then(|| plain.iter().map(|value| value.to_string()).collect()),
             params: row.params().map(|(name, value)| (name.into(), value.into())).collect(),
         }
@@ -83,8 +88,11 @@ pub(crate) fn plain_values<'a>(item: &'a Option<String>, items: &'a Option<Vec<S
 
 /// The plain values and then each `NAME=VALUE`, with spaces between.
 pub(crate) fn label<'a>(plain: &[&str], params: impl Iterator<Item = (&'a str, &'a str)>) -> String {
-    let plain = plain.iter().map(|value| value.to_string());
-    Vec::from_iter(plain.chain(params.map(|(name, value)| format!("{name}={value}")))).join(" ")
+    let mut label = String::with_capacity(64);
+    plain.iter().for_each(|value| label.extend([value, " "]));
+    params.for_each(|(name, value)| label.extend([name, "=", value, " "]));
+    label.pop();
+    label
 }
 
 /// Makes an item of values.

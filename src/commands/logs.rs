@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, sync_channel};
 use std::time::Duration;
 
-use anagrammer_client::{Channel, Client, Error, JobId, JobView, MemberView, Piece, State};
+use anagrammer_client::{Channel, Client, Error, JobId, JobView, MemberView, Piece, State, gap_line};
 use anagrammer_proto::job::Member;
 use anagrammer_unix::stdio::{self, Blocking};
 use anyhow::anyhow;
 
 use super::StateOption;
 use crate::failure::Failure;
+use crate::foreground::{Tag, Tagger};
 use crate::terminal::check_reader;
 
 const CHANNELS: [Channel; 2] = [Channel::Stdout, Channel::Stderr];
@@ -27,12 +28,15 @@ pub struct Arguments {
     /// Keep printing until the job is over
     #[arg(short, long)]
     follow: bool,
-    /// Only the member with this array index or line
+    /// Only the members with this array index, line or NAME=VALUE
     #[arg(long, value_name = "TEXT")]
     item: Option<String>,
     /// Only the members that failed
     #[arg(long)]
     failed: bool,
+    /// Put the member's item and a tab before each line
+    #[arg(long)]
+    tag: bool,
     /// This attempt, from 1, in place of the latest
     #[arg(long, value_name = "N", conflicts_with = "follow")]
     attempt: Option<u32>,
@@ -40,7 +44,7 @@ pub struct Arguments {
     state: StateOption,
 }
 
-pub fn run(Arguments { job, follow, item, failed, attempt, state }: Arguments) -> Result<(), Failure> {
+pub fn run(Arguments { job, follow, item, failed, tag, attempt, state }: Arguments) -> Result<(), Failure> {
     let client = Arc::new(state.client()?);
     let mut detail = client.job(&job)?;
     let id = detail.job.id;
@@ -50,8 +54,18 @@ pub fn run(Arguments { job, follow, item, failed, attempt, state }: Arguments) -
         detail = client.wait(id, READER_CHECK, |_| check_reader().map_err(Error::Io))?;
     }
     let out = BufWriter::with_capacity(1 << 16, stdio::stdout());
-    let mut printer =
-        Printer { client, id, follow, only_failed: failed, attempt, out, has_found_attempt: false, left_out: 0 };
+    let mut printer = Printer {
+        client,
+        id,
+        follow,
+        only_failed: failed,
+        tag: tag.then_some(Tag::LABEL),
+        taggers: None,
+        attempt,
+        out,
+        has_found_attempt: false,
+        left_out: 0,
+    };
     let winner = detail.members.first().filter(|_| wants_winner && detail.job.winner.is_some());
     match (&item, winner) {
         (Some(item), _) => printer.print_item(item)?,
@@ -75,6 +89,9 @@ struct Printer {
     id: JobId,
     follow: bool,
     only_failed: bool,
+    tag: Option<Tag>,
+    /// With a tag: those of the member that is being printed, for each of [`CHANNELS`].
+    taggers: Option<[Tagger; 2]>,
     attempt: Option<u32>,
     out: BufWriter<Blocking<io::Stdout>>,
     has_found_attempt: bool,
@@ -116,6 +133,7 @@ impl Printer {
     }
 
     fn print(&mut self, view: &MemberView) -> Result<(), Error> {
+        self.taggers = self.tag.map(|tag| CHANNELS.map(|_| tag.tagger(view)));
         if self.follow && !view.state.is_over() {
             return if self.only_failed { self.print_once_over(view.index) } else { self.follow_attempts(view) };
         }
@@ -136,6 +154,7 @@ impl Printer {
                 None => client.read_log(member, number, channel),
             };
             log.try_for_each(|piece| self.write(channel, &piece?))?;
+            self.end_line(channel)?;
         }
         Ok(())
     }
@@ -189,17 +208,47 @@ impl Printer {
             match pieces.recv_timeout(READER_CHECK) {
                 Ok((channel, piece)) => self.write(channel, &piece?)?,
                 Err(RecvTimeoutError::Timeout) => check_reader()?,
-                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                Err(RecvTimeoutError::Disconnected) => {
+                    return CHANNELS.into_iter().try_for_each(|channel| self.end_line(channel));
+                }
             }
         }
     }
 
     fn write(&mut self, channel: Channel, piece: &Piece) -> Result<(), Error> {
         self.left_out += piece.gap;
+        if piece.gap > 0 {
+            self.write_bytes(channel, gap_line(piece.gap).as_bytes())?;
+        }
+        Ok(self.write_bytes(channel, &piece.bytes)?)
+    }
+
+    fn write_bytes(&mut self, channel: Channel, bytes: &[u8]) -> io::Result<()> {
+        let mut tagged = Vec::new();
+        let Some(tagger) = self.tagger(channel) else { return self.put(channel, bytes) };
+        tagger.write(bytes, &mut tagged)?;
+        self.put(channel, &tagged)
+    }
+
+    /// Ends an attempt's last line if it has a tag, so that the next tag starts a line.
+    fn end_line(&mut self, channel: Channel) -> Result<(), Error> {
+        let mut ending = Vec::new();
+        self.tagger(channel).map_or(Ok(()), |tagger| tagger.finish(&mut ending))?;
+        if !ending.is_empty() {
+            self.put(channel, &ending)?;
+        }
+        Ok(())
+    }
+
+    fn tagger(&mut self, channel: Channel) -> Option<&mut Tagger> {
+        self.taggers.as_mut().map(|[stdout, stderr]| if channel == Channel::Stdout { stdout } else { stderr })
+    }
+
+    fn put(&mut self, channel: Channel, bytes: &[u8]) -> io::Result<()> {
         if channel == Channel::Stdout {
-            return Ok(piece.write_to(&mut self.out)?);
+            return self.out.write_all(bytes);
         }
         self.out.flush()?;
-        Ok(piece.write_to(&mut stdio::stderr())?)
+        stdio::stderr().write_all(bytes)
     }
 }

@@ -55,6 +55,7 @@ pub mod parallel;
 mod phrases;
 mod pipeline;
 mod queue;
+mod results;
 mod retry;
 mod run;
 mod run_kind;
@@ -78,6 +79,7 @@ commands! {
     Jobs: jobs,
     Show: show,
     Logs: logs,
+    Results: results,
     Fetch: fetch,
     Wait: wait,
     Cancel: cancel,

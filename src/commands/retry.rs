@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use anagrammer_client::Retried;
+use anagrammer_client::{Retried, RetryRequest, Text};
 use anagrammer_spec::units::counted;
 use anagrammer_unix::say;
+use anyhow::anyhow;
 
 use super::{NamedJobs, StateOption};
 use crate::failure::Failure;
@@ -14,6 +15,15 @@ use crate::failure::Failure;
 pub struct Arguments {
     #[command(flatten)]
     jobs: NamedJobs,
+    /// Only the members with this array index, line or NAME=VALUE; may be repeated
+    #[arg(long, value_name = "TEXT", allow_negative_numbers = true)]
+    item: Vec<String>,
+    /// Memory for each member from now on
+    #[arg(long, value_name = "SIZE")]
+    mem: Option<String>,
+    /// How long an attempt may run from now on
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<String>,
     /// Wait until they are over, and exit 1 unless all succeeded
     #[arg(long)]
     wait: bool,
@@ -21,18 +31,22 @@ pub struct Arguments {
     state: StateOption,
 }
 
-pub fn run(Arguments { jobs, wait, state }: Arguments) -> Result<(), Failure> {
+pub fn run(Arguments { jobs, item, mem, timeout, wait, state }: Arguments) -> Result<(), Failure> {
+    if !item.is_empty() && jobs.jobs.len() > 1 {
+        return Err(Failure::Input(anyhow!("--item goes with one job")));
+    }
+    let items = (!item.is_empty()).then(|| item.into_iter().map(Text).collect());
+    let request = RetryRequest { items, mem: mem.map(Text), timeout: timeout.map(Text) };
+    let has_limits = request.mem.is_some() || request.timeout.is_some();
     let client = state.client()?;
     let mut ids = BTreeSet::new();
     for before in jobs.look_up(&client)? {
-        // An earlier one on the command line has brought it back already.
-        if ids.contains(&before.id) {
+        // An earlier one on the command line has brought it back already, though with its old limits.
+        if ids.contains(&before.id) && !has_limits {
             continue;
         }
-        let Retried { job, reopened } = client.retry_with_dependants(&before.id.to_string())?;
-        let counts = before.counts;
-        let again = if reopened.is_empty() { 0 } else { counts.failed + counts.cancelled + counts.skipped };
-        say!("Job {}: {again} of {} members are queued again.", job.id, counts.total);
+        let Retried { job, reopened, requeued } = client.retry_with_dependants(&before.id.to_string(), &request)?;
+        say!("Job {}: {requeued} of {} members are queued again.", job.id, job.counts.total);
         if job.definition.script != before.definition.script {
             say!("Its script has changed, and the new one runs.");
         }

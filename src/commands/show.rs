@@ -184,13 +184,18 @@ fn facts(JobDetail { job, value, .. }: &JobDetail, steps: &[JobView]) -> Vec<(&'
     let counts: Vec<_> =
         counts.iter().filter(|(count, _)| *count > 0).map(|(count, state)| format!("{count} {state}")).collect();
     let gpus = if spec.gpus > 0 { format!(", {} gpus", spec.gpus) } else { String::new() };
+    let more = match (job.open_ended, job.state.is_over()) {
+        (false, _) => "",
+        (true, false) => " so far",
+        (true, true) => " of a list that was cut short",
+    };
     let skipped_for = job.skipped_for.map(|earlier| format!("because job {earlier} did not succeed"));
     let reason = job.waiting.as_ref().or(skipped_for.as_ref()).map(|why| format!(", {why}"));
     vec![
         ("Job", format!("{} ({})", job.id, job.name)),
         ("Step of", job.parent.map(|parent| format!("job {parent}")).unwrap_or_default()),
         ("State", job.state.to_string() + &reason.unwrap_or_default()),
-        ("Members", format!("{total}: {}", counts.join(", "))),
+        ("Members", format!("{total}{more}: {}", counts.join(", "))),
         ("Steps", Vec::from_iter(steps.iter().map(describe_step)).join(", ")),
         ("Winner", job.winner.map(|member| format!("member {member}")).unwrap_or_default()),
         ("Kind", spec.kind.clone().unwrap_or_default()),
@@ -199,10 +204,15 @@ fn facts(JobDetail { job, value, .. }: &JobDetail, steps: &[JobView]) -> Vec<(&'
         ("Out", spec.out.join(" ")),
         ("Script", spec.script.as_ref().map(|script| format!("{script:.100}")).unwrap_or_default()),
         ("Command", shlex::try_join(spec.command.iter().map(String::as_str)).unwrap_or_default()),
+        ("Shell", spec.shell.clone().unwrap_or_default()),
+        ("Parameters", spec.params.join(", ")),
         ("Runs", if spec.here { "here" } else { "fresh" }.into()),
         ("Folder", spec.cwd.clone().unwrap_or("a fresh one".into())),
         ("Needs", format!("{} cpus, {} MiB{gpus}", spec.cpus, spec.mem)),
         ("Timeout", spec.timeout.map(|seconds| format!("{seconds} s")).unwrap_or_default()),
+        ("At once", spec.max_running.map(|most| format!("at most {most}")).unwrap_or_default()),
+        ("Delay", spec.delay.map(|seconds| format!("{seconds} s")).unwrap_or_default()),
+        ("Halt", spec.halt.clone().unwrap_or_default()),
         ("Queue", format!("{}, priority {}", job.queue, job.priority)),
         ("After", Vec::from_iter(job.after.iter().map(ToString::to_string)).join(", ")),
         ("Set aside", job.set_aside.join(", ")),
@@ -215,7 +225,7 @@ fn facts(JobDetail { job, value, .. }: &JobDetail, steps: &[JobView]) -> Vec<(&'
 
 fn rows(member: &MemberView) -> Vec<[String; 8]> {
     let row = |state: String, [number, host, seconds, ending, files]: [String; 5]| {
-        [member.index.to_string(), member.item.clone().unwrap_or_default(), state, number, host, seconds, ending, files]
+        [member.index.to_string(), member.label().unwrap_or_default(), state, number, host, seconds, ending, files]
     };
     let seconds = |seconds: Option<f64>| seconds.map(|seconds| format!("{seconds:.3}")).unwrap_or_default();
     let attempts = member.attempts.iter().map(|attempt| {

@@ -23,8 +23,7 @@ use anagrammer_unix::say;
 pub use self::observer::{Observer, Reporter};
 pub use self::style::{Grain, Order, Style};
 use self::supply::Supply;
-pub use self::tag::Tag;
-pub use self::tag::{Dialect, Tagger};
+pub use self::tag::{Dialect, Tag, Tagger};
 use crate::failure::Failure;
 use crate::target::{Session, Target};
 
@@ -53,7 +52,7 @@ pub fn run(run: Run, target: &Target, mut observer: impl Observer) -> Result<(),
     }
     let supply = Supply::prepare(feed, &mut job, resume).map_err(Failure::Input)?;
     if !job.open_ended && job.items.as_ref().is_some_and(Vec::is_empty) {
-        observer.on_nothing_to_run();
+        observer.on_nothing_to_run()?;
         return if job.race { Err(Failure::Jobs) } else { Ok(()) };
     }
     if target.submit || !is_resumable {

@@ -13,7 +13,9 @@ use crate::target::Session;
 /// Hears how a run goes. All calls come from the thread that prints, and so never in the middle of a write.
 pub trait Observer: Send + 'static {
     /// There are no items, so there is no job. Nothing else is called.
-    fn on_nothing_to_run(&mut self) {}
+    fn on_nothing_to_run(&mut self) -> Result<(), Failure> {
+        Ok(())
+    }
 
     /// Called ten times a second, and once more at the end.
     fn on_progress(&mut self, _session: &Session, _job: &JobView) {}
@@ -42,8 +44,9 @@ pub struct Reporter {
 }
 
 impl Observer for Reporter {
-    fn on_nothing_to_run(&mut self) {
+    fn on_nothing_to_run(&mut self) -> Result<(), Failure> {
         say!("There are no lines, so there is nothing to run.");
+        Ok(())
     }
 
     fn on_progress(&mut self, session: &Session, job: &JobView) {

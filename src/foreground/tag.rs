@@ -15,7 +15,7 @@ pub struct Tag {
 
 impl Tag {
     /// Tags each member with its item.
-    pub const LABEL: Tag = Tag { text: |member| member.item.clone().unwrap_or_default(), dialect: Dialect::Own };
+    pub const LABEL: Tag = Tag { text: |member| member.label().unwrap_or_default(), dialect: Dialect::Own };
 
     /// A tagger for one channel of this member.
     pub fn tagger(&self, member: &MemberView) -> Tagger {

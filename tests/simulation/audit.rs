@@ -1,6 +1,7 @@
 //! The promises, checked against what really ran and what really reached the store.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::Duration;
 
 use anagrammer_executors::lease_loop::Work;
@@ -64,6 +65,8 @@ struct AuditedMember {
     executor: Option<ExecutorId>,
     /// Whether it succeeded, once it has a result.
     result: Option<bool>,
+    /// It had no result when its job ended, and the job was reopened only for others.
+    is_dropped: bool,
     retry_counts: RetryCounts,
 }
 
@@ -179,7 +182,8 @@ impl Audit {
                 assert!(self.awaits_seal(*id), "job {id} is sealed twice, or too late");
                 self.job(*id).job.is_open_ended = false;
             }
-            Record::Reopened(id) => self.reopen(*id),
+            Record::Reopened(id) => self.reopen(*id, |_| true),
+            Record::MembersReopened { job, members, dropped } => self.reopen_members(*job, members, dropped),
             Record::Grown(id, items) => {
                 self.totals.count("jobs grown", 1);
                 self.job(*id).job.items = items.clone();
@@ -192,13 +196,35 @@ impl Audit {
         self.jobs.get_mut(&id).unwrap()
     }
 
-    fn reopen(&mut self, id: JobId) {
+    fn reopen_members(&mut self, id: JobId, chosen: &[u32], dropped: &[Range<u32>]) {
+        let was_over = self.job(id).ended.is_some();
+        for index in 0..self.job(id).job.items.count() {
+            let member = Member::new(id, index);
+            if was_over {
+                let audited = self.members.entry(member).or_default();
+                audited.is_dropped = audited.result.is_none();
+            }
+            let audited = self.members.get(&member);
+            let was_dropped = audited.is_some_and(|audited| audited.is_dropped);
+            let has_failed = audited.is_some_and(|audited| audited.result == Some(false));
+            let is_chosen = chosen.contains(&index);
+            assert!(!is_chosen || was_dropped || has_failed, "{member:?} has nothing to retry");
+            let stays_dropped = dropped.iter().any(|range| range.contains(&index));
+            assert_eq!(stays_dropped, was_dropped && !is_chosen, "{member:?} has not kept its state");
+            self.totals.count("members left dropped", stays_dropped.into());
+        }
+        self.totals.count("members reopened", chosen.len() as u64);
+        self.reopen(id, |index| chosen.contains(&index));
+    }
+
+    fn reopen(&mut self, id: JobId, is_chosen: impl Fn(u32) -> bool) {
         self.totals.count("jobs reopened", 1);
         assert_ne!(self.job(id).ended.take(), Some(State::Succeeded), "job {id} is reopened after its success");
         self.job(id).is_stopped = false;
         self.job(id).is_halted = false;
-        for (_, member) in self.members.range_mut(Member::new(id, 0)..=Member::new(id, u32::MAX)) {
-            if member.result != Some(true) {
+        for (key, member) in self.members.range_mut(Member::new(id, 0)..=Member::new(id, u32::MAX)) {
+            if member.result != Some(true) && is_chosen(key.index) {
+                member.is_dropped = false;
                 member.result = None;
                 member.retry_counts = RetryCounts::default();
                 member.runs.iter_mut().for_each(|run| run.is_past = true);
@@ -283,6 +309,7 @@ impl Audit {
 
         let audited = self.members.entry(member).or_default();
         assert!(audited.result.is_none(), "{member:?} is handed out after its result");
+        assert!(!audited.is_dropped, "{member:?} is handed out though the retry was for others");
         audited.executor = Some(executor);
     }
 
@@ -295,11 +322,14 @@ impl Audit {
         let members = (0..job.items.count()).map(|index| self.members.get(&Member::new(id, index)));
         let results = Vec::from_iter(members.clone().map(|member| member?.result));
         let successes = results.iter().filter(|result| **result == Some(true)).count();
+        let dropped = members.clone().flatten().filter(|member| member.is_dropped).count();
+        let is_done = results.iter().flatten().count() + dropped == results.len();
         let is_right = match ended.unwrap_or_else(|| panic!("job {id} never ended")) {
             State::Succeeded if *is_halted => successes > 0,
             State::Failed if *is_halted => results.contains(&Some(false)),
             State::Succeeded => successes == if job.race { results.len().min(1) } else { results.len() },
-            State::Failed => !results.contains(&None) && results.contains(&Some(false)) && !(job.race && successes > 0),
+            State::Failed => is_done && results.contains(&Some(false)) && !(job.race && successes > 0),
+            State::Cancelled if !is_stopped => is_done && dropped > 0 && !results.contains(&Some(false)),
             State::Cancelled => *is_stopped && (results.contains(&None) || job.is_open_ended || results.is_empty()),
             State::Skipped => after.iter().any(|earlier| self.jobs[earlier].ended != Some(State::Succeeded)),
             State::Queued | State::Running => false,

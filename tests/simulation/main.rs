@@ -40,7 +40,15 @@ fn a_seed_decides_everything_and_the_faults_do_harm() {
     let runs = run();
     assert_eq!(runs, run());
     let harms = ["reruns", "adoptions", "host faults", "unstartable attempts", "members of silent executors"];
-    let changes = ["races won", "halts", "jobs reopened", "jobs grown", "cancels and skips"];
+    let changes = [
+        "races won",
+        "halts",
+        "jobs reopened",
+        "members reopened",
+        "members left dropped",
+        "jobs grown",
+        "cancels and skips",
+    ];
     let workloads = ["members appended", "children cancelled", "members that need no resources"];
     for what in harms.into_iter().chain(changes).chain(workloads) {
         assert!(runs.iter().any(|totals| totals.of(what) > 0), "no seed has {what}");

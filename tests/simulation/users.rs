@@ -19,6 +19,7 @@ pub enum Request {
     Submit,
     Cancel,
     Retry,
+    RetrySome,
     Grow,
     Append(JobId),
     Seal(JobId),
@@ -53,8 +54,10 @@ impl World {
             }
             Request::Cancel => scheduler.core.cancel(id),
             // These may be refused, which changes nothing.
-            Request::Retry => {
-                for reopened in scheduler.core.retry(id, &self.store).unwrap().unwrap_or_default() {
+            Request::Retry | Request::RetrySome => {
+                let some = (0..40).filter(|_| self.random.random_bool(0.5)).collect();
+                let only = matches!(request, Request::RetrySome).then_some(&some);
+                for reopened in scheduler.core.retry(id, only, &self.store).unwrap().unwrap_or_default() {
                     self.plan_appends(reopened);
                 }
             }

@@ -106,3 +106,30 @@ impl MemberResult {
         Ok(CommandResult { error: self.report.parse()?, ..CommandResult::default() })
     }
 }
+
+/// How to write a job's table of results.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TableQuery {
+    /// `csv` by default.
+    pub format: TableFormat,
+}
+
+/// The formats of a table of results.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum TableFormat {
+    /// A header and rows, with commas between the cells.
+    #[default]
+    Csv,
+    /// The same with tabs.
+    Tsv,
+    /// One object on each line.
+    Json,
+}
+
+impl std::fmt::Display for TableFormat {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}

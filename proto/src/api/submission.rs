@@ -83,6 +83,19 @@ pub struct Sources {
     pub files: Option<Vec<FileEntry>>,
 }
 
+/// Which of a job's members a retry is for, and with which limits the job runs from then on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RetryRequest {
+    /// Only the members with one of these items, or with one of these `NAME=VALUE`. Each must mean a member that has
+    /// failed or was cancelled.
+    pub items: Option<Vec<Text>>,
+    /// Memory for each member, in MiB or with a unit.
+    pub mem: Option<Text>,
+    /// How long an attempt may run, in seconds or with a unit.
+    pub timeout: Option<Text>,
+}
+
 /// The answer to a retry.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Retried {
@@ -91,6 +104,9 @@ pub struct Retried {
     pub job: JobView,
     /// The jobs that run again: this one, unless it had succeeded, and those that were skipped because of it.
     pub reopened: Vec<JobId>,
+    /// How many of this job's members are queued again.
+    #[serde(default)]
+    pub requeued: u32,
 }
 
 /// Results of an earlier job that a new one takes over. Only a command's own server accepts this.

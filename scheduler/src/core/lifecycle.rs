@@ -13,8 +13,10 @@ use super::{Core, Job, MemberState, Record, RetryCounts, Timer};
 /// How far a job has come: what the core's records have said of it.
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
-    /// The members that have a result, an executor or a time to wait for. All others have yet to run.
+    /// In order, the members that have a result, an executor or a time to wait for.
     pub members: Vec<(u32, MemberState)>,
+    /// In order, the members that stay without a result, as a retry was only for others. The rest have yet to run.
+    pub dropped: Vec<Range<u32>>,
     /// By index, what the unfinished members have used of their budgets.
     pub retry_counts: BTreeMap<u32, RetryCounts>,
     /// The jobs that it still comes after, each with its state, or with `None` if it has been pruned.
@@ -44,6 +46,9 @@ impl Core {
             if let MemberState::Backoff(until) = state {
                 self.timers.set(until, Timer::Backoff(Member::new(id, index)));
             }
+        }
+        for indexes in progress.dropped {
+            self.jobs.set_state(id, indexes, MemberState::Dropped);
         }
         for (index, counts) in progress.retry_counts {
             *self.jobs.retry_counts_mut(Member::new(id, index)) = counts;

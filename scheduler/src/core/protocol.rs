@@ -1,6 +1,7 @@
 //! What goes into the core and what comes out.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use anagrammer_proto::api::State;
@@ -232,6 +233,15 @@ pub enum Record {
     Ended(JobId, State),
     /// A job is open and not stopped, and of its attempts only the successes still count.
     Reopened(JobId),
+    /// A job is open and not stopped, and the attempts so far of some of its members no longer count.
+    MembersReopened {
+        /// Which job.
+        job: JobId,
+        /// Those members, in order. Each had failed or was dropped.
+        members: Vec<u32>,
+        /// See [`super::Progress::dropped`].
+        dropped: Vec<Range<u32>>,
+    },
     /// A job now has these items, which begin with those that it had.
     Grown(JobId, Items),
     /// An open-ended job has more members.
@@ -291,6 +301,9 @@ pub enum Conflict {
     /// It cannot be retried until its running members have stopped.
     #[error("job {0} is still being cancelled")]
     Cancelling(JobId),
+    /// Each of the members that a retry names has succeeded, runs or waits.
+    #[error("none of those members of job {0} has failed or was cancelled")]
+    NothingToRetry(JobId),
     /// A retry would only be skipped again.
     #[error("job {job} comes after job {earlier}, which did not succeed; retry that one")]
     EarlierFailed {

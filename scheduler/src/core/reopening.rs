@@ -1,6 +1,7 @@
-//! A user's retry, which runs again whatever has not succeeded.
+//! A user's retry, which runs again whatever has not succeeded, or some members of that.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use anagrammer_proto::api::State;
 use anagrammer_proto::job::JobId;
@@ -54,7 +55,15 @@ impl Core {
     }
 
     /// Carries out [`Self::plan_retry`]: every member without a success runs again, with its budgets whole.
-    pub fn retry<A: Archive>(&mut self, id: JobId, archive: &A) -> Result<Result<Vec<JobId>, Conflict>, A::Error> {
+    ///
+    /// With `only`, that holds for those of these members that have failed or were dropped. The job's others stay as
+    /// they are.
+    pub fn retry<A: Archive>(
+        &mut self,
+        id: JobId,
+        only: Option<&BTreeSet<u32>>,
+        archive: &A,
+    ) -> Result<Result<Vec<JobId>, Conflict>, A::Error> {
         let planned = match self.plan_retry(id, archive)? {
             Ok(planned) => planned,
             conflict => return Ok(conflict),
@@ -62,15 +71,31 @@ impl Core {
         // All are read first, so that an error changes nothing.
         let mut loaded = Vec::new();
         for &reopened in &planned {
-            let (job, progress) = archive.load(reopened)?;
+            let (job, mut progress) = archive.load(reopened)?;
             if let Some(parent) = job.parent.filter(|parent| reopened == id && !self.jobs.is_active(*parent)) {
                 return Ok(Err(Conflict::ParentOver { job: id, parent }));
             }
-            loaded.push((job, progress));
+            let record = match only.filter(|_| reopened == id) {
+                None => {
+                    progress.reopen_all();
+                    Record::Reopened(reopened)
+                }
+                Some(chosen) => {
+                    if self.jobs.get(id).is_none() {
+                        progress.drop_unfinished(job.items.count());
+                    }
+                    let members = progress.reopen(chosen);
+                    if members.is_empty() {
+                        return Ok(Err(Conflict::NothingToRetry(id)));
+                    }
+                    Record::MembersReopened { job: id, members, dropped: progress.dropped.clone() }
+                }
+            };
+            loaded.push((job, progress, record));
         }
-        for (&id, (job, Progress { mut members, mut after, .. })) in planned.iter().zip(loaded) {
-            members.retain(|(_, state)| matches!(state, MemberState::Succeeded | MemberState::Assigned(_)));
-            for (earlier, state) in &mut after {
+        for (&id, (job, mut progress, record)) in planned.iter().zip(loaded) {
+            progress.stopped = None;
+            for (earlier, state) in &mut progress.after {
                 if planned.binary_search(earlier).is_ok() {
                     *state = Some(State::Queued);
                 }
@@ -78,9 +103,45 @@ impl Core {
             if self.jobs.get(id).is_some() {
                 self.forget_job(id);
             }
-            self.outbox.record(Record::Reopened(id));
-            self.admit(id, job, Progress { members, after, ..Progress::default() });
+            self.outbox.record(record);
+            self.admit(id, job, progress);
         }
         Ok(Ok(planned))
     }
+}
+
+impl Progress {
+    fn reopen_all(&mut self) {
+        self.members.retain(|(_, state)| matches!(state, MemberState::Succeeded | MemberState::Assigned(_)));
+        self.dropped.clear();
+        self.retry_counts.clear();
+    }
+
+    /// For a job of `count` members that is over: all that have no result are dropped.
+    fn drop_unfinished(&mut self, count: u32) {
+        self.members.retain(|(_, state)| matches!(state, MemberState::Succeeded | MemberState::Failed));
+        self.dropped = Vec::from_iter(gaps(0..count, self.members.iter().map(|(index, _)| *index)));
+        self.retry_counts.clear();
+    }
+
+    /// Lets those of these members that have failed or were dropped run again, and gives them in order.
+    fn reopen(&mut self, chosen: &BTreeSet<u32>) -> Vec<u32> {
+        let failed =
+            self.members.extract_if(.., |(index, state)| *state == MemberState::Failed && chosen.contains(index));
+        let mut reopened = Vec::from_iter(failed.map(|(index, _)| index));
+        for range in std::mem::take(&mut self.dropped) {
+            let inside = chosen.range(range.clone()).copied();
+            reopened.extend(inside.clone());
+            self.dropped.extend(gaps(range, inside));
+        }
+        reopened.sort_unstable();
+        reopened
+    }
+}
+
+/// What is left of a range without these indexes, which are in it and in order.
+fn gaps(range: Range<u32>, taken: impl Iterator<Item = u32>) -> impl Iterator<Item = Range<u32>> {
+    let mut start = range.start;
+    let up_to = move |end: u32| std::mem::replace(&mut start, end.saturating_add(1))..end;
+    taken.chain([range.end]).map(up_to).filter(|gap| !gap.is_empty())
 }

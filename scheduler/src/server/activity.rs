@@ -90,6 +90,10 @@ impl Activity {
                     info!(job = job.0, "job retried");
                     *job
                 }
+                Record::MembersReopened { job, members, .. } => {
+                    info!(job = job.0, members = members.len(), "job retried");
+                    *job
+                }
                 Record::Ended(job, state) => {
                     self.on_ended(*job, *state);
                     *job

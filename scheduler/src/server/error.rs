@@ -62,6 +62,7 @@ impl From<store::Error> for ApiError {
         match error {
             store::Error::Unknown(message) => ApiError::missing(message),
             store::Error::Conflict(message) => ApiError::new(ErrorCode::Conflict, message),
+            store::Error::Unreadable(message) => ApiError::new(ErrorCode::Internal, message),
             store::Error::Database(error) => error.into(),
         }
     }

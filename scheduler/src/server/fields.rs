@@ -31,17 +31,28 @@ pub fn items(request: &JobRequest) -> Result<Items, String> {
 /// From `cpus`, `mem` and `gpus`.
 pub fn resources(request: &JobRequest) -> Result<Resources, String> {
     let cpus = request.cpus.unwrap_or(DEFAULT_CPUS);
-    let mem = match &request.mem {
-        Some(Text(size)) => parse_mebibytes(size).map_err(|problem| format!("mem: {problem}"))?,
-        None => DEFAULT_MEBIBYTES,
-    };
+    let mem = request.mem.as_ref().map_or(Ok(DEFAULT_MEBIBYTES), mebibytes)?;
     if !(0.01..=1e6).contains(&cpus) {
         return Err(format!("cpus: {cpus} is not from 0.01 to a million"));
     }
+    Ok(Resources::new(cpus, mem, request.gpus.into()))
+}
+
+/// From `mem`.
+pub fn mebibytes(Text(size): &Text) -> Result<f64, String> {
+    let mem = parse_mebibytes(size).map_err(|problem| format!("mem: {problem}"))?;
     if !(1.0..=1e12).contains(&mem) {
         return Err(format!("mem: {mem} MiB is not from 1 to a million million"));
     }
-    Ok(Resources::new(cpus, mem, request.gpus.into()))
+    Ok(mem)
+}
+
+/// From `timeout`.
+pub fn timeout(text: &Option<Text>) -> Result<Option<Duration>, String> {
+    match duration("timeout", text)? {
+        Some(Duration::ZERO) => Err("timeout: it must be above zero".into()),
+        timeout => Ok(timeout),
+    }
 }
 
 /// From `max_running`, `delay` and `halt`. A command's own server ends with its client, so it needs no timeout for items.

@@ -1,5 +1,6 @@
 //! How the rest of the server calls the [`Service`].
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anagrammer_proto::api::{ErrorCode, QueueChange};
@@ -57,6 +58,19 @@ pub struct Status {
     pub throughput: Vec<u64>,
     /// Whether the store cannot be written.
     pub has_store_fault: bool,
+}
+
+/// How a job is to run again. The default is all that has not succeeded, as before.
+#[derive(Default)]
+pub struct Retry {
+    /// Only these members.
+    pub members: Option<BTreeSet<u32>>,
+    /// The memory for each member from now on.
+    pub mebibytes: Option<f64>,
+    /// How long an attempt may run from now on.
+    pub timeout: Option<Duration>,
+    /// Another job with as many members, to take its place.
+    pub replacement: Option<NewJob>,
 }
 
 /// Calls the thread that owns the core. A call that changes anything returns once the change is on disk.
@@ -126,15 +140,20 @@ impl Handle {
         self.with_store(move |core, store| Ok(core.plan_retry(id, store)??)).await
     }
 
-    /// Runs again what has not succeeded, perhaps as another job with as many members. Gives the jobs that are open again.
-    pub async fn retry(&self, id: JobId, replacement: Option<NewJob>) -> Result<Vec<JobId>, ApiError> {
+    /// Runs again what has not succeeded. Gives the jobs that are open again.
+    pub async fn retry(&self, id: JobId, retry: Retry) -> Result<Vec<JobId>, ApiError> {
+        let Retry { members, mebibytes, timeout, replacement } = retry;
         self.with_store(move |core, store| {
-            if let Some(new) = replacement
-                && !core.plan_retry(id, store)??.is_empty()
-            {
+            if core.plan_retry(id, store)??.is_empty() {
+                return Ok(Vec::new());
+            }
+            if let Some(new) = replacement {
                 store.replace(id, &new)?;
             }
-            Ok(core.retry(id, store)??)
+            if mebibytes.is_some() || timeout.is_some() {
+                store.change_specs(id, |spec| spec.set_needs(mebibytes, timeout))?;
+            }
+            Ok(core.retry(id, members.as_ref(), store)??)
         })
         .await
     }

@@ -22,6 +22,7 @@ mod service;
 mod services;
 mod sources;
 mod spec;
+mod table;
 mod writer;
 
 use std::path::PathBuf;
@@ -41,6 +42,7 @@ use self::handle::Handle;
 use self::pruner::Pruner;
 use self::service::Service;
 pub use self::spec::{Rehearsal, rehearse};
+pub use self::table::empty_table;
 use self::writer::Writer;
 use crate::core::{Event, Source};
 use crate::hosts::{Acceptor, Hosts};

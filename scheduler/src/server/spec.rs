@@ -131,10 +131,7 @@ impl Validator<'_> {
         if let Some(cwd) = request.cwd.as_ref().filter(|cwd| !cwd.starts_with('/')) {
             return Err(format!("cwd: \"{cwd}\" is not an absolute path"));
         }
-        let timeout = duration("timeout", &request.timeout)?;
-        if timeout == Some(Duration::ZERO) {
-            return Err("timeout: it must be above zero".into());
-        }
+        let timeout = super::fields::timeout(&request.timeout)?;
         if request.race && request.outputs.iter().any(|output| is_uri(output)) {
             return Err("out: every member that succeeds would deliver to a URI, so a race takes only paths".into());
         }

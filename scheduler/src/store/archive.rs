@@ -8,7 +8,7 @@ use rusqlite::Error::QueryReturnedNoRows;
 
 use super::attempts::AttemptLog;
 use super::sql::{Sql, from_json, from_name};
-use super::{Environment, JobSpec, Store, assignments, items};
+use super::{Environment, JobSpec, Store, assignments, dropped, items};
 use crate::core::{Archive, Job, MemberState, Progress};
 
 impl Archive for Store {
@@ -72,6 +72,8 @@ impl Store {
             }
             Ok(())
         })?;
+        progress.dropped = dropped::of_job(&self.db, id)?;
+        retries.retain(|index, _| !dropped::contains(&progress.dropped, *index));
         progress.retry_counts = retries.iter().map(|(index, retry)| (*index, (*retry).into())).collect();
         for (member, holder) in assignments::of_job(&self.db, id)? {
             // An assignment is later than any attempt of its member.

@@ -24,7 +24,7 @@ pub(super) struct LoggedAttempt {
     /// Its place in the log. Later attempts of the same job have higher ones.
     pub cursor: u64,
     pub recorded: Time,
-    /// It did not succeed, and a user has retried the job since.
+    /// It did not succeed, and a user has retried its member since.
     pub is_superseded: bool,
     pub row: AttemptRow,
 }
@@ -85,6 +85,34 @@ impl<'a> AttemptLog<'a> {
         let sql = "UPDATE jobs SET reopened_after = (SELECT coalesce(max(id), 0) FROM attempts WHERE job = ?1)
                    WHERE id = ?1";
         self.db.run(sql, [self.job.0])
+    }
+
+    /// From now on, the attempts so far of these members do not count. They are in order, and none has succeeded.
+    /// Gives how many of them had a result.
+    pub fn supersede_members(self, members: &[u32]) -> Result<usize> {
+        let sql =
+            "SELECT attempts.id, list FROM jobs CROSS JOIN attempts INDEXED BY attempts_by_member ON job = jobs.id
+                   WHERE jobs.id = ? AND first BETWEEN ? AND ? AND has_failures AND attempts.id > reopened_after";
+        let mut results = 0;
+        for chosen in members.chunk_by(|a, b| a / BLOCK == b / BLOCK) {
+            let block = block_of(chosen[0]);
+            let read = |row: &Row| Ok((row.get::<_, u64>(0)?, from_json::<Vec<AttemptRow>>(row, 1)?));
+            for (id, mut list) in self.db.all(sql, (self.job.0, block.start(), block.end()), read)? {
+                for attempt in list.iter_mut().filter(|attempt| !attempt.superseded && chosen.contains(&attempt.member))
+                {
+                    attempt.superseded = true;
+                    results += usize::from(attempt.retry.is_none());
+                }
+                self.db.run("UPDATE attempts SET list = ? WHERE id = ?", (to_json(&list), id))?;
+            }
+        }
+        Ok(results)
+    }
+
+    /// All attempts so far have a cursor below this, and no later one has.
+    pub fn end(self) -> Result<u64> {
+        let last: Option<u64> = self.db.value("SELECT max(id) FROM attempts WHERE job = ?", [self.job.0])?;
+        Ok(last.map_or(0, |id| (id + 1) * u64::from(BLOCK)))
     }
 
     /// The attempts of these members, by member and then oldest first.
@@ -152,7 +180,7 @@ fn read_row(row: &Row) -> Result<impl Iterator<Item = LoggedAttempt> + use<>> {
     let is_before_retry: bool = row.get(2)?;
     let list: Vec<AttemptRow> = from_json(row, 3)?;
     Ok((first_cursor..).zip(list).map(move |(cursor, row)| {
-        let is_superseded = is_before_retry && !row.has_succeeded();
+        let is_superseded = row.superseded || (is_before_retry && !row.has_succeeded());
         LoggedAttempt { cursor, recorded, is_superseded, row }
     }))
 }

@@ -115,6 +115,16 @@ impl JobSpec {
         }
     }
 
+    /// Gives a command or a kind another amount of memory, or another timeout. Opaque work has needs of its own.
+    pub fn set_needs(&mut self, mebibytes: Option<f64>, timeout: Option<Duration>) {
+        let Work::Command(command) = &mut self.work else { return };
+        command.timeout = timeout.or(command.timeout);
+        self.resources.mebibytes = mebibytes.unwrap_or(self.resources.mebibytes);
+        if let Some(kind) = &mut command.kind {
+            kind.mebibytes = self.resources.mebibytes;
+        }
+    }
+
     /// The spec by which the job itself runs.
     ///
     /// That differs only for a workload. What was asked for is then meant for its steps, and the job itself is a

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::mem::take;
+use std::ops::Range;
 
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::time::Time;
@@ -9,6 +10,7 @@ use rusqlite::{Connection, Result};
 
 use super::assignments::{Changes, Holder};
 use super::attempts::AttemptLog;
+use super::dropped;
 use super::items;
 use super::items::ItemsRow;
 use super::rows::{AttemptRow, RequestRow, SourceRow};
@@ -79,13 +81,14 @@ impl Journal<'_> {
                 db.run("UPDATE jobs SET stopped = ? WHERE id = ?", (to_name(state), job.0))?;
             }
             Record::Reopened(job) => {
-                if let Some(attempts) = self.attempts.remove(job) {
-                    self.write_attempts(*job, attempts)?;
-                }
+                self.reopen(*job, &[])?;
                 AttemptLog::of(db, *job).supersede()?;
-                let sql = "UPDATE jobs SET state = NULL, ended = NULL, stopped = NULL, failed = 0, inputs_stale = 1
-                           WHERE id = ?";
-                db.run(sql, [job.0])?;
+                db.run("UPDATE jobs SET failed = 0 WHERE id = ?", [job.0])?;
+            }
+            Record::MembersReopened { job, members, dropped } => {
+                self.reopen(*job, dropped)?;
+                let had_failed = AttemptLog::of(db, *job).supersede_members(members)?;
+                db.run("UPDATE jobs SET failed = failed - ? WHERE id = ?", (had_failed, job.0))?;
             }
             Record::Grown(job, items) => {
                 db.run("UPDATE specs SET items = ? WHERE job = ?", (to_json(&ItemsRow::from(items)), job.0))?;
@@ -105,6 +108,16 @@ impl Journal<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Also writes the job's attempts so far, so that they can be superseded.
+    fn reopen(&mut self, job: JobId, dropped: &[Range<u32>]) -> Result<()> {
+        if let Some(attempts) = self.attempts.remove(&job) {
+            self.write_attempts(job, attempts)?;
+        }
+        let sql = "UPDATE jobs SET state = NULL, ended = NULL, stopped = NULL, inputs_stale = 1 WHERE id = ?";
+        self.db.run(sql, [job.0])?;
+        dropped::replace(self.db, job, dropped)
     }
 
     /// Also counts the results among them, and marks the job as started.

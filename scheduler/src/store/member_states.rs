@@ -1,7 +1,7 @@
 //! Tells the state of each of a job's members, most of which have no row of their own.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::ops::Range;
 
 use anagrammer_proto::api::{JobView, State};
 use anagrammer_proto::time::Time;
@@ -9,6 +9,7 @@ use rusqlite::{Connection, Result};
 
 use super::assignments::{self, Holder};
 use super::attempts::LoggedAttempt;
+use super::dropped;
 use super::sql::Sql;
 
 /// All that a member's state depends on, apart from its latest attempt.
@@ -16,6 +17,7 @@ pub(super) struct MemberStates {
     /// The state of a member that neither runs nor has a result.
     idle: State,
     running: BTreeMap<u32, Holder>,
+    dropped: Vec<Range<u32>>,
     /// When this was read.
     now: Time,
 }
@@ -24,7 +26,7 @@ pub(super) struct MemberStates {
 pub(super) struct Running {
     pub host: String,
     /// For how long it has, if that is known.
-    pub time: Option<Duration>,
+    pub seconds: Option<f64>,
 }
 
 impl MemberStates {
@@ -34,7 +36,9 @@ impl MemberStates {
             State::Skipped => State::Skipped,
             _ => State::Cancelled,
         };
-        Ok(MemberStates { idle, running: assignments::running(db, job.id)?, now: Time::now() })
+        let running = assignments::running(db, job.id)?;
+        let dropped = if idle == State::Queued { dropped::of_job(db, job.id)? } else { Vec::new() };
+        Ok(MemberStates { idle, running, dropped, now: Time::now() })
     }
 
     /// The state of the member at `index`, whose latest attempt this is.
@@ -43,6 +47,7 @@ impl MemberStates {
             Some(result) if result.row.has_succeeded() => State::Succeeded,
             Some(_) => State::Failed,
             None if self.running.contains_key(&index) => State::Running,
+            None if dropped::contains(&self.dropped, index) => State::Cancelled,
             None => self.idle,
         }
     }
@@ -56,7 +61,7 @@ impl MemberStates {
     pub fn running(&self, db: &Connection, index: u32) -> Result<Option<Running>> {
         let Some(holder) = self.running.get(&index) else { return Ok(None) };
         let host = db.value("SELECT host FROM executors WHERE id = ?", [holder.executor.0])?.unwrap_or_default();
-        let time = (holder.since != Time::default()).then(|| self.now - holder.since);
-        Ok(Some(Running { host, time }))
+        let seconds = (holder.since != Time::default()).then(|| (self.now - holder.since).as_secs_f64());
+        Ok(Some(Running { host, seconds }))
     }
 }

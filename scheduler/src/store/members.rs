@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anagrammer_proto::api::{AttemptOutcome, AttemptView, JobView, MemberView, State};
 use anagrammer_proto::command::{CommandResult, Output};
-use anagrammer_proto::job::{ExecutorKind, Json, Member};
+use anagrammer_proto::job::{ExecutorKind, JobId, Json, Member};
 use anagrammer_proto::lease::ExecutorId;
 use anagrammer_proto::row::ItemView;
 use anagrammer_proto::time::Time;
@@ -15,6 +15,7 @@ use serde::Deserialize;
 use super::attempts::{AttemptLog, LoggedAttempt, block_of};
 use super::items::ItemReader;
 use super::member_states::MemberStates;
+use super::rows::AttemptRow;
 use super::sql::{Sql, from_name};
 use super::{Error, Reader, assignments};
 
@@ -79,8 +80,7 @@ impl Reader {
         let log = AttemptLog::of(&self.db, job.id);
         let states = MemberStates::read(&self.db, job)?;
         let mut items = ItemReader::new(&self.db, job.id)?;
-        let executor = self.db.one("SELECT executor FROM jobs WHERE id = ?", [job.id.0], |row| from_name(row, 0))?;
-        let is_opaque = executor != Some(ExecutorKind::Generic);
+        let is_opaque = self.is_opaque(job.id)?;
 
         let filters_by_attempts = query.state.is_some() || query.attempted || query.started;
         let indexes = match (filters_by_attempts, &query.item) {
@@ -103,7 +103,7 @@ impl Reader {
                 }
                 let attempts = own.iter().map(|attempt| stored_attempt(attempt, is_opaque)).collect();
                 let running = states.running(&self.db, index)?;
-                let seconds = running.as_ref().and_then(|running| running.time).map(|time| time.as_secs_f64());
+                let seconds = running.as_ref().and_then(|running| running.seconds);
                 let host = running.map(|running| running.host);
                 members.push(StoredMember {
                     index,
@@ -117,6 +117,12 @@ impl Reader {
             }
         }
         Ok(members)
+    }
+
+    /// Whether the job's results are not those of commands.
+    pub(super) fn is_opaque(&self, job: JobId) -> rusqlite::Result<bool> {
+        let executor = self.db.one("SELECT executor FROM jobs WHERE id = ?", [job.0], |row| from_name(row, 0))?;
+        Ok(executor != Some(ExecutorKind::Generic))
     }
 
     /// The number of the attempt that began at `started`, if this executor has the member and the attempt is not over.
@@ -163,12 +169,17 @@ fn filter_by_attempts(
     Ok(indexes.into_iter().take(limit).collect())
 }
 
-fn stored_attempt(LoggedAttempt { row, recorded, .. }: &LoggedAttempt, is_opaque: bool) -> StoredAttempt {
-    let result = if is_opaque && row.has_succeeded() {
+/// The result of opaque work becomes the value.
+pub(super) fn result_of(row: &AttemptRow, is_opaque: bool) -> CommandResult {
+    if is_opaque && row.has_succeeded() {
         CommandResult { value: Output::small(row.result.text().as_bytes()), ..CommandResult::default() }
     } else {
         CommandResult::from_report(&row.result)
-    };
+    }
+}
+
+fn stored_attempt(LoggedAttempt { row, recorded, .. }: &LoggedAttempt, is_opaque: bool) -> StoredAttempt {
+    let result = result_of(row, is_opaque);
     StoredAttempt { outcome: row.outcome, host: row.host.to_string(), recorded: *recorded, result }
 }
 
@@ -190,6 +201,7 @@ impl From<StoredMember> for MemberView {
 
 fn attempt_view((number, StoredAttempt { outcome, host, recorded, result }): (u32, StoredAttempt)) -> AttemptView {
     let ending = result.error.clone().or_else(|| result.exit_status()).unwrap_or_else(|| outcome.to_string());
+    let seconds = result.seconds();
     let CommandResult { started, ended, exit_code, signal, error, slot, stdout, stderr, value, files } = result;
     let times = (started != Time::default()).then_some((started, ended));
     AttemptView {
@@ -198,7 +210,7 @@ fn attempt_view((number, StoredAttempt { outcome, host, recorded, result }): (u3
         host,
         started: times.map(|(started, _)| started.rfc3339()),
         ended: times.map_or(recorded, |(_, ended)| ended).rfc3339(),
-        seconds: times.map(|(started, ended)| (ended - started).as_secs_f64()),
+        seconds,
         exit_code,
         signal,
         error,

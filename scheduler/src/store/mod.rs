@@ -6,6 +6,7 @@
 mod archive;
 mod assignments;
 mod attempts;
+mod dropped;
 mod folder;
 mod inputs;
 mod items;
@@ -26,6 +27,7 @@ mod rows;
 mod space;
 mod sql;
 mod submissions;
+mod summaries;
 mod upgrade;
 
 use std::cell::RefCell;
@@ -48,6 +50,7 @@ pub use self::rows::{Hooks, NamedResources};
 pub use self::space::Disk;
 use self::sql::Sql;
 pub use self::submissions::{Accepted, BatchResult};
+pub use self::summaries::{JobSnapshot, MemberSummary};
 use crate::core::{Record, Rule};
 
 /// The format that this program writes, kept as SQLite's `user_version`.
@@ -65,6 +68,9 @@ pub enum Error {
     /// The request does not go with what is stored.
     #[error("{0}")]
     Conflict(String),
+    /// A file beside the database cannot be read.
+    #[error("{0}")]
+    Unreadable(String),
     /// The database cannot be read or written.
     #[error(transparent)]
     Database(#[from] rusqlite::Error),
@@ -177,10 +183,11 @@ fn format_of(db: &Connection) -> rusqlite::Result<u32> {
 fn make_current(db: &mut Connection) -> rusqlite::Result<()> {
     let transaction = db.transaction()?;
     match format_of(&transaction)? {
-        FORMAT => return Ok(()),
+        FORMAT => return transaction.execute_batch(dropped::CREATE_TABLE).and_then(|()| transaction.commit()),
         0 => transaction.execute_batch(SCHEMA)?,
         older => upgrade::upgrade(&transaction, older)?,
     }
+    transaction.execute_batch(dropped::CREATE_TABLE)?;
     transaction.pragma_update(None, "user_version", FORMAT)?;
     transaction.commit()
 }

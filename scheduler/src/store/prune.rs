@@ -9,7 +9,7 @@ use anagrammer_unix::folders::entries;
 use rusqlite::Connection;
 
 use super::sql::Sql;
-use super::{Error, Reader, StateFolder, Store};
+use super::{Error, Reader, StateFolder, Store, dropped};
 
 const SLICE: Duration = Duration::from_millis(20);
 const JOBS_AT_ONCE: usize = 1000;
@@ -73,6 +73,7 @@ pub(super) fn remove_job(db: &Connection, job: JobId) -> rusqlite::Result<()> {
     )?;
     db.run("DELETE FROM specs WHERE job = ?", [job.0])?;
     db.run("DELETE FROM dependencies WHERE job = ?", [job.0])?;
+    dropped::replace(db, job, &[])?;
     db.run("DELETE FROM jobs WHERE id = ?", [job.0])?;
     db.run("INSERT OR IGNORE INTO pruned VALUES (?)", [job.0]).map(drop)
 }

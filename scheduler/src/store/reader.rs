@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use super::attempts::AttemptLog;
 use super::sql::{Sql, from_json, from_name, to_name};
-use super::{Environment, Error, JobSpec, StateFolder, Work, assignments};
+use super::{Environment, Error, JobSpec, StateFolder, Work, assignments, dropped};
 
 /// A connection that only reads.
 pub struct Reader {
@@ -114,7 +114,10 @@ impl Reader {
             match state {
                 State::Cancelled | State::Succeeded | State::Failed => counts.cancelled = rest,
                 State::Skipped => counts.skipped = rest,
-                State::Queued | State::Running => counts.queued = rest,
+                State::Queued | State::Running => {
+                    counts.cancelled = dropped::of_job(&self.db, id)?.iter().map(|range| range.len() as u32).sum();
+                    counts.queued = rest - counts.cancelled;
+                }
             }
             let time = |column| row.get::<_, Option<u64>>(column).map(|time| time.map(|time| Time(time).rfc3339()));
             let spec: JobSpec = from_json(row, 11)?;

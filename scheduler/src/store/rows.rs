@@ -57,6 +57,9 @@ pub(super) struct AttemptRow {
     /// Set if the member is to run again. Otherwise this attempt is its result.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry: Option<RetryRow>,
+    /// A user has since retried this member by name. A retry of the whole job is noted with the job.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub superseded: bool,
     /// As the executor sent it.
     pub result: Json,
 }
@@ -90,6 +93,7 @@ impl From<&Attempt> for AttemptRow {
             outcome,
             host: CompactString::new(&*attempt.agent_info.host),
             retry: (!attempt.last).then_some(retry),
+            superseded: false,
             result,
         }
     }

@@ -1,5 +1,5 @@
 -- Format 4. Times are microseconds since 1970. A column that names a type holds that type as JSON, or for an enum
--- the name of its variant. SQL never looks inside the JSON.
+-- the name of its variant. SQL never looks inside the JSON. One more table is in dropped.rs.
 
 CREATE TABLE meta (key TEXT PRIMARY KEY, value ANY) STRICT, WITHOUT ROWID;
 
@@ -77,7 +77,7 @@ CREATE TABLE inputs (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX inputs_by_blob ON inputs (blob, job);
 
--- Attempts that ended in one commit, of members from `first` to `last`. Rows are only added; see attempts.rs.
+-- Attempts that ended in one commit, of members from `first` to `last`. Rows stay until their job goes; see attempts.rs.
 -- A member that has never run is in no row.
 CREATE TABLE attempts (
     id INTEGER PRIMARY KEY,

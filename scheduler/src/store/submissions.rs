@@ -54,6 +54,17 @@ impl Store {
         transaction.commit()
     }
 
+    /// Changes the spec of a job, and those of its steps, within the same bounds.
+    pub fn change_specs(&mut self, id: JobId, change: impl Fn(&mut JobSpec)) -> rusqlite::Result<()> {
+        let transaction = self.db.transaction()?;
+        let sql = "SELECT job, spec FROM jobs JOIN specs ON job = id WHERE id = ?1 OR parent = ?1";
+        for (job, mut spec) in transaction.all(sql, [id.0], |row| Ok((row.get::<_, u64>(0)?, from_json(row, 1)?)))? {
+            change(&mut spec);
+            transaction.run("UPDATE specs SET spec = ? WHERE job = ?", (to_json(&spec), job))?;
+        }
+        transaction.commit()
+    }
+
     /// Call this in a transaction. The inner error refuses the batch, and leaves the transaction as it was.
     pub(super) fn submit(&self, batch: Vec<NewJob>) -> rusqlite::Result<BatchResult> {
         self.db.run("SAVEPOINT batch", [])?;

@@ -35,5 +35,12 @@ export function commandLine(words) {
   return words.map((word) => (/^[\w./=:{}@%+,-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
 }
 
+/** Names a member, as in `a.txt lr=0.1`. @param {any} member */
+export function label({ index, item, items, params }) {
+  if (item === null) return String(index);
+  const named = Object.entries(params ?? {}).map(([name, value]) => `${name}=${value}`);
+  return items?.length === 0 ? item : [item, ...named].join(" ");
+}
+
 /** @param {{ state: string }} job */
 export const isOver = ({ state }) => state !== "queued" && state !== "running";

@@ -43,6 +43,7 @@ impl OpenJob {
             Some(State::Succeeded) => State::Succeeded,
             Some(state) if was_cut_short => state,
             _ if counts.failed > 0 => State::Failed,
+            _ if counts.dropped > 0 => State::Cancelled,
             _ => State::Succeeded,
         }
     }
@@ -303,9 +304,9 @@ impl Jobs {
             if job.stopped.is_some() {
                 ensure!(counts.waiting() == 0, "job {id} is stopped, but has members waiting");
             } else if self.is_blocked(id) {
-                ensure!(counts.blocked == job.members.len(), "job {id} has not waited for its turn");
+                ensure!(counts.blocked + counts.dropped == job.members.len(), "job {id} has not waited for its turn");
             } else {
-                ensure!(counts.blocked + counts.dropped == 0, "job {id} withholds members");
+                ensure!(counts.blocked == 0, "job {id} withholds members");
             }
         }
         for &(earlier, id) in &self.dependencies.forward {

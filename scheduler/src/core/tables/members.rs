@@ -26,7 +26,7 @@ pub enum MemberState {
     Succeeded,
     /// Its result is a failure.
     Failed,
-    /// It has no result and will get none, as its job was cancelled, skipped or won.
+    /// It has no result and will get none, as its job was stopped. A retry of other members leaves it so.
     Dropped,
 }
 

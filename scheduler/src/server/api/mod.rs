@@ -10,10 +10,12 @@ pub(super) mod logs;
 mod metrics;
 mod openapi;
 mod results;
+mod retries;
 mod services;
 mod steps;
 pub(super) mod streams;
 pub(super) mod submissions;
+mod table;
 
 use std::sync::Arc;
 
@@ -41,6 +43,7 @@ pub(super) fn routes(app: Arc<App>, further: Router<Arc<App>>) -> Router {
     let mut api = Table::default();
     submissions::add_routes(&mut api);
     items::add_routes(&mut api);
+    retries::add_routes(&mut api);
     api.get("/jobs", jobs::list, "List jobs").query::<JobQuery>().gives::<JobPage>();
     api.get("/jobs/{id}", jobs::show, "Show a job, by id, by name or as `last`")
         .query::<jobs::Wait>()
@@ -54,6 +57,11 @@ pub(super) fn routes(app: Arc<App>, further: Router<Arc<App>>) -> Router {
     api.get("/jobs/{id}/results", results::stream, "Stream a job's results as JSON lines, until the job is over")
         .query::<ResultsQuery>()
         .gives_as::<ResultLine>(results::JSON_LINES);
+    api.get("/jobs/{id}/table", table::stream, "Stream a table with a row for each member, as CSV, TSV or JSON lines")
+        .query::<TableQuery>()
+        .gives_raw(table::CSV)
+        .gives_raw(table::TSV)
+        .gives_raw(results::JSON_LINES);
     api.get(
         "/jobs/{id}/members/{index}/{channel}",
         logs::read,

@@ -113,9 +113,9 @@ impl Operation<'_> {
         self
     }
 
-    /// A reply that is not JSON.
+    /// A reply that is not JSON. A route may have several.
     pub fn gives_raw(self, content_type: &str) -> Self {
-        self.entry["responses"]["200"]["content"] = raw_content(content_type);
+        self.entry["responses"]["200"]["content"][content_type] = raw_content(content_type)[content_type].take();
         self
     }
 

@@ -1,6 +1,6 @@
 import { get, send } from "../api.js";
 import { button, card, empty, facts, h, keepFresh, link, progress, state, table, update } from "../dom.js";
-import { commandLine, duration, isOver, memory, moment, took } from "../format.js";
+import { commandLine, duration, isOver, label, memory, moment, took } from "../format.js";
 import { jobLink, jobTable } from "./jobs.js";
 import { showMember } from "./member.js";
 import { pipelineCard } from "./pipelines.js";
@@ -81,10 +81,12 @@ function describe(job, refresh) {
           Kind: job.kind,
           Script: job.script && h("pre", "", job.script),
           Command: code(commandLine(job.command)),
+          Parameters: code((job.params ?? []).join(", ")),
           ...specFacts(job.spec ?? {}),
           "Delivers to": code(job.out.join(" ")),
           "Runs in": code(job.cwd),
           Needs: `${job.cpus} cpu, ${memory(job.mem)}${job.gpus ? `, ${job.gpus} gpu` : ""}`,
+          Timeout: job.timeout && duration(job.timeout),
           Queue: `${job.queue}, priority ${job.priority}`,
           After: job.after.length > 0 && job.after.map((/** @type {number} */ other) => [jobLink(other), " "]),
           Submitted: moment(job.submitted),
@@ -106,7 +108,7 @@ function stepCard(parent, { jobs, next }) {
 function memberCard({ job, members, next }, view, change) {
   const rows = members.map((/** @type {any} */ member) => {
     const last = member.attempts.at(-1);
-    const name = member.item ?? member.index;
+    const name = label(member);
     const seconds = member.seconds ?? last?.seconds;
     return [
       button(member.index === view.index ? h("b", "", `▸ ${name}`) : name, change({ index: member.index }), "quiet"),

@@ -2,7 +2,7 @@
 
 import { download, objectUrl } from "../api.js";
 import { button, card, empty, h, state, table, update } from "../dom.js";
-import { count, duration, isOver, moment } from "../format.js";
+import { count, duration, isOver, label, moment } from "../format.js";
 import { showLog } from "../log.js";
 
 const FILES_LISTED = 300;
@@ -47,7 +47,7 @@ export function showMember(parent, job, pageSignal) {
     }
     update(
       attempts,
-      h("h2", "", job.counts.total > 1 ? `Attempts of ${member.item ?? member.index}` : "Attempts"),
+      h("h2", "", job.counts.total > 1 ? `Attempts of ${label(member)}` : "Attempts"),
       attempt?.error && h("p", "error", attempt.error),
       rows.length > 0
         ? table(["Attempt", "Outcome", "Host", "Started", "Time", "Ending"], rows)

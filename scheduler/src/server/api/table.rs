@@ -1,0 +1,108 @@
+//! Streams a job's [`Table`] of results.
+//!
+//! Parts are read only as fast as the client takes them, and no connection to the database is held in between.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anagrammer_proto::api::{TableFormat, TableQuery};
+use axum::body::Body;
+use axum::extract::{Path, Query, State};
+use axum::http::header::{self, HeaderName};
+use axum::response::IntoResponse;
+use futures_util::{Stream, StreamExt, stream};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+
+use super::Context;
+use super::results::JSON_LINES;
+use crate::server::table::{FieldNames, Part, Table};
+use crate::server::{ApiError, App};
+
+pub const CSV: &str = "text/csv";
+pub const TSV: &str = "text/tab-separated-values";
+/// The job's state at the moment that the table shows.
+const JOB_STATE: HeaderName = HeaderName::from_static("anagrammer-job-state");
+/// How many members one read takes.
+const RANGE: u32 = 4096;
+/// How many reads of one table run at once. That leaves connections for other requests.
+const READS: usize = 2;
+
+pub async fn stream(
+    State(app): Context,
+    Path(reference): Path<String>,
+    Query(TableQuery { format }): Query<TableQuery>,
+) -> Result<impl IntoResponse, ApiError> {
+    let id = app.find(reference).await?;
+    let guards = (app.streams.slot()?, app.holds.hold(id));
+    let snapshot = app.read(move |reader| reader.job_snapshot(id)).await?;
+    let table = Arc::new(Table::new(snapshot, app.folder.clone(), format));
+    let fields = if format == TableFormat::Json { FieldNames::default() } else { field_names(&app, &table).await? };
+
+    let content_type = match format {
+        TableFormat::Csv => CSV,
+        TableFormat::Tsv => TSV,
+        TableFormat::Json => JSON_LINES,
+    };
+    let headers = [(header::CONTENT_TYPE, content_type.into()), (JOB_STATE, table.snapshot.job.state.to_string())];
+    let (parts, body) = mpsc::channel(1);
+    tokio::spawn(async move {
+        let _guards = guards;
+        // An error breaks the reply off, so that the client does not take it for whole.
+        if let Err(error) = send_all(&app, &table, fields.into(), &parts).await {
+            tracing::warn!(job = id.0, cause = error.message, "a table of results was broken off");
+            _ = parts.send(Err(error)).await;
+        }
+    });
+    Ok((headers, Body::from_stream(ReceiverStream::new(body))))
+}
+
+/// All the table's members, in ranges for one read each.
+fn ranges(table: &Table) -> impl Stream<Item = Range<u32>> + use<> {
+    let total = table.snapshot.job.counts.total;
+    stream::iter((0..total).step_by(RANGE as usize).map(move |first| first..total.min(first.saturating_add(RANGE))))
+}
+
+async fn field_names(app: &App, table: &Arc<Table>) -> Result<FieldNames, ApiError> {
+    let read = |members| {
+        let table = table.clone();
+        app.read(move |reader| table.field_names(reader, members))
+    };
+    let mut found = ranges(table).map(read).buffered(READS);
+    let mut all = FieldNames::default();
+    while let Some(names) = found.next().await {
+        all.merge(names?)?;
+    }
+    Ok(all)
+}
+
+/// Ends early, without an error, if the client hangs up.
+async fn send_all(
+    app: &Arc<App>,
+    table: &Arc<Table>,
+    fields: Arc<FieldNames>,
+    parts: &mpsc::Sender<Result<Vec<u8>, ApiError>>,
+) -> Result<(), ApiError> {
+    _ = parts.send(Ok(table.header(&fields)?)).await;
+    // Each read is a task, so that it never sits on its turn for a connection while this waits for the client.
+    let read = |members| {
+        let app = app.clone();
+        let table = table.clone();
+        let fields = fields.clone();
+        tokio::spawn(async move { app.read(move |reader| table.rows(reader, &fields, members)).await })
+    };
+    let mut first_parts = ranges(table).map(&read).buffered(READS);
+    while let Some(first) = first_parts.next().await {
+        let mut part: Part = first??;
+        loop {
+            if parts.send(Ok(part.bytes)).await.is_err() {
+                return Ok(());
+            }
+            if part.rest.is_empty() {
+                break;
+            }
+            part = read(part.rest).await??;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! A job's table of results: a row for each member, with its item, its parameters, how it went, and its value's fields.
+//!
+//! The table is written a range of members at a time. CSV and TSV need every field's name before the first row, so for
+//! those the values are read twice.
+
+mod cell;
+mod columns;
+mod value;
+mod writer;
+
+use std::io;
+use std::ops::{ControlFlow, Range};
+
+use anagrammer_proto::api::TableFormat;
+use anagrammer_proto::job::Member;
+use compact_str::{CompactString, ToCompactString};
+use indexmap::IndexSet;
+
+use self::cell::Cell;
+use self::columns::Columns;
+use self::value::Value;
+use self::writer::Writer;
+use crate::store::{Error, JobSnapshot, MemberSummary, Reader, StateFolder};
+
+/// Spreadsheets take no more columns than this.
+const MAX_FIELDS: usize = 16_384;
+/// A part takes no further row once it is this large.
+const PART_BYTES: usize = 1 << 20;
+
+/// The names of values' fields, in the order in which they first occur.
+#[derive(Default)]
+pub struct FieldNames(IndexSet<CompactString, rustc_hash::FxBuildHasher>);
+
+impl FieldNames {
+    /// Adds those of later members.
+    pub fn merge(&mut self, later: FieldNames) -> Result<(), Error> {
+        self.add(later.0)
+    }
+
+    fn add(&mut self, names: impl IntoIterator<Item = CompactString>) -> Result<(), Error> {
+        self.0.extend(names);
+        if self.0.len() > MAX_FIELDS {
+            let message = format!("the values have over {MAX_FIELDS} different fields, too many for columns; use JSON");
+            return Err(Error::Conflict(message));
+        }
+        Ok(())
+    }
+}
+
+/// Some rows, written out.
+pub struct Part {
+    pub bytes: Vec<u8>,
+    /// The members that were asked for, and did not fit.
+    pub rest: Range<u32>,
+}
+
+/// The table of one job, as that was at one moment.
+pub struct Table {
+    pub snapshot: JobSnapshot,
+    folder: StateFolder,
+    format: TableFormat,
+    columns: Columns,
+}
+
+impl Table {
+    pub fn new(snapshot: JobSnapshot, folder: StateFolder, format: TableFormat) -> Table {
+        Table { columns: Columns::new(&snapshot.job.definition.params), snapshot, folder, format }
+    }
+
+    /// The fields that these members' values have.
+    pub fn field_names(&self, reader: &Reader, members: Range<u32>) -> Result<FieldNames, Error> {
+        let mut names = FieldNames::default();
+        reader.each_value(&self.snapshot, members, |index, result| {
+            let value = Value::read(&self.folder, Member::new(self.snapshot.job.id, index), result)?;
+            names.add(value.fields()?.into_iter().map(|field| field.name))
+        })?;
+        Ok(names)
+    }
+
+    /// What comes before the first row.
+    pub fn header(&self, fields: &FieldNames) -> io::Result<Vec<u8>> {
+        Writer::new(self.format, &self.columns, fields).into_header()
+    }
+
+    /// The rows of these members, or of the first of them if the rows are large.
+    pub fn rows(&self, reader: &Reader, fields: &FieldNames, members: Range<u32>) -> Result<Part, Error> {
+        let mut writer = Writer::new(self.format, &self.columns, fields);
+        let mut rest = members.clone();
+        reader.each_summary(&self.snapshot, members, |member| {
+            self.write_row(&member, &mut writer)?;
+            rest.start = member.index + 1;
+            Ok(if writer.size() < PART_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        })?;
+        Ok(Part { bytes: writer.into_bytes().map_err(unwritable)?, rest })
+    }
+
+    fn write_row(&self, member: &MemberSummary, writer: &mut Writer) -> Result<(), Error> {
+        let MemberSummary { index, row, state, host, seconds, result } = member;
+        let id = Member::new(self.snapshot.job.id, *index);
+        let value = result.as_ref().map(|result| Value::read(&self.folder, id, result)).transpose()?;
+        let fields = value.as_ref().map(Value::fields).transpose()?.unwrap_or_default();
+
+        let item = row.as_ref().map(|row| row.item());
+        let params = row.iter().flat_map(|row| row.named());
+        let state = state.to_compact_string();
+        let exit_code = result.as_ref().and_then(|result| result.exit_code).map(|code| code.to_compact_string());
+        let seconds = seconds.map(|seconds| seconds.to_compact_string());
+        let outcome = [
+            Cell::Text(&state),
+            exit_code.as_deref().map_or(Cell::Empty, Cell::Json),
+            seconds.as_deref().map_or(Cell::Empty, Cell::Json),
+            host.map_or(Cell::Empty, Cell::Text),
+        ];
+        let first = item.as_deref().map_or(Cell::Empty, Cell::Text);
+        let cells = [first].into_iter().chain(params.map(|text| Cell::of_param(text))).chain(outcome);
+        writer.write_row(cells, &fields).map_err(unwritable)
+    }
+}
+
+/// The table of a run that had no items, and so no job.
+pub fn empty_table(format: TableFormat) -> io::Result<Vec<u8>> {
+    Writer::new(format, &Columns::new(&[]), &FieldNames::default()).into_header()
+}
+
+fn unwritable(cause: io::Error) -> Error {
+    Error::Unreadable(format!("the table cannot be made: {cause}"))
+}

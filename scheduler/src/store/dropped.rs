@@ -1,0 +1,34 @@
+//! The table `dropped`: the members that an open job does not run, as its last retry was only for others.
+
+use std::ops::Range;
+
+use anagrammer_proto::job::JobId;
+use rusqlite::{Connection, Result};
+
+use super::sql::Sql;
+
+/// A database of format 4 may lack this table, so it is not in `schema.sql`. `last` is part of the range.
+pub(super) const CREATE_TABLE: &str = "CREATE TABLE IF NOT EXISTS dropped (
+    job INTEGER, first INTEGER, last INTEGER NOT NULL, PRIMARY KEY (job, first)
+) STRICT, WITHOUT ROWID";
+
+/// These are the job's from now on.
+pub(super) fn replace(db: &Connection, job: JobId, ranges: &[Range<u32>]) -> Result<()> {
+    db.run("DELETE FROM dropped WHERE job = ?", [job.0])?;
+    for range in ranges {
+        db.run("INSERT INTO dropped VALUES (?, ?, ?)", (job.0, range.start, range.end - 1))?;
+    }
+    Ok(())
+}
+
+/// In order.
+pub(super) fn of_job(db: &Connection, job: JobId) -> Result<Vec<Range<u32>>> {
+    let sql = "SELECT first, last + 1 FROM dropped WHERE job = ? ORDER BY first";
+    db.all(sql, [job.0], |row| Ok(row.get(0)?..row.get(1)?))
+}
+
+/// Whether the index is in one of these ranges, which are in order.
+pub(super) fn contains(ranges: &[Range<u32>], index: u32) -> bool {
+    let next = ranges.partition_point(|range| range.end <= index);
+    ranges.get(next).is_some_and(|range| range.contains(&index))
+}
