@@ -1,12 +1,14 @@
 //! Checks single fields of a request. Each error names its field.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use anagrammer_proto::api::{DEFAULT_CPUS, DEFAULT_MEBIBYTES, JobRequest, Text};
 use anagrammer_proto::job::Json;
 use anagrammer_proto::resources::Resources;
 use anagrammer_spec::command::check_text;
+use anagrammer_spec::location::{Location, inside, is_uri};
 use anagrammer_spec::units::{parse_duration, parse_mebibytes};
 
 use crate::core::{Items, Limits};
@@ -133,4 +135,22 @@ pub fn check_size(spec: &Json) -> Result<(), String> {
         ));
     }
     Ok(())
+}
+
+/// Each must be a URI, or a path inside the job's folder.
+pub fn locations(field: &str, texts: &[String]) -> Result<Vec<String>, String> {
+    texts.iter().map(|text| location(text).map_err(|problem| format!("{field}: {problem}"))).collect()
+}
+
+fn location(text: &str) -> Result<String, String> {
+    if !is_uri(text) {
+        return inside(text);
+    }
+    match text.parse::<Location>()? {
+        Location::Jar(archive, _) if matches!(*archive, Location::Jar(..)) => Err("archives do not nest".into()),
+        location if location.path().is_some_and(Path::is_relative) => {
+            Err(format!("{text} needs an absolute file: URI"))
+        }
+        _ => Ok(text.into()),
+    }
 }

@@ -3,22 +3,25 @@
 //! A new option is declared in [`JobRequest`], and in [`JobSpec`] or, if the executor acts on it, in [`CommandSpec`].
 //! With its line below, it is then stored, restored, retried and inherited by steps.
 
-use std::path::Path;
+mod rehearsal;
+mod step;
+
 use std::time::Duration;
 
 use anagrammer_proto::api::{JobRequest, Origin, Submitter};
 use anagrammer_proto::command::{CommandSpec, KindSpec, PlainValues};
 use anagrammer_proto::job::Json;
 use anagrammer_proto::time::Time;
-use anagrammer_spec::account::current_account;
 use anagrammer_spec::command::{self, check_items, check_text, has_plain_values};
 use anagrammer_spec::items::param_names;
 use anagrammer_spec::kind::{self, KindInfo, SHIPPED_FOLDER};
-use anagrammer_spec::location::{Location, inside, is_uri};
+use anagrammer_spec::location::{inside, is_uri};
 use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_spec::units::is_digits;
 
-use super::fields::{check_size, check_variables, duration, label, plain_script, resources, texts};
+pub use self::rehearsal::{Rehearsal, rehearse};
+pub use self::step::validate_step;
+use super::fields::{check_size, check_variables, duration, label, locations, plain_script, resources, texts};
 use super::{App, fields, placement};
 use crate::core::{DEFAULT_QUEUE, Items};
 use crate::store::{JobSpec, NamedResources, Work, without_login};
@@ -34,19 +37,6 @@ struct Settings {
     has_master: bool,
     is_persistent: bool,
     output_limit: Option<u64>,
-}
-
-/// What to assume of a server that is not asked.
-#[derive(Clone, Copy)]
-pub struct Rehearsal {
-    /// The built-in kinds of job.
-    pub kinds: &'static [KindInfo],
-    /// Whether it would let the job run in its submitter's folder.
-    pub is_here: bool,
-    /// Whether it has a Mesos master.
-    pub has_master: bool,
-    /// Whether it outlives the command.
-    pub is_persistent: bool,
 }
 
 /// A request, with all else that its meaning depends on.
@@ -71,18 +61,6 @@ pub fn validate(
     let server =
         Settings { has_master: app.master.is_some(), is_persistent: app.is_persistent, output_limit: app.output_limit };
     Validator { server, submitter, request, items, kind, is_here }.job_spec()
-}
-
-/// Checks a request from this process as a server would, and gives what its members would run. Its list may be empty.
-pub fn rehearse(request: &JobRequest, rehearsal: Rehearsal) -> Result<(CommandSpec, Items), String> {
-    let Rehearsal { kinds, is_here, has_master, is_persistent } = rehearsal;
-    let items = Items::of(request)?;
-    fields::hooks(request)?;
-    let submitter = Submitter { account: current_account(), folder: String::new(), umask: None, environment: None };
-    let kind = request.kind.as_ref().map(|name| kind::find(kinds, name)).transpose()?;
-    let server = Settings { has_master, is_persistent, output_limit: None };
-    let spec = Validator { server, submitter: Some(&submitter), request, items: &items, kind, is_here }.job_spec()?;
-    Ok((spec.command().cloned().unwrap_or_default(), items))
 }
 
 impl Validator<'_> {
@@ -277,25 +255,6 @@ impl Validator<'_> {
     }
 }
 
-/// The spec of a step that is a job of another kind. It inherits all from its parent that the request does not replace:
-/// the name, the kind with its spec and files, and the outputs.
-pub fn validate_step(app: &App, parent: JobSpec, request: &JobRequest) -> Result<JobSpec, String> {
-    let kind = kind::find(app.kinds, request.kind.as_deref().unwrap_or_default())?;
-    let inherited = parent.command().ok_or("only a workload has steps")?;
-    let mut command = CommandSpec {
-        kind: Some(kind_spec(app.is_persistent, kind, parent.resources)),
-        input: request.spec.as_ref().and_then(on_one_line),
-        outputs: locations("out", &request.outputs)?,
-        has_items: false,
-        ..inherited.clone()
-    };
-    command.inputs.retain(|input| input != SHIPPED_FOLDER);
-    command.inputs.extend(has_shipped_files(request).then(|| SHIPPED_FOLDER.into()));
-    check_size(&Json::of(&command))?;
-    let name = label("name", request.name.as_deref().unwrap_or(kind.name))?;
-    Ok(JobSpec { name, work: Work::Command(command.into()), ..parent })
-}
-
 /// Whether the files that it names by absolute path are among its files.
 pub fn has_shipped_files(request: &JobRequest) -> bool {
     request.files.iter().any(|file| file.path.starts_with(SHIPPED_FOLDER))
@@ -315,23 +274,5 @@ fn kind_spec(is_persistent: bool, kind: &KindInfo, resources: NamedResources) ->
         previews: kind.previews.filter(|_| is_persistent).map(String::from),
         is_service: kind.service.is_some(),
         is_workload: kind.is_workload,
-    }
-}
-
-/// Each must be a URI, or a path inside the job's folder.
-fn locations(field: &str, texts: &[String]) -> Result<Vec<String>, String> {
-    texts.iter().map(|text| location(text).map_err(|problem| format!("{field}: {problem}"))).collect()
-}
-
-fn location(text: &str) -> Result<String, String> {
-    if !is_uri(text) {
-        return inside(text);
-    }
-    match text.parse::<Location>()? {
-        Location::Jar(archive, _) if matches!(*archive, Location::Jar(..)) => Err("archives do not nest".into()),
-        location if location.path().is_some_and(Path::is_relative) => {
-            Err(format!("{text} needs an absolute file: URI"))
-        }
-        _ => Ok(text.into()),
     }
 }
