@@ -158,7 +158,7 @@ impl<'a> Printer<'a> {
         let log = Log { client, member, attempt, channel: Channel::Stdout, output: stdout };
         while printed.stdout.copy(log, grain, &mut self.out)? == Copied::Diverged {
             if !printed.stdout.take_back(&mut self.out)? {
-                let name = view.item.as_ref().map_or("the job".into(), |item| format!("the member [{item}]"));
+                let name = view.label().map_or("the job".into(), |item| format!("the member [{item}]"));
                 self.flaw = Some(format!(
                     "{name} was lost and printed something else when it ran again, so stdout has the start of its lost \
                      attempt before its whole output"
