@@ -136,5 +136,11 @@ fn quoted(word: String, is_program: bool) -> String {
     let is_plain =
         |letter: char| letter.is_alphanumeric() || "_-+.,:/@%".contains(letter) || (letter == '=' && !is_program);
     let is_safe = !word.is_empty() && !word.starts_with('=') && word.chars().all(is_plain);
-    if is_safe { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    if is_safe {
+        word
+    } else if word.contains('\'') && !word.contains(['"', '$', '`', '\\', '!']) {
+        format!("\"{word}\"")
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
 }

@@ -17,6 +17,7 @@ use crate::table::read_table;
 #[serde(default)]
 struct Verbatim {
     command: Vec<String>,
+    array: Option<String>,
     items: Option<Vec<String>>,
     env: BTreeMap<String, String>,
     params: Params<Vec<String>>,
@@ -50,8 +51,9 @@ fn from_yaml(text: &str) -> anyhow::Result<Vec<JobRequest>> {
     let mut jobs = parse_jobs(&serde_json::to_vec(&document)?).map_err(anyhow::Error::msg)?;
     let verbatim: Vec<Verbatim> =
         if document.is_array() { serde_saphyr::from_str(text)? } else { vec![serde_saphyr::from_str(text)?] };
-    for (job, Verbatim { command, items, env, params, table }) in jobs.iter_mut().zip(verbatim) {
+    for (job, Verbatim { command, array, items, env, params, table }) in jobs.iter_mut().zip(verbatim) {
         job.command = command.into_iter().map(Text).collect();
+        job.array = array.map(Text);
         job.items = items.map(|items| items.into_iter().map(Text).collect());
         job.env = env.into_iter().map(|(name, value)| (name, Text(value))).collect();
         job.params =

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anagrammer_proto::api::JobRequest;
 
-use crate::items::Items;
+use crate::items::{Grid, Items, Product};
 use crate::kind::KindInfo;
 use crate::location::{Location, is_uri};
 use crate::placeholders::Placeholders;
@@ -17,11 +17,31 @@ const MAX_MEMBERS_WITH_FILES: u32 = 10_000_000;
 pub fn member_inputs(job: &JobRequest) -> Result<impl Iterator<Item = String>, String> {
     let placeholders = Placeholders::of_request(job);
     let has_own_files = job.inputs.iter().any(|input| varies(input, &placeholders));
-    let items = if has_own_files { Items::of(job)? } else { Items::None };
+    let items = if has_own_files { with_own_files(Items::of(job)?, &job.inputs, &placeholders) } else { Items::None };
     if items.count() > MAX_MEMBERS_WITH_FILES {
         return Err(format!("in: at most {MAX_MEMBERS_WITH_FILES} members can have files of their own"));
     }
     Ok(expand_inputs(&job.inputs, placeholders, (0..items.count()).filter_map(move |index| items.get(index))))
+}
+
+/// Items that name all the files that these do. A product keeps one value of each factor that no template has.
+pub fn with_own_files(items: Items, templates: &[String], placeholders: &Placeholders) -> Items {
+    let Items::Product(product) = items else { return items };
+    let is_used = |item, names| templates.iter().any(|template| varies(template, &Placeholders::new(item, names)));
+    let mut names = placeholders.params();
+    let mut axes = product.grid.axes().to_vec();
+    for axis in axes.iter_mut().rev() {
+        let (earlier, own) = names.split_at(names.len().saturating_sub(Grid::width_of(axis)));
+        if !is_used(None, own) {
+            axis.truncate(1);
+        }
+        names = earlier;
+    }
+    let base = match product.base.get(0) {
+        Some(first) if !is_used(placeholders.for_item(), names) => Items::from_iter([first]),
+        _ => product.base,
+    };
+    Items::Product(Box::new(Product { base, grid: Grid::new(axes) }))
 }
 
 /// The files that the job names by absolute path, through its kind's spec or its URIs.

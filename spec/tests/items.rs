@@ -1,7 +1,10 @@
 //! Items that are worked out from an index, compared with the same ones written out in full.
 
+use std::collections::BTreeSet;
+
 use anagrammer_proto::api::{JobRequest, Literal, Table, Text};
 use anagrammer_proto::row::{Row, join};
+use anagrammer_spec::inputs::member_inputs;
 use anagrammer_spec::items::{Array, Items, Layout, param_names};
 use anagrammer_spec::placeholders::Placeholders;
 use proptest::collection::vec;
@@ -68,6 +71,13 @@ proptest! {
             for param in Row::new(item, &names).params() {
                 prop_assert!(samples.iter().any(|sample| Row::new(sample, &names).params().any(|own| own == param)));
             }
+        }
+        for template in ["{p0}", "{y}-{p1}", "{}"] {
+            job.inputs = vec![template.into()];
+            let placeholders = Placeholders::of_request(&job);
+            let all = expected.iter().flat_map(|item| placeholders.expand(template, item));
+            let all = BTreeSet::from_iter(all.chain(expected.is_empty().then(|| template.into())));
+            prop_assert_eq!(BTreeSet::from_iter(member_inputs(&job).unwrap()), all);
         }
         if source == 2 {
             prop_assert_eq!(Vec::from_iter(Layout::take_from(&mut job).unwrap().members(lines.into_iter())), expected);

@@ -80,6 +80,7 @@ fn a_batch_repeats_each_word_that_has_a_placeholder() {
     assert_eq!(batches(r#"--shell 'printf "<%s>" - "pre-{.}"'"#), "<-><pre-a b><pre-c><-><pre-d>");
     assert_eq!(batches("-I @ -- printf '<%s>' {} @"), "<{}><a b.x><c.x><{}><d.x>");
     assert_eq!(batches(r#"-- sh -c 'echo "$#:$ANAGRAMMER_ITEM"' sh"#), "2:a b.x\nc.x\n1:d.x\n");
+    assert_eq!(batches("--tag --param n=1 -- echo"), "a b.x c.x n=1\ta b.x c.x\nd.x n=1\td.x\n");
     assert_eq!(folder.run("run --array 1,5-8 --batch 3 -- echo {}").ok().out, "1 5 6\n7 8\n");
     assert_eq!(folder.sh("seq 5 | anagrammer run --pipe --batch 2 -- wc -l"), "2\n2\n1\n");
 }
@@ -171,7 +172,8 @@ fn a_product_of_millions_is_stored_as_it_was_described() {
     let server = Server::start(&folder, "--capacity 0");
     folder.write("list", String::from_iter((0..2000).map(|line| format!("line{line}\n"))));
     let params = String::from_iter(["a", "b", "c", "d"].map(|name| format!("--param {name}=0,1,2,3,4,5,6,7,8,9 ")));
-    folder.run(&format!("submit --each-line list {params} -- true")).ok();
+    folder.sh("touch 0 1 2 3 4 5 6 7 8 9");
+    folder.run(&format!("submit --each-line list {params} --in {{b}} -- true")).ok();
     folder.run("submit --array 1,5-9 --batch 4 --param a=x,y -- true").ok();
     drop(server);
     let server = Server::start(&folder, "--capacity 0");

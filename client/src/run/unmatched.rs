@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anagrammer_proto::api::{JobRequest, MemberView};
 use anagrammer_proto::job::{JobId, VALUE_SEPARATOR};
-use anagrammer_spec::items::{Array, Items, Product, param_names};
+use anagrammer_spec::items::{Array, Grid, Items, Product, param_names};
 use anagrammer_spec::units::IndexRange;
 
 /// The new job's members that have no result yet. A repeated item counts each time.
@@ -70,7 +70,7 @@ impl Unmatched {
         let axes = grid.axes().iter().map(|entries| Axis {
             index: index(entries.iter().map(String::as_str)),
             len: entries.len() as u32,
-            width: entries[0].split(VALUE_SEPARATOR).count(),
+            width: Grid::width_of(entries),
         });
         Ok(Unmatched {
             names: param_names(job),

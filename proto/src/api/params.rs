@@ -108,7 +108,9 @@ impl<'de> Deserialize<'de> for Literal {
         let json = Box::<RawValue>::deserialize(deserializer)?;
         match json.get().as_bytes().first() {
             Some(b'"') => serde_json::from_str(json.get()).map(Literal).map_err(Error::custom),
-            Some(b'[' | b'{' | b'n') => Err(Error::custom(format!("expected text or a number, not {json}"))),
+            Some(b'[' | b'{' | b'n') => {
+                Err(Error::custom(format!("expected text or a number, not {json}; put quotes around it to pass it on")))
+            }
             _ => Ok(Literal(json.get().into())),
         }
     }

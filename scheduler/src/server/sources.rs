@@ -16,7 +16,7 @@ use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::{JobId, Json};
 use anagrammer_proto::time::Time;
-use anagrammer_spec::inputs::expand_inputs;
+use anagrammer_spec::inputs::{expand_inputs, with_own_files};
 use anagrammer_spec::kind::{self, SHIPPED_FOLDER};
 use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_transfer::files::OnDisk;
@@ -123,7 +123,7 @@ fn current_files(app: &App, reader: &Reader, id: JobId) -> Result<Vec<FileEntry>
     spec.local |= spec.kind.as_ref().is_some_and(|kind| kind.is_workload);
     let sent = reader.all_inputs(id)?;
     let mut entries = Entries::from_iter(sent.into_iter().map(|entry| (entry.path.clone(), entry)));
-    let roots = roots(app, &job, &spec, &reader.items(id)?)?;
+    let roots = roots(app, &job, &spec, reader.items(id)?)?;
 
     let origin = job.definition.origin.as_ref();
     let is_on_this_machine = origin.is_none_or(|origin| origin.account.is_on_machine_of(&app.setup.account));
@@ -197,11 +197,13 @@ fn source_of(roots: &Tree, path: &str) -> Option<PathBuf> {
 }
 
 /// Where each file or folder that the job declares is on the submitter's machine, by its name in the job's folder.
-fn roots(app: &App, job: &JobView, spec: &CommandSpec, items: &Items) -> Result<Tree, ApiError> {
+fn roots(app: &App, job: &JobView, spec: &CommandSpec, items: Items) -> Result<Tree, ApiError> {
     let mut origin = job.definition.origin.clone().unwrap_or_default();
     origin.folder = spec.cwd.clone().unwrap_or(origin.folder);
     let templates = Vec::from_iter(spec.inputs.iter().filter(|input| *input != SHIPPED_FOLDER).cloned());
-    let inputs = expand_inputs(&templates, Placeholders::of(spec), items.iter());
+    let placeholders = Placeholders::of(spec);
+    let items = with_own_files(items, &templates, &placeholders);
+    let inputs = expand_inputs(&templates, placeholders, items.iter());
     let mut roots = sources::roots(&origin, inputs).map_err(ApiError::bad)?;
     roots.retain(|name, _| !(spec.local && name.starts_with(SHIPPED_FOLDER)));
     if !spec.local

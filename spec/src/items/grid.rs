@@ -31,6 +31,11 @@ impl Grid {
         &self.axes
     }
 
+    /// How many values each entry of this axis has.
+    pub fn width_of(axis: &[String]) -> usize {
+        axis[0].split(VALUE_SEPARATOR).count()
+    }
+
     /// The number of points. A grid that is too large for a job has one more than [`MAX_MEMBERS`].
     pub fn count(&self) -> u32 {
         self.count
