@@ -20,6 +20,7 @@ mod target;
 mod terminal;
 mod wiring;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anagrammer_unix::inherited;
@@ -56,22 +57,12 @@ fn run() -> Result<(), Failure> {
     let count = logging::count_leading_options(&words[start..]);
     let log_options: Vec<_> = words.drain(start..start + count).collect();
     let words = anagrammer_compat::cthulhu::translate_arguments(words).map_err(Failure::Input)?;
-    let program = arguments::decoding_paths(help::with_headings(CommandLine::command()));
-    let mut words = if is_link { words } else { shorthand::expand(words, &program) };
-    let is_parallel = words.get(1).is_some_and(|command| command == parallel::NAME);
-    if is_parallel {
-        let translated = parallel::translate(&words[2..], &program)?;
-        words.splice(2.., translated);
-    }
-    words.splice(start..start, log_options);
-    let parsed =
-        program.try_get_matches_from(words).and_then(|mut found| CommandLine::from_arg_matches_mut(&mut found));
-    let CommandLine { command, log } = match parsed {
-        Ok(arguments) => arguments,
-        Err(mistake) if mistake.use_stderr() && is_parallel => return Err(parallel::refuse(&mistake)),
-        Err(mistake) if mistake.use_stderr() => mistake.exit(),
-        Err(help) => return Ok(arguments::print_help(&help)?),
+    let quick = log_options.is_empty().then(|| CommandLine::parse_quickly(&words)).flatten();
+    let parsed = match quick {
+        Some(parsed) => Some(parsed),
+        None => parse(words, log_options, is_link)?,
     };
+    let Some(CommandLine { command, log }) = parsed else { return Ok(()) };
     let role = match command {
         Command::Serve(_) | Command::Worker(_) => Role::Service,
         Command::Executor(_) => Role::Executor,
@@ -84,4 +75,25 @@ fn run() -> Result<(), Failure> {
         inherited::raise_file_limit();
     }
     command.run()
+}
+
+/// Gives `None` if the words asked for help, which has been printed. `log_options` were in front of the first word.
+fn parse(words: Vec<OsString>, log_options: Vec<OsString>, is_link: bool) -> Result<Option<CommandLine>, Failure> {
+    let program = arguments::decoding_paths(help::with_headings(CommandLine::command()));
+    let mut words = if is_link { words } else { shorthand::expand(words, &program) };
+    let is_parallel = words.get(1).is_some_and(|command| command == parallel::NAME);
+    if is_parallel {
+        let translated = parallel::translate(&words[2..], &program)?;
+        words.splice(2.., translated);
+    }
+    let start = words.len().min(1);
+    words.splice(start..start, log_options);
+    let parsed =
+        program.try_get_matches_from(words).and_then(|mut found| CommandLine::from_arg_matches_mut(&mut found));
+    match parsed {
+        Ok(arguments) => Ok(Some(arguments)),
+        Err(mistake) if mistake.use_stderr() && is_parallel => Err(parallel::refuse(&mistake)),
+        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        Err(help) => Ok(arguments::print_help(&help).map(|()| None)?),
+    }
 }

@@ -1,7 +1,11 @@
 //! One file for each command.
 
-use anagrammer_client::{Client, JobView};
+use std::ffi::OsString;
 
+use anagrammer_client::{Client, JobView};
+use clap::{Args, FromArgMatches};
+
+use crate::arguments::decoding_paths;
 use crate::failure::Failure;
 use crate::logging;
 use crate::target::StateOption;
@@ -22,6 +26,20 @@ pub struct CommandLine {
     pub log: logging::Options,
 }
 
+impl CommandLine {
+    /// Parses a command and its options without defining all the other commands, which takes over a millisecond.
+    /// `None` for anything else, such as a mistake or `--help`.
+    pub fn parse_quickly(words: &[OsString]) -> Option<CommandLine> {
+        let [_, name, first, ..] = words else { return None };
+        // Before anything but an option, the name may be a word to crawl. And `parallel` has rules of its own.
+        let name = name.to_str().filter(|name| first.as_encoded_bytes().starts_with(b"-") && *name != parallel::NAME)?;
+        let command = Command::definition(name)?;
+        let program = logging::Options::augment_args(clap::Command::new("anagrammer").args_override_self(true));
+        let mut found = decoding_paths(program.subcommand(command)).try_get_matches_from(words).ok()?;
+        CommandLine::from_arg_matches_mut(&mut found).ok()
+    }
+}
+
 macro_rules! commands {
     ($($(#[$attribute:meta])* $variant:ident: $module:ident,)*) => {
         #[derive(clap::Subcommand)]
@@ -30,6 +48,13 @@ macro_rules! commands {
         }
 
         impl Command {
+            /// The arguments of the command that has this name, which must be one word.
+            fn definition(name: &str) -> Option<clap::Command> {
+                let mut definitions = [$((stringify!($module), $module::Arguments::augment_args as fn(_) -> _),)*].into_iter();
+                let (name, add_arguments) = definitions.find(|(module, _)| *module == name && !name.contains('_'))?;
+                Some(add_arguments(clap::Command::new(name)))
+            }
+
             pub fn run(self) -> Result<(), Failure> {
                 match self {
                     $(Command::$variant(arguments) => $module::run(*arguments),)*

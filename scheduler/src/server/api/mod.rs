@@ -17,11 +17,12 @@ pub(super) mod streams;
 pub(super) mod submissions;
 mod table;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anagrammer_proto::api::*;
 use anagrammer_proto::job::JobId;
 use anagrammer_spec::access::TOKEN_FILE;
+use anagrammer_spec::kind::KindInfo;
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::{HeaderValue, header};
 use axum::middleware::{self, Next};
@@ -39,18 +40,18 @@ pub type Context = State<Arc<App>>;
 /// What a route gives: JSON, or an error.
 pub type Reply<T> = Result<Json<T>, ApiError>;
 
-pub(super) fn routes(app: Arc<App>, further: Router<Arc<App>>) -> Router {
-    let mut api = Table::default();
-    submissions::add_routes(&mut api);
-    items::add_routes(&mut api);
-    retries::add_routes(&mut api);
+/// Adds the routes under `/api/v1` that need the token.
+fn add_routes(api: &mut Table, kinds: &'static [KindInfo]) {
+    submissions::add_routes(api);
+    items::add_routes(api);
+    retries::add_routes(api);
     api.get("/jobs", jobs::list, "List jobs").query::<JobQuery>().gives::<JobPage>();
     api.get("/jobs/{id}", jobs::show, "Show a job, by id, by name or as `last`")
         .query::<jobs::Wait>()
         .gives::<JobDetail>();
     api.post("/jobs/{id}/cancel", jobs::cancel, "Drop a job's waiting members and stop its running ones")
         .gives::<JobView>();
-    services::add_routes(&mut api, app.kinds);
+    services::add_routes(api, kinds);
     api.get("/jobs/{id}/members", jobs::members, "List a job's members and their attempts")
         .query::<MemberQuery>()
         .gives::<MemberPage>();
@@ -99,9 +100,18 @@ pub(super) fn routes(app: Arc<App>, further: Router<Arc<App>>) -> Router {
     api.get("/server", cluster::server, "Describe the server").gives::<ServerView>();
     api.get("/workers", cluster::connect_worker, "For `anagrammer worker`, which upgrades this connection").upgrades();
     api.get("/metrics", metrics::metrics, "Figures for Prometheus").gives_raw("text/plain");
-    let (api, mut document) = api.finish();
-    services::describe_statuses(&mut document, app.kinds);
+}
 
+fn document(kinds: &'static [KindInfo]) -> serde_json::Value {
+    let mut document = Table::document(|api| add_routes(api, kinds));
+    services::describe_statuses(&mut document, kinds);
+    document
+}
+
+pub(super) fn routes(app: Arc<App>, further: Router<Arc<App>>) -> Router {
+    let kinds = app.kinds;
+    let api = Table::router(|api| add_routes(api, kinds));
+    let document = Arc::new(LazyLock::new(move || document(kinds)));
     let guarded = Router::new().nest("/api/v1", api).route("/metrics", get(metrics::metrics)).merge(further);
     guarded
         .layer(middleware::from_fn_with_state(app.clone(), require_token))
@@ -109,7 +119,7 @@ pub(super) fn routes(app: Arc<App>, further: Router<Arc<App>>) -> Router {
         .merge(crate::ui::routes())
         .route("/health", get(metrics::health))
         .route("/api/v1/health", get(metrics::health))
-        .route("/api/v1/openapi.json", get(async move || Json(document)))
+        .route("/api/v1/openapi.json", get(async move || Json(&**document).into_response()))
         .fallback(async || {
             ApiError::new(ErrorCode::UnknownRoute, "there is no such route; /api/v1/openapi.json lists them")
         })

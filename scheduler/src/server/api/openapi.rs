@@ -30,31 +30,28 @@ impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
 }
 
 /// Routes under `/api/v1`, and what has been said of each.
+///
+/// The schemas take longer to make than all the rest of a server's start, so only a table that is made for
+/// [`Self::document`] has them.
+#[derive(Default)]
 pub struct Table {
     router: Router<Arc<App>>,
+    description: Option<Description>,
+}
+
+struct Description {
     paths: Value,
     schemas: SchemaGenerator,
 }
 
-/// One route's entry in the document, which its methods fill in.
-pub struct Operation<'a> {
-    entry: &'a mut Value,
-    schemas: &'a mut SchemaGenerator,
-}
-
-impl Default for Table {
-    fn default() -> Table {
-        let settings =
-            SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
-        Table { router: Router::new(), paths: json!({}), schemas: settings.into_generator() }
-    }
-}
+/// One route's entry in the document, which its methods fill in, and the document's schemas.
+pub struct Operation<'a>(Option<(&'a mut Value, &'a mut SchemaGenerator)>);
 
 macro_rules! methods {
     ($($name:ident: $method:ident),*) => {$(
         pub fn $name<T: 'static>(&mut self, path: &str, handler: impl Handler<T, Arc<App>>, summary: &str) -> Operation<'_> {
             self.router = std::mem::take(&mut self.router).route(path, on(MethodFilter::$method, handler));
-            self.describe(stringify!($name), path, summary)
+            Operation(self.description.as_mut().map(|description| description.add(stringify!($name), path, summary)))
         }
     )*};
 }
@@ -62,7 +59,26 @@ macro_rules! methods {
 impl Table {
     methods!(get: GET, post: POST, put: PUT, patch: PATCH);
 
-    fn describe(&mut self, method: &str, path: &str, summary: &str) -> Operation<'_> {
+    /// The routes that `fill` adds to a table.
+    pub fn router(fill: impl FnOnce(&mut Table)) -> Router<Arc<App>> {
+        let mut table = Table::default();
+        fill(&mut table);
+        table.router
+    }
+
+    /// The OpenAPI document of those routes.
+    pub fn document(fill: impl FnOnce(&mut Table)) -> Value {
+        let settings =
+            SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
+        let description = Description { paths: json!({}), schemas: settings.into_generator() };
+        let mut table = Table { router: Router::new(), description: Some(description) };
+        fill(&mut table);
+        table.description.map(Description::finish).unwrap_or_default()
+    }
+}
+
+impl Description {
+    fn add(&mut self, method: &str, path: &str, summary: &str) -> (&mut Value, &mut SchemaGenerator) {
         let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
         let mut schema = |name| match name {
             "index" => json!(self.schemas.subschema_for::<u32>()),
@@ -81,11 +97,11 @@ impl Table {
             "parameters": parameters,
             "responses": {"200": {"description": "Done"}, "default": error},
         });
-        Operation { entry, schemas: &mut self.schemas }
+        (entry, &mut self.schemas)
     }
 
-    pub fn finish(mut self) -> (Router<Arc<App>>, Value) {
-        let document = json!({
+    fn finish(mut self) -> Value {
+        json!({
             "openapi": "3.1.0",
             "info": {"title": "Anagrammer", "version": env!("CARGO_PKG_VERSION")},
             "security": [{"token": []}],
@@ -94,59 +110,66 @@ impl Table {
                 "schemas": self.schemas.take_definitions(true),
                 "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
             },
-        });
-        (self.router, document)
+        })
     }
 }
 
 impl Operation<'_> {
     /// A body of JSON, which may be left out if `T` is an `Option`.
     pub fn takes<T: JsonSchema>(self) -> Self {
-        let is_optional = T::schema_id().starts_with("Option<");
-        self.entry["requestBody"] = json!({"required": !is_optional, "content": content::<T>(self.schemas)});
-        self
+        self.edit(|entry, schemas| {
+            let is_optional = T::schema_id().starts_with("Option<");
+            entry["requestBody"] = json!({"required": !is_optional, "content": content::<T>(schemas)});
+        })
     }
 
     /// A body that is a file.
     pub fn takes_bytes(self) -> Self {
-        self.entry["requestBody"] = json!({"required": true, "content": raw_content(BYTES)});
-        self
+        self.edit(|entry, _| entry["requestBody"] = json!({"required": true, "content": raw_content(BYTES)}))
     }
 
     /// A reply that is not JSON. A route may have several.
     pub fn gives_raw(self, content_type: &str) -> Self {
-        self.entry["responses"]["200"]["content"][content_type] = raw_content(content_type)[content_type].take();
-        self
+        self.edit(|entry, _| {
+            entry["responses"]["200"]["content"][content_type] = raw_content(content_type)[content_type].take();
+        })
     }
 
     /// The connection changes to another protocol.
     pub fn upgrades(self) -> Self {
-        let error = self.entry["responses"]["default"].take();
-        self.entry["responses"] = json!({"101": {"description": "Upgraded"}, "default": error});
-        self
+        self.edit(|entry, _| {
+            let error = entry["responses"]["default"].take();
+            entry["responses"] = json!({"101": {"description": "Upgraded"}, "default": error});
+        })
     }
 
     /// A reply of JSON.
     pub fn gives<T: JsonSchema>(self) -> Self {
-        self.entry["responses"]["200"]["content"] = content::<T>(self.schemas);
-        self
+        self.edit(|entry, schemas| entry["responses"]["200"]["content"] = content::<T>(schemas))
     }
 
     /// A reply with another content type, made of values of type `T`.
     pub fn gives_as<T: JsonSchema>(self, content_type: &str) -> Self {
-        self.entry["responses"]["200"]["content"] =
-            json!({content_type: {"schema": self.schemas.subschema_for::<T>()}});
-        self
+        self.edit(|entry, schemas| {
+            entry["responses"]["200"]["content"] = json!({content_type: {"schema": schemas.subschema_for::<T>()}});
+        })
     }
 
     /// Each field of `T` is an optional query parameter.
     pub fn query<T: JsonSchema>(self) -> Self {
-        let schema = T::json_schema(self.schemas);
-        let fields = schema.get("properties").and_then(Value::as_object).into_iter().flatten();
-        if let Some(parameters) = self.entry["parameters"].as_array_mut() {
-            parameters.extend(
-                fields.map(|(name, schema)| json!({"name": name, "in": "query", "required": false, "schema": schema})),
-            );
+        self.edit(|entry, schemas| {
+            let schema = T::json_schema(schemas);
+            let fields = schema.get("properties").and_then(Value::as_object).into_iter().flatten();
+            let parameter = |(name, schema)| json!({"name": name, "in": "query", "required": false, "schema": schema});
+            if let Some(parameters) = entry["parameters"].as_array_mut() {
+                parameters.extend(fields.map(parameter));
+            }
+        })
+    }
+
+    fn edit(mut self, change: impl FnOnce(&mut Value, &mut SchemaGenerator)) -> Self {
+        if let Some((entry, schemas)) = &mut self.0 {
+            change(entry, schemas);
         }
         self
     }
