@@ -39,7 +39,7 @@ fn a_damaged_database_is_refused_and_left_alone() {
     let damages: [fn(&std::fs::File, u64); 4] = [
         |file, size| file.set_len(size / 2).unwrap(),
         |file, _| file.set_len(0).unwrap(),
-        |file, size| file.write_all_at(&[0; 8192], size / 2).unwrap(),
+        |file, _| file.write_all_at(&[0; 8192], 4096).unwrap(),
         |file, _| file.write_all_at(&[0; 100], 0).unwrap(),
     ];
     for damage in damages {
