@@ -131,7 +131,11 @@ impl Target {
         let config = server::config(own_state.clone(), &self.machine, &self.mesos, false)?;
         block_on(async {
             let mut server = server::open(config, &machine).await?;
-            let locator = Locator { url: Some(server.url.clone()), token: Some(server.token.clone()), state: None };
+            let locator = Locator {
+                url: Some(server.url.clone()),
+                token: Some(server.token.clone()),
+                state: Some(own_state.clone()),
+            };
             let client = Client::new(locator)?.knowing(crate::kinds::infos());
             let session = Session {
                 client,

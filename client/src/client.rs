@@ -1,6 +1,7 @@
 //! The REST API's calls.
 
 use std::io::Read;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anagrammer_http::rest::Rest;
@@ -21,6 +22,8 @@ pub(crate) const RESTART_TIMEOUT: Duration = Duration::from_secs(120);
 /// A connection to one server. Threads can share it.
 pub struct Client {
     locator: Locator,
+    /// Where the server's state folder would be, if the server is on this machine.
+    pub(crate) local_state: Option<PathBuf>,
     rest: RwLock<Rest>,
     pub(crate) holds: Mutex<Holds>,
     pub(crate) kinds: &'static [KindInfo],
@@ -38,7 +41,8 @@ impl Client {
 
     /// A client for the server that `locator` finds. Nothing is sent yet.
     pub fn new(locator: Locator) -> Result<Client, Error> {
-        Ok(Client { rest: locator.rest()?.into(), holds: Mutex::default(), locator, kinds: &[] })
+        let local_state = locator.local_state();
+        Ok(Client { rest: locator.rest()?.into(), local_state, holds: Mutex::default(), locator, kinds: &[] })
     }
 
     /// Tells the client about the built-in kinds, so that it can send the files that their specs name.

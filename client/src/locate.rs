@@ -100,6 +100,13 @@ impl Locator {
         Ok((url, token))
     }
 
+    /// The state folder, if the server is on this machine. From another, a shared folder could show a file that grows
+    /// with holes in it.
+    pub(crate) fn local_state(&self) -> Option<PathBuf> {
+        let (url, _) = self.resolve().ok()?;
+        url.starts_with("http://127.0.0.1:").then(|| self.state_folder())
+    }
+
     pub(crate) fn rest(&self) -> Result<Rest, Error> {
         self.resolve().map(|(url, token)| Rest::new(&format!("{url}/api/v1"), &token))
     }

@@ -1,11 +1,14 @@
 //! Reads a member's stdout or stderr, and carries on where it was if the connection breaks.
 
+use std::fs::File;
 use std::io::{self, Read, Write};
+use std::os::unix::fs::FileExt;
 
 use anagrammer_http::rest::Rest;
-use anagrammer_proto::api::{AttemptView, Frame, gap_line};
+use anagrammer_proto::api::{AttemptView, Frame, MAX_FRAME_BYTES, gap_line};
 use anagrammer_proto::command::{Channel, Output};
 use anagrammer_proto::job::{JobId, Member};
+use anagrammer_spec::location::inside;
 
 use crate::stream::Stream;
 use crate::{Client, Error};
@@ -40,6 +43,8 @@ pub struct LogReader<'a> {
     follow: bool,
     /// All of a small log, which needs no request.
     inline: Option<Vec<u8>>,
+    /// The server's own file, if it is on this machine. That needs no request either.
+    file: Option<File>,
     stream: Stream<'a, Box<dyn Read + Send>>,
     has_ended: bool,
 }
@@ -56,6 +61,7 @@ impl Client {
             end: u64::MAX,
             follow: false,
             inline: None,
+            file: None,
             stream: Stream::new(self),
             has_ended: false,
         }
@@ -68,7 +74,15 @@ impl Client {
 
     /// As much of an attempt's log as `output` tells of.
     pub fn read_known(&self, member: Member, attempt: u32, channel: Channel, output: &Output) -> LogReader<'_> {
-        LogReader { inline: output.inline(), end: output.bytes, ..self.read_log(member, attempt, channel) }
+        let file = self.open_in_place(output);
+        LogReader { inline: output.inline(), file, end: output.bytes, ..self.read_log(member, attempt, channel) }
+    }
+
+    /// The file that has this output, if the server's state folder is ours to read. Its name has the microsecond at
+    /// which its attempt began, so no other server's folder has one like it.
+    fn open_in_place(&self, output: &Output) -> Option<File> {
+        let name = inside(output.file.as_ref()?).ok()?;
+        File::open(self.local_state.as_ref()?.join(name)).ok()
     }
 
     /// The last five lines of a finished attempt's stderr, or of its stdout if that is all there is.
@@ -128,6 +142,14 @@ impl LogReader<'_> {
             self.has_ended = true;
             let rest = bytes.get(self.position as usize..self.end as usize);
             return Ok(rest.map(|rest| Frame { position: self.position, bytes: rest.to_vec() }));
+        }
+        if let Some(file) = &self.file {
+            let mut bytes = vec![0; (self.end - self.position).min(MAX_FRAME_BYTES as u64) as usize];
+            if file.read_exact_at(&mut bytes, self.position).is_ok() {
+                return Ok(Some(Frame { position: self.position, bytes }));
+            }
+            // The server will say what is wrong with it.
+            self.file = None;
         }
         let LogReader { client, member: Member { job, index }, attempt, channel, position, end, follow, .. } = *self;
         let open = |rest: &Rest| {

@@ -215,6 +215,12 @@ pub struct Output {
     /// All of it, if it is small.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base64: Option<String>,
+    /// The CRC-32 of all of it, if it is not small and nothing was dropped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crc32: Option<u32>,
+    /// For clients on the server's machine: the file in its state folder that starts with these bytes, if one does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
 }
 
 impl Output {
@@ -222,8 +228,8 @@ impl Output {
     pub fn small(bytes: &[u8]) -> Output {
         Output {
             bytes: bytes.len() as u64,
-            dropped: 0,
             base64: (!bytes.is_empty()).then(|| BASE64_STANDARD.encode(bytes)),
+            ..Output::default()
         }
     }
 

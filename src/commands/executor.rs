@@ -22,6 +22,9 @@ pub struct Arguments {
     attached: bool,
     #[arg(long, default_value = ".")]
     work_dir: PathBuf,
+    /// The parent server's state folder, into which to write logs
+    #[arg(long)]
+    state: Option<PathBuf>,
     #[command(subcommand)]
     kind: Kind,
 }
@@ -49,7 +52,12 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         }
         Kind::Generic => {
             crate::allocator::allow_huge_pages();
-            let generic = Arc::new(Generic::new(std::path::absolute(&arguments.work_dir)?, std::env::temp_dir()));
+            let work_dir = std::path::absolute(&arguments.work_dir)?;
+            let generic = Arc::new(Generic::new(work_dir, std::env::temp_dir(), arguments.state.clone()));
+            // A command's own executor is started ahead of its first member.
+            if arguments.attached {
+                generic.prepare();
+            }
             let served = serve(generic.clone());
             generic.clean_up();
             served

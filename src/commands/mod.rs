@@ -32,7 +32,8 @@ impl CommandLine {
     pub fn parse_quickly(words: &[OsString]) -> Option<CommandLine> {
         let [_, name, first, ..] = words else { return None };
         // Before anything but an option, the name may be a word to crawl. And `parallel` has rules of its own.
-        let name = name.to_str().filter(|name| first.as_encoded_bytes().starts_with(b"-") && *name != parallel::NAME)?;
+        let name =
+            name.to_str().filter(|name| first.as_encoded_bytes().starts_with(b"-") && *name != parallel::NAME)?;
         let command = Command::definition(name)?;
         let program = logging::Options::augment_args(clap::Command::new("anagrammer").args_override_self(true));
         let mut found = decoding_paths(program.subcommand(command)).try_get_matches_from(words).ok()?;

@@ -43,6 +43,6 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         return Err(Failure::Input(anyhow!("a worker needs an http:// URL and a capacity above 0")));
     }
     let hello = Hello { shares_folders: arguments.shared_folders, ..arguments.machine.hello(&url)? };
-    let host = Host::new(hello, arguments.machine.executors()?);
+    let host = Host::new(hello, arguments.machine.executors(None, false)?);
     block_on(async { Ok(anagrammer_executors::worker::serve(host, &url, &token).await?) })
 }

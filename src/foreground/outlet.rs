@@ -5,6 +5,9 @@ use std::os::fd::AsFd;
 
 use rustix::fs::{FileType, SeekFrom, fstat, ftruncate, seek};
 
+/// A pipe that has taken this much is made to hold as much, so that we and its reader wait for each other less often.
+const LARGE_PIPE_BYTES: usize = 1 << 20;
+
 /// A buffered stream that knows how much it has taken, and can take its last bytes back if it is a file.
 pub struct Outlet<W: Write> {
     out: BufWriter<W>,
@@ -46,8 +49,11 @@ impl<W: Write + AsFd> Outlet<W> {
     }
 }
 
-impl<W: Write> Write for Outlet<W> {
+impl<W: Write + AsFd> Write for Outlet<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if (self.written..self.written + bytes.len() as u64).contains(&(LARGE_PIPE_BYTES as u64)) {
+            _ = rustix::pipe::fcntl_setpipe_size(self.out.get_ref(), LARGE_PIPE_BYTES);
+        }
         self.out.write_all(bytes)?;
         self.written += bytes.len() as u64;
         self.ends_in_mid_line = bytes.last().map_or(self.ends_in_mid_line, |last| *last != b'\n');

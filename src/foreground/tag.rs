@@ -14,7 +14,7 @@ pub struct Tag {
 }
 
 impl Tag {
-    /// Tags each member with its item.
+    /// Tags each member with its item and its parameters.
     pub const LABEL: Tag = Tag { text: |member| member.label().unwrap_or_default(), dialect: Dialect::Own };
 
     /// A tagger for one channel of this member.

@@ -1,7 +1,7 @@
 //! What a machine offers when it runs jobs without Mesos, and how it starts executors.
 
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
@@ -86,23 +86,34 @@ impl Options {
 
     /// How a server or a worker starts executors. One that runs commands is a child process, so that they end with
     /// this one however this one ends.
-    pub fn executors(&self) -> anyhow::Result<Start> {
+    ///
+    /// A server gives its `state` folder, into which its executors then write logs themselves. With `is_eager`, the
+    /// first one that runs commands starts at once, so that it is ready when the server is.
+    pub fn executors(&self, state: Option<&Path>, is_eager: bool) -> anyhow::Result<Start> {
         let work_dir = std::path::absolute(self.work_dir.clone().unwrap_or_else(std::env::temp_dir))?;
         std::fs::create_dir_all(&work_dir).with_context(|| format!("cannot make the folder {}", work_dir.display()))?;
+        let state = state.map(std::path::absolute).transpose()?;
         let is_attached = self.is_attached;
-        Ok(Box::new(move |kind, uplink| {
-            match kind {
-                ExecutorKind::Finder => return start_threads(Arc::new(Finder::new(WordList::built_in())), uplink),
-                ExecutorKind::Definer => return start_threads(Arc::new(Definer::new(Definitions::Synonyms)), uplink),
-                ExecutorKind::Generic => {}
-            }
+        let spawn = move || {
             // This path leads to the running program even after an upgrade has replaced its file.
             let mut command = Command::new("/proc/self/exe");
             command.arg0("anagrammer").args(["executor", "--pipe", "--work-dir"]).arg(&work_dir);
+            if let Some(state) = &state {
+                command.arg("--state").arg(state);
+            }
             command.args(crate::logging::inherited_options());
-            command.args(is_attached.then_some("--attached")).arg(kind.to_string());
+            command.args(is_attached.then_some("--attached")).arg(ExecutorKind::Generic.to_string());
             SECRET_VARIABLES.iter().for_each(|secret| _ = command.env_remove(secret));
-            Ok(pipe::spawn(&mut command, uplink, || generic::sweep(&Cache::new(std::env::temp_dir())))?)
+            pipe::spawn(&mut command)
+        };
+        let mut spare = is_eager.then(&spawn).and_then(Result::ok);
+        Ok(Box::new(move |kind, uplink| match kind {
+            ExecutorKind::Finder => start_threads(Arc::new(Finder::new(WordList::built_in())), uplink),
+            ExecutorKind::Definer => start_threads(Arc::new(Definer::new(Definitions::Synonyms)), uplink),
+            ExecutorKind::Generic => {
+                let started = spare.take().map_or_else(&spawn, Ok)?;
+                Ok(started.connect(uplink, || generic::sweep(&Cache::new(std::env::temp_dir()))))
+            }
         }))
     }
 }

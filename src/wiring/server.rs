@@ -48,11 +48,12 @@ fn is_loopback(address: &str) -> bool {
 /// This machine always joins. Without capacity it runs only the drivers of workloads, which ask for none.
 pub async fn open(config: Config, machine: &host::Options) -> anyhow::Result<Server> {
     let runs_jobs = machine.runs_jobs(config.mesos.is_some());
+    let executors = machine.executors(Some(&config.state), runs_jobs && machine.is_attached)?;
     let server = Server::open(config).await?;
     let mut hello = machine.hello(&server.url)?;
     if !runs_jobs {
         hello.capacity = Resources::NONE;
     }
-    join_locally(&server.acceptor, hello, machine.executors()?);
+    join_locally(&server.acceptor, hello, executors);
     Ok(server)
 }

@@ -17,6 +17,7 @@ mod limits;
 mod log;
 mod manual;
 mod mesos;
+mod output;
 mod parallel;
 mod phrases;
 mod pipelines;

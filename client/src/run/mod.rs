@@ -7,6 +7,7 @@
 mod downloader;
 mod identity;
 mod ledger;
+mod log_check;
 mod names;
 mod paths;
 mod reuse;

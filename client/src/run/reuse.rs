@@ -12,6 +12,7 @@ use anagrammer_unix::os_text;
 
 use super::identity::Identity;
 use super::ledger::Ledger;
+use super::log_check::are_logs_intact;
 use super::paths::local_path;
 use super::unmatched::Unmatched;
 use crate::{Client, Error};
@@ -133,7 +134,7 @@ impl<'a> Search<'a> {
                     && paths.all(|path| is_unchanged_since(&path, &earlier.submitted))
             }
         };
-        is_given_the_same && self.are_outputs_intact(earlier, attempt, &item)
+        is_given_the_same && self.are_outputs_intact(earlier, attempt, &item) && are_logs_intact(self.state, attempt)
     }
 
     fn are_outputs_intact(&self, earlier: &JobView, attempt: &AttemptView, item: &str) -> bool {

@@ -106,8 +106,9 @@ impl RunState {
             job.reuse = Search::new(client, &job, &mut identity, &folder)?.look_through(earlier, self.is_same_list)?;
         }
         let superseded = Vec::from_iter(job.reuse.iter().filter(|reuse| reuse.is_superseded).map(|reuse| reuse.job));
-        // First, so that no job is ever without one. Ids rise by one, and the newest job is never removed.
+        // First and synced, so that no job is ever without one. Ids rise by one, and the newest job is never removed.
         identity.save(&folder, JobId(earlier.first().map_or(1, |newest| newest.id.0 + 1)))?;
+        File::open(&folder)?.sync_all()?;
         let id = client.submit(vec![job])?[0];
         self.has_begun.store(true, Ordering::SeqCst);
         superseded.into_iter().for_each(|job| Identity::remove(&folder, job));

@@ -7,7 +7,7 @@
 //! | Make a private folder | `workspace` |
 //! | Fetch the member's files | `inputs`, `stdin` |
 //! | Start its process | `command`, `simple_command` |
-//! | Wait for it, and keep what it prints | `process`, `capture` |
+//! | Wait for it, and keep what it prints | `process`, `capture`, `spool`, `upload` |
 //! | Send back the files that it made | `outputs`, `delivery` |
 //! | Decide whether a failure is the host's | [`trouble`] |
 
@@ -29,9 +29,11 @@ mod simple_command;
 mod slot_cache;
 mod slot_numbers;
 mod snapshot;
+mod spool;
 mod stdin;
 mod terminal;
 pub mod trouble;
+mod upload;
 mod value;
 mod work_folder;
 mod workspace;
@@ -72,15 +74,21 @@ pub struct Generic {
 
 impl Generic {
     /// Members' folders go under `work_folder`. A user's executors on one host share the cache under `cache_folder`.
-    pub fn new(work_folder: PathBuf, cache_folder: PathBuf) -> Generic {
+    /// The server's own executor is given the server's `state` folder, and writes logs straight into it.
+    pub fn new(work_folder: PathBuf, cache_folder: PathBuf, state: Option<PathBuf>) -> Generic {
         Generic {
-            server: Arc::default(),
+            server: Arc::new(Server::new(state)),
             cache: Cache::new(cache_folder),
             work_folder: WorkFolder::new(work_folder),
             slot_caches: Mutex::default(),
             slot_numbers: SlotNumbers::default(),
             running_processes: AtomicUsize::new(0),
         }
+    }
+
+    /// Makes the executor's own folder now, so that the first member need not wait for that.
+    pub fn prepare(&self) {
+        self.work_folder.prepare(&self.cache);
     }
 
     /// Removes the members' folders. Slot threads may outlive the last job, so dropping would be too late.

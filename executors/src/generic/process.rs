@@ -10,6 +10,7 @@ use anagrammer_unix::processes::peek;
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{ioctl_fionread, retry_on_intr};
+use rustix::pipe::fcntl_setpipe_size;
 use rustix::process::{Pid, PidfdFlags, Signal, WaitIdOptions, kill_process_group, pidfd_open};
 
 use super::capture::Capture;
@@ -18,7 +19,10 @@ use crate::stop::{GRACE, Stop};
 
 /// Output of a member that runs for longer is sent as it comes, so that it can be followed.
 const LIVE_AFTER: Duration = Duration::from_millis(200);
-const READ_BYTES: usize = 64 << 10;
+/// What a pipe holds at first.
+const PIPE_BYTES: usize = 64 << 10;
+/// What it is made to hold once its member has filled it. Linux allows each user's pipes 64 MiB in all.
+const LARGE_PIPE_BYTES: usize = 256 << 10;
 /// Without a pidfd, the exit is polled for at intervals that grow from the first of these to the second.
 const MIN_POLL_INTERVAL: Duration = Duration::from_micros(100);
 const MAX_POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -151,8 +155,12 @@ impl Watch<'_, '_> {
     fn read(&mut self, channel: usize) -> io::Result<usize> {
         let Some(pipe) = &self.pipes[channel] else { return Ok(0) };
         self.buffer.clear();
-        self.buffer.reserve(READ_BYTES);
-        retry_on_intr(|| rustix::io::read(pipe, spare_capacity(&mut self.buffer)))?;
+        self.buffer.reserve(PIPE_BYTES);
+        let count = retry_on_intr(|| rustix::io::read(pipe, spare_capacity(&mut self.buffer)))?;
+        if count >= PIPE_BYTES && self.buffer.capacity() < LARGE_PIPE_BYTES {
+            _ = fcntl_setpipe_size(pipe, LARGE_PIPE_BYTES);
+            self.buffer.reserve_exact(LARGE_PIPE_BYTES - count);
+        }
         self.captures[channel].write(&self.buffer)?;
         Ok(self.buffer.len())
     }

@@ -21,9 +21,19 @@ pub struct Server {
     current: Mutex<Option<(Contact, Rest)>>,
     /// The contact files of services' copies.
     followers: Mutex<Vec<PathBuf>>,
+    state_folder: Option<PathBuf>,
 }
 
 impl Server {
+    pub fn new(state_folder: Option<PathBuf>) -> Server {
+        Server { state_folder, ..Server::default() }
+    }
+
+    /// The server's state folder, if this is its own executor.
+    pub fn state_folder(&self) -> Option<&Path> {
+        self.state_folder.as_deref()
+    }
+
     pub fn set_contact(&self, contact: Contact) {
         let mut current = self.current.lock();
         if current.as_ref().is_none_or(|(known, _)| *known != contact) {

@@ -42,6 +42,11 @@ impl WorkFolder {
         made.with_context(|| format!("cannot make a folder in {}", self.parent.display()))
     }
 
+    /// If this fails, so will the first member, which then says why.
+    pub fn prepare(&self, cache: &Cache) {
+        _ = self.path(cache);
+    }
+
     pub fn remove(&self) {
         if let Some(current) = self.current.lock().take() {
             clean_up(&current.folder);

@@ -25,7 +25,7 @@ pub struct ExecutorProcess {
     pid: Pid,
 }
 
-/// Tells this process's executors to send TERM to their jobs, and to exit once those have. None starts after this.
+/// Tells this process's executors to send TERM to their jobs, and to exit once those have. None gets work after this.
 pub fn terminate_all() {
     IS_TERMINATING.store(true, Ordering::SeqCst);
     EXECUTORS.lock().iter().for_each(|executor| _ = kill_process(executor.pid, Signal::TERM));

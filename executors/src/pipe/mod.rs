@@ -62,28 +62,47 @@ fn read_orders(executor: &Executor) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Starts an executor as a child: the parent's side. `command` must end up in [`serve`].
+/// An executor that has been started as a child, and has yet to be connected: the parent's side.
 ///
-/// Dropping the downlink ends the executor, by force if need be. `after_crash` is called if it ends badly.
-pub fn spawn(command: &mut Command, uplink: Uplink, after_crash: fn()) -> io::Result<Downlink> {
-    if children::is_terminating() {
-        // The scheduler is about to close. Until then it must not run again what was just stopped.
-        return Ok(Box::new(drop));
-    }
+/// It ends by itself if this is dropped.
+pub struct Started {
+    child: Child,
+    orders: mpsc::Sender<ToExecutor>,
+    to_supervisor: mpsc::Sender<Supervision>,
+}
+
+/// What the thread that looks after a child needs.
+struct Supervision {
+    child: Child,
+    process: Arc<ExecutorProcess>,
+    uplink: Uplink,
+    after_crash: fn(),
+}
+
+/// Starts an executor as a child. `command` must end up in [`serve`].
+pub fn spawn(command: &mut Command) -> io::Result<Started> {
     // The threads come first, so that no child is left without one to reap it.
     let (stdin, to_stdin) = io::pipe()?;
     let orders = write_lines::<ToExecutor>(to_stdin)?;
-    let (send_child, receive_child) = mpsc::channel();
-    thread::Builder::new().spawn(move || {
-        if let Ok((child, process)) = receive_child.recv() {
-            supervise(child, &process, &uplink, after_crash);
-        }
-    })?;
+    let (to_supervisor, supervision) = mpsc::channel();
+    thread::Builder::new().spawn(move || supervision.recv().map(supervise))?;
     let child = inherited::spawn(command.stdin(stdin).stdout(Stdio::piped()))?;
-    let process = ExecutorProcess::register(Pid::from_child(&child));
-    _ = send_child.send((child, process.clone()));
-    let link = Link { orders, process };
-    Ok(Box::new(move |message| link.send(message)))
+    Ok(Started { child, orders, to_supervisor })
+}
+
+impl Started {
+    /// Dropping the downlink ends the executor, by force if need be. `after_crash` is called if it ends badly.
+    pub fn connect(self, uplink: Uplink, after_crash: fn()) -> Downlink {
+        if children::is_terminating() {
+            // The scheduler is about to close. Until then it must not run again what was just stopped.
+            return Box::new(drop);
+        }
+        let Started { child, orders, to_supervisor } = self;
+        let process = ExecutorProcess::register(Pid::from_child(&child));
+        _ = to_supervisor.send(Supervision { child, process: process.clone(), uplink, after_crash });
+        let link = Link { orders, process };
+        Box::new(move |message| link.send(message))
+    }
 }
 
 /// The parent's end of the pipe. Dropping it closes the child's stdin.
@@ -105,7 +124,7 @@ impl Drop for Link {
 }
 
 /// Passes on what the executor says, until it has ended.
-fn supervise(mut child: Child, process: &Arc<ExecutorProcess>, uplink: &Uplink, after_crash: fn()) {
+fn supervise(Supervision { mut child, process, uplink, after_crash }: Supervision) {
     if let Some(stdout) = child.stdout.take() {
         for line in BufReader::new(stdout).lines().map_while(Result::ok) {
             if let Ok(message) = serde_json::from_str(&line) {

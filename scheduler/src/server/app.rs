@@ -19,13 +19,14 @@ use super::services::{self, Hubs};
 use super::writer::Writer;
 use crate::Keys;
 use crate::hosts::Acceptor;
-use crate::store::{self, Reader, StateFolder};
+use crate::store::{self, Durability, Reader, StateFolder};
 
 /// The parts of a running server that its routes and background tasks use.
 pub struct App {
     /// Makes calls on the core's thread.
     pub(super) service: Handle,
     pub(super) folder: StateFolder,
+    pub(super) durability: Durability,
     pub(super) readers: Readers,
     pub(super) writer: Writer,
     pub(super) holds: Holds,

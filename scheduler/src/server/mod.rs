@@ -47,7 +47,7 @@ use self::writer::Writer;
 use crate::core::{Event, Source};
 use crate::hosts::{Acceptor, Hosts};
 use crate::mesos::{Framework, Links, Masters, Mesos};
-use crate::store::{StateFolder, Store};
+use crate::store::{Durability, StateFolder, Store};
 use crate::{Engine, Listeners, restore};
 
 /// How many changes of jobs a listener may fall behind before it is told that it has missed some.
@@ -121,7 +121,10 @@ pub struct Server {
 impl Server {
     /// Restores the state and starts to listen. Nothing is scheduled until a [`Self::starter`] is called.
     pub async fn open(config: Config) -> anyhow::Result<Server> {
-        let mut store = Store::open(StateFolder::new(config.state))?;
+        let is_persistent = config.keep.is_some();
+        // What Mesos has been told outlasts a power loss here, so the store must not forget it.
+        let durability = if is_persistent || config.mesos.is_some() { Durability::Synced } else { Durability::Lazy };
+        let mut store = Store::open_with(StateFolder::new(config.state), durability)?;
         let folder = store.folder.clone();
         let clock = Clock::start();
         let restored = restore(&mut store, clock.now())?;
@@ -136,6 +139,7 @@ impl Server {
         let app = Arc::new(App {
             service,
             folder: folder.clone(),
+            durability,
             readers: readers::Readers::new(folder.clone()),
             writer: Writer::new(store),
             holds: Default::default(),
@@ -152,7 +156,7 @@ impl Server {
             kinds: config.kinds,
             hubs: Default::default(),
             translate: config.translate,
-            is_persistent: config.keep.is_some(),
+            is_persistent,
             master: config.mesos.as_ref().map(|_| watch::Sender::new(false)),
         });
         // All are opened before any can be called, or one could take the others of its group for gone.
@@ -175,8 +179,10 @@ impl Server {
                 engine.core.handle(Event::ExecutorLost { executor: survivor.id, cause }, engine.clock.now());
             }
         }
-        write_private(&folder.token(), format!("{token}\n").as_bytes())?;
-        write_private(&folder.address(), format!("{url}\n").as_bytes())?;
+        if is_persistent {
+            write_private(&folder.token(), format!("{token}\n").as_bytes())?;
+            write_private(&folder.address(), format!("{url}\n").as_bytes())?;
+        }
 
         start_background_tasks(&app, config.keep)?;
         let service = Service::new(engine, app.writer.clone(), folder, app.changes.clone(), app.is_persistent);

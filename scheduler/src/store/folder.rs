@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::time::Time;
-use anagrammer_spec::access::{ADDRESS_FILE, TOKEN_FILE};
+use anagrammer_spec::access::{ADDRESS_FILE, JOBS_FOLDER, TOKEN_FILE, log_file, log_folder};
 
 /// The folder with a server's database, token and files.
 #[derive(Clone)]
@@ -59,7 +59,7 @@ impl StateFolder {
 
     /// Holds a folder for each job that has files.
     pub fn jobs(&self) -> PathBuf {
-        self.0.join("jobs")
+        self.0.join(JOBS_FOLDER)
     }
 
     /// All that a job has produced, apart from what is small enough for the database.
@@ -93,13 +93,13 @@ impl StateFolder {
     }
 
     /// Holds a member's logs.
-    pub fn logs(&self, Member { job, index }: Member) -> PathBuf {
-        self.job(job).join(index.to_string())
+    pub fn logs(&self, member: Member) -> PathBuf {
+        self.0.join(log_folder(member))
     }
 
     /// One channel of the attempt that began at `started`.
     pub fn log(&self, member: Member, started: Time, channel: Channel) -> PathBuf {
-        self.logs(member).join(format!("{}.{channel}", started.0))
+        self.0.join(log_file(member, started, channel))
     }
 
     /// Makes a new file's name, and those of the folders above it, survive a power loss.

@@ -15,6 +15,7 @@ use anagrammer_proto::api::{AttemptOutcome, gap_line};
 use anagrammer_proto::command::{Channel, Output};
 use anagrammer_proto::job::Member;
 use anagrammer_proto::time::Time;
+use anagrammer_spec::access::log_file;
 use serde::{Deserialize, Serialize};
 
 use super::{StateFolder, StoredAttempt};
@@ -95,7 +96,7 @@ impl Logs<'_> {
         Ok(draft.persist(self.claim_file(attempt)).map(drop)?)
     }
 
-    /// False if the bytes before `offset` are not there. The `last` bytes make the log whole and durable.
+    /// False if the bytes before `offset` are not there. The `last` bytes make the log whole.
     pub fn write(&self, started: Time, channel: Channel, offset: u64, bytes: &[u8], last: bool) -> io::Result<bool> {
         fs::create_dir_all(self.folder.logs(self.member))?;
         let path = self.folder.log(self.member, started, channel);
@@ -105,8 +106,6 @@ impl Logs<'_> {
         }
         file.write_all_at(bytes, offset)?;
         if last {
-            file.sync_data()?;
-            self.folder.sync_name(&path)?;
             // All segments go at once, or a reader could take the missing ones for a gap.
             let removed = path.with_added_extension("gone");
             if fs::rename(self.tail_folder(started, channel), &removed).is_ok() {
@@ -114,6 +113,13 @@ impl Logs<'_> {
             }
         }
         Ok(true)
+    }
+
+    /// Makes a log survive a power loss.
+    pub fn sync(&self, started: Time, channel: Channel) -> io::Result<()> {
+        let path = self.folder.log(self.member, started, channel);
+        File::open(&path)?.sync_data()?;
+        self.folder.sync_name(&path)
     }
 
     /// Frees the space of a log that will never be whole, but for its first bytes.
@@ -146,7 +152,8 @@ impl Logs<'_> {
     /// What there is of an attempt's log, in order. `stored` is the attempt if it is over.
     pub fn extents(&self, attempt: usize, stored: Option<&StoredAttempt>, channel: Channel) -> io::Result<Vec<Extent>> {
         let Some(stored) = stored.filter(|stored| !may_lack_log(stored, channel)) else {
-            return self.streamed(attempt, channel);
+            let claim = self.read_claim(attempt)?.filter(|_| channel != Channel::Value);
+            return claim.map_or(Ok(Vec::new()), |claim| self.streamed(claim, channel));
         };
         let output = stored.result.output(channel);
         if let Some(bytes) = output.inline() {
@@ -165,30 +172,43 @@ impl Logs<'_> {
         ])
     }
 
-    /// Gives an attempt that ended without handing over its output the sizes of what it had streamed.
-    pub fn count_streamed(&self, attempt: usize, stored: &mut StoredAttempt) -> io::Result<()> {
-        for channel in [Channel::Stdout, Channel::Stderr] {
+    /// Names the files of an attempt's logs. One that ended without handing over its output gets the sizes of what it
+    /// had streamed.
+    pub fn describe(&self, attempt: usize, stored: &mut StoredAttempt) -> io::Result<()> {
+        let describe = |channel| {
             if may_lack_log(stored, channel) {
-                let result = &mut stored.result;
-                let output = if channel == Channel::Stdout { &mut result.stdout } else { &mut result.stderr };
-                *output = self.streamed_output(attempt, channel)?;
+                return self.streamed_output(attempt, channel);
             }
-        }
+            Ok(self.with_file(stored.result.output(channel).clone(), stored.result.started, channel))
+        };
+        let stdout = describe(Channel::Stdout)?;
+        let stderr = describe(Channel::Stderr)?;
+        stored.result.stdout = stdout;
+        stored.result.stderr = stderr;
         Ok(())
     }
 
     /// How much an attempt has streamed so far.
     pub fn streamed_output(&self, attempt: usize, channel: Channel) -> io::Result<Output> {
-        let extents = self.streamed(attempt, channel)?;
+        let Some(claim) = self.read_claim(attempt)? else { return Ok(Output::default()) };
+        let extents = self.streamed(claim, channel)?;
         let bytes = extents.last().map_or(0, |extent| extent.end);
         let kept: u64 = extents.iter().map(|extent| extent.end - extent.start).sum();
-        Ok(Output { bytes, dropped: bytes.saturating_sub(kept), ..Output::default() })
+        let output = Output { bytes, dropped: bytes.saturating_sub(kept), ..Output::default() };
+        Ok(if bytes <= claim.half { self.with_file(output, claim.started, channel) } else { output })
     }
 
-    fn streamed(&self, attempt: usize, channel: Channel) -> io::Result<Vec<Extent>> {
+    fn with_file(&self, output: Output, started: Time, channel: Channel) -> Output {
+        let is_in_one_file = !output.is_empty() && output.base64.is_none() && output.dropped == 0;
+        Output { file: is_in_one_file.then(|| log_file(self.member, started, channel)), ..output }
+    }
+
+    fn read_claim(&self, attempt: usize) -> io::Result<Option<Claim>> {
         // A claim is not synced, so a power loss can leave it empty.
-        let claim = if_found(fs::read(self.claim_file(attempt)))?.and_then(|text| serde_json::from_slice(&text).ok());
-        let Some(Claim { started, half }) = claim.filter(|_| channel != Channel::Value) else { return Ok(Vec::new()) };
+        Ok(if_found(fs::read(self.claim_file(attempt)))?.and_then(|text| serde_json::from_slice(&text).ok()))
+    }
+
+    fn streamed(&self, Claim { started, half }: Claim, channel: Channel) -> io::Result<Vec<Extent>> {
         // The tail first: once there is one, the head is full.
         let mut extents = segments(&self.tail_folder(started, channel))?;
         let path = self.folder.log(self.member, started, channel);

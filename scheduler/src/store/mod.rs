@@ -36,6 +36,7 @@ use std::fs::{File, TryLockError};
 use anagrammer_proto::job::JobId;
 use anyhow::{Context, bail, ensure};
 use rusqlite::Connection;
+use rusqlite::config::DbConfig;
 
 pub use self::folder::StateFolder;
 pub use self::job_spec::{DRIVER_QUEUE, DRIVER_RULE, JobSpec, Work};
@@ -82,6 +83,17 @@ impl Error {
     }
 }
 
+/// What a power loss may cost. A crash of the process alone costs nothing either way.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Durability {
+    /// Nothing: each commit and each finished log is synced.
+    Synced,
+    /// The latest commits, whole, and what had not reached the disk of any log. That suits a command's own server: its
+    /// members die with the power too, and `--resume` runs again those whose result is gone or whose log does not
+    /// have its checksum.
+    Lazy,
+}
+
 /// The one connection that writes.
 pub struct Store {
     db: Connection,
@@ -96,8 +108,13 @@ pub struct Store {
 impl Store {
     /// Opens what is there, or starts afresh in a folder that has never held a state.
     pub fn open(folder: StateFolder) -> anyhow::Result<Store> {
+        Self::open_with(folder, Durability::Synced)
+    }
+
+    /// As [`Self::open`], with a choice of how much to sync.
+    pub fn open_with(folder: StateFolder, durability: Durability) -> anyhow::Result<Store> {
         let place = folder.root().display().to_string();
-        Self::try_open(folder).with_context(|| format!("cannot open the state in {place}"))
+        Self::try_open(folder, durability).with_context(|| format!("cannot open the state in {place}"))
     }
 
     /// For simulations, which crash a scheduler without ending their process.
@@ -123,8 +140,12 @@ impl Store {
         self.db.run("REPLACE INTO queues VALUES (?, ?, ?, ?)", (queue, rule.cap, rule.paused, rule.backlog)).map(drop)
     }
 
-    /// Leaves everything in state.db itself, even while readers are still open.
+    /// Leaves everything in state.db itself, even while readers are still open. A [lazy](Durability::Lazy) store
+    /// leaves its log as it is.
     pub fn close(self) -> rusqlite::Result<()> {
+        if self.db.db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE)? {
+            return Ok(());
+        }
         self.db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
     }
 
@@ -134,7 +155,7 @@ impl Store {
         Ok(Store { db, folder, last_environment: None.into(), _lock: lock })
     }
 
-    fn try_open(folder: StateFolder) -> anyhow::Result<Store> {
+    fn try_open(folder: StateFolder, durability: Durability) -> anyhow::Result<Store> {
         folder.create()?;
         let lock = File::create(folder.root().join("lock"))?;
         match lock.try_lock() {
@@ -142,24 +163,38 @@ impl Store {
             other => other?,
         }
         folder.release_reserve();
-        if !folder.database().exists() {
+        if folder.database().exists() {
+            check(&folder).context("state.db is left as it is")?;
+        } else {
             // The token is written only once there is a database.
             ensure!(!folder.token().exists(), "state.db is missing; restore it, or remove the folder to start afresh");
-            create(&folder)?;
+            create(&folder, durability)?;
         }
-        check(&folder).context("state.db is left as it is")?;
         let db = Connection::open(folder.database())?;
-        db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216")?;
+        db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216")?;
+        let is_lazy = durability == Durability::Lazy;
+        // NORMAL still syncs whenever the order of writes matters, so the database stays sound.
+        db.pragma_update(None, "synchronous", if is_lazy { "NORMAL" } else { "FULL" })?;
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, is_lazy)?;
         Ok(Self::new(db, folder, Some(lock))?)
     }
 }
 
 /// The database is made under another name, so that an empty state.db always means damage.
-fn create(folder: &StateFolder) -> anyhow::Result<()> {
+fn create(folder: &StateFolder, durability: Durability) -> anyhow::Result<()> {
     let draft = tempfile::NamedTempFile::new_in(folder.root())?;
-    make_current(&mut Connection::open(&draft)?)?;
+    let mut db = Connection::open(&draft)?;
+    // A draft needs no journal, and only the one sync before it gets its name.
+    db.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")?;
+    make_current(&mut db)?;
+    db.execute_batch("PRAGMA journal_mode = WAL")?;
+    drop(db);
+    draft.as_file().sync_all()?;
     draft.persist_noclobber(folder.database())?;
-    Ok(File::open(folder.root())?.sync_all()?)
+    if durability == Durability::Synced {
+        File::open(folder.root())?.sync_all()?;
+    }
+    Ok(())
 }
 
 /// Fails unless the database is whole, ours, and of a format that we know. It writes nothing.

@@ -29,6 +29,7 @@ mod crawl;
 mod files;
 mod jobs;
 mod kinds;
+mod output;
 mod queueing;
 mod workloads;
 

@@ -149,7 +149,7 @@ fn view(folder: &StateFolder, job: JobId, mut stored: StoredMember, values: bool
     let member = Member::new(job, stored.index);
     let mut large_values = Vec::new();
     for (at, attempt) in stored.attempts.iter_mut().enumerate() {
-        Logs { folder, member }.count_streamed(at + 1, attempt)?;
+        Logs { folder, member }.describe(at + 1, attempt)?;
         let value = &attempt.result.value;
         if values && !value.is_empty() && value.base64.is_none() {
             let bytes = std::fs::read(folder.log(member, attempt.result.started, Channel::Value));

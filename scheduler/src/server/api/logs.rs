@@ -27,7 +27,7 @@ use super::{Context, bearer};
 use crate::server::holds::Hold;
 use crate::server::service::Change;
 use crate::server::{ApiError, App};
-use crate::store::{Claim, Extent, Logs, MemberQuery, StoredMember};
+use crate::store::{Claim, Durability, Extent, Logs, MemberQuery, StoredMember};
 
 /// However busy its job is, a follower looks no more often than this.
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(25);
@@ -238,7 +238,9 @@ pub struct Chunk {
     abandon: bool,
 }
 
-/// Stores a part of a log. Safe to repeat. The last chunk is on disk before the result that refers to it can be sent.
+/// Stores a part of a log. Safe to repeat. The last chunk is stored before the result that refers to it can be sent.
+///
+/// The server's own executor writes the file itself, and sends chunks without bytes to say how far it has come.
 pub async fn append(
     State(app): Context,
     Path((job, index, started, channel)): Path<(JobId, u32, Time, Channel)>,
@@ -267,6 +269,10 @@ pub async fn append(
         } else if !logs.write(started, channel, chunk.offset, &bytes, chunk.last)? {
             let message = format!("the server has lost part of the {channel} that it was sent");
             return Err(ApiError::new(ErrorCode::Conflict, message));
+        }
+        // A value has no reader that would check it against its checksum.
+        if chunk.last && (app.durability == Durability::Synced || channel == Channel::Value) {
+            logs.sync(started, channel)?;
         }
         _ = app.streams.appends.send(member);
         Ok(())

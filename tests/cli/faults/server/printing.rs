@@ -63,6 +63,41 @@ fn a_lost_attempt_that_differs_is_erased_from_a_file_and_fails_a_pipe() {
 }
 
 #[test]
+fn a_tagged_line_that_a_loss_has_cut_is_finished_by_the_next_attempt() {
+    let folder = Folder::new();
+    folder.write("job", lost_once("one\\ntw", "one\\ntwo\\nthree"));
+    let mut run = folder.start("run --tag --array 7-7 -- sh job");
+    assert_eq!(run.read_stdout_line(), "7\tone\n");
+    folder.write("go", "");
+    assert_eq!(run.finish().ok().out, "7\ttwo\n7\tthree\n");
+}
+
+#[test]
+fn a_lost_attempt_that_differs_is_erased_with_its_tags() {
+    let folder = Folder::new();
+    folder.write("job", lost_once("one\\ntw", "uno\\ndos\\n"));
+    let script = "anagrammer run --tag --array 7-7 -- sh job >out &
+        until grep -qs tw out; do sleep 0.02; done; touch go; wait $!; cat out; rm go";
+    assert_eq!(folder.sh(script), "7\tuno\n7\tdos\n");
+
+    let mut run = folder.start("run --tag --array 7-7 -- sh job");
+    assert_eq!(run.read_stdout_line(), "7\tone\n");
+    folder.write("go", "");
+    assert_eq!(run.finish().exits(1, "printed something else").out, "7\ttw\n7\tuno\n7\tdos\n");
+}
+
+#[test]
+fn a_race_prints_nothing_of_a_member_that_loses() {
+    let folder = Folder::new();
+    let _server = Server::start(&folder, "--capacity 2");
+    let script = "echo {}; [ {} = 2 ] || exec sleep 1000; until [ -e go ]; do sleep 0.02; done";
+    let run = folder.start(&format!("run --submit --race --tag --array 1-2 -- sh -c '{script}'"));
+    await_that("the server has both members' output", || folder.run("logs last").out == "1\n2\n");
+    folder.write("go", "");
+    assert_eq!(run.finish().ok().out, "2\t2\n");
+}
+
+#[test]
 fn an_attempt_that_may_be_retried_is_held_back() {
     let folder = Folder::new();
     let _server = Server::start(&folder, "");
