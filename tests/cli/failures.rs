@@ -106,6 +106,9 @@ fn members_that_were_cancelled_stay_so_until_they_are_retried() {
     folder.run("wait 1").exits(1, "2 succeeded, 0 failed, 2 cancelled");
     assert_eq!([folder.ask("show 1")["state"].clone(), folder.read("runs").into()], ["cancelled", "2\n4\n"]);
     folder.run("retry 1 --wait").exits(0, "4 succeeded");
+
+    folder.run("submit --wait --race --array 1-3 -- echo {}").ok();
+    folder.run("retry 2 --item 3").exits(2, "job 2 has succeeded");
 }
 
 #[test]

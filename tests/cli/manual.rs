@@ -14,8 +14,8 @@ use crate::support::Folder;
 const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 /// A page that names this address gets a real Mesos master there.
 const MASTER: &str = "127.0.0.1:5050";
-/// What differs from run to run: dates with times, durations, the column of seconds in `show`, and random ids.
-const VARYING: &str = r"\d{4}-\d\d-\d\d[T ][\d:.]+Z?|\b[\d.]+ m?s\b|\b\d+\.\d{3}\b|\b[0-9a-f]{16}\b";
+/// What differs from run to run: dates with times, durations, the seconds in `show` and `results`, and random ids.
+const VARYING: &str = r"\d{4}-\d\d-\d\d[T ][\d:.]+Z?|\b[\d.]+ m?s\b|\b\d+\.\d{3}\b|\b\d+\.\d{6}\b|\b[0-9a-f]{16}\b";
 /// How long a command in another terminal may take to print what the page shows.
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -177,6 +177,7 @@ pages! {
     jobs: "docs/jobs.md",
     gnu_parallel: "docs/gnu-parallel.md",
     streams: "docs/streams.md",
+    sweeps: "docs/sweeps.md",
     files: "docs/files.md",
     kinds: "docs/kinds.md",
     server: "docs/server.md",

@@ -1,5 +1,6 @@
 //! What users ask of the scheduler: new jobs, and cancelling, retrying, growing and sealing them.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anagrammer_proto::halt::{Counted, Halt};
@@ -19,7 +20,7 @@ pub enum Request {
     Submit,
     Cancel,
     Retry,
-    RetrySome,
+    RetrySome(JobId),
     Grow,
     Append(JobId),
     Seal(JobId),
@@ -51,15 +52,16 @@ impl World {
                 if is_open_ended {
                     self.plan_appends(id);
                 }
+                self.plan_partial_retries(id);
             }
-            Request::Cancel => scheduler.core.cancel(id),
-            // These may be refused, which changes nothing.
-            Request::Retry | Request::RetrySome => {
+            Request::Cancel => {
+                scheduler.core.cancel(id);
+                self.plan_partial_retries(id);
+            }
+            Request::Retry => self.retry(id, None),
+            Request::RetrySome(id) => {
                 let some = (0..40).filter(|_| self.random.random_bool(0.5)).collect();
-                let only = matches!(request, Request::RetrySome).then_some(&some);
-                for reopened in scheduler.core.retry(id, only, &self.store).unwrap().unwrap_or_default() {
-                    self.plan_appends(reopened);
-                }
+                self.retry(id, Some(&some));
             }
             Request::Grow => _ = scheduler.core.grow(id, self.random.random_range(1..20)),
             Request::Append(id) => {
@@ -73,6 +75,20 @@ impl World {
                     self.within(2000, Step::Request(request));
                 }
             }
+        }
+    }
+
+    /// This may be refused, which changes nothing.
+    fn retry(&mut self, id: JobId, only: Option<&BTreeSet<u32>>) {
+        let core = &mut self.scheduler.as_mut().unwrap().core;
+        for reopened in core.retry(id, only, &self.store).unwrap().unwrap_or_default() {
+            self.plan_appends(reopened);
+        }
+    }
+
+    fn plan_partial_retries(&mut self, id: JobId) {
+        for _ in 0..self.random.random_range(0..3) {
+            self.within(10_000, Step::Request(Request::RetrySome(id)));
         }
     }
 

@@ -301,6 +301,9 @@ pub enum Conflict {
     /// It cannot be retried until its running members have stopped.
     #[error("job {0} is still being cancelled")]
     Cancelling(JobId),
+    /// Other jobs may have gone ahead on its success.
+    #[error("job {0} has succeeded, so none of it runs again")]
+    Succeeded(JobId),
     /// Each of the members that a retry names has succeeded, runs or waits.
     #[error("none of those members of job {0} has failed or was cancelled")]
     NothingToRetry(JobId),

@@ -145,7 +145,8 @@ impl Handle {
         let Retry { members, mebibytes, timeout, replacement } = retry;
         self.with_store(move |core, store| {
             if core.plan_retry(id, store)??.is_empty() {
-                return Ok(Vec::new());
+                // A race or a halt can succeed with members that have not.
+                return if members.is_some() { Err(Conflict::Succeeded(id).into()) } else { Ok(Vec::new()) };
             }
             if let Some(new) = replacement {
                 store.replace(id, &new)?;

@@ -13,7 +13,7 @@ use std::ops::{ControlFlow, Range};
 
 use anagrammer_proto::api::TableFormat;
 use anagrammer_proto::job::Member;
-use compact_str::{CompactString, ToCompactString};
+use compact_str::{CompactString, ToCompactString, format_compact};
 use indexmap::IndexSet;
 
 use self::cell::Cell;
@@ -104,7 +104,7 @@ impl Table {
         let params = row.iter().flat_map(|row| row.named());
         let state = state.to_compact_string();
         let exit_code = result.as_ref().and_then(|result| result.exit_code).map(|code| code.to_compact_string());
-        let seconds = seconds.map(|seconds| seconds.to_compact_string());
+        let seconds = seconds.map(to_the_microsecond);
         let outcome = [
             Cell::Text(&state),
             exit_code.as_deref().map_or(Cell::Empty, Cell::Json),
@@ -120,6 +120,12 @@ impl Table {
 /// The table of a run that had no items, and so no job.
 pub fn empty_table(format: TableFormat) -> io::Result<Vec<u8>> {
     Writer::new(format, &Columns::new(&[]), &FieldNames::default()).into_header()
+}
+
+/// Whole numbers are formatted much faster than a float with a precision.
+fn to_the_microsecond(seconds: f64) -> CompactString {
+    let micros = (seconds * 1e6).round() as u64;
+    format_compact!("{}.{:06}", micros / 1_000_000, micros % 1_000_000)
 }
 
 fn unwritable(cause: io::Error) -> Error {
