@@ -219,3 +219,18 @@ fn each_kind_has_a_form_and_videos_and_pipelines_have_their_own_views() {
     browser.photograph("pipelines");
     browser.assert_no_errors();
 }
+
+#[test]
+fn a_member_shows_its_parameters_as_text_and_its_signal_by_name() {
+    let (folder, server, browser) = visit("");
+    folder.write("lines", "a.txt\n");
+    folder.run("submit --wait --each-line lines --param 'tag=<b>x</b>,y' -- sh -c 'kill -TERM $$'").exits(1, "");
+    folder.run("submit --wait --after 1 -- true").exits(1, "");
+    browser.open(&format!("http://{}/#/jobs/1", server.address));
+    browser.await_text("Attempts of a.txt tag=<b>x</b>");
+    browser.await_text("killed by SIGTERM");
+    browser.photograph("sweep");
+    browser.open(&format!("http://{}/#/jobs/2", server.address));
+    browser.await_text("It was skipped, because job 1 did not succeed.");
+    browser.assert_no_errors();
+}

@@ -4,7 +4,6 @@ import { download, get, send, stream } from "../api.js";
 import { button, card, empty, form, h, keepFresh, link, state, update } from "../dom.js";
 import { count, counted, isOver } from "../format.js";
 import { Graph } from "../graph.js";
-import { ending } from "./member.js";
 
 const WORDS_DRAWN = 3000;
 const RELATIONS = { step: "a letter more or fewer", within: "some of its letters", exact: "the same letters" };
@@ -98,7 +97,7 @@ function describe(job, shown) {
   const hint = found === 1 && isOver(job) ? ". It has no such relatives; try another relation" : "";
   return [
     state(job.state),
-    h("span", "faint grow", job.waiting ?? (job.state === "failed" ? ending(attempt) : totals + hint)),
+    h("span", "faint grow", job.waiting ?? (job.state === "failed" ? attempt.ending : totals + hint)),
     link(`#/jobs/${job.id}`, `Job ${job.id}`),
     !isOver(job) && button("Cancel", () => send(`/jobs/${job.id}/cancel`)),
     result && button("Download result.dot", () => download(`/jobs/${job.id}/files/${result.blob}`, result.path)),
