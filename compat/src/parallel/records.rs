@@ -44,7 +44,7 @@ impl Table {
             }
         }
         let link = if input.link { zip_longest } else { zip_shortest };
-        let mut groups = groups.into_iter().filter_map(|group| group.into_iter().reduce(link));
+        let mut groups = groups.into_iter().map(link);
         let records = match groups.next() {
             Some(first) if has_any => groups.try_fold(first, product)?,
             _ => Box::new(iter::empty()),
@@ -66,19 +66,31 @@ fn product(left: Records, right: Records) -> anyhow::Result<Records> {
     Ok(Box::new(left.flat_map(with_each)))
 }
 
-fn zip_shortest(left: Records, right: Records) -> Records {
-    Box::new(left.zip(right).map(|(left, right)| Ok([left?, right?].concat())))
+/// Takes a record from each source in turn, until one has ended.
+fn zip_shortest(mut sources: Vec<Records>) -> Records {
+    Box::new(iter::from_fn(move || {
+        let records: Option<Vec<_>> = sources.iter_mut().map(Iterator::next).collect();
+        records.map(joined)
+    }))
 }
 
-/// Goes on until both have ended, and starts the shorter one again as often as that takes.
-fn zip_longest(left: Records, right: Records) -> Records {
-    let mut left = Recycled::new(left);
-    let mut right = Recycled::new(right);
+/// Goes on until all have ended, and starts the shorter ones again as often as that takes.
+fn zip_longest(sources: Vec<Records>) -> Records {
+    let mut sources = Vec::from_iter(sources.into_iter().map(Recycled::new));
     Box::new(iter::from_fn(move || {
-        let first = left.next(&right);
-        let second = right.next(&left);
-        (!left.has_ended || !right.has_ended).then(|| Ok([first?, second?].concat()))
+        // The one that lasts longest is never repeated, and may be endless.
+        let remembers = sources.iter().filter(|source| !source.has_ended).count() > 1;
+        let records = Vec::from_iter(sources.iter_mut().map(|source| source.next(remembers)));
+        sources.iter().any(|source| !source.has_ended).then(|| joined(records))
     }))
+}
+
+fn joined(records: Vec<anyhow::Result<Record>>) -> anyhow::Result<Record> {
+    let mut joined = Record::new();
+    for record in records {
+        joined.extend(record?);
+    }
+    Ok(joined)
 }
 
 /// A source that starts again when it has ended.
@@ -94,10 +106,9 @@ impl Recycled {
         Recycled { records: Box::new(records.fuse()), seen: Vec::new(), has_ended: false, repeated: 0 }
     }
 
-    fn next(&mut self, other: &Recycled) -> anyhow::Result<Record> {
+    fn next(&mut self, remembers: bool) -> anyhow::Result<Record> {
         if let Some(record) = self.records.next().transpose()? {
-            // The one that lasts longest is never repeated.
-            if !other.has_ended {
+            if remembers {
                 self.seen.push(record.clone());
             }
             return Ok(record);

@@ -22,7 +22,7 @@ pub(super) struct Syntax<'a> {
     pub placeholder: &'a str,
     /// The columns' names.
     pub names: &'a [String],
-    /// Whether the text around `{}`, up to white space, is repeated for each argument.
+    /// Whether the text around `{}`, up to a space or a tab, is repeated for each argument.
     pub repeats_context: bool,
 }
 
@@ -109,7 +109,7 @@ impl Word {
             let (piece, length) =
                 syntax.replacement_at(text).unwrap_or((Piece::Text(letter.into()), letter.len_utf8()));
             text = &text[length..];
-            // White space stays a piece by itself, since a context ends there.
+            // White space stays a piece by itself, since a context may end there.
             match (pieces.last_mut(), piece) {
                 (Some(Piece::Text(last)), Piece::Text(more)) if !is_blank(last) && !is_blank(&more) => *last += &more,
                 (_, piece) => pieces.push(piece),
@@ -150,8 +150,10 @@ impl Word {
     pub fn expand(&self, values: Values, shell: Option<&Shell>) -> Vec<String> {
         let mut words = Vec::new();
         let mut word = String::new();
-        let is_space = |piece: &Piece| matches!(piece, Piece::Text(text) if is_blank(text));
-        let is_same_context = |one: &Piece, next: &Piece| self.repeats_context && !is_space(one) && !is_space(next);
+        let is = |piece: &Piece, blank: &str| matches!(piece, Piece::Text(text) if text == blank);
+        // A space stands between two contexts, while a tab is the start of one.
+        let is_same_context =
+            |one: &Piece, next: &Piece| self.repeats_context && !is(one, " ") && !is(next, " ") && !is(next, "\t");
         for context in self.pieces.chunk_by(is_same_context) {
             let is_repeated = context.iter().any(|piece| matches!(piece, Piece::All(_)));
             let turns = if is_repeated { values.arguments.len().max(1) } else { 1 };

@@ -23,7 +23,7 @@ use anyhow::{Context, anyhow};
 use super::context::MemberContext;
 use super::environment::{RESULT_VARIABLE, STOCK_PATH, variables};
 use super::kind::{self, Step};
-use super::simple_command::without_shell;
+use super::simple_command::{SimpleCommand, without_shell};
 use super::workspace::{INPUT_FILE, Workspace};
 use crate::lease_loop::Work;
 
@@ -102,8 +102,10 @@ impl<'a> Launch<'a> {
     fn start_without_shell(&self, shell_arguments: &[String]) -> Option<Child> {
         let env = &self.spec.env;
         let shell = self.spec.shell.as_ref().filter(|_| !self.own_variables.contains_key("PATH"))?;
-        let mut command = without_shell(shell, shell_arguments.last()?, env, self.folder)?;
-        self.configure_program(&mut command).ok()?;
+        let SimpleCommand { mut command, needs_variables } =
+            without_shell(shell, shell_arguments.last()?, env, self.folder)?;
+        if needs_variables { self.configure_program(&mut command) } else { self.configure(command.env_clear()) }
+            .ok()?;
         // A shell keeps PWD only if that is some name of the folder.
         let is_folder =
             |path: PathBuf| path == self.folder || path.canonicalize().is_ok_and(|real| real == self.folder);

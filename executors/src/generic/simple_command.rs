@@ -26,8 +26,15 @@ const SHELL_WORDS: &str = ". : [ alias bg bind break builtin caller case cd chdi
 const LIKE_PROGRAMS: [&str; 3] = ["echo", "true", "false"];
 const SYSTEM_PATH: &str = "/usr/bin:/bin";
 
+/// A program to start in place of a shell.
+pub struct SimpleCommand {
+    pub command: Command,
+    /// Not if it stands in for a builtin. Without variables it loads no locale, which is much of what it costs.
+    pub needs_variables: bool,
+}
+
 /// The program that `SHELL -c TEXT` would start in `folder` with the variables `env`, if that is all it would do.
-pub fn without_shell(shell: &str, text: &str, env: &BTreeMap<String, String>, folder: &Path) -> Option<Command> {
+pub fn without_shell(shell: &str, text: &str, env: &BTreeMap<String, String>, folder: &Path) -> Option<SimpleCommand> {
     let is_plain_shell = KNOWN_SHELLS.contains(&shell.rsplit('/').next()?)
         && !SHELL_SETTINGS.iter().any(|setting| env.contains_key(*setting));
     let words = split(text).filter(|_| is_plain_shell)?;
@@ -36,7 +43,7 @@ pub fn without_shell(shell: &str, text: &str, env: &BTreeMap<String, String>, fo
     // A script sees its name as the shell would have written it.
     let mut command = if name.contains('/') { Command::new(decode(name)) } else { Command::new(file) };
     command.arg0(decode(name)).args(arguments.iter().map(|argument| decode(argument))).current_dir(folder);
-    Some(command)
+    Some(SimpleCommand { command, needs_variables: !LIKE_PROGRAMS.contains(&name.as_str()) })
 }
 
 /// Where to look for the program. `None` if the shell would take the name as something else.
@@ -122,7 +129,7 @@ mod tests {
         fn the_program_prints_what_the_shell_would(text in r#"(echo|/bin/echo)( ?([-ne=%,:]|'[ -&(-~\né]{0,3}'|"[ -~]{0,2}")){0,5}"#) {
             for shell in ["bash", "dash"] {
                 if let Some(mut direct) = without_shell(shell, &text, &BTreeMap::new(), Path::new("/")) {
-                    prop_assert_eq!(direct.output()?, Command::new(shell).args(["-c", &text]).output()?);
+                    prop_assert_eq!(direct.command.output()?, Command::new(shell).args(["-c", &text]).output()?);
                 }
             }
         }

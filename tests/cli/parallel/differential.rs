@@ -23,7 +23,7 @@ fn run(mut command: Command, case: &Case, folder: &Folder, home: &Folder) -> Ran
 fn difference(case: &Case, home: &Folder) -> Option<String> {
     let folder = Folder::new();
     folder.write("stdin", &case.stdin);
-    case.files.iter().enumerate().for_each(|(name, content)| folder.write(&name.to_string(), content));
+    case.files.iter().enumerate().for_each(|(name, content)| folder.write(&format!("file{name}"), content));
     let theirs = run(Command::new("parallel"), case, &folder, home);
     let ours = run(folder.command("parallel"), case, &folder, home);
     let shown =

@@ -127,7 +127,7 @@ const UNSAFE_WORDS: &[&str] = &["'{}'", "\"{}\"", "a={}", ";{}", "", "it's {}", 
 pub struct Case {
     pub arguments: Vec<Vec<u8>>,
     pub stdin: Vec<u8>,
-    /// The contents of the files `0`, `1` and so on.
+    /// The contents of the files `file0`, `file1` and so on.
     pub files: Vec<Vec<u8>>,
     pub shell: &'static str,
 }
@@ -179,7 +179,7 @@ impl Generator {
             .option(1.0, &["-k", "-kj4", "-j1", "--keep-order --jobs=3", "-k -P +1", "-k -j 200%", "-k --line-buffer"]);
         let is_dry = !self.option(0.4, &["--dry-run"]).is_empty();
         let is_quoted = !self.option(0.15, &["-q", "--quote"]).is_empty();
-        self.option(
+        let batching = self.option(
             0.4,
             &["-n2", "-n 3", "-n1", "-N2", "-N 3", "-N1", "-N0", "-X", "-m", "-X -n2", "-m -N3", "--max-args=2"],
         );
@@ -213,21 +213,22 @@ impl Generator {
             if reads_stdin {
                 self.case.stdin = content;
             } else {
-                self.option(1.0, &["-a 0", "--arg-file 0"]);
+                self.option(1.0, &["-a file0", "--arg-file file0"]);
                 self.case.files.push(content);
             }
         }
         self.option(0.1, &["--"]);
         self.command(is_dry, is_quoted);
         for (at, items) in sources.iter().enumerate() {
-            // GNU parallel links the wrong sources after `-a`.
-            let plus = if at > 0 && !has_arg_file && self.random.random_bool(0.3) { "+" } else { "" };
+            // GNU parallel links the wrong sources after `-a`, and does not always spread the last of linked ones.
+            let may_link = at > 0 && !has_arg_file && !["-X -n2", "-m -N3"].contains(&batching);
+            let plus = if may_link && self.random.random_bool(0.3) { "+" } else { "" };
             if self.random.random_bool(0.75) {
                 self.add(format!(":::{plus}"));
                 items.iter().for_each(|item| self.add(item));
             } else {
                 self.add(format!("::::{plus}"));
-                self.add(self.case.files.len().to_string());
+                self.add(format!("file{}", self.case.files.len()));
                 let content = self.file(items, delimiter);
                 self.case.files.push(content);
             }
@@ -256,16 +257,19 @@ impl Generator {
 
     fn failures(&mut self) {
         self.option(1.0, &["-j1", "-j 1 --tag"]);
-        self.option(0.3, &["--retries 1", "--retries 2"]);
-        if self.random.random_bool(0.8) {
+        // GNU parallel's percentages count each retry as another command.
+        let has_retries = !self.option(0.2, &["--retries 1", "--retries 2"]).is_empty();
+        if has_retries || self.random.random_bool(0.8) {
             let when = self.pick(&["now", "soon"]);
             let counted = self.pick(&["fail", "fail", "success", "done"]);
-            let limit = self.pick(&["1", "1", "2", "3", "30%", "75%"]);
+            let limit = self.pick(if has_retries { &["1", "2"] } else { &["1", "1", "2", "3", "30%", "75%"] });
             self.add(format!("--halt={when},{counted}={limit}"));
         } else {
             self.option(0.7, &["--halt 1", "--halt 2", "--halt never", "--halt-on-error -1", "--halt 50%"]);
         }
-        for word in ["echo {#} {%} '{%}' {}; exit {}", ":::", "0"] {
+        // If none of the first N has failed, GNU parallel's `done=N` exits with 101.
+        let has_done = self.case.arguments.last().unwrap().windows(4).any(|part| part == b"done");
+        for word in ["echo {#} {%} '{%}' {}; exit {}", ":::", if has_done { "3" } else { "0" }] {
             self.add(word);
         }
         self.some(&["0", "0", "1", "7", "200"], 7).into_iter().for_each(|status| self.add(status));
@@ -277,7 +281,8 @@ impl Generator {
         // Each reads all its input, or GNU parallel would fail it now and then.
         let command = self.pick(&["wc -l", "cat", "echo {#}; od -c", "grep a"]);
         self.add(command);
-        let lines = self.some(ITEMS, 25);
+        // With `-N`, GNU parallel does not count an empty line at the start of what it has read.
+        let lines = Vec::from_iter(self.some(ITEMS, 25).into_iter().skip_while(|line| line.is_empty()));
         self.case.stdin = self.file(&lines, b"\n");
     }
 }
