@@ -1,7 +1,7 @@
 //! Where programs on a server's machine find its address, its token and its logs, and which variables hold secrets.
 
 use anagrammer_proto::command::Channel;
-use anagrammer_proto::job::Member;
+use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::time::Time;
 
 /// The file in a server's state folder that has its URL, for clients on its machine.
@@ -27,4 +27,9 @@ pub fn log_folder(Member { job, index }: Member) -> String {
 /// The file, inside a server's state folder, that has one channel of the attempt that began at `started`.
 pub fn log_file(member: Member, started: Time, channel: Channel) -> String {
     format!("{}/{}.{channel}", log_folder(member), started.0)
+}
+
+/// Where in a state folder a job's members have their stdin, in files that are named by their indexes.
+pub fn stdin_folder(job: JobId) -> String {
+    format!("jobs/{job}/stdin")
 }

@@ -8,15 +8,21 @@ use std::path::Path;
 use std::process::{Child, ChildStdin};
 use std::sync::mpsc::{self, Receiver};
 
+use anagrammer_proto::job::Member;
+use anagrammer_spec::access::stdin_folder;
 use anyhow::Context;
 use rustix::io::retry_on_intr;
 use rustix::pipe::{SpliceFlags, splice};
 
 use super::context::MemberContext;
 
-/// Fetches the member's block into a file in `folder` that has no name.
+/// The member's block: the server's own file if this is its executor, or else a copy in `folder` that has no name.
 pub fn fetch(member: MemberContext, folder: &Path) -> anyhow::Result<File> {
-    let route = member.route(&format!("stdin/{}", member.work.member.index));
+    let Member { job, index } = member.work.member;
+    if let Some(state) = member.server.state_folder() {
+        return File::open(state.join(stdin_folder(job)).join(index.to_string())).context("cannot open its stdin");
+    }
+    let route = member.route(&format!("stdin/{index}"));
     let fetched = member.server.request(member.stop, |rest| {
         let mut file = tempfile::tempfile_in(folder)?;
         io::copy(&mut rest.request("GET", &route, ())?, &mut file).map_err(|error| rest.while_receiving(error))?;

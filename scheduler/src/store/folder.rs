@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::time::Time;
-use anagrammer_spec::access::{ADDRESS_FILE, JOBS_FOLDER, TOKEN_FILE, log_file, log_folder};
+use anagrammer_spec::access::{ADDRESS_FILE, JOBS_FOLDER, TOKEN_FILE, log_file, log_folder, stdin_folder};
 
 /// The folder with a server's database, token and files.
 #[derive(Clone)]
@@ -84,7 +84,7 @@ impl StateFolder {
 
     /// Holds what a job's members read on stdin, in files that are named by their indexes.
     pub fn stdins(&self, job: JobId) -> PathBuf {
-        self.job(job).join("stdin")
+        self.0.join(stdin_folder(job))
     }
 
     /// What one of them reads.
