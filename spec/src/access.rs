@@ -31,5 +31,5 @@ pub fn log_file(member: Member, started: Time, channel: Channel) -> String {
 
 /// Where in a state folder a job's members have their stdin, in files that are named by their indexes.
 pub fn stdin_folder(job: JobId) -> String {
-    format!("jobs/{job}/stdin")
+    format!("{JOBS_FOLDER}/{job}/stdin")
 }
