@@ -181,6 +181,9 @@ fn a_product_of_millions_is_stored_as_it_was_described() {
     assert_eq!(page["job"]["counts"]["queued"], 20_000_000);
     assert_eq!(page["members"][0]["item"], "line1500");
     assert_eq!(page["members"][0]["params"], json!({"a": "1", "b": "2", "c": "3", "d": "4"}));
+    let (_, page) =
+        server.call("GET /api/v1/jobs/1/members?from=19000000&item=line1999%20a%3D0%20b%3D1%20c%3D2%20d%3D3", "");
+    assert_eq!(page["members"][0]["index"], 19_990_123);
     for (item, indexes) in [("9", json!([2, 3])), ("a%3Dy", json!([1, 3])), ("8%209%20a%3Dx", json!([2]))] {
         let (_, page) = server.call(&format!("GET /api/v1/jobs/2/members?item={item}"), "");
         assert_eq!(json!(Vec::from_iter(list(&page["members"]).iter().map(|member| &member["index"]))), indexes);

@@ -143,22 +143,39 @@ impl<'a> ItemReader<'a> {
 
     /// The first `limit` indexes, from `from` on, of the members that a user means by `text`: see [`Row::is_called`].
     pub fn find(&mut self, text: &str, from: u32, limit: u32) -> rusqlite::Result<Vec<u32>> {
-        let end = match self.base {
+        let bases = match self.base {
             Items::Range { first, step, count, width } if self.grid.axes().is_empty() => {
                 let position = IndexRange { first, step, count, width }.position(text);
                 return Ok(Vec::from_iter(position.filter(|index| *index >= from)));
             }
+            Items::None if self.grid.axes().is_empty() => 0,
             Items::List(_) => u32::MAX,
-            _ => self.base.count() * self.grid.count(),
+            _ => self.base.count(),
         };
+        let names = self.names.clone();
+        let grid_width = self.grid.axes().iter().map(|axis| Grid::width_of(axis)).sum();
+        let (base_names, grid_names) = names.split_at(names.len().saturating_sub(grid_width));
+        let may_be_meant = self.grid.sieve(grid_names, text);
+        let points = self.grid.count();
         let mut indexes = Vec::new();
-        let mut index = from;
-        while index < end
-            && indexes.len() < limit as usize
-            && let Some(item) = self.get(index)?
-        {
-            indexes.extend(Row::new(&item, &self.names).is_called(text).then_some(index));
-            index += 1;
+        for place in from / points..bases {
+            let base = match self.base {
+                Items::List(_) => match self.listed(place)? {
+                    None => break,
+                    listed => listed.map(Into::into),
+                },
+                _ => self.base.get(place),
+            };
+            let is_base_meant = base.as_ref().is_some_and(|base| Row::new(base, base_names).is_called(text));
+            let first = place * points;
+            let candidates = (from.saturating_sub(first)..points)
+                .filter(|point| is_base_meant || (!grid_names.is_empty() && may_be_meant(*point)));
+            let meant =
+                candidates.filter(|point| Row::new(&self.grid.item(base.clone(), *point), &names).is_called(text));
+            indexes.extend(meant.map(|point| first + point).take(limit as usize - indexes.len()));
+            if indexes.len() == limit as usize {
+                break;
+            }
         }
         Ok(indexes)
     }

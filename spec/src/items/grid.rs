@@ -1,6 +1,7 @@
 //! Every combination of parameters' values.
 
 use anagrammer_proto::job::VALUE_SEPARATOR;
+use anagrammer_proto::row::Row;
 use compact_str::CompactString;
 
 use crate::units::MAX_MEMBERS;
@@ -10,6 +11,14 @@ use crate::units::MAX_MEMBERS;
 pub struct Grid {
     axes: Vec<Vec<String>>,
     count: u32,
+}
+
+/// How a text that a user has written names one entry of an axis.
+struct Mention {
+    /// The text is one `NAME=VALUE` of the entry's.
+    is_all: bool,
+    /// The text has all of them.
+    is_part: bool,
 }
 
 impl Default for Grid {
@@ -53,6 +62,26 @@ impl Grid {
             has_values = true;
         }
         item
+    }
+
+    /// A quick test that rules out nearly all points whose members a user does not mean by `text`, unless it is for the
+    /// values of their base: see [`Row::is_called`]. `names` are those of the grid's values.
+    pub fn sieve(&self, mut names: &[String], text: &str) -> impl Fn(u32) -> bool + use<> {
+        let mut axes = Vec::new();
+        for (axis, stride) in self.strides() {
+            let own = names.split_off(..Grid::width_of(axis)).unwrap_or_default();
+            let mention = |entry: &String| {
+                let pairs =
+                    Vec::from_iter(Row::new(entry, own).params().map(|(name, value)| format!("{name}={value}")));
+                Mention { is_all: pairs.iter().any(|pair| pair == text), is_part: text.contains(&pairs.join(" ")) }
+            };
+            axes.push((Vec::from_iter(axis.iter().map(mention)), stride));
+        }
+        let is_one_pair = axes.iter().flat_map(|(entries, _)| entries).any(|mention| mention.is_all);
+        move |point| {
+            let mentions = || axes.iter().map(|(entries, stride)| &entries[(point / stride) as usize % entries.len()]);
+            mentions().all(|mention| mention.is_part) || (is_one_pair && mentions().any(|mention| mention.is_all))
+        }
     }
 
     /// Points that between them have every value.
