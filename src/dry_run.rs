@@ -110,7 +110,7 @@ impl Checked {
             words.extend(interpreter(script).map(String::from));
             words.push(self.script_file.clone().unwrap_or("SCRIPT".into()));
         }
-        words.extend(member_arguments(&self.spec, item)?);
+        words.extend(member_arguments(&self.spec, item, &[])?);
         let settings = self.settings(item);
         let env = (!settings.is_empty()).then(|| "env".to_string());
         let words = env.into_iter().chain(settings).chain(words).enumerate();

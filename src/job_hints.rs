@@ -45,6 +45,7 @@ fn first_hint(job: &JobRequest) -> Option<String> {
     if let Some(text) = job.placeholder.as_ref().filter(|_| placeholders.for_item().is_none()) {
         return Some(format!("{text} stays as it is, as the job has neither --each-line nor --array."));
     }
+    let placeholders = if job.inputs.is_empty() { placeholders } else { placeholders.with_inputs(&[]) };
     let templates = job.command.iter().map(|Text(word)| word).chain(&job.inputs).chain(&job.outputs);
     let mut braces = templates.flat_map(|template| template.match_indices('{').map(|(at, _)| template.split_at(at)));
     braces.find_map(|(before, rest)| {
@@ -70,6 +71,7 @@ fn hint(written: &str, before: &str, placeholders: &Placeholders) -> Option<Stri
         _ if starts_word && (["#", "%"].contains(&name) || is_digits(name)) => {
             "only `anagrammer parallel` fills it in".into()
         }
+        "in" => "the job has no --in".into(),
         // These are awk's.
         "print" | "next" | "exit" if !is_misspelt => return None,
         _ if !params.is_empty() && (is_name || is_misspelt) => {

@@ -55,6 +55,9 @@ pub struct CommandSpec {
     pub pipe: bool,
     /// Paths among the job's files, or URIs, to put into the fresh folder.
     pub inputs: Vec<String>,
+    /// The job's `in`, if its command has `{in}`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub listed_inputs: Vec<String>,
     /// Patterns for the files to bring back, or URIs to deliver to. With none, all new files come back.
     pub outputs: Vec<String>,
     /// With `cwd`: the outputs stay where they are. The result lists them with their hashes, and none is sent.

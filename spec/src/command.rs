@@ -4,13 +4,20 @@ use anagrammer_proto::api::{JobRequest, Text};
 use anagrammer_proto::command::{CommandSpec, PlainValues};
 use anagrammer_proto::row::{self, Row};
 
+use crate::inputs::{is_pattern, listed_inputs};
 use crate::items::param_variable;
 use crate::placeholders::Placeholders;
 use crate::units::{MAX_TEXT_BYTES, counted, is_digits};
 
 /// Whether the job's members have lines or indexes.
 pub fn has_plain_values(job: &JobRequest) -> bool {
-    job.array.is_some() || job.items.is_some() || job.open_ended
+    job.array.is_some() || job.items.is_some() || job.open_ended || !job.each.is_empty()
+}
+
+/// Whether the job's command has a place for its inputs.
+pub fn lists_inputs(job: &JobRequest) -> bool {
+    let placeholders = Placeholders::of_request(job).with_inputs(&[]);
+    !job.inputs.is_empty() && job.command.iter().any(|Text(word)| placeholders.has_inputs_in(word))
 }
 
 /// Whether a member's line is added to the command, which has no place for it.
@@ -19,7 +26,9 @@ pub fn appends_line(job: &JobRequest) -> bool {
     let has_lines = (job.items.is_some() || job.open_ended) && !job.pipe && job.kind.is_none();
     let is_value_the_command =
         job.shell.is_some() && matches!(&job.command[..], [Text(only)] if placeholders.is_all_of(only));
-    has_lines && !is_value_the_command && !job.command.iter().any(|Text(word)| placeholders.has_plain_in(word))
+    let is_in_inputs = lists_inputs(job) && job.inputs.iter().any(|input| placeholders.has_plain_in(input));
+    let has_place = is_in_inputs || job.command.iter().any(|Text(word)| placeholders.has_plain_in(word));
+    has_lines && !is_value_the_command && !has_place
 }
 
 /// The job's command, with a placeholder at its end where [`appends_line`] says so.
@@ -29,8 +38,15 @@ pub fn template(job: &JobRequest) -> Vec<String> {
 }
 
 /// The program and its arguments for one member. For a job with a shell, that is the shell, `-c` and its text.
-pub fn member_arguments(spec: &CommandSpec, item: &str) -> Result<Vec<String>, String> {
+///
+/// `given` has the paths of the member's files, among which the patterns of its `in` choose.
+pub fn member_arguments(spec: &CommandSpec, item: &str, given: &[String]) -> Result<Vec<String>, String> {
+    fill_in(spec, item, &listed_inputs(spec, item, given))
+}
+
+fn fill_in(spec: &CommandSpec, item: &str, inputs: &[String]) -> Result<Vec<String>, String> {
     let placeholders = Placeholders::of(spec);
+    let placeholders = if spec.listed_inputs.is_empty() { placeholders } else { placeholders.with_inputs(inputs) };
     match &spec.shell {
         Some(shell) => placeholders.expand_shell_command(shell, &spec.arguments.join(" "), item),
         None => placeholders.expand_command(&spec.arguments, item),
@@ -57,7 +73,7 @@ pub fn check_items<S: AsRef<str>>(spec: &CommandSpec, items: impl IntoIterator<I
     // Digits are safe anywhere, and all else is alike. So one made-up item stands for all.
     let stand_in = |is_text: bool| if is_text { "any text" } else { "1" };
     let mut items = items.into_iter().peekable();
-    if items.peek().is_none() {
+    if items.peek().is_none() && spec.has_items {
         return Ok(());
     }
     let mut most_plain = 0;
@@ -74,7 +90,12 @@ pub fn check_items<S: AsRef<str>>(spec: &CommandSpec, items: impl IntoIterator<I
         return Ok(());
     }
     let plain = std::iter::repeat_n(has_plain_text, most_plain.min(2));
-    member_arguments(spec, &row::join(plain.chain(has_text).map(stand_in))).map(drop)
+    let item = row::join(plain.chain(has_text).map(stand_in));
+    // A pattern that all members share is there to match several files.
+    let placeholders = Placeholders::of(spec);
+    let is_list = |template: &String| is_pattern(template) && !placeholders.are_in(template);
+    let count = |template| if is_list(template) { 2 } else { placeholders.expand(template, &item).len() };
+    fill_in(spec, &item, &vec![stand_in(true).into(); spec.listed_inputs.iter().map(count).sum()]).map(drop)
 }
 
 fn check_row(spec: &CommandSpec, row: &Row) -> Result<(), String> {

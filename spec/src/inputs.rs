@@ -4,14 +4,72 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anagrammer_proto::api::JobRequest;
+use anagrammer_proto::command::CommandSpec;
 
 use crate::items::{Grid, Items, Product};
 use crate::kind::KindInfo;
 use crate::location::{Location, is_uri};
+use crate::pattern::{Pattern, has_wildcard};
 use crate::placeholders::Placeholders;
 
 /// Each of their files is looked for when the job is submitted.
 const MAX_MEMBERS_WITH_FILES: u32 = 10_000_000;
+
+/// What one template of `in` names for one member.
+#[derive(Debug)]
+pub enum Input {
+    /// A file, a folder or a URI.
+    Named(String),
+    /// The files and folders that match.
+    Matching(Pattern),
+}
+
+/// Whether a template of `in` is a pattern. The `?` of a URL is no wildcard.
+pub fn is_pattern(template: &str) -> bool {
+    has_wildcard(template) && !is_uri(template)
+}
+
+/// What the templates name for the member with this item, in order.
+pub fn inputs_of(templates: &[String], placeholders: &Placeholders, item: &str) -> Vec<Input> {
+    let mut inputs = Vec::new();
+    for template in templates {
+        if is_pattern(template) {
+            let patterns = placeholders.expand_pattern(template, item);
+            inputs.extend(patterns.iter().map(|pattern| Input::Matching(Pattern::new(pattern))));
+        } else {
+            inputs.extend(placeholders.expand(template, item).into_iter().map(Input::Named));
+        }
+    }
+    inputs
+}
+
+/// What `{in}` stands for: the member's inputs as it finds them from its folder, with each pattern's matches sorted.
+///
+/// `given` has the paths of its files. That of a folder may end in a slash.
+pub fn listed_inputs(spec: &CommandSpec, item: &str, given: &[String]) -> Vec<String> {
+    let mut listed = Vec::new();
+    for input in inputs_of(&spec.listed_inputs, &Placeholders::of(spec), item) {
+        match input {
+            Input::Named(uri) if is_uri(&uri) => listed.push(name_in_folder(&uri)),
+            Input::Named(path) => listed.push(path),
+            Input::Matching(pattern) => {
+                let matches = BTreeSet::from_iter(given.iter().filter_map(|path| pattern.matched(path)));
+                listed.extend(matches.into_iter().map(String::from));
+            }
+        }
+    }
+    listed
+}
+
+/// Where a member finds what a URI has brought.
+fn name_in_folder(uri: &str) -> String {
+    let name = match uri.parse() {
+        Ok(Location::Jar(_, entry)) => entry,
+        Ok(location) => location.name(),
+        Err(_) => String::new(),
+    };
+    if name.is_empty() { ".".into() } else { name }
+}
 
 /// See [`expand_inputs`].
 pub fn member_inputs(job: &JobRequest) -> Result<impl Iterator<Item = String>, String> {

@@ -10,6 +10,7 @@ pub mod items;
 pub mod kind;
 pub mod location;
 pub mod parse;
+pub mod pattern;
 pub mod placeholders;
 pub mod service;
 pub mod units;

@@ -6,6 +6,7 @@
 
 pub mod archive;
 mod artifact;
+pub mod aside;
 pub mod backup;
 pub mod blocks;
 mod cache;

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anagrammer_unix::{folders, os_text};
+use anagrammer_spec::pattern::Pattern;
+use anagrammer_unix::os_text;
 use anyhow::anyhow;
-use glob::Pattern;
 use walkdir::WalkDir;
 
 /// Each file or folder by its relative name, as [`os_text::encode`] writes it, with where it is here.
@@ -51,26 +51,8 @@ pub fn unreadable(error: walkdir::Error) -> anyhow::Error {
 
 /// What a shell's pattern matches, in order. A relative pattern starts from `root`. Names need not be UTF-8.
 pub fn matches(root: &Path, pattern: &str) -> Vec<PathBuf> {
-    let mut found = vec![if pattern.starts_with('/') { PathBuf::from("/") } else { root.into() }];
-    for part in pattern.split('/').filter(|part| !matches!(*part, "" | ".")) {
-        found = found.iter().flat_map(|folder| matches_in(folder, part)).collect();
-    }
-    found.retain(|path| path.is_dir() || !pattern.ends_with('/'));
-    found.sort();
-    found
-}
-
-fn matches_in(folder: &Path, part: &str) -> Vec<PathBuf> {
-    if part == "**" {
-        let folders = WalkDir::new(folder).into_iter().flatten().filter(|found| found.file_type().is_dir());
-        return folders.map(walkdir::DirEntry::into_path).collect();
-    }
-    let Some(pattern) = Pattern::new(part).ok().filter(|_| part.contains(['*', '?', '['])) else {
-        let path = folder.join(os_text::path(part));
-        return Vec::from_iter(path.symlink_metadata().is_ok().then_some(path));
-    };
-    let entries = folders::entries(folder);
-    entries.filter(|entry| pattern.matches(&os_text::encode(entry.file_name()))).map(|entry| entry.path()).collect()
+    let found = Pattern::for_outputs(pattern).find(root);
+    found.iter().map(|name| if name.is_empty() { root.into() } else { root.join(os_text::decode(name)) }).collect()
 }
 
 /// The files below a folder.

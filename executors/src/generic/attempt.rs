@@ -80,7 +80,7 @@ impl<'a> Attempt<'a> {
         if spec.kind.as_ref().is_some_and(|kind| kind.is_service || kind.is_workload) {
             server.keep_informed(workspace.file(CONTACT_FILE))?;
         }
-        let launch = Launch::prepare(self.member, &folder.path, workspace)?;
+        let launch = Launch::prepare(self.member, &folder, workspace)?;
         let block = spec.pipe.then(|| stdin::fetch(self.member, workspace.parent())).transpose()?;
         let began = Instant::now();
         let mut child = match self.start(&launch) {
@@ -104,6 +104,7 @@ impl<'a> Attempt<'a> {
                 return Ok(outcome);
             }
         }
+        self.result.error = self.result.error.take().or_else(|| launch.advice(self.result.exit_code));
         let mut succeeded = cutoff.is_none() && self.result.exit_code == Some(0);
         if succeeded && spec.race && self.result.stdout.is_empty() {
             self.result.error = Some("it printed nothing".into());

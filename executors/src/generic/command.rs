@@ -14,7 +14,7 @@ use std::process::{Child, Command, Stdio};
 
 use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::row::Row;
-use anagrammer_spec::command::{interpreter, item_variables};
+use anagrammer_spec::command::{interpreter, item_variables, member_arguments};
 use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_unix::os_text::{self, decode};
 use anagrammer_unix::{inherited, program, umask};
@@ -22,7 +22,9 @@ use anyhow::{Context, anyhow};
 
 use super::context::MemberContext;
 use super::environment::{RESULT_VARIABLE, STOCK_PATH, variables};
+use super::inputs::Folder;
 use super::kind::{self, Step};
+use super::long_command;
 use super::simple_command::{SimpleCommand, without_shell};
 use super::workspace::{INPUT_FILE, Workspace};
 use crate::lease_loop::Work;
@@ -36,6 +38,8 @@ pub struct Launch<'a> {
     input_file: Option<PathBuf>,
     result_file: PathBuf,
     own_variables: BTreeMap<String, String>,
+    /// Whether `{in}` stands for more than a program can be given.
+    may_be_too_long: bool,
 }
 
 enum Target {
@@ -47,10 +51,12 @@ impl<'a> Launch<'a> {
     /// Writes the member's script and input, and works out its arguments.
     pub fn prepare(
         member: MemberContext<'a>,
-        folder: &'a Path,
+        folder: &'a Folder,
         workspace: &mut Workspace,
     ) -> anyhow::Result<Launch<'a>> {
         let MemberContext { work, spec, cache, .. } = member;
+        let Folder { path: folder, given, .. } = folder;
+        let mut may_be_too_long = false;
         let target = match &spec.kind {
             Some(kind) => Target::Kind(kind::Launch::record(work, spec, kind, folder, workspace, cache)?),
             None => {
@@ -59,7 +65,11 @@ impl<'a> Launch<'a> {
                     words.extend(interpreter(script).map(String::from));
                     words.push(os_text::encode(write(workspace, "script", decode(script).as_encoded_bytes())?));
                 }
-                words.extend(anagrammer_spec::command::member_arguments(spec, &work.item).map_err(anyhow::Error::msg)?);
+                words.extend(member_arguments(spec, &work.item, given).map_err(anyhow::Error::msg)?);
+                may_be_too_long = !spec.listed_inputs.is_empty() && long_command::may_be_too_long(&words);
+                long_command::move_texts_to_files(&mut words, |name, text| {
+                    write(workspace, name, decode(text).as_encoded_bytes()).map(os_text::encode)
+                })?;
                 let mut words = words.into_iter();
                 Target::Program { name: words.next().context("the command is empty")?, arguments: words.collect() }
             }
@@ -73,6 +83,7 @@ impl<'a> Launch<'a> {
             input_file: input.transpose()?,
             result_file: workspace.result_file(),
             own_variables: member.own_variables(),
+            may_be_too_long,
         })
     }
 
@@ -115,6 +126,11 @@ impl<'a> Launch<'a> {
         inherited::spawn(&mut command).ok()
     }
 
+    /// What may help if the process has exited with this code. A shell that cannot start a program gives 126 or 127.
+    pub fn advice(&self, exit_code: Option<i32>) -> Option<String> {
+        (self.may_be_too_long && matches!(exit_code, Some(126 | 127))).then(|| long_command::ADVICE.into())
+    }
+
     /// Says why the program `name` did not start.
     fn explain(&self, name: &str, error: io::Error) -> anyhow::Error {
         match error.kind() {
@@ -124,6 +140,9 @@ impl<'a> Launch<'a> {
             }
             ErrorKind::NotFound if self.spec.cwd.is_none() && name.starts_with("./") => {
                 anyhow!("{error} in the job's fresh folder; bring it with --include")
+            }
+            ErrorKind::ArgumentListTooLong if !self.spec.listed_inputs.is_empty() => {
+                anyhow::Error::new(error).context(long_command::ADVICE)
             }
             // These name the program themselves.
             ErrorKind::NotFound | ErrorKind::PermissionDenied if error.raw_os_error().is_none() => error.into(),

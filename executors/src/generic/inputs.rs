@@ -27,6 +27,8 @@ pub struct Folder {
     pub snapshot: Snapshot,
     /// No file that the member writes is older than this.
     pub staged: SystemTime,
+    /// The paths of the member's inputs, among which `{in}` finds what its patterns match.
+    pub given: Vec<String>,
 }
 
 impl Folder {
@@ -34,7 +36,7 @@ impl Folder {
     pub fn stage(member: MemberContext, workspace: &mut Workspace) -> anyhow::Result<Folder> {
         let spec = member.spec;
         let path = spec.cwd.as_deref().map_or_else(|| workspace.fresh_folder(spec.umask), os_text::path);
-        let mut folder = Folder { path, snapshot: Snapshot::default(), staged: SystemTime::now() };
+        let mut folder = Folder { path, snapshot: Snapshot::default(), staged: SystemTime::now(), given: Vec::new() };
         if spec.inputs.is_empty() && spec.outputs.is_empty() {
             return Ok(folder);
         }

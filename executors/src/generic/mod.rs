@@ -21,6 +21,7 @@ mod gather;
 mod inputs;
 mod job_control;
 mod kind;
+mod long_command;
 mod orphans;
 mod outputs;
 mod process;

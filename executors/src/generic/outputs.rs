@@ -84,7 +84,7 @@ fn select(member: MemberContext, selection: &mut Selection, succeeded: bool) -> 
                 continue;
             }
             // Wildcards in the item are text.
-            let patterns = || placeholders.expand(template, &glob::Pattern::escape(&member.work.item));
+            let patterns = || placeholders.expand_pattern(template, &member.work.item);
             let pattern = if spec.has_items { patterns().swap_remove(number) } else { name };
             selection.starts.extend(tree::matches(root, &pattern));
         } else if let Ok(found) = path.symlink_metadata() {

@@ -49,6 +49,13 @@ pub struct JobRequest {
     pub array: Option<Text>,
     /// One member for each of these. Without a placeholder in `command`, it is the last argument.
     pub items: Option<Vec<Text>>,
+    /// One member for each file that matches one of these patterns: other jobs' outputs, or files on disk.
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub each: Vec<Text>,
+    /// For an `each` whose files are not known beforehand: who makes them. Planning fills this in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub fed_by: Option<FedBy>,
     /// Give each member up to this many of the items or indexes. An argument with `{}` is repeated for each.
     #[serde(deserialize_with = "optional_number", skip_serializing_if = "Option::is_none")]
     pub batch: Option<u32>,
@@ -105,6 +112,9 @@ pub struct JobRequest {
     /// Jobs that must succeed first: ids, or names in the same batch or of earlier jobs.
     #[serde(deserialize_with = "one_or_many")]
     pub after: Vec<Text>,
+    /// Jobs with the same items. Each member waits only for the member that has its item.
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub after_each: Vec<Text>,
     /// Variables for the job: its only ones, unless it is `here`. The API never shows the values again.
     pub env: BTreeMap<String, Text>,
     /// Variables whose values take placeholders. `{%}` by itself is the member's slot on its host, from 1.
@@ -153,6 +163,16 @@ pub struct JobRequest {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(skip)]
     pub reuse: Vec<Reuse>,
+}
+
+/// How an open-ended job gets its items: one for each file that other jobs' members leave, as they succeed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FedBy {
+    /// A file that matches one of these, or the folder above it that does, becomes an item unless it is one already.
+    pub patterns: Vec<String>,
+    /// The jobs that leave the files, named as in `links`. When they are all over, there are no more items.
+    pub jobs: Vec<String>,
 }
 
 impl JobRequest {

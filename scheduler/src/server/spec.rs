@@ -66,6 +66,9 @@ pub fn validate(
 impl Validator<'_> {
     fn job_spec(&self) -> Result<JobSpec, String> {
         let request = self.request;
+        if !request.each.is_empty() || !request.after_each.is_empty() || request.fed_by.is_some() {
+            return Err("each and after_each are not supported yet".into());
+        }
         let resources = resources(request)?.into();
         let command = self.command_spec(resources)?;
         check_size(&Json::of(&command))?;
@@ -148,6 +151,7 @@ impl Validator<'_> {
             pipe: request.pipe,
             submitted,
             inputs,
+            listed_inputs: if command::lists_inputs(request) { request.inputs.clone() } else { Vec::new() },
             outputs: if leaves_outputs { request.outputs.clone() } else { locations("out", &request.outputs)? },
             leaves_outputs,
             umask: self.submitter.and_then(|submitter| submitter.umask).map(|umask| umask & 0o777),

@@ -35,6 +35,11 @@ pub fn shell_texts(words: &[impl AsRef<str>]) -> Vec<(usize, Syntax)> {
     texts
 }
 
+/// The index of each word that a POSIX shell will read as code.
+pub fn posix_shell_texts(words: &[String]) -> impl Iterator<Item = usize> + use<> {
+    shell_texts(words).into_iter().filter(|(_, syntax)| *syntax == Syntax::Posix).map(|(at, _)| at)
+}
+
 /// Whether the program is a shell that we know.
 pub fn is_shell(program: &str) -> bool {
     syntax_of(program).is_some()

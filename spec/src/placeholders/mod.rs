@@ -12,14 +12,18 @@ use anagrammer_proto::api::JobRequest;
 use anagrammer_proto::command::{CommandSpec, PlainValues};
 use anagrammer_proto::row::Row;
 
-pub use self::invocation::is_shell;
 use self::invocation::{Syntax, shell_texts, syntax_of};
+pub use self::invocation::{is_shell, posix_shell_texts};
 pub use self::part::Part;
 use crate::command::has_plain_values;
 use crate::items::param_names;
+use crate::pattern::escape;
+pub use crate::pattern::has_wildcard;
 
 /// Stands for the item, unless the job names another text for that.
 pub const ITEM_PLACEHOLDER: &str = "{}";
+/// Stands for all that a member's `in` names, in its command.
+pub const INPUTS_PLACEHOLDER: &str = "{in}";
 const PARTS: [(&str, Part); 4] =
     [("{.}", Part::WithoutEnding), ("{/}", Part::Name), ("{//}", Part::Folder), ("{/.}", Part::NameWithoutEnding)];
 
@@ -29,6 +33,8 @@ pub struct Placeholders<'a> {
     /// What stands for a plain value, if members have any.
     item: Option<&'a str>,
     params: Cow<'a, [String]>,
+    /// What [`INPUTS_PLACEHOLDER`] stands for, if anything.
+    inputs: Option<&'a [String]>,
 }
 
 /// A placeholder in a template.
@@ -44,12 +50,14 @@ enum Meaning {
     Plain(Part),
     /// The parameter at this place among the job's.
     Param(usize),
+    /// One of the member's inputs.
+    Input,
 }
 
 impl<'a> Placeholders<'a> {
     /// `item` stands for a plain value, if members have any. `params` are the parameters' names.
     pub fn new(item: Option<&'a str>, params: &'a [String]) -> Placeholders<'a> {
-        Placeholders { item, params: params.into() }
+        Placeholders { item, params: params.into(), inputs: None }
     }
 
     /// Those of a stored job.
@@ -64,7 +72,12 @@ impl<'a> Placeholders<'a> {
     /// Those of the job that a request asks for.
     pub fn of_request(job: &'a JobRequest) -> Placeholders<'a> {
         let item = job.placeholder.as_deref().unwrap_or(ITEM_PLACEHOLDER);
-        Placeholders { item: has_plain_values(job).then_some(item), params: param_names(job).into() }
+        Placeholders { item: has_plain_values(job).then_some(item), params: param_names(job).into(), inputs: None }
+    }
+
+    /// The same, with [`INPUTS_PLACEHOLDER`] for these files.
+    pub fn with_inputs(self, inputs: &'a [String]) -> Placeholders<'a> {
+        Placeholders { inputs: Some(inputs), ..self }
     }
 
     /// What stands for a plain value, if members have any.
@@ -87,22 +100,36 @@ impl<'a> Placeholders<'a> {
         self.find(template).any(|placeholder| placeholder.is_plain())
     }
 
-    /// Whether the text is one placeholder and nothing else.
-    pub fn is_all_of(&self, text: &str) -> bool {
-        self.find(text).next().is_some_and(|first| first.written == text.trim())
+    /// Whether the template has the one for the member's inputs.
+    pub fn has_inputs_in(&self, template: &str) -> bool {
+        self.find(template).any(|placeholder| placeholder.is_input())
     }
 
-    /// Fills in a template. One that has a place for a plain value is repeated for each of the item's.
+    /// Whether the text is one placeholder for a value, and nothing else.
+    pub fn is_all_of(&self, text: &str) -> bool {
+        self.find(text).next().is_some_and(|first| first.written == text.trim() && !first.is_input())
+    }
+
+    /// Fills in a template. One that has a place for a plain value is repeated for each of the item's, and one that has a
+    /// place for an input is repeated for each of those.
     ///
     /// It makes one pass, so braces in a value stay as they are.
     pub fn expand(&self, template: &str, item: &str) -> Vec<String> {
+        self.expand_with(template, item, |value| value.into())
+    }
+
+    /// The same for a template that is a pattern. Wildcards in the item are text.
+    pub fn expand_pattern(&self, template: &str, item: &str) -> Vec<String> {
+        self.expand_with(template, item, |value| escape(value).into())
+    }
+
+    fn expand_with(&self, template: &str, item: &str, write: impl Fn(&str) -> Cow<str>) -> Vec<String> {
         let row = Row::new(item, &self.params);
         let placeholders = Vec::from_iter(self.find(template));
-        let fill = |plain: &&str| {
-            replace(template, &placeholders, |placeholder| placeholder.part(placeholder.value(&row, plain)))
+        let fill = |turn| {
+            replace(template, &placeholders, |placeholder| write(placeholder.part(placeholder.value(&row, turn))))
         };
-        let repeats = if placeholders.iter().any(Placeholder::is_plain) { row.plain() } else { &[""] };
-        repeats.iter().map(fill).collect()
+        Turn::all(&placeholders, &row, self.inputs.unwrap_or_default()).map(fill).collect()
     }
 
     /// Fills in each of the templates.
@@ -135,7 +162,9 @@ impl<'a> Placeholders<'a> {
             return Ok(text.into());
         }
         if !self.is_all_of(text) {
-            return quoting::expand(text, &Vec::from_iter(self.find(text)), syntax, &Row::new(item, &self.params));
+            let row = Row::new(item, &self.params);
+            let inputs = self.inputs.unwrap_or_default();
+            return quoting::expand(text, &Vec::from_iter(self.find(text)), syntax, &row, inputs);
         }
         let [command] =
             self.expand(text, item).try_into().map_err(|_| "a line that is itself the command cannot be in a batch")?;
@@ -168,21 +197,47 @@ impl<'a> Placeholders<'a> {
             return None;
         }
         let is_named = |name: &String| inside.strip_prefix(name.as_str()).is_some_and(|after| after.starts_with('}'));
-        let place = self.params.iter().position(is_named)?;
+        let Some(place) = self.params.iter().position(is_named) else {
+            let is_input = self.inputs.is_some() && rest.starts_with(INPUTS_PLACEHOLDER);
+            return is_input.then(|| found(INPUTS_PLACEHOLDER, Meaning::Input));
+        };
         Some(found(&rest[..self.params[place].len() + "{}".len()], Meaning::Param(place)))
+    }
+}
+
+/// The plain value and the input for which a word is being written.
+#[derive(Clone, Copy, Default)]
+struct Turn<'v> {
+    plain: &'v str,
+    input: &'v str,
+}
+
+impl<'v> Turn<'v> {
+    /// One for each time that a word with these placeholders is written.
+    fn all(placeholders: &[Placeholder], row: &Row<'v>, inputs: &'v [String]) -> impl Iterator<Item = Turn<'v>> {
+        let plains = if placeholders.iter().any(Placeholder::is_plain) { row.plain() } else { &[""] };
+        let has_input = placeholders.iter().any(Placeholder::is_input);
+        let repeats = if has_input { inputs.len() } else { 1 };
+        let input = move |number: usize| inputs.get(number).map_or("", String::as_str);
+        plains.iter().flat_map(move |plain| (0..repeats).map(move |number| Turn { plain, input: input(number) }))
     }
 }
 
 impl Placeholder<'_> {
     fn is_plain(&self) -> bool {
-        !matches!(self.meaning, Meaning::Param(_))
+        matches!(self.meaning, Meaning::Plain(_))
     }
 
-    /// The whole value that it is about, given the plain value whose turn it is.
-    fn value<'v>(&self, row: &Row<'v>, plain: &'v str) -> &'v str {
+    fn is_input(&self) -> bool {
+        matches!(self.meaning, Meaning::Input)
+    }
+
+    /// The whole value that it is about.
+    fn value<'v>(&self, row: &Row<'v>, turn: Turn<'v>) -> &'v str {
         match self.meaning {
             Meaning::Param(place) => row.named().get(place).copied().unwrap_or_default(),
-            _ => plain,
+            Meaning::Plain(_) => turn.plain,
+            Meaning::Input => turn.input,
         }
     }
 
@@ -190,18 +245,22 @@ impl Placeholder<'_> {
     fn part<'v>(&self, value: &'v str) -> &'v str {
         match self.meaning {
             Meaning::Plain(part) => part.of(value),
-            Meaning::Param(_) => value,
+            Meaning::Param(_) | Meaning::Input => value,
         }
     }
 }
 
 /// The template, with what `replacement` gives in place of each of its placeholders.
-fn replace<'v>(template: &str, placeholders: &[Placeholder], replacement: impl Fn(&Placeholder) -> &'v str) -> String {
+fn replace<'v>(
+    template: &str,
+    placeholders: &[Placeholder],
+    replacement: impl Fn(&Placeholder) -> Cow<'v, str>,
+) -> String {
     let mut replaced = String::new();
     let mut done = 0;
     for placeholder in placeholders {
         replaced += &template[done..placeholder.at];
-        replaced += replacement(placeholder);
+        replaced += &replacement(placeholder);
         done = placeholder.at + placeholder.written.len();
     }
     replaced + &template[done..]
@@ -210,11 +269,6 @@ fn replace<'v>(template: &str, placeholders: &[Placeholder], replacement: impl F
 /// Whether the text is one of the placeholders for an item or its parts.
 pub fn is_built_in(text: &str) -> bool {
     text == ITEM_PLACEHOLDER || PARTS.iter().any(|(written, _)| *written == text)
-}
-
-/// Whether an output's name is a pattern. Only its template can make it one: wildcards in an item are text.
-pub fn has_wildcard(template: &str) -> bool {
-    template.contains(['*', '?'])
 }
 
 #[test]

@@ -6,31 +6,38 @@ use anagrammer_proto::row::Row;
 
 use super::invocation::Syntax;
 use super::shell::{self, MARK, Occurrence, Quoting, is_name_letter};
-use super::{Placeholder, replace};
+use super::{Placeholder, Turn, replace};
 use crate::units::is_digits;
 
-/// Fills in the text's placeholders. In a batch, each word that has a place for a plain value is repeated for each.
-pub fn expand(text: &str, placeholders: &[Placeholder], syntax: Syntax, row: &Row) -> Result<String, String> {
-    let marked = replace(text, placeholders, |_| MARK);
+/// Fills in the text's placeholders. A word with a place for a plain value or an input is repeated for each.
+pub fn expand(
+    text: &str,
+    placeholders: &[Placeholder],
+    syntax: Syntax,
+    row: &Row,
+    inputs: &[String],
+) -> Result<String, String> {
+    let marked = replace(text, placeholders, |_| MARK.into());
     let occurrences = shell::occurrences(&marked);
     if occurrences.len() != placeholders.len() {
         return Err("an argument contains a NUL byte".into());
     }
     let mut writer = Writer { marked: &marked, placeholders, occurrences, syntax, row, text: String::new() };
-    if let [only] = row.plain() {
-        writer.write(0..marked.len(), only)?;
-        return Ok(writer.text);
-    }
+    // A word is repeated only for what there is not exactly one of.
+    let only = Turn { plain: row.plain().first().unwrap_or(&""), input: inputs.first().map_or("", String::as_str) };
+    let is_list = |placeholder: &Placeholder| {
+        (placeholder.is_plain() && row.plain().len() != 1) || (placeholder.is_input() && inputs.len() != 1)
+    };
     let mut done = 0;
-    for word in writer.repeated_words()? {
-        writer.write(done..word.start, "")?;
-        for (number, value) in row.plain().iter().enumerate() {
+    for word in writer.repeated_words(is_list)? {
+        writer.write(done..word.start, only)?;
+        for (number, turn) in Turn::all(&placeholders[writer.places_in(&word)], row, inputs).enumerate() {
             writer.text += if number > 0 { " " } else { "" };
-            writer.write(word.clone(), value)?;
+            writer.write(word.clone(), turn)?;
         }
         done = word.end;
     }
-    writer.write(done..marked.len(), "")?;
+    writer.write(done..marked.len(), only)?;
     Ok(writer.text)
 }
 
@@ -47,11 +54,11 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// Where the words are that have a place for a plain value.
-    fn repeated_words(&self) -> Result<Vec<Range<usize>>, String> {
+    /// Where the words are that have a placeholder for a list.
+    fn repeated_words(&self, is_list: impl Fn(&Placeholder) -> bool) -> Result<Vec<Range<usize>>, String> {
         let mut words = Vec::<Range<usize>>::new();
         for (placeholder, occurrence) in self.placeholders.iter().zip(&self.occurrences) {
-            if !placeholder.is_plain() || occurrence.quoting == Quoting::Comment {
+            if !is_list(placeholder) || occurrence.quoting == Quoting::Comment {
                 continue;
             }
             let argument = occurrence.word.as_ref().filter(|word| word.is_argument && self.syntax == Syntax::Posix);
@@ -60,8 +67,9 @@ impl Writer<'_> {
                 Some(span) if words.last().is_none_or(|last| last.end <= span.start) => words.push(span.clone()),
                 _ => {
                     let written = placeholder.written;
+                    let when = if placeholder.is_plain() { "in a batch " } else { "" };
                     return Err(format!(
-                        "in a batch {written} stands for several words, so in a shell's text it must be a command's \
+                        "{when}{written} stands for several words, so in a shell's text it must be a command's \
                          argument. To use them one by one, write: for item in {written}; do ...; done"
                     ));
                 }
@@ -70,14 +78,17 @@ impl Writer<'_> {
         Ok(words)
     }
 
-    /// Writes a part of the template, given the plain value whose turn it is.
-    fn write(&mut self, span: Range<usize>, plain: &str) -> Result<(), String> {
+    /// Which of the placeholders are in this part of the template.
+    fn places_in(&self, span: &Range<usize>) -> Range<usize> {
+        let before = |end| self.occurrences.partition_point(|occurrence| occurrence.at < end);
+        before(span.start)..before(span.end)
+    }
+
+    /// Writes a part of the template.
+    fn write(&mut self, span: Range<usize>, turn: Turn) -> Result<(), String> {
         let mut done = span.start;
-        let first = self.occurrences.partition_point(|occurrence| occurrence.at < span.start);
-        for (placeholder, occurrence) in self.placeholders[first..].iter().zip(&self.occurrences[first..]) {
-            if occurrence.at >= span.end {
-                break;
-            }
+        let places = self.places_in(&span);
+        for (placeholder, occurrence) in self.placeholders[places.clone()].iter().zip(&self.occurrences[places]) {
             self.text += &self.marked[done..occurrence.at];
             done = occurrence.at + MARK.len();
             let quoting = if self.syntax == Syntax::Posix {
@@ -87,7 +98,7 @@ impl Writer<'_> {
             };
             let would_join = self.text.trim_end_matches(is_name_letter).ends_with('$')
                 || self.marked[done..].starts_with(['<', '>']);
-            self.text += &quote(placeholder, placeholder.value(self.row, plain), quoting, would_join)?;
+            self.text += &quote(placeholder, placeholder.value(self.row, turn), quoting, would_join)?;
         }
         self.text += &self.marked[done..span.end];
         Ok(())
