@@ -1,6 +1,7 @@
 //! The bodies of the REST API. Their doc comments become its OpenAPI document.
 
 mod error;
+mod links;
 mod log;
 mod origin;
 mod params;
@@ -11,6 +12,7 @@ mod table;
 mod views;
 
 pub use error::*;
+pub use links::*;
 pub use log::*;
 pub use origin::*;
 pub use params::*;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Literal, Origin, Params, PlacementQuery, Reuse, Submitter, Table};
+use super::{Link, Literal, Origin, Params, PlacementQuery, Reuse, Submitter, Table};
 use crate::files::FileEntry;
 use crate::job::Json;
 
@@ -115,6 +115,13 @@ pub struct JobRequest {
     /// Jobs with the same items. Each member waits only for the member that has its item.
     #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub after_each: Vec<Text>,
+    /// Jobs that must be over first, whatever their outcome.
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub after_any: Vec<Text>,
+    /// For each earlier job, named as in `after`, which members need which of its members. If it is in `after` too,
+    /// the members that have no link to it wait for all of it. These are filled in from `in`, `out` and `after_each`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub links: BTreeMap<String, Vec<Link>>,
     /// Variables for the job: its only ones, unless it is `here`. The API never shows the values again.
     pub env: BTreeMap<String, Text>,
     /// Variables whose values take placeholders. `{%}` by itself is the member's slot on its host, from 1.

@@ -38,6 +38,9 @@ fn new_job(app: &App, submitter: Option<&Submitter>, request: JobRequest) -> Res
     if app.is_persistent && !request.reuse.is_empty() {
         return Err("reuse: only `run --resume` reuses results".into());
     }
+    if !request.links.is_empty() || !request.after_any.is_empty() {
+        return Err("links and after_any are not supported yet".into());
+    }
     let items = fields::items(&request)?;
     let spec = spec::validate(app, submitter, &request, &items)?;
     Ok(NewJob {
