@@ -53,11 +53,12 @@ pub fn print(
     let job = client.await_job(id, Duration::ZERO)?.job;
     let notify = |line: &str| progress.notice(line);
     let files = Downloader::new(client, &job, Path::new("."), &notify).for_run(state)?;
+    let disposable = session.own_folder.as_ref().filter(|_| state.is_none());
     let mut follower = Follower {
         session,
         job: &job,
         style,
-        printer: Printer::new(session, id, style, observer, files),
+        printer: Printer::new(session, id, style, observer, files, disposable),
         pending: Vec::new(),
         next: 0,
         finished: 0,

@@ -85,7 +85,7 @@ fn run_resumable(
     style: Style,
     observer: &mut dyn Observer,
 ) -> Result<(), Failure> {
-    let earlier = session.client.jobs(&[("limit", "1000".into())])?.jobs;
+    let earlier = if state.is_resumed() { session.client.jobs(&[("limit", "1000".into())])?.jobs } else { Vec::new() };
     if !earlier.is_empty() {
         end_earlier_jobs(session, &earlier)?;
     }

@@ -8,6 +8,7 @@ use anagrammer_client::{AttemptView, Channel, Error, JobId, MemberView};
 use anagrammer_proto::api::{AttemptOutcome, RunningMember};
 use anagrammer_proto::command::Output;
 use anagrammer_proto::job::Member;
+use anagrammer_scheduler::store::StateFolder;
 use anagrammer_unix::stdio::{self, Blocking};
 use anyhow::anyhow;
 
@@ -27,6 +28,8 @@ pub struct Printer<'a> {
     out: Outlet<Blocking<io::Stdout>>,
     err: Outlet<Blocking<io::Stderr>>,
     files: Downloader<'a>,
+    /// The state folder of a run that cannot be resumed. Nobody will read a log there again once it is printed.
+    disposable: Option<&'a StateFolder>,
     /// The members that have been printed in part, by index.
     begun: BTreeMap<u32, Printed>,
     /// Why stdout is not just what the members printed.
@@ -62,10 +65,11 @@ impl<'a> Printer<'a> {
         style: Style,
         observer: &'a mut dyn Observer,
         files: Downloader<'a>,
+        disposable: Option<&'a StateFolder>,
     ) -> Printer<'a> {
         let out = Outlet::new(stdio::stdout());
         let err = Outlet::new(stdio::stderr());
-        Printer { session, job, style, observer, out, err, files, begun: BTreeMap::new(), flaw: None }
+        Printer { session, job, style, observer, out, err, files, disposable, begun: BTreeMap::new(), flaw: None }
     }
 
     /// Prints what is left of members that are over, and tells the observer.
@@ -132,6 +136,9 @@ impl<'a> Printer<'a> {
             if printed.attempts < member.attempts.len() {
                 self.copy(member, last.into(), &mut printed)?;
             }
+        }
+        if let Some(folder) = self.disposable.filter(|_| last.stdout.file.is_some() || last.stderr.file.is_some()) {
+            _ = std::fs::remove_dir_all(folder.logs(Member::new(self.job, member.index)));
         }
         self.files.download(member).map(drop)
     }

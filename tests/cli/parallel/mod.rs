@@ -2,6 +2,7 @@
 
 mod differential;
 mod generator;
+mod styles;
 
 use std::io::Write;
 use std::process::Stdio;
