@@ -16,6 +16,9 @@ from servers import everywhere, peak_mebibytes, serve
 
 USUAL = 10_000
 BARE = str(Path(ANAGRAMMER).with_name("examples") / "bare_spawn")
+# Per cent of the bare rate, from USUAL commands on and for fewer.
+TARGETS = {"serve, this machine": 75, "serve, Mesos": 60}
+SHORT_TARGETS = {"run": 65}
 
 
 @contextmanager
@@ -33,7 +36,7 @@ def hyperqueue(root: str) -> Iterator[list[str]]:
 
 
 def throughput(root: str, states: dict[str, str], count: int) -> None:
-    trues, targets = ["--array", f"1-{count}", "--", "/bin/true"], {"serve, this machine": 75, "serve, Mesos": 60}
+    trues = ["--array", f"1-{count}", "--", "/bin/true"]
     contenders = {
         f"serve, {name}": [ANAGRAMMER, "submit", "--state", state, "--wait", *trues] for name, state in states.items()
     }
@@ -44,10 +47,12 @@ def throughput(root: str, states: dict[str, str], count: int) -> None:
     with ExitStack() as peers:
         if shutil.which("hq"):
             contenders["HyperQueue"] = [*peers.enter_context(hyperqueue(root)), *trues]
-        bare, *costs = side_by_side([BARE, str(count), "2"], *contenders.values(), runs=1 if count > USUAL else 5)
+        runs = 1 if count > USUAL else 5 if count == USUAL else 25
+        bare, *costs = side_by_side([BARE, str(count), "2"], *contenders.values(), runs=runs)
     report(f"{count} times /bin/true, bare posix_spawn", f"{count / bare.seconds:.0f} jobs/s")
     for name, cost in zip(contenders, costs, strict=True):
-        share, target = 100 * bare.seconds / cost.seconds, targets.get(name, 0) if count >= USUAL else 0
+        share = 100 * bare.seconds / cost.seconds
+        target = (TARGETS if count >= USUAL else SHORT_TARGETS).get(name, 0)
         measured = f"{count / cost.seconds:.0f} jobs/s, {share:.0f}% of that"
         report(f"  {name}", measured, f"{target}%" if target else "", share >= target)
 
@@ -115,6 +120,35 @@ def fair_share(root: str) -> None:
     report("a second framework gets half the cpus", f"after {second.seconds:.1f} s", "15 s", second.seconds < 15)
 
 
+def large_output(root: str) -> None:
+    state = f"{root}/output"
+    gibibyte = "head -c 1G /dev/zero"
+    with serve(state):
+        for sink, bare_sink, name in [("| wc -c", "| wc -c", "a pipe"), (">file", "| cat >file", "a file")]:
+            scripts = [
+                f"{gibibyte} {bare_sink}",
+                f"{ANAGRAMMER} run -- {gibibyte} {sink}",
+                f"{ANAGRAMMER} run --submit --state {state} -- {gibibyte} {sink}",
+            ]
+            bare, own, submitted = side_by_side(*(["sh", "-c", script] for script in scripts), runs=3)
+            report(f"1 GiB into {name}, through a bare pipe", f"{bare.seconds:.2f} s")
+            times = own.seconds / bare.seconds
+            measured = f"{own.seconds:.2f} s, {times:.1f} times that, {own.megabytes:.0f} MB"
+            report("  run", measured, "3 times", times <= 3)
+            report("  run --submit", f"{submitted.seconds:.2f} s, {submitted.seconds / bare.seconds:.1f} times that")
+
+
+def printing() -> None:
+    """Commands that each print a line. A halt keeps members from being sent ahead."""
+    styles = ["run", "run --unordered --tag", "run --halt 1"]
+    scripts = [f"{ANAGRAMMER} {style} -j 2 --each-line - -- /bin/echo" for style in styles]
+    commands = (["sh", "-c", f"seq {USUAL} | {script}"] for script in ["xargs -P2 -n1 /bin/echo", *scripts])
+    xargs, *costs = side_by_side(*commands, runs=3)
+    report(f"{USUAL} times /bin/echo, xargs", f"{xargs.seconds:.2f} s")
+    for style, cost in zip(styles, costs, strict=True):
+        report(f"  {style}", f"{cost.seconds:.2f} s, {cost.seconds / xargs.seconds:.2f} times that")
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as root:
         os.environ["XDG_STATE_HOME"] = root
@@ -125,8 +159,8 @@ def main() -> None:
         backlog(root)
         growth(root)
         fair_share(root)
-        output = once(["sh", "-c", f"{ANAGRAMMER} run -- head -c 1G /dev/zero | wc -c"])
-        report("run, 1 GiB of output", f"{output.seconds:.1f} s, {output.megabytes:.0f} MB")
+        large_output(root)
+        printing()
 
 
 if __name__ == "__main__":
