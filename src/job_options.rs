@@ -129,6 +129,9 @@ pub struct Needs {
     /// Ship this file or folder for all members
     #[arg(long, value_name = "PATH")]
     include: Vec<String>,
+    /// Run this shell command once on each host first, as to build an environment from the includes
+    #[arg(long, value_name = "COMMAND")]
+    setup: Option<String>,
 }
 
 pub fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
@@ -222,6 +225,7 @@ impl Needs {
             image: self.image,
             constraints: texts(self.constraint),
             include: self.include,
+            setup: self.setup,
             ..JobRequest::default()
         }
     }

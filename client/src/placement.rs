@@ -123,9 +123,9 @@ impl<'a> Placer<'a> {
     }
 
     fn check_program(&mut self, job: &JobRequest, folder: PathBuf) -> Result<(), Error> {
-        // With `here` written out, it may be a program that only other hosts have.
+        // With `here` written out, it may be a program that only other hosts have. A set-up may make it.
         let program = job.shell.as_ref().or(job.command.first().map(|Text(name)| name));
-        let program = program.filter(|_| job.script.is_none() && !job.here);
+        let program = program.filter(|_| job.script.is_none() && !job.here && job.setup.is_none());
         let Some(name) = program.filter(|name| !name.trim().is_empty() && !Placeholders::of_request(job).are_in(name))
         else {
             return Ok(());

@@ -7,8 +7,8 @@ use std::process::Command;
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::time::Time;
 use anagrammer_spec::kind::{
-    CACHE_VARIABLE, CPUS_VARIABLE, MEBIBYTES_VARIABLE, MEMBER_VARIABLE, OUTPUT_FOLDER, SHIPPED_FOLDER, Unavailable,
-    WORK_VARIABLE,
+    CACHE_BYTES_VARIABLE, CACHE_VARIABLE, CPUS_VARIABLE, MEBIBYTES_VARIABLE, MEMBER_VARIABLE, OUTPUT_FOLDER,
+    SHIPPED_FOLDER, Unavailable, WORK_VARIABLE,
 };
 use anagrammer_spec::location::Location;
 use anagrammer_transfer::{Cache, Fetcher};
@@ -49,7 +49,10 @@ impl Job {
             mebibytes: variable(MEBIBYTES_VARIABLE)?.parse()?,
             work,
             result_file: os_text::path(&variable("ANAGRAMMER_RESULT").unwrap_or_default()),
-            cache: Cache::new(os_text::path(&variable(CACHE_VARIABLE)?)),
+            cache: Cache {
+                parent: os_text::path(&variable(CACHE_VARIABLE)?),
+                max_bytes: variable(CACHE_BYTES_VARIABLE).ok().and_then(|bytes| bytes.parse().ok()),
+            },
         })
     }
 

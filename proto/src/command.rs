@@ -58,6 +58,12 @@ pub struct CommandSpec {
     /// The job's `in`, if its command has `{in}`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub listed_inputs: Vec<String>,
+    /// The includes, which are the same for all members. For a fresh folder they are among `inputs` too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub includes: Vec<String>,
+    /// What runs once on each host, before the first member there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup: Option<Setup>,
     /// Patterns for the files to bring back, or URIs to deliver to. With none, all new files come back.
     pub outputs: Vec<String>,
     /// With `cwd`: the outputs stay where they are. The result lists them with their hashes, and none is sent.
@@ -66,7 +72,7 @@ pub struct CommandSpec {
     pub umask: Option<u32>,
     /// How many bytes to keep of each stream.
     pub output_limit: Option<u64>,
-    /// When a job with inputs was submitted. Each host asks for a URL once for that job.
+    /// When a job with inputs or a set-up was submitted, or last retried. Each host asks for a URL once for that time.
     pub submitted: Option<Time>,
     /// Whether it runs on the machine that its `file:` URIs mean.
     pub local: bool,
@@ -74,6 +80,18 @@ pub struct CommandSpec {
     pub race: bool,
     /// Set for a job of a kind. `input` is then its spec, and there is no program.
     pub kind: Option<KindSpec>,
+}
+
+/// A job's set-up, with what else its result depends on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Setup {
+    /// The text for `sh -c`.
+    pub command: String,
+    /// The names of the variables that the job sets itself, as opposed to the submitter's.
+    pub variables: Vec<String>,
+    /// The image in which the job runs.
+    pub image: Option<String>,
 }
 
 /// How many lines or indexes each of a job's items has.

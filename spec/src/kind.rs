@@ -14,6 +14,8 @@ use crate::service::ServiceInfo;
 pub const WORK_VARIABLE: &str = "ANAGRAMMER_WORK";
 /// The variable with the path of the host's file cache.
 pub const CACHE_VARIABLE: &str = "ANAGRAMMER_CACHE";
+/// The budget of that cache.
+pub const CACHE_BYTES_VARIABLE: &str = "ANAGRAMMER_CACHE_BYTES";
 /// The variable with the cpus that the job has asked for.
 pub const CPUS_VARIABLE: &str = "ANAGRAMMER_CPUS";
 /// The variable with the memory that the job has asked for, in MiB.

@@ -11,6 +11,7 @@ use anagrammer_workloads::words::Words;
 
 use crate::failure::Failure;
 use crate::wiring::block_on;
+use crate::wiring::host::CacheOptions;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,6 +23,8 @@ pub struct Arguments {
     attached: bool,
     #[arg(long, default_value = ".")]
     work_dir: PathBuf,
+    #[command(flatten)]
+    cache: CacheOptions,
     /// The parent server's state folder, into which to write logs
     #[arg(long)]
     state: Option<PathBuf>,
@@ -53,7 +56,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         Kind::Generic => {
             crate::allocator::allow_huge_pages();
             let work_dir = std::path::absolute(&arguments.work_dir)?;
-            let generic = Arc::new(Generic::new(work_dir, std::env::temp_dir(), arguments.state.clone()));
+            let generic = Arc::new(Generic::new(work_dir, arguments.cache.cache()?, arguments.state.clone()));
             // A command's own executor is started ahead of its first member.
             if arguments.attached {
                 generic.prepare();

@@ -204,6 +204,7 @@ fn facts(JobDetail { job, value, .. }: &JobDetail, steps: &[JobView]) -> Vec<(&'
         ("Out", spec.out.join(" ")),
         ("Script", spec.script.as_ref().map(|script| format!("{script:.100}")).unwrap_or_default()),
         ("Command", shlex::try_join(spec.command.iter().map(String::as_str)).unwrap_or_default()),
+        ("Set-up", spec.setup.clone().unwrap_or_default()),
         ("Shell", spec.shell.clone().unwrap_or_default()),
         ("Parameters", spec.params.join(", ")),
         ("Runs", if spec.here { "here" } else { "fresh" }.into()),

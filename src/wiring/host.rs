@@ -44,12 +44,32 @@ pub struct Options {
     /// Where jobs' fresh folders go [default: the temporary folder]
     #[arg(long, value_name = "DIR")]
     pub work_dir: Option<PathBuf>,
+    #[command(flatten)]
+    cache: CacheOptions,
     /// Whether the jobs belong to this command, and so stop with it and may use its terminal.
     #[arg(skip)]
     pub is_attached: bool,
     /// Raises the default capacity, but not one that the user has given.
     #[arg(skip)]
     pub least_capacity: Resources,
+}
+
+/// Where a host keeps files between jobs, and how much. On Mesos the agent's environment says so.
+#[derive(Clone, Default, clap::Args)]
+pub struct CacheOptions {
+    /// Where to keep inputs and set-ups between jobs [default: the temporary folder]
+    #[arg(long, value_name = "DIR", env = "ANAGRAMMER_CACHE_DIR")]
+    cache_dir: Option<PathBuf>,
+    /// How much to keep there [default: 10G, or a quarter of its disk if that is less]
+    #[arg(long, value_name = "SIZE", env = "ANAGRAMMER_CACHE_SIZE", value_parser = parse_mebibytes)]
+    cache_size: Option<f64>,
+}
+
+impl CacheOptions {
+    pub fn cache(&self) -> std::io::Result<Cache> {
+        let parent = std::path::absolute(self.cache_dir.clone().unwrap_or_else(std::env::temp_dir))?;
+        Ok(Cache { parent, max_bytes: self.cache_size.map(|mebibytes| (mebibytes * f64::from(1 << 20)) as u64) })
+    }
 }
 
 fn cpus(text: &str) -> Result<f64, &'static str> {
@@ -94,6 +114,8 @@ impl Options {
         std::fs::create_dir_all(&work_dir).with_context(|| format!("cannot make the folder {}", work_dir.display()))?;
         let state = state.map(std::path::absolute).transpose()?;
         let is_attached = self.is_attached;
+        let cache = self.cache.cache()?;
+        let swept = cache.clone();
         let spawn = move || {
             // This path leads to the running program even after an upgrade has replaced its file.
             let mut command = Command::new("/proc/self/exe");
@@ -101,6 +123,8 @@ impl Options {
             if let Some(state) = &state {
                 command.arg("--state").arg(state);
             }
+            command.arg("--cache-dir").arg(&cache.parent);
+            command.args(cache.max_bytes.map(|bytes| format!("--cache-size={bytes}b")));
             command.args(crate::logging::inherited_options());
             command.args(is_attached.then_some("--attached")).arg(ExecutorKind::Generic.to_string());
             SECRET_VARIABLES.iter().for_each(|secret| _ = command.env_remove(secret));
@@ -112,7 +136,8 @@ impl Options {
             ExecutorKind::Definer => start_threads(Arc::new(Definer::new(Definitions::Synonyms)), uplink),
             ExecutorKind::Generic => {
                 let started = spare.take().map_or_else(&spawn, Ok)?;
-                Ok(started.connect(uplink, || generic::sweep(&Cache::new(std::env::temp_dir()))))
+                let cache = swept.clone();
+                Ok(started.connect(uplink, move || generic::sweep(&cache)))
             }
         }))
     }

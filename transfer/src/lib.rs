@@ -22,7 +22,7 @@ pub mod tree;
 mod web;
 
 pub use artifact::{Artifact, check_writable};
-pub use cache::Cache;
+pub use cache::{Cache, CachedFolder, lock_when_free};
 pub use fetch::Fetcher;
 pub use install::{WriteOptions, sync_all};
 pub use parallel::map_in_parallel;

@@ -108,6 +108,9 @@ fn shared_hash(job: &JobRequest) -> String {
     hasher.update(Json::of(&(given, &job.include, &job.inputs, &job.outputs)).text().as_bytes());
     // These count only where they are used, so that the hashes in older state folders still match.
     let placeholder = job.placeholder.as_deref().filter(|text| *text != ITEM_PLACEHOLDER);
+    if job.setup.is_some() {
+        hasher.update(Json::of(&job.setup).text().as_bytes());
+    }
     if job.shell.is_some() || placeholder.is_some() || job.pipe {
         hasher.update(Json::of(&(&job.shell, placeholder, job.pipe)).text().as_bytes());
     }

@@ -21,6 +21,7 @@ use super::command::Launch;
 use super::context::MemberContext;
 use super::inputs::Folder;
 use super::process::{self, Cutoff};
+use super::setup::SetupFailed;
 use super::trouble::{self, Trouble};
 use super::workspace::Workspace;
 use super::{kind, orphans, outputs, stdin, value};
@@ -36,6 +37,8 @@ pub struct Attempt<'a> {
     /// How many members' processes run, in all of the executor's slots.
     running_processes: &'a AtomicUsize,
     result: CommandResult,
+    /// Its stdout and stderr, until they are in the result. A set-up writes there first.
+    captures: Option<[Capture<'a>; 2]>,
 }
 
 impl<'a> Attempt<'a> {
@@ -44,6 +47,7 @@ impl<'a> Attempt<'a> {
             member,
             running_processes,
             result: CommandResult { started: Time::now(), slot: member.slot, ..Default::default() },
+            captures: None,
         }
     }
 
@@ -61,6 +65,7 @@ impl<'a> Attempt<'a> {
             Ok(outcome) => outcome,
             Err(error) if self.is_host_fault(&error) => self.fail(Outcome::HostFault, &error),
             Err(error) if self.member.stop.is_asked() => self.fail(Outcome::Interrupted, &error),
+            Err(error) if error.is::<SetupFailed>() => self.fail(Outcome::Unstartable, &error),
             Err(error) => self.fail(Outcome::Failed, &error),
         }
     }
@@ -68,6 +73,9 @@ impl<'a> Attempt<'a> {
     /// Ends the attempt with this kind of outcome, and with the error as its reason.
     pub fn fail(&mut self, outcome: fn(Json) -> Outcome, error: &anyhow::Error) -> Outcome {
         self.result.error = Some(format!("{error:#}"));
+        if let Some([_, stderr]) = self.captures.take() {
+            self.result.stderr = stderr.finish().unwrap_or_default();
+        }
         if self.result.ended == Time::default() {
             self.result.ended = Time::now();
         }
@@ -76,7 +84,9 @@ impl<'a> Attempt<'a> {
 
     fn execute(&mut self, workspace: &mut Workspace) -> anyhow::Result<Outcome> {
         let MemberContext { spec, server, .. } = self.member;
-        let folder = Folder::stage(self.member, workspace)?;
+        let captures = [Channel::Stdout, Channel::Stderr]
+            .map(|channel| Capture::new(self.member, self.result.started, channel, workspace.parent()));
+        let folder = Folder::stage(self.member, workspace, self.captures.insert(captures))?;
         if spec.kind.as_ref().is_some_and(|kind| kind.is_service || kind.is_workload) {
             server.keep_informed(workspace.file(CONTACT_FILE))?;
         }
@@ -130,9 +140,7 @@ impl<'a> Attempt<'a> {
     fn wait(&mut self, child: Child, began: Instant, workspace: &mut Workspace) -> anyhow::Result<Option<Cutoff>> {
         let MemberContext { spec, stop, .. } = self.member;
         let pid = Pid::from_child(&child);
-        let spool_folder = workspace.parent().to_path_buf();
-        let mut captures = [Channel::Stdout, Channel::Stderr]
-            .map(|channel| Capture::new(self.member, self.result.started, channel, &spool_folder));
+        let mut captures = self.captures.take().context("the member has run already")?;
         self.running_processes.fetch_add(1, Ordering::Relaxed);
         let exit = process::supervise(child, spec.timeout, stop, &mut captures);
         self.running_processes.fetch_sub(1, Ordering::Relaxed);

@@ -4,7 +4,7 @@
 //! scheduler. So the member never waits for the network, and carries on while the scheduler is away.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anagrammer_proto::command::{Channel, INLINE_BYTES, Output};
 use anagrammer_proto::time::Time;
@@ -17,7 +17,7 @@ use super::upload::Upload;
 pub struct Capture<'a> {
     member: MemberContext<'a>,
     log: Log,
-    spool_folder: &'a Path,
+    spool_folder: PathBuf,
     written: u64,
     checksum: crc32fast::Hasher,
     is_live: bool,
@@ -28,19 +28,24 @@ pub struct Capture<'a> {
 
 impl<'a> Capture<'a> {
     /// `started` is when the attempt did. The job's output limit applies to all channels but its value.
-    pub fn new(member: MemberContext<'a>, started: Time, channel: Channel, spool_folder: &'a Path) -> Self {
+    pub fn new(member: MemberContext<'a>, started: Time, channel: Channel, spool_folder: &Path) -> Self {
         let limit = member.spec.output_limit.filter(|_| channel != Channel::Value);
         let half = limit.map_or(u64::MAX, |limit| (limit / 2).max(1));
         Capture {
             member,
             log: Log { member: member.work.member, started, channel, half },
-            spool_folder,
+            spool_folder: spool_folder.into(),
             written: 0,
             checksum: crc32fast::Hasher::new(),
             is_live: false,
             small: Vec::new(),
             upload: None,
         }
+    }
+
+    /// The executor's own folder.
+    pub fn spool_folder(&self) -> &Path {
+        &self.spool_folder
     }
 
     /// From now on even a little output is sent as it comes.
@@ -73,7 +78,7 @@ impl<'a> Capture<'a> {
             Some(upload) => upload,
             None => {
                 let server = self.member.server;
-                let mut spool = Spool::new(self.log, server.state_folder(), self.spool_folder);
+                let mut spool = Spool::new(self.log, server.state_folder(), &self.spool_folder);
                 spool.write(&self.small)?;
                 Upload::start(spool, server.clone(), self.is_live)
             }

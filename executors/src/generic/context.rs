@@ -10,6 +10,7 @@ use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_transfer::Cache;
 use anagrammer_transfer::backup::Backup;
 
+use super::kept_folders::KeptFolders;
 use super::server::Server;
 use crate::Stop;
 use crate::lease_loop::Work;
@@ -24,6 +25,7 @@ pub struct MemberContext<'a> {
     pub stop: &'a Stop,
     pub server: &'a Arc<Server>,
     pub cache: &'a Cache,
+    pub kept_folders: &'a KeptFolders,
 }
 
 impl MemberContext<'_> {
@@ -39,6 +41,12 @@ impl MemberContext<'_> {
             _ => self.expand(template).join(" "),
         };
         self.spec.member_env.iter().map(|(name, template)| (name.clone(), value(template))).collect()
+    }
+
+    /// A hash that stands for the job on this host, whichever server it is from. A `retry` changes it.
+    pub fn occasion(self) -> String {
+        let submitted = self.spec.submitted.unwrap_or_default();
+        blake3::hash(format!("job {} {}", self.work.member.job, submitted.0).as_bytes()).to_string()
     }
 
     /// The path of one of the server's routes for this member's job.

@@ -14,10 +14,13 @@ use anagrammer_spec::placeholders::has_wildcard;
 use anagrammer_transfer::files::{OnDisk, copy_checked, receive};
 use anagrammer_transfer::{Fetcher, backup, tree};
 use anagrammer_unix::os_text;
-use anyhow::{Context, Error};
+use anyhow::{Context, Error, ensure};
 
+use super::capture::Capture;
 use super::context::MemberContext;
-use super::snapshot::Snapshot;
+use super::includes::{self, Inputs};
+use super::setup;
+use super::snapshot::{Entry, Hashes, Snapshot};
 use super::workspace::Workspace;
 
 /// The folder in which a member runs: the submitter's, or a fresh one in the workspace.
@@ -32,26 +35,57 @@ pub struct Folder {
 }
 
 impl Folder {
-    /// Puts the member's inputs in place, and makes the folders that its outputs go into.
-    pub fn stage(member: MemberContext, workspace: &mut Workspace) -> anyhow::Result<Folder> {
+    /// Puts the member's inputs in place, and makes the folders that its outputs go into. If the job's set-up is due,
+    /// it runs, and prints to `output`.
+    pub fn stage(
+        member: MemberContext,
+        workspace: &mut Workspace,
+        output: &mut [Capture; 2],
+    ) -> anyhow::Result<Folder> {
         let spec = member.spec;
         let path = spec.cwd.as_deref().map_or_else(|| workspace.fresh_folder(spec.umask), os_text::path);
-        let mut folder = Folder { path, snapshot: Snapshot::default(), staged: SystemTime::now(), given: Vec::new() };
-        if spec.inputs.is_empty() && spec.outputs.is_empty() {
+        let mut folder =
+            Folder { snapshot: Snapshot::empty(&path), path, staged: SystemTime::now(), given: Vec::new() };
+        if spec.inputs.is_empty() && spec.outputs.is_empty() && spec.setup.is_none() {
             return Ok(folder);
         }
-        let mut hashes = BTreeMap::new();
-        if !spec.inputs.is_empty() && spec.cwd.is_some() {
-            folder.fetch_earlier_outputs(member)?;
-        } else if !spec.inputs.is_empty() {
+        let mut own = Inputs::default();
+        if spec.cwd.is_some() {
+            if !spec.inputs.is_empty() {
+                folder.fetch_earlier_outputs(member)?;
+            }
+            setup::provide_in_place(member, &folder.path, output)?;
+            folder.staged = SystemTime::now();
+        } else if !spec.inputs.is_empty() || spec.setup.is_some() {
             workspace.mark_dirty();
-            hashes = folder.fetch_inputs(member, workspace)?;
+            own = list_inputs(member)?;
+            folder.add_includes(member, &own.take_includes(member), workspace, output)?;
         }
+        let hashes = folder.fetch_inputs(member, &own, workspace)?;
         folder.make_output_folders(member)?;
-        if spec.kind.is_none() && spec.cwd.is_none() {
-            folder.snapshot = Snapshot::take(&folder.path, hashes)?;
+        if spec.kind.is_none() && spec.cwd.is_none() && !(own.is_empty() && spec.outputs.is_empty()) {
+            folder.snapshot.add_inputs(hashes)?;
         }
         Ok(folder)
+    }
+
+    fn add_includes(
+        &mut self,
+        member: MemberContext,
+        includes: &Inputs,
+        workspace: &mut Workspace,
+        output: &mut [Capture; 2],
+    ) -> anyhow::Result<()> {
+        if includes.is_empty() && setup::of(member).is_none() {
+            return Ok(());
+        }
+        let fetch = || self.fetch_inputs(member, includes, workspace);
+        let base = includes::stage(member, &self.path, includes, fetch, output)?;
+        self.snapshot = base.snapshot.clone();
+        if base.is_worth_keeping() {
+            workspace.set_base(base);
+        }
+        Ok(())
     }
 
     /// For `--out a/b`, the job may count on the folder `a`, which exists where it was submitted.
@@ -104,18 +138,11 @@ impl Folder {
         Ok(())
     }
 
-    /// Fills a fresh folder. Returns the files' hashes by their paths, as far as they are known.
-    fn fetch_inputs(&self, member: MemberContext, workspace: &Workspace) -> anyhow::Result<BTreeMap<PathBuf, String>> {
+    /// Puts inputs into a fresh folder. Returns the files' hashes by their paths, as far as they are known.
+    fn fetch_inputs(&self, member: MemberContext, inputs: &Inputs, workspace: &Workspace) -> anyhow::Result<Hashes> {
         let spec = member.spec;
-        let mut paths = Vec::new();
-        let mut locations = Vec::<Location>::new();
-        for input in spec.inputs.iter().flat_map(|template| member.expand(template)) {
-            if is_uri(&input) { locations.push(input.parse().map_err(Error::msg)?) } else { paths.push(input) }
-        }
-        if !spec.local {
-            paths.extend(locations.iter().filter_map(Location::path).map(shipped_name));
-        }
-        let entries = self.fetch_from_server(member, &paths, workspace.path())?;
+        let locations = &inputs.locations;
+        let entries = self.fetch_from_server(member, &inputs.entries, workspace.path())?;
         let root = if spec.local { "/".into() } else { workspace.file(SHIPPED_FOLDER) };
         member.with_timeout(|is_stopped| {
             let occasion = spec.submitted.unwrap_or_default();
@@ -130,7 +157,7 @@ impl Folder {
         }
         // What a URI brought may have taken a file's place.
         if !locations.is_empty() {
-            return Ok(BTreeMap::new());
+            return Ok(Hashes::new());
         }
         Ok(entries.into_iter().filter_map(|(target, entry)| Some((target, entry.blob?))).collect())
     }
@@ -139,13 +166,19 @@ impl Folder {
     fn fetch_from_server(
         &self,
         member: MemberContext,
-        paths: &[String],
+        listed: &[FileEntry],
         workspace: &Path,
     ) -> anyhow::Result<BTreeMap<PathBuf, FileEntry>> {
         let mut entries = BTreeMap::new();
-        for entry in list(member, "inputs", paths)? {
+        for entry in listed {
+            let is_link = |name| matches!(self.snapshot.entries.get(name), Some(Entry::Link { .. }));
+            ensure!(!tree::folders_above(&entry.path).any(is_link), "{} is below a link", entry.path);
             let target = entry.prepare(if entry.path.starts_with(SHIPPED_FOLDER) { workspace } else { &self.path })?;
-            entries.insert(target, entry);
+            if !entry.is_folder() && !self.snapshot.entries.is_empty() {
+                // It takes the place of what an include or the set-up has put there.
+                _ = fs::remove_file(&target);
+            }
+            entries.insert(target, entry.clone());
         }
         for (target, entry) in &entries {
             let Some(blob) = &entry.blob else { continue };
@@ -173,6 +206,21 @@ impl Folder {
         }
         Ok(())
     }
+}
+
+/// All that a member in a fresh folder is given.
+fn list_inputs(member: MemberContext) -> anyhow::Result<Inputs> {
+    let spec = member.spec;
+    let mut paths = Vec::new();
+    let mut locations = Vec::<Location>::new();
+    for input in spec.inputs.iter().flat_map(|template| member.expand(template)) {
+        if is_uri(&input) { locations.push(input.parse().map_err(Error::msg)?) } else { paths.push(input) }
+    }
+    if !spec.local {
+        paths.extend(locations.iter().filter_map(Location::path).map(shipped_name));
+    }
+    let entries = if paths.is_empty() { Vec::new() } else { list(member, "inputs", &paths)? };
+    Ok(Inputs { entries, locations })
 }
 
 /// Asks the server which files, folders and links these paths stand for.

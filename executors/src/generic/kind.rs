@@ -8,7 +8,8 @@ use std::process::{Command, Stdio};
 
 use anagrammer_proto::command::{CommandSpec, KindSpec};
 use anagrammer_spec::kind::{
-    CACHE_VARIABLE, CPUS_VARIABLE, LAUNCH_FILE, MEBIBYTES_VARIABLE, MEMBER_VARIABLE, OUTPUT_FOLDER, WORK_VARIABLE,
+    CACHE_BYTES_VARIABLE, CACHE_VARIABLE, CPUS_VARIABLE, LAUNCH_FILE, MEBIBYTES_VARIABLE, MEMBER_VARIABLE,
+    OUTPUT_FOLDER, WORK_VARIABLE,
 };
 use anagrammer_transfer::Cache;
 use anagrammer_unix::{inherited, os_text};
@@ -55,6 +56,7 @@ impl Launch {
         let ours = [
             (WORK_VARIABLE, os_text::encode(workspace.path())),
             (CACHE_VARIABLE, os_text::encode(&cache.parent)),
+            (CACHE_BYTES_VARIABLE, cache.budget().to_string()),
             (CPUS_VARIABLE, kind.cpus.to_string()),
             (MEBIBYTES_VARIABLE, kind.mebibytes.to_string()),
             (MEMBER_VARIABLE, format!("{} {}", work.member.job, work.member.index)),

@@ -6,6 +6,8 @@
 //! |---|---|
 //! | Make a private folder | `workspace` |
 //! | Fetch the member's files | `inputs`, `stdin` |
+//! | Reuse a folder with the job's includes | `includes`, `kept_folders`, `restore` |
+//! | Run the job's set-up, once on each host | `setup` |
 //! | Start its process | `command`, `simple_command` |
 //! | Wait for it, and keep what it prints | `process`, `capture`, `spool`, `upload` |
 //! | Send back the files that it made | `outputs`, `delivery` |
@@ -18,19 +20,24 @@ mod context;
 mod delivery;
 mod environment;
 mod gather;
+mod includes;
 mod inputs;
 mod job_control;
+mod kept_folders;
 mod kind;
 mod long_command;
 mod orphans;
 mod outputs;
 mod process;
+mod restore;
 pub(crate) mod server;
+mod setup;
 mod simple_command;
 mod slot_cache;
 mod slot_numbers;
 mod snapshot;
 mod spool;
+mod stamp;
 mod stdin;
 mod terminal;
 pub mod trouble;
@@ -53,6 +60,7 @@ use parking_lot::Mutex;
 use self::attempt::Attempt;
 use self::context::MemberContext;
 pub(crate) use self::job_control::attach;
+use self::kept_folders::KeptFolders;
 use self::server::Server;
 use self::slot_cache::SlotCache;
 use self::slot_numbers::SlotNumbers;
@@ -67,6 +75,7 @@ pub struct Generic {
     server: Arc<Server>,
     cache: Cache,
     work_folder: WorkFolder,
+    kept_folders: KeptFolders,
     /// Those of the slots that run nothing now.
     slot_caches: Mutex<Vec<SlotCache>>,
     slot_numbers: SlotNumbers,
@@ -74,12 +83,13 @@ pub struct Generic {
 }
 
 impl Generic {
-    /// Members' folders go under `work_folder`. A user's executors on one host share the cache under `cache_folder`.
+    /// Members' folders go under `work_folder`. A user's executors on one host share the `cache`.
     /// The server's own executor is given the server's `state` folder, and writes logs straight into it.
-    pub fn new(work_folder: PathBuf, cache_folder: PathBuf, state: Option<PathBuf>) -> Generic {
+    pub fn new(work_folder: PathBuf, cache: Cache, state: Option<PathBuf>) -> Generic {
         Generic {
             server: Arc::new(Server::new(state)),
-            cache: Cache::new(cache_folder),
+            cache,
+            kept_folders: KeptFolders::default(),
             work_folder: WorkFolder::new(work_folder),
             slot_caches: Mutex::default(),
             slot_numbers: SlotNumbers::default(),
@@ -106,7 +116,15 @@ impl Runner for Generic {
         let needs_number = spec.member_env.values().any(|template| template == SLOT_PLACEHOLDER);
         let held = needs_number.then(|| self.slot_numbers.take(work.member.job));
         let number = held.as_ref().map(|held| held.number);
-        let member = MemberContext { work, spec: &spec, slot: number, stop, server: &self.server, cache: &self.cache };
+        let member = MemberContext {
+            work,
+            spec: &spec,
+            slot: number,
+            stop,
+            server: &self.server,
+            cache: &self.cache,
+            kept_folders: &self.kept_folders,
+        };
         let mut attempt = Attempt::new(member, &self.running_processes);
         let spare = slot.spare.take().and_then(|spare| spare.reuse(&spec));
         let mut workspace = match spare.map_or_else(|| self.work_folder.new_workspace(&self.cache), Ok) {
@@ -114,6 +132,10 @@ impl Runner for Generic {
             Err(error) => return Ok(attempt.fail(Outcome::HostFault, &error)),
         };
         let outcome = attempt.run(&mut workspace);
+        if let Some(base) = workspace.release_base() {
+            self.kept_folders.put(base, workspace.parent(), self.cache.budget());
+        }
+        self.kept_folders.expire();
         if matches!(outcome, Outcome::Succeeded(_)) && workspace.is_untouched() {
             slot.spare = Some(workspace);
         }

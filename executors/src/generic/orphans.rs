@@ -1,11 +1,13 @@
-//! Tells, in a few system calls, whether a short member may have left a process behind.
+//! Tells whether a member may have left a process behind.
 //!
 //! Process ids are handed out in order. So whatever a member has started, even in a session of its own, has an id
 //! between the member's and the newest.
 
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use anagrammer_unix::folders::entries;
 use anagrammer_unix::processes::peek;
 use rustix::io::Errno;
 use rustix::process::{Pid, RawPid, WaitIdOptions, child_subreaper, getpid, test_kill_process};
@@ -18,7 +20,7 @@ const MOST_IDS: RawPid = 64;
 /// If so, an orphan would look like one of our own children.
 static ADOPTS_ORPHANS: LazyLock<bool> = LazyLock::new(|| getpid().is_init() || child_subreaper() != Ok(None));
 
-/// Whether a process of a member that has been reaped may still run. In doubt, it says yes.
+/// Whether a process of a member that has been reaped may still run. It takes a few system calls, and in doubt says yes.
 pub fn may_exist(member: Pid, ran_for: Duration) -> bool {
     if ran_for > LONGEST_RUN || *ADOPTS_ORPHANS {
         return true;
@@ -36,6 +38,31 @@ pub fn may_exist(member: Pid, ran_for: Duration) -> bool {
         checked = newest;
     }
     true
+}
+
+/// Tells the processes that were there before a member started from those that may be its own.
+pub struct Watermark {
+    newest: Option<RawPid>,
+    taken: Instant,
+}
+
+impl Watermark {
+    pub fn now() -> Watermark {
+        Watermark { newest: newest_id(), taken: Instant::now() }
+    }
+
+    /// Whether a later process works in the folder, or has something open there. It could still write there after
+    /// the folder has moved.
+    pub fn is_held(&self, folder: &Path) -> bool {
+        let Ok(folder) = folder.canonicalize() else { return true };
+        let is_in_order = self.taken.elapsed() < LONGEST_RUN && newest_id() >= self.newest;
+        let last_earlier = self.newest.filter(|_| is_in_order).unwrap_or(0);
+        let is_later = |name: &str| name.parse().is_ok_and(|id: RawPid| id > last_earlier);
+        let later = entries(Path::new("/proc")).filter(|entry| entry.file_name().to_str().is_some_and(is_later));
+        let handles = |process: PathBuf| entries(&process.join("fd")).map(|fd| fd.path()).chain([process.join("cwd")]);
+        let mut handles = later.flat_map(|entry| handles(entry.path()));
+        handles.any(|handle| handle.read_link().is_ok_and(|held| held.starts_with(&folder)))
+    }
 }
 
 fn newest_id() -> Option<RawPid> {

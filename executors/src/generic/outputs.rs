@@ -18,7 +18,7 @@ use super::context::MemberContext;
 use super::delivery;
 use super::gather::Selection;
 use super::inputs::Folder;
-use super::snapshot::changed_at;
+use super::stamp::changed_at;
 use super::workspace::Workspace;
 
 /// The list travels with the result, so it must be bounded.

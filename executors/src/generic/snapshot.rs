@@ -1,92 +1,149 @@
 //! Remembers what a member found in its folder, to tell later what it has made or changed.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fs::{File, Metadata};
+use std::collections::BTreeMap;
+use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anagrammer_transfer::files::{has_content, hash_of};
 use anagrammer_transfer::tree;
+use anagrammer_unix::os_text;
+use serde::{Deserialize, Serialize};
+
+use super::stamp::{Stamp, clock_after};
 
 /// From this size on it is quicker to wait for the clock to move than to read the files again.
 const WORTH_WAITING_BYTES: u64 = 16 << 20;
-/// The longest tick of the clock that stamps files.
-const TICK: Duration = Duration::from_millis(10);
 
-/// A folder's contents before a member started in it. The default is an empty folder.
-#[derive(Default)]
+/// Files' hashes by their paths.
+pub type Hashes = BTreeMap<PathBuf, String>;
+
+/// A folder's contents at one time. The default is an empty folder.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Snapshot {
-    files: HashMap<PathBuf, KnownFile>,
-    /// Where each link led.
-    links: HashMap<PathBuf, PathBuf>,
-    folders: HashSet<PathBuf>,
-    /// The disk's clock before the member started, if that was worth reading. No later change has an earlier stamp.
-    taken_at: Option<SystemTime>,
+    /// Where the folder is now.
+    #[serde(skip)]
+    pub root: PathBuf,
+    /// By relative name, as [`os_text::encode`] writes it. The folder's own name is empty.
+    pub entries: BTreeMap<String, Entry>,
 }
 
-struct KnownFile {
-    metadata: Metadata,
-    hash: String,
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Entry {
+    Folder { mode: u32 },
+    Link { target: String },
+    File(KnownFile),
 }
 
-/// When the file was last changed in any way: its ctime, which no program can set back.
-pub fn changed_at(metadata: &Metadata) -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32)
+#[derive(Clone, Serialize, Deserialize)]
+pub struct KnownFile {
+    pub hash: String,
+    pub stamp: Stamp,
+    /// Whether any change from now on gives another stamp. A write in the same tick as the last would not.
+    pub is_settled: bool,
+}
+
+impl KnownFile {
+    /// Whether the file at `path`, which has the stamp `now`, has this content. It is read only if need be.
+    pub fn has_same_content(&self, path: &Path, now: &Stamp) -> bool {
+        (self.is_settled && *now == self.stamp) || (now.bytes == self.stamp.bytes && has_content(path, &self.hash))
+    }
 }
 
 impl Snapshot {
-    /// Reads the folder. The files in `hashes` need not be hashed again.
-    pub fn take(folder: &Path, mut hashes: BTreeMap<PathBuf, String>) -> anyhow::Result<Snapshot> {
-        let mut snapshot = Snapshot::default();
-        for path in tree::contents(folder)?.into_values() {
-            if let Ok(link) = path.read_link() {
-                snapshot.links.insert(path, link);
-            } else if path.is_dir() {
-                snapshot.folders.insert(path);
-            } else {
-                // File times are coarse. Set back, the inputs are older than all that the job makes of them.
-                File::open(&path)?.set_modified(SystemTime::now() - Duration::from_secs(2))?;
-                let hash = hashes.remove(&path).map_or_else(|| hash_of(&path), Ok)?;
-                let metadata = path.metadata()?;
-                snapshot.files.insert(path, KnownFile { metadata, hash });
+    /// The snapshot of a folder that is empty.
+    pub fn empty(root: &Path) -> Snapshot {
+        Snapshot { root: root.into(), entries: BTreeMap::new() }
+    }
+
+    /// Takes in the inputs that have been put into the folder. Those in `hashes` need not be hashed again.
+    pub fn add_inputs(&mut self, hashes: Hashes) -> anyhow::Result<()> {
+        // File times are coarse. Set back, the inputs are older than all that the job makes of them.
+        let bytes = self.read(hashes, Some(SystemTime::now() - Duration::from_secs(2)))?;
+        if bytes >= WORTH_WAITING_BYTES { self.settle() } else { Ok(()) }
+    }
+
+    /// Takes in what a set-up has done. Its files keep their times, on which Python's compiled modules depend.
+    pub fn add_changes(&mut self) -> anyhow::Result<()> {
+        self.read(Hashes::new(), None)?;
+        self.settle()
+    }
+
+    /// Brings the entries up to date, and gives new files the time `modified`. Returns the size of those.
+    fn read(&mut self, mut hashes: Hashes, modified: Option<SystemTime>) -> anyhow::Result<u64> {
+        let mut former = std::mem::take(&mut self.entries);
+        let mut bytes = 0;
+        for (name, path) in tree::contents(&self.root)?.into_iter().chain([(String::new(), self.root.clone())]) {
+            let found = path.symlink_metadata()?;
+            let entry = match former.remove(&name) {
+                _ if found.is_dir() => Entry::Folder { mode: found.mode() & 0o7777 | 0o700 },
+                _ if found.is_symlink() => Entry::Link { target: os_text::encode(path.read_link()?) },
+                Some(Entry::File(file))
+                    if file.stamp == Stamp::of(&found) && (file.is_settled || modified.is_some()) =>
+                {
+                    Entry::File(file)
+                }
+                _ => {
+                    modified.map_or(Ok(()), |time| File::open(&path)?.set_modified(time))?;
+                    bytes += found.len();
+                    let stamp = Stamp::of(&path.metadata()?);
+                    let hash = hashes.remove(&path).map_or_else(|| hash_of(&path), Ok)?;
+                    Entry::File(KnownFile { hash, stamp, is_settled: false })
+                }
+            };
+            self.entries.insert(name, entry);
+        }
+        Ok(bytes)
+    }
+
+    /// Waits until the stamps can be trusted, so that the files need not be read again.
+    pub fn settle(&mut self) -> anyhow::Result<()> {
+        let unsettled = self.files().filter(|file| !file.is_settled);
+        let Some(latest) = unsettled.map(|file| file.stamp.changed).max() else { return Ok(()) };
+        let Some(clock) = clock_after(&self.root, latest)? else { return Ok(()) };
+        for entry in self.entries.values_mut() {
+            if let Entry::File(file) = entry {
+                file.is_settled |= file.stamp.changed < clock;
             }
         }
-        if snapshot.files.values().map(|file| file.metadata.len()).sum::<u64>() >= WORTH_WAITING_BYTES {
-            std::thread::sleep(TICK);
-            let folder = File::open(folder)?;
-            folder.set_modified(SystemTime::now())?;
-            snapshot.taken_at = Some(changed_at(&folder.metadata()?));
-        }
-        Ok(snapshot)
+        Ok(())
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &KnownFile> {
+        self.entries.values().filter_map(|entry| if let Entry::File(file) = entry { Some(file) } else { None })
+    }
+
+    /// How many bytes the files hold.
+    pub fn bytes(&self) -> u64 {
+        self.files().map(|file| file.stamp.bytes).sum()
+    }
+
+    /// What was at `path`.
+    pub fn at(&self, path: &Path) -> Option<&Entry> {
+        self.entries.get(&os_text::encode(path.strip_prefix(&self.root).ok()?))
     }
 
     /// The hash of the file that was at `path`.
     pub fn hash_at(&self, path: &Path) -> Option<&str> {
-        self.files.get(path).map(|file| file.hash.as_str())
+        if let Entry::File(file) = self.at(path)? { Some(&file.hash) } else { None }
     }
 
     /// Whether any of the files had this hash.
     pub fn contains(&self, blob: &str) -> bool {
-        self.files.values().any(|file| file.hash == blob)
+        self.files().any(|file| file.hash == blob)
     }
 
     /// Whether the member made or changed the file, link or folder at `path`.
     pub fn is_new(&self, path: &Path) -> bool {
-        let Ok(now) = path.symlink_metadata() else { return true };
-        if now.is_dir() {
-            return !self.folders.contains(path);
+        let (Some(entry), Ok(found)) = (self.at(path), path.symlink_metadata()) else { return true };
+        match entry {
+            Entry::Folder { .. } => !found.is_dir(),
+            Entry::Link { target } => !path.read_link().is_ok_and(|now| now == os_text::path(target)),
+            Entry::File(file) => {
+                let now = Stamp::of(&found);
+                !(now.looks_like(&file.stamp) && file.has_same_content(path, &now))
+            }
         }
-        if now.is_symlink() {
-            return self.links.get(path) != path.read_link().ok().as_ref();
-        }
-        let Some(KnownFile { metadata: before, hash }) = self.files.get(path) else { return true };
-        if now.len() != before.len() || now.mode() != before.mode() || now.modified().ok() != before.modified().ok() {
-            return true;
-        }
-        // A write in the same tick as the last leaves the stamp as it was. Then only the content can tell.
-        let is_untouched =
-            changed_at(&now) == changed_at(before) && self.taken_at.is_some_and(|taken| changed_at(before) < taken);
-        !is_untouched && !has_content(path, hash)
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! Once anything has been put in it, it is never used again: a process that the member has left behind may still
 //! write there. An empty fresh folder is used again only if the member has surely left none. That is worth the
-//! trouble, since making and removing folders takes nearly as long as running `true`.
+//! trouble, since making and removing folders takes nearly as long as running `true`. A folder with
+//! large includes moves on to another workspace, if no process holds anything in it.
 
 use std::fs::Permissions;
 use std::io::{self, Write};
@@ -14,7 +15,9 @@ use anagrammer_proto::command::CommandSpec;
 use anagrammer_unix::folders::{is_ours, remove_tree};
 use anyhow::{Context, ensure};
 
-use super::snapshot::changed_at;
+use super::kept_folders::Base;
+use super::orphans::Watermark;
+use super::stamp::changed_at;
 
 pub const INPUT_FILE: &str = "input.json";
 const FRESH_FOLDER: &str = "job";
@@ -30,6 +33,13 @@ pub struct Workspace {
     is_dirty: bool,
     /// The fresh folder as we made it, if there is one.
     fresh: Option<FolderState>,
+    lent: Option<Lent>,
+}
+
+/// What the fresh folder was given, if it is worth keeping for another member.
+struct Lent {
+    base: Base,
+    since: Watermark,
 }
 
 /// Enough about a folder to tell whether anyone has touched it.
@@ -49,7 +59,7 @@ impl FolderState {
 
 impl Workspace {
     pub fn new(parent: &Path) -> io::Result<Workspace> {
-        Ok(Workspace { root: private_folder(parent, "slot-")?, uses: 0, is_dirty: false, fresh: None })
+        Ok(Workspace { root: private_folder(parent, "slot-")?, uses: 0, is_dirty: false, fresh: None, lent: None })
     }
 
     /// The workspace for another member, if it is still private and holds nothing but a fresh folder that suits it.
@@ -91,6 +101,16 @@ impl Workspace {
     /// Rules out reuse, so that it is removed as soon as the member is over.
     pub fn mark_dirty(&mut self) {
         self.is_dirty = true;
+    }
+
+    /// Notes what the fresh folder holds, before the member starts.
+    pub fn set_base(&mut self, base: Base) {
+        self.lent = Some(Lent { base, since: Watermark::now() });
+    }
+
+    /// What the fresh folder was given, if another member can safely have that folder.
+    pub fn release_base(&mut self) -> Option<Base> {
+        self.lent.take().filter(|lent| !lent.since.is_held(&self.root)).map(|lent| lent.base)
     }
 
     pub fn is_untouched(&self) -> bool {

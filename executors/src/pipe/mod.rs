@@ -76,7 +76,7 @@ struct Supervision {
     child: Child,
     process: Arc<ExecutorProcess>,
     uplink: Uplink,
-    after_crash: fn(),
+    after_crash: Box<dyn FnOnce() + Send>,
 }
 
 /// Starts an executor as a child. `command` must end up in [`serve`].
@@ -92,14 +92,19 @@ pub fn spawn(command: &mut Command) -> io::Result<Started> {
 
 impl Started {
     /// Dropping the downlink ends the executor, by force if need be. `after_crash` is called if it ends badly.
-    pub fn connect(self, uplink: Uplink, after_crash: fn()) -> Downlink {
+    pub fn connect(self, uplink: Uplink, after_crash: impl FnOnce() + Send + 'static) -> Downlink {
         if children::is_terminating() {
             // The scheduler is about to close. Until then it must not run again what was just stopped.
             return Box::new(drop);
         }
         let Started { child, orders, to_supervisor } = self;
         let process = ExecutorProcess::register(Pid::from_child(&child));
-        _ = to_supervisor.send(Supervision { child, process: process.clone(), uplink, after_crash });
+        _ = to_supervisor.send(Supervision {
+            child,
+            process: process.clone(),
+            uplink,
+            after_crash: Box::new(after_crash),
+        });
         let link = Link { orders, process };
         Box::new(move |message| link.send(message))
     }

@@ -143,6 +143,9 @@ pub struct JobRequest {
     pub image: Option<String>,
     /// Files and folders that every member finds in its folder.
     pub include: Vec<String>,
+    /// A shell command that runs once on each host, in a folder with the includes. Members find what it makes there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup: Option<String>,
     /// Files, folders or URIs for each member, with placeholders.
     #[serde(rename = "in")]
     pub inputs: Vec<String>,

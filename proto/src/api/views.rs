@@ -136,6 +136,9 @@ pub struct Definition {
     pub kind: Option<String>,
     /// What that kind is to do, without passwords.
     pub spec: Option<serde_json::Value>,
+    /// The shell command that runs once on each host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setup: Option<String>,
     /// What `include` and `in` name.
     #[serde(rename = "in")]
     pub inputs: Vec<String>,

@@ -18,6 +18,7 @@ use anagrammer_proto::job::{JobId, Json};
 use anagrammer_proto::time::Time;
 use anagrammer_spec::inputs::{expand_inputs, with_own_files};
 use anagrammer_spec::kind::{self, SHIPPED_FOLDER};
+use anagrammer_spec::location::is_uri;
 use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_transfer::files::OnDisk;
 use anagrammer_transfer::files::receive;
@@ -67,6 +68,7 @@ pub async fn replace(app: &App, id: JobId, sources: Sources) -> Result<(), ApiEr
         if let Some(input) = sources.input.filter(|_| command.kind.is_none()) {
             command.input = on_one_line(&input);
         }
+        command.submitted = command.submitted.map(|_| Time::now());
         check_size(&Json::of(command)).map_err(ApiError::bad)?;
     }
     let files = sources.files.map(|files| super::intake::uploaded(app, files)).transpose()?;
@@ -79,12 +81,15 @@ pub async fn reread_script_and_input(app: &App, jobs: Vec<JobId>) -> Result<(), 
     let read = app.read(move |reader| {
         let mut changed = Vec::new();
         for id in jobs {
-            if let Some(origin) = reader.job_spec(id)?.origin.filter(|origin| origin.account.is_on_machine_of(&account))
-            {
-                let texts =
-                    sources::read_texts(&origin).map_err(|error| store::Error::Conflict(format!("{error:#}")))?;
-                changed.extend((texts.script.is_some() || texts.input.is_some()).then_some((id, texts)));
-            }
+            let spec = reader.job_spec(id)?;
+            // A new time of submission makes hosts look at URIs and set-ups again.
+            let is_cached =
+                |command: &CommandSpec| command.setup.is_some() || command.inputs.iter().any(|input| is_uri(input));
+            let is_cached = spec.command().is_some_and(is_cached);
+            let origin = spec.origin.filter(|origin| origin.account.is_on_machine_of(&account));
+            let texts = origin.as_ref().map_or(Ok(Sources::default()), sources::read_texts);
+            let texts = texts.map_err(|error| store::Error::Conflict(format!("{error:#}")))?;
+            changed.extend((is_cached || texts.script.is_some() || texts.input.is_some()).then_some((id, texts)));
         }
         Ok(changed)
     });

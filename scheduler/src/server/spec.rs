@@ -9,7 +9,7 @@ mod step;
 use std::time::Duration;
 
 use anagrammer_proto::api::{JobRequest, Origin, Submitter};
-use anagrammer_proto::command::{CommandSpec, KindSpec, PlainValues};
+use anagrammer_proto::command::{CommandSpec, KindSpec, PlainValues, Setup};
 use anagrammer_proto::job::Json;
 use anagrammer_proto::time::Time;
 use anagrammer_spec::command::{self, check_items, check_text, has_plain_values};
@@ -126,7 +126,8 @@ impl Validator<'_> {
             );
         }
         let mut inputs = self.inputs()?;
-        let submitted = (!inputs.is_empty()).then(Time::now);
+        let setup = self.setup()?;
+        let submitted = (!inputs.is_empty() || setup.is_some()).then(Time::now);
         let has_own_files = request.local || self.is_here;
         let may_get_files = !has_own_files && !request.after.is_empty();
         if self.kind.is_some() && (may_get_files || has_shipped_files(request)) {
@@ -152,6 +153,8 @@ impl Validator<'_> {
             submitted,
             inputs,
             listed_inputs: if command::lists_inputs(request) { request.inputs.clone() } else { Vec::new() },
+            includes: self.includes()?,
+            setup,
             outputs: if leaves_outputs { request.outputs.clone() } else { locations("out", &request.outputs)? },
             leaves_outputs,
             umask: self.submitter.and_then(|submitter| submitter.umask).map(|umask| umask & 0o777),
@@ -230,6 +233,24 @@ impl Validator<'_> {
         }
         check_text("the shell's text", &Vec::from_iter(request.command.iter().map(|word| word.0.as_str())).join(" "))?;
         label("shell", shell).map(Some)
+    }
+
+    fn setup(&self) -> Result<Option<Setup>, String> {
+        let request = self.request;
+        let Some(command) = &request.setup else { return Ok(None) };
+        if command.trim().is_empty() {
+            return Err("setup: the command is empty".into());
+        }
+        check_text("setup: the command", command)?;
+        let variables = request.env.keys().cloned().collect();
+        Ok(Some(Setup { command: command.clone(), variables, image: request.image.clone() }))
+    }
+
+    /// Those that are the same for every member, under the names by which the executor knows them.
+    fn includes(&self) -> Result<Vec<String>, String> {
+        let placeholders = Placeholders::of_request(self.request);
+        let shared = Vec::from_iter(self.request.include.iter().filter(|name| !placeholders.are_in(name)).cloned());
+        if self.is_in_place() { Ok(shared) } else { locations("include", &shared) }
     }
 
     /// What the executor is to put in the member's folder.

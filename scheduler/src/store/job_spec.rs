@@ -190,6 +190,7 @@ impl JobSpec {
                 placeholder: Placeholders::of(&command).for_item().map(String::from),
                 command: command.arguments,
                 shell: command.shell,
+                setup: command.setup.map(|setup| setup.command),
                 params: command.columns,
                 script: command.script,
                 spec: command.input.filter(|_| command.kind.is_some()).map(|spec| redact_spec(&spec)),

@@ -37,7 +37,7 @@ impl Fetcher<'_> {
         // The word tells these notes from those of versions that kept a body still coded, or a 202's.
         let name = blake3::hash(format!("decoded {url}").as_bytes()).to_string();
         let _lock = self.cache.lock(&name, self.is_stopped)?;
-        let note = self.cache.folder()?.join(format!("{name}.url"));
+        let note = self.cache.entry(&name, ".url")?;
         let known = fs::read(&note).ok().and_then(|json| serde_json::from_slice::<Known>(&json).ok());
         let known = known.filter(|known| self.cache.copy_out(&known.blob, target).unwrap_or(false));
         if known.as_ref().is_some_and(|known| known.occasions.contains(&self.occasion) || wanted_hash(url).is_some()) {
@@ -49,7 +49,7 @@ impl Fetcher<'_> {
         let folder = target.parent().context("the target has no folder")?.to_owned();
         if let Some((draft, fresh)) = web::transfer(self.is_stopped, move |agent| get(&request, agent, &folder))? {
             draft.persist(target)?;
-            self.cache.keep(&fresh.blob, target)?;
+            self.cache.keep(&fresh.blob, target);
             known = fresh;
         }
         Ok(fs::write(note, serde_json::to_vec(&Known { occasions, ..known })?)?)

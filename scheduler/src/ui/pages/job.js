@@ -79,6 +79,7 @@ function describe(job, refresh) {
           Members: progress(job.counts),
           Winner: job.winner !== null && `member ${job.winner}`,
           Kind: job.kind,
+          "Set-up": job.setup && h("pre", "", job.setup),
           Script: job.script && h("pre", "", job.script),
           Command: code(commandLine(job.command)),
           Parameters: code((job.params ?? []).join(", ")),
