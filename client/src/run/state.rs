@@ -42,12 +42,27 @@ pub struct RunState {
 impl RunState {
     /// Locks the folder for this job. To `resume`, it keeps or takes over an earlier run's state, and else it is empty.
     pub fn claim(job: &JobRequest, resume: bool) -> anyhow::Result<RunState> {
-        let runs = state_home().join("runs");
         let command = fingerprint(&(folders::current()?.into_os_string(), &job.command))?;
         let mut list = fingerprint(&(&job.script, &job.array, &job.items, &job.input, &job.cwd))?;
         if !job.params.is_empty() || job.table.is_some() || job.batch.is_some() {
             list = fingerprint(&(list, &job.params, &job.table, job.batch))?;
         }
+        let mut state = RunState::lock_folder(&command, &list, resume)?;
+        state.cwd.clone_from(&job.cwd);
+        Ok(state)
+    }
+
+    /// Locks the folder of the workflow in this job file, as it is run from the current folder.
+    ///
+    /// The earlier runs' jobs stay in it with or without `--resume`, as they tell which files the workflow has written.
+    pub fn claim_workflow(file: &Path) -> anyhow::Result<RunState> {
+        let file = file.canonicalize().unwrap_or_else(|_| file.into());
+        let command = fingerprint(&(folders::current()?.into_os_string(), file.into_os_string()))?;
+        RunState::lock_folder(&command, "workflow", true)
+    }
+
+    fn lock_folder(command: &str, list: &str, resume: bool) -> anyhow::Result<RunState> {
+        let runs = state_home().join("runs");
         let mut number = 0;
         let (root, lock) = loop {
             let root = runs.join(format!("{command}-{list}-{number}"));
@@ -67,18 +82,10 @@ impl RunState {
         if !resume {
             _ = fs::remove_dir_all(&folder);
         } else if !is_same_list {
-            take_over_latest(&runs, &command, &folder)?;
+            take_over_latest(&runs, command, &folder)?;
         }
         let is_resumed = folder.exists();
-        Ok(RunState {
-            root,
-            cwd: job.cwd.clone(),
-            resume,
-            is_resumed,
-            is_same_list,
-            has_begun: false.into(),
-            _lock: lock,
-        })
+        Ok(RunState { root, cwd: None, resume, is_resumed, is_same_list, has_begun: false.into(), _lock: lock })
     }
 
     /// The state folder for the run's server.
@@ -113,6 +120,13 @@ impl RunState {
         self.has_begun.store(true, Ordering::SeqCst);
         superseded.into_iter().for_each(|job| Identity::remove(&folder, job));
         Ok(id)
+    }
+
+    /// Submits a workflow's steps to the run's server, once no member of an earlier job runs there.
+    pub fn submit_all(&self, client: &Client, jobs: Vec<JobRequest>) -> Result<Vec<JobId>, Error> {
+        let ids = client.submit(jobs)?;
+        self.has_begun.store(true, Ordering::SeqCst);
+        Ok(ids)
     }
 
     /// Records the job's inputs and outputs as they are now, for a later run. Call it once none of its members runs.

@@ -159,6 +159,13 @@ pub struct JobRequest {
     /// Keep all of stdout and stderr, whatever the server's limit. `run --submit` sets this.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub whole_output: bool,
+    /// Reuse the result of an earlier member that was given the same, if its outputs are as it left them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub resume: bool,
+    /// The name of the workflow that this job is a step of. The command line gives the job file's path. A step's member
+    /// starts without its former outputs, and what it leaves when it fails is moved aside.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workflow: Option<String>,
     /// Submitting the same job with the same key again gives the first one's id, and adds nothing.
     pub key: Option<String>,
     /// A shell command that the server runs when the job ends, with the job's JSON on stdin.
