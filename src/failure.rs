@@ -45,7 +45,7 @@ impl Failure {
 }
 
 /// As after `| head`, which needs no explaining.
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     let cause = match error.downcast_ref() {
         Some(anagrammer_client::Error::Io(cause)) => Some(cause),
         _ => error.downcast_ref::<std::io::Error>(),

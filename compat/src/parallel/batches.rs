@@ -26,6 +26,8 @@ pub(super) struct Batches {
     /// With `-m` and `-X`, the last batch is shared among this many commands, so that no slot is idle.
     spread: Option<usize>,
     given: u64,
+    /// How many records the latest command got.
+    latest_count: usize,
 }
 
 impl Batches {
@@ -41,6 +43,7 @@ impl Batches {
             drops_arguments: asked == Some(0),
             spread: takes_many.then_some(slots),
             given: 0,
+            latest_count: 0,
         }
     }
 
@@ -61,6 +64,7 @@ impl Batches {
         let arguments = Vec::from_iter(self.waiting.drain(..count).flatten());
         self.waiting_bytes -= bytes_of(&arguments);
         self.given += 1;
+        self.latest_count = count;
         Ok(Some(if self.drops_arguments { vec![String::new(); arguments.len()] } else { arguments }))
     }
 
@@ -80,6 +84,11 @@ impl Batches {
             byte_length(&command) <= FULL_COMMAND_BYTES
         };
         let most = self.waiting.len().min(self.most_records);
+        // Arguments tend to be alike, so this mostly saves the search.
+        let latest = self.latest_count;
+        if (1..most).contains(&latest) && fits(&latest) && !fits(&(latest + 1)) {
+            return latest;
+        }
         if most == 1 || fits(&most) { most } else { 1 + Vec::from_iter(2..most).partition_point(fits) }
     }
 }

@@ -110,9 +110,14 @@ impl Tally {
     }
 
     fn count_of(&self, limit: Limit) -> u64 {
+        (self.share_of(limit).ceil() as u64).max(1)
+    }
+
+    /// How many commands the limit stands for, before it is rounded.
+    fn share_of(&self, limit: Limit) -> f64 {
         match limit {
-            Limit::Count(count) => count,
-            Limit::Percent(percent) => ((self.total as f64 * percent / 100.0).ceil() as u64).max(1),
+            Limit::Count(count) => count as f64,
+            Limit::Percent(percent) => self.total as f64 * percent / 100.0,
         }
     }
 
@@ -138,7 +143,7 @@ impl Tally {
     /// The exit status, if the limit of `--halt` has been reached.
     pub fn status_of_halt(&mut self) -> Option<u8> {
         let Halt::After { counted, limit, .. } = self.halt else { return None };
-        let limit = self.count_of(limit);
+        let count = self.count_of(limit);
         self.endings.sort_by(|one, other| one.at.cmp(&other.at));
         let is_counted = |ending: &Ending| match counted {
             Counted::Failures => ending.status != 0,
@@ -146,10 +151,10 @@ impl Tally {
             Counted::Both => true,
         };
         let mut counted_endings = self.endings.iter().enumerate().filter(|(_, ending)| is_counted(ending));
-        let (at, last) = counted_endings.nth(limit as usize - 1)?;
+        let (at, last) = counted_endings.nth(count as usize - 1)?;
         Some(match counted {
             Counted::Successes => 0,
-            _ if limit == 1 => last.status,
+            _ if self.share_of(limit) == 1.0 => last.status,
             _ => self.status_for(self.endings[..=at].iter().filter(|ending| ending.status != 0).count() as u64),
         })
     }

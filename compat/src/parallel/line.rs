@@ -5,6 +5,8 @@
 
 use anagrammer_proto::api::MemberView;
 use anagrammer_proto::row;
+use anagrammer_spec::units::MAX_TEXT_BYTES;
+use anyhow::ensure;
 
 use super::template::Template;
 use super::word::{Values, Word};
@@ -68,7 +70,7 @@ impl Composer {
         Preview { command: self.command.fill_in(values), tag: self.tag.as_ref().map(|tag| tag.fill_in(values)) }
     }
 
-    pub fn item(&self, call: &Call) -> String {
+    pub fn item(&self, call: &Call) -> anyhow::Result<String> {
         let Preview { command, tag } = self.preview(call, OPEN_SLOT);
         let mut mark = String::from("{%}");
         while self.has_slot() && std::iter::once(&command).chain(&tag).any(|text| text.contains(&mark)) {
@@ -80,7 +82,9 @@ impl Composer {
         if self.has_slot() {
             params.extend([command.replace(OPEN_SLOT, &mark), mark]);
         }
-        row::join(call.arguments.iter().chain(&params))
+        let is_too_long = params.iter().any(|text| text.len() > MAX_TEXT_BYTES);
+        ensure!(!is_too_long, "command {} is too long: the limit is {MAX_TEXT_BYTES} bytes", call.sequence);
+        Ok(row::join(call.arguments.iter().chain(&params)))
     }
 
     /// Has the shell put the slot into the command before it reads that, so that `{%}` works between any quotes.

@@ -1,11 +1,11 @@
 //! Turns the options into one job, and the stream of its members.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::time::Duration;
 
 use anagrammer_client::{Entry, Feed, JobRequest, Text};
 use anagrammer_proto::command::SLOT_PLACEHOLDER;
-use anagrammer_transfer::blocks::{BlockSize, Blocks};
+use anagrammer_transfer::blocks::{BlockSize, Blocks, MAX_BLOCK_BYTES};
 use anagrammer_unix::{os_text, stdio};
 use anyhow::{Context, bail, ensure};
 
@@ -110,7 +110,7 @@ impl Plan<'_> {
         let functions = exported_functions().filter(|_| !is_for_this_machine);
         let job = JobRequest {
             name: Some("parallel".into()),
-            shell: Some(if is_for_this_machine { shell.path.clone() } else { shell.name().into() }),
+            shell: Some(if is_for_this_machine { shell.path.clone() } else { shell.portable_name().into() }),
             command: vec![Text(format!("{{{COMMAND}}}"))],
             items: Some(Vec::new()),
             columns: Some(composer.columns()),
@@ -127,8 +127,8 @@ impl Plan<'_> {
             ..JobRequest::default()
         };
         let has_tags = composer.tag.is_some();
-        let feed =
-            Box::new(calls.map(move |call| call.map(|call| Entry { item: composer.item(&call), stdin: call.stdin })));
+        let entry = move |call: Call| Ok(Entry { item: composer.item(&call)?, stdin: call.stdin });
+        let feed = Box::new(calls.map(move |call| entry(call?)));
         Ok(Translation { job, feed, has_tags, tally, joblog: Joblog::open(control)? })
     }
 }
@@ -185,7 +185,9 @@ fn blocks_of_stdin(input: &Input) -> anyhow::Result<Calls> {
     let mut stdin = BufReader::new(stdio::stdin());
     let mut header = Vec::new();
     if input.header.is_some() {
-        stdin.read_until(b'\n', &mut header).context("cannot read stdin")?;
+        let mut start = stdin.by_ref().take(MAX_BLOCK_BYTES as u64);
+        start.read_until(b'\n', &mut header).context("cannot read stdin")?;
+        ensure!(start.limit() > 0, "the header on stdin is over {MAX_BLOCK_BYTES} bytes");
     }
     Ok(Box::new(Blocks::new(stdin, size).zip(1..).map(move |(block, sequence)| {
         let block = block.context("cannot read stdin")?;

@@ -35,8 +35,12 @@ impl Shell {
         Ok(Shell { path: os_text::encode(std::path::absolute(file)?) })
     }
 
-    /// Its name without the folder, by which another machine may find it.
-    pub fn name(&self) -> &str {
+    /// What to call it on another machine: its bare name, unless the PATH has no such shell here either.
+    pub fn portable_name(&self) -> &str {
+        if Shell::find(self.name()).is_ok() { self.name() } else { &self.path }
+    }
+
+    fn name(&self) -> &str {
         base_name(&self.path)
     }
 

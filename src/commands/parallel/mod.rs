@@ -13,21 +13,24 @@ use anagrammer_compat::parallel::{
 use anagrammer_unix::{os_text, stdio};
 
 use self::observer::Accountant;
-use crate::failure::Failure;
+use crate::failure::{Failure, is_closed_pipe};
 use crate::foreground::{self, Dialect, Grain, Order, Run, Style, Tag, Tagger};
 use crate::target::Target;
 
 /// The command's name, and the name of a link to this program that stands for it.
 pub const NAME: &str = "parallel";
+/// What a shell shows for death by SIGPIPE, which is how GNU parallel ends after `| head`.
+const CLOSED_PIPE: u8 = 141;
 
 const AFTER_HELP: &str = "\
 Replacement strings:
-  {}  {.}  {/}  {//}  {/.}  The argument; without its extension; its base name; its folder; its base name without extension
-  {1}  {2.}  {NAME}  {NAME/}  The same, for one source or column
-  {#}  {%}  The command's number, and its slot's
+  {}                       The argument
+  {.} {/} {//} {/.}        Without its extension; its base name; its folder; its base name without extension
+  {1} {2.} {NAME} {NAME/}  The same, for one source or column
+  {#} {%}                  The command's number, and its slot's
 
 The exit status is the number of commands that failed, up to 101, or 255 for any other error.
-GNU parallel's other options are refused. So is -v here: for the log, write `anagrammer -v parallel`.
+GNU parallel's other options are refused. The log's options go first, as in `anagrammer -v parallel`.
 
 Try: anagrammer parallel echo {1}-{2} ::: a b ::: 1 2";
 
@@ -89,11 +92,14 @@ pub fn refuse(mistake: &clap::Error) -> Failure {
 
 /// Here the statuses 1 and 2 count failed commands, so errors have another.
 fn as_other_error(failure: Failure) -> Failure {
-    if matches!(failure, Failure::Interrupted | Failure::Status(_)) {
-        return failure;
+    match &failure {
+        Failure::Interrupted | Failure::Status(_) => failure,
+        Failure::Run(error) if is_closed_pipe(error) => Failure::Status(CLOSED_PIPE),
+        _ => {
+            failure.report();
+            Failure::Status(OTHER_ERROR)
+        }
     }
-    failure.report();
-    Failure::Status(OTHER_ERROR)
 }
 
 pub fn run(arguments: Arguments) -> Result<(), Failure> {

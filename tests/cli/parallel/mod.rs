@@ -61,7 +61,9 @@ fn what_is_not_supported_is_refused_by_name() {
     }
     assert!(!folder.path("ran").exists());
     folder.write("long", [b'x'; 200_000]);
-    folder.run("parallel echo :::: long").exits(255, "too long");
+    folder.run("parallel echo :::: long").exits(255, "a line of long is too long");
+    folder.write("long", [b'x'; 100_000]);
+    folder.run("parallel echo {} {} :::: long").exits(255, "command 1 is too long");
 }
 
 #[test]
@@ -142,6 +144,7 @@ fn commands_are_stopped_and_retried() {
     assert_eq!(folder.run(&format!("parallel --retries 2 {third_try} ::: a")).exits(1, "").out, "2\n");
     assert_eq!(folder.run(&format!("parallel --retries 0 {third_try} ::: b")).ok().out, "3\n");
     assert_eq!(bash(&folder, "seq 150 | p false; echo $?"), "101\n");
+    assert_eq!(bash(&folder, "yes | p echo | head -1; echo ${PIPESTATUS[1]}"), "y\n141\n");
     folder.run("parallel --bar true ::: a b").exits(0, "100% 2/2");
 }
 
