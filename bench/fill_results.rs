@@ -14,10 +14,9 @@ use anagrammer_scheduler::store::{StateFolder, Store};
 use anyhow::Context;
 
 const JOB: JobId = JobId(1);
-/// So many consecutive members are spread over [`COMMITS`] commits. The store's rows then have two results each, as
-/// they do when one machine runs the members, but with far fewer syncs.
-const WINDOW: u32 = 1 << 15;
-const COMMITS: u32 = 128;
+/// A row of the store has the results of one commit. It has about this many when one machine runs the members.
+const RESULTS_PER_ROW: u32 = 2;
+const RESULTS_PER_COMMIT: u32 = 10_000;
 
 fn success(index: u32, agent_info: Arc<AgentInfo>) -> Record {
     let value = format!(r#"{{"loss": {}, "epochs": {}, "note": "fine"}}"#, 1.0 / f64::from(index + 3), index % 50);
@@ -45,11 +44,16 @@ fn main() -> anyhow::Result<()> {
     let mut store = Store::open(StateFolder::new(folder.into()))?;
     let total = store.member_count(JOB)?.context("there is no job")?;
     let agent_info = Arc::new(AgentInfo { host: "node17".into(), ..AgentInfo::default() });
-    for first in (0..total).step_by(WINDOW as usize) {
-        for commit in 0..COMMITS {
-            let members = (first + commit..total.min(first + WINDOW)).step_by(COMMITS as usize);
-            store.record(&Vec::from_iter(members.map(|index| success(index, agent_info.clone()))))?;
+    for first in (0..total).step_by(RESULTS_PER_COMMIT as usize) {
+        let mut records = Vec::new();
+        for index in first..total.min(first + RESULTS_PER_COMMIT) {
+            if index % RESULTS_PER_ROW == 0 {
+                // A retry of no members ends a row as a commit would, and needs no sync.
+                records.push(Record::MembersReopened { job: JOB, members: Vec::new(), dropped: Vec::new() });
+            }
+            records.push(success(index, agent_info.clone()));
         }
+        store.record(&records)?;
     }
     store.record(&[Record::Ended(JOB, State::Succeeded)])?;
     Ok(store.close()?)

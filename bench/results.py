@@ -21,7 +21,7 @@ def main() -> None:
         once([FILL_RESULTS, state])
 
         for option, header_lines in [("--csv", 1), ("--json", 0)]:
-            # The table goes into a pipe, so that this process stays small: a child's peak memory starts at its parent's.
+            # A child's peak memory starts at its parent's, so this process must not read the table.
             command = ["sh", "-c", '"$@" | wc -l', "sh", ANAGRAMMER, "results", "1", option, "--state", state]
             with serve(state, "--capacity=0") as server:
                 costs = [once(command) for _ in range(3)]

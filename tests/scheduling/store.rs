@@ -1,12 +1,15 @@
 //! The store by itself.
 
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anagrammer_proto::api::State;
 use anagrammer_proto::job::{ExecutorKind, JobId, Json, Member, Outcome};
 use anagrammer_proto::lease::{ExecutorId, LeaseId};
 use anagrammer_scheduler::core::{Archive, Attempt, Items, Job, MemberState, Record, Verdict};
-use anagrammer_scheduler::store::{After, JobQuery, MemberQuery, NewJob, Reader, StateFolder, Step, Store};
+use anagrammer_scheduler::store::{
+    After, BriefResult, JobQuery, MemberQuery, MemberSummary, NewJob, Reader, StateFolder, Step, Store,
+};
 
 use crate::new_job::new_job;
 use crate::rig::job;
@@ -201,4 +204,27 @@ fn a_large_array_is_gone_at_once_and_pruned_in_slices() {
     assert_eq!(store.state(FIRST).unwrap(), None);
     let mut slices = std::iter::repeat_with(|| store.prune_jobs(&[]).unwrap()).take(count as usize);
     assert_eq!(slices.find(|(gone, _)| !gone.is_empty()).unwrap().0, [FIRST]);
+}
+
+#[test]
+fn a_snapshot_shows_the_members_as_they_were() {
+    let mut stored = Stored::with(array(1000));
+    stored.record([success(0), failure(1, false), failure(255, false), failure(256, true), assigned(2, 2, 1)]);
+    stored.record([success(255)]);
+    let snapshot = stored.reader.job_snapshot(FIRST).unwrap();
+    stored.record([success(1), success(2), success(999)]);
+    let mut begun = Vec::new();
+    let visit = |member: MemberSummary| {
+        begun.extend((member.state != State::Queued).then_some((member.index, member.state)));
+        Ok(ControlFlow::Continue(()))
+    };
+    stored.reader.each_summary(&snapshot, 0..1000, visit).unwrap();
+    assert_eq!(begun, [(0, State::Succeeded), (2, State::Running), (255, State::Succeeded), (256, State::Failed)]);
+    let mut values = Vec::new();
+    let visit = |index, result: &BriefResult| {
+        values.push((index, result.value.inline().unwrap()));
+        Ok(())
+    };
+    stored.reader.each_value(&snapshot, 0..1000, visit).unwrap();
+    assert_eq!(values, [(0, b"0".to_vec()), (255, b"255".to_vec())]);
 }

@@ -7,12 +7,12 @@
 
 use std::ops::{ControlFlow, RangeInclusive};
 
-use anagrammer_proto::job::JobId;
+use anagrammer_proto::job::{JobId, Json};
 use anagrammer_proto::time::Time;
 use rusqlite::{Connection, Result, Row};
 
 use super::rows::AttemptRow;
-use super::sql::{Sql, from_json, to_json};
+use super::sql::{Sql, from_json, malformed, to_json};
 
 /// The members in a block, and the most attempts in a row. It is part of the stored format.
 const BLOCK: u32 = 256;
@@ -20,16 +20,16 @@ const BLOCK: u32 = 256;
 const ROW_BYTES: usize = 64 << 10;
 
 /// An attempt as it is read back.
-pub(super) struct LoggedAttempt {
+pub(super) struct LoggedAttempt<R = Json> {
     /// Its place in the log. Later attempts of the same job have higher ones.
     pub cursor: u64,
     pub recorded: Time,
     /// It did not succeed, and a user has retried its member since.
     pub is_superseded: bool,
-    pub row: AttemptRow,
+    pub row: AttemptRow<R>,
 }
 
-impl LoggedAttempt {
+impl<R> LoggedAttempt<R> {
     /// Whether it is its member's one result.
     pub fn is_result(&self) -> bool {
         self.row.retry.is_none() && !self.is_superseded
@@ -117,6 +117,15 @@ impl<'a> AttemptLog<'a> {
 
     /// The attempts of these members, by member and then oldest first.
     pub fn of_members(self, members: RangeInclusive<u32>) -> Result<Vec<LoggedAttempt>> {
+        self.of_members_as(members, |list| serde_json::from_str(list))
+    }
+
+    /// The same, with a parser for each row's list.
+    pub fn of_members_as<R>(
+        self,
+        members: RangeInclusive<u32>,
+        parse: impl Fn(&str) -> serde_json::Result<Vec<AttemptRow<R>>>,
+    ) -> Result<Vec<LoggedAttempt<R>>> {
         let sql = "SELECT attempts.id, recorded, attempts.id <= reopened_after, list
                    FROM jobs CROSS JOIN attempts INDEXED BY attempts_by_member ON job = jobs.id
                    WHERE jobs.id = ? AND first BETWEEN ? AND ? AND last >= ? AND has_failures >= ?";
@@ -124,7 +133,7 @@ impl<'a> AttemptLog<'a> {
         let parameters = (self.job.0, block.start(), members.end(), members.start(), self.only_failures);
         let mut attempts = Vec::new();
         self.db.all(sql, parameters, |row| {
-            attempts.extend(read_row(row)?.filter(|attempt| members.contains(&attempt.row.member)));
+            attempts.extend(read_row(row, &parse)?.filter(|attempt| members.contains(&attempt.row.member)));
             Ok(())
         })?;
         attempts.sort_unstable_by_key(|attempt| (attempt.row.member, attempt.cursor));
@@ -148,7 +157,7 @@ impl<'a> AttemptLog<'a> {
         )?;
         let mut rows = query.query((self.job.0, after / u64::from(BLOCK)))?;
         while let Some(row) = rows.next()? {
-            for attempt in read_row(row)?.filter(|attempt| attempt.cursor > after) {
+            for attempt in read_row(row, |list| serde_json::from_str(list))?.filter(|attempt| attempt.cursor > after) {
                 if visit(attempt)?.is_break() {
                     return Ok(());
                 }
@@ -174,11 +183,14 @@ fn row_length(attempts: &[AttemptRow]) -> usize {
     attempts.iter().take(BLOCK as usize).take_while(has_room).count()
 }
 
-fn read_row(row: &Row) -> Result<impl Iterator<Item = LoggedAttempt> + use<>> {
+fn read_row<R>(
+    row: &Row,
+    parse: impl Fn(&str) -> serde_json::Result<Vec<AttemptRow<R>>>,
+) -> Result<impl Iterator<Item = LoggedAttempt<R>>> {
     let first_cursor = row.get::<_, u64>(0)? * u64::from(BLOCK);
     let recorded = Time(row.get(1)?);
     let is_before_retry: bool = row.get(2)?;
-    let list: Vec<AttemptRow> = from_json(row, 3)?;
+    let list = parse(row.get_ref(3)?.as_str()?).map_err(|error| malformed(3, error))?;
     Ok((first_cursor..).zip(list).map(move |(cursor, row)| {
         let is_superseded = row.superseded || (is_before_retry && !row.has_succeeded());
         LoggedAttempt { cursor, recorded, is_superseded, row }

@@ -42,7 +42,7 @@ impl MemberStates {
     }
 
     /// The state of the member at `index`, whose latest attempt this is.
-    pub fn of(&self, index: u32, latest: Option<&LoggedAttempt>) -> State {
+    pub fn of<R>(&self, index: u32, latest: Option<&LoggedAttempt<R>>) -> State {
         match latest.filter(|attempt| attempt.is_result()) {
             Some(result) if result.row.has_succeeded() => State::Succeeded,
             Some(_) => State::Failed,

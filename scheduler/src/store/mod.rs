@@ -6,6 +6,7 @@
 mod archive;
 mod assignments;
 mod attempts;
+mod brief_result;
 mod dropped;
 mod folder;
 mod inputs;
@@ -38,6 +39,7 @@ use anyhow::{Context, bail, ensure};
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 
+pub use self::brief_result::BriefResult;
 pub use self::folder::StateFolder;
 pub use self::job_spec::{DRIVER_QUEUE, DRIVER_RULE, JobSpec, Work};
 pub use self::logs::{Claim, Extent, Logs};

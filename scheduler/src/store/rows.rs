@@ -48,9 +48,9 @@ pub struct Hooks {
     pub webhook: Option<String>,
 }
 
-/// One attempt of one member.
+/// One attempt of one member. A reader that knows what the result holds can have it as an `R` at once.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct AttemptRow {
+pub(super) struct AttemptRow<R = Json> {
     pub member: u32,
     pub outcome: AttemptOutcome,
     pub host: CompactString,
@@ -61,10 +61,15 @@ pub(super) struct AttemptRow {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub superseded: bool,
     /// As the executor sent it.
-    pub result: Json,
+    pub result: R,
 }
 
-impl AttemptRow {
+impl<R> AttemptRow<R> {
+    pub fn with_result<Other>(self, result: Other) -> AttemptRow<Other> {
+        let AttemptRow { member, outcome, host, retry, superseded, .. } = self;
+        AttemptRow { member, outcome, host, retry, superseded, result }
+    }
+
     pub fn has_succeeded(&self) -> bool {
         self.outcome == AttemptOutcome::Succeeded
     }

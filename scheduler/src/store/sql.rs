@@ -71,6 +71,6 @@ pub(super) fn from_name<T: DeserializeOwned>(row: &Row, column: usize) -> Result
     serde_json::from_value(name.into()).map_err(|error| malformed(column, error))
 }
 
-fn malformed(column: usize, error: serde_json::Error) -> rusqlite::Error {
+pub(super) fn malformed(column: usize, error: serde_json::Error) -> rusqlite::Error {
     rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into())
 }

@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 use std::ops::{ControlFlow, Range, RangeInclusive};
 
 use anagrammer_proto::api::{JobView, State};
-use anagrammer_proto::command::CommandResult;
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::row::Row;
 
 use super::attempts::{AttemptLog, LoggedAttempt, block_of};
+use super::brief_result::{self, BriefResult};
 use super::items::ItemReader;
 use super::member_states::MemberStates;
-use super::members::result_of;
 use super::{Error, Reader};
 
 /// A job at one moment. With this, its members can be read as they were then, a part at a time.
@@ -37,7 +36,7 @@ pub struct MemberSummary<'a> {
     /// For how long it has run, or how long that attempt took.
     pub seconds: Option<f64>,
     /// Its result, if it has succeeded or failed.
-    pub result: Option<CommandResult>,
+    pub result: Option<&'a BriefResult>,
 }
 
 impl Reader {
@@ -62,10 +61,11 @@ impl Reader {
         }
         let mut items = ItemReader::new(&self.db, job.id)?;
         for block in blocks(members) {
-            let mut attempts = self.latest_attempts(snapshot, block.clone())?.into_iter().peekable();
+            let attempts = self.attempts(snapshot, block.clone())?;
+            let mut attempts = attempts.iter().peekable();
             for index in block {
-                let latest = attempts.next_if(|attempt| attempt.row.member == index);
-                let state = states.of(index, latest.as_ref());
+                let latest = std::iter::from_fn(|| attempts.next_if(|attempt| attempt.row.member == index)).last();
+                let state = states.of(index, latest);
                 let item = items.get(index)?;
                 let row = item.as_deref().map(|item| Row::new(item, &job.definition.params));
                 let mut summary = MemberSummary { index, row, state, host: None, seconds: None, result: None };
@@ -73,8 +73,8 @@ impl Reader {
                 if let Some(running) = &running {
                     summary.host = Some(&running.host);
                     summary.seconds = running.seconds;
-                } else if let Some(attempt) = latest.as_ref().filter(|last| state.is_over() && !last.is_superseded) {
-                    let result = result_of(&attempt.row, snapshot.is_opaque);
+                } else if let Some(attempt) = latest.filter(|last| state.is_over() && !last.is_superseded) {
+                    let result = &attempt.row.result;
                     summary.host = Some(&attempt.row.host);
                     summary.seconds = result.seconds();
                     summary.result = attempt.is_result().then_some(result);
@@ -92,13 +92,13 @@ impl Reader {
         &self,
         snapshot: &JobSnapshot,
         members: Range<u32>,
-        mut visit: impl FnMut(u32, &CommandResult) -> Result<(), Error>,
+        mut visit: impl FnMut(u32, &BriefResult) -> Result<(), Error>,
     ) -> Result<(), Error> {
+        let log = AttemptLog::of(&self.db, snapshot.job.id);
         for block in blocks(members) {
-            for attempt in self.latest_attempts(snapshot, block)?.iter().filter(|attempt| attempt.is_result()) {
-                let result = result_of(&attempt.row, snapshot.is_opaque);
-                if !result.value.is_empty() {
-                    visit(attempt.row.member, &result)?;
+            for attempt in &log.of_members_as(block, |list| brief_result::parse_for_values(list, snapshot.is_opaque))? {
+                if attempt.cursor < snapshot.end && attempt.is_result() && !attempt.row.result.value.is_empty() {
+                    visit(attempt.row.member, &attempt.row.result)?;
                 }
             }
         }
@@ -127,24 +127,22 @@ impl Reader {
         let Some(index) = ItemReader::new(&self.db, id)?.find(text, 0, 1)?.pop() else {
             return Ok(Error::Unknown(format!("job {id} has no item \"{text}\"")));
         };
-        let why = match snapshot.states.of(index, self.latest_attempts(snapshot, index..=index)?.first()) {
+        let why = match snapshot.states.of(index, self.attempts(snapshot, index..=index)?.last()) {
             State::Succeeded => "has succeeded, so it does not run again",
             _ => "is not over, so it cannot be retried",
         };
         Ok(Error::Conflict(format!("the item \"{text}\" of job {id} {why}")))
     }
 
-    /// In order, for those of the members that had any.
-    fn latest_attempts(
+    /// Those that there were at the snapshot, by member and then oldest first.
+    fn attempts(
         &self,
         snapshot: &JobSnapshot,
         members: RangeInclusive<u32>,
-    ) -> Result<Vec<LoggedAttempt>, Error> {
-        let mut attempts = AttemptLog::of(&self.db, snapshot.job.id).of_members(members)?;
+    ) -> Result<Vec<LoggedAttempt<BriefResult>>, Error> {
+        let log = AttemptLog::of(&self.db, snapshot.job.id);
+        let mut attempts = log.of_members_as(members, |list| brief_result::parse(list, snapshot.is_opaque))?;
         attempts.retain(|attempt| attempt.cursor < snapshot.end);
-        attempts.reverse();
-        attempts.dedup_by_key(|attempt| attempt.row.member);
-        attempts.reverse();
         Ok(attempts)
     }
 }

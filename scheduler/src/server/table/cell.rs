@@ -16,26 +16,18 @@ pub enum Cell<'a> {
     Empty,
     /// Text, which may stand for bytes that are not UTF-8.
     Text(&'a str),
+    /// A parameter's value: text, unless it [is a number](is_json_number) in JSON.
+    Param(&'a str),
     /// Valid JSON on one line. It is passed on as written, so that no number loses digits.
     Json(&'a str),
 }
 
-impl<'a> Cell<'a> {
-    /// A parameter's value is a number if it reads as one, and has no zeros that a reader would lose: `007` and `3.10`
-    /// are text.
-    pub fn of_param(text: &'a str) -> Cell<'a> {
-        let is_padded = || {
-            text.split_once('.')
-                .is_some_and(|(_, part)| part.len() > 1 && part.ends_with('0') && !part.contains(['e', 'E']))
-        };
-        let is_json = is_number(text) && serde_json::from_str::<f64>(text).is_ok();
-        if is_json && !is_padded() { Cell::Json(text) } else { Cell::Text(text) }
-    }
-
+impl Cell<'_> {
     pub fn write_json(self, out: &mut Vec<u8>) -> io::Result<()> {
         match self {
             Cell::Empty => out.write_all(b"null"),
-            Cell::Text(text) => Ok(serde_json::to_writer(out, text)?),
+            Cell::Param(text) if is_json_number(text) => out.write_all(text.as_bytes()),
+            Cell::Text(text) | Cell::Param(text) => Ok(serde_json::to_writer(out, text)?),
             Cell::Json(json) => out.write_all(json.as_bytes()),
         }
     }
@@ -43,7 +35,7 @@ impl<'a> Cell<'a> {
     pub fn write_csv(self, out: &mut csv::Writer<impl Write>) -> csv::Result<()> {
         match self {
             Cell::Empty | Cell::Json("null") => out.write_field(""),
-            Cell::Text(text) => out.write_field(os_text::decode(&as_text(text)).as_bytes()),
+            Cell::Text(text) | Cell::Param(text) => out.write_field(os_text::decode(&as_text(text)).as_bytes()),
             Cell::Json(json) if json.starts_with('"') => {
                 // Half of a surrogate pair has no UTF-8, so such a string stays JSON.
                 let text = serde_json::from_str::<String>(json).unwrap_or_else(|_| json.into());
@@ -65,6 +57,13 @@ fn is_number(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte)) && text.parse::<f64>().is_ok()
 }
 
+/// Whether JSON reads the text as a number, with no zeros that a reader would lose. `007` and `3.10` are not.
+fn is_json_number(text: &str) -> bool {
+    let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
+    let is_padded = fraction.len() > 1 && fraction.ends_with('0') && !fraction.contains(['e', 'E']);
+    !is_padded && is_number(text) && serde_json::from_str::<f64>(text).is_ok()
+}
+
 #[test]
 fn formulas_become_text_and_numbers_stay() {
     for formula in ["=1+1", "+A1", "-2+3", "@SUM(1)", " =1", "\n=1", "\tx", "\rx", "-inf", "--flag", "-", "＝1", "-1e"]
@@ -78,11 +77,10 @@ fn formulas_become_text_and_numbers_stay() {
 
 #[test]
 fn a_parameter_is_a_number_unless_that_would_change_it() {
-    let is_number = |text| matches!(Cell::of_param(text), Cell::Json(_));
     for number in ["0", "-1", "100", "0.1", "1.0", "1e-3", "2.5e10", "123456789012345678901234567890"] {
-        assert!(is_number(number), "{number}");
+        assert!(is_json_number(number), "{number}");
     }
     for text in ["007", "3.10", "+1", ".5", "1.", "1e999", " 1", "true", "null", "NaN", ""] {
-        assert!(!is_number(text), "{text}");
+        assert!(!is_json_number(text), "{text}");
     }
 }

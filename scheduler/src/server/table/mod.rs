@@ -97,13 +97,13 @@ impl Table {
     fn write_row(&self, member: &MemberSummary, writer: &mut Writer) -> Result<(), Error> {
         let MemberSummary { index, row, state, host, seconds, result } = member;
         let id = Member::new(self.snapshot.job.id, *index);
-        let value = result.as_ref().map(|result| Value::read(&self.folder, id, result)).transpose()?;
+        let value = result.map(|result| Value::read(&self.folder, id, result)).transpose()?;
         let fields = value.as_ref().map(Value::fields).transpose()?.unwrap_or_default();
 
         let item = row.as_ref().map(|row| row.item());
         let params = row.iter().flat_map(|row| row.named());
         let state = state.to_compact_string();
-        let exit_code = result.as_ref().and_then(|result| result.exit_code).map(|code| code.to_compact_string());
+        let exit_code = result.and_then(|result| result.exit_code).map(|code| code.to_compact_string());
         let seconds = seconds.map(to_the_microsecond);
         let outcome = [
             Cell::Text(&state),
@@ -112,7 +112,7 @@ impl Table {
             host.map_or(Cell::Empty, Cell::Text),
         ];
         let first = item.as_deref().map_or(Cell::Empty, Cell::Text);
-        let cells = [first].into_iter().chain(params.map(|text| Cell::of_param(text))).chain(outcome);
+        let cells = [first].into_iter().chain(params.map(|text| Cell::Param(text))).chain(outcome);
         writer.write_row(cells, &fields).map_err(unwritable)
     }
 }

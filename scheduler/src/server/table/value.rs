@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use anagrammer_proto::command::{Channel, CommandResult};
+use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::Member;
 use compact_str::CompactString;
 use serde::Deserializer;
@@ -10,7 +10,7 @@ use serde::de::{MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::server::ApiError;
-use crate::store::{Error, StateFolder};
+use crate::store::{BriefResult, Error, StateFolder};
 
 /// The one field of a value that is not an object.
 const WHOLE: &str = "value";
@@ -29,7 +29,7 @@ pub struct Field<'a> {
 
 impl Value {
     /// From the result itself, or from its file if it is large. It has no fields if the member gave none.
-    pub fn read(folder: &StateFolder, member: Member, result: &CommandResult) -> Result<Value, Error> {
+    pub fn read(folder: &StateFolder, member: Member, result: &BriefResult) -> Result<Value, Error> {
         let from_file = || std::fs::read(folder.log(member, result.started, Channel::Value));
         let mut json = result.value.inline().map_or_else(from_file, Ok).map_err(|error| unreadable(member, error))?;
         // In valid JSON, a line break is never inside a string.
