@@ -33,14 +33,14 @@ struct Checked {
 }
 
 /// The same as [`print`], for the job of a `run`.
-pub fn print_run(job: JobRequest, feed: Option<Feed>, target: &Target) -> Result<(), Failure> {
-    target.check_fits(&job, 1)?;
+pub fn print_run(jobs: Vec<JobRequest>, feed: Option<Feed>, target: &Target) -> Result<(), Failure> {
+    jobs.iter().try_for_each(|job| target.check_fits(job, 1))?;
     let destination = match target {
         _ if target.submit => Destination::Server,
         _ if target.has_master() => Destination::Mesos,
         _ => Destination::ThisMachine,
     };
-    print(vec![job], feed, destination)
+    print(jobs, feed, destination)
 }
 
 /// Checks all the jobs, and then prints one line for each member. A `feed` has the lines of the only job.

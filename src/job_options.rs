@@ -19,6 +19,9 @@ pub struct JobOptions {
     /// Run once for each line of FILE (- for stdin); {}, {.}, {/}, {//} and {/.} are as in GNU parallel
     #[arg(long, value_name = "FILE")]
     each_line: Vec<String>,
+    /// Run once for each file that matches, as in 'raw/*.txt', or that an --after job makes
+    #[arg(long, value_name = "PATTERN", conflicts_with_all = ["array", "each_line", "pipe"])]
+    each: Vec<String>,
     /// The items of --each-line end in NUL, as from `find -print0`
     #[arg(short = '0', long = "null", requires = "each_line")]
     null: bool,
@@ -61,10 +64,16 @@ pub struct JobOptions {
     /// Start only once this job has succeeded
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     after: Vec<String>,
+    /// Start each member once this job's member with the same item has succeeded
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    after_each: Vec<String>,
+    /// Start once this job is over, whatever its outcome
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    after_any: Vec<String>,
     /// Run in this folder, which every host must share
     #[arg(long, value_name = "DIR")]
     cwd: Option<String>,
-    /// Bring each member this file, folder or URI; takes placeholders
+    /// Bring each member this file, folder or URI; takes placeholders and wildcards, and {in} lists them all
     #[arg(long = "in", value_name = "PATH")]
     inputs: Vec<String>,
     /// Bring back only these of the new files, or deliver to this URI; takes placeholders and wildcards
@@ -168,6 +177,16 @@ pub fn at_most_one(option: &str, mut values: Vec<String>) -> anyhow::Result<Opti
 }
 
 impl JobOptions {
+    /// The few options that go with a job file, and are for all its jobs.
+    pub fn for_job_file(&self) -> anyhow::Result<JobRequest> {
+        let Needs { here, fresh, .. } = self.needs;
+        let max_running = self.max_running;
+        let needs = Needs { here, fresh, ..Needs::default() };
+        let allowed = JobOptions { max_running, needs, ..JobOptions::default() };
+        ensure!(*self == allowed, "with --file, the file has the command and the job's options");
+        Ok(JobRequest { here, fresh, max_running, ..JobRequest::default() })
+    }
+
     /// The job, and with `--pipe` or a list that is still being written, the feed of its members.
     pub fn into_request(self) -> anyhow::Result<(JobRequest, Option<Feed>)> {
         let block_size = match self.batch {
@@ -194,6 +213,9 @@ impl JobOptions {
             command: self.command.into_iter().map(Text).collect(),
             array: at_most_one("--array", self.array)?.map(Text),
             after: self.after.into_iter().map(Text).collect(),
+            after_each: self.after_each.into_iter().map(Text).collect(),
+            after_any: self.after_any.into_iter().map(Text).collect(),
+            each: self.each.into_iter().map(Text).collect(),
             cwd: self.cwd,
             inputs: self.inputs,
             outputs: self.outputs,

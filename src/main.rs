@@ -9,6 +9,7 @@ mod failure;
 mod foreground;
 mod help;
 mod interrupt;
+mod job_file;
 mod job_hints;
 mod job_options;
 mod kinds;

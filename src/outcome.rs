@@ -125,7 +125,7 @@ fn print_failures(client: &Client, job: &JobView, limit: usize) -> Result<usize,
 }
 
 /// Results that were reused are counted apart from those of this run.
-fn totals(jobs: &[JobView]) -> String {
+pub fn totals(jobs: &[JobView]) -> String {
     let sum = |count: fn(&Counts) -> u32| jobs.iter().map(|job| u64::from(count(&job.counts))).sum::<u64>();
     let reused = sum(|counts| counts.reused);
     let succeeded = sum(|counts| counts.succeeded).saturating_sub(reused);

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anagrammer_client::{JobView, TableFormat};
+use anagrammer_client::{JobId, JobView, TableFormat};
 use anagrammer_scheduler::server::empty_table;
 use anyhow::{Context, bail, ensure};
 use tempfile::NamedTempFile;
@@ -86,14 +86,18 @@ impl Observer for Recorder {
         file.write(|out| Ok(out.write_all(&empty_table(file.format)?)?))
     }
 
+    fn on_start(&mut self, jobs: &[JobId]) {
+        self.reporter.on_start(jobs);
+    }
+
     fn on_progress(&mut self, session: &Session, job: &JobView) {
         self.reporter.on_progress(session, job);
     }
 
-    fn on_end(&mut self, session: &Session, job: &JobView, took: Duration) -> Result<(), Failure> {
-        let outcome = self.reporter.on_end(session, job, took);
+    fn on_end(&mut self, session: &Session, jobs: &[JobView], took: Duration) -> Result<(), Failure> {
+        let outcome = self.reporter.on_end(session, jobs, took);
         if let Some(file) = &self.file {
-            file.write(|out| Ok(session.client.write_table(job.id, file.format, out)?))?;
+            file.write(|out| Ok(session.client.write_table(jobs[0].id, file.format, out)?))?;
         }
         outcome
     }

@@ -91,8 +91,13 @@ impl Target {
 
     /// On this machine, a job that says how many members run at once gets room for them, whatever its cpus.
     pub fn with_room_for(&self, job: &JobRequest) -> Target {
+        self.with_room_for_many(job, job.max_running)
+    }
+
+    /// The same for this many members, which ask for what the job's do.
+    pub fn with_room_for_many(&self, job: &JobRequest, at_once: Option<u32>) -> Target {
         let mut target = self.clone();
-        if let Some(at_once) = job.max_running.filter(|_| self.is_this_machine()) {
+        if let Some(at_once) = at_once.filter(|_| self.is_this_machine()) {
             let slots = f64::from(if at_once == 0 { UNLIMITED_SLOTS } else { at_once });
             // Memory that the user has asked for is meant, and there is only so much.
             let mebibytes = if job.mem.is_none() { slots * DEFAULT_MEBIBYTES } else { 0.0 };

@@ -24,6 +24,7 @@ mod submit;
 mod table;
 mod task;
 mod uploads;
+mod workflow;
 
 use anagrammer_http::rest;
 pub use anagrammer_proto::api::*;
@@ -41,6 +42,7 @@ pub use self::placement::check_files;
 pub use self::results::Results;
 pub use self::submit::Accepted;
 pub use self::task::{Pending, Task, TaskError, serve_task};
+pub use self::workflow::{Cleanup, plan};
 
 /// Why a call failed.
 #[derive(Debug, thiserror::Error)]

@@ -29,7 +29,7 @@ pub fn check_files(job: &mut JobRequest, kinds: &[KindInfo], is_here: bool) -> R
     let vouches_for_hosts = std::mem::replace(&mut job.here, true);
     placer.place(job, placement)?;
     job.here = vouches_for_hosts;
-    let cwd = job.cwd.as_deref().filter(|_| is_here && job.after.is_empty());
+    let cwd = job.cwd.as_deref().filter(|_| is_here && !job.has_earlier_jobs());
     Ok(cwd.and_then(|cwd| placer.check_program(job, os_text::path(cwd)).err()))
 }
 
@@ -97,6 +97,9 @@ impl<'a> Placer<'a> {
         if placement.here && !brings_fresh_folder(job, self.folder)? {
             return self.stay_here(job);
         }
+        if !is_in_place && job.inputs.iter().chain(&job.include).any(|input| is_file_uri(input)) {
+            anagrammer_workflow::wait_for_whole_jobs(job);
+        }
         let shipped = tree::shipped(named.into_iter().filter(|_| !is_in_place)).map_err(Error::invalid)?;
         let mut files = self.declared_files(job)?;
         files.extend(shipped);
@@ -110,16 +113,17 @@ impl<'a> Placer<'a> {
         if !folder.is_dir() {
             return Err(Error::Invalid(format!("there is no folder {}", folder.display())));
         }
-        // Its files and its program may be made by the jobs that it comes after.
-        if !job.after.is_empty() {
-            return Ok(());
+        // Its files and its program may be made by the jobs that it comes after. Planning has looked for the others.
+        if job.sources.is_none() && !job.has_earlier_jobs() {
+            let mut declared = job.include.iter().cloned().chain(member_inputs(job).map_err(Error::Invalid)?);
+            if let Some(missing) = declared.find(|path| !folder.join(os_text::decode(path)).exists()) {
+                return Err(Error::Invalid(format!("there is no file {missing}")));
+            }
         }
-        let mut declared = job.include.iter().cloned().chain(member_inputs(job).map_err(Error::Invalid)?);
-        if let Some(missing) = declared.find(|path| !folder.join(os_text::decode(path)).exists()) {
-            return Err(Error::Invalid(format!("there is no file {missing}")));
-        }
-        drop(declared);
-        self.check_program(job, folder)
+        anagrammer_workflow::list_sources_in_place(job, &folder);
+        let is_own_program = job.command.first().is_some_and(|Text(program)| program.contains('/'));
+        let may_be_made = !job.after.is_empty() || (job.has_earlier_jobs() && is_own_program);
+        if may_be_made { Ok(()) } else { self.check_program(job, folder) }
     }
 
     fn check_program(&mut self, job: &JobRequest, folder: PathBuf) -> Result<(), Error> {
@@ -151,7 +155,11 @@ impl<'a> Placer<'a> {
     fn declared_files(&self, job: &mut JobRequest) -> Result<Tree, Error> {
         let origin = Origin { folder: os_text::encode(self.folder), ..Origin::default() };
         let hint = |problem| Error::Invalid(format!("--in: {problem}, so the job would not find it on another host"));
-        let mut roots = sources::roots(&origin, member_inputs(job).map_err(Error::Invalid)?).map_err(hint)?;
+        let roots = match &job.sources {
+            Some(planned) => sources::roots(&origin, planned.iter().cloned()),
+            None => sources::roots(&origin, member_inputs(job).map_err(Error::Invalid)?),
+        };
+        let mut roots = roots.map_err(hint)?;
         roots.retain(|name, _| !name.starts_with(kind::SHIPPED_FOLDER));
         let mut includes = BTreeMap::new();
         for path in job.include.iter_mut().filter(|path| !is_uri(path)) {
@@ -167,7 +175,7 @@ impl<'a> Placer<'a> {
         if !includes.is_empty() {
             job.origin.get_or_insert_default().includes = includes;
         }
-        walk_all(&roots, !job.after.is_empty())
+        walk_all(&roots, job.has_earlier_jobs())
     }
 }
 

@@ -68,6 +68,9 @@ pub struct CommandSpec {
     pub outputs: Vec<String>,
     /// With `cwd`: the outputs stay where they are. The result lists them with their hashes, and none is sent.
     pub leaves_outputs: bool,
+    /// With `cwd`: the file to which each member that succeeds adds its outputs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub record: Option<String>,
     /// The submitter's umask.
     pub umask: Option<u32>,
     /// How many bytes to keep of each stream.

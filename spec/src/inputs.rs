@@ -106,7 +106,7 @@ pub fn with_own_files(items: Items, templates: &[String], placeholders: &Placeho
 ///
 /// One that is missing is an error, unless a job that this one comes after may yet make it.
 pub fn named_files(job: &JobRequest, kind: Option<&KindInfo>) -> Result<Vec<PathBuf>, String> {
-    let may_be_made = !job.after.is_empty();
+    let may_be_made = job.has_earlier_jobs();
     if let (Some(kind), Some(spec)) = (kind, &job.spec) {
         return (kind.files)(spec).or_else(|problem| if may_be_made { Ok(Vec::new()) } else { Err(problem) });
     }

@@ -112,6 +112,19 @@ impl Pattern {
         }
     }
 
+    /// Whether something in this folder could match.
+    pub fn may_match_in(&self, folder: &str) -> bool {
+        let mut parts = self.parts.iter();
+        for name in folder.split('/') {
+            match parts.next() {
+                Some(Part::AnyFolders) => return true,
+                Some(part) if self.fits(part, name) => {}
+                _ => return false,
+            }
+        }
+        parts.next().is_some()
+    }
+
     /// Whether some path could be matched by both, or lie in a folder that the other matches. In doubt, it could.
     pub fn may_overlap(&self, other: &Pattern) -> bool {
         for pair in self.parts.iter().zip(&other.parts) {

@@ -1,22 +1,22 @@
 //! `anagrammer fetch`.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anagrammer_client::State;
 use anagrammer_client::run::Downloader;
+use anagrammer_client::{Client, JobView, State};
 use anagrammer_unix::{say, stdio};
 use anyhow::anyhow;
 
 use super::StateOption;
 use crate::failure::Failure;
 
-/// Download the files that a job left, and print their paths
+/// Download the files that jobs left, and print their paths
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// An id, a name or `last`
-    #[arg(value_name = "ID")]
-    job: String,
+    /// An id, a name or `last`; for a workflow, all the ids that `submit` printed
+    #[arg(value_name = "ID", required = true)]
+    jobs: Vec<String>,
     /// The folder to put them in
     #[arg(short, long, value_name = "DIR", default_value = ".")]
     output: PathBuf,
@@ -24,12 +24,18 @@ pub struct Arguments {
     state: StateOption,
 }
 
-pub fn run(Arguments { job, output, state }: Arguments) -> Result<(), Failure> {
+pub fn run(Arguments { jobs, output, state }: Arguments) -> Result<(), Failure> {
     let client = state.client()?;
-    let job = client.job(&job)?.job;
-    let mut downloader = Downloader::new(&client, &job, &output, &|line| say!("{line}"));
+    let jobs = jobs.iter().map(|job| Ok(client.job(job)?.job)).collect::<Result<Vec<_>, Failure>>()?;
+    client.hold(&Vec::from_iter(jobs.iter().map(|job| job.id)));
+    // One job's trouble does not keep the others' files from coming.
+    let outcomes = Vec::from_iter(jobs.iter().map(|job| fetch(&client, job, &output)));
+    outcomes.into_iter().collect()
+}
+
+fn fetch(client: &Client, job: &JobView, output: &Path) -> Result<(), Failure> {
+    let mut downloader = Downloader::new(client, job, output, &|line| say!("{line}"));
     let id = job.id;
-    client.hold(&[id]);
     let filter = if job.definition.race { "state=succeeded" } else { "attempted=true" };
     let mut is_empty = true;
     client.each_member(id, 0, &format!("{filter}&values=false"), |member| {

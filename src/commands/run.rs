@@ -1,17 +1,23 @@
 //! `anagrammer run`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use anagrammer_client::{Cleanup, Feed, JobRequest};
+use anyhow::{anyhow, ensure};
 
 use crate::dry_run;
 use crate::failure::Failure;
-use crate::foreground::{self, Grain, Order, Reporter, Run, Style, Tag};
+use crate::foreground::{self, Grain, Order, Reporter, Run, Style, Tag, Workflow};
+use crate::job_file::{self, FileOptions};
 use crate::job_options::JobOptions;
 use crate::results_file::{Recorder, ResultsFile};
-use crate::target::Target;
+use crate::target::{StateOption, Target};
 
-/// Run a command many times and print its output in order; needs no server
+/// Run a command many times, or a workflow, and print the output in order; needs no server
 #[derive(clap::Args)]
 pub struct Arguments {
+    #[command(flatten)]
+    file: FileOptions,
     /// Reuse the results of this command's earlier runs from this folder, where nothing that they depend on has changed
     #[arg(long, conflicts_with = "submit")]
     resume: bool,
@@ -33,18 +39,55 @@ pub struct Arguments {
     target: Target,
 }
 
-pub fn run(Arguments { resume, unordered, tag, dry_run, results, job, target }: Arguments) -> Result<(), Failure> {
-    let file = results.as_deref().map(ResultsFile::check).transpose().map_err(Failure::Input)?;
-    let observer = Recorder { reporter: Reporter::default(), file };
-    let (job, feed) = job.into_request().map_err(Failure::Input)?;
-    if dry_run {
-        return dry_run::print_run(job, feed, &target);
+pub fn run(arguments: Arguments) -> Result<(), Failure> {
+    let Arguments { file, resume, unordered, tag, dry_run, results, job, target } = arguments;
+    let results = results.as_deref().map(ResultsFile::check).transpose().map_err(Failure::Input)?;
+    let job_file = file.path()?;
+    let Work { mut jobs, feed, max_running } = read_work(job_file.as_deref(), job).map_err(Failure::Input)?;
+    if jobs.len() > 1 && results.is_some() {
+        return Err(Failure::Input(anyhow!("--results writes the table of one job, and the file has {}", jobs.len())));
     }
+    if max_running.is_some() && target.submit {
+        return Err(Failure::Input(anyhow!(job_file::NO_CAP_ON_A_SERVER)));
+    }
+    jobs.iter_mut().for_each(|job| job.resume = resume && job_file.is_some());
+    let server = target.submit.then_some(&target.state);
+    if dry_run {
+        if feed.is_none() {
+            file.plan_dry_run(&mut jobs, server)?;
+        }
+        return dry_run::print_run(jobs, feed, &target);
+    }
+    let client = server.map(StateOption::client).transpose()?;
+    // A list that is still being read is planned once it is submitted.
+    let cleanup = if feed.is_none() { file.plan(&mut jobs, client.as_ref())? } else { Cleanup::default() };
     let style = Style {
         order: if unordered { Order::Finish } else { Order::List },
         // An attempt that fails must not show if another takes its place.
-        grain: if unordered || job.retries > 0 { Grain::Member } else { Grain::Byte },
+        grain: if unordered || jobs.iter().any(|job| job.retries > 0) { Grain::Member } else { Grain::Byte },
         tag: tag.then_some(Tag::LABEL),
     };
-    foreground::run(Run { job, feed, resume, is_resumable: true, style }, &target, observer)
+    let observer = Recorder { reporter: Reporter::default(), file: results };
+    let workflow = job_file.map(|file| Workflow { file, max_running, cleanup });
+    foreground::run(Run { jobs, workflow, feed, resume, is_resumable: true, style }, &target, observer)
+}
+
+/// What the command line asks to be run.
+struct Work {
+    jobs: Vec<JobRequest>,
+    /// The only job's members, if they are still to be read.
+    feed: Option<Feed>,
+    /// For a job file: the most members of all its jobs that run at once.
+    max_running: Option<u32>,
+}
+
+fn read_work(job_file: Option<&Path>, options: JobOptions) -> anyhow::Result<Work> {
+    let Some(path) = job_file else {
+        let (job, feed) = options.into_request()?;
+        return Ok(Work { jobs: vec![job], feed, max_running: None });
+    };
+    let shared = options.for_job_file()?;
+    let jobs = job_file::read_jobs(path, &shared)?;
+    ensure!(!jobs.iter().any(|job| job.open_ended), "open_ended: nobody could give a run more items; use submit");
+    Ok(Work { jobs, feed: None, max_running: shared.max_running })
 }

@@ -1,4 +1,4 @@
-//! Follows a job's results to its end, and gives each member to the printer when its turn has come.
+//! Follows jobs' results to their ends, and gives each member to the printer when its turn has come.
 
 use std::io;
 use std::mem::take;
@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anagrammer_client::run::{Downloader, RunState};
-use anagrammer_client::{Error, JobId, JobView, MemberView, QueueChange, ResultLine, ResultsQuery, State};
+use anagrammer_client::{Client, Error, JobId, JobView, MemberView, QueueChange, ResultLine, ResultsQuery, State};
 
 use super::observer::Observer;
 use super::printer::Printer;
@@ -22,7 +22,9 @@ const MAX_PENDING: usize = 1000;
 
 struct Follower<'a> {
     session: &'a Session,
-    /// The job as it was at the start.
+    /// All the run's jobs.
+    ids: &'a [JobId],
+    /// The one that is being printed, as it was at the start.
     job: &'a JobView,
     style: Style,
     printer: Printer<'a>,
@@ -35,12 +37,12 @@ struct Follower<'a> {
     is_winding_down: bool,
 }
 
-/// Prints a job's output until it is over.
+/// Prints the jobs' output, one job after another, until all are over.
 ///
-/// On a server of the run's own, Ctrl-C pauses the queue. On another it cancels the job, and so does a closed stdout.
+/// On a server of the run's own, Ctrl-C pauses the queue. On another it cancels the jobs, and so does a closed stdout.
 pub fn print(
     session: &Session,
-    id: JobId,
+    ids: &[JobId],
     state: Option<&RunState>,
     style: Style,
     observer: &mut dyn Observer,
@@ -48,30 +50,50 @@ pub fn print(
     let began = Instant::now();
     let Session { client, progress, interrupts, .. } = session;
     if !session.is_own() {
-        client.hold(&[id]);
+        client.hold(ids);
     }
-    let job = client.await_job(id, Duration::ZERO)?.job;
+    observer.on_start(ids);
     let notify = |line: &str| progress.notice(line);
-    let files = Downloader::new(client, &job, Path::new("."), &notify).for_run(state)?;
     let disposable = session.own_folder.as_ref().filter(|_| state.is_none());
-    let mut follower = Follower {
-        session,
-        job: &job,
-        style,
-        printer: Printer::new(session, id, style, observer, files, disposable),
-        pending: Vec::new(),
-        next: 0,
-        finished: 0,
-        is_winding_down: false,
-    };
-    let ended = follower.print_job().inspect_err(|error| {
-        if !session.is_own() && matches!(error, Error::Io(cause) if cause.kind() == io::ErrorKind::BrokenPipe) {
-            _ = client.cancel(&id.to_string());
-        }
-    })?;
-    let outcome = follower.printer.observer.on_end(session, &ended, began.elapsed());
-    let outcome = follower.printer.finish(outcome);
+    let mut ended = Vec::new();
+    let mut flaws = Vec::new();
+    let mut is_winding_down = false;
+    for &id in ids {
+        let job = client.await_job(id, Duration::ZERO)?.job;
+        let files = Downloader::new(client, &job, Path::new("."), &notify).for_run(state)?;
+        let mut follower = Follower {
+            session,
+            ids,
+            job: &job,
+            style,
+            printer: Printer::new(session, id, style, observer, files, disposable),
+            pending: Vec::new(),
+            next: 0,
+            finished: 0,
+            is_winding_down,
+        };
+        ended.push(follower.print_job().inspect_err(|error| {
+            if !session.is_own() && matches!(error, Error::Io(cause) if cause.kind() == io::ErrorKind::BrokenPipe) {
+                _ = cancel_all(client, ids);
+            }
+        })?);
+        is_winding_down = follower.is_winding_down;
+        flaws.push(follower.printer.finish());
+    }
+    let outcome = observer.on_end(session, &ended, began.elapsed());
+    let outcome = flaws.into_iter().fold(outcome, |outcome, flaws| flaws.spoil(outcome));
     if outcome.is_err() && interrupts.count() > 0 { Err(Failure::Interrupted) } else { outcome }
+}
+
+/// The last goes first, so that none is skipped for another's sake. One that is over stays as it is.
+fn cancel_all(client: &Client, ids: &[JobId]) -> Result<(), Error> {
+    for id in ids.iter().rev() {
+        match client.retrying(|| client.cancel(&id.to_string())) {
+            Err(error) if !error.is_bad_input() => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 impl Follower<'_> {
@@ -80,7 +102,9 @@ impl Follower<'_> {
         let job = self.follow()?;
         self.print_pending()?;
         self.printer.observer.on_progress(self.session, &job);
-        self.session.progress.clear();
+        if self.ids.last() == Some(&job.id) {
+            self.session.progress.clear();
+        }
         self.queue_leftovers(&job)?;
         self.print_pending()?;
         Ok(job)
@@ -188,7 +212,7 @@ impl Follower<'_> {
     fn wind_down(&self) -> Result<(), Error> {
         let Session { client, progress, .. } = self.session;
         if !self.session.is_own() {
-            return client.retrying(|| client.cancel(&self.job.id.to_string())).map(drop);
+            return cancel_all(client, self.ids);
         }
         let pause = QueueChange { paused: Some(true), ..QueueChange::default() };
         client.retrying(|| client.change_queue(&self.job.queue, &pause))?;

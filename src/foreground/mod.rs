@@ -1,4 +1,4 @@
-//! Runs one job to its end and prints its output, on a server of the command's own or on a running one.
+//! Runs a job or a workflow to its end and prints its output, on a server of the command's own or on a running one.
 //!
 //! Output goes from the `follower`, which decides whose turn it is, to the `printer`. That has a `relay` for each
 //! channel of a member, which adds the `tag` and writes to an `outlet`.
@@ -8,9 +8,11 @@ mod observer;
 mod outlet;
 mod printer;
 mod relay;
+mod steps;
 mod style;
 mod supply;
 mod tag;
+mod workflow;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +26,7 @@ pub use self::observer::{Observer, Reporter};
 pub use self::style::{Grain, Order, Style};
 use self::supply::Supply;
 pub use self::tag::{Dialect, Tag, Tagger};
+pub use self::workflow::Workflow;
 use crate::failure::Failure;
 use crate::target::{Session, Target};
 
@@ -31,8 +34,11 @@ const INTERRUPT_CHECK: Duration = Duration::from_millis(100);
 
 /// What a command runs in the foreground.
 pub struct Run {
-    pub job: JobRequest,
-    /// The job's members, if they are still to be read.
+    /// One job, unless they are a workflow's.
+    pub jobs: Vec<JobRequest>,
+    /// Set if the jobs come from a job file.
+    pub workflow: Option<Workflow>,
+    /// The only job's members, if they are still to be read.
     pub feed: Option<Feed>,
     /// Whether to reuse the results of this command's earlier runs.
     pub resume: bool,
@@ -43,7 +49,11 @@ pub struct Run {
 
 /// Runs the job and prints its output. The `observer` says all else, and gives the outcome.
 pub fn run(run: Run, target: &Target, mut observer: impl Observer) -> Result<(), Failure> {
-    let Run { mut job, feed, resume, is_resumable, style } = run;
+    let Run { mut jobs, workflow, feed, resume, is_resumable, style } = run;
+    if let Some(workflow) = workflow {
+        return workflow.run(jobs, style, target, observer);
+    }
+    let mut job = jobs.remove(0);
     let target = &target.with_room_for(&job);
     if target.submit {
         job.whole_output = true;
@@ -60,7 +70,7 @@ pub fn run(run: Run, target: &Target, mut observer: impl Observer) -> Result<(),
         let folder = scratch.as_ref().map(|scratch| scratch.path().into()).unwrap_or_default();
         return target.session(folder, move |session| {
             let id = session.client.submit(vec![job])?[0];
-            supply.during(session, id, || follower::print(session, id, None, style, &mut observer))
+            supply.during(session, id, || follower::print(session, &[id], None, style, &mut observer))
         });
     }
     let state = Arc::new(RunState::claim(&job, resume).map_err(Failure::Input)?);
@@ -70,6 +80,11 @@ pub fn run(run: Run, target: &Target, mut observer: impl Observer) -> Result<(),
     let shared = state.clone();
     let ran = target
         .session(state.folder(), move |session| run_resumable(session, &shared, job, supply, style, &mut observer));
+    close(&state, ran)
+}
+
+/// Closes the state of a run that has ended like this.
+fn close(state: &RunState, ran: Result<(), Failure>) -> Result<(), Failure> {
     state.close(ran.is_ok());
     if state.has_begun() && matches!(ran, Err(Failure::Jobs | Failure::Interrupted)) {
         say!("To run only what has not succeeded, repeat the command with --resume.");
@@ -90,7 +105,7 @@ fn run_resumable(
         end_earlier_jobs(session, &earlier)?;
     }
     let id = state.submit(&session.client, job, &earlier)?;
-    let printed = supply.during(session, id, || follower::print(session, id, Some(state), style, observer));
+    let printed = supply.during(session, id, || follower::print(session, &[id], Some(state), style, observer));
     // Should this fail, the next run does it, and only reuses less.
     _ = state.seal(id);
     printed

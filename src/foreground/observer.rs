@@ -3,9 +3,10 @@
 use std::io;
 use std::time::Duration;
 
-use anagrammer_client::{JobView, MemberView};
+use anagrammer_client::{JobId, JobView, MemberView};
 use anagrammer_unix::say;
 
+use super::steps::{self, Steps};
 use crate::failure::Failure;
 use crate::outcome::{Watcher, report};
 use crate::target::Session;
@@ -17,7 +18,10 @@ pub trait Observer: Send + 'static {
         Ok(())
     }
 
-    /// Called ten times a second, and once more at the end.
+    /// These jobs have been submitted, and will be printed one after another.
+    fn on_start(&mut self, _jobs: &[JobId]) {}
+
+    /// Called ten times a second with the job that is being printed, and once more at its end.
     fn on_progress(&mut self, _session: &Session, _job: &JobView) {}
 
     /// Whether to print what is left of a member that is over. Asked once for each, in the order of printing.
@@ -33,14 +37,16 @@ pub trait Observer: Send + 'static {
         Ok(())
     }
 
-    /// Gives the run's outcome, once all is printed. After Ctrl-C the job may not be over.
-    fn on_end(&mut self, session: &Session, job: &JobView, took: Duration) -> Result<(), Failure>;
+    /// Gives the run's outcome, once all is printed. After Ctrl-C the jobs may not be over.
+    fn on_end(&mut self, session: &Session, jobs: &[JobView], took: Duration) -> Result<(), Failure>;
 }
 
 /// Shows a bar on a terminal, explains stalls, and ends with the first failures and the totals.
 #[derive(Default)]
 pub struct Reporter {
     watcher: Option<Watcher>,
+    /// Set if there are several jobs.
+    steps: Option<Steps>,
 }
 
 impl Observer for Reporter {
@@ -49,11 +55,23 @@ impl Observer for Reporter {
         Ok(())
     }
 
-    fn on_progress(&mut self, session: &Session, job: &JobView) {
-        self.watcher.get_or_insert_with(|| Watcher::new(session.progress.clone())).see(job);
+    fn on_start(&mut self, jobs: &[JobId]) {
+        self.steps = (jobs.len() > 1).then(|| Steps::new(jobs));
     }
 
-    fn on_end(&mut self, session: &Session, job: &JobView, took: Duration) -> Result<(), Failure> {
-        report(&session.client, std::slice::from_ref(job), took)
+    fn on_progress(&mut self, session: &Session, job: &JobView) {
+        let watcher = self.watcher.get_or_insert_with(|| Watcher::new(session.progress.clone()));
+        match self.steps.as_mut().map(|steps| steps.counts(session)) {
+            None => watcher.see(job),
+            Some(Some(counts)) => watcher.see(&JobView { counts, ..job.clone() }),
+            Some(None) => {}
+        }
+    }
+
+    fn on_end(&mut self, session: &Session, jobs: &[JobView], took: Duration) -> Result<(), Failure> {
+        if self.steps.is_some() {
+            steps::summarize(jobs);
+        }
+        report(&session.client, jobs, took)
     }
 }

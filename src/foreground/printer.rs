@@ -36,6 +36,22 @@ pub struct Printer<'a> {
     flaw: Option<String>,
 }
 
+/// What has gone wrong with a job's output and its files.
+pub struct Flaws {
+    output: Option<String>,
+    files: Option<io::Error>,
+}
+
+impl Flaws {
+    /// Fails if there are any. Otherwise gives `outcome`.
+    pub fn spoil(self, outcome: Result<(), Failure>) -> Result<(), Failure> {
+        if let Some(flaw) = self.output {
+            return Err(anyhow!(flaw).into());
+        }
+        outcome.and_then(|()| self.files.map_or(Ok(()), |error| Err(error.into())))
+    }
+}
+
 /// What has been printed of one member.
 struct Printed {
     stdout: Relay,
@@ -100,12 +116,9 @@ impl<'a> Printer<'a> {
         }
     }
 
-    /// Fails if anything was not printed or written as it should be. Otherwise gives `outcome`.
-    pub fn finish(self, outcome: Result<(), Failure>) -> Result<(), Failure> {
-        if let Some(flaw) = self.flaw {
-            return Err(anyhow!(flaw).into());
-        }
-        outcome.and_then(|()| Ok(self.files.finish()?))
+    /// What was not printed or written as it should be.
+    pub fn finish(self) -> Flaws {
+        Flaws { output: self.flaw, files: self.files.finish().err() }
     }
 
     /// Calls `print` with the progress bar out of the way, and flushes.

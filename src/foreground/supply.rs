@@ -26,7 +26,8 @@ impl Supply {
         let Some(feed) = feed else { return Ok(Supply::Nothing) };
         // Earlier results and members' own files are looked for at submission.
         let placeholders = Placeholders::of_request(job);
-        let needs_whole_list = resume || (!job.pipe && job.inputs.iter().any(|input| placeholders.are_in(input)));
+        let has_own_files = !job.pipe && job.inputs.iter().any(|input| placeholders.are_in(input));
+        let needs_whole_list = resume || has_own_files || !job.after_each.is_empty();
         if !needs_whole_list {
             return Ok(Feeder::prepare(feed, job)?.map_or(Supply::Nothing, Supply::Items));
         }

@@ -20,6 +20,7 @@ pub mod sources;
 pub mod text_file;
 pub mod tree;
 mod web;
+pub mod written;
 
 pub use artifact::{Artifact, check_writable};
 pub use cache::{Cache, CachedFolder, lock_when_free};

@@ -127,6 +127,9 @@ impl<'a> Downloader<'a> {
     }
 
     fn record(&mut self, attempt: &AttemptView, files: Vec<FileEntry>) -> Result<(), Error> {
+        if !self.are_in_place {
+            crate::workflow::note_downloaded(self.job, self.folder, &files)?;
+        }
         Ok(self.ledger.as_mut().map_or(Ok(()), |ledger| ledger.add(attempt, files))?)
     }
 

@@ -122,6 +122,9 @@ impl<'a> Attempt<'a> {
         }
         self.send_value(workspace)?;
         self.result.files = outputs::send(self.member, &folder, workspace, succeeded)?;
+        if succeeded {
+            folder.note_written(self.member, &self.result.files);
+        }
         let result = Json::of(&self.result);
         Ok(if succeeded { Outcome::Succeeded(result) } else { Outcome::Failed(result) })
     }

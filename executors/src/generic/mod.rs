@@ -29,6 +29,7 @@ mod long_command;
 mod orphans;
 mod outputs;
 mod process;
+mod record;
 mod restore;
 pub(crate) mod server;
 mod setup;

@@ -39,6 +39,9 @@ pub struct Origin {
     /// The file from which `input` was read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
+    /// The file that lists what the job's workflow has written into the folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub record: Option<String>,
     /// Where each included path is, by its name in the job's folder.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub includes: BTreeMap<String, String>,

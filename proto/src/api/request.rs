@@ -154,6 +154,9 @@ pub struct JobRequest {
     pub outputs: Vec<String>,
     /// The uploaded files that `include` and `in` choose from. The command line fills this in.
     pub files: Vec<FileEntry>,
+    /// Set by planning, and never sent: the files and folders on disk that `in` names or matches.
+    #[serde(skip)]
+    pub sources: Option<Vec<String>>,
     /// Any JSON. The job reads it on stdin, or from the file named in `$ANAGRAMMER_INPUT`.
     pub input: Option<Json>,
     /// Keep all of stdout and stderr, whatever the server's limit. `run --submit` sets this.
@@ -193,6 +196,11 @@ pub struct FedBy {
 }
 
 impl JobRequest {
+    /// Whether it waits for other jobs or their members, which may yet make its files.
+    pub fn has_earlier_jobs(&self) -> bool {
+        !self.after.is_empty() || !self.after_any.is_empty() || !self.links.is_empty()
+    }
+
     /// The part of the request that decides whether the job is `here` or `fresh`.
     pub fn placement_query(&self, submitter: Option<&Submitter>) -> PlacementQuery {
         let account = submitter.map(|submitter| submitter.account.clone());

@@ -10,7 +10,11 @@ use anagrammer_spec::kind::{self, KindInfo, SHIPPED_FOLDER};
 use anagrammer_spec::location::{inside, is_uri};
 use anagrammer_spec::parse::parse_submission;
 use anagrammer_transfer::tree;
+use anagrammer_transfer::written::Written;
+use anagrammer_unix::os_text;
+use anagrammer_workflow::{Context, StoredJob, list_sources_in_place, needs_planning, wait_for_whole_jobs};
 use bytes::Bytes;
+use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
 use super::batch::{in_batch, new_jobs};
@@ -27,13 +31,20 @@ pub(super) async fn prepare(app: &Arc<App>, body: Bytes) -> Result<Vec<NewJob>, 
     let is_small = body.len() <= SMALL_REQUEST_BYTES;
     let parse = move || parse_submission(&body).map_err(ApiError::bad);
     let mut submission = if is_small { parse()? } else { spawn_blocking(parse).await?? };
-    if is_small && submission.blob.is_none() && !submission.jobs.iter().any(may_name_files) {
+    if is_small
+        && submission.blob.is_none()
+        && !is_ours_to_plan(&submission)
+        && !submission.jobs.iter().any(may_name_files)
+    {
         return into_jobs(app, submission);
     }
     let app = app.clone();
     let prepare = move || {
         if let Some(blob) = &submission.blob {
             submission = read_upload(&app, blob)?;
+        }
+        if is_ours_to_plan(&submission) {
+            plan(&app, &mut submission.jobs).map_err(ApiError::bad)?;
         }
         let size = submission.jobs.len();
         for (number, request) in (1..).zip(&mut submission.jobs).filter(|(_, request)| may_name_files(request)) {
@@ -74,6 +85,32 @@ fn read_upload(app: &App, blob: &str) -> Result<Submission, ApiError> {
         }
         Some(_) => parse_submission(&std::fs::read(&path)?).map_err(ApiError::bad),
     }
+}
+
+/// A client plans its jobs itself, as only it sees their files.
+fn is_ours_to_plan(submission: &Submission) -> bool {
+    submission.submitter.is_none() && needs_planning(&submission.jobs)
+}
+
+/// Plans jobs whose source files are those that came with them, or those in their `cwd`.
+fn plan(app: &App, jobs: &mut [JobRequest]) -> Result<(), String> {
+    let find_job = |reference: &str| {
+        let reference = reference.to_string();
+        let read = app.read(move |reader| {
+            let id = reader.find(&reference)?;
+            Ok(StoredJob { view: reader.job(id)?, items: Some(reader.items(id)?) })
+        });
+        Handle::current().block_on(read).map(Some).map_err(|error| format!("after: {error}"))
+    };
+    anagrammer_workflow::plan(jobs, Context { folder: None, written: &Written::default(), find_job: &find_job })?;
+    for job in jobs {
+        match job.cwd.as_deref().map(os_text::path) {
+            Some(folder) => list_sources_in_place(job, &folder),
+            None if job.inputs.iter().any(|input| input.contains("file:/")) => wait_for_whole_jobs(job),
+            None => {}
+        }
+    }
+    Ok(())
 }
 
 fn may_name_files(request: &JobRequest) -> bool {
@@ -117,7 +154,8 @@ fn add_named_files(app: &App, request: &mut JobRequest, kind: Option<&KindInfo>,
 }
 
 fn into_jobs(app: &App, Submission { submitter, mut jobs, .. }: Submission) -> Result<Vec<NewJob>, ApiError> {
-    for job in &mut jobs {
+    // A job with a folder of its own has only names there, which may lead anywhere.
+    for job in jobs.iter_mut().filter(|job| job.cwd.is_none() || job.files.iter().any(|file| !file.is_folder())) {
         job.files = uploaded(app, std::mem::take(&mut job.files))?;
     }
     new_jobs(app, submitter.as_ref(), jobs).map_err(ApiError::bad)

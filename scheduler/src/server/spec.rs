@@ -66,8 +66,11 @@ pub fn validate(
 impl Validator<'_> {
     fn job_spec(&self) -> Result<JobSpec, String> {
         let request = self.request;
-        if !request.each.is_empty() || !request.after_each.is_empty() || request.fed_by.is_some() {
-            return Err("each and after_each are not supported yet".into());
+        if !request.each.is_empty() || !request.after_each.is_empty() {
+            return Err("each and after_each: a request with a submitter must have been planned by its client".into());
+        }
+        if request.fed_by.is_some() {
+            return Err("each: files that are not known beforehand are not supported yet".into());
         }
         let resources = resources(request)?.into();
         let command = self.command_spec(resources)?;
@@ -129,7 +132,7 @@ impl Validator<'_> {
         let setup = self.setup()?;
         let submitted = (!inputs.is_empty() || setup.is_some()).then(Time::now);
         let has_own_files = request.local || self.is_here;
-        let may_get_files = !has_own_files && !request.after.is_empty();
+        let may_get_files = !has_own_files && request.has_earlier_jobs();
         if self.kind.is_some() && (may_get_files || has_shipped_files(request)) {
             inputs.push(SHIPPED_FOLDER.into());
         }
@@ -157,6 +160,7 @@ impl Validator<'_> {
             setup,
             outputs: if leaves_outputs { request.outputs.clone() } else { locations("out", &request.outputs)? },
             leaves_outputs,
+            record: request.origin.as_ref().and_then(|origin| origin.record.clone()).filter(|_| self.is_in_place()),
             umask: self.submitter.and_then(|submitter| submitter.umask).map(|umask| umask & 0o777),
             output_limit: self.server.output_limit.filter(|_| !request.whole_output),
             local: has_own_files,

@@ -117,7 +117,11 @@ fn run_commands(Arguments { options, needs, target }: Arguments) -> Result<(), F
     let shows_progress = options.output.bar || options.output.eta;
     let observer = Accountant::new(tally, joblog, shows_progress, target.is_this_machine());
     let style = style(&options.output, has_tags);
-    foreground::run(Run { job, feed: Some(feed), resume: false, is_resumable: false, style }, &target, observer)
+    foreground::run(
+        Run { jobs: vec![job], workflow: None, feed: Some(feed), resume: false, is_resumable: false, style },
+        &target,
+        observer,
+    )
 }
 
 fn style(output: &Output, has_tags: bool) -> Style {

@@ -83,7 +83,8 @@ impl Observer for Accountant {
         Ok(())
     }
 
-    fn on_end(&mut self, _: &Session, job: &JobView, _: Duration) -> Result<(), Failure> {
+    fn on_end(&mut self, _: &Session, jobs: &[JobView], _: Duration) -> Result<(), Failure> {
+        let job = &jobs[0];
         if self.shows_progress {
             self.say_progress(job);
         }

@@ -56,6 +56,14 @@ impl GraphFile {
         self.replace(|out| self.encode(graph, out))
     }
 
+    /// Replaces the file with any graph that is given in Graphviz's language.
+    pub fn write_source(&self, source: &str) -> anyhow::Result<()> {
+        self.replace(|out| match &self.format {
+            Format::Picture(format) => Ok(out.write_all(&run_graphviz(format, |to| to.write_all(source.as_bytes()))?)?),
+            Format::Dot | Format::Json => Ok(out.write_all(source.as_bytes())?),
+        })
+    }
+
     /// Writes the graph in place, for a file that is new and that its executor copies anyway.
     pub(super) fn create(&self, graph: &WordGraph) -> anyhow::Result<()> {
         let mut out = BufWriter::with_capacity(1 << 16, File::create(&self.path)?);
@@ -100,8 +108,15 @@ impl GraphFile {
 fn draw(graph: &WordGraph, format: &str) -> anyhow::Result<Vec<u8>> {
     let words = graph.word_count();
     ensure!(words <= MAX_PICTURE_WORDS, "a picture holds {MAX_PICTURE_WORDS} words at most, not {words}; give a LIMIT");
+    run_graphviz(format, |source| graph.write_dot(source))
+}
+
+fn run_graphviz(
+    format: &str,
+    write_source: impl FnOnce(&mut BufWriter<File>) -> std::io::Result<()>,
+) -> anyhow::Result<Vec<u8>> {
     let mut source = BufWriter::new(tempfile::tempfile()?);
-    graph.write_dot(&mut source)?;
+    write_source(&mut source)?;
     let mut source = source.into_inner()?;
     source.rewind()?;
     let drawn = Command::new("dot").arg(format!("-T{format}")).stdin(source).output().context(NO_GRAPHVIZ)?;
