@@ -34,6 +34,7 @@ fn success(index: u32, agent_info: Arc<AgentInfo>) -> Record {
         agent_info,
         verdict: Verdict::Ran(Outcome::Succeeded(Json::of(&result))),
         last: true,
+        is_reused: false,
         retry_counts: Default::default(),
         retry_at: None,
     })

@@ -46,8 +46,8 @@ impl Watcher {
 
     /// Moves the bar, and [explains](Self::explain) a stall.
     pub fn see(&mut self, job: &JobView) {
-        let Counts { total, succeeded, failed, .. } = job.counts;
-        self.progress.set((succeeded + failed).into(), total.into());
+        let Counts { total, succeeded, failed, skipped, .. } = job.counts;
+        self.progress.set((succeeded + failed + skipped).into(), total.into());
         self.progress.set_failed(failed);
         self.explain(job);
     }
@@ -86,12 +86,12 @@ pub fn report(client: &Client, jobs: &[JobView], took: Duration) -> Result<(), F
     for job in jobs.iter().filter(|job| job.counts.failed > 0 && job.winner.is_none()).take(FAILURES_SHOWN) {
         room -= print_failures(client, job, room)?;
     }
-    if room == FAILURES_SHOWN
-        && let Some(job) = jobs.iter().find(|job| job.state == State::Skipped)
-        && let Some(earlier) = job.skipped_for
-    {
-        say!("Job {} was skipped, because job {earlier} did not succeed.", job.id);
+    for job in jobs {
+        if let Some(error) = &job.error {
+            say!("{}", printable(&format!("Job {} ({}) failed: {error}", job.id, job.name)));
+        }
     }
+    print_skips(client, jobs, room < FAILURES_SHOWN)?;
     for job in jobs.iter().filter(|job| job.definition.race) {
         let winner = job.winner.map(|winner| client.members(job.id, winner, "values=false&limit=1")).transpose()?;
         match winner.and_then(|page| page.members.into_iter().next()) {
@@ -122,6 +122,29 @@ fn print_failures(client: &Client, job: &JobView, limit: usize) -> Result<usize,
         }
     }
     Ok(printed)
+}
+
+/// Says why the first jobs that have skipped members have them. After failures, a job that was skipped as a whole needs
+/// no word.
+fn print_skips(client: &Client, jobs: &[JobView], has_shown_failures: bool) -> Result<(), Failure> {
+    let mut is_explained = has_shown_failures;
+    let has_skips = |job: &&JobView| job.state == State::Skipped || (job.counts.skipped > 0 && job.winner.is_none());
+    for job in jobs.iter().filter(has_skips).take(FAILURES_SHOWN) {
+        let Counts { total, skipped, .. } = job.counts;
+        let first = client.members(job.id, 0, "state=skipped&limit=1")?.members.pop();
+        let cause = first.as_ref().and_then(|member| member.skipped_for.as_ref());
+        if let Some(cause) = cause.filter(|cause| cause.member.is_some() || skipped < total) {
+            let item = first.as_ref().and_then(|member| member.label()).map(|item| format!(" [{item}]"));
+            let others = if skipped > 1 { format!(" In all, {skipped} of its members were.") } else { String::new() };
+            let member = format!("Job {} ({}){}", job.id, job.name, item.unwrap_or_default());
+            say!("{}", printable(&format!("{member} was skipped, because {}.{others}", cause.failure())));
+        } else if let Some(earlier) = job.skipped_for.filter(|_| !is_explained) {
+            let what = if skipped < total { "cut short" } else { "skipped" };
+            say!("Job {} was {what}, because job {earlier} did not succeed.", job.id);
+        }
+        is_explained = true;
+    }
+    Ok(())
 }
 
 /// Results that were reused are counted apart from those of this run.

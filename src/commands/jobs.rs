@@ -1,6 +1,6 @@
 //! `anagrammer jobs`.
 
-use anagrammer_client::{JobPage, JobView, State};
+use anagrammer_client::{Counts, JobPage, JobView, State};
 use anagrammer_spec::access::TOKEN_FILE;
 use anagrammer_unix::say;
 use anyhow::anyhow;
@@ -55,7 +55,10 @@ fn check_state_folder(option: &StateOption) -> Result<(), Failure> {
 }
 
 fn row(job: &JobView) -> [String; 7] {
-    let done = format!("{}/{}", job.counts.succeeded, job.counts.total);
+    let Counts { succeeded, skipped, total, .. } = job.counts;
+    let is_partly_skipped = skipped > 0 && skipped < total;
+    let done = format!("{succeeded}/{total}")
+        + &if is_partly_skipped { format!(" ({skipped} skipped)") } else { String::new() };
     let submitted = format!("{:.19}", job.submitted).replace('T', " ");
     [
         job.id.to_string(),

@@ -90,14 +90,15 @@ pub fn run(Arguments { job, all, failed, json, state }: Arguments) -> Result<(),
     Ok(())
 }
 
-/// A race's winner. Otherwise a few members: those that failed, then those that run, then the first.
+/// A race's winner. Otherwise a few members: those that failed, that run, that were skipped, and then the first.
 fn notable_members(client: &Client, job: &JobView) -> Result<Vec<MemberView>, Error> {
     if let Some(winner) = job.winner {
         return Ok(client.members(job.id, winner, "limit=1")?.members);
     }
     let mut chosen = BTreeMap::new();
-    let Counts { failed, running, total, .. } = job.counts;
-    for (count, filter) in [(failed, "state=failed"), (running, "state=running"), (total, "")] {
+    let Counts { failed, skipped, running, total, .. } = job.counts;
+    let filters = [(failed, "state=failed"), (running, "state=running"), (skipped, "state=skipped"), (total, "")];
+    for (count, filter) in filters {
         if count == 0 || chosen.len() == MEMBERS_SHOWN {
             continue;
         }
@@ -189,12 +190,14 @@ fn facts(JobDetail { job, value, .. }: &JobDetail, steps: &[JobView]) -> Vec<(&'
         (true, false) => " so far",
         (true, true) => " of a list that was cut short",
     };
-    let skipped_for = job.skipped_for.map(|earlier| format!("because job {earlier} did not succeed"));
-    let reason = job.waiting.as_ref().or(skipped_for.as_ref()).map(|why| format!(", {why}"));
+    let in_part = if skipped < total { " in part" } else { "" };
+    let skipped_for = job.skipped_for.map(|earlier| format!("{in_part}, because job {earlier} did not succeed"));
+    let reason = job.waiting.as_ref().map(|why| format!(", {why}")).or(skipped_for);
     vec![
         ("Job", format!("{} ({})", job.id, job.name)),
         ("Step of", job.parent.map(|parent| format!("job {parent}")).unwrap_or_default()),
         ("State", job.state.to_string() + &reason.unwrap_or_default()),
+        ("Error", job.error.clone().unwrap_or_default()),
         ("Members", format!("{total}{more}: {}", counts.join(", "))),
         ("Steps", Vec::from_iter(steps.iter().map(describe_step)).join(", ")),
         ("Winner", job.winner.map(|member| format!("member {member}")).unwrap_or_default()),
@@ -216,6 +219,7 @@ fn facts(JobDetail { job, value, .. }: &JobDetail, steps: &[JobView]) -> Vec<(&'
         ("Halt", spec.halt.clone().unwrap_or_default()),
         ("Queue", format!("{}, priority {}", job.queue, job.priority)),
         ("After", Vec::from_iter(job.after.iter().map(ToString::to_string)).join(", ")),
+        ("After any", Vec::from_iter(job.after_any.iter().map(ToString::to_string)).join(", ")),
         ("Set aside", job.set_aside.join(", ")),
         ("Submitted", job.submitted.clone()),
         ("Started", job.started.clone().unwrap_or_default()),
@@ -239,7 +243,8 @@ fn rows(member: &MemberView) -> Vec<[String; 8]> {
     });
     let current = (!member.state.is_over() || member.attempts.is_empty()).then(|| {
         let host = member.host.as_deref().unwrap_or_default();
-        row(member.state.to_string(), ["", host, &seconds(member.seconds), "", ""].map(String::from))
+        let obstacle = member.obstacle().unwrap_or_default();
+        row(member.state.to_string(), ["", host, &seconds(member.seconds), &obstacle, ""].map(String::from))
     });
     attempts.chain(current).collect()
 }

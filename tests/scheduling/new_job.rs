@@ -13,6 +13,7 @@ pub fn new_job(job: Job) -> NewJob {
         retries: job.retries,
         backoff: job.backoff,
         race: job.race,
+        is_gated: job.is_gated,
         limits: job.limits,
         constraints: job.request.constraints,
         image: job.request.image.as_deref().map(String::from),

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anagrammer_proto::api::State;
 use anagrammer_proto::job::{ExecutorKind, JobId, Json, Member, Outcome};
 use anagrammer_proto::lease::{ExecutorId, LeaseId};
-use anagrammer_scheduler::core::{Archive, Attempt, Items, Job, MemberState, Record, Verdict};
+use anagrammer_scheduler::core::{Archive, Attempt, Dependency, Items, Job, MemberState, Record, Verdict};
 use anagrammer_scheduler::store::{
-    After, BriefResult, JobQuery, MemberQuery, MemberSummary, NewJob, Reader, StateFolder, Step, Store,
+    After, BriefResult, JobQuery, MemberQuery, MemberSummary, NewDependency, NewJob, Reader, StateFolder, Step, Store,
 };
 
 use crate::new_job::new_job;
@@ -64,7 +64,15 @@ fn array(count: u32) -> Job {
 fn attempted(member: Member, outcome: Outcome, last: bool) -> Record {
     let verdict = Verdict::Ran(outcome);
     let agent_info = Default::default();
-    Record::Attempted(Attempt { member, agent_info, verdict, last, retry_counts: Default::default(), retry_at: None })
+    Record::Attempted(Attempt {
+        member,
+        agent_info,
+        verdict,
+        last,
+        is_reused: false,
+        retry_counts: Default::default(),
+        retry_at: None,
+    })
 }
 
 fn success(index: u32) -> Record {
@@ -144,13 +152,15 @@ fn a_refused_batch_leaves_nothing_and_spares_the_others() {
     let mut store = Store::in_memory().unwrap();
     let keyed =
         |fingerprint: &str| NewJob { key: Some("key".into()), fingerprint: fingerprint.into(), ..new_job(array(1)) };
-    let dependant = NewJob { after: vec![After::Stored("1".into())], ..new_job(array(1)) };
+    let dependant =
+        NewJob { after: vec![NewDependency::on_success_of(After::Stored("1".into()))], ..new_job(array(1)) };
     let batches = vec![vec![keyed("a")], vec![new_job(array(1)), keyed("b")], vec![dependant]];
     let mut outcomes = store.commit(&[], batches).unwrap();
     let accepted = outcomes.remove(2).unwrap().remove(0);
     assert!(outcomes[0].is_ok() && outcomes[1].is_err());
     assert_eq!(accepted.id, JobId(2));
-    assert_eq!(accepted.admission.unwrap().1.after, [(FIRST, Some(State::Queued))]);
+    let expected = Dependency { job: FIRST, state: Some(State::Queued), ..Dependency::default() };
+    assert_eq!(accepted.admission.unwrap().1.after, [expected]);
 }
 
 #[test]

@@ -183,7 +183,7 @@ impl Audit {
                 self.job(*id).job.is_open_ended = false;
             }
             Record::Reopened(id) => self.reopen(*id, |_| true),
-            Record::MembersReopened { job, members, dropped } => self.reopen_members(*job, members, dropped),
+            Record::MembersReopened { job, members, dropped, .. } => self.reopen_members(*job, members, dropped),
             Record::Grown(id, items) => {
                 self.totals.count("jobs grown", 1);
                 self.job(*id).job.items = items.clone();

@@ -7,7 +7,7 @@ use anagrammer_proto::halt::{Counted, Halt};
 use anagrammer_proto::job::{ExecutorKind, JobId, Json};
 use anagrammer_proto::resources::Resources;
 use anagrammer_scheduler::core::{Items, Job, LOCAL_ATTRIBUTE, Limits, List};
-use anagrammer_scheduler::store::{self, Accepted, After};
+use anagrammer_scheduler::store::{self, Accepted, After, NewDependency};
 use rand::RngExt;
 use rand::rngs::StdRng;
 
@@ -40,7 +40,8 @@ impl World {
                 let mut job = random_job(&mut self.random, known + 1);
                 let mut new = new_job(job.clone());
                 let after = Vec::from_iter((1..=known).filter(|_| self.random.random_bool(0.2)).map(JobId));
-                new.after = after.iter().map(|id| After::Stored(id.to_string())).collect();
+                new.after =
+                    after.iter().map(|id| NewDependency::on_success_of(After::Stored(id.to_string()))).collect();
                 job.parent = (known > 0 && self.random.random_bool(0.25)).then_some(id);
                 new.step = job.parent.map(|parent| store::Step { parent, name: known.to_string() });
                 let mut batches = self.store.commit(&[], vec![vec![new]]).unwrap();

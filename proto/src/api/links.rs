@@ -1,9 +1,12 @@
 //! Edges between the members of two jobs, as ranges.
 
+use std::fmt;
 use std::ops::Range;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::job::JobId;
 
 /// Says that some members of a job need some members of an earlier job.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -49,5 +52,34 @@ impl Link {
         }
         let first = self.members.start + (needed.start - self.needs.start);
         first..first + needed.len() as u32
+    }
+}
+
+/// An earlier job, or one member of it, that a member needs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NeedView {
+    /// The job's id.
+    pub job: JobId,
+    /// Its name, unless it has been pruned.
+    pub name: Option<String>,
+    /// The member's index, unless all of the job is needed.
+    pub member: Option<u32>,
+    /// That member's item, if it has one.
+    pub item: Option<String>,
+}
+
+impl NeedView {
+    /// Says that it did not succeed.
+    pub fn failure(&self) -> String {
+        format!("{self} did not succeed")
+    }
+}
+
+/// As in `job 3 (clean) [raw/a.txt]`.
+impl fmt::Display for NeedView {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "job {}", self.job)?;
+        self.name.iter().try_for_each(|name| write!(f, " ({name})"))?;
+        self.item.iter().try_for_each(|item| write!(f, " [{item}]"))
     }
 }

@@ -6,7 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Origin, Params};
+use super::{NeedView, Origin, Params};
 use crate::command::Output;
 use crate::files::FileEntry;
 use crate::job::{JobId, Json};
@@ -35,7 +35,7 @@ pub enum State {
     Failed,
     /// It was stopped by a user, by its job's halt, or by the winner of its race.
     Cancelled,
-    /// A job that it comes after did not succeed.
+    /// Something that it needs did not succeed. A job is skipped if some members were, and all others succeeded.
     Skipped,
 }
 
@@ -76,6 +76,9 @@ pub struct JobView {
     pub state: State,
     /// Why its waiting members have not started, as a phrase for people.
     pub waiting: Option<String>,
+    /// Why the server has given it up, if that was not for a member's failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
     /// How many of its members are in each state.
     pub counts: Counts,
     /// Whether it has not been told that all its items have come. If it is over, its list was cut short.
@@ -91,8 +94,11 @@ pub struct JobView {
     pub queue: String,
     /// Lower runs first.
     pub priority: i32,
-    /// The jobs that must succeed before it starts.
+    /// The jobs that must succeed before it starts, or of which its members need members.
     pub after: Vec<JobId>,
+    /// The jobs that must be over before it starts, whatever their outcome.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after_any: Vec<JobId>,
     /// For a job that was skipped, the one of those that did not succeed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skipped_for: Option<JobId>,
@@ -200,7 +206,7 @@ pub struct Counts {
     pub failed: u32,
     /// Those that a cancel, a halt or a race's winner left without a result.
     pub cancelled: u32,
-    /// Those that never ran, as an earlier job did not succeed.
+    /// Those that never ran, as a job or a member that they need did not succeed.
     pub skipped: u32,
 }
 
@@ -256,6 +262,12 @@ pub struct MemberView {
     /// While it runs, for how long it has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seconds: Option<f64>,
+    /// While it is queued, one of the things that it needs and that have yet to succeed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waits_for: Option<NeedView>,
+    /// If it was skipped, the first thing that it needs to have ended without success.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skipped_for: Option<NeedView>,
     /// The attempts that are over, oldest first.
     pub attempts: Vec<AttemptView>,
 }
@@ -265,6 +277,12 @@ impl MemberView {
     pub fn label(&self) -> Option<String> {
         let params = self.params.iter().map(|(name, value)| (name, value.as_str()));
         self.item.as_ref().map(|_| row::label(&row::plain_values(&self.item, &self.items), params))
+    }
+
+    /// Why it has not run, as a phrase for people, if that is because of something that it needs.
+    pub fn obstacle(&self) -> Option<String> {
+        let waiting = self.waits_for.as_ref().map(|need| format!("waits for {need}"));
+        waiting.or_else(|| self.skipped_for.as_ref().map(NeedView::failure))
     }
 
     /// Its item as a [row] of values, for a job with these parameters. `None` if it has other parameters, or no item.

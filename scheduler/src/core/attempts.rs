@@ -70,10 +70,10 @@ impl Core {
         let has_succeeded = matches!(verdict, Verdict::Ran(Outcome::Succeeded(_)));
         let mut retry_at = None;
         match next {
-            NextAction::Finish => self.jobs.finish(member, has_succeeded),
+            NextAction::Finish => self.finish(member, has_succeeded, Some(executor)),
             NextAction::GiveUp(cause) => {
                 info!(job = job.0, member = index, host = &*agent_info.host, cause, "member given up");
-                self.jobs.finish(member, false);
+                self.finish(member, false, None);
             }
             NextAction::RunAfter(wait) if self.jobs.is_active(job) => {
                 let until = self.now + wait;
@@ -84,10 +84,17 @@ impl Core {
             NextAction::RunAfter(_) | NextAction::RunAgain => self.enqueue(job, index..index + 1),
         }
         let retry_counts = self.jobs.retry_counts(member);
-        self.outbox.record(Record::Attempted(Attempt { member, agent_info, verdict, last, retry_counts, retry_at }));
+        let attempt = Attempt { member, agent_info, verdict, last, is_reused: false, retry_counts, retry_at };
+        self.outbox.record(Record::Attempted(attempt));
         if last {
             self.halt_if_due(job, has_succeeded);
         }
+    }
+
+    /// Gives the member its result. `executor` has its outputs.
+    pub(super) fn finish(&mut self, member: Member, has_succeeded: bool, executor: Option<ExecutorId>) {
+        self.jobs.finish(member, has_succeeded);
+        self.note_outcomes(member.job, member.index..member.index + 1, executor);
     }
 
     /// A race has one winner. Whoever finishes after it counts as stopped.

@@ -179,43 +179,58 @@ impl Core {
         }
         let spec = &self.jobs[head.job].spec;
         let takes_ahead = |id: LeaseId| losses == 0 && self.leases[id].knows_pace_of(spec);
-        let busy = || pool.low.iter().copied().find(|id| takes_ahead(*id) && !self.is_in_the_way(*id));
-        let Some(id) = idle.or_else(busy) else { return false };
+        let has_room = |id: &LeaseId| takes_ahead(*id) && !self.is_in_the_way(*id);
+        let found = match idle {
+            Some(_) => self.lease_at_home(head, |id| pool.idle.contains(id)).or(idle),
+            None => (self.lease_at_home(head, |id| pool.low.contains(id) && has_room(id)))
+                .or_else(|| pool.low.iter().copied().find(has_room)),
+        };
+        let Some(id) = found else { return false };
 
         let lease = &self.leases[id];
         let room = if takes_ahead(id) { lease.window() - lease.assigned } else { 1 };
         let fair_share =
             self.ready_queues[ready_queue].members.len().div_ceil((pool.idle.len() + pool.low.len()) as u64);
         let executor = lease.executor();
-        let batch = self.assign(id, head, fair_share.min(room.into()) as u32);
+        let first = self.member_for(lease.agent(), head);
+        let batch = self.assign(id, first, fair_share.min(room.into()) as u32);
         self.executors.order(executor, Order::Run(batch));
         true
     }
 
-    /// Moves up to `most` members from the head of a lease's ready queue to the lease.
-    pub(super) fn assign(&mut self, id: LeaseId, head: QueueKey, most: u32) -> Batch {
+    /// Moves up to `most` members from the head of a lease's ready queue to the lease. A member that has a home goes
+    /// alone, and need not be the head.
+    pub(super) fn assign(&mut self, id: LeaseId, first: QueueKey, most: u32) -> Batch {
         let lease = &self.leases[id];
         let executor = lease.executor();
         let ready_queue = lease.ready_queue();
-        let count = self.ready_queues.take(ready_queue, most);
+        let count = if self.homes.get(first.member()).is_some() {
+            self.ready_queues.remove_member(ready_queue, first);
+            1
+        } else {
+            self.ready_queues.take(ready_queue, most)
+        };
         if lease.assigned + count > 1 {
-            self.leases.note_sent_ahead(ready_queue, head.priority);
+            self.leases.note_sent_ahead(ready_queue, first.priority);
         }
-        let indexes = head.index..head.index + count;
-        self.jobs.set_state(head.job, indexes.clone(), MemberState::Assigned(executor));
-        self.executors.assign(executor, head.member(), count, id);
-        self.outbox.record(Record::Assigned { first: head.member(), count, executor, lease: id });
-        self.restart_delay(head.job);
+        let indexes = first.index..first.index + count;
+        if self.jobs[first.job].follows_inputs {
+            self.homes.remove(first.job, indexes.clone());
+        }
+        self.jobs.set_state(first.job, indexes.clone(), MemberState::Assigned(executor));
+        self.executors.assign(executor, first.member(), count, id);
+        self.outbox.record(Record::Assigned { first: first.member(), count, executor, lease: id });
+        self.restart_delay(first.job);
 
-        let job = &self.jobs[head.job];
+        let job = &self.jobs[first.job];
         self.leases.update(id, |lease| {
             lease.assigned += count;
             Batch {
                 lease: id,
-                job: head.job,
+                job: first.job,
                 spec: lease.switch_spec(&job.spec),
                 environment: lease.switch_environment(job.environment.as_ref()),
-                first: head.index,
+                first: first.index,
                 items: indexes.map(|index| job.members.item(index)).collect(),
             }
         })

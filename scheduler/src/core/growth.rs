@@ -10,7 +10,7 @@ use super::{Attempt, Conflict, Core, List, MemberState, Record, RetryCounts, Tim
 impl Core {
     /// Adds a member for each item to an open-ended job.
     pub fn append(&mut self, id: JobId, items: List) -> Result<(), Conflict> {
-        if !self.jobs.is_active(id) {
+        if !self.jobs.is_active(id) || self.jobs[id].cut_short.is_some() {
             return Err(Conflict::Over(id));
         }
         let added = self.jobs.append(id, &items)?;
@@ -21,9 +21,10 @@ impl Core {
         Ok(())
     }
 
-    /// Lets an open-ended job end once its members have. Does nothing to a job that is sealed, stopped or over.
+    /// Lets an open-ended job end once its members have. Does nothing to a job that is sealed, cut short, stopped
+    /// or over.
     pub fn seal(&mut self, id: JobId) {
-        if self.jobs.is_active(id) && self.jobs[id].is_open_ended {
+        if self.jobs.takes_members(id) {
             self.jobs.seal(id);
             self.outbox.record(Record::Sealed(id));
         }
@@ -43,7 +44,7 @@ impl Core {
     fn enqueue_new(&mut self, id: JobId, indexes: Range<u32>) {
         if !self.jobs.is_blocked(id) {
             self.recall_less_urgent(self.jobs[id].priority);
-            self.enqueue(id, indexes);
+            self.unblock(id, indexes);
         }
     }
 
@@ -61,12 +62,13 @@ impl Core {
                 }
                 _ => continue,
             }
-            self.jobs.finish(member, true);
+            self.finish(member, true, None);
             self.outbox.record(Record::Attempted(Attempt {
                 member,
                 agent_info: Default::default(),
                 verdict: Verdict::Ran(Outcome::Succeeded(result.clone())),
                 last: true,
+                is_reused: false,
                 retry_counts: RetryCounts::default(),
                 retry_at: None,
             }));

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use anagrammer_proto::job::Member;
 use anyhow::ensure;
 
 use super::{Core, MemberState, Timer};
@@ -15,6 +16,7 @@ impl Core {
         self.leases.check_invariants()?;
         self.executors.check_invariants()?;
         self.check_members()?;
+        self.check_links()?;
         self.check_leases()?;
         self.check_ready_queues()
     }
@@ -43,9 +45,28 @@ impl Core {
             ensure!(actual == Some(*state), "{member:?} is indexed as {state:?}, but is {actual:?}");
         }
         let counts = self.jobs.iter().map(|(_, job)| job.members.counts());
-        let expected: usize = counts.map(|counts| (counts.unfinished() - counts.blocked) as usize).sum();
+        let expected: usize = counts.map(|counts| (counts.unfinished() - counts.blocked - counts.held) as usize).sum();
         let distinct = BTreeSet::from_iter(indexed.iter().map(|(member, _)| member)).len();
         ensure!(indexed.len() == expected && distinct == expected, "a member is in no index, or in two places");
+        Ok(())
+    }
+
+    /// The links know every outcome, and a member is blocked only while it has something to wait for.
+    fn check_links(&self) -> anyhow::Result<()> {
+        let mut named = self.links.all_dependants().chain(self.homes.members().map(|member| member.job));
+        ensure!(named.all(|id| self.jobs.get(id).is_some()), "an ended job has left links or homes behind");
+        for (id, job) in self.jobs.iter() {
+            for run in job.members.blocked_runs_in(0..u32::MAX) {
+                let needs_others = self.links.satisfied(id, &run).is_some_and(|satisfied| satisfied.is_empty());
+                ensure!(needs_others || self.jobs.is_blocked(id), "job {id} withholds members");
+            }
+            if self.links.is_watched(id) && self.link_agenda.is_empty() {
+                for index in 0..job.members.len() {
+                    let known = self.links.outcome(Member::new(id, index));
+                    ensure!(known == job.members.state(index).outcome(), "links are wrong about {id}.{index}");
+                }
+            }
+        }
         Ok(())
     }
 

@@ -34,6 +34,11 @@ pub struct Job {
     /// It may start with no members and be given more, and does not end until it is sealed or stopped. Sealing clears
     /// this.
     pub is_open_ended: bool,
+    /// Each member that comes free is held, until the driver releases it or gives it a result. See
+    /// [`super::Record::Held`].
+    pub is_gated: bool,
+    /// Its members' inputs have to be brought to their hosts, so each prefers the host that made them.
+    pub follows_inputs: bool,
     /// An earlier job. When that one is stopped or ends, this one is cancelled.
     pub parent: Option<JobId>,
     /// What to run. Only the executor looks inside.
@@ -66,6 +71,8 @@ impl Job {
             race: false,
             limits: Limits::default(),
             is_open_ended: false,
+            is_gated: false,
+            follows_inputs: false,
             parent: None,
             spec,
             environment: None,

@@ -3,24 +3,27 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use anagrammer_proto::api::State;
+use anagrammer_proto::api::{Link, State};
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::lease::Order;
 
 use super::tables::QueueKey;
-use super::{Core, Job, MemberState, Record, RetryCounts, Timer};
+use super::{Awaited, Core, Dependency, Job, MemberState, Record, RetryCounts, Skip, Timer};
 
 /// How far a job has come: what the core's records have said of it.
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
     /// In order, the members that have a result, an executor or a time to wait for.
     pub members: Vec<(u32, MemberState)>,
-    /// In order, the members that stay without a result, as a retry was only for others. The rest have yet to run.
+    /// In order, the members that stay without a result, as a retry was only for others. A range that ends at
+    /// [`Link::OPEN_END`] is from [`Record::Abandoned`].
     pub dropped: Vec<Range<u32>>,
+    /// In order, the members that were skipped. The rest have yet to run.
+    pub skipped: Vec<Skip>,
     /// By index, what the unfinished members have used of their budgets.
     pub retry_counts: BTreeMap<u32, RetryCounts>,
-    /// The jobs that it still comes after, each with its state, or with `None` if it has been pruned.
-    pub after: Vec<(JobId, Option<State>)>,
+    /// The jobs that it comes after, but for those of a [`Record::DependencyMet`].
+    pub after: Vec<Dependency>,
     /// See [`Record::Stopped`].
     pub stopped: Option<State>,
 }
@@ -48,8 +51,12 @@ impl Core {
             }
         }
         for indexes in progress.dropped {
-            self.jobs.set_state(id, indexes, MemberState::Dropped);
+            self.leave_out(id, indexes, MemberState::Dropped, State::Cancelled);
         }
+        for skip in progress.skipped {
+            self.leave_out(id, skip.members, MemberState::Skipped, State::Skipped);
+        }
+        self.note_outcomes(id, 0..u32::MAX, None);
         for (index, counts) in progress.retry_counts {
             *self.jobs.retry_counts_mut(Member::new(id, index)) = counts;
         }
@@ -57,10 +64,13 @@ impl Core {
             self.jobs.stop(id, state);
             self.drop_waiting(id);
         }
-        for (earlier, state) in progress.after {
+        for dependency in progress.after {
+            let Dependency { job: earlier, state, awaited, .. } = dependency;
             match state {
-                Some(State::Queued | State::Running) => self.jobs.add_dependency(id, earlier),
-                ended => self.on_dependency_ended(id, earlier, ended == Some(State::Succeeded)),
+                _ if dependency.is_by_member() => self.add_links(id, dependency),
+                _ if !dependency.is_whole() => {}
+                Some(State::Queued | State::Running) => self.jobs.add_dependency(id, earlier, awaited),
+                ended => self.on_dependency_ended(id, earlier, awaited, ended == Some(State::Succeeded)),
             }
         }
         // A race can come with a winner, as a result that it has taken over.
@@ -70,7 +80,16 @@ impl Core {
         } else if is_orphan {
             self.cancel(id);
         }
-        self.unblock_if_free(id);
+        self.unblock(id, 0..u32::MAX);
+    }
+
+    /// Puts members that do not run in their `state`. If they are those to come, the job is cut short with `ending`.
+    fn leave_out(&mut self, id: JobId, indexes: Range<u32>, state: MemberState, ending: State) {
+        if indexes.end == Link::OPEN_END {
+            self.jobs.cut_short(id, ending);
+        } else {
+            self.jobs.set_state(id, indexes, state);
+        }
     }
 
     /// Drops the members that wait, stops those that run, and cancels the job's children. Does nothing to a job that is
@@ -78,6 +97,15 @@ impl Core {
     pub fn cancel(&mut self, id: JobId) {
         if self.jobs.get(id).is_some() && !self.stops_running_members(id) {
             self.stop(id, State::Cancelled);
+        }
+    }
+
+    /// Stops a job that cannot go on, for a reason that users are told. Unless all its members have come and succeeded,
+    /// it fails. Does nothing to a job that is stopped or over.
+    pub fn give_up(&mut self, id: JobId, reason: String) {
+        if self.jobs.is_active(id) {
+            self.outbox.record(Record::GaveUp(id, reason));
+            self.stop(id, State::Failed);
         }
     }
 
@@ -114,25 +142,19 @@ impl Core {
                     self.timers.cancel(until, Timer::Backoff(Member::new(id, index)));
                 }
             }
-            self.jobs.set_state(id, indexes, MemberState::Dropped);
+            self.drop_members(id, indexes);
         }
     }
 
-    fn unblock_if_free(&mut self, id: JobId) {
-        if self.jobs.is_blocked(id) {
-            return;
-        }
-        for (indexes, state) in self.jobs[id].members.waiting_runs() {
-            if state == MemberState::Blocked {
-                self.enqueue(id, indexes);
-            }
-        }
+    fn drop_members(&mut self, id: JobId, indexes: Range<u32>) {
+        self.jobs.set_state(id, indexes.clone(), MemberState::Dropped);
+        self.note_outcomes(id, indexes, None);
     }
 
     /// Makes members that are all in one state ready, or drops them if their job has been stopped.
     pub(super) fn enqueue(&mut self, id: JobId, indexes: Range<u32>) {
         if self.jobs[id].stopped.is_some() {
-            return self.jobs.set_state(id, indexes, MemberState::Dropped);
+            return self.drop_members(id, indexes);
         }
         self.jobs.set_state(id, indexes.clone(), MemberState::Ready);
         let job = &self.jobs[id];
@@ -156,14 +178,15 @@ impl Core {
         self.outbox.record(Record::Ended(id, state));
         self.cancel_children(id);
         for dependant in Vec::from_iter(self.jobs.dependants(id)) {
-            self.jobs.remove_dependency(dependant, id);
-            self.on_dependency_ended(dependant, id, state == State::Succeeded);
-            self.unblock_if_free(dependant);
+            let awaited = self.jobs.remove_dependency(dependant, id);
+            self.on_dependency_ended(dependant, id, awaited, state == State::Succeeded);
+            self.unblock(dependant, 0..u32::MAX);
         }
+        self.on_linked_job_ended(id, state);
     }
 
-    fn on_dependency_ended(&mut self, id: JobId, earlier: JobId, has_succeeded: bool) {
-        if has_succeeded {
+    fn on_dependency_ended(&mut self, id: JobId, earlier: JobId, awaited: Awaited, has_succeeded: bool) {
+        if has_succeeded || awaited == Awaited::End {
             self.outbox.record(Record::DependencyMet { job: id, after: earlier });
         } else if self.jobs.is_active(id) {
             self.stop(id, State::Skipped);
@@ -173,6 +196,7 @@ impl Core {
     /// Removes every trace of the job but for what executors have of it, and for the jobs that name it.
     pub(super) fn forget_job(&mut self, id: JobId) {
         self.drop_waiting(id);
+        self.remove_links(id);
         self.cancel_review(id);
         self.cancel_items_timeout(id);
         let job = self.jobs.remove(id);

@@ -2,13 +2,17 @@
 //!
 //! There is no socket, clock, file or lock here, so a test can drive it through years in a moment.
 //!
-//! `job` and `protocol` have the types that go in and come out, and `tables` has the state. Each of the other modules
-//! adds the methods for one part of a job's life.
+//! `job`, `dependency` and `protocol` have the types that go in and come out, and `tables` has the state. Each of the
+//! other modules adds the methods for one part of a job's life.
 
 #![warn(missing_docs)]
 
+mod affinity;
 mod attempts;
+mod blocking;
+mod dependency;
 mod dispatch;
+mod gate;
 mod growth;
 mod hold;
 mod host_trouble;
@@ -24,6 +28,7 @@ mod protocol;
 mod recovery;
 mod reopening;
 mod reports;
+mod retry_plan;
 mod tables;
 mod waiting;
 
@@ -31,6 +36,7 @@ use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::time::{Time, earliest};
 
 pub use self::attempts::RetryCounts;
+pub use self::dependency::{Awaited, Cause, Dependency, Skip};
 pub use self::host_trouble::MAX_HOST_FAULTS;
 pub use self::job::{DEFAULT_QUEUE, Job, ResourceRequest};
 pub use self::lifecycle::Progress;
@@ -39,7 +45,7 @@ pub use self::losses::MAX_LOSSES;
 pub use self::protocol::*;
 pub use self::recovery::{Counters, Exit, MAX_CRASHES, Survivor};
 pub use self::reopening::Archive;
-use self::tables::{Agents, Executors, Jobs, Leases, ReadyQueues, Timers};
+use self::tables::{Agents, Executors, Homes, Jobs, Leases, Links, ReadyQueues, Timers};
 pub use self::tables::{MemberState, Rule};
 pub use self::waiting::Waiting;
 pub use anagrammer_spec::items::{Items, List};
@@ -57,8 +63,10 @@ pub use anagrammer_spec::items::{Items, List};
 ///
 /// 1. Give it any number of inputs. They change its state at once, but hand nothing out.
 ///    - Jobs: [`submit`](Core::submit), or [`admit`](Core::admit) for one that a store has numbered.
-///    - Changes to jobs: [`append`](Core::append), [`seal`](Core::seal), [`grow`](Core::grow),
-///      [`dismiss`](Core::dismiss), [`cancel`](Core::cancel) and [`retry`](Core::retry).
+///    - Changes to jobs: [`append`](Core::append), [`seal`](Core::seal), [`cut_short`](Core::cut_short),
+///      [`grow`](Core::grow), [`dismiss`](Core::dismiss), [`cancel`](Core::cancel),
+///      [`give_up`](Core::give_up) and [`retry`](Core::retry).
+///    - Answers to [`Record::Held`]: [`release`](Core::release) and [`reuse`](Core::reuse).
 ///    - Changes to queues: [`set_rule`](Core::set_rule).
 ///    - What the offer sources say: [`handle`](Core::handle) or [`handle_all`](Core::handle_all), with each source's
 ///      events in their order.
@@ -80,8 +88,9 @@ pub use anagrammer_spec::items::{Items, List};
 /// - Every offer is answered in the round in which it came.
 /// - A member has at most one result, which is the [`Attempt`] marked `last`. It runs again only after a failure that
 ///   its job has retries for, after its executor or host was in trouble, or on [`retry`](Core::retry).
+/// - No member starts before all that it needs has succeeded, and none is skipped unless some of that has not.
 /// - Members start in order of priority, then of job id, then of index. One that fits no agent holds up nobody, and
-///   later ones cannot starve one that does fit.
+///   later ones cannot starve one that does fit. To be near its inputs, a member may pass a few of its own job.
 /// - A job's last record is [`Record::Ended`], after which the core forgets it.
 /// - Repeated and late events, and those about leases or executors that it does not know, do no harm.
 /// - The same inputs at the same times give the same actions.
@@ -89,6 +98,9 @@ pub use anagrammer_spec::items::{Items, List};
 pub struct Core {
     now: Time,
     jobs: Jobs,
+    links: Links,
+    link_agenda: blocking::LinkAgenda,
+    homes: Homes,
     ready_queues: ReadyQueues,
     leases: Leases,
     executors: Executors,
@@ -167,8 +179,10 @@ impl Core {
                 Timer::ItemsTimeout(job) => self.on_items_timeout(job),
             }
         }
+        self.follow_links();
         while let Some(job) = self.jobs.pop_over() {
             self.end_job(job);
+            self.follow_links();
         }
         self.prefetch_for_dispatch();
         self.dispatch();

@@ -1,5 +1,6 @@
 //! Turns offers into leases. No offer is kept: each is answered in the round in which it came.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use anagrammer_proto::resources::Resources;
 
 use super::losses::QUARANTINE_LOSSES;
 use super::tables::{Lease, Phase, QueueKey, ReadyQueueId};
-use super::{Command, Core, Launch, Offer, Record};
+use super::{AgentId, Command, Core, Launch, Offer, Record};
 
 /// Leases end so that Mesos can share fairly.
 const TERM: Duration = Duration::from_secs(10);
@@ -26,12 +27,19 @@ pub(super) struct OpenOffers {
     offers: Vec<OpenOffer>,
     /// For each ready queue, how many of the first offers have proved of no use to it.
     useless: BTreeMap<ReadyQueueId, usize>,
+    /// The position of each agent's offer. It is made when a member has a home.
+    by_agent: OnceCell<BTreeMap<AgentId, usize>>,
 }
 
 impl OpenOffers {
     pub fn new(offers: Vec<Offer>) -> OpenOffers {
         let offers = offers.into_iter().map(|offer| OpenOffer { offer, launches: Vec::new() }).collect();
-        OpenOffers { offers, useless: BTreeMap::new() }
+        OpenOffers { offers, useless: BTreeMap::new(), by_agent: OnceCell::new() }
+    }
+
+    fn position_of(&self, agent: &AgentId) -> Option<usize> {
+        let positions = || self.offers.iter().enumerate().map(|(at, open)| (open.offer.agent.clone(), at)).collect();
+        self.by_agent.get_or_init(positions).get(agent).copied()
     }
 }
 
@@ -60,13 +68,17 @@ impl Core {
         })
     }
 
-    /// Opens a lease for the member at the head of the queue. Says whether an offer had room.
+    /// Opens a lease for the member at the head of the queue, or one soon after. Says whether an offer had room.
     pub(super) fn launch(&mut self, ready_queue: ReadyQueueId, head: QueueKey, open: &mut OpenOffers) -> bool {
         let useless = open.useless.entry(ready_queue).or_default();
         while open.offers.get(*useless).is_some_and(|open| !self.can_use(ready_queue, &open.offer)) {
             *useless += 1;
         }
-        let Some(OpenOffer { offer, launches }) = open.offers.get_mut(*useless) else { return false };
+        let first_usable = *useless;
+        let at_home = self.homes.get(head.member()).and_then(|home| open.position_of(home));
+        let position = at_home.filter(|at| self.can_use(ready_queue, &open.offers[*at].offer)).unwrap_or(first_usable);
+        let Some(OpenOffer { offer, launches }) = open.offers.get_mut(position) else { return false };
+        let head = self.member_for(&offer.agent, head);
 
         let request = self.ready_queues[ready_queue].request.clone();
         let is_quarantine = self.jobs.retry_counts(head.member()).losses >= QUARANTINE_LOSSES;

@@ -12,7 +12,7 @@ use anagrammer_proto::resources::Resources;
 use anagrammer_proto::stream::Envelope;
 use anagrammer_proto::time::Time;
 
-use super::{Items, List, ResourceRequest, RetryCounts};
+use super::{Items, List, ResourceRequest, RetryCounts, Skip};
 
 /// The name of the scheduler's own machine, as an agent.
 pub const LOCAL: &str = "local";
@@ -220,15 +220,50 @@ pub enum Record {
     Requeued(Member),
     /// A member has run, or was lost. No executor has it any longer.
     Attempted(Attempt),
-    /// One of the jobs that a job comes after has succeeded.
+    /// A job that another waits for as a whole has succeeded, or has ended if any outcome will do.
     DependencyMet {
         /// The job that waited.
         job: JobId,
-        /// The job that has succeeded.
+        /// The job that it waited for.
         after: JobId,
+    },
+    /// A job whose end was awaited is retried, and so is awaited again.
+    DependencyRenewed {
+        /// The job that waits.
+        job: JobId,
+        /// The job that is retried.
+        after: JobId,
+    },
+    /// Members of a gated job have come free, and wait for [`super::Core::release`] or [`super::Core::reuse`].
+    ///
+    /// There is nothing to write down. It is a record so that the driver hears of it only once all that the members
+    /// need is stored. After a restart or a retry, it comes again for each that has no result and does not run.
+    Held {
+        /// Which job.
+        job: JobId,
+        /// Their indexes.
+        members: Range<u32>,
+    },
+    /// Members of a job do not run, unless a retry brings them back.
+    Skipped(JobId, Skip),
+    /// A job is open, as a retry of an earlier job has brought back members that were skipped.
+    Unskipped {
+        /// Which job.
+        job: JobId,
+        /// Those that stay skipped.
+        skipped: Vec<Skip>,
+    },
+    /// An open-ended job has been retried, and nobody is left to give it items. Its members to come are dropped.
+    Abandoned {
+        /// Which job.
+        job: JobId,
+        /// The index that its next member would have had.
+        first: u32,
     },
     /// No more of a job starts. It is cancelled, skipped or, as a race that has been won, succeeded.
     Stopped(JobId, State),
+    /// A job is about to be stopped as failed, for this reason, which is not that of any member.
+    GaveUp(JobId, String),
     /// A job is over, in this state.
     Ended(JobId, State),
     /// A job is open and not stopped, and of its attempts only the successes still count.
@@ -237,10 +272,12 @@ pub enum Record {
     MembersReopened {
         /// Which job.
         job: JobId,
-        /// Those members, in order. Each had failed or was dropped.
+        /// Those members, in order. Each had failed, was dropped or was skipped.
         members: Vec<u32>,
         /// See [`super::Progress::dropped`].
         dropped: Vec<Range<u32>>,
+        /// Those that stay skipped.
+        skipped: Vec<Skip>,
     },
     /// A job now has these items, which begin with those that it had.
     Grown(JobId, Items),
@@ -268,6 +305,8 @@ pub struct Attempt {
     pub verdict: Verdict,
     /// Whether this is the member's result.
     pub last: bool,
+    /// Whether the member did not run, and took over an earlier result.
+    pub is_reused: bool,
     /// Unless it is the last: what the member has used of its budgets, this attempt included.
     pub retry_counts: RetryCounts,
     /// When the member is ready again, if not at once.
@@ -305,7 +344,7 @@ pub enum Conflict {
     #[error("job {0} has succeeded, so none of it runs again")]
     Succeeded(JobId),
     /// Each of the members that a retry names has succeeded, runs or waits.
-    #[error("none of those members of job {0} has failed or was cancelled")]
+    #[error("none of those members of job {0} has failed or was cancelled or skipped")]
     NothingToRetry(JobId),
     /// A retry would only be skipped again.
     #[error("job {job} comes after job {earlier}, which did not succeed; retry that one")]

@@ -9,13 +9,19 @@ use anagrammer_proto::api::{AgentView, QueueView};
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::resources::Resources;
 
-use super::{Core, DEFAULT_QUEUE, ExecutorId, ResourceRequest, Rule, SHARED_FOLDERS_ATTRIBUTE};
+use super::{Awaited, Core, DEFAULT_QUEUE, ExecutorId, ResourceRequest, Rule, SHARED_FOLDERS_ATTRIBUTE};
 
 /// Why a job's members have not started.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Waiting {
     /// It comes after these jobs.
     After(Vec<JobId>),
+    /// It comes after these jobs, whatever their outcome.
+    AfterAny(Vec<JobId>),
+    /// They need members of these jobs.
+    Members(Vec<JobId>),
+    /// They are held at their job's gate.
+    Gate,
     /// They pause before a retry.
     Backoff,
     /// The queue of this name is paused.
@@ -68,10 +74,16 @@ impl Core {
             return None;
         }
         if self.jobs.is_blocked(job) {
-            return Some(Waiting::After(self.jobs.dependencies(job).collect()));
+            let (any, after): (Vec<_>, _) =
+                self.jobs.dependencies(job).partition(|earlier| self.jobs.awaited(job, *earlier) == Awaited::End);
+            return Some(if after.is_empty() { Waiting::AfterAny(any) } else { Waiting::After(after) });
+        }
+        if counts.ready + counts.backoff == 0 {
+            let open = self.links.earlier_jobs(job).filter(|earlier| self.jobs.get(*earlier).is_some());
+            return Some(if counts.held > 0 { Waiting::Gate } else { Waiting::Members(open.collect()) });
         }
         let request = self.request_of(job);
-        if counts.waiting() == counts.backoff {
+        if counts.ready == 0 {
             return Some(self.host_trouble(request).unwrap_or(Waiting::Backoff));
         }
         let named = self.ready_queues.named_queue_of(self.jobs[job].ready_queue);
@@ -174,10 +186,12 @@ impl Core {
 /// Reads on from "waiting for".
 impl fmt::Display for Waiting {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let list = |jobs: &[JobId]| Vec::from_iter(jobs.iter().map(JobId::to_string)).join(", ");
         match self {
-            Waiting::After(jobs) => {
-                write!(f, "job {} to succeed", Vec::from_iter(jobs.iter().map(JobId::to_string)).join(", "))
-            }
+            Waiting::After(jobs) => write!(f, "job {} to succeed", list(jobs)),
+            Waiting::AfterAny(jobs) => write!(f, "job {} to end", list(jobs)),
+            Waiting::Members(jobs) => write!(f, "what its members need of job {} to succeed", list(jobs)),
+            Waiting::Gate => write!(f, "the search for earlier results that it can reuse"),
             Waiting::Backoff => write!(f, "the pause before a retry to end"),
             Waiting::Paused(queue) => write!(f, "the paused queue {queue} to be resumed"),
             Waiting::Capped(queue, cap) => write!(f, "a place under the queue {queue}'s cap of {cap}"),

@@ -94,12 +94,17 @@ impl Activity {
                     info!(job = job.0, members = members.len(), "job retried");
                     *job
                 }
+                Record::Unskipped { job, .. } => {
+                    info!(job = job.0, "job's skipped members brought back");
+                    *job
+                }
                 Record::Ended(job, state) => {
                     self.on_ended(*job, *state);
                     *job
                 }
                 Record::Assigned { first: member, .. } | Record::Requeued(member) => member.job,
                 Record::Stopped(job, _)
+                | Record::Skipped(job, _)
                 | Record::Grown(job, _)
                 | Record::Appended { job, .. }
                 | Record::Sealed(job) => *job,

@@ -8,6 +8,7 @@ mod api;
 mod app;
 mod backlog;
 mod batch;
+mod dependencies;
 mod error;
 pub mod extension;
 mod fields;

@@ -87,6 +87,7 @@ impl Validator<'_> {
             retries: request.retries,
             backoff: duration("backoff", &request.backoff)?.unwrap_or(DEFAULT_BACKOFF),
             race: request.race,
+            is_gated: false,
             limits: fields::limits(request, self.server.is_persistent)?,
             constraints: texts(&request.constraints),
             image: request.image.as_ref().map(|image| label("image", image)).transpose()?,

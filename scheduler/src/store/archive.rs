@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use anagrammer_proto::api::State;
 use anagrammer_proto::job::{JobId, Json};
+use rangemap::RangeSet;
 use rusqlite::Error::QueryReturnedNoRows;
 
 use super::attempts::AttemptLog;
 use super::sql::{Sql, from_json, from_name};
-use super::{Environment, JobSpec, Store, assignments, dropped, items};
-use crate::core::{Archive, Job, MemberState, Progress};
+use super::{Environment, JobSpec, Store, assignments, dependencies, dropped, items, skipped};
+use crate::core::{Archive, Awaited, Dependency, Job, MemberState, Progress, Skip};
 
 impl Archive for Store {
     type Error = rusqlite::Error;
@@ -40,20 +41,61 @@ impl Archive for Store {
         loaded.ok_or(QueryReturnedNoRows)
     }
 
-    fn dependencies(&self, id: JobId) -> rusqlite::Result<Vec<(JobId, Option<State>)>> {
-        let earlier = self.db.job_ids("SELECT after FROM dependencies WHERE job = ? AND NOT met", [id.0])?;
-        earlier.into_iter().map(|earlier| Ok((earlier, self.state(earlier)?))).collect()
+    fn stopped(&self, id: JobId) -> rusqlite::Result<Option<State>> {
+        // A job of an earlier format may have been skipped as a whole without a note in `stopped`.
+        let sql = "SELECT coalesce(stopped, iif(state = 'skipped'
+                       AND NOT EXISTS (SELECT 1 FROM skipped WHERE job = id), state, NULL)) FROM jobs WHERE id = ?";
+        Ok(self.db.one(sql, [id.0], |row| from_name::<Option<State>>(row, 0))?.flatten())
     }
 
-    fn dependants(&self, id: JobId) -> rusqlite::Result<Vec<JobId>> {
-        self.db.job_ids("SELECT job FROM dependencies WHERE after = ?", [id.0])
+    fn skips(&self, id: JobId) -> rusqlite::Result<Vec<Skip>> {
+        skipped::of_job(&self.db, id, u32::MAX)
     }
+
+    fn dependencies(&self, id: JobId) -> rusqlite::Result<Vec<Dependency>> {
+        let sql = "SELECT after, awaited FROM dependencies WHERE job = ? AND NOT met";
+        let earlier = self.db.all(sql, [id.0], read_awaited)?;
+        let mut links = if earlier.is_empty() { BTreeMap::new() } else { dependencies::links_of_job(&self.db, id)? };
+        let read = |(job, awaited)| {
+            let links = links.remove(&job).unwrap_or_default();
+            let mut dependency = Dependency { job, state: self.state(job)?, awaited, links, ..Dependency::default() };
+            if dependency.is_by_member() && dependency.state.is_some_and(State::is_over) {
+                dependency.succeeded = self.successes(job)?;
+            }
+            Ok(dependency)
+        };
+        earlier.into_iter().map(read).collect()
+    }
+
+    fn dependants(&self, id: JobId) -> rusqlite::Result<Vec<(JobId, Awaited)>> {
+        self.db.all("SELECT job, awaited FROM dependencies WHERE after = ?", [id.0], read_awaited)
+    }
+}
+
+fn read_awaited(row: &rusqlite::Row) -> rusqlite::Result<(JobId, Awaited)> {
+    Ok((JobId(row.get(0)?), from_name(row, 1)?))
 }
 
 impl Store {
     /// `None` if there is no such job.
     pub fn member_count(&self, id: JobId) -> rusqlite::Result<Option<u32>> {
         self.db.value("SELECT total FROM jobs WHERE id = ?", [id.0])
+    }
+
+    /// The job's members that have succeeded.
+    fn successes(&self, id: JobId) -> rusqlite::Result<RangeSet<u32>> {
+        let mut successes = RangeSet::new();
+        let sql = "SELECT total FROM jobs WHERE id = ? AND succeeded = total AND total > 0";
+        if let Some(total) = self.db.value(sql, [id.0])? {
+            successes.insert(0..total);
+            return Ok(successes);
+        }
+        AttemptLog::of(&self.db, id).for_each(|attempt| {
+            let index = attempt.row.member;
+            successes.extend(attempt.row.has_succeeded().then_some(index..index + 1));
+            Ok(())
+        })?;
+        Ok(successes)
     }
 
     fn load_members(&self, id: JobId, progress: &mut Progress) -> rusqlite::Result<()> {
@@ -72,6 +114,7 @@ impl Store {
             }
             Ok(())
         })?;
+        progress.skipped = self.skips(id)?;
         progress.dropped = dropped::of_job(&self.db, id)?;
         retries.retain(|index, _| !dropped::contains(&progress.dropped, *index));
         progress.retry_counts = retries.iter().map(|(index, retry)| (*index, (*retry).into())).collect();

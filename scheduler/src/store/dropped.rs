@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use anagrammer_proto::api::Link;
 use anagrammer_proto::job::JobId;
 use rusqlite::{Connection, Result};
 
@@ -19,6 +20,17 @@ pub(super) fn replace(db: &Connection, job: JobId, ranges: &[Range<u32>]) -> Res
         db.run("INSERT INTO dropped VALUES (?, ?, ?)", (job.0, range.start, range.end - 1))?;
     }
     Ok(())
+}
+
+/// Drops the members that an open-ended job has yet to get, of which the next would be `first`.
+pub(super) fn add_members_to_come(db: &Connection, job: JobId, first: u32) -> Result<()> {
+    db.run("REPLACE INTO dropped VALUES (?, ?, ?)", (job.0, first, Link::OPEN_END - 1)).map(drop)
+}
+
+/// How many of the job's `total` members there are in it.
+pub(super) fn count(db: &Connection, job: JobId, total: u32) -> Result<u32> {
+    let sql = "SELECT sum(last + 1 - first) FROM dropped WHERE job = ? AND first < ?";
+    Ok(db.value(sql, (job.0, total))?.unwrap_or(0))
 }
 
 /// In order.

@@ -40,6 +40,9 @@ pub struct JobSpec {
     pub backoff: Duration,
     /// The first member to succeed ends the job.
     pub race: bool,
+    /// Each member that comes free is first offered to the server, which may have a result for it to reuse.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_gated: bool,
     /// What holds its members back, beside the room for them.
     #[serde(default, skip_serializing_if = "Limits::is_empty")]
     pub limits: Limits,
@@ -91,6 +94,7 @@ impl JobSpec {
             name: name.into(),
             queue: queue.into(),
             resources: each.into(),
+            is_gated: false,
             here: false,
             needs_shared_folders: false,
             inputs: Vec::new(),
@@ -163,6 +167,8 @@ impl JobSpec {
         job.backoff = spec.backoff;
         job.race = spec.race;
         job.limits = spec.limits;
+        job.is_gated = spec.is_gated;
+        job.follows_inputs = !spec.here;
 
         let kind = spec.command().and_then(|command| command.kind.as_ref());
         job.request.is_service = kind.is_some_and(|kind| kind.is_service);

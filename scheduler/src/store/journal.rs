@@ -10,12 +10,11 @@ use rusqlite::{Connection, Result};
 
 use super::assignments::{Changes, Holder};
 use super::attempts::AttemptLog;
-use super::dropped;
-use super::items;
 use super::items::ItemsRow;
 use super::rows::{AttemptRow, RequestRow, SourceRow};
 use super::sql::{Sql, to_json, to_name};
-use crate::core::Record;
+use super::{dropped, items, skipped};
+use crate::core::{Record, Skip};
 
 /// Call this in a transaction.
 pub(super) fn write(db: &Connection, records: &[Record]) -> Result<()> {
@@ -77,16 +76,24 @@ impl Journal<'_> {
             Record::DependencyMet { job, after } => {
                 db.run("UPDATE dependencies SET met = 1 WHERE job = ? AND after = ?", (job.0, after.0))?;
             }
+            Record::DependencyRenewed { job, after } => {
+                db.run("UPDATE dependencies SET met = 0 WHERE job = ? AND after = ?", (job.0, after.0))?;
+            }
+            Record::GaveUp(job, error) => _ = db.run("UPDATE jobs SET error = ? WHERE id = ?", (error, job.0))?,
+            Record::Held { .. } => {}
+            Record::Skipped(job, skip) => skipped::insert(db, *job, skip)?,
+            Record::Unskipped { job, skipped } => self.reopen(*job, &dropped::of_job(db, *job)?, skipped)?,
+            Record::Abandoned { job, first } => dropped::add_members_to_come(db, *job, *first)?,
             Record::Stopped(job, state) => {
                 db.run("UPDATE jobs SET stopped = ? WHERE id = ?", (to_name(state), job.0))?;
             }
             Record::Reopened(job) => {
-                self.reopen(*job, &[])?;
+                self.reopen(*job, &[], &[])?;
                 AttemptLog::of(db, *job).supersede()?;
                 db.run("UPDATE jobs SET failed = 0 WHERE id = ?", [job.0])?;
             }
-            Record::MembersReopened { job, members, dropped } => {
-                self.reopen(*job, dropped)?;
+            Record::MembersReopened { job, members, dropped, skipped } => {
+                self.reopen(*job, dropped, skipped)?;
                 let had_failed = AttemptLog::of(db, *job).supersede_members(members)?;
                 db.run("UPDATE jobs SET failed = failed - ? WHERE id = ?", (had_failed, job.0))?;
             }
@@ -111,12 +118,14 @@ impl Journal<'_> {
     }
 
     /// Also writes the job's attempts so far, so that they can be superseded.
-    fn reopen(&mut self, job: JobId, dropped: &[Range<u32>]) -> Result<()> {
+    fn reopen(&mut self, job: JobId, dropped: &[Range<u32>], skips: &[Skip]) -> Result<()> {
         if let Some(attempts) = self.attempts.remove(&job) {
             self.write_attempts(job, attempts)?;
         }
-        let sql = "UPDATE jobs SET state = NULL, ended = NULL, stopped = NULL, inputs_stale = 1 WHERE id = ?";
+        let sql = "UPDATE jobs SET state = NULL, ended = NULL, stopped = NULL, error = NULL, inputs_stale = 1
+                   WHERE id = ?";
         self.db.run(sql, [job.0])?;
+        skipped::replace(self.db, job, skips)?;
         dropped::replace(self.db, job, dropped)
     }
 
@@ -124,9 +133,10 @@ impl Journal<'_> {
     fn write_attempts(&self, job: JobId, attempts: Vec<AttemptRow>) -> Result<()> {
         let results = attempts.iter().filter(|attempt| attempt.retry.is_none()).count();
         let succeeded = attempts.iter().filter(|attempt| attempt.has_succeeded()).count();
-        let sql = "UPDATE jobs SET succeeded = succeeded + ?, failed = failed + ?, started = coalesce(started, ?)
-                   WHERE id = ?";
-        self.db.run(sql, (succeeded, results - succeeded, self.now.0, job.0))?;
+        let reused = attempts.iter().filter(|attempt| attempt.reused).count();
+        let sql = "UPDATE jobs SET succeeded = succeeded + ?, failed = failed + ?, reused = reused + ?,
+                   started = coalesce(started, ?) WHERE id = ?";
+        self.db.run(sql, (succeeded, results - succeeded, reused, self.now.0, job.0))?;
         AttemptLog::of(self.db, job).append(attempts, self.now)
     }
 }

@@ -9,8 +9,9 @@ use rusqlite::{Connection, Result};
 
 use super::assignments::{self, Holder};
 use super::attempts::LoggedAttempt;
-use super::dropped;
 use super::sql::Sql;
+use super::{dropped, skipped};
+use crate::core::{Cause, Skip};
 
 /// All that a member's state depends on, apart from its latest attempt.
 pub(super) struct MemberStates {
@@ -18,6 +19,9 @@ pub(super) struct MemberStates {
     idle: State,
     running: BTreeMap<u32, Holder>,
     dropped: Vec<Range<u32>>,
+    skips: Vec<Skip>,
+    /// For a job that was skipped, what its members that are in none of `skips` were skipped for.
+    skipped_for: Option<Cause>,
     /// When this was read.
     now: Time,
 }
@@ -38,7 +42,15 @@ impl MemberStates {
         };
         let running = assignments::running(db, job.id)?;
         let dropped = if idle == State::Queued { dropped::of_job(db, job.id)? } else { Vec::new() };
-        Ok(MemberStates { idle, running, dropped, now: Time::now() })
+        let skips = if job.counts.skipped > 0 { skipped::of_job(db, job.id, u32::MAX)? } else { Vec::new() };
+        Ok(MemberStates {
+            idle,
+            running,
+            dropped,
+            skips,
+            skipped_for: job.skipped_for.map(Cause::Job),
+            now: Time::now(),
+        })
     }
 
     /// The state of the member at `index`, whose latest attempt this is.
@@ -48,8 +60,29 @@ impl MemberStates {
             Some(_) => State::Failed,
             None if self.running.contains_key(&index) => State::Running,
             None if dropped::contains(&self.dropped, index) => State::Cancelled,
+            None if self.skip_of(index).is_some() => State::Skipped,
             None => self.idle,
         }
+    }
+
+    /// Why a member that was skipped was.
+    pub fn cause_of(&self, index: u32) -> Option<Cause> {
+        self.skip_of(index).map(|skip| skip.part(index..index + 1).cause).or(self.skipped_for)
+    }
+
+    fn skip_of(&self, index: u32) -> Option<&Skip> {
+        let next = self.skips.partition_point(|skip| skip.members.end <= index);
+        self.skips.get(next).filter(|skip| skip.members.contains(&index))
+    }
+
+    /// The indexes of the first `limit` members that were skipped, from `from` on.
+    pub fn skipped_from(&self, job: &JobView, from: u32, limit: usize) -> Vec<u32> {
+        let total = job.counts.total;
+        if job.counts.skipped == total {
+            return (from..total).take(limit).collect();
+        }
+        let runs = self.skips.iter().map(|skip| skip.members.start.max(from)..skip.members.end.min(total));
+        runs.flatten().take(limit).collect()
     }
 
     /// The indexes of the members that run, from `from` on.

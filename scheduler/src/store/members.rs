@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anagrammer_proto::api::{AttemptOutcome, AttemptView, JobView, MemberView, State};
+use anagrammer_proto::api::{AttemptOutcome, AttemptView, JobView, MemberView, NeedView, State};
 use anagrammer_proto::command::{CommandResult, Output};
 use anagrammer_proto::job::{ExecutorKind, JobId, Json, Member};
 use anagrammer_proto::lease::ExecutorId;
@@ -15,6 +15,7 @@ use serde::Deserialize;
 use super::attempts::{AttemptLog, LoggedAttempt, block_of};
 use super::items::ItemReader;
 use super::member_states::MemberStates;
+use super::obstacles::Obstacles;
 use super::rows::AttemptRow;
 use super::sql::{Sql, from_name};
 use super::{Error, Reader, assignments};
@@ -27,7 +28,7 @@ pub struct MemberQuery {
     pub from: u32,
     /// 100 by default, and 1000 at most.
     pub limit: Option<u32>,
-    /// Only members in this state: `succeeded`, `failed` or `running`.
+    /// Only members in this state: `succeeded`, `failed`, `skipped` or `running`.
     pub state: Option<State>,
     /// Only members that have been attempted.
     pub attempted: bool,
@@ -58,6 +59,10 @@ pub struct StoredMember {
     pub host: Option<String>,
     /// For how long it has run there.
     pub seconds: Option<f64>,
+    /// Something that it needs, and that has yet to succeed.
+    pub waits_for: Option<NeedView>,
+    /// What it was skipped for.
+    pub skipped_for: Option<NeedView>,
     /// The attempts that are over, oldest first.
     pub attempts: Vec<StoredAttempt>,
 }
@@ -87,9 +92,12 @@ impl Reader {
             _ if let Some(indexes) = &query.indexes => indexes.clone(),
             (false, None) => (query.from..job.counts.total).take(limit as usize).collect(),
             (false, Some(item)) => items.find(item, query.from, limit)?,
+            (true, None) if query.state == Some(State::Skipped) => states.skipped_from(job, query.from, limit as usize),
             (true, None) => filter_by_attempts(log, &states, query, limit as usize)?,
             (true, Some(_)) => return Err(Error::Conflict("`item` goes with no other filter".into())),
         };
+        let comes_after_others = !job.after.is_empty() || !job.after_any.is_empty();
+        let mut obstacles = Obstacles::new(self);
         let mut members = Vec::new();
         for block in indexes.chunk_by(|a, b| block_of(*a) == block_of(*b)) {
             let logged = log.of_members(block[0]..=block[block.len() - 1])?;
@@ -105,6 +113,10 @@ impl Reader {
                 let running = states.running(&self.db, index)?;
                 let seconds = running.as_ref().and_then(|running| running.seconds);
                 let host = running.map(|running| running.host);
+                let may_wait = comes_after_others && state == State::Queued && own.is_empty();
+                let waits_for = if may_wait { obstacles.awaited_by(Member::new(job.id, index))? } else { None };
+                let cause = states.cause_of(index).filter(|_| state == State::Skipped);
+                let skipped_for = cause.map(|cause| obstacles.describe(cause)).transpose()?;
                 members.push(StoredMember {
                     index,
                     item: items.get(index)?,
@@ -112,6 +124,8 @@ impl Reader {
                     state,
                     host,
                     seconds,
+                    waits_for,
+                    skipped_for,
                     attempts,
                 });
             }
@@ -151,7 +165,7 @@ fn filter_by_attempts(
         Some(State::Running) => return Ok(states.running_from(query.from).take(limit).collect()),
         Some(other) => {
             return Err(Error::Conflict(format!(
-                "members can be filtered by succeeded, failed or running, not {other}"
+                "members can be filtered by succeeded, failed, skipped or running, not {other}"
             )));
         }
     };
@@ -184,7 +198,8 @@ fn stored_attempt(LoggedAttempt { row, recorded, .. }: &LoggedAttempt, is_opaque
 }
 
 impl From<StoredMember> for MemberView {
-    fn from(StoredMember { index, item, names, state, host, seconds, attempts }: StoredMember) -> MemberView {
+    fn from(member: StoredMember) -> MemberView {
+        let StoredMember { index, item, names, state, host, seconds, waits_for, skipped_for, attempts } = member;
         let ItemView { item, items, params } = ItemView::new(item, &names);
         MemberView {
             index,
@@ -194,6 +209,8 @@ impl From<StoredMember> for MemberView {
             state,
             host,
             seconds,
+            waits_for,
+            skipped_for,
             attempts: (1..).zip(attempts).map(attempt_view).collect(),
         }
     }

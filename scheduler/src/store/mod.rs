@@ -7,6 +7,7 @@ mod archive;
 mod assignments;
 mod attempts;
 mod brief_result;
+mod dependencies;
 mod dropped;
 mod folder;
 mod inputs;
@@ -18,6 +19,7 @@ mod member_states;
 mod members;
 mod new_job;
 mod notifications;
+mod obstacles;
 mod prune;
 mod reader;
 mod recovery;
@@ -25,6 +27,7 @@ mod redact;
 mod results;
 mod reuse;
 mod rows;
+mod skipped;
 mod space;
 mod sql;
 mod submissions;
@@ -40,11 +43,12 @@ use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 
 pub use self::brief_result::BriefResult;
+pub use self::dependencies::Needed;
 pub use self::folder::StateFolder;
 pub use self::job_spec::{DRIVER_QUEUE, DRIVER_RULE, JobSpec, Work};
 pub use self::logs::{Claim, Extent, Logs};
 pub use self::members::{MemberQuery, StoredAttempt, StoredMember};
-pub use self::new_job::{After, Environment, NewJob, Step};
+pub use self::new_job::{After, Environment, NewDependency, NewJob, Step};
 pub use self::notifications::Notification;
 pub use self::reader::{JobQuery, Reader};
 pub use self::recovery::Recovered;
@@ -60,7 +64,7 @@ use crate::core::{Record, Rule};
 const FORMAT: u32 = 4;
 const SCHEMA: &str = include_str!("schema.sql");
 /// Room to keep every statement prepared.
-const STATEMENTS: usize = 64;
+const STATEMENTS: usize = 128;
 
 /// Why the store did not do what it was asked.
 #[derive(Debug, thiserror::Error)]
@@ -216,15 +220,24 @@ fn format_of(db: &Connection) -> rusqlite::Result<u32> {
     db.pragma_query_value(None, "user_version", |row| row.get(0))
 }
 
+/// Adds the tables and columns that a database of this format may lack.
+fn add_later_tables(db: &Connection) -> rusqlite::Result<()> {
+    db.execute_batch(dropped::CREATE_TABLE)?;
+    db.execute_batch(skipped::CREATE_TABLE)?;
+    // Why the server has given the job up, if it has.
+    db.add_column("jobs", "error", "TEXT")?;
+    dependencies::create_tables(db)
+}
+
 /// Gives an empty or older database the current format, in one transaction.
 fn make_current(db: &mut Connection) -> rusqlite::Result<()> {
     let transaction = db.transaction()?;
     match format_of(&transaction)? {
-        FORMAT => return transaction.execute_batch(dropped::CREATE_TABLE).and_then(|()| transaction.commit()),
+        FORMAT => return add_later_tables(&transaction).and_then(|()| transaction.commit()),
         0 => transaction.execute_batch(SCHEMA)?,
         older => upgrade::upgrade(&transaction, older)?,
     }
-    transaction.execute_batch(dropped::CREATE_TABLE)?;
+    add_later_tables(&transaction)?;
     transaction.pragma_update(None, "user_version", FORMAT)?;
     transaction.commit()
 }

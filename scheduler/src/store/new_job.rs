@@ -1,11 +1,11 @@
 //! A job on its way into the store.
 
-use anagrammer_proto::api::Reuse;
+use anagrammer_proto::api::{Link, Reuse};
 use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::{JobId, Json};
 
 use super::{Hooks, JobSpec};
-use crate::core::{Items, List};
+use crate::core::{Awaited, Items, List};
 
 /// A validated spec, with all else that is stored when a job is submitted.
 pub struct NewJob {
@@ -21,8 +21,8 @@ pub struct NewJob {
     pub key: Option<String>,
     /// Tells whether a job with the same key is the same job.
     pub fingerprint: String,
-    /// The jobs that must succeed first.
-    pub after: Vec<After>,
+    /// The jobs that it waits for. One may be named several times.
+    pub after: Vec<NewDependency>,
     /// What its executors may fetch. The blobs must be in the state folder.
     pub files: Vec<FileEntry>,
     /// What to call when it ends.
@@ -40,6 +40,23 @@ pub struct Step {
     pub parent: JobId,
     /// Unique among that job's steps.
     pub name: String,
+}
+
+/// What a new job needs of one other.
+pub struct NewDependency {
+    /// Which job.
+    pub job: After,
+    /// What is awaited of it as a whole.
+    pub awaited: Awaited,
+    /// What single members need of it. Each must be within the new job, and have members on both sides.
+    pub links: Vec<Link>,
+}
+
+impl NewDependency {
+    /// All members wait for all of the job to succeed.
+    pub fn on_success_of(job: After) -> NewDependency {
+        NewDependency { job, awaited: Awaited::Success, links: Vec::new() }
+    }
 }
 
 /// A job that a new one comes after.

@@ -9,7 +9,7 @@ use anagrammer_unix::folders::entries;
 use rusqlite::Connection;
 
 use super::sql::Sql;
-use super::{Error, Reader, StateFolder, Store, dropped};
+use super::{Error, Reader, StateFolder, Store, dependencies, dropped, skipped};
 
 const SLICE: Duration = Duration::from_millis(20);
 const JOBS_AT_ONCE: usize = 1000;
@@ -27,12 +27,16 @@ impl Store {
     /// Some of the jobs that ended longer ago than `keep`, oldest first. A step stays as long as its parent.
     pub fn expired_jobs(&self, keep: Duration, is_in_use: impl Fn(JobId) -> bool) -> rusqlite::Result<Vec<JobId>> {
         let cutoff = (Time::now() - (Time(0) + keep)).as_micros() as u64;
-        // A job that has yet to read its inputs may find them among the files of those that it comes after.
+        // A job that has yet to read its inputs may find them among the files of those that it comes after. One that
+        // has links needs the jobs at their other end for as long as it is open, or can be retried.
         let mut query = self.db.prepare_cached(
             "WITH RECURSIVE needed(id) AS (
-                 SELECT after FROM dependencies JOIN jobs ON id = job WHERE state IS NULL AND inputs_stale
+                 SELECT after FROM dependencies JOIN jobs ON id = job
+                 WHERE (state IS NULL AND inputs_stale)
+                     OR ((state IS NULL OR (state != 'succeeded' AND ended >= ?1))
+                         AND (awaited = 'links' OR EXISTS (SELECT 1 FROM links WHERE links.job = jobs.id)))
                  UNION SELECT after FROM dependencies JOIN needed ON job = id
-             ) SELECT id FROM jobs WHERE ended < ? AND id NOT IN (SELECT job FROM notifications)
+             ) SELECT id FROM jobs WHERE ended < ?1 AND id NOT IN (SELECT job FROM notifications)
                AND id NOT IN needed AND NOT EXISTS (SELECT 1 FROM jobs AS other WHERE other.id = jobs.parent)
                ORDER BY ended",
         )?;
@@ -72,7 +76,8 @@ pub(super) fn remove_job(db: &Connection, job: JobId) -> rusqlite::Result<()> {
         [job.0],
     )?;
     db.run("DELETE FROM specs WHERE job = ?", [job.0])?;
-    db.run("DELETE FROM dependencies WHERE job = ?", [job.0])?;
+    dependencies::remove(db, job)?;
+    skipped::replace(db, job, &[])?;
     dropped::replace(db, job, &[])?;
     db.run("DELETE FROM jobs WHERE id = ?", [job.0])?;
     db.run("INSERT OR IGNORE INTO pruned VALUES (?)", [job.0]).map(drop)

@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use super::attempts::AttemptLog;
 use super::sql::{Sql, from_json, from_name, to_name};
-use super::{Environment, Error, JobSpec, StateFolder, Work, assignments, dropped};
+use super::{Environment, Error, JobSpec, StateFolder, Work, assignments, dropped, skipped};
 
 /// A connection that only reads.
 pub struct Reader {
@@ -98,7 +98,8 @@ impl Reader {
     /// The job as the API shows it, but for what only the core knows.
     pub fn job(&self, id: JobId) -> Result<JobView, Error> {
         let sql = "SELECT state, EXISTS (SELECT 1 FROM assignments WHERE job = id),
-                       total, succeeded, failed, reused, submitted, started, ended, parent, step, spec, open_ended
+                       total, succeeded, failed, reused, submitted, started, ended, parent, step, spec, open_ended,
+                       error
                    FROM jobs JOIN specs ON job = id WHERE id = ?";
         let view = self.db.one(sql, [id.0], |row| {
             let state = job_state(row)?;
@@ -111,12 +112,18 @@ impl Reader {
                 ..Counts::default()
             };
             let rest = counts.total - counts.succeeded - counts.failed - counts.running;
+            let sql = "SELECT after, awaited = 'end' FROM dependencies WHERE job = ?";
+            let earlier = self.db.all(sql, [id.0], |row| Ok((JobId(row.get(0)?), row.get::<_, bool>(1)?)))?;
+            let awaited = |any_outcome| earlier.iter().filter(move |(_, any)| *any == any_outcome).map(|(job, _)| *job);
+            if !earlier.is_empty() {
+                counts.skipped = skipped::count(&self.db, id, counts.total)?;
+            }
             match state {
-                State::Cancelled | State::Succeeded | State::Failed => counts.cancelled = rest,
+                State::Cancelled | State::Succeeded | State::Failed => counts.cancelled = rest - counts.skipped,
                 State::Skipped => counts.skipped = rest,
                 State::Queued | State::Running => {
-                    counts.cancelled = dropped::of_job(&self.db, id)?.iter().map(|range| range.len() as u32).sum();
-                    counts.queued = rest - counts.cancelled;
+                    counts.cancelled = dropped::count(&self.db, id, counts.total)?;
+                    counts.queued = rest - counts.cancelled - counts.skipped;
                 }
             }
             let time = |column| row.get::<_, Option<u64>>(column).map(|time| time.map(|time| Time(time).rfc3339()));
@@ -126,6 +133,7 @@ impl Reader {
                 name: spec.name.clone(),
                 state,
                 waiting: None,
+                error: row.get(13)?,
                 counts,
                 open_ended: row.get(12)?,
                 submitted: time(6)?.unwrap_or_default(),
@@ -133,7 +141,8 @@ impl Reader {
                 ended: time(8)?,
                 queue: spec.queue.clone(),
                 priority: spec.priority,
-                after: self.db.job_ids("SELECT after FROM dependencies WHERE job = ?", [id.0])?,
+                after: awaited(false).collect(),
+                after_any: awaited(true).collect(),
                 skipped_for: if state == State::Skipped { self.failed_dependency(id)? } else { None },
                 parent: row.get::<_, Option<u64>>(9)?.map(JobId),
                 step: row.get(10)?,
@@ -146,11 +155,17 @@ impl Reader {
         view.ok_or_else(|| Error::no_job(id))
     }
 
-    /// The first of the jobs before this one to have ended without success, or else one that has been pruned.
+    /// The first of the jobs that this one waited for as a whole to have ended without success, or else one that has
+    /// been pruned. Failing that, the job for which its first member was skipped.
     fn failed_dependency(&self, id: JobId) -> rusqlite::Result<Option<JobId>> {
         let sql = "SELECT after FROM dependencies LEFT JOIN jobs ON id = after
-                   WHERE job = ? AND NOT met AND (id IS NULL OR state != ?) ORDER BY ended NULLS LAST, after LIMIT 1";
-        Ok(self.db.value(sql, (id.0, to_name(&State::Succeeded)))?.map(JobId))
+                   WHERE job = ?1 AND NOT met AND awaited = 'success' AND (id IS NULL OR state != 'succeeded')
+                   AND after NOT IN (SELECT links.after FROM links WHERE links.job = ?1)
+                   ORDER BY ended NULLS LAST, after LIMIT 1";
+        match self.db.value(sql, [id.0])? {
+            Some(earlier) => Ok(Some(JobId(earlier))),
+            None => Ok(skipped::of_job(&self.db, id, 1)?.first().map(|skip| skip.cause.job())),
+        }
     }
 
     fn winner(&self, race: JobId) -> rusqlite::Result<Option<u32>> {

@@ -60,6 +60,9 @@ pub(super) struct AttemptRow<R = Json> {
     /// A user has since retried this member by name. A retry of the whole job is noted with the job.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub superseded: bool,
+    /// The member did not run, and took over an earlier result.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reused: bool,
     /// As the executor sent it.
     pub result: R,
 }
@@ -99,6 +102,7 @@ impl From<&Attempt> for AttemptRow {
             host: CompactString::new(&*attempt.agent_info.host),
             retry: (!attempt.last).then_some(retry),
             superseded: false,
+            reused: attempt.is_reused,
             result,
         }
     }

@@ -1,5 +1,6 @@
 -- Format 4. Times are microseconds since 1970. A column that names a type holds that type as JSON, or for an enum
--- the name of its variant. SQL never looks inside the JSON. One more table is in dropped.rs.
+-- the name of its variant. SQL never looks inside the JSON. More tables are in dependencies.rs,
+-- dropped.rs and skipped.rs.
 
 CREATE TABLE meta (key TEXT PRIMARY KEY, value ANY) STRICT, WITHOUT ROWID;
 
@@ -65,7 +66,7 @@ CREATE TABLE items (
 CREATE TABLE dependencies (
     job INTEGER,
     after INTEGER,
-    -- The earlier job has succeeded. This outlasts that job's pruning.
+    -- The earlier job was waited for as a whole, and that is over. This outlasts that job's pruning.
     met INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (job, after)
 ) STRICT, WITHOUT ROWID;

@@ -1,5 +1,9 @@
 //! Adds jobs to the store, and changes what they are to run.
 
+use std::collections::BTreeMap;
+use std::mem::take;
+
+use anagrammer_proto::api::Link;
 use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::JobId;
@@ -10,8 +14,8 @@ use super::inputs::replace_inputs;
 use super::items::ItemsRow;
 use super::reader::find_job;
 use super::sql::{Sql, from_json, to_json, to_name};
-use super::{After, Error, JobSpec, NewJob, Step, Store, items, reuse};
-use crate::core::{Archive, Items, Job, Progress};
+use super::{After, Error, JobSpec, NewDependency, NewJob, Step, Store, dependencies, items, reuse};
+use crate::core::{Archive, Awaited, Items, Job, Progress};
 
 /// A batch's jobs, or why none of them was taken.
 pub type BatchResult = Result<Vec<Accepted>, Error>;
@@ -79,25 +83,48 @@ impl Store {
         Ok(outcome)
     }
 
-    fn insert_batch(&self, batch: Vec<NewJob>) -> Result<Vec<Accepted>, Error> {
+    fn insert_batch(&self, mut batch: Vec<NewJob>) -> Result<Vec<Accepted>, Error> {
         // Before any is added, so that `last` and names mean earlier jobs.
-        let mut dependencies = Vec::new();
-        for (position, new) in batch.iter().enumerate() {
+        let mut dependants = Vec::new();
+        for (position, new) in batch.iter_mut().enumerate() {
             if !new.after.is_empty() && repeat_of(&self.db, new)?.is_none() {
-                dependencies.push(Dependencies::find(&self.db, position, &new.after)?);
+                let found = new.after.iter_mut().map(|dependency| FoundDependency::find(&self.db, dependency));
+                dependants.push((position, found.collect::<Result<Vec<_>, _>>()?));
             }
         }
         let mut accepted = batch.into_iter().map(|new| self.insert(new)).collect::<Result<Vec<_>, _>>()?;
-        for Dependencies { position, stored, siblings } in dependencies {
+        for (position, found) in dependants {
             let id = accepted[position].id;
-            for after in stored.into_iter().chain(siblings.into_iter().map(|sibling| accepted[sibling].id)) {
-                self.db.run("INSERT OR IGNORE INTO dependencies (job, after) VALUES (?, ?)", (id.0, after.0))?;
-            }
+            self.insert_dependencies(id, found, &accepted)?;
             if let Some((_, progress)) = &mut accepted[position].admission {
                 progress.after = self.dependencies(id)?;
             }
         }
         Ok(accepted)
+    }
+
+    fn insert_dependencies(&self, id: JobId, found: Vec<FoundDependency>, batch: &[Accepted]) -> Result<(), Error> {
+        let mut by_job = BTreeMap::new();
+        for FoundDependency { job, awaited, links } in found {
+            let earlier = match job {
+                Found::Sibling(position) => batch[position].id,
+                Found::Stored(id) => id,
+            };
+            let (most_awaited, all_links) = by_job.entry(earlier).or_insert((awaited, Vec::new()));
+            *most_awaited = awaited.max(*most_awaited);
+            all_links.extend(links);
+        }
+        for (earlier, (awaited, links)) in by_job {
+            if let Some(last) = links.iter().map(|link| link.needs.end - 1).max() {
+                let count = self.member_count(earlier)?.unwrap_or(0);
+                if last >= count {
+                    let problem = format!("links: member {last} of an earlier job is needed, but it has only {count}");
+                    return Err(Error::Conflict(problem));
+                }
+            }
+            dependencies::insert(&self.db, id, earlier, awaited, &links)?;
+        }
+        Ok(())
     }
 
     fn insert(&self, new: NewJob) -> Result<Accepted, Error> {
@@ -116,24 +143,27 @@ impl Store {
     }
 }
 
-/// The jobs that one job of a batch comes after.
-struct Dependencies {
-    position: usize,
-    stored: Vec<JobId>,
-    /// Positions in the same batch.
-    siblings: Vec<usize>,
+/// A [`NewDependency`] whose job has been looked up.
+struct FoundDependency {
+    job: Found,
+    awaited: Awaited,
+    links: Vec<Link>,
 }
 
-impl Dependencies {
-    fn find(db: &Connection, position: usize, after: &[After]) -> Result<Dependencies, Error> {
-        let mut found = Dependencies { position, stored: Vec::new(), siblings: Vec::new() };
-        for earlier in after {
-            match earlier {
-                After::Sibling(sibling) => found.siblings.push(*sibling),
-                After::Stored(reference) => found.stored.push(find_job(db, reference)?),
-            }
-        }
-        Ok(found)
+enum Found {
+    /// The job at this position in the same batch.
+    Sibling(usize),
+    Stored(JobId),
+}
+
+impl FoundDependency {
+    /// Takes the links out of the dependency.
+    fn find(db: &Connection, dependency: &mut NewDependency) -> Result<FoundDependency, Error> {
+        let job = match &dependency.job {
+            After::Sibling(position) => Found::Sibling(*position),
+            After::Stored(reference) => Found::Stored(find_job(db, reference)?),
+        };
+        Ok(FoundDependency { job, awaited: dependency.awaited, links: take(&mut dependency.links) })
     }
 }
 

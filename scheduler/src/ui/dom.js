@@ -151,10 +151,11 @@ export function bar(parts, whole) {
 }
 
 /** @param {Record<string, number>} counts */
-export function progress({ succeeded, failed, running, total }) {
+export function progress({ succeeded, failed, running, skipped, total }) {
   return [
     bar({ succeeded, failed, running }, total),
     `${count(succeeded)} / ${count(total)}`,
     failed > 0 && `, ${count(failed)} failed`,
+    skipped > 0 && `, ${count(skipped)} skipped`,
   ];
 }

@@ -13,7 +13,7 @@ use compact_str::CompactString;
 use super::id_map::IdMap;
 use super::members::{MemberCounts, Members};
 use super::{MemberState, ReadyQueueId};
-use crate::core::{AgentId, Conflict, Job, Limits, List, RetryCounts};
+use crate::core::{AgentId, Awaited, Conflict, Job, Limits, List, RetryCounts};
 
 /// A [`Job`] that is not over. There may be millions, so what few of them have is kept in [`Jobs`], and the resource
 /// request is the ready queue's.
@@ -28,6 +28,10 @@ pub struct OpenJob {
     pub backoff: Duration,
     pub is_race: bool,
     pub is_open_ended: bool,
+    pub is_gated: bool,
+    pub follows_inputs: bool,
+    /// Set if it is open-ended, and yet gets no more members. It is skipped or cancelled, as those would have been.
+    pub cut_short: Option<State>,
     /// The state in which it will end, if no more of it is to start.
     pub stopped: Option<State>,
     /// Whether its program has started anywhere, since this scheduler did.
@@ -42,8 +46,10 @@ impl OpenJob {
         match self.stopped {
             Some(State::Succeeded) => State::Succeeded,
             Some(state) if was_cut_short => state,
+            _ if self.cut_short == Some(State::Cancelled) => State::Cancelled,
             _ if counts.failed > 0 => State::Failed,
             _ if counts.dropped > 0 => State::Cancelled,
+            _ if counts.skipped > 0 || self.cut_short.is_some() => State::Skipped,
             _ => State::Succeeded,
         }
     }
@@ -69,8 +75,10 @@ pub struct Limited {
 pub struct Jobs {
     by_id: IdMap<JobId, OpenJob>,
     last_id: JobId,
-    /// From a job to those that come after it.
+    /// From a job to those that wait for it as a whole.
     dependencies: Edges,
+    /// Those of these edges for which any outcome will do.
+    any_outcome: Edges,
     /// From a job to its children.
     children: Edges,
     /// Only for the unfinished members that have used any of a budget.
@@ -105,6 +113,11 @@ impl Jobs {
         self.get(id).is_some_and(|job| job.stopped.is_none())
     }
 
+    /// Whether the job can be given more members.
+    pub fn takes_members(&self, id: JobId) -> bool {
+        self.is_active(id) && self[id].is_open_ended && self[id].cut_short.is_none()
+    }
+
     pub fn next_id(&self) -> JobId {
         JobId(self.last_id.0 + 1)
     }
@@ -130,6 +143,9 @@ impl Jobs {
             backoff: job.backoff,
             is_race: job.race,
             is_open_ended: job.is_open_ended,
+            is_gated: job.is_gated,
+            follows_inputs: job.follows_inputs,
+            cut_short: None,
             stopped: None,
             has_started: false,
         };
@@ -140,6 +156,7 @@ impl Jobs {
     /// Its dependants and children still name it, as it may be about to be reopened.
     pub fn remove(&mut self, id: JobId) -> OpenJob {
         self.dependencies.remove_all_to(id);
+        self.any_outcome.remove_all_to(id);
         self.children.remove_all_to(id);
         self.retry_counts.extract_if(Member::new(id, 0)..=Member::new(id, u32::MAX), |_, _| true).for_each(drop);
         self.bad_hosts.remove(&id);
@@ -170,6 +187,11 @@ impl Jobs {
 
     pub fn seal(&mut self, id: JobId) {
         self.by_id[id].is_open_ended = false;
+        self.note_if_over(id);
+    }
+
+    pub fn cut_short(&mut self, id: JobId, state: State) {
+        self.by_id[id].cut_short = Some(state);
         self.note_if_over(id);
     }
 
@@ -214,7 +236,8 @@ impl Jobs {
     fn is_over(&self, id: JobId) -> bool {
         self.get(id).is_some_and(|job| {
             // A job with no members has none to keep it waiting for its dependencies.
-            let must_wait = job.is_open_ended || (job.members.len() == 0 && self.is_blocked(id));
+            let may_grow = job.is_open_ended && job.cut_short.is_none();
+            let must_wait = may_grow || (job.members.len() == 0 && self.is_blocked(id));
             job.members.counts().unfinished() == 0 && (job.stopped.is_some() || !must_wait)
         })
     }
@@ -225,26 +248,40 @@ impl Jobs {
         }
     }
 
-    pub fn add_dependency(&mut self, id: JobId, earlier: JobId) {
+    pub fn add_dependency(&mut self, id: JobId, earlier: JobId, awaited: Awaited) {
         self.dependencies.insert(earlier, id);
+        if awaited == Awaited::End {
+            self.any_outcome.insert(earlier, id);
+        }
     }
 
-    pub fn remove_dependency(&mut self, id: JobId, earlier: JobId) {
+    /// Gives what was awaited.
+    pub fn remove_dependency(&mut self, id: JobId, earlier: JobId) -> Awaited {
+        let awaited = self.awaited(id, earlier);
         self.dependencies.remove(earlier, id);
+        if awaited == Awaited::End {
+            self.any_outcome.remove(earlier, id);
+        }
         self.note_if_over(id);
+        awaited
     }
 
-    /// The open jobs that this one comes after.
+    /// What the job awaits of one of its dependencies.
+    pub fn awaited(&self, id: JobId, earlier: JobId) -> Awaited {
+        if self.any_outcome.forward.contains(&(earlier, id)) { Awaited::End } else { Awaited::Success }
+    }
+
+    /// The open jobs that this one waits for as a whole.
     pub fn dependencies(&self, id: JobId) -> impl Iterator<Item = JobId> {
         neighbours(&self.dependencies.backward, id)
     }
 
-    /// Whether it comes after a job that is still open.
+    /// Whether there is any such job.
     pub fn is_blocked(&self, id: JobId) -> bool {
         self.dependencies(id).next().is_some()
     }
 
-    /// The open jobs that come after this one.
+    /// The open jobs that wait for this one as a whole.
     pub fn dependants(&self, id: JobId) -> impl Iterator<Item = JobId> {
         neighbours(&self.dependencies.forward, id)
     }
@@ -304,9 +341,8 @@ impl Jobs {
             if job.stopped.is_some() {
                 ensure!(counts.waiting() == 0, "job {id} is stopped, but has members waiting");
             } else if self.is_blocked(id) {
-                ensure!(counts.blocked + counts.dropped == job.members.len(), "job {id} has not waited for its turn");
-            } else {
-                ensure!(counts.blocked == 0, "job {id} withholds members");
+                let unstarted = counts.blocked + counts.dropped + counts.skipped;
+                ensure!(unstarted == job.members.len(), "job {id} has not waited for its turn");
             }
         }
         for &(earlier, id) in &self.dependencies.forward {

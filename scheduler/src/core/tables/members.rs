@@ -6,16 +6,20 @@ use std::ops::Range;
 
 use anagrammer_proto::time::Time;
 use compact_str::CompactString;
+use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
+use crate::core::dependency::overlap;
 use crate::core::{ExecutorId, Items, List};
 
 /// Where a member is in its life. The ready queues, the timers and each executor's assignments are indexes of this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemberState {
-    /// It waits for the jobs that its own comes after.
+    /// It waits for the jobs that its own comes after, or for the members that it needs.
     Blocked,
+    /// Its job is gated, and the driver has yet to say whether it runs.
+    Held,
     /// It is in its ready queue.
     Ready,
     /// This executor has it, running or sent ahead.
@@ -28,11 +32,22 @@ pub enum MemberState {
     Failed,
     /// It has no result and will get none, as its job was stopped. A retry of other members leaves it so.
     Dropped,
+    /// It has no result and will get none, as something that it needs has not succeeded.
+    Skipped,
 }
 
 impl MemberState {
     fn is_waiting(self) -> bool {
-        matches!(self, MemberState::Blocked | MemberState::Ready | MemberState::Backoff(_))
+        matches!(self, MemberState::Blocked | MemberState::Held | MemberState::Ready | MemberState::Backoff(_))
+    }
+
+    /// Whether it has succeeded, or `None` if that is still open.
+    pub(in crate::core) fn outcome(self) -> Option<bool> {
+        match self {
+            MemberState::Succeeded => Some(true),
+            MemberState::Failed | MemberState::Dropped | MemberState::Skipped => Some(false),
+            _ => None,
+        }
     }
 }
 
@@ -40,29 +55,33 @@ impl MemberState {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MemberCounts {
     pub blocked: u32,
+    pub held: u32,
     pub ready: u32,
     pub assigned: u32,
     pub backoff: u32,
     pub succeeded: u32,
     pub failed: u32,
     pub dropped: u32,
+    pub skipped: u32,
 }
 
 impl MemberCounts {
     pub fn of(&mut self, state: MemberState) -> &mut u32 {
         match state {
             MemberState::Blocked => &mut self.blocked,
+            MemberState::Held => &mut self.held,
             MemberState::Ready => &mut self.ready,
             MemberState::Assigned(_) => &mut self.assigned,
             MemberState::Backoff(_) => &mut self.backoff,
             MemberState::Succeeded => &mut self.succeeded,
             MemberState::Failed => &mut self.failed,
             MemberState::Dropped => &mut self.dropped,
+            MemberState::Skipped => &mut self.skipped,
         }
     }
 
     pub fn waiting(&self) -> u32 {
-        self.blocked + self.ready + self.backoff
+        self.blocked + self.held + self.ready + self.backoff
     }
 
     pub fn unfinished(&self) -> u32 {
@@ -144,12 +163,33 @@ impl Members {
         }
     }
 
-    /// The runs of members that are blocked, ready or backing off.
+    /// The runs of members that are blocked, held, ready or backing off.
     pub fn waiting_runs(&self) -> SmallVec<[(Range<u32>, MemberState); 1]> {
         match self {
             Members::Single(state) if state.is_waiting() => smallvec![(0..1, *state)],
             Members::Single(_) => SmallVec::new(),
-            Members::Array(array) => array.runs.iter().filter(|(_, state)| state.is_waiting()).collect(),
+            Members::Array(array) => array.runs.iter(0..u32::MAX).filter(|(_, state)| state.is_waiting()).collect(),
+        }
+    }
+
+    /// The runs of those of these members that exist and that no executor has, in order.
+    pub fn runs_in(&self, indexes: Range<u32>) -> SmallVec<[(Range<u32>, MemberState); 1]> {
+        match self {
+            Members::Single(MemberState::Assigned(_)) => SmallVec::new(),
+            Members::Single(state) => indexes.contains(&0).then_some((0..1, *state)).into_iter().collect(),
+            Members::Array(array) => array.runs_in(indexes),
+        }
+    }
+
+    /// The runs of those of these members that are blocked.
+    pub fn blocked_runs_in(&self, indexes: Range<u32>) -> SmallVec<[Range<u32>; 1]> {
+        match self {
+            Members::Single(MemberState::Blocked) if indexes.contains(&0) => smallvec![0..1; 1],
+            Members::Single(_) => SmallVec::new(),
+            Members::Array(array) => {
+                let runs = array.runs.iter(indexes);
+                runs.filter_map(|(run, state)| (state == MemberState::Blocked).then_some(run)).collect()
+            }
         }
     }
 
@@ -194,6 +234,20 @@ impl Array {
             Some(executor) => MemberState::Assigned(*executor),
             None => self.runs.state(index),
         }
+    }
+
+    fn runs_in(&self, indexes: Range<u32>) -> SmallVec<[(Range<u32>, MemberState); 1]> {
+        // Whichever is the shorter list is walked.
+        let assigned: RangeSet<u32> = if indexes.len() < self.assigned.len() {
+            indexes.clone().filter(|index| self.assigned.contains_key(index)).map(|index| index..index + 1).collect()
+        } else {
+            self.assigned.keys().map(|&index| index..index + 1).collect()
+        };
+        let mut runs = SmallVec::new();
+        for (run, state) in self.runs.iter(indexes) {
+            runs.extend(assigned.gaps(&run).map(|part| (part, state)));
+        }
+        runs
     }
 
     fn set(&mut self, indexes: Range<u32>, to: MemberState) {
@@ -262,10 +316,13 @@ impl Runs {
         self.len = len;
     }
 
-    fn iter(&self) -> impl Iterator<Item = (Range<u32>, MemberState)> {
-        let starts = std::iter::once((&0, &self.first)).chain(&self.later);
-        let ends = self.later.keys().copied().chain([self.len]);
-        starts.zip(ends).map(|((start, state), end)| (*start..end, *state))
+    /// The runs, or the parts of them, that have these indexes.
+    fn iter(&self, indexes: Range<u32>) -> impl Iterator<Item = (Range<u32>, MemberState)> {
+        let Range { start, end } = overlap(&indexes, &(0..self.len));
+        let later = self.later.range(start..end.max(start)).filter(move |(later, _)| **later > start);
+        let starts = std::iter::once((start, self.state(start))).chain(later.clone().map(|(at, state)| (*at, *state)));
+        let ends = later.map(|(at, _)| *at).chain([end]);
+        starts.zip(ends).map(|((start, state), end)| (start..end, state)).filter(|(run, _)| !run.is_empty())
     }
 }
 

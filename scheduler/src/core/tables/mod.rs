@@ -6,22 +6,28 @@
 mod agents;
 mod assignments;
 mod executors;
+mod homes;
 mod id_map;
 mod jobs;
 mod lease;
 mod leases;
+mod link_index;
+mod links;
 mod member_queue;
 mod members;
 mod named_queues;
+mod need_counts;
 mod ready_queues;
 mod tally;
 mod timers;
 
 pub use self::agents::Agents;
 pub use self::executors::Executors;
+pub use self::homes::Homes;
 pub use self::jobs::Jobs;
 pub use self::lease::{Lease, Phase};
 pub use self::leases::Leases;
+pub use self::links::{Effect, Links};
 pub use self::member_queue::QueueKey;
 pub use self::members::MemberState;
 pub use self::named_queues::Rule;

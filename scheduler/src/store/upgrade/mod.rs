@@ -101,6 +101,7 @@ fn job_spec(mut job: OldJob, definition: Definition) -> JobSpec {
         retries: job.retries,
         backoff: job.backoff,
         race: job.race,
+        is_gated: false,
         limits: Default::default(),
         constraints: definition.constraints,
         image: definition.image,

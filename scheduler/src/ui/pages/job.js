@@ -2,7 +2,7 @@ import { get, send } from "../api.js";
 import { button, card, empty, facts, h, keepFresh, link, progress, state, table, update } from "../dom.js";
 import { commandLine, duration, isOver, label, memory, moment, took } from "../format.js";
 import { jobLink, jobTable } from "./jobs.js";
-import { showMember } from "./member.js";
+import { obstacle, showMember } from "./member.js";
 import { pipelineCard } from "./pipelines.js";
 
 const MEMBERS_PER_PAGE = 20;
@@ -55,6 +55,8 @@ function specFacts(spec) {
 /** @param {any} job @param {() => unknown} refresh */
 function describe(job, refresh) {
   const act = (/** @type {string} */ action) => () => send(`/jobs/${job.id}/${action}`).then(refresh);
+  const inPart = job.counts.skipped < job.counts.total ? " in part" : "";
+  const links = (/** @type {number[]} */ ids = []) => ids.length > 0 && ids.map((other) => [jobLink(other), " "]);
   return [
     h(
       "div",
@@ -70,7 +72,9 @@ function describe(job, refresh) {
       "div",
       "stack",
       job.waiting && h("p", "notice", `${job.counts.running > 0 ? "The other members are" : "It is"} ${job.waiting}.`),
-      job.skipped_for && h("p", "notice", "It was skipped, because ", jobLink(job.skipped_for), " did not succeed."),
+      job.error && h("p", "error", job.error),
+      job.skipped_for &&
+        h("p", "notice", `It was skipped${inPart}, because `, jobLink(job.skipped_for), " did not succeed."),
       job.set_aside.length > 0 && h("p", "notice", `These hosts cannot start it: ${job.set_aside.join(", ")}.`),
       card(
         "",
@@ -89,7 +93,8 @@ function describe(job, refresh) {
           Needs: `${job.cpus} cpu, ${memory(job.mem)}${job.gpus ? `, ${job.gpus} gpu` : ""}`,
           Timeout: job.timeout && duration(job.timeout),
           Queue: `${job.queue}, priority ${job.priority}`,
-          After: job.after.length > 0 && job.after.map((/** @type {number} */ other) => [jobLink(other), " "]),
+          After: links(job.after),
+          "After any": links(job.after_any),
           Submitted: moment(job.submitted),
           [isOver(job) ? "Took" : "Running for"]: took(job),
         }),
@@ -117,7 +122,7 @@ function memberCard({ job, members, next }, view, change) {
       member.host ?? last?.host,
       member.attempts.length || "",
       seconds ? duration(seconds) : "",
-      last?.ending,
+      obstacle(member) || last?.ending,
     ];
   });
   return card(

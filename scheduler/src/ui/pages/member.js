@@ -1,13 +1,22 @@
 // One member of a job: its attempts, its output and its files.
 
 import { download, objectUrl } from "../api.js";
-import { button, card, empty, h, state, table, update } from "../dom.js";
+import { button, card, empty, h, link, state, table, update } from "../dom.js";
 import { count, duration, isOver, label, moment } from "../format.js";
 import { showLog } from "../log.js";
 
 const FILES_LISTED = 300;
 /** Formats that cannot carry a script. */
 const PICTURE = /\.(jpe?g|png|gif|webp)$/i;
+
+/** What the member waits for or was skipped for, with a link to that. @param {any} member */
+export function obstacle({ waits_for, skipped_for }) {
+  const need = waits_for ?? skipped_for;
+  if (!need) return undefined;
+  const name = `job ${need.job}${need.name ? ` (${need.name})` : ""}${need.item ? ` [${need.item}]` : ""}`;
+  const linked = link(`#/jobs/${need.job}${need.member === null ? "" : `?member=${need.member}`}`, name);
+  return waits_for ? ["waits for ", linked] : [linked, " did not succeed"];
+}
 
 /**
  * Gives the function to call with each new view of the member.
@@ -45,10 +54,12 @@ export function showMember(parent, job, pageSignal) {
     if (member.state === "running") {
       rows.push([pick(latest), state("running"), member.host, "", member.seconds ? duration(member.seconds) : "", ""]);
     }
+    const waitsOrSkipped = member.waits_for ? "It " : "It was skipped, because ";
     update(
       attempts,
       h("h2", "", job.counts.total > 1 ? `Attempts of ${label(member)}` : "Attempts"),
       attempt?.error && h("p", "error", attempt.error),
+      obstacle(member) && h("p", "notice", waitsOrSkipped, obstacle(member), "."),
       rows.length > 0
         ? table(["Attempt", "Outcome", "Host", "Started", "Time", "Ending"], rows)
         : empty(isOver(member) ? "It never ran." : "It has not started yet."),
