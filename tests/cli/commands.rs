@@ -149,7 +149,7 @@ fn the_help_lists_jobs_first_under_headings() {
     let help = Folder::new().run("--help").ok().out;
     let lines = help.lines().skip_while(|line| *line != "Run jobs:").take_while(|line| *line != "Options:");
     let starts = Vec::from_iter(lines.filter_map(|line| line.split_whitespace().next()));
-    assert_eq!(starts[..5], ["Run", "run", "submit", "Follow", "jobs"], "{help}");
+    assert_eq!(starts[..6], ["Run", "run", "submit", "parallel", "Follow", "jobs"], "{help}");
     assert!(starts.contains(&"crawl") && !starts.contains(&"executor"), "{help}");
 }
 
