@@ -4,12 +4,14 @@ use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::JoinHandle;
 use std::time::SystemTime;
 
 use anagrammer_proto::api::{JobRequest, JobView};
 use anagrammer_proto::job::JobId;
 use anagrammer_unix::folders;
 use anyhow::{Context, ensure};
+use parking_lot::Mutex;
 
 use super::identity::Identity;
 use super::reuse::{KEEP, Search};
@@ -21,6 +23,8 @@ const SMALL_BYTES: u64 = 32 << 20;
 const MAX_AT_ONCE: u32 = 1000;
 /// The server's state folder, inside the run's.
 const STATE: &str = "state";
+/// What an earlier run's state is called while it is being removed.
+const DISCARDED: &str = "discarded";
 
 /// The state folder of one run, which is locked for as long as this lives.
 ///
@@ -36,6 +40,8 @@ pub struct RunState {
     /// False if it was taken over from a run with another list, script or input.
     is_same_list: bool,
     has_begun: AtomicBool,
+    /// The thread that removes an earlier run's state.
+    removal: Mutex<Option<JoinHandle<()>>>,
     _lock: File,
 }
 
@@ -79,13 +85,21 @@ impl RunState {
         remove_old_runs(&runs);
         let folder = root.join(STATE);
         let is_same_list = !resume || folder.exists();
-        if !resume {
-            _ = fs::remove_dir_all(&folder);
-        } else if !is_same_list {
+        let removal = if resume { None } else { discard(&folder) };
+        if !is_same_list {
             take_over_latest(&runs, command, &folder)?;
         }
         let is_resumed = folder.exists();
-        Ok(RunState { root, cwd: None, resume, is_resumed, is_same_list, has_begun: false.into(), _lock: lock })
+        Ok(RunState {
+            root,
+            cwd: None,
+            resume,
+            is_resumed,
+            is_same_list,
+            has_begun: false.into(),
+            removal: removal.into(),
+            _lock: lock,
+        })
     }
 
     /// The state folder for the run's server.
@@ -137,15 +151,28 @@ impl RunState {
     /// Removes what no later `--resume` could use. Call it once the server has closed.
     pub fn close(&self, succeeded: bool) {
         let folder = self.folder();
+        _ = self.removal.lock().take().map(JoinHandle::join);
         if succeeded {
             // A later run uploads its own.
-            _ = fs::remove_dir_all(folder.join("blobs"));
+            folders::entries(&folder.join("blobs")).for_each(|blob| _ = fs::remove_file(blob.path()));
         }
         let has_no_job = !self.has_begun() && !self.is_resumed;
         if has_no_job || (succeeded && !self.resume && !is_small(&folder)) {
             _ = fs::remove_dir_all(folder);
         }
     }
+}
+
+/// Moves an earlier run's state out of the way, if there is one, and removes it while this run starts.
+fn discard(folder: &Path) -> Option<JoinHandle<()>> {
+    let discarded = folder.with_file_name(DISCARDED);
+    // A run that was killed may have left one.
+    _ = fs::remove_dir_all(&discarded);
+    if fs::rename(folder, &discarded).is_err() {
+        _ = fs::remove_dir_all(folder);
+        return None;
+    }
+    std::thread::Builder::new().spawn(move || _ = fs::remove_dir_all(discarded)).ok()
 }
 
 /// Moves the state of this command's latest run to `folder`. Its list differs, but most members may be the same.

@@ -169,16 +169,22 @@ impl Store {
             other => other?,
         }
         folder.release_reserve();
-        if folder.database().exists() {
-            check(&folder).context("state.db is left as it is")?;
-        } else {
+        let is_new = !folder.database().exists();
+        if is_new {
             // The token is written only once there is a database.
             ensure!(!folder.token().exists(), "state.db is missing; restore it, or remove the folder to start afresh");
             create(&folder, durability)?;
+        } else {
+            check(&folder).context("state.db is left as it is")?;
         }
         let db = Connection::open(folder.database())?;
         db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216")?;
         let is_lazy = durability == Durability::Lazy;
+        if is_lazy && is_new {
+            // SQLite syncs its log's header so that no older log can show through. This write makes the first one.
+            db.pragma_update(None, "synchronous", "OFF")?;
+            db.pragma_update(None, "user_version", FORMAT)?;
+        }
         // NORMAL still syncs whenever the order of writes matters, so the database stays sound.
         db.pragma_update(None, "synchronous", if is_lazy { "NORMAL" } else { "FULL" })?;
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, is_lazy)?;
