@@ -53,6 +53,14 @@ need_mesos() {
   PATH="$programs:$PATH"
 }
 
+# Puts an S3 server on PATH. It is a program and not a dependency, so that it slows no build of ours.
+need_s3() {
+  PATH="$PATH:$PWD/target/s3/bin"
+  command -v s3s-fs >/dev/null && return
+  cargo install s3s-fs --version 0.14.1 --features binary --locked --root target/s3 --debug \
+    --config profile.dev.debug=false --config profile.dev.package.md-5.opt-level=3 >&2
+}
+
 # Runs `cargo SUBCOMMAND ARGUMENT...` for the program, and prints where cargo has put it.
 build_program() {
   cargo "$1" --locked --bin anagrammer --message-format json-render-diagnostics "${@:2}" |

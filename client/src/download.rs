@@ -13,7 +13,7 @@ use anagrammer_proto::job::JobId;
 use anagrammer_spec::kind;
 use anagrammer_spec::location::Location;
 use anagrammer_transfer::files::{OnDisk, copy_checked, mode_in_place_of};
-use anagrammer_transfer::{Artifact, map_in_parallel, tree};
+use anagrammer_transfer::{Artifact, AwsVariables, map_in_parallel, tree};
 use anagrammer_unix::os_text;
 
 use crate::{Client, Error, scratch_folder};
@@ -34,7 +34,12 @@ impl Client {
         }
         let kind = kind::find(self.kinds, job.definition.kind.as_deref().unwrap_or_default());
         let replaces = Vec::from_iter(kind.iter().flat_map(|kind| kind.replaces).map(|pattern| pattern.to_string()));
-        Artifact::Folder(tree::contents(folder)?).deliver(target, &replaces, folder)
+        Artifact::Folder(tree::contents(folder)?).deliver(
+            target,
+            &replaces,
+            folder,
+            &AwsVariables::of(&Default::default()),
+        )
     }
 
     /// Writes a file, folder or link that a member left under `folder`, whole or not at all.

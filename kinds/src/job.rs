@@ -7,11 +7,11 @@ use std::process::Command;
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::time::Time;
 use anagrammer_spec::kind::{
-    CACHE_BYTES_VARIABLE, CACHE_VARIABLE, CPUS_VARIABLE, MEBIBYTES_VARIABLE, MEMBER_VARIABLE, OUTPUT_FOLDER,
-    SHIPPED_FOLDER, Unavailable, WORK_VARIABLE,
+    AWS_VARIABLE, CACHE_BYTES_VARIABLE, CACHE_VARIABLE, CPUS_VARIABLE, MEBIBYTES_VARIABLE, MEMBER_VARIABLE,
+    OUTPUT_FOLDER, SHIPPED_FOLDER, Unavailable, WORK_VARIABLE,
 };
 use anagrammer_spec::location::Location;
-use anagrammer_transfer::{Cache, Fetcher};
+use anagrammer_transfer::{AwsVariables, Cache, Fetcher};
 use anagrammer_unix::{os_text, stdio};
 use anyhow::Context;
 
@@ -29,6 +29,8 @@ pub struct Job {
     pub work: PathBuf,
     /// The files that this host keeps between jobs.
     pub cache: Cache,
+    /// How to reach S3.
+    pub aws: AwsVariables,
     result_file: PathBuf,
 }
 
@@ -48,6 +50,7 @@ impl Job {
             cpus: variable(CPUS_VARIABLE)?.parse()?,
             mebibytes: variable(MEBIBYTES_VARIABLE)?.parse()?,
             work,
+            aws: serde_json::from_str(&std::env::var(AWS_VARIABLE).unwrap_or_default()).unwrap_or_default(),
             result_file: os_text::path(&variable("ANAGRAMMER_RESULT").unwrap_or_default()),
             cache: Cache {
                 parent: os_text::path(&variable(CACHE_VARIABLE)?),
@@ -80,7 +83,7 @@ impl Job {
     /// Finds the submitter's files and URIs on this host.
     pub fn fetcher(&self) -> Fetcher<'_> {
         let root = Some(self.work.join(SHIPPED_FOLDER)).filter(|shipped| shipped.exists()).unwrap_or("/".into());
-        Fetcher { cache: &self.cache, root, occasion: Time::now(), is_stopped: &|| false }
+        Fetcher { cache: &self.cache, root, occasion: Time::now(), aws: &self.aws, is_stopped: &|| false }
     }
 
     /// With the paths of shipped files as the submitter knows them.

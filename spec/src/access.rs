@@ -16,6 +16,8 @@ pub const TOKEN_VARIABLE: &str = "ANAGRAMMER_TOKEN";
 pub const SECRET_VARIABLE: &str = "ANAGRAMMER_MESOS_SECRET";
 /// Gives the password of an outside queue from which a server takes jobs.
 pub const QUEUE_PASSWORD_VARIABLE: &str = "QUEUE_PASSWORD";
+/// The credentials for S3. A hook does not get the server's.
+pub const S3_SECRET_VARIABLES: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 /// The variables that are never passed on to a job or a hook.
 pub const SECRET_VARIABLES: [&str; 3] = [TOKEN_VARIABLE, SECRET_VARIABLE, QUEUE_PASSWORD_VARIABLE];
 

@@ -14,7 +14,9 @@ use crate::service::ServiceInfo;
 pub const WORK_VARIABLE: &str = "ANAGRAMMER_WORK";
 /// The variable with the path of the host's file cache.
 pub const CACHE_VARIABLE: &str = "ANAGRAMMER_CACHE";
-/// The budget of that cache.
+/// The job's and the host's variables for S3, as JSON. A kind keeps them from the programs that it starts.
+pub const AWS_VARIABLE: &str = "ANAGRAMMER_AWS";
+/// The budget of its host's cache.
 pub const CACHE_BYTES_VARIABLE: &str = "ANAGRAMMER_CACHE_BYTES";
 /// The variable with the cpus that the job has asked for.
 pub const CPUS_VARIABLE: &str = "ANAGRAMMER_CPUS";

@@ -23,6 +23,8 @@ pub fn run(Arguments { kind, clean_up }: Arguments) -> Result<(), Failure> {
     crate::allocator::allow_huge_pages();
     let kind = crate::kinds::all().find(|known| known.info.name == kind).context("this version has no such kind")?;
     let job = Job::from_env()?;
+    // SAFETY: the only other thread writes the log, and reads no variable.
+    unsafe { std::env::remove_var(anagrammer_spec::kind::AWS_VARIABLE) };
     let spec = std::io::read_to_string(std::io::stdin())?;
     if clean_up {
         return Ok(run_clean_up(kind, &spec, &job)?);

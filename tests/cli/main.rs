@@ -25,6 +25,8 @@ mod production;
 mod released_states;
 mod results;
 mod run;
+mod s3;
+mod setup;
 mod streaming;
 mod support;
 mod sweeps;

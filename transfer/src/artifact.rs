@@ -11,7 +11,7 @@ use anyhow::{Context, ensure};
 use crate::backup::Backup;
 use crate::install::{Installer, WriteOptions};
 use crate::tree::{Tree, joined};
-use crate::{Scratch, archive, web};
+use crate::{AwsVariables, IsStopped, Scratch, archive, s3, web};
 
 /// What is delivered to one target.
 pub enum Artifact {
@@ -27,8 +27,15 @@ impl Artifact {
     /// Delivers one of our own commands' results, which replaces what is at the target and keeps no backups.
     ///
     /// See [`WriteOptions::replaces`]. Drafts go under `scratch`.
-    pub fn deliver(self, target: &Location, replaces: &[String], scratch: &Path) -> anyhow::Result<()> {
-        self.deliver_with(WriteOptions { replaces, ..WriteOptions::default() }, target, scratch, &|| false).map(drop)
+    pub fn deliver(
+        self,
+        target: &Location,
+        replaces: &[String],
+        scratch: &Path,
+        aws: &AwsVariables,
+    ) -> anyhow::Result<()> {
+        self.deliver_with(WriteOptions { replaces, ..WriteOptions::default() }, target, scratch, aws, &|| false)
+            .map(drop)
     }
 
     /// Like [`Self::deliver`], with all the options. An upload ends once `is_stopped`. Returns the backups made.
@@ -37,11 +44,19 @@ impl Artifact {
         options: WriteOptions,
         target: &Location,
         scratch: &Path,
-        is_stopped: &dyn Fn() -> bool,
+        aws: &AwsVariables,
+        is_stopped: IsStopped,
     ) -> anyhow::Result<Vec<Backup>> {
         let drafts = tempfile::tempdir_in(scratch)?;
         let deliver = || match (self.wrap_for(target, drafts.path(), options.umask)?, target.container()) {
             (Artifact::File(file), Location::Web(url)) => web::upload(&file, url, is_stopped).map(|()| Vec::new()),
+            (Artifact::File(file), Location::S3(object)) => {
+                s3::Client::new(aws, &object.bucket, is_stopped)?.upload(&file, &object.key).map(|()| Vec::new())
+            }
+            (Artifact::Folder(files), Location::S3(folder)) => {
+                let client = s3::Client::new(aws, &folder.bucket, is_stopped)?;
+                client.upload_folder(&files, &folder.prefix(), options.replaces).map(|()| Vec::new())
+            }
             (artifact, place) => artifact.write(place.path().context("it cannot take a folder")?, options),
         };
         deliver().with_context(|| format!("cannot write {}", target.container()))
@@ -49,7 +64,7 @@ impl Artifact {
 
     /// Whether a folder goes to this target as a zip.
     pub fn is_zipped_for(target: &Location) -> bool {
-        !matches!(target, Location::Path(_)) || target.name().to_lowercase().ends_with(".zip")
+        matches!(target, Location::Web(_) | Location::Jar(..)) || target.name().to_lowercase().ends_with(".zip")
     }
 
     /// Zips it in `drafts`, if the target is an archive or cannot take a folder.

@@ -4,11 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anagrammer_proto::time::Time;
-use anagrammer_spec::location::{Location, normalized};
+use anagrammer_spec::location::{Location, S3Path, normalized};
 use anagrammer_unix::os_text;
 use anyhow::{Context, ensure};
 
-use crate::{Cache, archive};
+use crate::{AwsVariables, Cache, IsStopped, Listed, archive, s3};
 
 /// Fetches a job's inputs.
 pub struct Fetcher<'a> {
@@ -19,8 +19,10 @@ pub struct Fetcher<'a> {
     /// Stands for one job. For the same value a URL is asked for once; for another, its server is asked whether it has
     /// changed.
     pub occasion: Time,
+    /// How to reach S3.
+    pub aws: &'a AwsVariables,
     /// Says when to give up a download.
-    pub is_stopped: &'a dyn Fn() -> bool,
+    pub is_stopped: IsStopped<'a>,
 }
 
 impl Fetcher<'_> {
@@ -42,6 +44,12 @@ impl Fetcher<'_> {
                 self.download(url, &target).with_context(|| format!("cannot fetch {location}"))?;
                 target
             }
+            Location::S3(object) => {
+                let target = folder.join(object.local_name());
+                fs::create_dir_all(folder)?;
+                self.download_from_s3(object, &target).with_context(|| format!("cannot fetch {location}"))?;
+                target
+            }
             Location::Jar(zip, entry) => {
                 fs::create_dir_all(folder)?;
                 let downloads = tempfile::tempdir_in(folder)?;
@@ -52,5 +60,20 @@ impl Fetcher<'_> {
         };
         ensure!(path.exists(), "there is no file {location}");
         Ok(path)
+    }
+
+    /// Writes an object, or a folder of them, to `target`.
+    pub fn download_from_s3(&self, source: &S3Path, target: &Path) -> anyhow::Result<()> {
+        let client = s3::Client::new(self.aws, &source.bucket, self.is_stopped)?;
+        if source.is_folder() {
+            client.download_folder(source, target, self.cache)
+        } else {
+            client.download(&source.key, target, self.cache)
+        }
+    }
+
+    /// The objects in a folder of S3's, and below it.
+    pub fn list(&self, folder: &S3Path) -> anyhow::Result<Vec<Listed>> {
+        s3::Client::new(self.aws, &folder.bucket, self.is_stopped)?.list(&folder.prefix())
     }
 }

@@ -15,6 +15,7 @@ pub mod files;
 mod install;
 pub mod lines;
 mod parallel;
+mod s3;
 mod scratch;
 pub mod sources;
 pub mod text_file;
@@ -27,5 +28,9 @@ pub use cache::{Cache, CachedFolder, lock_when_free};
 pub use fetch::Fetcher;
 pub use install::{WriteOptions, sync_all};
 pub use parallel::map_in_parallel;
+pub use s3::{AwsVariables, Listed};
 pub use scratch::Scratch;
 pub use web::is_not_found;
+
+/// Says when to give up a transfer.
+pub type IsStopped<'a> = &'a (dyn Fn() -> bool + Sync);

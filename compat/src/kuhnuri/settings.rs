@@ -30,7 +30,7 @@ pub struct Options {
     /// A file with the password [default: use $QUEUE_PASSWORD or queue.password]
     #[arg(long, value_name = "FILE", requires = "kuhnuri")]
     kuhnuri_password_file: Option<PathBuf>,
-    /// A folder or URL under which tasks may read and write [default: worker.roots]
+    /// A folder, URL or s3: prefix under which tasks may read and write [default: worker.roots]
     #[arg(long, value_name = "DIR", requires = "kuhnuri")]
     kuhnuri_root: Vec<Location>,
 }

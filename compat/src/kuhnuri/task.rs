@@ -46,6 +46,9 @@ impl Settings {
                 let is_below = |path: &str| url.path().starts_with(&format!("{}/", path.trim_end_matches('/')));
                 matches!(root, Location::Web(root) if root.origin() == url.origin() && is_below(root.path()))
             }),
+            Location::S3(object) => {
+                self.roots.iter().any(|root| matches!(root, Location::S3(root) if object.is_below(root)))
+            }
             Location::Jar(..) => false,
         };
         ensure!(is_allowed, "the {what} {location} is outside this worker's roots (--kuhnuri-root)");
@@ -100,6 +103,7 @@ impl Task {
                 url.path_segments_mut().ok().context("the output has no path")?.pop_if_empty().push(&name);
                 Location::Web(url)
             }
+            Some(Location::S3(folder)) if folder.is_folder() => Location::S3(folder.join(&name)),
             Some(zip) => zip.clone(),
         })
     }

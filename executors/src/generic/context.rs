@@ -7,8 +7,8 @@ use std::time::Instant;
 
 use anagrammer_proto::command::{CommandSpec, SLOT_PLACEHOLDER};
 use anagrammer_spec::placeholders::Placeholders;
-use anagrammer_transfer::Cache;
 use anagrammer_transfer::backup::Backup;
+use anagrammer_transfer::{Cache, IsStopped};
 
 use super::kept_folders::KeptFolders;
 use super::server::Server;
@@ -61,7 +61,7 @@ impl MemberContext<'_> {
 
     /// Runs a transfer to or from a URI. It is given a function that tells it when to give up: when the member is
     /// stopped, or once it has taken as long as the member's timeout.
-    pub fn with_timeout<T>(self, transfer: impl FnOnce(&dyn Fn() -> bool) -> anyhow::Result<T>) -> anyhow::Result<T> {
+    pub fn with_timeout<T>(self, transfer: impl FnOnce(IsStopped) -> anyhow::Result<T>) -> anyhow::Result<T> {
         let began = Instant::now();
         let passed_limit = || self.spec.timeout.filter(|limit| began.elapsed() >= *limit);
         transfer(&|| self.stop.is_asked() || passed_limit().is_some()).map_err(|error| match passed_limit() {

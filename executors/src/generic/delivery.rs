@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anagrammer_spec::location::{Location, is_uri};
 use anagrammer_transfer::files::hash_of;
-use anagrammer_transfer::{Artifact, WriteOptions, archive};
+use anagrammer_transfer::{Artifact, AwsVariables, WriteOptions, archive};
 use anagrammer_unix::os_text;
 use anyhow::{Context, ensure};
 
@@ -30,6 +30,7 @@ fn deliver(member: MemberContext, outputs: &Selection, number: usize, uri: &str)
     let target: Location = uri.parse().map_err(anyhow::Error::msg)?;
     // The empty name stands for all that is new.
     let name = match &target {
+        Location::S3(folder) if folder.is_folder() => String::new(),
         _ if spec.kind.is_some() || uri.ends_with('/') => String::new(),
         Location::Jar(_, entry) => entry.clone(),
         other => other.name(),
@@ -46,7 +47,7 @@ fn deliver(member: MemberContext, outputs: &Selection, number: usize, uri: &str)
         let folder = if is_named { source.canonicalize()? } else { root.into() };
         let left_out = if is_named { &Snapshot::default() } else { snapshot };
         let mut selection = Selection::new(&folder, left_out, spec.umask, scratch);
-        selection.keeps_links = !Artifact::is_zipped_for(&target);
+        selection.keeps_links = !Artifact::is_zipped_for(&target) && target.path().is_some();
         selection.starts.insert(folder.clone());
         selection.named.extend(is_named.then(|| folder.clone()));
         gathered = selection.gather()?;
@@ -59,7 +60,9 @@ fn deliver(member: MemberContext, outputs: &Selection, number: usize, uri: &str)
     }
     let was_given = |blob: &str| snapshot.contains(blob);
     let options = WriteOptions::of(spec, uri, &was_given);
-    let backups = member.with_timeout(|is_stopped| artifact.deliver_with(options, &target, scratch, is_stopped))?;
+    let aws = AwsVariables::of(&spec.env);
+    let backups =
+        member.with_timeout(|is_stopped| artifact.deliver_with(options, &target, scratch, &aws, is_stopped))?;
     backups.iter().for_each(|backup| member.log_backup(backup));
     Ok(())
 }

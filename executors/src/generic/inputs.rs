@@ -12,7 +12,7 @@ use anagrammer_spec::kind::{SHIPPED_FOLDER, shipped_name};
 use anagrammer_spec::location::{Location, inside, is_uri};
 use anagrammer_spec::placeholders::has_wildcard;
 use anagrammer_transfer::files::{OnDisk, copy_checked, receive};
-use anagrammer_transfer::{Fetcher, backup, tree};
+use anagrammer_transfer::{AwsVariables, Fetcher, backup, tree};
 use anagrammer_unix::os_text;
 use anyhow::{Context, Error, ensure};
 
@@ -146,7 +146,8 @@ impl Folder {
         let root = if spec.local { "/".into() } else { workspace.file(SHIPPED_FOLDER) };
         member.with_timeout(|is_stopped| {
             let occasion = spec.submitted.unwrap_or_default();
-            let fetcher = Fetcher { cache: member.cache, root, occasion, is_stopped };
+            let aws = if locations.is_empty() { AwsVariables::default() } else { AwsVariables::of(&spec.env) };
+            let fetcher = Fetcher { cache: member.cache, root, occasion, aws: &aws, is_stopped };
             locations.iter().try_for_each(|location| self.fetch_uri(location, &fetcher))
         })?;
         // Links come last, so that nothing is written through one.

@@ -7,11 +7,12 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anagrammer_proto::command::{CommandSpec, KindSpec};
+use anagrammer_spec::access::S3_SECRET_VARIABLES;
 use anagrammer_spec::kind::{
-    CACHE_BYTES_VARIABLE, CACHE_VARIABLE, CPUS_VARIABLE, LAUNCH_FILE, MEBIBYTES_VARIABLE, MEMBER_VARIABLE,
-    OUTPUT_FOLDER, WORK_VARIABLE,
+    AWS_VARIABLE, CACHE_BYTES_VARIABLE, CACHE_VARIABLE, CPUS_VARIABLE, LAUNCH_FILE, MEBIBYTES_VARIABLE,
+    MEMBER_VARIABLE, OUTPUT_FOLDER, WORK_VARIABLE,
 };
-use anagrammer_transfer::Cache;
+use anagrammer_transfer::{AwsVariables, Cache};
 use anagrammer_unix::{inherited, os_text};
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
@@ -24,6 +25,9 @@ use crate::lease_loop::Work;
 const HOSTS_OWN: [&str; 8] =
     ["PATH", "HOME", "JAVA_HOME", "ANT_HOME", "ANT_OPTS", "DITA_HOME", "ANAGRAMMER_DITA_TOOLKITS", "SSL_CERT_FILE"];
 
+/// It fetches its own inputs, so it gets these too, in either case.
+const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
+
 pub enum Step {
     Run,
     CleanUp,
@@ -35,6 +39,9 @@ pub struct Launch {
     pub kind: String,
     folder: String,
     env: BTreeMap<String, String>,
+    /// More variables, which are not written down: Mesos can show the files in an executor's folder.
+    #[serde(skip)]
+    secrets: BTreeMap<String, String>,
 }
 
 impl Launch {
@@ -52,6 +59,8 @@ impl Launch {
         env.extend(
             HOSTS_OWN.iter().filter_map(|name| Some((name.to_string(), os_text::encode(std::env::var_os(name)?)))),
         );
+        let own = std::env::vars_os().map(|(name, value)| (os_text::encode(name), os_text::encode(value)));
+        env.extend(own.filter(|(name, _)| PROXY_VARIABLES.contains(&name.to_lowercase().as_str())));
         env.extend(spec.env.clone());
         let ours = [
             (WORK_VARIABLE, os_text::encode(workspace.path())),
@@ -62,7 +71,9 @@ impl Launch {
             (MEMBER_VARIABLE, format!("{} {}", work.member.job, work.member.index)),
         ];
         env.extend(ours.map(|(name, value)| (name.into(), value)));
-        let launch = Launch { kind: kind.name.clone(), folder: os_text::encode(folder), env };
+        let mut secrets = BTreeMap::from_iter(S3_SECRET_VARIABLES.iter().filter_map(|name| env.remove_entry(*name)));
+        secrets.insert(AWS_VARIABLE.into(), os_text::encode(serde_json::to_string(&AwsVariables::of(&spec.env))?));
+        let launch = Launch { kind: kind.name.clone(), folder: os_text::encode(folder), env, secrets };
         fs::create_dir(workspace.file(OUTPUT_FOLDER))?;
         fs::write(workspace.file(LAUNCH_FILE), serde_json::to_vec(&launch)?)?;
         Ok(launch)
@@ -71,6 +82,7 @@ impl Launch {
     pub fn command(&self, step: Step) -> Command {
         let mut command = Command::new("/proc/self/exe");
         command.arg0("anagrammer").args(["run-kind", &self.kind]).env_clear().envs(variables(&self.env));
+        command.envs(variables(&self.secrets));
         command.args(matches!(step, Step::CleanUp).then_some("--clean-up"));
         command
     }

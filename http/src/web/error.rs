@@ -42,6 +42,11 @@ impl Error {
         Error { cause: Refused(status).into(), is_transient, retry_after: retry_after(reply) }
     }
 
+    /// The same failure, with words on what it means.
+    pub fn context(self, context: String) -> Error {
+        Error { cause: self.cause.context(context), ..self }
+    }
+
     /// How long to wait, if `planned` is our own choice. `None` if there is no use in another attempt.
     pub fn pause(&self, planned: Duration) -> Option<Duration> {
         let pause = planned.max(self.retry_after.unwrap_or_default());

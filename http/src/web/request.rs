@@ -1,11 +1,13 @@
 //! One request, followed through its redirects.
 
 use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::anyhow;
-use ureq::Body;
 use ureq::http::{self, Method, Response, StatusCode};
+use ureq::{Body, SendBody};
 use url::{Position, Url};
 
 use super::Error;
@@ -28,6 +30,7 @@ pub struct Request {
 }
 
 /// The body of a [`Request`].
+#[derive(Clone)]
 pub enum Payload {
     /// No body.
     None,
@@ -35,6 +38,8 @@ pub enum Payload {
     Bytes(Vec<u8>),
     /// The content of this file.
     File(PathBuf),
+    /// These bytes of this file.
+    Part(PathBuf, Range<u64>),
 }
 
 impl Request {
@@ -74,10 +79,15 @@ impl Request {
         for (name, value) in &self.headers {
             request = request.header(*name, value);
         }
-        if let Payload::File(file) = &self.payload
-            && may_announce
-            && file.metadata()?.len() > UNANNOUNCED_BYTES
-        {
+        let file_bytes = match &self.payload {
+            Payload::None | Payload::Bytes(_) => 0,
+            Payload::File(file) => file.metadata()?.len(),
+            Payload::Part(_, part) => {
+                request = request.header("content-length", part.end - part.start);
+                part.end - part.start
+            }
+        };
+        if may_announce && file_bytes > UNANNOUNCED_BYTES {
             request = request.header("expect", "100-continue");
         }
         let request = request.body(()).map_err(Error::permanent)?;
@@ -87,6 +97,11 @@ impl Request {
             Payload::None => agent.run(http::Request::from_parts(head, ())),
             Payload::Bytes(bytes) => agent.run(http::Request::from_parts(head, bytes)),
             Payload::File(file) => agent.run(http::Request::from_parts(head, File::open(file)?)),
+            Payload::Part(file, part) => {
+                let mut file = File::open(file)?;
+                file.seek(SeekFrom::Start(part.start))?;
+                agent.run(http::Request::from_parts(head, SendBody::from_owned_reader(file.take(file_bytes))))
+            }
         };
         sent.map_err(|error| match error {
             ureq::Error::Io(error) => Error::transient(error),

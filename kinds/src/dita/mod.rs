@@ -105,6 +105,7 @@ impl Kind for Dita {
         let roots = self.allowed_folders(job);
         let mut input = match &self.input {
             Location::Web(url) => sources::mirror(url, job, self.confine_to.is_some())?,
+            Location::S3(map) if !map.is_folder() => sources::mirror_from_s3(map, job, self.confine_to.is_some())?,
             other => entry_point(&job.fetch(other)?)?,
         };
         for (number, (toolkit, transtype)) in (1..).zip(&steps) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anagrammer_spec::location::{Location, decoded, is_uri, normalized};
+use anagrammer_spec::location::{Location, S3Path, decoded, is_uri, normalized};
 use anagrammer_transfer::is_not_found;
 use anyhow::{Context, bail, ensure};
 use url::Url;
@@ -135,23 +135,49 @@ fn references(outline: &Outline, file: &Path, is_confined: bool) -> anyhow::Resu
 
 /// Downloads a map and all on its server that it refers to. Gives the map's path.
 pub fn mirror(url: &Url, job: &Job, is_confined: bool) -> anyhow::Result<PathBuf> {
-    let root = job.scratch()?;
-    let fetcher = job.fetcher();
-    let map = normalized(&root.join(decoded(url.path()).trim_start_matches('/')));
-    let download = |file: &Path| {
-        // A map on the web has no business with this host's files.
-        ensure!(file.starts_with(&root), "the source refers to {}, which is not on its server", file.display());
+    mirror_with(&decoded(url.path()), job, is_confined, &|name, is_map, file| {
         let mut address = url.clone();
-        if file != map {
-            let path = file.strip_prefix(&root)?.iter().map(|part| part.to_string_lossy());
+        if !is_map {
+            let path = name.iter().map(|part| part.to_string_lossy());
             address.path_segments_mut().ok().context("the URL has no path")?.clear().extend(path);
             address.set_query(None);
             address.set_fragment(None);
         }
+        job.fetcher().download(&address, file).with_context(|| format!("cannot fetch {}", Location::Web(address)))
+    })
+}
+
+/// The same from a bucket. The host's credentials may reach further than a map that `is_confined` should, so that one
+/// keeps to its own folder.
+pub fn mirror_from_s3(map: &S3Path, job: &Job, is_confined: bool) -> anyhow::Result<PathBuf> {
+    let folder = Path::new(&map.key).parent().unwrap_or(Path::new(""));
+    mirror_with(&map.key, job, is_confined, &|name, is_map, file| {
+        let key = if is_map { map.key.clone() } else { name.to_string_lossy().into() };
+        let object = S3Path { bucket: map.bucket.clone(), key };
+        ensure!(
+            !is_confined || is_map || name.starts_with(folder),
+            "the source refers to {object}, outside the map's folder"
+        );
+        job.fetcher().download_from_s3(&object, file).with_context(|| format!("cannot fetch {object}"))
+    })
+}
+
+/// `path` is the map's on its server. `fetch` gets a path there, whether that is the map's, and the file to write.
+fn mirror_with(
+    path: &str,
+    job: &Job,
+    is_confined: bool,
+    fetch: &dyn Fn(&Path, bool, &Path) -> anyhow::Result<()>,
+) -> anyhow::Result<PathBuf> {
+    let root = job.scratch()?;
+    let map = normalized(&root.join(path.trim_start_matches('/')));
+    let download = |file: &Path| {
+        // A map on the web has no business with this host's files.
+        ensure!(file.starts_with(&root), "the source refers to {}, which is not on its server", file.display());
         std::fs::create_dir_all(file.parent().unwrap_or(&root))?;
-        match fetcher.download(&address, file) {
+        match fetch(file.strip_prefix(&root)?, file == map, file) {
             Err(error) if is_not_found(&error) && file != map => Ok(()),
-            other => other.with_context(|| format!("cannot fetch {}", Location::Web(address))),
+            other => other,
         }
     };
     Sources::gather_with(vec![map.clone()], is_confined.then_some(std::slice::from_ref(&root)), &download)?;

@@ -27,6 +27,7 @@ macro_rules! on_sources {
 
 mod crawl;
 mod files;
+mod hosts;
 mod jobs;
 mod kinds;
 mod output;

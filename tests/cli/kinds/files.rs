@@ -28,7 +28,7 @@ fn a_download_is_retried_checked_and_kept_fresh() {
     folder.run(&format!("run --in {url}/a#sha256=00 -- true")).exits(1, "another hash");
     folder.run(&format!("run --in {url}/b -- true")).exits(1, "/b: http status: 404");
     folder.run("run --in ftp://localhost/a -- true").exits(2, "the scheme ftp:");
-    folder.run("run --out s3://bucket/a -- true").exits(2, "the scheme s3:");
+    folder.run("run --out ftp://127.0.0.1/a -- true").exits(2, "the scheme ftp:");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 
 use super::dita::stand_in_toolkit;
+use crate::support::s3::S3;
 use crate::support::{Folder, Running, await_that, list, web};
 
 #[derive(Default)]
@@ -68,7 +69,13 @@ impl Rig {
     }
 
     fn serve(&self) -> Running {
-        let mut command = self.folder.command("serve --port 0 --capacity 1 --config worker.conf --kuhnuri");
+        self.serve_with("", &[])
+    }
+
+    fn serve_with(&self, options: &str, variables: &[(&str, &str)]) -> Running {
+        let mut command =
+            self.folder.command(&format!("serve --port 0 --capacity 1 {options} --config worker.conf --kuhnuri"));
+        command.envs(variables.iter().copied());
         // The queue is at an http: URL, for which this proxy is not meant.
         command.env("https_proxy", "http://127.0.0.1:1").env_remove("no_proxy").env_remove("NO_PROXY");
         let mut server =
@@ -157,7 +164,7 @@ fn a_task_reaches_nothing_outside_the_roots() {
         (json!({"input": "file:@/entity.ditamap"}), "its own DTD or entities"),
         (json!({"params": {"args.hdr": secret}}), "outside the allowed folders"),
         (json!({"params": {"args.xsl": "@/a.xsl"}}), "args.xsl is not allowed"),
-        (json!({"input": "s3://bucket/key"}), "the scheme s3:"),
+        (json!({"input": "ftp://127.0.0.1/key"}), "the scheme ftp:"),
     ];
     for (number, (changes, saying)) in tasks.into_iter().enumerate() {
         rig.post(&format!("t{number}"), changes);
@@ -165,6 +172,31 @@ fn a_task_reaches_nothing_outside_the_roots() {
         assert!(result["task"]["status"] == "error" && result["log"].to_string().contains(saying), "{result}");
     }
     assert!(!rig.folder.path("root/out").exists());
+}
+
+#[test]
+fn a_task_reads_and_writes_s3_below_its_roots() {
+    let rig = Rig::new();
+    let s3 = S3::start();
+    s3.disk.sh("mkdir data/docs; cp -r $EXAMPLES/guide data/docs/guide; echo '<topic/>' >data/secret.dita");
+    s3.disk.write("data/docs/up.ditamap", r#"<map><topicref href="../secret.dita"/></map>"#);
+    let _server = rig.serve_with("--kuhnuri-root s3://data/docs", &s3.variables());
+    for (id, input) in [("map", "s3://data/docs/guide/guide.ditamap"), ("folder", "s3://data/docs/guide/")] {
+        rig.post(id, json!({"input": input, "output": "s3://data/docs/out/"}));
+        assert_eq!(rig.result(id)["task"]["status"], "done", "{}", rig.result(id));
+        assert!(s3.disk.sh(&format!("unzip -l data/docs/out/{id}.zip")).contains("idea.dita"));
+    }
+    let refused = [
+        (json!({"input": "s3://data/docs-of-others/a.ditamap"}), "outside this worker's roots"),
+        (json!({"output": "jar:s3://data/a.zip!/"}), "outside this worker's roots"),
+        (json!({"input": "s3://data/docs/../secret.dita"}), "has .. in its key"),
+        (json!({"input": "s3://data/docs/up.ditamap"}), "outside the map's folder"),
+    ];
+    for (number, (changes, saying)) in refused.into_iter().enumerate() {
+        rig.post(&format!("t{number}"), changes);
+        let result = rig.result(&format!("t{number}"));
+        assert!(result["task"]["status"] == "error" && result["log"].to_string().contains(saying), "{result}");
+    }
 }
 
 #[test]

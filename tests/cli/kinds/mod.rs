@@ -26,7 +26,7 @@ fn a_bad_spec_is_refused_by_name() {
         (r#"{"kind": "sorts", "spec": {}}"#, "is none of crawl, phrases, mapreduce, video, dita"),
         (r#"{"kind": "sort", "spec": {"input": "a", "uniq": true}}"#, "unknown field `uniq`"),
         (r#"{"kind": "sort", "spec": {"input": "absent"}}"#, "workspace/absent"),
-        (r#"{"kind": "sort", "spec": {"input": "s3://bucket/a"}}"#, "the scheme s3:"),
+        (r#"{"kind": "sort", "spec": {"input": "ftp://127.0.0.1/a"}}"#, "the scheme ftp:"),
         (r#"{"kind": "sort", "command": ["true"]}"#, "command does not go with a kind"),
     ] {
         let (status, reply) = server.text("POST /api/v1/jobs", job);

@@ -1,6 +1,7 @@
 mod broker;
 mod browser;
 mod cluster;
+pub mod s3;
 mod server;
 pub mod web;
 

@@ -5,8 +5,9 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anagrammer_spec::location::Location;
+use anagrammer_spec::location::{Location, S3Path};
 use anagrammer_transfer::files::write_private;
+use anagrammer_transfer::{Fetcher, Listed};
 use anagrammer_unix::{os_text, stdio};
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -65,6 +66,31 @@ pub fn list_files(root: &Path, output: Option<&Location>) -> anyhow::Result<Vec<
         files.push(entry.into_path());
     }
     Ok(files)
+}
+
+/// The same for a folder in S3. The list is kept in the file `copy`, so that it is the same after a restart.
+pub fn list_objects(
+    fetcher: &Fetcher,
+    root: &S3Path,
+    output: Option<&Location>,
+    copy: &Path,
+) -> anyhow::Result<Vec<Listed>> {
+    if copy.exists() {
+        return Ok(serde_json::from_slice(&std::fs::read(copy)?)?);
+    }
+    let mut objects = fetcher.list(root)?;
+    ensure!(!objects.is_empty(), "there is no object with that prefix");
+    objects.retain(|object| object.bytes > 0 && !object.name.split('/').any(|part| part.starts_with(['.', '_'])));
+    if let Some(Location::S3(output)) = output
+        && output.join("").is_below(root)
+    {
+        let is_same_folder = output.prefix() == root.prefix();
+        let has_parts = objects.iter().any(|object| object.name.starts_with("part-") && !object.name.contains('/'));
+        ensure!(!(is_same_folder && has_parts), "it would be replaced by the output; choose another --output");
+        objects.retain(|object| is_same_folder || !root.join(&object.name).is_below(output));
+    }
+    write_private(copy, &serde_json::to_vec(&objects)?)?;
+    Ok(objects)
 }
 
 fn is_part_in(folder: &Path, file: &Path) -> bool {

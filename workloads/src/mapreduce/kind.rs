@@ -96,7 +96,7 @@ impl Kind for Spec {
         let own_files = Location::Path(job.output.clone());
         let replaces = Vec::from_iter(Self::REPLACES.iter().map(|pattern| pattern.to_string()));
         let target = self.output.as_ref().unwrap_or(&own_files);
-        Artifact::Folder(workload.parts()).deliver(target, &replaces, &workload.folder)?;
+        Artifact::Folder(workload.parts()).deliver(target, &replaces, &workload.folder, &job.aws)?;
         Ok(json!(workload.summary))
     }
 }

@@ -10,7 +10,7 @@ use anagrammer_spec::location::Location;
 use anyhow::Context;
 
 use super::Spec;
-use super::inputs::{Snapshot, copy_whole, list_files, spool};
+use super::inputs::{Snapshot, copy_whole, list_files, list_objects, spool};
 
 /// Enough to keep a few cores busy, and to even out their loads.
 const USUAL_MAPPERS: u64 = 8;
@@ -35,6 +35,13 @@ pub fn share_out(spec: &Spec, job: &Job, folder: &Path, is_here: bool) -> anyhow
             }
             Location::Jar(archive, entry) if let Some(path) = archive.path() => {
                 shares.push(whole(Location::Jar(Location::Path(fetcher.here(path)).into(), entry.clone())));
+            }
+            Location::S3(root) if root.is_folder() => {
+                let found = list_objects(&fetcher, root, spec.output.as_ref(), &folder.join(format!("input-{number}")));
+                let objects = found.with_context(|| format!("cannot read {input}"))?;
+                let size = share_size(objects.iter().map(|object| object.bytes), spec.split);
+                let piece = |name| Piece { file: Location::S3(root.join(name)), range: None, label: None };
+                shares.extend(gather(objects.iter().map(|object| (piece(&object.name), object.bytes)), size));
             }
             _ => shares.push(whole(input.clone())),
         }
@@ -62,26 +69,38 @@ fn files_of(path: &Path, spec: &Spec, copy: PathBuf) -> anyhow::Result<Vec<PathB
 
 /// Cuts large files and gathers small ones, into shares of about `size` bytes.
 fn pack(files: &[PathBuf], size: Option<u64>) -> anyhow::Result<Vec<Vec<Piece>>> {
-    let total = files.iter().map(|file| Ok(file.metadata()?.len().max(LEAST_FILE_BYTES))).sum::<io::Result<u64>>()?;
+    let lengths = files.iter().map(|file| Ok(file.metadata()?.len())).collect::<io::Result<Vec<u64>>>()?;
+    let size = share_size(lengths.into_iter(), size);
+    let mut pieces = Vec::new();
+    for file in files {
+        pieces.extend(split(file, size).with_context(|| format!("cannot read {}", file.display()))?);
+    }
+    Ok(gather(pieces.into_iter().filter(|(_, length)| *length > 0), size))
+}
+
+/// How many bytes a mapper gets of files with these lengths.
+fn share_size(lengths: impl Iterator<Item = u64>, chosen: Option<u64>) -> u64 {
+    let total: u64 = lengths.map(|length| length.max(LEAST_FILE_BYTES)).sum();
     let usual = total.div_ceil(USUAL_MAPPERS).clamp(SMALLEST_BYTES, LARGEST_BYTES);
-    let size = size.unwrap_or(usual).max(total / MOST_MAPPERS + 1);
+    chosen.unwrap_or(usual).max(total / MOST_MAPPERS + 1)
+}
+
+/// Puts pieces, each with its length, into shares of about `size` bytes.
+fn gather(pieces: impl Iterator<Item = (Piece, u64)>, size: u64) -> Vec<Vec<Piece>> {
     let mut shares = Vec::<Vec<Piece>>::new();
     let mut room = 0;
-    for file in files {
-        let pieces = split(file, size).with_context(|| format!("cannot read {}", file.display()))?;
-        for (piece, length) in pieces.into_iter().filter(|(_, length)| *length > 0) {
-            let length = length.max(LEAST_FILE_BYTES);
-            match shares.last_mut().filter(|share| length < room && share.len() < MOST_PIECES) {
-                Some(share) => share.push(piece),
-                None => {
-                    shares.push(vec![piece]);
-                    room = size;
-                }
+    for (piece, length) in pieces {
+        let length = length.max(LEAST_FILE_BYTES);
+        match shares.last_mut().filter(|share| length < room && share.len() < MOST_PIECES) {
+            Some(share) => share.push(piece),
+            None => {
+                shares.push(vec![piece]);
+                room = size;
             }
-            room = room.saturating_sub(length);
         }
+        room = room.saturating_sub(length);
     }
-    Ok(shares)
+    shares
 }
 
 /// Points the piece at a copy of its bytes.

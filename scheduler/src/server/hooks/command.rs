@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anagrammer_proto::api::{Definition, JobView, Origin};
-use anagrammer_spec::access::SECRET_VARIABLES;
+use anagrammer_spec::access::{S3_SECRET_VARIABLES, SECRET_VARIABLES};
 use anagrammer_spec::account::current_account;
 use anagrammer_unix::{inherited, os_text, stdio};
 use anyhow::{Context, ensure};
@@ -70,7 +70,7 @@ fn command(script: &str, job: &JobView) -> anyhow::Result<tokio::process::Comman
     command.arg("-c").arg(os_text::decode(script)).process_group(0);
     let output = stdio::stderr_for_child()?;
     command.stdin(input).stdout(output.try_clone()?).stderr(output);
-    SECRET_VARIABLES.iter().for_each(|secret| _ = command.env_remove(secret));
+    SECRET_VARIABLES.iter().chain(&S3_SECRET_VARIABLES).for_each(|secret| _ = command.env_remove(secret));
     command.env("ANAGRAMMER_JOB", job.id.to_string()).env("ANAGRAMMER_JOB_STATE", job.state.to_string());
     if let Some(folder) = folder(&job.definition) {
         command.current_dir(folder);

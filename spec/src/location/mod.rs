@@ -1,4 +1,6 @@
-//! Where a job's input comes from or its output goes: a path, or a `file:`, `http(s):` or `jar:` URI.
+//! Where a job's input comes from or its output goes: a path, or a `file:`, `http(s):`, `s3:` or `jar:` URI.
+
+mod s3;
 
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
@@ -9,15 +11,19 @@ use percent_encoding::percent_decode;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-/// A file or a folder, on the submitter's machine, on the web or in a zip file.
+pub use self::s3::S3Path;
+
+/// A file or a folder, on the submitter's machine, on the web, in S3 or in a zip file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String", into = "String")]
-#[schemars(inline, description = "A path, or a file:, http(s): or jar: URI.", extend("format" = "location"))]
+#[schemars(inline, description = "A path, or a file:, http(s):, s3: or jar: URI.", extend("format" = "location"))]
 pub enum Location {
     /// On the machine from which the job was submitted.
     Path(PathBuf),
     /// An `http:` or `https:` URL.
     Web(Url),
+    /// An object in S3, or a folder of them.
+    S3(S3Path),
     /// A zip file, and a path inside it. An empty path means all of it.
     Jar(Box<Location>, String),
 }
@@ -77,14 +83,15 @@ impl FromStr for Location {
                 path.starts_with('/').then(|| Location::Path(os_text::path(&decoded(path)))).ok_or_else(elsewhere)
             }
             Some("http" | "https") => text.parse().map(Location::Web).map_err(|error| format!("{text}: {error}")),
+            Some("s3") => text.parse().map(Location::S3),
             Some("jar") => {
                 let rest = &text["jar:".len()..];
                 let (archive, entry) = rest.split_once("!/").ok_or(format!("{text} needs !/ after the archive"))?;
                 Ok(Location::Jar(Box::new(archive.parse()?), inside(&decoded(entry))?))
             }
-            Some(other) => {
-                Err(format!("the scheme {other}: in {text} is not supported; paths, file:, http:, https: and jar: are"))
-            }
+            Some(other) => Err(format!(
+                "the scheme {other}: in {text} is not supported; paths, file:, http:, https:, s3: and jar: are"
+            )),
         }
     }
 }
@@ -94,7 +101,7 @@ impl Location {
     pub fn path(&self) -> Option<&Path> {
         match self {
             Location::Path(path) => Some(path),
-            Location::Web(_) => None,
+            Location::Web(_) | Location::S3(_) => None,
             Location::Jar(archive, _) => archive.path(),
         }
     }
@@ -114,7 +121,7 @@ impl Location {
                 let real = last_up.and_then(|up| Some(up.canonicalize().ok()?.join(whole.strip_prefix(up).ok()?)));
                 *path = normalized(&real.unwrap_or(whole));
             }
-            Location::Web(_) => {}
+            Location::Web(_) | Location::S3(_) => {}
             Location::Jar(archive, _) => archive.anchor(here),
         }
     }
@@ -124,6 +131,7 @@ impl Location {
         let whole = match self {
             Location::Path(path) => os_text::encode(path),
             Location::Web(url) => decoded(url.path()),
+            Location::S3(object) => os_text::encode(&object.key),
             Location::Jar(_, entry) => entry.clone(),
         };
         whole.rsplit('/').next().filter(|name| !matches!(*name, "." | "..")).unwrap_or_default().into()
@@ -135,6 +143,7 @@ impl Location {
             Location::Path(path) if path.is_absolute() => format!("file:{}", escaped(&os_text::encode(path))),
             Location::Path(path) => os_text::encode(path),
             Location::Web(url) => url.to_string(),
+            Location::S3(object) => object.to_string(),
             Location::Jar(archive, entry) => format!("jar:{}!/{}", archive.uri(), escaped(entry)),
         }
     }
@@ -152,6 +161,7 @@ impl fmt::Display for Location {
         match self {
             Location::Path(path) => path.display().fmt(f),
             Location::Web(url) => write!(f, "{}{}", url.origin().ascii_serialization(), url.path()),
+            Location::S3(object) => object.fmt(f),
             Location::Jar(archive, entry) => write!(f, "{archive}!/{entry}"),
         }
     }
