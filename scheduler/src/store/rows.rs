@@ -69,8 +69,8 @@ pub(super) struct AttemptRow<R = Json> {
 
 impl<R> AttemptRow<R> {
     pub fn with_result<Other>(self, result: Other) -> AttemptRow<Other> {
-        let AttemptRow { member, outcome, host, retry, superseded, .. } = self;
-        AttemptRow { member, outcome, host, retry, superseded, result }
+        let AttemptRow { member, outcome, host, retry, superseded, reused, .. } = self;
+        AttemptRow { member, outcome, host, retry, superseded, reused, result }
     }
 
     pub fn has_succeeded(&self) -> bool {
