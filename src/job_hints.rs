@@ -8,6 +8,8 @@ use anyhow::bail;
 
 /// What starts a list of arguments for GNU parallel.
 const SOURCE_MARKS: [&str; 4] = [":::", "::::", ":::+", "::::+"];
+/// Ours for the same.
+const SOURCE_OPTIONS: [&str; 5] = ["--array", "--each-line", "--each", "--param", "--table"];
 /// The programs that take those themselves.
 const PARALLELS: [&str; 3] = ["parallel", "env_parallel", "parset"];
 
@@ -41,6 +43,12 @@ fn first_hint(job: &JobRequest) -> Option<String> {
     let placeholders = Placeholders::of_request(job);
     if own_words(&words).len() < words.len() {
         return None;
+    }
+    let has_source = placeholders.for_item().is_some() || !placeholders.params().is_empty();
+    let late_source =
+        words.iter().find(|word| SOURCE_OPTIONS.iter().any(|option| word.split('=').next() == Some(option)));
+    if let Some(option) = late_source.filter(|_| !has_source && words.iter().any(|word| word.contains('{'))) {
+        return Some(format!("{option} is passed to {}, as options go before the command.", words[0]));
     }
     if let Some(text) = job.placeholder.as_ref().filter(|_| placeholders.for_item().is_none()) {
         return Some(format!("{text} stays as it is, as the job has neither --each-line nor --array."));

@@ -177,6 +177,11 @@ pub fn at_most_one(option: &str, mut values: Vec<String>) -> anyhow::Result<Opti
 }
 
 impl JobOptions {
+    /// The files that the job's list is read from.
+    pub fn list_files(&self) -> impl Iterator<Item = std::path::PathBuf> {
+        self.table.iter().chain(&self.each_line).map(|name| os_text::path(name))
+    }
+
     /// The few options that go with a job file, and are for all its jobs.
     pub fn for_job_file(&self) -> anyhow::Result<JobRequest> {
         let Needs { here, fresh, .. } = self.needs;

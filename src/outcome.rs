@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anagrammer_client::{Client, Counts, JobId, JobView, State};
 use anagrammer_proto::job::Member;
+use anagrammer_spec::units::counted;
 use anagrammer_unix::say;
 
 use crate::failure::Failure;
@@ -85,6 +86,10 @@ pub fn report(client: &Client, jobs: &[JobView], took: Duration) -> Result<(), F
     let mut room = FAILURES_SHOWN;
     for job in jobs.iter().filter(|job| job.counts.failed > 0 && job.winner.is_none()).take(FAILURES_SHOWN) {
         room -= print_failures(client, job, room)?;
+    }
+    let failed: u64 = jobs.iter().filter(|job| job.winner.is_none()).map(|job| u64::from(job.counts.failed)).sum();
+    if let more @ 1.. = failed.saturating_sub(FAILURES_SHOWN as u64) {
+        say!("... and {}.", counted(more, "more failure"));
     }
     for job in jobs {
         if let Some(error) = &job.error {

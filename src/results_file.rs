@@ -37,6 +37,11 @@ impl ResultsFile {
         Ok(file)
     }
 
+    /// Whether writing the table would replace the file of this name.
+    pub fn would_replace(&self, name: &Path) -> bool {
+        fs::canonicalize(name).is_ok_and(|path| path == self.path)
+    }
+
     fn probe(&self) -> anyhow::Result<()> {
         ensure!(!self.path.as_os_str().as_encoded_bytes().ends_with(b"/"), "it names a folder");
         match self.path.symlink_metadata() {

@@ -48,6 +48,9 @@ pub struct CommandSpec {
     pub cwd: Option<String>,
     /// How long an attempt may run.
     pub timeout: Option<Duration>,
+    /// Whether what a member leaves running goes on, and is not killed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keep_background: bool,
     /// What the member reads on stdin.
     pub input: Option<Json>,
     /// Whether each member has a stdin of its own, which the server keeps.

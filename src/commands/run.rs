@@ -43,6 +43,14 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     let Arguments { file, resume, unordered, tag, dry_run, results, job, target } = arguments;
     let results = results.as_deref().map(ResultsFile::check).transpose().map_err(Failure::Input)?;
     let job_file = file.path()?;
+    let mut sources = job.list_files().chain(job_file.clone());
+    if let Some(source) = sources.find(|source| results.as_ref().is_some_and(|file| file.would_replace(source))) {
+        return Err(Failure::Input(anyhow!(
+            "--results would replace {}, which the job is read from",
+            source.display()
+        )));
+    }
+    drop(sources);
     let Work { mut jobs, feed, max_running } = read_work(job_file.as_deref(), job).map_err(Failure::Input)?;
     if jobs.len() > 1 && results.is_some() {
         return Err(Failure::Input(anyhow!("--results writes the table of one job, and the file has {}", jobs.len())));

@@ -43,7 +43,8 @@ pub struct Tagger {
 impl Tagger {
     /// `tag` is text as [`os_text::encode`] makes it.
     pub fn new(tag: &str, dialect: Dialect) -> Tagger {
-        Tagger { prefix: [os_text::decode(tag).as_encoded_bytes(), b"\t"].concat(), dialect, is_in_mid_line: false }
+        let tag = if dialect == Dialect::Own { tag.replace(['\n', '\r', '\t'], " ") } else { tag.into() };
+        Tagger { prefix: [os_text::decode(&tag).as_encoded_bytes(), b"\t"].concat(), dialect, is_in_mid_line: false }
     }
 
     /// Writes the stream's next bytes. A line's tag is written with its first byte.

@@ -130,3 +130,10 @@ fn a_sweep_is_retried_by_parameter_with_new_limits() {
     let job = folder.ask("show 1");
     assert_eq!(Value::from_iter([job["mem"].clone(), job["timeout"].clone()]), json!([200.0, 60.0]));
 }
+
+#[test]
+fn failures_that_are_not_listed_are_counted_and_a_late_option_draws_a_hint() {
+    let folder = Folder::new();
+    folder.run("run --array 1-5 -- false").exits(1, "... and 2 more failures.");
+    folder.run("run echo {} --array 1-3").exits(0, "--array is passed to echo, as options go before the command");
+}

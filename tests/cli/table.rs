@@ -191,3 +191,11 @@ fn run_writes_its_table_after_ctrl_c_and_from_a_server() {
     folder.run("run --submit --results t.tsv -- true").ok();
     assert_eq!(read_csv(&folder, "t.tsv")[1][..3], ["", "succeeded", "0"]);
 }
+
+#[test]
+fn the_results_do_not_replace_the_table_that_they_come_from() {
+    let folder = Folder::new();
+    folder.write("t.csv", "a\n1\n");
+    folder.run("run --table t.csv --results ./t.csv -- echo {a}").exits(2, "would replace t.csv");
+    assert_eq!(folder.read("t.csv"), "a\n1\n");
+}

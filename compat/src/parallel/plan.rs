@@ -116,6 +116,7 @@ impl Plan<'_> {
             columns: Some(composer.columns()),
             member_env: member_env.into_iter().map(|(name, value)| (name.into(), Text(value))).collect(),
             env: functions.map(|(name, body)| (name, Text(body))).collect(),
+            keep_background: true,
             pipe: options.input.pipe,
             max_running,
             halt: tally.halt_of_job().map(Text),

@@ -20,7 +20,7 @@ use super::capture::Capture;
 use super::command::Launch;
 use super::context::MemberContext;
 use super::inputs::Folder;
-use super::process::{self, Cutoff};
+use super::process::{self, Cutoff, Leftovers};
 use super::setup::SetupFailed;
 use super::trouble::{self, Trouble};
 use super::workspace::Workspace;
@@ -145,7 +145,7 @@ impl<'a> Attempt<'a> {
         let pid = Pid::from_child(&child);
         let mut captures = self.captures.take().context("the member has run already")?;
         self.running_processes.fetch_add(1, Ordering::Relaxed);
-        let exit = process::supervise(child, spec.timeout, stop, &mut captures);
+        let exit = process::supervise(child, spec.timeout, Leftovers::of(spec), stop, &mut captures);
         self.running_processes.fetch_sub(1, Ordering::Relaxed);
         if spec.cwd.is_none() && orphans::may_exist(pid, began.elapsed()) {
             workspace.mark_dirty();

@@ -6,6 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 
+use anagrammer_proto::command::CommandSpec;
 use anagrammer_unix::processes::peek;
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -23,6 +24,8 @@ const LIVE_AFTER: Duration = Duration::from_millis(200);
 const PIPE_BYTES: usize = 64 << 10;
 /// What it is made to hold once its member has filled it. Linux allows each user's pipes 64 MiB in all.
 const LARGE_PIPE_BYTES: usize = 256 << 10;
+/// Long enough for the last lines of `>(program)`, and short enough for `program &`.
+const LATE_OUTPUT_WAIT: Duration = Duration::from_millis(250);
 /// Without a pidfd, the exit is polled for at intervals that grow from the first of these to the second.
 const MIN_POLL_INTERVAL: Duration = Duration::from_micros(100);
 const MAX_POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -34,12 +37,32 @@ pub enum Cutoff {
     Stopped,
 }
 
-/// Copies the process's stdout and stderr to `captures` until it has ended, and then kills the rest of its group.
+/// What becomes of the processes that a member leaves running when it ends by itself.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Leftovers {
+    Killed,
+    /// They go on. Those that have its stdout or stderr are waited for, but not for longer than this.
+    Kept(Duration),
+}
+
+impl Leftovers {
+    pub fn of(spec: &CommandSpec) -> Leftovers {
+        match (spec.keep_background, &spec.cwd) {
+            (false, _) => Leftovers::Killed,
+            (true, Some(_)) => Leftovers::Kept(LATE_OUTPUT_WAIT),
+            // A fresh folder's files are sent back at the end, so they must be whole by then.
+            (true, None) => Leftovers::Kept(Duration::MAX),
+        }
+    }
+}
+
+/// Copies the process's stdout and stderr to `captures` until it has ended, and then deals with the rest of its group.
 ///
 /// At its timeout, or on `stop`, the group gets TERM, and KILL after a grace period.
 pub fn supervise(
     mut child: Child,
     timeout: Option<Duration>,
+    leftovers: Leftovers,
     stop: &Stop,
     captures: &mut [Capture; 2],
 ) -> io::Result<(ExitStatus, Option<Cutoff>)> {
@@ -55,9 +78,11 @@ pub fn supervise(
         captures,
         buffer: Vec::new(),
     };
-    let watched = watch.until_exit(timeout, stop);
-    // Before it is reaped, so that the group's id cannot have passed to a stranger.
-    _ = kill_process_group(group, Signal::KILL);
+    let watched = watch.until_exit(timeout, leftovers, stop);
+    if leftovers == Leftovers::Killed || !matches!(watched, Ok(None)) || stop.is_asked() {
+        // Before it is reaped, so that the group's id cannot have passed to a stranger.
+        _ = kill_process_group(group, Signal::KILL);
+    }
     _ = child.kill();
     let status = child.wait()?;
     if let Some(terminal) = watch.job_control.take().and_then(|job_control| job_control.terminal) {
@@ -82,10 +107,16 @@ struct Watch<'a, 'b> {
 }
 
 impl Watch<'_, '_> {
-    fn until_exit(&mut self, timeout: Option<Duration>, stop: &Stop) -> io::Result<Option<Cutoff>> {
+    fn until_exit(
+        &mut self,
+        timeout: Option<Duration>,
+        leftovers: Leftovers,
+        stop: &Stop,
+    ) -> io::Result<Option<Cutoff>> {
         let began = Instant::now();
         let mut live_at = Some(began + LIVE_AFTER);
         let mut kill_at = None;
+        let mut leave_at = None;
         let mut cutoff = None;
         loop {
             let now = Instant::now();
@@ -111,10 +142,18 @@ impl Watch<'_, '_> {
             }
             let poll_at = (!self.has_exited && self.pidfd.is_none()).then(|| now + self.poll_interval);
             let tick_at = self.job_control.as_ref().map(JobControl::deadline);
-            let deadline = [kill_at.or(timeout_at), live_at, poll_at, tick_at].into_iter().flatten().min();
+            let deadline = [kill_at.or(timeout_at), live_at, poll_at, tick_at, leave_at.filter(|_| cutoff.is_none())]
+                .into_iter()
+                .flatten()
+                .min();
             self.wait_for_event(deadline.map(|at| at - now), stop)?;
             if self.has_exited && cutoff.is_none() {
-                return Ok(None);
+                let Leftovers::Kept(wait) = leftovers else { return Ok(None) };
+                let now = Instant::now();
+                leave_at = leave_at.or(now.checked_add(wait));
+                if leave_at.is_some_and(|at| at <= now) {
+                    return Ok(None);
+                }
             }
         }
     }

@@ -107,6 +107,9 @@ pub struct JobRequest {
     pub retries: u32,
     /// The wait before the first retry, doubled for each further one: 1s by default.
     pub backoff: Option<Text>,
+    /// What a member leaves running in the background is not killed when it ends. `parallel` sets this.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keep_background: bool,
     /// How long an attempt may run, in seconds or with a unit.
     pub timeout: Option<Text>,
     /// Jobs that must succeed first: ids, or names in the same batch or of earlier jobs.

@@ -234,6 +234,9 @@ fn choose_token(given: Option<String>, folder: &StateFolder) -> String {
 
 fn start_background_tasks(app: &Arc<App>, keep: Option<Duration>) -> std::io::Result<()> {
     Pruner { writer: app.writer.clone(), folder: app.folder.clone(), holds: app.holds.clone(), keep }.spawn()?;
+    if app.durability == Durability::Lazy {
+        tokio::spawn(app.writer.clone().sync_forever());
+    }
     tokio::spawn(services::watch_forever(app.clone()));
     tokio::spawn(api::streams::announce_forever(app.clone()));
     tokio::spawn(hooks::call_forever(app.clone()));

@@ -150,6 +150,7 @@ impl Validator<'_> {
             shell: self.shell()?,
             env,
             member_env,
+            keep_background: request.keep_background,
             cwd: request.cwd.clone(),
             timeout,
             input: input.and_then(on_one_line),

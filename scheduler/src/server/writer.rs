@@ -1,11 +1,14 @@
 //! The store's one writing connection, for one user at a time, on a thread that may block.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::ApiError;
 use crate::store::Store;
+
+const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Clones share one store. They get it in the order in which they ask.
 #[derive(Clone)]
@@ -23,6 +26,14 @@ impl Writer {
     ) -> Result<T, ApiError> {
         let mut store = self.0.clone().lock_owned().await;
         tokio::task::spawn_blocking(move || Ok(write(store.as_mut().ok_or_else(ApiError::stopping)?)?)).await?
+    }
+
+    /// For a store whose commits are not synced one by one. What fails is tried again next time.
+    pub(super) async fn sync_forever(self) {
+        loop {
+            tokio::time::sleep(SYNC_INTERVAL).await;
+            _ = self.write(|store| store.sync()).await;
+        }
     }
 
     /// For a task whose thread may block.

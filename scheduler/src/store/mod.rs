@@ -94,7 +94,7 @@ impl Error {
 pub enum Durability {
     /// Nothing: each commit and each finished log is synced.
     Synced,
-    /// The latest commits, whole, and what had not reached the disk of any log. That suits a command's own server: its
+    /// The last second's commits, whole, and the logs of short members. That suits a command's own server: its
     /// members die with the power too, and `--resume` runs again those whose result is gone or whose log does not
     /// have its checksum.
     Lazy,
@@ -144,6 +144,11 @@ impl Store {
     /// Stores a queue's rule.
     pub fn set_rule(&mut self, queue: &str, rule: Rule) -> rusqlite::Result<()> {
         self.db.run("REPLACE INTO queues VALUES (?, ?, ?, ?)", (queue, rule.cap, rule.paused, rule.backlog)).map(drop)
+    }
+
+    /// Makes a [lazy](Durability::Lazy) store's commits so far outlast a power loss.
+    pub fn sync(&self) -> rusqlite::Result<()> {
+        self.db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")
     }
 
     /// Leaves everything in state.db itself, even while readers are still open. A [lazy](Durability::Lazy) store

@@ -68,7 +68,7 @@ fn run(member: MemberContext, setup: &Setup, folder: &Path, output: &mut [Captur
     }
     tracing::debug!(job = member.work.member.job.0, folder = %folder.display(), "set-up started");
     let child = inherited::spawn(&mut command).context("cannot start the set-up")?;
-    let (status, cutoff) = process::supervise(child, spec.timeout, member.stop, output)?;
+    let (status, cutoff) = process::supervise(child, spec.timeout, process::Leftovers::Killed, member.stop, output)?;
     let ending = match cutoff {
         None if status.success() => return Ok(()),
         Some(Cutoff::Stopped) => bail!("the set-up was stopped"),

@@ -31,6 +31,8 @@ use crate::store::{Claim, Durability, Extent, Logs, MemberQuery, StoredMember};
 
 /// However busy its job is, a follower looks no more often than this.
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(25);
+/// A command's own server syncs the log of a member that ran for longer than this. A shorter one can run again.
+const CHEAP_TO_REPEAT: Duration = Duration::from_secs(5);
 /// Followers may be many, and each that is slow keeps a few of these in memory.
 const FOLLOW_FRAME_BYTES: usize = 32 << 10;
 
@@ -271,7 +273,8 @@ pub async fn append(
             return Err(ApiError::new(ErrorCode::Conflict, message));
         }
         // A value has no reader that would check it against its checksum.
-        if chunk.last && (app.durability == Durability::Synced || channel == Channel::Value) {
+        let is_precious = channel == Channel::Value || Time::now() - started > CHEAP_TO_REPEAT;
+        if chunk.last && (app.durability == Durability::Synced || is_precious) {
             logs.sync(started, channel)?;
         }
         _ = app.streams.appends.send(member);
