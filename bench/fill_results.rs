@@ -50,7 +50,12 @@ fn main() -> anyhow::Result<()> {
         for index in first..total.min(first + RESULTS_PER_COMMIT) {
             if index % RESULTS_PER_ROW == 0 {
                 // A retry of no members ends a row as a commit would, and needs no sync.
-                records.push(Record::MembersReopened { job: JOB, members: Vec::new(), dropped: Vec::new() });
+                records.push(Record::MembersReopened {
+                    job: JOB,
+                    members: Vec::new(),
+                    dropped: Vec::new(),
+                    skipped: Vec::new(),
+                });
             }
             records.push(success(index, agent_info.clone()));
         }
