@@ -1,7 +1,9 @@
 """Logs and file transfer on each offer source, beside a plain copy that is synced to disk."""
 
 import os
+import subprocess
 import tempfile
+from pathlib import Path
 
 from measure import ANAGRAMMER, report, side_by_side
 from servers import everywhere
@@ -20,6 +22,25 @@ def write(path: str, size: int) -> None:
         for written in range(0, size, 10**6):
             file.write(os.urandom(min(size - written, 10**6)))
     os.sync()
+
+
+def includes(root: str, states: dict[str, str]) -> None:
+    """What a 392 MB include costs each member after the first, as one file and as a tree."""
+    members = 21
+    for what, files in [("one file", 1), ("10,000 files", 10_000)]:
+        folder = f"include-{files}"
+        os.mkdir(f"{root}/{folder}")
+        for number in range(files):
+            Path(root, folder, str(number)).write_bytes(os.urandom(392 * 10**6 // files))
+        submit = [ANAGRAMMER, "submit", "--wait", "--fresh", "-j1", f"--array=1-{members}", f"--include={folder}"]
+        costs = []
+        for where, state in states.items():
+            env = {**os.environ, "ANAGRAMMER_STATE": state}
+            subprocess.run([*submit, "--", "date", "+%s.%N"], check=True, capture_output=True, cwd=root, env=env)
+            printed = subprocess.check_output([ANAGRAMMER, "logs", "last"], text=True, env=env)
+            starts = [float(line) for line in printed.split()]
+            costs.append(f"{where} {(max(starts) - min(starts)) / (members - 1) * 1000:.0f} ms")
+        report(f"a 392 MB include, {what}", f"each further member: {', '.join(costs)}")
 
 
 def main() -> None:
@@ -56,6 +77,7 @@ def main() -> None:
             f"{fresh}; cp -r {folder} copy; sync copy/*",
             f"{fresh}; cd {root}; $ours submit --wait --in small -- true",
         )
+        includes(root, states)
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ fn a_failure_is_shown_and_is_tried_once_for_each_round() {
         let folder = Folder::new();
         let setup = with_setup(&folder, "echo no such package; exit 3");
         let ran = folder
-            .run(&format!("run {place} --array 1-200 {setup} -- echo ran"))
+            .run(&format!("run {place} --cache-size 0 --array 1-200 {setup} -- echo ran"))
             .exits(1, "the set-up failed: exit code 3");
         assert!(
             ran.out.is_empty() && ran.err.contains("no such package") && ran.err.contains("200 failed"),

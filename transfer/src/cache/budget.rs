@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anagrammer_proto::files::is_blob_name;
 use anagrammer_unix::folders::{entries, remove_tree};
@@ -18,6 +18,9 @@ const DEFAULT_BYTES: u64 = 10 << 30;
 /// What an entry counts for at least, so that their number is bounded too.
 pub(super) const BLOCK_BYTES: u64 = 16 << 10;
 const TOTAL_FILE: &str = "total";
+/// What the endings of notes on jobs start with.
+pub(super) const JOB_NOTE: &str = "job-";
+const JOB_NOTE_LIFE: Duration = Duration::from_secs(24 * 3600);
 
 struct Entry {
     path: PathBuf,
@@ -54,12 +57,11 @@ impl Cache {
     }
 }
 
-/// Keeps the folders that are in use, and the most recently used entries that fit. Returns the size of what is left.
+/// Keeps what is in use, and the most recently used entries that fit. Returns the size of what is left.
 fn evict(folder: &Path, budget: u64) -> u64 {
     let mut found = Vec::from_iter(entries(folder).filter_map(|entry| describe(entry.path())));
     found.sort_by_key(|entry| Reverse(entry.last_used));
-    let (in_use, unused): (Vec<_>, Vec<_>) =
-        found.into_iter().partition(|entry| entry.is_folder && folders::claim(&entry.path).is_none());
+    let (in_use, unused): (Vec<_>, Vec<_>) = found.into_iter().partition(is_in_use);
     let mut total: u64 = in_use.iter().map(|entry| entry.bytes).sum();
     for (rank, entry) in unused.iter().enumerate() {
         // Some room is left, so that the next count is not due at once.
@@ -71,6 +73,15 @@ fn evict(folder: &Path, budget: u64) -> u64 {
     total
 }
 
+fn is_in_use(entry: &Entry) -> bool {
+    if entry.is_folder {
+        return folders::claim(&entry.path).is_none();
+    }
+    let is_job_note =
+        entry.path.extension().is_some_and(|ending| ending.as_encoded_bytes().starts_with(JOB_NOTE.as_bytes()));
+    is_job_note && entry.last_used.elapsed().unwrap_or_default() < JOB_NOTE_LIFE
+}
+
 fn describe(path: PathBuf) -> Option<Entry> {
     let metadata = path.symlink_metadata().ok()?;
     let is_folder = metadata.is_dir() && folders::is_cached_folder(&path);
@@ -78,7 +89,14 @@ fn describe(path: PathBuf) -> Option<Entry> {
     if !is_folder && !is_file {
         return None;
     }
-    let bytes = if is_folder { folders::size(&path) } else { metadata.len() };
+    // A note with marks is mostly a hole.
+    let bytes = if is_folder {
+        folders::size(&path)
+    } else if path.extension().is_some() {
+        0
+    } else {
+        metadata.len()
+    };
     Some(Entry { path, is_folder, bytes: bytes.max(BLOCK_BYTES), last_used: metadata.modified().ok()? })
 }
 

@@ -106,9 +106,14 @@ impl Cache {
     }
 
     /// Where the entry with this name and ending is. `name` is a hash.
-    pub fn entry(&self, name: &str, ending: &str) -> anyhow::Result<PathBuf> {
+    pub(crate) fn entry(&self, name: &str, ending: &str) -> anyhow::Result<PathBuf> {
         ensure!(is_blob_name(name), "\"{name}\" is not a hash");
         Ok(self.folder()?.join(format!("{name}{ending}")))
+    }
+
+    /// Where a small note on a running job is. For a day after it was written it is not evicted, whatever the budget.
+    pub fn job_note(&self, name: &str, topic: &str) -> anyhow::Result<PathBuf> {
+        self.entry(name, &format!(".{}{topic}", budget::JOB_NOTE))
     }
 
     /// Those who want the same file wait for one fetch. `name` is a hash.

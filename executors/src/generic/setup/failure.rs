@@ -27,7 +27,7 @@ impl std::error::Error for SetupFailed {}
 
 /// Notes how the set-up that this member ran has ended.
 pub fn record(member: MemberContext, ending: String) -> SetupFailed {
-    let text = format!("{ending}; its output is in the stderr of member {}", member.work.member.index);
+    let text = format!("{ending}; its output is with the member that ran it");
     let write = || {
         let path = path(member)?;
         let draft = tempfile::NamedTempFile::new_in(member.cache.folder()?)?;
@@ -66,7 +66,7 @@ pub fn check_no_failure(member: MemberContext) -> anyhow::Result<()> {
 }
 
 fn path(member: MemberContext) -> anyhow::Result<PathBuf> {
-    member.cache.entry(&member.occasion(), ".failed")
+    member.cache.job_note(&member.occasion(), "failed")
 }
 
 fn mark_offset(member: MemberContext) -> u64 {

@@ -35,7 +35,7 @@ struct Note {
 /// Runs the member's set-up in `folder`, if it has one that is due.
 pub fn provide_in_place(member: MemberContext, folder: &Path, output: &mut [Capture; 2]) -> anyhow::Result<()> {
     let Some(setup) = super::of(member) else { return Ok(()) };
-    let done_for_job = member.cache.entry(&member.occasion(), ".done")?;
+    let done_for_job = member.cache.job_note(&member.occasion(), "done")?;
     if done_for_job.exists() {
         return Ok(());
     }

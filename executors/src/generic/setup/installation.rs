@@ -5,7 +5,7 @@
 //! original through those paths, so both are checked before each use, and each is restored from the other.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anagrammer_proto::command::Setup;
 use anagrammer_transfer::CachedFolder;
@@ -105,7 +105,7 @@ fn install(
         _ = remove_tree(&earlier.path());
     }
     // A new name, as a process of an earlier try may still be writing to the old one.
-    let folder: PathBuf = private_folder(home.path(), "")?;
+    let folder = private_folder(home.path(), "")?;
     let mut snapshot = Snapshot { root: folder.clone(), entries: includes.entries.clone() };
     let install = || {
         snapshot.restore(Spares { twin: Some(&includes.root), cache: member.cache })?;
