@@ -30,7 +30,9 @@ impl Snapshot {
     pub fn restore(&mut self, spares: Spares) -> anyhow::Result<()> {
         let root = self.root.clone();
         let mut intact = HashSet::with_capacity(self.entries.len());
-        self.prune(String::new(), &root, &root.symlink_metadata()?, &mut intact)?;
+        if let Ok(found) = root.symlink_metadata() {
+            self.prune(String::new(), &root, &found, &mut intact)?;
+        }
         // A folder sorts before all that is in it.
         for (name, entry) in self.entries.iter_mut().filter(|(name, _)| !intact.contains(*name)) {
             let below = os_text::path(name);
