@@ -9,12 +9,14 @@ from measure import ANAGRAMMER, report, side_by_side
 from servers import everywhere
 
 
-def compare(what: str, states: dict[str, str], plain: str, ours: str) -> None:
+def compare(what: str, states: dict[str, str], plain: str, ours: str, most: float | None = None) -> None:
     """Both are scripts. `$ours` is the program, with its server set."""
     scripts = [plain, *(f"ours={ANAGRAMMER}; export ANAGRAMMER_STATE={state}; {ours}" for state in states.values())]
     copy, *costs = side_by_side(*(["sh", "-ec", script] for script in scripts), runs=3)
     ratios = ", ".join(f"{where} {cost.seconds / copy.seconds:.1f}" for where, cost in zip(states, costs, strict=True))
-    report(what, f"a copy takes {copy.seconds * 1000:.0f} ms; times that: {ratios}")
+    target = f"{most:g} times" if most else ""
+    is_met = most is None or all(cost.seconds <= most * copy.seconds for cost in costs)
+    report(what, f"a copy takes {copy.seconds * 1000:.0f} ms; times that: {ratios}", target, is_met)
 
 
 def write(path: str, size: int) -> None:
@@ -51,11 +53,21 @@ def main() -> None:
             write(data, size)
             # A new last line each time, or the caches would have it.
             fresh = f"date +%N >>{data}"
+            most = 3 if size == 3 * 10**8 else None
             compare(
                 f"a file in, {size / 10**6:g} MB",
                 states,
                 copy,
                 f"{fresh}; cd {root}; $ours submit --wait --in data -- true",
+                most,
+            )
+            # The member links its output to the data, so that only the transfer is timed.
+            compare(
+                "  out",
+                states,
+                copy,
+                f"{fresh}; $ours submit --wait --out copy -- ln {data} copy",
+                most,
             )
             compare(
                 "  out, and fetched",
@@ -76,6 +88,19 @@ def main() -> None:
             states,
             f"{fresh}; cp -r {folder} copy; sync copy/*",
             f"{fresh}; cd {root}; $ours submit --wait --in small -- true",
+        )
+        make = "seq $$0000 $$9999 | split -a 4 -l 1 - small/"
+        compare(
+            "10,000 small files out of one member, and fetched",
+            states,
+            f"mkdir small; {make}; sync -f small",
+            f"$ours submit --wait --out 'small/*' -- sh -c \"{make}\"; $ours fetch last",
+        )
+        compare(
+            "  out of 10,000 members",
+            states,
+            "mkdir small; seq 10000 | xargs -P 2 -I {} sh -c 'echo $$ {} >small/{}'; sync -f small",
+            "$ours submit --wait --array 1-10000 --out 'small/{}' -- sh -c 'echo $$ {} >small/{}'; $ours fetch last",
         )
         includes(root, states)
 

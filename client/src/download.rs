@@ -1,7 +1,8 @@
 //! Brings a member's files from the server.
 
+use std::collections::HashMap;
 use std::fs::{self, File, Permissions};
-use std::io::{self, Seek};
+use std::io::{self, Seek, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::time::SystemTime;
@@ -12,7 +13,8 @@ use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::JobId;
 use anagrammer_spec::kind;
 use anagrammer_spec::location::Location;
-use anagrammer_transfer::files::{OnDisk, copy_checked, mode_in_place_of};
+use anagrammer_transfer::bundle::{self, LARGEST_CONTENT_BYTES};
+use anagrammer_transfer::files::{OnDisk, WriteBack, copy_checked, mode_in_place_of};
 use anagrammer_transfer::{Artifact, AwsVariables, map_in_parallel, tree};
 use anagrammer_unix::os_text;
 
@@ -47,24 +49,55 @@ impl Client {
     /// It starts again if the connection breaks. It replaces a file or link of that name.
     /// A new file has the member's mode, less this process's umask.
     pub fn download(&self, id: JobId, file: &FileEntry, folder: &Path) -> Result<(), Error> {
-        self.write(id, file, folder).map_err(|error| match error {
+        let is_there = file.is_at(&file.place_in(folder)?);
+        self.download_with(id, file, folder, Shortcuts { is_there, ..Shortcuts::default() })
+    }
+
+    /// As [`Self::download`], for a caller that writes many files.
+    pub(crate) fn download_with(
+        &self,
+        id: JobId,
+        file: &FileEntry,
+        folder: &Path,
+        how: Shortcuts,
+    ) -> Result<(), Error> {
+        self.write(id, file, folder, how).map_err(|error| match error {
             Error::Io(error) => io::Error::new(error.kind(), format!("cannot write {}: {error}", file.path)).into(),
             other => other,
         })
     }
 
+    /// Those of a job's returned contents that are small, by hash, with few requests.
+    pub(crate) fn small_contents(&self, id: JobId, blobs: &[&str]) -> Result<HashMap<String, Vec<u8>>, Error> {
+        let mut contents = HashMap::new();
+        let path = format!("/jobs/{id}/files");
+        let request = |asked: &[&str]| self.retrying(|| Ok(self.rest().ask_for_bytes(&path, &asked)?));
+        bundle::fetch_each(
+            blobs,
+            |blob| blob,
+            request,
+            |blob, content| {
+                contents.extend(content.map(|content| (blob.to_string(), content.to_vec())));
+                Ok(())
+            },
+        )?;
+        Ok(contents)
+    }
+
     /// Makes one attempt to fill `file`, from its start.
-    fn receive(&self, id: JobId, blob: &str, file: &mut File) -> Result<(), Error> {
+    fn receive(&self, id: JobId, blob: &str, mut file: &File) -> Result<(), Error> {
         file.rewind()?;
         let server = self.rest();
         let mut content = server.request("GET", &format!("/jobs/{id}/files/{blob}"), ())?;
-        copy_checked(&mut content, blob, file).map_err(|error| match server.while_receiving(error) {
-            rest::Error::Local(error) => Error::Io(error),
-            broken => Error::Server(broken),
+        copy_checked(&mut content, blob, &mut WriteBack::new(file)).map_err(|error| {
+            match server.while_receiving(error) {
+                rest::Error::Local(error) => Error::Io(error),
+                broken => Error::Server(broken),
+            }
         })
     }
 
-    fn write(&self, id: JobId, file: &FileEntry, folder: &Path) -> Result<(), Error> {
+    fn write(&self, id: JobId, file: &FileEntry, folder: &Path, how: Shortcuts) -> Result<(), Error> {
         let target = file.prepare(folder)?;
         let parent = target.parent().unwrap_or(folder);
         let mut drafts = tempfile::Builder::new();
@@ -82,10 +115,14 @@ impl Client {
         let mode = file.permissions().mode();
         let inherited =
             former.map(|former| Permissions::from_mode(mode_in_place_of(former.permissions().mode(), mode)));
+        let sync = |file: &File| {
+            let is_left_to_caller = how.syncs_later && file.metadata()?.len() <= LARGEST_CONTENT_BYTES;
+            if is_left_to_caller { Ok(()) } else { file.sync_data() }
+        };
         // A job on this machine may have left it there itself. It is touched all the same, for `make`.
-        let touch = |there: File| there.set_modified(SystemTime::now()).and_then(|()| there.sync_data());
+        let touch = |there: File| there.set_modified(SystemTime::now()).and_then(|()| sync(&there));
         if let Some(permissions) = inherited.clone()
-            && file.is_at(&target)
+            && how.is_there
             && fs::set_permissions(&target, permissions).and_then(|()| touch(File::open(&target)?)).is_ok()
         {
             return Ok(());
@@ -94,8 +131,22 @@ impl Client {
         if let Some(permissions) = inherited {
             draft.as_file().set_permissions(permissions)?;
         }
-        self.retrying(|| self.receive(id, blob, draft.as_file_mut()))?;
-        draft.as_file().sync_data()?;
+        match how.content {
+            Some(content) => draft.write_all(content)?,
+            None => self.retrying(|| self.receive(id, blob, draft.as_file()))?,
+        }
+        sync(draft.as_file())?;
         Ok(draft.persist(&target).map(drop).map_err(io::Error::from)?)
     }
+}
+
+/// What a download can leave out.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Shortcuts<'a> {
+    /// The file's content, if that has come already.
+    pub content: Option<&'a [u8]>,
+    /// The target has that content.
+    pub is_there: bool,
+    /// The caller syncs a small file, together with others.
+    pub syncs_later: bool,
 }

@@ -1,10 +1,11 @@
 //! Sends the server the files that travel with jobs, each content once.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use anagrammer_proto::files::FileEntry;
+use anagrammer_transfer::bundle::{Bundle, LARGEST_CONTENT_BYTES};
 use anagrammer_transfer::files::OnDisk;
 use anagrammer_transfer::map_in_parallel;
 use anagrammer_transfer::tree::Tree;
@@ -52,10 +53,30 @@ impl Uploads {
         for blobs in Vec::from_iter(sources.keys()).chunks(HASHES_PER_REQUEST) {
             let missing: Vec<String> = client.rest().send("POST", "/blobs", &blobs)?;
             let missing = Vec::from_iter(missing.iter().filter_map(|blob| sources.get_key_value(blob)));
-            map_in_parallel(&missing, |(blob, source)| {
-                client.rest().request("PUT", &format!("/blobs/{blob}"), File::open(source)?).map(drop)
+            let is_large = |source: &Path| source.metadata().is_ok_and(|found| found.len() > LARGEST_CONTENT_BYTES);
+            let (large, small): (Vec<_>, Vec<_>) = missing.into_iter().partition(|(_, source)| is_large(source));
+            map_in_parallel(&large, |(blob, source)| {
+                client.rest().upload(&format!("/blobs/{blob}"), source).map(drop)
             })?;
+            send_in_bundles(client, small.into_iter().map(|(blob, source)| (blob.as_str(), source.as_path())))?;
         }
         Ok(())
     }
+}
+
+/// `files` are hashes, each with a small file that had it.
+fn send_in_bundles<'a>(client: &Client, files: impl Iterator<Item = (&'a str, &'a Path)>) -> Result<(), Error> {
+    let mut bundle = Bundle::default();
+    let mut files = files.peekable();
+    while let Some((blob, source)) = files.next() {
+        let content = fs::read(source)?;
+        if blake3::hash(&content).to_hex().as_str() != blob {
+            return Err(Error::Invalid(format!("{} changed while it was sent", source.display())));
+        }
+        bundle.push(Some(&content));
+        if bundle.is_full() || files.peek().is_none() {
+            client.rest().request("PUT", "/blobs", std::mem::take(&mut bundle).bytes)?;
+        }
+    }
+    Ok(())
 }

@@ -128,6 +128,22 @@ impl Rest {
         self.exchange("PUT", path, BYTES, file.metadata()?.len(), file)
     }
 
+    /// Sends so many bytes with PUT as they are read, and reads JSON back.
+    pub fn upload_stream<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        size: u64,
+        content: &mut dyn Read,
+    ) -> Result<T, Error> {
+        self.parse(self.exchange("PUT", path, BYTES, size, ureq::SendBody::from_reader(content))?)
+    }
+
+    /// Sends JSON with POST, and reads all of the reply.
+    pub fn ask_for_bytes(&self, path: &str, body: &impl Serialize) -> Result<Vec<u8>, Error> {
+        let body = serde_json::to_vec(body).map_err(std::io::Error::from)?;
+        self.read_all(self.exchange("POST", path, "application/json", body.len() as u64, body)?)
+    }
+
     fn exchange(
         &self,
         method: &str,
@@ -141,6 +157,7 @@ impl Rest {
             .method(method)
             .uri(format!("{}{path}", self.url))
             .header("authorization", &self.authorization);
+        let request = if size > 0 { request.header("content-length", size) } else { request };
         let request = if size > UNANNOUNCED_BYTES { request.header("expect", "100-continue") } else { request };
         let request = request.body(body).map_err(|error| self.unreachable(error))?;
         let request = self.agent.configure_request(request).timeout_per_read(self.silence_limit).build();
@@ -178,10 +195,14 @@ impl Rest {
         Error::Unreachable { url: self.url.clone(), cause: cause.to_string() }
     }
 
-    fn parse<T: DeserializeOwned>(&self, mut body: impl Read) -> Result<T, Error> {
+    fn parse<T: DeserializeOwned>(&self, body: impl Read) -> Result<T, Error> {
+        decode(&self.read_all(body)?)
+    }
+
+    fn read_all(&self, mut body: impl Read) -> Result<Vec<u8>, Error> {
         let mut bytes = Vec::new();
         body.read_to_end(&mut bytes).map_err(|error| self.unreachable(error))?;
-        decode(&bytes)
+        Ok(bytes)
     }
 }
 

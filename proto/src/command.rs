@@ -74,6 +74,9 @@ pub struct CommandSpec {
     /// With `cwd`: the file to which each member that succeeds adds its outputs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub record: Option<String>,
+    /// Whether the job is a step of a workflow.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_step: bool,
     /// The submitter's umask.
     pub umask: Option<u32>,
     /// How many bytes to keep of each stream.
@@ -197,6 +200,9 @@ pub struct CommandResult {
     /// The files that it left.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<FileEntry>,
+    /// The contents of a few tiny ones, as a bundle in Base64. The server moves them into its content store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub contents: Option<String>,
 }
 
 impl CommandResult {

@@ -1,5 +1,6 @@
 //! Executors' tokens. Each is derived from a secret and the executor's id, so none needs storing.
 
+use anagrammer_proto::job::JobId;
 use anagrammer_proto::lease::{Contact, ExecutorId, Order};
 use anagrammer_proto::stream::Envelope;
 
@@ -31,6 +32,11 @@ impl Keys {
         let executor = ExecutorId(id.parse().ok()?);
         // Hashes compare in constant time.
         (signature.parse::<blake3::Hash>().ok()? == self.signature(executor)).then_some(executor)
+    }
+
+    /// What lets the job's executors read a content that another job has made.
+    pub fn ticket(&self, job: JobId, blob: &str) -> blake3::Hash {
+        blake3::keyed_hash(&self.0, format!("ticket {job} {blob}").as_bytes())
     }
 
     fn signature(&self, executor: ExecutorId) -> blake3::Hash {

@@ -18,7 +18,7 @@ fn every_documented_route_exists_and_needs_the_token() {
     let server = Server::start(&folder, "");
     let (_, document) = server.call("GET /api/v1/openapi.json", "");
     let mut routes =
-        vec!["GET /metrics".to_string(), "GET /cthulhu/jobs".into(), "POST /executor/jobs/1/inputs".into()];
+        vec!["GET /metrics".to_string(), "GET /cthulhu/jobs".into(), "GET /executor/jobs/1/inputs/0".into()];
     for (path, methods) in document["paths"].as_object().unwrap() {
         routes.extend(
             methods

@@ -91,6 +91,22 @@ fn check_killed_server(format: u32) {
 }
 
 #[test]
+fn an_upgrade_that_stops_while_it_moves_the_files_is_taken_up_again() {
+    let folder = unpack(3);
+    let file = folder.sh("ls $ANAGRAMMER_STATE/jobs/*/files/* | head -1");
+    let blob = file.trim().rsplit('/').next().unwrap();
+    // A folder in the file's new place stops the upgrade after the database has its new format.
+    folder.sh(&format!("cd $ANAGRAMMER_STATE/blobs; rm -f {blob}; mkdir {blob}"));
+    assert!(Store::open(StateFolder::new(folder.state())).is_err());
+    folder.sh(&format!("rmdir $ANAGRAMMER_STATE/blobs/{blob}"));
+
+    let _server = Server::start(&folder, "--keep 1000years");
+    assert_eq!(folder.sh("find $ANAGRAMMER_STATE/jobs -name files"), "");
+    folder.run("submit --wait --fresh --after files --in copy.txt -- cat copy.txt").ok();
+    assert_eq!(folder.run("logs last").ok().out, "shipped\n");
+}
+
+#[test]
 fn format_1() {
     check_server(1);
     check_run(1);

@@ -3,6 +3,7 @@
 #![allow(clippy::restriction, reason = "a test fails by panicking")]
 
 mod cluster_model;
+mod content_store;
 mod limits;
 mod new_job;
 mod open_ended;

@@ -21,6 +21,8 @@ pub fn new_job(job: Job) -> NewJob {
         here: false,
         needs_shared_folders: false,
         inputs: Vec::new(),
+        workflow: None,
+        fed_patterns: Vec::new(),
         origin: None,
         work: Work::Opaque { executor: job.request.kind, spec: job.spec },
     };

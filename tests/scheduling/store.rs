@@ -61,7 +61,7 @@ fn array(count: u32) -> Job {
     Job { items: Items::Range { first: 1, step: 1, count, width: 0 }, ..job(1.0, &[]) }
 }
 
-fn attempted(member: Member, outcome: Outcome, last: bool) -> Record {
+pub fn attempted(member: Member, outcome: Outcome, last: bool) -> Record {
     let verdict = Verdict::Ran(outcome);
     let agent_info = Default::default();
     Record::Attempted(Attempt {

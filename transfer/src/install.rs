@@ -197,7 +197,18 @@ impl<'a> Installer<'a> {
 
 /// Waits until the content of all these files is on disk.
 pub fn sync_all(paths: &[PathBuf]) -> io::Result<()> {
-    map_in_parallel(paths, |path| File::open(path)?.sync_all()).map(drop)
+    /// More files than this share one sync of their file system, which also waits for what others have written.
+    const MOST_SYNCED_SINGLY: usize = 32;
+    if paths.len() <= MOST_SYNCED_SINGLY {
+        return map_in_parallel(paths, |path| File::open(path)?.sync_all()).map(drop);
+    }
+    let mut synced = std::collections::HashSet::new();
+    for path in paths {
+        if synced.insert(std::os::unix::fs::MetadataExt::dev(&path.metadata()?)) {
+            rustix::fs::syncfs(File::open(path)?)?;
+        }
+    }
+    Ok(())
 }
 
 /// Makes the folder and those above it, unless they exist. This `umask` counts in place of this process's.

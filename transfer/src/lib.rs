@@ -9,6 +9,7 @@ mod artifact;
 pub mod aside;
 pub mod backup;
 pub mod blocks;
+pub mod bundle;
 mod cache;
 mod fetch;
 pub mod files;

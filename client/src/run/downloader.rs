@@ -1,5 +1,6 @@
 //! Writes members' files into one folder, without destroying a file of the user's or of another member's.
 
+use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -7,14 +8,19 @@ use std::time::Duration;
 use anagrammer_proto::api::{AttemptView, JobView, MemberView, State};
 use anagrammer_proto::files::FileEntry;
 use anagrammer_spec::location::{inside, is_uri};
-use anagrammer_transfer::backup;
+use anagrammer_transfer::bundle::LARGEST_CONTENT_BYTES;
 use anagrammer_transfer::files::{OnDisk, has_content};
+use anagrammer_transfer::{backup, sync_all};
 use anagrammer_unix::os_text;
 
 use super::ledger::Ledger;
 use super::names::{Claimant, Names};
 use super::state::RunState;
+use crate::download::Shortcuts;
 use crate::{Client, Error};
+
+/// How many of a member's small files are in memory at once.
+const FILES_AT_ONCE: usize = 128;
 
 /// Downloads the files of one job's members.
 ///
@@ -31,6 +37,8 @@ pub struct Downloader<'a> {
     /// Whether the members have made their files where they are wanted.
     are_in_place: bool,
     failures: usize,
+    /// The files that it has written, which share a sync at the end.
+    unsynced: Vec<PathBuf>,
 }
 
 impl<'a> Downloader<'a> {
@@ -45,6 +53,7 @@ impl<'a> Downloader<'a> {
             ledger: None,
             are_in_place: false,
             failures: 0,
+            unsynced: Vec::new(),
         }
     }
 
@@ -52,8 +61,9 @@ impl<'a> Downloader<'a> {
     /// what earlier runs have written.
     pub fn for_run(mut self, state: Option<&RunState>) -> Result<Self, Error> {
         self.are_in_place = self.job.definition.here && self.job.definition.cwd.is_some();
-        let Some(state) = state else { return Ok(self) };
-        let ledger = Ledger::open(&state.folder())?;
+        let is_step = self.job.definition.origin.as_ref().is_some_and(|origin| origin.record.is_some());
+        let Some(state) = state.filter(|_| !(is_step && self.are_in_place)) else { return Ok(self) };
+        let ledger = Ledger::open(&state.folder(), is_step.then_some(&self.job.name))?;
         if !ledger.is_empty() && !self.are_in_place {
             // The files of the results that this job has taken over keep their names.
             self.client.each_member(self.job.id, 0, "state=succeeded&values=false", |member| {
@@ -82,8 +92,9 @@ impl<'a> Downloader<'a> {
         Ok(Vec::new())
     }
 
-    /// Fails if any file could not be written.
+    /// Waits until the files are on the disk. Fails if any could not be written.
     pub fn finish(&self) -> io::Result<()> {
+        sync_all(&Vec::from_iter(self.unsynced.iter().filter(|file| file.is_file()).cloned()))?;
         match self.failures {
             0 => Ok(()),
             count => {
@@ -109,14 +120,18 @@ impl<'a> Downloader<'a> {
 
     fn write_all(&mut self, member: &MemberView, attempt: &AttemptView) -> Result<Vec<PathBuf>, Error> {
         let mut written = Vec::new();
-        for file in &attempt.files {
-            match self.write(file, member) {
-                Ok(file) => written.push(file),
-                Err(Error::Io(error)) => {
-                    (self.notify)(&format!("error: {error}"));
-                    self.failures += 1;
+        for files in attempt.files.chunks(FILES_AT_ONCE) {
+            let contents = self.fetch_small(files)?;
+            for file in files {
+                let content = file.blob.as_ref().and_then(|blob| contents.get(blob));
+                match self.write(file, content.map(Vec::as_slice), member) {
+                    Ok(file) => written.push(file),
+                    Err(Error::Io(error)) => {
+                        (self.notify)(&format!("error: {error}"));
+                        self.failures += 1;
+                    }
+                    Err(error) => return Err(error),
                 }
-                Err(error) => return Err(error),
             }
         }
         let paths = written.iter().map(|file| file.place_in(self.folder)).collect::<Result<_, _>>()?;
@@ -124,6 +139,15 @@ impl<'a> Downloader<'a> {
             self.record(attempt, written)?;
         }
         Ok(paths)
+    }
+
+    /// The contents of those of several files that are small, and are not there already.
+    fn fetch_small(&self, files: &[FileEntry]) -> Result<HashMap<String, Vec<u8>>, Error> {
+        let is_small = |place: &Path| place.metadata().is_ok_and(|there| there.len() <= LARGEST_CONTENT_BYTES);
+        let is_there =
+            |file: &FileEntry| file.place_in(self.folder).is_ok_and(|place| is_small(&place) && file.is_at(&place));
+        let missing = files.iter().filter(|file| files.len() > 1 && !is_there(file));
+        self.client.small_contents(self.job.id, &Vec::from_iter(missing.filter_map(|file| file.blob.as_deref())))
     }
 
     fn record(&mut self, attempt: &AttemptView, files: Vec<FileEntry>) -> Result<(), Error> {
@@ -139,7 +163,7 @@ impl<'a> Downloader<'a> {
     }
 
     /// Writes one file, and gives its entry with the name that it got.
-    fn write(&mut self, file: &FileEntry, member: &MemberView) -> Result<FileEntry, Error> {
+    fn write(&mut self, file: &FileEntry, content: Option<&[u8]>, member: &MemberView) -> Result<FileEntry, Error> {
         let succeeded = member.state == State::Succeeded;
         let wanted = inside(&file.path).map_err(io::Error::other)?;
         let path = self.names.choose(&wanted, file, Claimant { folder: self.folder, index: member.index, succeeded });
@@ -154,9 +178,10 @@ impl<'a> Downloader<'a> {
             });
         }
         let place = file.place_in(self.folder)?;
+        let is_there = file.is_at(&place);
         let is_in_the_way = place.symlink_metadata().is_ok_and(|there| there.is_file() || there.is_symlink())
             && !file.is_folder()
-            && !file.is_at(&place);
+            && !is_there;
         // What is in the way is the very input that the member has changed.
         let is_its_input = is_in_the_way
             && !self.names.taken.contains_key(&wanted)
@@ -170,7 +195,10 @@ impl<'a> Downloader<'a> {
             if is_in_the_way && (!is_expendable() || self.names.of_failures.contains(&file.path)) {
                 self.back_up(&file, &place)?;
             }
-            self.client.download(self.job.id, &file, self.folder)?;
+            // An input that is replaced has no backup, so the new file must be on the disk first.
+            let how = Shortcuts { content, is_there, syncs_later: !is_its_input };
+            self.client.download_with(self.job.id, &file, self.folder, how)?;
+            self.unsynced.extend(file.blob.is_some().then_some(place));
         }
         self.names.reserve(&file, succeeded);
         Ok(file)

@@ -17,8 +17,11 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn open(state: &Path) -> io::Result<Ledger> {
-        let file = File::options().create(true).read(true).append(true).open(state.join("delivered"))?;
+    /// Each `step` of a workflow has one of its own, so that none has to read what the others have written.
+    pub fn open(state: &Path, step: Option<&str>) -> io::Result<Ledger> {
+        let suffix = step.map_or(String::new(), |name| format!("-{:.16}", blake3::hash(name.as_bytes()).to_hex()));
+        let file =
+            File::options().create(true).read(true).append(true).open(state.join(format!("delivered{suffix}")))?;
         let mut delivered = HashMap::new();
         let mut by_name = HashMap::new();
         for line in BufReader::new(&file).split(b'\n') {

@@ -46,7 +46,7 @@ impl<'a> Search<'a> {
             job,
             identity,
             state,
-            ledger: Ledger::open(state)?,
+            ledger: Ledger::open(state, None)?,
             placeholders: Placeholders::of_request(job),
             unmatched: Unmatched::all_of(job).map_err(Error::Invalid)?,
         })

@@ -152,10 +152,6 @@ impl RunState {
     pub fn close(&self, succeeded: bool) {
         let folder = self.folder();
         _ = self.removal.lock().take().map(JoinHandle::join);
-        if succeeded {
-            // A later run uploads its own.
-            folders::entries(&folder.join("blobs")).for_each(|blob| _ = fs::remove_file(blob.path()));
-        }
         let has_no_job = !self.has_begun() && !self.is_resumed;
         if has_no_job || (succeeded && !self.resume && !is_small(&folder)) {
             _ = fs::remove_dir_all(folder);

@@ -121,7 +121,9 @@ impl<'a> Attempt<'a> {
             succeeded = false;
         }
         self.send_value(workspace)?;
-        self.result.files = outputs::send(self.member, &folder, workspace, succeeded)?;
+        let returned = outputs::send(self.member, &folder, workspace, succeeded)?;
+        self.result.files = returned.files;
+        self.result.contents = returned.contents;
         if succeeded {
             folder.note_written(self.member, &self.result.files);
         }

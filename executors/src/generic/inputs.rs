@@ -1,23 +1,24 @@
 //! Makes the folder in which a member runs, with its input files.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, Permissions};
-use std::io::{self, Read};
+use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anagrammer_proto::files::FileEntry;
-use anagrammer_spec::kind::{SHIPPED_FOLDER, shipped_name};
+use anagrammer_proto::files::{FileEntry, InputList};
+use anagrammer_proto::time::Time;
+use anagrammer_spec::kind::SHIPPED_FOLDER;
 use anagrammer_spec::location::{Location, inside, is_uri};
 use anagrammer_spec::placeholders::has_wildcard;
-use anagrammer_transfer::files::{OnDisk, copy_checked, receive};
-use anagrammer_transfer::{AwsVariables, Fetcher, backup, tree};
+use anagrammer_transfer::files::{OnDisk, bring, receive, write_whole};
+use anagrammer_transfer::{AwsVariables, Fetcher, tree};
 use anagrammer_unix::os_text;
 use anyhow::{Context, Error, ensure};
 
 use super::capture::Capture;
 use super::context::MemberContext;
+use super::downloads::{Download, Downloads};
 use super::includes::{self, Inputs};
 use super::setup;
 use super::snapshot::{Entry, Hashes, Snapshot};
@@ -32,6 +33,8 @@ pub struct Folder {
     pub staged: SystemTime,
     /// The paths of the member's inputs, among which `{in}` finds what its patterns match.
     pub given: Vec<String>,
+    /// From the list of the member's inputs.
+    tickets: BTreeMap<String, String>,
 }
 
 impl Folder {
@@ -44,8 +47,13 @@ impl Folder {
     ) -> anyhow::Result<Folder> {
         let spec = member.spec;
         let path = spec.cwd.as_deref().map_or_else(|| workspace.fresh_folder(spec.umask), os_text::path);
-        let mut folder =
-            Folder { snapshot: Snapshot::empty(&path), path, staged: SystemTime::now(), given: Vec::new() };
+        let mut folder = Folder {
+            snapshot: Snapshot::empty(&path),
+            path,
+            staged: SystemTime::now(),
+            given: Vec::new(),
+            tickets: BTreeMap::new(),
+        };
         if spec.inputs.is_empty() && spec.outputs.is_empty() && spec.setup.is_none() {
             return Ok(folder);
         }
@@ -58,7 +66,7 @@ impl Folder {
             folder.staged = SystemTime::now();
         } else if !spec.inputs.is_empty() || spec.setup.is_some() {
             workspace.mark_dirty();
-            own = list_inputs(member)?;
+            own = folder.list_inputs(member)?;
             folder.add_includes(member, &own.take_includes(member), workspace, output)?;
         }
         let hashes = folder.fetch_inputs(member, &own, workspace)?;
@@ -67,6 +75,21 @@ impl Folder {
             folder.snapshot.add_inputs(hashes)?;
         }
         Ok(folder)
+    }
+
+    /// All that a member in a fresh folder is given.
+    fn list_inputs(&mut self, member: MemberContext) -> anyhow::Result<Inputs> {
+        let spec = member.spec;
+        let (uris, paths): (Vec<_>, Vec<_>) =
+            spec.inputs.iter().flat_map(|template| member.expand(template)).partition(|input| is_uri(input));
+        let locations = uris.iter().map(|uri| uri.parse().map_err(Error::msg)).collect::<Result<Vec<Location>, _>>()?;
+        let has_shipped_files = !spec.local && locations.iter().any(|location| location.path().is_some());
+        let listed = if paths.is_empty() && !has_shipped_files { InputList::default() } else { list(member)? };
+        if !spec.listed_inputs.is_empty() {
+            self.given = listed.entries.iter().map(|entry| entry.marked_path().into()).collect();
+        }
+        self.tickets = listed.tickets;
+        Ok(Inputs { entries: listed.entries, locations })
     }
 
     fn add_includes(
@@ -110,32 +133,39 @@ impl Folder {
     }
 
     /// In the submitter's own folder all inputs are in place, but for those that an earlier job has left on the server.
-    fn fetch_earlier_outputs(&self, member: MemberContext) -> anyhow::Result<()> {
-        let inputs = member.spec.inputs.iter().flat_map(|template| member.expand(template));
-        let paths = Vec::from_iter(inputs.filter(|path| inside(path).is_ok()));
-        let entries = list(member, "inputs?optional=true", &paths)?;
+    fn fetch_earlier_outputs(&mut self, member: MemberContext) -> anyhow::Result<()> {
+        let InputList { entries, tickets, names, replacing } = list(member)?;
+        self.given = names;
         if !self.path.is_dir() {
             return Ok(());
         }
-        for entry in entries {
+        let mut missing = BTreeMap::new();
+        for entry in &entries {
             let target = entry.prepare(&self.path)?;
-            // Other members may want the same file. A file system without locks risks only a spare backup.
-            let folder = File::open(target.parent().unwrap_or(&self.path))?;
-            _ = folder.lock();
-            if entry.is_at(&target) {
-                continue;
-            }
-            if target.symlink_metadata().is_ok() {
-                member.log_backup(&backup::keep(&target)?);
-                _ = fs::remove_file(&target);
-            }
-            if let Some(link) = &entry.link {
-                symlink(os_text::path(link), &target)?;
-            } else if let Some(blob) = &entry.blob {
-                download(member, blob, |mut content| receive(&mut content, blob, &target, entry.permissions()))?;
+            if !entry.is_at(&target) {
+                missing.insert(entry.path.as_str(), (entry, target));
             }
         }
-        Ok(())
+        let downloads = Downloads { member, tickets: &tickets };
+        let put_in_place = |name: &str, content: Option<&[u8]>| {
+            let (entry, target) = &missing[name];
+            let write = |blob: &str| match content {
+                Some(content) => Ok(write_whole(content, target, entry.permissions())?),
+                None => downloads.stream(blob, |mut content| receive(&mut content, blob, target, entry.permissions())),
+            };
+            // A file that the user has edited since the job was submitted is kept in any case.
+            let submitted = SystemTime::UNIX_EPOCH + (member.spec.submitted.unwrap_or_default() - Time(0));
+            let is_older = target.symlink_metadata().and_then(|there| there.modified()).is_ok_and(|at| at <= submitted);
+            let backup = bring(entry, target, is_older && replacing.contains(name), write)?;
+            backup.inspect(|backup| member.log_backup(backup));
+            anyhow::Ok(())
+        };
+        let files = missing.values().filter_map(|(entry, target)| Download::of(entry, target));
+        downloads.each(&Vec::from_iter(files), |download, content| put_in_place(download.name, content))?;
+        missing
+            .values()
+            .filter(|(entry, _)| entry.link.is_some())
+            .try_for_each(|(link, _)| put_in_place(&link.path, None))
     }
 
     /// Puts inputs into a fresh folder. Returns the files' hashes by their paths, as far as they are known.
@@ -181,13 +211,9 @@ impl Folder {
             }
             entries.insert(target, entry.clone());
         }
-        for (target, entry) in &entries {
-            let Some(blob) = &entry.blob else { continue };
-            let fetch = |target: &Path| {
-                download(member, blob, |mut content| copy_checked(&mut content, blob, &mut File::create(target)?))
-            };
-            let copied = member.cache.copy(blob, target, &|| member.stop.is_asked(), fetch);
-            copied.with_context(|| format!("cannot fetch {}", entry.path.trim_start_matches(SHIPPED_FOLDER)))?;
+        let files = entries.iter().filter_map(|(target, entry)| Download::of(entry, target));
+        Downloads { member, tickets: &self.tickets }.fill(files.collect())?;
+        for (target, entry) in entries.iter().filter(|(_, entry)| entry.blob.is_some()) {
             // A kind's tools may copy a file with its mode, and then write to the copy.
             let writable = if member.spec.kind.is_some() { 0o200 } else { 0 };
             fs::set_permissions(target, Permissions::from_mode(entry.permissions().mode() | writable))?;
@@ -209,30 +235,7 @@ impl Folder {
     }
 }
 
-/// All that a member in a fresh folder is given.
-fn list_inputs(member: MemberContext) -> anyhow::Result<Inputs> {
-    let spec = member.spec;
-    let mut paths = Vec::new();
-    let mut locations = Vec::<Location>::new();
-    for input in spec.inputs.iter().flat_map(|template| member.expand(template)) {
-        if is_uri(&input) { locations.push(input.parse().map_err(Error::msg)?) } else { paths.push(input) }
-    }
-    if !spec.local {
-        paths.extend(locations.iter().filter_map(Location::path).map(shipped_name));
-    }
-    let entries = if paths.is_empty() { Vec::new() } else { list(member, "inputs", &paths)? };
-    Ok(Inputs { entries, locations })
-}
-
-/// Asks the server which files, folders and links these paths stand for.
-fn list(member: MemberContext, route: &str, paths: &[String]) -> anyhow::Result<Vec<FileEntry>> {
-    member.server.request(member.stop, |rest| rest.send("POST", &member.route(route), &paths))
-}
-
-/// Gives the content with this hash to `save`, and again from its start if the connection breaks.
-fn download(member: MemberContext, blob: &str, save: impl Fn(&mut dyn Read) -> io::Result<()>) -> anyhow::Result<()> {
-    member.server.request(member.stop, |rest| {
-        let mut content = rest.request("GET", &member.route(&format!("blobs/{blob}")), ())?;
-        save(&mut content).map_err(|error| rest.while_receiving(error))
-    })
+/// Asks the server which files, folders and links the member gets.
+fn list(member: MemberContext) -> anyhow::Result<InputList> {
+    member.server.request(member.stop, |rest| rest.get(&member.route(&format!("inputs/{}", member.work.member.index))))
 }

@@ -5,12 +5,12 @@
 //! | Step | Module |
 //! |---|---|
 //! | Make a private folder | `workspace` |
-//! | Fetch the member's files | `inputs`, `stdin` |
+//! | Fetch the member's files | `inputs`, `downloads`, `stdin` |
 //! | Reuse a folder with the job's includes | `includes`, `kept_folders`, `restore` |
 //! | Run the job's set-up, once on each host | `setup` |
 //! | Start its process | `command`, `simple_command` |
 //! | Wait for it, and keep what it prints | `process`, `capture`, `spool`, `upload` |
-//! | Send back the files that it made | `outputs`, `delivery` |
+//! | Send back the files that it made | `outputs`, `sending`, `delivery` |
 //! | Decide whether a failure is the host's | [`trouble`] |
 
 mod attempt;
@@ -18,6 +18,7 @@ mod capture;
 mod command;
 mod context;
 mod delivery;
+mod downloads;
 mod environment;
 mod gather;
 mod includes;
@@ -31,6 +32,7 @@ mod outputs;
 mod process;
 mod record;
 mod restore;
+mod sending;
 pub(crate) mod server;
 mod setup;
 mod simple_command;

@@ -23,6 +23,8 @@ pub struct Change {
     pub job: JobId,
     /// Whether it has ended.
     pub ended: bool,
+    /// Whether it may take more members from now on, as it is new and open-ended, or has been retried.
+    pub opened: bool,
 }
 
 /// Counts since this process started.
@@ -63,11 +65,11 @@ impl Activity {
         let queue = &*job.request.queue;
         info!(job = id.0, name = job.name.as_str(), queue, members = job.items.count(), parent, "job submitted");
         self.totals.jobs_submitted += 1;
-        _ = self.changes.send(Change { job: id, ended: false });
+        _ = self.changes.send(Change { job: id, ended: false, opened: job.is_open_ended });
     }
 
     pub fn on_stored(&mut self, records: &[Record]) {
-        let mut has_ended = BTreeMap::new();
+        let mut changes = BTreeMap::new();
         let mut finished = 0;
         for record in records {
             let job = match record {
@@ -110,10 +112,13 @@ impl Activity {
                 | Record::Sealed(job) => *job,
                 _ => continue,
             };
-            *has_ended.entry(job).or_insert(false) |= matches!(record, Record::Ended(..));
+            let change = changes.entry(job).or_insert(Change { job, ended: false, opened: false });
+            change.ended |= matches!(record, Record::Ended(..));
+            change.opened |=
+                matches!(record, Record::Reopened(_) | Record::MembersReopened { .. } | Record::Unskipped { .. });
         }
-        for (job, ended) in has_ended {
-            _ = self.changes.send(Change { job, ended });
+        for change in changes.into_values() {
+            _ = self.changes.send(change);
         }
         self.totals.members_finished += finished;
         *self.finished_by_second.entry(this_second()).or_default() += finished;

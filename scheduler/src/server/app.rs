@@ -16,6 +16,7 @@ use super::placement::Setup;
 use super::readers::Readers;
 use super::service::Change;
 use super::services::{self, Hubs};
+use super::uploads::Uploads;
 use super::writer::Writer;
 use crate::Keys;
 use crate::hosts::Acceptor;
@@ -43,6 +44,7 @@ pub struct App {
     pub(super) host: String,
     /// What decides, beside the request, whether a job is `here` or `fresh`.
     pub(super) setup: Setup,
+    pub(super) uploads: Uploads,
     /// Held while a job's files are read again.
     pub(super) refreshing: tokio::sync::Mutex<()>,
     pub(super) output_limit: Option<u64>,

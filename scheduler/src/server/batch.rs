@@ -2,9 +2,12 @@
 
 use anagrammer_proto::api::{JobRequest, Submitter};
 use anagrammer_proto::job::Json;
+use anagrammer_spec::inputs::is_pattern;
+use anagrammer_spec::kind::SHIPPED_FOLDER;
 
 use super::{App, dependencies, fields, spec};
-use crate::store::NewJob;
+use crate::core::Awaited;
+use crate::store::{After, NewDependency, NewJob, Work};
 
 const MAX_BATCH: usize = 100_000;
 
@@ -27,7 +30,25 @@ pub fn new_jobs(app: &App, submitter: Option<&Submitter>, requests: Vec<JobReque
         let environment = environment.as_ref().filter(|_| new.spec.here).cloned();
         batch.push(NewJob { after, environment, ..new });
     }
+    spare_requests(&mut batch);
     Ok(batch)
+}
+
+/// A step that runs in place, after steps that all run in the same folder, finds its files there without asking.
+fn spare_requests(batch: &mut [NewJob]) {
+    let folder_of = |new: &NewJob| new.spec.command().and_then(|command| command.cwd.clone());
+    let folders = Vec::from_iter(batch.iter().map(folder_of));
+    for (new, folder) in batch.iter_mut().zip(&folders).filter(|(_, folder)| folder.is_some()) {
+        let is_beside = |earlier: &NewDependency| {
+            earlier.awaited == Awaited::Links && matches!(earlier.job, After::Sibling(at) if folders[at] == *folder)
+        };
+        if let Work::Command(command) = &mut new.spec.work
+            && new.after.iter().all(is_beside)
+            && !command.listed_inputs.iter().any(|input| is_pattern(input))
+        {
+            command.inputs.retain(|input| input == SHIPPED_FOLDER);
+        }
+    }
 }
 
 fn new_job(app: &App, submitter: Option<&Submitter>, request: JobRequest) -> Result<NewJob, String> {

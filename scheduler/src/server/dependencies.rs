@@ -30,7 +30,8 @@ pub fn of_batch(requests: &[JobRequest]) -> Result<Vec<Vec<NewDependency>>, Stri
         let mut own = Vec::new();
         let mut add = |field: &str, reference: &str, awaited, links| {
             let job = find(reference, &positions, requests.len()).map_err(|problem| format!("{field}: {problem}"))?;
-            own.push(NewDependency { job, awaited, links });
+            let is_feeder = request.fed_by.as_ref().is_some_and(|fed| fed.jobs.iter().any(|job| job == reference));
+            own.push(NewDependency { job, awaited, links, is_feeder });
             Ok::<_, String>(())
         };
         for Text(reference) in &request.after {

@@ -45,7 +45,7 @@ impl ApiError {
         ApiError::new(ErrorCode::Internal, message)
     }
 
-    fn storage(cause: impl std::fmt::Display) -> ApiError {
+    pub(super) fn storage(cause: impl std::fmt::Display) -> ApiError {
         ApiError::new(ErrorCode::StorageFailed, format!("the server cannot use its state folder: {cause}"))
     }
 }
@@ -61,6 +61,7 @@ impl From<store::Error> for ApiError {
     fn from(error: store::Error) -> ApiError {
         match error {
             store::Error::Unknown(message) => ApiError::missing(message),
+            store::Error::Invalid(message) => ApiError::bad(message),
             store::Error::Conflict(message) => ApiError::new(ErrorCode::Conflict, message),
             store::Error::Unreadable(message) => ApiError::new(ErrorCode::Internal, message),
             store::Error::Database(error) => error.into(),

@@ -19,9 +19,9 @@ use tokio::task::spawn_blocking;
 
 use super::batch::{in_batch, new_jobs};
 use super::spec::{has_shipped_files, validate_step};
-use super::{ApiError, App, placement, sources};
+use super::{ApiError, App, placement, uploads};
 use crate::core::Items;
-use crate::store::{NewJob, Step};
+use crate::store::{NewJob, Reader, Step};
 
 /// Larger requests are read off the thread that serves all others.
 const SMALL_REQUEST_BYTES: usize = 64 << 10;
@@ -76,15 +76,11 @@ pub(super) async fn prepare_step(app: &Arc<App>, step: Step, mut request: JobReq
 
 /// A submission that is too large for a request.
 fn read_upload(app: &App, blob: &str) -> Result<Submission, ApiError> {
-    let path = app.folder.blobs().join(blob);
-    let size = path.metadata().ok().filter(|_| is_blob_name(blob)).map(|metadata| metadata.len());
-    match size {
-        None => Err(ApiError::bad(format!("blob: {blob} has not been uploaded"))),
-        Some(size) if size > MAX_SUBMISSION_BYTES as u64 => {
-            Err(ApiError::bad(format!("the submission is too large: the limit is {} MiB", MAX_SUBMISSION_BYTES >> 20)))
-        }
-        Some(_) => parse_submission(&std::fs::read(&path)?).map_err(ApiError::bad),
-    }
+    let content = Reader::open(&app.folder)?.content(&app.folder, blob);
+    let content = content.map_err(|_| ApiError::bad(format!("blob: {blob} has not been uploaded")))?;
+    let too_large = || format!("the submission is too large: the limit is {} MiB", MAX_SUBMISSION_BYTES >> 20);
+    let json = content.read_up_to(MAX_SUBMISSION_BYTES as u64)?.ok_or_else(|| ApiError::bad(too_large()))?;
+    parse_submission(&json).map_err(ApiError::bad)
 }
 
 /// A client plans its jobs itself, as only it sees their files.
@@ -147,29 +143,25 @@ fn add_named_files(app: &App, request: &mut JobRequest, kind: Option<&KindInfo>,
     if in_place {
         return Ok(());
     }
-    for (name, source) in tree::shipped(named).map_err(|error| format!("{error:#}"))? {
-        request.files.push(sources::ingest(&app.folder, &source, name).map_err(|error| error.to_string())?);
-    }
+    let files = tree::shipped(named).map_err(|error| format!("{error:#}"))?;
+    request.files.extend(uploads::ingest(app, None, files).map_err(|error| error.message)?);
     Ok(())
 }
 
 fn into_jobs(app: &App, Submission { submitter, mut jobs, .. }: Submission) -> Result<Vec<NewJob>, ApiError> {
     // A job with a folder of its own has only names there, which may lead anywhere.
     for job in jobs.iter_mut().filter(|job| job.cwd.is_none() || job.files.iter().any(|file| !file.is_folder())) {
-        job.files = uploaded(app, std::mem::take(&mut job.files))?;
+        job.files = checked_files(std::mem::take(&mut job.files))?;
     }
     new_jobs(app, submitter.as_ref(), jobs).map_err(ApiError::bad)
 }
 
-/// The files, with their paths made plain, provided that the server has them all.
-pub(super) fn uploaded(app: &App, mut files: Vec<FileEntry>) -> Result<Vec<FileEntry>, ApiError> {
+/// The files, with their paths made plain. The store checks that it has their contents.
+pub(super) fn checked_files(mut files: Vec<FileEntry>) -> Result<Vec<FileEntry>, ApiError> {
     for file in &mut files {
         file.path = inside(&file.path).map_err(ApiError::bad)?;
         match &file.blob {
             Some(blob) if !is_blob_name(blob) => return Err(ApiError::bad(format!("files: \"{blob}\" is not a hash"))),
-            Some(blob) if !app.folder.blobs().join(blob).exists() => {
-                return Err(ApiError::bad(format!("files: {} has not been uploaded", file.path)));
-            }
             _ => {}
         }
     }

@@ -11,11 +11,13 @@ mod batch;
 mod dependencies;
 mod error;
 pub mod extension;
+mod feeding;
 mod fields;
 mod handle;
 mod holds;
 mod hooks;
 mod intake;
+mod member_inputs;
 mod placement;
 mod pruner;
 mod readers;
@@ -24,6 +26,7 @@ mod services;
 mod sources;
 mod spec;
 mod table;
+mod uploads;
 mod writer;
 
 use std::path::PathBuf;
@@ -151,6 +154,7 @@ impl Server {
             acceptor: acceptor.clone(),
             host: config.host,
             setup: placement::Setup { account: current_account(), is_for_this_machine: config.is_for_this_machine },
+            uploads: Default::default(),
             refreshing: Default::default(),
             output_limit: config.output_limit,
             workspace: config.workspace,
@@ -239,6 +243,7 @@ fn start_background_tasks(app: &Arc<App>, keep: Option<Duration>) -> std::io::Re
     }
     tokio::spawn(services::watch_forever(app.clone()));
     tokio::spawn(api::streams::announce_forever(app.clone()));
+    tokio::spawn(feeding::feed_forever(app.clone()));
     tokio::spawn(hooks::call_forever(app.clone()));
     Ok(())
 }

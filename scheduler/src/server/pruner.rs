@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anagrammer_proto::job::JobId;
+use anagrammer_proto::time::Time;
 
 use super::holds::Holds;
 use super::writer::Writer;
@@ -34,11 +35,13 @@ impl Pruner {
             for job in &gone {
                 _ = std::fs::remove_dir_all(self.folder.job(*job));
             }
-            if next_sweep <= Instant::now() || (!gone.is_empty() && self.folder.is_full()) {
-                _ = Reader::open(&self.folder).map(|reader| reader.remove_unused_files(&self.folder));
+            if next_sweep <= Instant::now() {
+                _ = self.sweep();
                 next_sweep = Instant::now() + SWEEP_INTERVAL;
             }
-            std::thread::sleep(if has_more { PAUSE } else { INTERVAL });
+            let blobs = self.writer.blocking_lock().ok().and_then(|mut store| store.prune_blobs(Time::now()).ok());
+            let has_more_blobs = blobs.is_some_and(|blobs| blobs.has_more);
+            std::thread::sleep(if has_more || has_more_blobs { PAUSE } else { INTERVAL });
         }
     }
 
@@ -49,7 +52,18 @@ impl Pruner {
             _ = self.folder.keep_reserve();
             expired = store.expired_jobs(keep, self.holds.snapshot()).unwrap_or_default();
         }
-        // If the database cannot be written for want of room, the expired jobs' files make some.
-        store.prune_jobs(&expired).unwrap_or((expired, false))
+        store.prune_jobs(&expired).unwrap_or_else(|_| {
+            // If the database cannot be written for want of room, the expired jobs' files make some.
+            expired.iter().for_each(|job| _ = store.remove_returned_files(*job));
+            (expired, false)
+        })
+    }
+
+    /// Looks for what a crash has left behind.
+    fn sweep(&self) -> anyhow::Result<()> {
+        let reader = Reader::open(&self.folder)?;
+        reader.remove_stray_folders(&self.folder)?;
+        let strays = reader.stray_blobs(&self.folder)?;
+        Ok(self.writer.blocking_lock()?.mark_for_pruning(&strays)?)
     }
 }

@@ -326,6 +326,9 @@ impl Service {
         let record = |records: &[Record]| Ok(store.record(records).inspect(|()| self.activity.on_stored(records))?);
         self.engine.close(timeout, record).await?;
         self.waiting.changes.into_iter().for_each(|reply| _ = reply.send(Ok(())));
+        if !self.is_persistent {
+            store.remove_large_inputs()?;
+        }
         Ok(store.close()?)
     }
 }

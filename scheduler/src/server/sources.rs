@@ -4,59 +4,35 @@
 //! another machine, stays as it was last sent.
 
 use std::collections::BTreeMap;
-use std::fs::{File, Permissions};
-use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::io::{Cursor, Read};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use anagrammer_proto::api::{JobView, Sources};
 use anagrammer_proto::command::CommandSpec;
-use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::{JobId, Json};
 use anagrammer_proto::time::Time;
-use anagrammer_spec::inputs::{expand_inputs, with_own_files};
+use anagrammer_spec::inputs::{expand_inputs, is_pattern, with_own_files};
 use anagrammer_spec::kind::{self, SHIPPED_FOLDER};
-use anagrammer_spec::location::is_uri;
+use anagrammer_spec::location::{is_uri, normalized};
 use anagrammer_spec::placeholders::Placeholders;
-use anagrammer_transfer::files::OnDisk;
-use anagrammer_transfer::files::receive;
+use anagrammer_transfer::files::{OnDisk, bring, receive};
 use anagrammer_transfer::sources;
 use anagrammer_transfer::tree::{self, Tree};
 use anagrammer_unix::os_text;
 use anyhow::Context;
 
 use super::fields::{check_size, plain_script};
+use super::member_inputs::{MemberInput, MemberInputs};
 use super::spec::on_one_line;
-use super::{ApiError, App};
+use super::{ApiError, App, uploads};
 use crate::core::Items;
-use crate::store::{self, Reader, StateFolder, Work};
+use crate::store::{self, Content, Paths, Reader, Source, Work};
 
-/// How far back a job's inputs are looked for among the files that other jobs have returned.
-const MAX_EARLIER_JOBS: usize = 100;
-
-/// Files by their paths in the job's folder.
-type Entries = BTreeMap<String, FileEntry>;
-
-/// Copies a file of this machine's into the store.
-pub fn ingest(folder: &StateFolder, source: &Path, name: String) -> io::Result<FileEntry> {
-    let entry = FileEntry::describe(source, name)?;
-    if let Some(blob) = &entry.blob {
-        keep_blob(folder, source, blob)?;
-    }
-    Ok(entry)
-}
-
-fn keep_blob(folder: &StateFolder, source: &Path, blob: &str) -> io::Result<()> {
-    let target = folder.blobs().join(blob);
-    // Its time is renewed, so that it is not pruned before a job names it.
-    if File::open(&target).and_then(|kept| kept.set_modified(SystemTime::now())).is_err() {
-        receive(&mut File::open(source)?, blob, &target, Permissions::from_mode(0o600))?;
-        folder.sync_name(&target)?;
-    }
-    Ok(())
-}
+/// A job's own files, by their paths in its folder.
+type Entries = BTreeMap<String, Source>;
 
 /// Gives the job's members that have yet to start another script, input or files.
 pub async fn replace(app: &App, id: JobId, sources: Sources) -> Result<(), ApiError> {
@@ -71,8 +47,8 @@ pub async fn replace(app: &App, id: JobId, sources: Sources) -> Result<(), ApiEr
         command.submitted = command.submitted.map(|_| Time::now());
         check_size(&Json::of(command)).map_err(ApiError::bad)?;
     }
-    let files = sources.files.map(|files| super::intake::uploaded(app, files)).transpose()?;
-    app.writer.write(move |store| store.replace_sources(id, &spec, files.as_deref())).await
+    let files = sources.files.map(super::intake::checked_files).transpose()?;
+    Ok(app.writer.write(move |store| Ok(store.replace_sources(id, &spec, files.as_deref()))).await??)
 }
 
 /// Before a retry. The files follow when a member asks for them.
@@ -119,57 +95,82 @@ pub async fn refresh_files(app: &Arc<App>, id: JobId) -> Result<(), ApiError> {
     tokio::spawn(refresh).await?
 }
 
-/// The job's files as they are now: what was sent with the job, then what is on this machine's disk, then what the
-/// earlier jobs returned.
-fn current_files(app: &App, reader: &Reader, id: JobId) -> Result<Vec<FileEntry>, ApiError> {
+/// The job's own files as they are now: what was sent with the job, and over that what is on this machine's disk.
+fn current_files(app: &App, reader: &Reader, id: JobId) -> Result<Vec<Source>, ApiError> {
     let job = reader.job(id)?;
     // As it was asked for, since a workload's steps inherit its includes. Its driver reads the rest in place.
     let mut spec = reader.job_spec(id)?.command().cloned().unwrap_or_default();
     spec.local |= spec.kind.as_ref().is_some_and(|kind| kind.is_workload);
-    let sent = reader.all_inputs(id)?;
-    let mut entries = Entries::from_iter(sent.into_iter().map(|entry| (entry.path.clone(), entry)));
-    let roots = roots(app, &job, &spec, reader.items(id)?)?;
+    let sent = reader.inputs_at(id, &Paths::starting_with(""))?;
+    let mut entries = Entries::from_iter(sent.into_iter().map(|source| (source.entry.path.clone(), source)));
 
     let origin = job.definition.origin.as_ref();
-    let is_on_this_machine = origin.is_none_or(|origin| origin.account.is_on_machine_of(&app.setup.account));
+    if !origin.is_none_or(|origin| origin.account.is_on_machine_of(&app.setup.account)) {
+        return Ok(entries.into_values().collect());
+    }
+    let folder = origin.map(|origin| os_text::path(&origin.folder));
+    let sees_all = origin.is_some_and(|origin| origin.account == app.setup.account)
+        && folder.as_ref().is_some_and(|folder| folder.is_dir());
+    if let Some(folder) = folder.filter(|_| sees_all) {
+        bring_for_kind(app, reader, id, &spec, &folder)?;
+    }
     // A job with a folder of its own reads what is there.
-    if is_on_this_machine && spec.cwd.is_none() {
-        let sees_all =
-            origin.is_some_and(|origin| origin.account == app.setup.account && os_text::path(&origin.folder).is_dir());
-        for (name, root) in &roots {
-            match readable_tree(name, root) {
-                Ok(tree) => replace_tree(&app.folder, name, tree, &mut entries)?,
-                Err(error) if sees_all && root.exists() => return Err(ApiError::bad(format!("{error:#}"))),
-                // An earlier job may have removed it. Without such a job, the copy that was sent is the last there was.
-                Err(_) if sees_all && !job.after.is_empty() => {
-                    replace_tree(&app.folder, name, Tree::new(), &mut entries)?
-                }
-                Err(_) => {}
-            }
+    if spec.cwd.is_some() {
+        return Ok(entries.into_values().collect());
+    }
+    // What the other steps of a workflow make comes from the store. A copy of it on the disk may be stale.
+    let takes_new_names = !(spec.is_step && reader.has_links(id)?);
+    let mut roots = roots(app, &job, &spec, reader.items(id)?, &entries)?;
+    roots.retain(|name, _| takes_new_names || name.starts_with(SHIPPED_FOLDER) || entries.contains_key(name));
+    let mut on_disk = Tree::new();
+    for (name, root) in &roots {
+        match readable_tree(name, root) {
+            Ok(tree) => on_disk.extend(tree),
+            Err(error) if sees_all && root.exists() => return Err(ApiError::bad(format!("{error:#}"))),
+            // An earlier job may have removed it. Without such a job, the copy that was sent is the last there was.
+            Err(_) if sees_all && !job.after.is_empty() => {}
+            Err(_) => continue,
+        }
+        for paths in Paths::under(name) {
+            entries.extract_if(paths.from..paths.to, |_, _| true).for_each(drop);
         }
     }
-    for earlier in reader.earlier_jobs(id, MAX_EARLIER_JOBS)? {
-        let ended = SystemTime::UNIX_EPOCH + (earlier.ended - Time(0));
-        for file in reader.returned_files(earlier.id, |path| source_of(&roots, path).is_some())? {
-            let on_disk = source_of(&roots, &file.path).filter(|_| is_on_this_machine);
-            let modified = on_disk.and_then(|source| source.metadata().ok()?.modified().ok());
-            // A job in between may have written a newer one, or the user may have mended it.
-            if modified.is_some_and(|at| at > ended) {
-                if spec.cwd.is_some() {
-                    entries.remove(&file.path);
-                }
-                continue;
-            }
-            if let Some(blob) = &file.blob {
-                keep_blob(&app.folder, &app.folder.outputs(earlier.id).join(blob), blob)?;
-            }
-            entries.insert(file.path.clone(), file);
-        }
-    }
-    if spec.kind.is_some() {
-        entries.entry(SHIPPED_FOLDER.into()).or_insert(FileEntry { path: SHIPPED_FOLDER.into(), ..Default::default() });
+    let times = Vec::from_iter(on_disk.values().map(|source| modified_at(source)));
+    for (entry, modified) in uploads::ingest(app, None, on_disk)?.into_iter().zip(times) {
+        entries.insert(entry.path.clone(), Source { entry, modified });
     }
     Ok(entries.into_values().collect())
+}
+
+/// When the file was last modified, if it is there.
+pub fn modified_at(path: &Path) -> Option<Time> {
+    let modified = path.metadata().ok()?.modified().ok()?;
+    Some(Time(0) + modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
+}
+
+/// A kind finds its files on the submitter's disk, with those that they refer to. So what earlier jobs have returned
+/// of them is first written into the submitter's `folder`.
+fn bring_for_kind(app: &App, reader: &Reader, id: JobId, spec: &CommandSpec, folder: &Path) -> Result<(), ApiError> {
+    let (Some(kind), Some(kind_spec)) = (&spec.kind, &spec.input) else { return Ok(()) };
+    let paths = (kind::find(app.kinds, &kind.name).map_err(ApiError::bad)?.inputs)(kind_spec);
+    let names = paths.iter().filter_map(|path| Some(os_text::encode(normalized(path).strip_prefix(folder).ok()?)));
+    let made = MemberInputs::of_job(app, reader, id)?.reading_from(folder.into()).made_at(names)?;
+    // Links come last, so that nothing is written through one.
+    let (links, others): (Vec<_>, Vec<_>) = made.iter().partition(|input| input.entry.link.is_some());
+    for MemberInput { entry, .. } in others.into_iter().chain(links).filter(|input| !input.is_only_on_disk) {
+        let target = entry.prepare(folder)?;
+        let write = |blob: &str| {
+            let mut content: Box<dyn Read> = match reader.content(&app.folder, blob)? {
+                Content::Small(bytes) => Box::new(Cursor::new(bytes)),
+                Content::File(file) => Box::new(file),
+            };
+            Ok::<_, ApiError>(receive(&mut content, blob, &target, entry.permissions())?)
+        };
+        if let Some(backup) = bring(entry, &target, false, write)? {
+            tracing::warn!(job = id.0, "{backup}");
+        }
+    }
+    Ok(())
 }
 
 fn readable_tree(name: &str, root: &Path) -> anyhow::Result<Tree> {
@@ -180,36 +181,22 @@ fn readable_tree(name: &str, root: &Path) -> anyhow::Result<Tree> {
     Ok(tree)
 }
 
-/// Replaces the entries at and below `name`.
-fn replace_tree(folder: &StateFolder, name: &str, tree: Tree, entries: &mut Entries) -> io::Result<()> {
-    entries.remove(name);
-    let below = if name.is_empty() { String::new() } else { format!("{name}/") };
-    entries.extract_if(below.clone()..format!("{below}{}", char::MAX), |_, _| true).for_each(drop);
-    for (path, source) in tree {
-        entries.insert(path.clone(), ingest(folder, &source, path)?);
-    }
-    Ok(())
-}
-
-/// Where a file of the job's folder would be on the submitter's machine, or `None` if the job does not declare it.
-fn source_of(roots: &Tree, path: &str) -> Option<PathBuf> {
-    let path = os_text::path(path);
-    path.ancestors().find_map(|name| {
-        let mut source = roots.get(&os_text::encode(name))?.clone();
-        source.extend(path.strip_prefix(name).ok()?);
-        Some(source)
-    })
-}
-
 /// Where each file or folder that the job declares is on the submitter's machine, by its name in the job's folder.
-fn roots(app: &App, job: &JobView, spec: &CommandSpec, items: Items) -> Result<Tree, ApiError> {
-    let mut origin = job.definition.origin.clone().unwrap_or_default();
-    origin.folder = spec.cwd.clone().unwrap_or(origin.folder);
-    let templates = Vec::from_iter(spec.inputs.iter().filter(|input| *input != SHIPPED_FOLDER).cloned());
+fn roots(app: &App, job: &JobView, spec: &CommandSpec, items: Items, sent: &Entries) -> Result<Tree, ApiError> {
+    let origin = job.definition.origin.clone().unwrap_or_default();
+    let declared = spec.inputs.iter().filter(|input| *input != SHIPPED_FOLDER).cloned();
+    let (patterns, templates): (Vec<_>, Vec<_>) = declared.partition(|input| is_pattern(input));
     let placeholders = Placeholders::of(spec);
     let items = with_own_files(items, &templates, &placeholders);
     let inputs = expand_inputs(&templates, placeholders, items.iter());
-    let mut roots = sources::roots(&origin, inputs).map_err(ApiError::bad)?;
+    // A pattern keeps the matches that it had. On the disk it could now match the job's own outputs.
+    let is_matched = |source: &&Source| {
+        let path = source.entry.path.as_str();
+        let is_included = spec.includes.iter().any(|include| Path::new(path).starts_with(include));
+        !patterns.is_empty() && source.entry.blob.is_some() && !is_included && !path.starts_with(SHIPPED_FOLDER)
+    };
+    let matches = sent.values().filter(is_matched).map(|source| source.entry.path.clone());
+    let mut roots = sources::roots(&origin, inputs.chain(matches)).map_err(ApiError::bad)?;
     roots.retain(|name, _| !(spec.local && name.starts_with(SHIPPED_FOLDER)));
     if !spec.local
         && let Some(kind) = &spec.kind

@@ -13,9 +13,10 @@ use anagrammer_proto::command::{CommandSpec, KindSpec, PlainValues, Setup};
 use anagrammer_proto::job::Json;
 use anagrammer_proto::time::Time;
 use anagrammer_spec::command::{self, check_items, check_text, has_plain_values};
+use anagrammer_spec::inputs::is_pattern;
 use anagrammer_spec::items::param_names;
 use anagrammer_spec::kind::{self, KindInfo, SHIPPED_FOLDER};
-use anagrammer_spec::location::{inside, is_uri};
+use anagrammer_spec::location::is_uri;
 use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_spec::units::is_digits;
 
@@ -69,9 +70,6 @@ impl Validator<'_> {
         if !request.each.is_empty() || !request.after_each.is_empty() {
             return Err("each and after_each: a request with a submitter must have been planned by its client".into());
         }
-        if request.fed_by.is_some() {
-            return Err("each: files that are not known beforehand are not supported yet".into());
-        }
         let resources = resources(request)?.into();
         let command = self.command_spec(resources)?;
         check_size(&Json::of(&command))?;
@@ -96,6 +94,8 @@ impl Validator<'_> {
             // Whoever writes `here` vouches for every host.
             needs_shared_folders: self.is_here && !request.here && !request.local,
             inputs: self.declared_inputs().map(|input| without_login(input)).collect(),
+            workflow: request.workflow.clone(),
+            fed_patterns: self.fed_patterns()?,
             origin: self.submitter.map(|submitter| Origin {
                 account: submitter.account.clone(),
                 folder: submitter.folder.clone(),
@@ -133,8 +133,7 @@ impl Validator<'_> {
         let setup = self.setup()?;
         let submitted = (!inputs.is_empty() || setup.is_some()).then(Time::now);
         let has_own_files = request.local || self.is_here;
-        let may_get_files = !has_own_files && request.has_earlier_jobs();
-        if self.kind.is_some() && (may_get_files || has_shipped_files(request)) {
+        if self.kind.is_some() && (request.has_earlier_jobs() || has_shipped_files(request)) {
             inputs.push(SHIPPED_FOLDER.into());
         }
         // A command's own server has nobody to keep files for that are where they are wanted already.
@@ -163,6 +162,7 @@ impl Validator<'_> {
             outputs: if leaves_outputs { request.outputs.clone() } else { locations("out", &request.outputs)? },
             leaves_outputs,
             record: request.origin.as_ref().and_then(|origin| origin.record.clone()).filter(|_| self.is_in_place()),
+            is_step: request.workflow.is_some(),
             umask: self.submitter.and_then(|submitter| submitter.umask).map(|umask| umask & 0o777),
             output_limit: self.server.output_limit.filter(|_| !request.whole_output),
             local: has_own_files,
@@ -259,6 +259,17 @@ impl Validator<'_> {
         if self.is_in_place() { Ok(shared) } else { locations("include", &shared) }
     }
 
+    fn fed_patterns(&self) -> Result<Vec<String>, String> {
+        let Some(fed_by) = &self.request.fed_by else { return Ok(Vec::new()) };
+        let are_linked = !fed_by.jobs.is_empty() && fed_by.jobs.iter().all(|job| self.request.links.contains_key(job));
+        if !(are_linked && self.request.open_ended && matches!(self.items, Items::List(_))) {
+            return Err(
+                "fed_by: the job must be open_ended, have a list of items, and have its feeders in links".into()
+            );
+        }
+        Ok(fed_by.patterns.clone())
+    }
+
     /// What the executor is to put in the member's folder.
     fn inputs(&self) -> Result<Vec<String>, String> {
         let request = self.request;
@@ -266,9 +277,9 @@ impl Validator<'_> {
             if self.declared_inputs().any(|input| is_uri(input)) {
                 return Err("a URI in include or in fills a fresh folder, so it does not go with cwd".into());
             }
-            // The files are there already, but for those that earlier jobs return.
-            let returned = self.declared_inputs().filter(|_| !request.after.is_empty());
-            return Ok(returned.filter_map(|input| inside(input).ok()).collect());
+            // The files are there already, but for those that earlier jobs return. Only the server can list them all.
+            let must_ask = request.has_earlier_jobs() || lists_matches(request);
+            return Ok(self.declared_inputs().filter(|_| must_ask).cloned().collect());
         }
         let inputs = [locations("include", &request.include)?, locations("in", &request.inputs)?].concat();
         let placeholders = Placeholders::of_request(request);
@@ -276,7 +287,7 @@ impl Validator<'_> {
         if !inputs.is_empty() && request.cwd.is_some() {
             return Err("include and in fill a fresh folder, so they do not go with cwd".into());
         }
-        if request.files.is_empty() && request.after.is_empty() && inputs.iter().any(names_file) {
+        if request.files.is_empty() && !request.has_earlier_jobs() && inputs.iter().any(names_file) {
             return Err("include and in choose from files, which is empty; upload them first".into());
         }
         if inputs.is_empty() && self.is_here && self.submitter.is_none() && self.kind.is_none() {
@@ -284,6 +295,11 @@ impl Validator<'_> {
         }
         Ok(inputs)
     }
+}
+
+/// Whether `{in}` has a pattern's matches among what it stands for.
+fn lists_matches(request: &JobRequest) -> bool {
+    request.inputs.iter().any(|input| is_pattern(input)) && command::lists_inputs(request)
 }
 
 /// Whether the files that it names by absolute path are among its files.

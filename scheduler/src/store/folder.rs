@@ -47,7 +47,7 @@ impl StateFolder {
         self.0.join(ADDRESS_FILE)
     }
 
-    /// Input files, by content. Jobs share them.
+    /// The content store's files, each named by its hash.
     pub fn blobs(&self) -> PathBuf {
         self.0.join("blobs")
     }
@@ -62,7 +62,7 @@ impl StateFolder {
         self.0.join(JOBS_FOLDER)
     }
 
-    /// All that a job has produced, apart from what is small enough for the database.
+    /// A job's logs, and whatever else it keeps outside the database and the content store.
     pub fn job(&self, job: JobId) -> PathBuf {
         self.jobs().join(job.to_string())
     }
@@ -75,11 +75,6 @@ impl StateFolder {
     /// For the state of a job's hub.
     pub fn hub(&self, job: JobId) -> PathBuf {
         self.job(job).join("hub")
-    }
-
-    /// The files that a job's members have returned, by content.
-    pub fn outputs(&self, job: JobId) -> PathBuf {
-        self.job(job).join("files")
     }
 
     /// Holds what a job's members read on stdin, in files that are named by their indexes.

@@ -56,8 +56,14 @@ pub struct JobSpec {
     pub here: bool,
     /// It runs only on hosts that share the server's folders.
     pub needs_shared_folders: bool,
-    /// What `include` and `in` named, without logins. This is only for showing.
+    /// What `include` and `in` named, without logins.
     pub inputs: Vec<String>,
+    /// The patterns of `each` by which other steps' outputs become its items as they come.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fed_patterns: Vec<String>,
+    /// The workflow that it is a step of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workflow: Option<String>,
     /// Where it was submitted.
     pub origin: Option<Origin>,
     /// What each member does.

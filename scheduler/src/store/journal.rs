@@ -11,6 +11,7 @@ use rusqlite::{Connection, Result};
 use super::assignments::{Changes, Holder};
 use super::attempts::AttemptLog;
 use super::items::ItemsRow;
+use super::outputs;
 use super::rows::{AttemptRow, RequestRow, SourceRow};
 use super::sql::{Sql, to_json, to_name};
 use super::{dropped, items, skipped};
@@ -71,10 +72,14 @@ impl Journal<'_> {
             Record::Requeued(member) => self.assignments.set(*member, None)?,
             Record::Attempted(attempt) => {
                 self.assignments.set(attempt.member, None)?;
-                self.attempts.entry(attempt.member.job).or_default().push(attempt.into());
+                let mut row = AttemptRow::from(attempt);
+                outputs::record(db, attempt.member.job, &mut row)?;
+                self.attempts.entry(attempt.member.job).or_default().push(row);
             }
             Record::DependencyMet { job, after } => {
                 db.run("UPDATE dependencies SET met = 1 WHERE job = ? AND after = ?", (job.0, after.0))?;
+                // Members that had links to it have read their files before it was done.
+                db.run("UPDATE jobs SET inputs_stale = 1 WHERE id = ? AND started IS NOT NULL", [job.0])?;
             }
             Record::DependencyRenewed { job, after } => {
                 db.run("UPDATE dependencies SET met = 0 WHERE job = ? AND after = ?", (job.0, after.0))?;

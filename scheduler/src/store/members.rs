@@ -219,7 +219,7 @@ impl From<StoredMember> for MemberView {
 fn attempt_view((number, StoredAttempt { outcome, host, recorded, result }): (u32, StoredAttempt)) -> AttemptView {
     let ending = result.error.clone().or_else(|| result.exit_status()).unwrap_or_else(|| outcome.to_string());
     let seconds = result.seconds();
-    let CommandResult { started, ended, exit_code, signal, error, slot, stdout, stderr, value, files } = result;
+    let CommandResult { started, ended, exit_code, signal, error, slot, stdout, stderr, value, files, .. } = result;
     let times = (started != Time::default()).then_some((started, ended));
     AttemptView {
         number,

@@ -6,9 +6,11 @@
 mod archive;
 mod assignments;
 mod attempts;
+mod blobs;
 mod brief_result;
 mod dependencies;
 mod dropped;
+mod feeders;
 mod folder;
 mod inputs;
 mod items;
@@ -20,7 +22,9 @@ mod members;
 mod new_job;
 mod notifications;
 mod obstacles;
+mod outputs;
 mod prune;
+mod prune_blobs;
 mod reader;
 mod recovery;
 mod redact;
@@ -42,14 +46,17 @@ use anyhow::{Context, bail, ensure};
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 
+pub use self::blobs::{Content, Received, Upload};
 pub use self::brief_result::BriefResult;
 pub use self::dependencies::Needed;
 pub use self::folder::StateFolder;
+pub use self::inputs::{Paths, Source};
 pub use self::job_spec::{DRIVER_QUEUE, DRIVER_RULE, JobSpec, Work};
 pub use self::logs::{Claim, Extent, Logs};
 pub use self::members::{MemberQuery, StoredAttempt, StoredMember};
 pub use self::new_job::{After, Environment, NewDependency, NewJob, Step};
 pub use self::notifications::Notification;
+pub use self::outputs::Output;
 pub use self::reader::{JobQuery, Reader};
 pub use self::recovery::Recovered;
 pub(crate) use self::redact::without_login;
@@ -72,6 +79,9 @@ pub enum Error {
     /// The request names something that is not there.
     #[error("{0}")]
     Unknown(String),
+    /// The request is wrong in itself.
+    #[error("{0}")]
+    Invalid(String),
     /// The request does not go with what is stored.
     #[error("{0}")]
     Conflict(String),
@@ -84,6 +94,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// For a content that is not there, or that is not the caller's to read.
+    pub fn no_file() -> Error {
+        Error::Unknown("there is no such file".into())
+    }
+
     fn no_job(id: JobId) -> Error {
         Error::Unknown(format!("there is no job {id}"))
     }
@@ -193,7 +208,9 @@ impl Store {
         // NORMAL still syncs whenever the order of writes matters, so the database stays sound.
         db.pragma_update(None, "synchronous", if is_lazy { "NORMAL" } else { "FULL" })?;
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, is_lazy)?;
-        Ok(Self::new(db, folder, Some(lock))?)
+        let store = Self::new(db, folder, Some(lock))?;
+        upgrade::move_outputs(&store.db, &store.folder).context("cannot move jobs' files into the content store")?;
+        Ok(store)
     }
 }
 
@@ -237,7 +254,8 @@ fn add_later_tables(db: &Connection) -> rusqlite::Result<()> {
     db.execute_batch(skipped::CREATE_TABLE)?;
     // Why the server has given the job up, if it has.
     db.add_column("jobs", "error", "TEXT")?;
-    dependencies::create_tables(db)
+    dependencies::create_tables(db)?;
+    upgrade::add_file_tables(db)
 }
 
 /// Gives an empty or older database the current format, in one transaction.

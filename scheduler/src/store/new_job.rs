@@ -50,12 +50,14 @@ pub struct NewDependency {
     pub awaited: Awaited,
     /// What single members need of it. Each must be within the new job, and have members on both sides.
     pub links: Vec<Link>,
+    /// Whether its outputs become the new job's items.
+    pub is_feeder: bool,
 }
 
 impl NewDependency {
     /// All members wait for all of the job to succeed.
     pub fn on_success_of(job: After) -> NewDependency {
-        NewDependency { job, awaited: Awaited::Success, links: Vec::new() }
+        NewDependency { job, awaited: Awaited::Success, links: Vec::new(), is_feeder: false }
     }
 }
 

@@ -14,27 +14,28 @@ use super::{Error, Reader, StateFolder, Store, dependencies, dropped, skipped};
 const SLICE: Duration = Duration::from_millis(20);
 const JOBS_AT_ONCE: usize = 1000;
 /// Each removes a few of a job's rows from a table in which it can have very many.
-const REMOVALS: [&str; 3] = [
+const REMOVALS: [&str; 5] = [
+    "DELETE FROM outputs WHERE job = ?1 AND path IN (SELECT path FROM outputs WHERE job = ?1 LIMIT ?2)",
+    "DELETE FROM returned WHERE job = ?1 AND blob IN (SELECT blob FROM returned WHERE job = ?1 LIMIT ?2)",
     "DELETE FROM attempts WHERE id IN (SELECT id FROM attempts WHERE job = ?1 LIMIT ?2)",
     "DELETE FROM inputs WHERE job = ?1 AND path IN (SELECT path FROM inputs WHERE job = ?1 LIMIT ?2)",
     "DELETE FROM items WHERE rowid IN (SELECT rowid FROM items WHERE job = ?1 LIMIT ?2)",
 ];
 const ROWS_AT_ONCE: usize = 100;
-/// A file is uploaded before the job that names it is submitted.
-const UPLOAD_GRACE: Duration = Duration::from_secs(3600);
 
 impl Store {
     /// Some of the jobs that ended longer ago than `keep`, oldest first. A step stays as long as its parent.
     pub fn expired_jobs(&self, keep: Duration, is_in_use: impl Fn(JobId) -> bool) -> rusqlite::Result<Vec<JobId>> {
         let cutoff = (Time::now() - (Time(0) + keep)).as_micros() as u64;
-        // A job that has yet to read its inputs may find them among the files of those that it comes after. One that
-        // has links needs the jobs at their other end for as long as it is open, or can be retried.
+        // An open job may find its inputs among the files of those that it comes after. One that can be retried still
+        // needs those that have left files, and those at the other end of its links.
         let mut query = self.db.prepare_cached(
             "WITH RECURSIVE needed(id) AS (
                  SELECT after FROM dependencies JOIN jobs ON id = job
-                 WHERE (state IS NULL AND inputs_stale)
-                     OR ((state IS NULL OR (state != 'succeeded' AND ended >= ?1))
-                         AND (awaited = 'links' OR EXISTS (SELECT 1 FROM links WHERE links.job = jobs.id)))
+                 WHERE state IS NULL OR (state != 'succeeded' AND ended >= ?1 AND (
+                     awaited = 'links' OR EXISTS (SELECT 1 FROM links WHERE links.job = jobs.id)
+                     OR EXISTS (SELECT 1 FROM outputs WHERE outputs.job = after)
+                 ))
                  UNION SELECT after FROM dependencies JOIN needed ON job = id
              ) SELECT id FROM jobs WHERE ended < ?1 AND id NOT IN (SELECT job FROM notifications)
                AND id NOT IN needed AND NOT EXISTS (SELECT 1 FROM jobs AS other WHERE other.id = jobs.parent)
@@ -78,6 +79,7 @@ pub(super) fn remove_job(db: &Connection, job: JobId) -> rusqlite::Result<()> {
     db.run("DELETE FROM specs WHERE job = ?", [job.0])?;
     dependencies::remove(db, job)?;
     skipped::replace(db, job, &[])?;
+    db.run("DELETE FROM feeders WHERE job = ?", [job.0])?;
     dropped::replace(db, job, &[])?;
     db.run("DELETE FROM jobs WHERE id = ?", [job.0])?;
     db.run("INSERT OR IGNORE INTO pruned VALUES (?)", [job.0]).map(drop)
@@ -96,16 +98,8 @@ fn remove_rows(db: &Connection, job: JobId, until: Instant) -> rusqlite::Result<
 }
 
 impl Reader {
-    /// Removes the input files that no job uses, and the folders of jobs that are gone.
-    pub fn remove_unused_files(&self, folder: &StateFolder) -> Result<(), Error> {
-        for entry in entries(&folder.blobs()) {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            let is_used = self.db.exists("SELECT 1 FROM inputs WHERE blob = ?", [name])?;
-            let modified = entry.metadata().and_then(|metadata| metadata.modified());
-            if !is_used && modified.is_ok_and(|at| at.elapsed().unwrap_or_default() > UPLOAD_GRACE) {
-                _ = fs::remove_file(entry.path());
-            }
-        }
+    /// Removes the folders of jobs that are gone.
+    pub fn remove_stray_folders(&self, folder: &StateFolder) -> Result<(), Error> {
         for entry in entries(&folder.jobs()) {
             let Some(job) = entry.file_name().to_str().and_then(|name| name.parse::<u64>().ok()) else { continue };
             // A job that is being added has files before it has a row, and an id above all that were given.

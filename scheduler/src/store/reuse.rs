@@ -29,7 +29,9 @@ pub(super) fn copy_results(store: &Store, id: JobId, new: &NewJob) -> Result<Vec
             let earlier = attempt.row.member;
             for &(_, own) in pairs.range((earlier, 0)..(earlier, new.items.count())) {
                 if attempt.row.has_succeeded() && reused.insert(own) {
-                    copies.push(AttemptRow { member: own, ..attempt.row.clone() });
+                    let mut copy = AttemptRow { member: own, reused: true, ..attempt.row.clone() };
+                    super::outputs::record(db, id, &mut copy)?;
+                    copies.push(copy);
                 }
             }
             if copies.len() < BATCH { Ok(()) } else { own_log.append(take(&mut copies), Time::now()) }
@@ -53,7 +55,7 @@ fn link_files(folder: &StateFolder, id: JobId, reuse: &Reuse) -> io::Result<()> 
         .members
         .iter()
         .map(|(from, to)| (folder.logs(Member::new(reuse.job, *from)), folder.logs(Member::new(id, *to))));
-    for (source, target) in logs.chain([(folder.outputs(reuse.job), folder.outputs(id))]) {
+    for (source, target) in logs {
         let Ok(entries) = source.read_dir() else { continue };
         fs::create_dir_all(&target)?;
         for entry in entries {

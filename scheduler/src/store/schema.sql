@@ -1,5 +1,5 @@
 -- Format 4. Times are microseconds since 1970. A column that names a type holds that type as JSON, or for an enum
--- the name of its variant. SQL never looks inside the JSON. More tables are in dependencies.rs,
+-- the name of its variant. SQL never looks inside the JSON. More tables are in files.sql, dependencies.rs,
 -- dropped.rs and skipped.rs.
 
 CREATE TABLE meta (key TEXT PRIMARY KEY, value ANY) STRICT, WITHOUT ROWID;

@@ -14,7 +14,7 @@ use super::inputs::replace_inputs;
 use super::items::ItemsRow;
 use super::reader::find_job;
 use super::sql::{Sql, from_json, to_json, to_name};
-use super::{After, Error, JobSpec, NewDependency, NewJob, Step, Store, dependencies, items, reuse};
+use super::{After, Error, JobSpec, NewDependency, NewJob, Step, Store, dependencies, feeders, items, reuse};
 use crate::core::{Archive, Awaited, Items, Job, Progress};
 
 /// A batch's jobs, or why none of them was taken.
@@ -36,6 +36,7 @@ impl Store {
 
     /// Makes the job another with as many members. The core takes that up at the job's next retry.
     pub fn replace(&mut self, id: JobId, new: &NewJob) -> Result<(), Error> {
+        self.check_uploaded(&new.files)?;
         let transaction = self.db.transaction()?;
         let spec = &new.spec;
         let sql = "UPDATE jobs SET name = ?, queue = ?, priority = ?, executor = ? WHERE id = ? AND total = ?";
@@ -49,13 +50,14 @@ impl Store {
     }
 
     /// The same for its spec and its files alone. The spec must keep its name, queue, priority and executor.
-    pub fn replace_sources(&mut self, id: JobId, spec: &JobSpec, files: Option<&[FileEntry]>) -> rusqlite::Result<()> {
+    pub fn replace_sources(&mut self, id: JobId, spec: &JobSpec, files: Option<&[FileEntry]>) -> Result<(), Error> {
+        self.check_uploaded(files.unwrap_or_default())?;
         let transaction = self.db.transaction()?;
         let exists = transaction.run("UPDATE specs SET spec = ? WHERE job = ?", (to_json(spec), id.0))? > 0;
         if let Some(files) = files.filter(|_| exists) {
             replace_inputs(&transaction, id, files)?;
         }
-        transaction.commit()
+        Ok(transaction.commit()?)
     }
 
     /// Changes the spec of a job, and those of its steps, within the same bounds.
@@ -105,11 +107,14 @@ impl Store {
 
     fn insert_dependencies(&self, id: JobId, found: Vec<FoundDependency>, batch: &[Accepted]) -> Result<(), Error> {
         let mut by_job = BTreeMap::new();
-        for FoundDependency { job, awaited, links } in found {
+        for FoundDependency { job, awaited, links, is_feeder } in found {
             let earlier = match job {
                 Found::Sibling(position) => batch[position].id,
                 Found::Stored(id) => id,
             };
+            if is_feeder {
+                feeders::add(&self.db, id, earlier)?;
+            }
             let (most_awaited, all_links) = by_job.entry(earlier).or_insert((awaited, Vec::new()));
             *most_awaited = awaited.max(*most_awaited);
             all_links.extend(links);
@@ -131,6 +136,7 @@ impl Store {
         if let Some(id) = repeat_of(&self.db, &new)? {
             return Ok(Accepted { id, admission: None });
         }
+        self.check_uploaded(&new.files)?;
         let id = insert_job(&self.db, &new)?;
         let members = reuse::copy_results(self, id, &new)?;
         let job = Job {
@@ -148,6 +154,7 @@ struct FoundDependency {
     job: Found,
     awaited: Awaited,
     links: Vec<Link>,
+    is_feeder: bool,
 }
 
 enum Found {
@@ -163,7 +170,12 @@ impl FoundDependency {
             After::Sibling(position) => Found::Sibling(*position),
             After::Stored(reference) => Found::Stored(find_job(db, reference)?),
         };
-        Ok(FoundDependency { job, awaited: dependency.awaited, links: take(&mut dependency.links) })
+        Ok(FoundDependency {
+            job,
+            awaited: dependency.awaited,
+            links: take(&mut dependency.links),
+            is_feeder: dependency.is_feeder,
+        })
     }
 }
 
@@ -207,7 +219,7 @@ fn are_same_items(a: &Items, b: &Items) -> bool {
 fn insert_job(db: &Connection, new: &NewJob) -> rusqlite::Result<JobId> {
     let spec = &new.spec;
     let has_inputs = !spec.inputs.is_empty() || spec.command().is_some_and(|command| command.kind.is_some());
-    let may_get_files = has_inputs && !new.after.is_empty();
+    let may_get_files = has_inputs && new.after.iter().any(|earlier| earlier.awaited != Awaited::Links);
     let sql = "INSERT INTO jobs
                (key, parent, step, name, queue, priority, executor, total, open_ended, inputs_stale, submitted)
                VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";

@@ -31,6 +31,7 @@ mod hosts;
 mod jobs;
 mod kinds;
 mod output;
+mod passing;
 mod queueing;
 mod workloads;
 

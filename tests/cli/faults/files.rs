@@ -3,6 +3,8 @@
 mod delivered;
 mod hooks;
 mod returned;
+mod steps;
+mod stored;
 mod web;
 
 use std::os::unix::fs::PermissionsExt;

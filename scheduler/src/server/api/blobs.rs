@@ -1,25 +1,28 @@
-//! Files, up and down, as streams.
+//! Files, up and down, as streams or in bundles.
 
-use std::fs::{File, Permissions};
-use std::io;
+use std::fs::Permissions;
+use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::sync::Arc;
 
 use anagrammer_proto::api::ErrorCode;
 use anagrammer_proto::files::is_blob_name;
-use anagrammer_transfer::files::{copy_private, receive};
+use anagrammer_proto::job::JobId;
+use anagrammer_transfer::bundle::{self, Bundle, LARGEST_CONTENT_BYTES};
+use anagrammer_transfer::files::{copy_private, receive, wrong_hash};
 use axum::Json;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Path, Request, State};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use tokio_stream::StreamExt;
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
 use super::{Context, Reply};
-use crate::server::{ApiError, App};
-use crate::store::StateFolder;
+use crate::server::{ApiError, App, uploads};
+use crate::store::{self, Content, Reader, StateFolder};
 
 const CHUNK_BYTES: usize = 256 << 10;
 /// What an upload must leave free, so that the store can still record how its member ended.
@@ -30,24 +33,56 @@ pub fn checked(blob: &str) -> Result<&str, ApiError> {
     if is_blob_name(blob) { Ok(blob) } else { Err(ApiError::bad(format!("\"{blob}\" is not a BLAKE3 hash in hex"))) }
 }
 
-pub async fn missing(State(app): Context, Json(mut blobs): Json<Vec<String>>) -> Reply<Vec<String>> {
+/// Those that the store has are pinned, so that they are not pruned before the job that names them arrives.
+pub async fn missing(State(app): Context, Json(blobs): Json<Vec<String>>) -> Reply<Vec<String>> {
     blobs.iter().try_for_each(|blob| checked(blob).map(drop))?;
-    let check = move || {
-        // Touched, so that it is not pruned before the job that names it arrives.
-        blobs.retain(|blob| {
-            File::open(app.folder.blobs().join(blob)).and_then(|file| file.set_modified(SystemTime::now())).is_err()
-        });
-        Json(blobs)
-    };
-    Ok(tokio::task::spawn_blocking(check).await?)
+    app.writer.write(|store| store.claim_or_miss(None, blobs)).await.map(Json)
 }
 
 pub async fn upload(State(app): Context, Path(blob): Path<String>, request: Request) -> Result<(), ApiError> {
-    keep(&app, app.folder.blobs(), blob, request).await
+    checked(&blob)?;
+    keep_stream(app, None, Some(blob), request).await.map(drop)
+}
+
+pub async fn upload_bundle(State(app): Context, body: Bytes) -> Result<(), ApiError> {
+    keep_bundle(app, None, body).await
 }
 
 pub async fn download(State(app): Context, Path((job, blob)): Path<(String, String)>) -> Result<Response, ApiError> {
-    send_file(app.folder.outputs(app.find(job).await?).join(checked(&blob)?)).await
+    let job = app.find(job).await?;
+    checked(&blob)?;
+    let folder = app.folder.clone();
+    send(app.read(move |reader| open_returned(reader, &folder, job, &blob)).await?).await
+}
+
+pub async fn download_bundle(
+    State(app): Context,
+    Path(job): Path<String>,
+    Json(blobs): Json<Vec<String>>,
+) -> Result<Vec<u8>, ApiError> {
+    let job = app.find(job).await?;
+    let folder = app.folder.clone();
+    app.read(move |reader| bundle(blobs.iter().map(|blob| open_returned(reader, &folder, job, blob)))).await
+}
+
+fn open_returned(reader: &Reader, folder: &StateFolder, job: JobId, blob: &str) -> Result<Content, store::Error> {
+    if reader.has_returned(job, blob)? { reader.content(folder, blob) } else { Err(store::Error::no_file()) }
+}
+
+/// A bundle of as many of the contents as fit. Large ones are left out.
+pub fn bundle(mut contents: impl Iterator<Item = Result<Content, store::Error>>) -> Result<Vec<u8>, store::Error> {
+    let mut bundle = Bundle::default();
+    while !bundle.is_full()
+        && let Some(content) = contents.next()
+    {
+        let bytes = content?.read_up_to(LARGEST_CONTENT_BYTES);
+        bundle.push(
+            bytes
+                .map_err(|error| store::Error::Unreadable(format!("the server cannot read a file: {error}")))?
+                .as_deref(),
+        );
+    }
+    Ok(bundle.bytes)
 }
 
 /// Refuses what would fill the state's disk.
@@ -61,41 +96,85 @@ pub fn check_room(folder: &StateFolder, bytes: u64) -> Result<(), ApiError> {
     Err(ApiError::new(code, format!("the server has no space for {bytes} bytes: its state folder has room for {free}")))
 }
 
-/// Stores the request's body in `folder`, under its hash.
-pub async fn keep(app: &App, folder: PathBuf, blob: String, request: Request) -> Result<(), ApiError> {
-    keep_at(app, folder.join(checked(&blob)?), Some(blob), request).await
+/// Puts the request's body into the store, provided that it has the `expected` hash if one is given. Gives its hash.
+pub async fn keep_stream(
+    app: Arc<App>,
+    job: Option<JobId>,
+    expected: Option<String>,
+    request: Request,
+) -> Result<String, ApiError> {
+    read_body(app.folder.clone(), request, move |mut content| {
+        let received = app.folder.receive(&mut content)?;
+        let blob = received.blob.clone();
+        if let Some(expected) = expected.filter(|expected| *expected != blob) {
+            return Err(wrong_hash(&expected).into());
+        }
+        uploads::keep(&app, job, vec![received]).map(|()| blob)
+    })
+    .await
+}
+
+/// Puts each content of a bundle into the store.
+pub async fn keep_bundle(app: Arc<App>, job: Option<JobId>, body: Bytes) -> Result<(), ApiError> {
+    let keep = move || {
+        check_room(&app.folder, body.len() as u64)?;
+        let contents = bundle::split(&body)?.into_iter().flatten();
+        uploads::keep(
+            &app,
+            job,
+            contents.map(|mut content| app.folder.receive(&mut content)).collect::<Result<_, _>>()?,
+        )
+    };
+    tokio::task::spawn_blocking(keep).await?
 }
 
 /// Stores the request's body as the file `target`, provided that it has the hash `blob` if one is given.
 pub async fn keep_at(app: &App, target: PathBuf, blob: Option<String>, request: Request) -> Result<(), ApiError> {
     let state = app.folder.clone();
+    read_body(state.clone(), request, move |mut content| {
+        target.parent().map(std::fs::create_dir_all).transpose()?;
+        match &blob {
+            Some(blob) => receive(&mut content, blob, &target, Permissions::from_mode(0o600))?,
+            None => copy_private(&mut content, &target)?,
+        }
+        Ok(state.sync_name(&target)?)
+    })
+    .await
+}
+
+/// Gives the request's body to `keep`, on a thread that may block, if the state's disk has room for it.
+async fn read_body<T: Send + 'static>(
+    state: StateFolder,
+    request: Request,
+    keep: impl FnOnce(&mut dyn Read) -> Result<T, ApiError> + Send + 'static,
+) -> Result<T, ApiError> {
     // A client that sends `Expect` waits for our answer before it sends the body.
     let is_on_its_way = !request.headers().contains_key(header::EXPECT);
     let size = request.body().size_hint().lower();
     let chunks = request.into_body().into_data_stream().map(|chunk| chunk.map_err(io::Error::other));
     let mut content = SyncIoBridge::new(StreamReader::new(chunks));
-    let keep = move || {
-        let room = check_room(&state, size);
-        if room.is_err() && !is_on_its_way {
-            return room;
-        }
-        let kept = room.and_then(|()| {
-            target.parent().map(std::fs::create_dir_all).transpose()?;
-            match &blob {
-                Some(blob) => receive(&mut content, blob, &target, Permissions::from_mode(0o600))?,
-                None => copy_private(&mut content, &target)?,
-            }
-            Ok(state.sync_name(&target)?)
-        });
+    let read = move || match check_room(&state, size) {
+        Err(error) if !is_on_its_way => Err(error),
         // A client that is still sending would not hear why it is refused.
-        kept.inspect_err(|_| _ = io::copy(&mut content, &mut io::sink()))
+        room => room.and_then(|()| keep(&mut content)).inspect_err(|_| _ = io::copy(&mut content, &mut io::sink())),
     };
-    tokio::task::spawn_blocking(keep).await?
+    tokio::task::spawn_blocking(read).await?
+}
+
+/// A reply with a content of the store.
+pub async fn send(content: Content) -> Result<Response, ApiError> {
+    match content {
+        Content::Small(bytes) => Ok(bytes.into_response()),
+        Content::File(file) => stream(file.into()).await,
+    }
 }
 
 /// A reply that streams the file at `path`.
 pub async fn send_file(path: PathBuf) -> Result<Response, ApiError> {
-    let file = tokio::fs::File::open(path).await.map_err(|_| ApiError::missing("there is no such file"))?;
+    stream(tokio::fs::File::open(path).await.map_err(|_| store::Error::no_file())?).await
+}
+
+async fn stream(file: tokio::fs::File) -> Result<Response, ApiError> {
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".into()),
         (header::CONTENT_LENGTH, file.metadata().await?.len().to_string()),

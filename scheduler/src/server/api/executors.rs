@@ -6,26 +6,28 @@ use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
 use anagrammer_proto::api::ErrorCode;
-use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::{JobId, Member};
-use anagrammer_spec::location::{Location, inside, is_uri};
+use anagrammer_spec::location::{Location, is_uri};
 use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_transfer::{Artifact, Scratch, WriteOptions, archive};
+use axum::Router;
 use axum::extract::{Path, Query, Request, State};
 use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::{get, post, put};
-use axum::{Json, Router};
 use serde::Deserialize;
 
 use super::logs::look_up;
-use super::{Context, Reply, bearer, blobs, steps};
+use super::{Context, bearer, blobs, executor_files, steps};
+use crate::server::member_inputs::MemberInputs;
 use crate::server::{ApiError, App};
 
 pub fn routes(app: Arc<App>) -> Router<Arc<App>> {
     Router::new()
-        .route("/executor/jobs/{job}/inputs", post(inputs))
-        .route("/executor/jobs/{job}/blobs/{blob}", get(fetch_input).put(keep_output))
+        .route("/executor/jobs/{job}/inputs/{index}", get(executor_files::list))
+        .route("/executor/jobs/{job}/blobs", put(executor_files::keep))
+        .route("/executor/jobs/{job}/blobs/{blob}", get(executor_files::send))
+        .route("/executor/jobs/{job}/bundle", post(executor_files::send_bundle).put(executor_files::keep_bundle))
         .route("/executor/jobs/{job}/stdin/{index}", get(super::items::send_stdin))
         .route("/executor/jobs/{job}/logs/{index}/{started}/{channel}", put(super::logs::append))
         .route("/executor/jobs/{job}/targets/{index}/{target}/{blob}", put(deliver))
@@ -50,46 +52,6 @@ async fn require_holder(
         return Err(ApiError::new(ErrorCode::Forbidden, format!("this executor does not run job {job}")));
     }
     Ok(next.run(request).await)
-}
-
-#[derive(Deserialize)]
-struct InputsQuery {
-    /// Leave out a path that the job has no file for, in place of refusing.
-    #[serde(default)]
-    optional: bool,
-}
-
-async fn inputs(
-    State(app): Context,
-    Path(job): Path<JobId>,
-    Query(InputsQuery { optional }): Query<InputsQuery>,
-    Json(paths): Json<Vec<String>>,
-) -> Reply<Vec<FileEntry>> {
-    crate::server::sources::refresh_files(&app, job).await?;
-    let paths = paths.iter().map(|path| inside(path)).collect::<Result<Vec<_>, _>>().map_err(ApiError::bad)?;
-    let read = app.read(move |reader| {
-        let found = paths.iter().map(|path| reader.inputs(job, path));
-        let is_left_out = |found: &Result<_, _>| optional && matches!(found, Err(crate::store::Error::Unknown(_)));
-        found.filter(|found| !is_left_out(found)).collect::<Result<Vec<_>, _>>()
-    });
-    Ok(Json(read.await?.concat()))
-}
-
-async fn fetch_input(State(app): Context, Path((job, blob)): Path<(JobId, String)>) -> Result<Response, ApiError> {
-    let path = app.folder.blobs().join(blobs::checked(&blob)?);
-    if app.read(move |reader| reader.has_input(job, &blob)).await? {
-        blobs::send_file(path).await
-    } else {
-        Err(ApiError::missing("the job has no such file"))
-    }
-}
-
-async fn keep_output(
-    State(app): Context,
-    Path((job, blob)): Path<(JobId, String)>,
-    request: Request,
-) -> Result<(), ApiError> {
-    blobs::keep(&app, app.folder.outputs(job), blob, request).await
 }
 
 #[derive(Deserialize)]
@@ -123,7 +85,7 @@ async fn deliver(
     let (uri, target) = uri.zip(target).ok_or_else(|| ApiError::missing("the job has no such target"))?;
     let scratch = Scratch::new(&app.folder.root().join("jobs"))?;
     let received = scratch.path().join(blobs::checked(&blob)?);
-    blobs::keep(&app, scratch.path().into(), blob, request).await?;
+    blobs::keep_at(&app, received.clone(), Some(blob), request).await?;
     let write = move || {
         std::fs::set_permissions(&received, Permissions::from_mode(mode & 0o777 | 0o400))?;
         let artifact = match form {
@@ -133,7 +95,12 @@ async fn deliver(
         };
         let was_given = |blob: &str| {
             let blob = blob.to_string();
-            let asked = app.read(move |reader| reader.has_input(job, &blob));
+            let item = item.clone();
+            let reading = app.clone();
+            let asked = app.read(move |reader| {
+                let mut given = MemberInputs::of_job(&reading, reader, job)?.of(index, &item)?.into_iter();
+                Ok(reader.has_input(job, &blob)? || given.any(|input| input.entry.blob.as_ref() == Some(&blob)))
+            });
             tokio::runtime::Handle::current().block_on(asked).unwrap_or(false)
         };
         let backups = artifact.write(&target, WriteOptions::of(&spec, &uri, &was_given))?;

@@ -2,6 +2,7 @@
 
 pub(super) mod blobs;
 mod cluster;
+mod executor_files;
 mod executors;
 mod growing_logs;
 mod items;
@@ -71,6 +72,15 @@ fn add_routes(api: &mut Table, kinds: &'static [KindInfo]) {
     .query::<logs::LogQuery>()
     .gives_raw(BYTES);
     api.get("/jobs/{id}/files/{blob}", blobs::download, "Download a file that a member left").gives_raw(BYTES);
+    api.post("/jobs/{id}/files", blobs::download_bundle, "Download the first few of these files, as a bundle")
+        .takes::<Vec<String>>()
+        .gives_raw(BYTES);
+    api.put(
+        "/blobs",
+        blobs::upload_bundle,
+        "Upload a bundle of input files: each one's length in 8 bytes, high byte first, and then its content",
+    )
+    .takes_bytes();
     api.post("/blobs", blobs::missing, "Say which of these hashes still have to be uploaded")
         .takes::<Vec<String>>()
         .gives::<Vec<String>>();

@@ -22,7 +22,7 @@ use tokio::sync::broadcast;
 use super::streams::await_match;
 use super::{Context, Reply, blobs, json_lines};
 use crate::server::service::Change;
-use crate::server::{ApiError, App, intake, sources};
+use crate::server::{ApiError, App, intake, sources, uploads};
 use crate::store::{self, NewJob};
 
 /// In a workload's folder: the name of its current run, which is part of each step's key. It goes when the job ends,
@@ -94,8 +94,8 @@ async fn queue_job(app: &Arc<App>, key: store::Step, step: QueueStep, folder: Pa
     let mut files = Vec::new();
     if let Some(name) = step.file {
         let source = folder.join(blobs::checked(&name)?);
-        let state = app.folder.clone();
-        files.push(tokio::task::spawn_blocking(move || sources::ingest(&state, &source, name)).await??);
+        let app = app.clone();
+        files = tokio::task::spawn_blocking(move || uploads::ingest(&app, None, [(name, source)].into())).await??;
     }
     let parent = app.read(move |reader| reader.job_spec(key.parent)).await?;
     let queue = step.executor.to_string();

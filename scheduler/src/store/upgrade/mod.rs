@@ -1,5 +1,7 @@
 //! Brings a database of an earlier format up to the current one. A released format's step is never edited.
 
+mod outputs;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -11,6 +13,7 @@ use anagrammer_proto::time::Time;
 use rusqlite::Connection;
 use serde::Deserialize;
 
+pub(super) use self::outputs::{add_file_tables, move_outputs};
 use super::assignments::{Changes, Holder};
 use super::sql::{Sql, from_json, to_json};
 use super::{JobSpec, NamedResources, SCHEMA, Work};
@@ -109,6 +112,8 @@ fn job_spec(mut job: OldJob, definition: Definition) -> JobSpec {
         here: definition.here,
         needs_shared_folders: job.shape.constraints.contains_key(SHARED_FOLDERS_ATTRIBUTE.0),
         inputs: definition.inputs,
+        workflow: None,
+        fed_patterns: Vec::new(),
         origin: definition.origin,
         work: Work::Command(job.spec.into()),
     }
