@@ -32,3 +32,4 @@ mod support;
 mod sweeps;
 mod table;
 mod ui;
+mod workflows;

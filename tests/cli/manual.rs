@@ -175,6 +175,7 @@ pages! {
     readme: "README.md",
     tutorial: "docs/tutorial.md",
     jobs: "docs/jobs.md",
+    workflows: "docs/workflows.md",
     gnu_parallel: "docs/gnu-parallel.md",
     streams: "docs/streams.md",
     sweeps: "docs/sweeps.md",

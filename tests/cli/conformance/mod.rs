@@ -33,6 +33,7 @@ mod kinds;
 mod output;
 mod passing;
 mod queueing;
+mod workflows;
 mod workloads;
 
 impl Source {
