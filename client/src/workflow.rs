@@ -66,6 +66,8 @@ pub fn plan(jobs: &mut [JobRequest], client: Option<&Client>) -> Result<Cleanup,
     if jobs.iter().all(|job| !job.resume && job.key.is_none()) {
         plan.stale.extend(plan.in_doubt.into_iter().filter(|path| written.is_unchanged(path)));
         plan.stale.sort();
+    } else if !plan.in_doubt.is_empty() {
+        jobs.iter_mut().for_each(|job| job.clears_inputs = job.key.is_none());
     }
     let new_sources = Vec::from_iter(plan.edited.into_iter().filter(|path| !written.is_source(path)));
     if let Some(record) = &record {

@@ -77,6 +77,9 @@ pub struct CommandSpec {
     /// Whether the job is a step of a workflow.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_step: bool,
+    /// With `record`: before a member starts, recorded files that are like its inputs but not among them are moved aside.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub clears_inputs: bool,
     /// The submitter's umask.
     pub umask: Option<u32>,
     /// How many bytes to keep of each stream.

@@ -37,9 +37,12 @@ pub fn escape(text: &str) -> String {
 
 /// The path without `.` parts, double slashes or a final slash, so that two ways to write it compare equal.
 pub fn plain(path: &str) -> String {
-    let parts = Vec::from_iter(path.split('/').filter(|part| !matches!(*part, "" | ".")));
-    let root = if path.starts_with('/') { "/" } else { "" };
-    format!("{root}{}", parts.join("/"))
+    let mut plain = String::with_capacity(path.len());
+    plain.extend(path.starts_with('/').then_some('/'));
+    for (number, part) in path.split('/').filter(|part| !matches!(*part, "" | ".")).enumerate() {
+        plain.extend([if number > 0 { "/" } else { "" }, part]);
+    }
+    plain
 }
 
 impl Pattern {

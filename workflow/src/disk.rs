@@ -20,6 +20,8 @@ pub struct Disk<'a> {
     root: Option<&'a Path>,
     /// The step's folder, if it is on this machine.
     folder: Option<PathBuf>,
+    /// Whether that is another than the workflow's.
+    pub is_elsewhere: bool,
     /// Without one: the files that came with its request, and whether each is a folder.
     uploaded: BTreeMap<String, bool>,
 }
@@ -42,12 +44,7 @@ impl<'a> Disk<'a> {
             uploaded.extend(folders_above(&path).map(|folder| (folder.to_string(), true)));
             uploaded.insert(path, file.is_folder());
         }
-        Disk { root, folder, uploaded }
-    }
-
-    /// Whether its paths start from another folder than the workflow's.
-    pub fn is_elsewhere(&self) -> bool {
-        self.folder.as_deref() != self.root
+        Disk { root, is_elsewhere: folder.as_deref() != root, folder, uploaded }
     }
 
     /// The key of one of the step's paths or URIs. That of a path in an archive is the archive's.
@@ -56,7 +53,7 @@ impl<'a> Disk<'a> {
             let uri = name.parse::<Location>().map_or_else(|_| name.into(), |location| location.container().uri());
             return plain(&format!("{URI_ROOT}{uri}"));
         }
-        let is_key = !self.is_elsewhere() && !name.starts_with('/') && !name.contains("..");
+        let is_key = !self.is_elsewhere && !name.starts_with('/') && !name.contains("..");
         let Some(folder) = self.folder.as_ref().filter(|_| !is_key) else { return plain(name) };
         let path = normalized(&folder.join(os_text::decode(name)));
         plain(&os_text::encode(self.root.and_then(|root| path.strip_prefix(root).ok()).unwrap_or(&path)))

@@ -106,12 +106,25 @@ impl Planner<'_> {
         }
         job.items = Some(matches.names.iter().map(Text::from).collect());
         step.items = Items::of(job)?;
-        let own = OwnOutputs::of(step);
-        job.items.iter_mut().for_each(|items| items.retain(|Text(name)| !own.has(&step.disk.key(name))));
-        step.items = Items::of(job)?;
+        if may_match_itself(step) {
+            let own = OwnOutputs::of(step);
+            job.items.iter_mut().for_each(|items| items.retain(|Text(name)| !own.has(&step.disk.key(name))));
+            step.items = Items::of(job)?;
+        }
         self.outputs.add(index, step);
         Ok(())
     }
+}
+
+/// False if the step's outputs plainly start otherwise than the files that it is for.
+fn may_match_itself(step: &Step) -> bool {
+    let prefixes = Vec::from_iter(step.each.iter().map(|text| step.disk.key_pattern(text).pattern.prefix()));
+    step.outputs.iter().any(|template| {
+        let fixed = &template[..step.placeholders().first_in(template).unwrap_or(template.len())];
+        let start = step.disk.key_pattern(&format!("{fixed}*")).pattern.prefix();
+        let start = start.trim_end_matches('/');
+        prefixes.iter().any(|prefix| prefix.starts_with(start) || start.starts_with(prefix))
+    })
 }
 
 /// What a step's members write, apart from the files that they are for. An earlier run may have left these.

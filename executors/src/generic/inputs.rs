@@ -61,6 +61,7 @@ impl Folder {
         if spec.cwd.is_some() {
             if !spec.inputs.is_empty() {
                 folder.fetch_earlier_outputs(member)?;
+                folder.clear_inputs(member, &mut output[1])?;
             }
             setup::provide_in_place(member, &folder.path, output)?;
             folder.staged = SystemTime::now();

@@ -157,6 +157,10 @@ pub struct JobRequest {
     pub outputs: Vec<String>,
     /// The uploaded files that `include` and `in` choose from. The command line fills this in.
     pub files: Vec<FileEntry>,
+    /// Set by planning: files of an earlier run may lie among its inputs, if the steps before it no longer make them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(skip)]
+    pub clears_inputs: bool,
     /// Set by planning, and never sent: the files and folders on disk that `in` names or matches.
     #[serde(skip)]
     pub sources: Option<Vec<String>>,

@@ -161,6 +161,7 @@ impl Validator<'_> {
             setup,
             outputs: if leaves_outputs { request.outputs.clone() } else { locations("out", &request.outputs)? },
             leaves_outputs,
+            clears_inputs: request.clears_inputs && request.has_earlier_jobs(),
             record: request.origin.as_ref().and_then(|origin| origin.record.clone()).filter(|_| self.is_in_place()),
             is_step: request.workflow.is_some(),
             umask: self.submitter.and_then(|submitter| submitter.umask).map(|umask| umask & 0o777),

@@ -95,6 +95,11 @@ impl<'a> Placeholders<'a> {
         self.find(template).next().is_some()
     }
 
+    /// Where the template has its first.
+    pub fn first_in(&self, template: &str) -> Option<usize> {
+        self.find(template).next().map(|placeholder| placeholder.at)
+    }
+
     /// Whether the template has one for a plain value or a part of it.
     pub fn has_plain_in(&self, template: &str) -> bool {
         self.find(template).any(|placeholder| placeholder.is_plain())
@@ -173,10 +178,11 @@ impl<'a> Placeholders<'a> {
 
     /// The template's placeholders, in order.
     fn find<'t>(&self, template: &'t str) -> impl Iterator<Item = Placeholder<'t>> {
+        let first = self.item.and_then(|item| item.bytes().next()).unwrap_or(b'{');
         let mut done = 0;
         std::iter::from_fn(move || {
-            let found =
-                template[done..].char_indices().find_map(|(offset, _)| self.starting_at(template, done + offset))?;
+            let mut starts = template[done..].bytes().enumerate().filter(|(_, byte)| [b'{', first].contains(byte));
+            let found = starts.find_map(|(offset, _)| self.starting_at(template, done + offset))?;
             done = found.at + found.written.len();
             Some(found)
         })

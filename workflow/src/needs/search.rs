@@ -175,7 +175,7 @@ impl<'a> Search<'a> {
             is_made |= !makers.is_empty();
             // The server knows an output only by the name that its maker has for it.
             let name = wanted.name_of(matched);
-            if makers.iter().any(|maker| name != matched || steps[maker.step].disk.is_elsewhere()) && !is_uri(text) {
+            if makers.iter().any(|maker| name != matched || steps[maker.step].disk.is_elsewhere) && !is_uri(text) {
                 self.needs.sources.insert(name);
             }
         }
