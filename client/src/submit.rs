@@ -156,7 +156,8 @@ impl Client {
             })?;
         }
         let placeholders = Placeholders::new(definition.placeholder.as_deref(), &definition.params);
-        let inputs = expand_inputs(&definition.inputs, placeholders, items.iter());
+        let matches = sources::matches(&os_text::path(&origin.folder), &definition.inputs, &placeholders, items.iter());
+        let inputs = expand_inputs(&definition.inputs, placeholders, items.iter()).chain(matches);
         let mut roots = sources::roots(origin, inputs).map_err(Error::Invalid)?;
         if let (Some(name), Some(spec)) = (&definition.kind, &definition.spec) {
             let files = kind::find(self.kinds, name).and_then(|kind| (kind.files)(&Json::of(spec)));

@@ -1,11 +1,15 @@
 //! Finds what a job was submitted from: its script, its input, and the files that its `include` and `in` name.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anagrammer_proto::api::{Origin, Sources};
 use anagrammer_proto::job::Json;
+use anagrammer_spec::inputs::is_pattern;
 use anagrammer_spec::kind::shipped_name;
 use anagrammer_spec::location::{Location, inside, is_uri};
+use anagrammer_spec::pattern::Pattern;
+use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_unix::os_text;
 use anyhow::Context;
 
@@ -25,6 +29,22 @@ pub fn read_texts(origin: &Origin) -> anyhow::Result<Sources> {
         input: readable(&origin.input).as_deref().map(read_json).transpose()?,
         files: None,
     })
+}
+
+/// The paths in `folder` that the patterns among the `templates` match now, for any of the items.
+pub fn matches<S: AsRef<str>>(
+    folder: &Path,
+    templates: &[String],
+    placeholders: &Placeholders,
+    items: impl Iterator<Item = S>,
+) -> BTreeSet<String> {
+    let patterns = templates.iter().filter(|template| is_pattern(template));
+    let (varying, shared): (Vec<_>, Vec<_>) = patterns.partition(|pattern| placeholders.are_in(pattern));
+    let mut patterns = BTreeSet::from_iter(shared.into_iter().cloned());
+    for item in items.take_while(|_| !varying.is_empty()) {
+        patterns.extend(varying.iter().flat_map(|template| placeholders.expand_pattern(template, item.as_ref())));
+    }
+    patterns.iter().flat_map(|pattern| Pattern::new(pattern).find(folder)).collect()
 }
 
 /// Each file or folder on the submitter's machine that the inputs name, under the name by which it travels.

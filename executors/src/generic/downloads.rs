@@ -6,12 +6,17 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anagrammer_proto::files::{BlobRequest, FileEntry};
+use anagrammer_spec::inputs::is_pattern;
 use anagrammer_spec::kind::SHIPPED_FOLDER;
-use anagrammer_transfer::bundle;
+use anagrammer_spec::placeholders::Placeholders;
+use anagrammer_transfer::bundle::{self, LARGEST_CONTENT_BYTES};
 use anagrammer_transfer::files::copy_checked;
+use anagrammer_unix::os_text;
 use anyhow::Context;
 
 use super::context::MemberContext;
+use super::snapshot::{Entry, Snapshot};
+use super::stamp::Stamp;
 
 /// From this many on, small files come again in bundles more quickly than they go into the cache.
 const MOST_SMALL_FILES_CACHED: usize = 256;
@@ -33,7 +38,7 @@ pub struct Downloads<'a> {
 }
 
 impl Downloads<'_> {
-    /// Writes the files into a fresh folder.
+    /// Writes the files into a fresh folder. A large one that only this member names is left to [`keep_own_inputs`].
     pub fn fill(self, downloads: Vec<Download>) -> anyhow::Result<()> {
         let MemberContext { cache, stop, .. } = self.member;
         let mut missing = Vec::new();
@@ -48,7 +53,10 @@ impl Downloads<'_> {
                 Some(content) => Ok(fs::write(target, content)?),
                 None => self.stream(blob, |mut content| copy_checked(&mut content, blob, &mut File::create(target)?)),
             };
-            let is_cached = content.is_none() || missing.len() < MOST_SMALL_FILES_CACHED;
+            let is_cached = match content {
+                Some(_) => missing.len() < MOST_SMALL_FILES_CACHED,
+                None => !is_own(self.member, download.name),
+            };
             if is_cached { cache.copy(blob, target, &|| stop.is_asked(), write) } else { write(target) }
         })
     }
@@ -82,6 +90,32 @@ impl Downloads<'_> {
 
     fn request_for(self, blob: &str) -> BlobRequest {
         BlobRequest { blob: blob.into(), ticket: self.tickets.get(blob).cloned() }
+    }
+}
+
+/// Whether no other member of the job is likely to want this input of a command.
+fn is_own(member: MemberContext, name: &str) -> bool {
+    let spec = member.spec;
+    let shared = if spec.has_items { &spec.inputs } else { &spec.includes };
+    let placeholders = Placeholders::of(spec);
+    let covers =
+        |input: &String| !placeholders.are_in(input) && (is_pattern(input) || Path::new(name).starts_with(input));
+    spec.kind.is_none() && spec.setup.is_none() && !name.starts_with(SHIPPED_FOLDER) && !shared.iter().any(covers)
+}
+
+/// Moves into the cache the member's own large inputs that it has left as they were. Unlike a copy, that costs nothing.
+pub fn keep_own_inputs(member: MemberContext, given: &Snapshot) {
+    for (name, entry) in &given.entries {
+        if let Entry::File(file) = entry
+            && file.stamp.bytes > LARGEST_CONTENT_BYTES
+            && is_own(member, name)
+        {
+            let path = given.root.join(os_text::path(name));
+            // A folder above it may have become a link to the host's own files. Its inode tells.
+            if path.symlink_metadata().is_ok_and(|now| Stamp::of(&now) == file.stamp) {
+                member.cache.adopt(&file.hash, &path);
+            }
+        }
     }
 }
 

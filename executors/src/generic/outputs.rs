@@ -16,6 +16,7 @@ use walkdir::WalkDir;
 
 use super::context::MemberContext;
 use super::delivery;
+use super::downloads::keep_own_inputs;
 use super::gather::Selection;
 use super::inputs::Folder;
 use super::sending::{self, Returned};
@@ -149,6 +150,7 @@ fn upload_all(member: MemberContext, selection: &Selection, succeeded: bool) -> 
     if succeeded && member.spec.is_step && member.spec.cwd.is_none() {
         keep_for_next_step(member, selection.root, &returned.files);
     }
+    keep_own_inputs(member, selection.snapshot);
     Ok(returned)
 }
 

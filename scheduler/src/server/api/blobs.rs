@@ -1,6 +1,6 @@
 //! Files, up and down, as streams or in bundles.
 
-use std::fs::Permissions;
+use std::fs::{File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -17,14 +17,18 @@ use axum::extract::{Path, Request, State};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use futures_util::stream::try_unfold;
 use tokio_stream::StreamExt;
-use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::{Context, Reply};
 use crate::server::{ApiError, App, uploads};
 use crate::store::{self, Content, Reader, StateFolder};
 
-const CHUNK_BYTES: usize = 256 << 10;
+const CHUNK_BYTES: usize = 1 << 20;
+/// How many of the connection's buffers may wait to be written.
+const CHUNKS_AHEAD: usize = 16;
 /// What an upload must leave free, so that the store can still record how its member ended.
 const SPARE_BYTES: u64 = 256 << 10;
 
@@ -52,7 +56,7 @@ pub async fn download(State(app): Context, Path((job, blob)): Path<(String, Stri
     let job = app.find(job).await?;
     checked(&blob)?;
     let folder = app.folder.clone();
-    send(app.read(move |reader| open_returned(reader, &folder, job, &blob)).await?).await
+    send(app.read(move |reader| open_returned(reader, &folder, job, &blob)).await?)
 }
 
 pub async fn download_bundle(
@@ -150,34 +154,61 @@ async fn read_body<T: Send + 'static>(
 ) -> Result<T, ApiError> {
     // A client that sends `Expect` waits for our answer before it sends the body.
     let is_on_its_way = !request.headers().contains_key(header::EXPECT);
-    let size = request.body().size_hint().lower();
-    let chunks = request.into_body().into_data_stream().map(|chunk| chunk.map_err(io::Error::other));
-    let mut content = SyncIoBridge::new(StreamReader::new(chunks));
-    let read = move || match check_room(&state, size) {
-        Err(error) if !is_on_its_way => Err(error),
-        // A client that is still sending would not hear why it is refused.
-        room => room.and_then(|()| keep(&mut content)).inspect_err(|_| _ = io::copy(&mut content, &mut io::sink())),
-    };
+    let room = check_room(&state, request.body().size_hint().lower());
+    if !is_on_its_way {
+        room.clone()?;
+    }
+    let mut content = read_ahead(request.into_body());
+    // A client that is still sending would not hear why it is refused.
+    let read =
+        move || room.and_then(|()| keep(&mut content)).inspect_err(|_| _ = io::copy(&mut content, &mut io::sink()));
     tokio::task::spawn_blocking(read).await?
 }
 
+/// The body, for a thread that may block. It goes on arriving while that thread writes.
+fn read_ahead(body: Body) -> impl Read {
+    let (sender, receiver) = tokio::sync::mpsc::channel(CHUNKS_AHEAD);
+    tokio::spawn(async move {
+        let mut chunks = body.into_data_stream().map(|chunk| chunk.map_err(io::Error::other));
+        loop {
+            let chunk = chunks.next().await;
+            let is_last = !matches!(chunk, Some(Ok(_)));
+            if sender.send(chunk).await.is_err() || is_last {
+                return;
+            }
+        }
+    });
+    // Only `None` says that the body is whole. The channel also closes if the server stops.
+    let broken = tokio_stream::once(Some(Err(io::ErrorKind::UnexpectedEof.into())));
+    let chunks = ReceiverStream::new(receiver).chain(broken).map_while(std::convert::identity).fuse();
+    SyncIoBridge::new(StreamReader::new(chunks))
+}
+
 /// A reply with a content of the store.
-pub async fn send(content: Content) -> Result<Response, ApiError> {
+pub fn send(content: Content) -> Result<Response, ApiError> {
     match content {
         Content::Small(bytes) => Ok(bytes.into_response()),
-        Content::File(file) => stream(file.into()).await,
+        Content::File(file) => stream(file),
     }
 }
 
 /// A reply that streams the file at `path`.
 pub async fn send_file(path: PathBuf) -> Result<Response, ApiError> {
-    stream(tokio::fs::File::open(path).await.map_err(|_| store::Error::no_file())?).await
+    stream(tokio::fs::File::open(path).await.map_err(|_| store::Error::no_file())?.into_std().await)
 }
 
-async fn stream(file: tokio::fs::File) -> Result<Response, ApiError> {
+fn stream(file: File) -> Result<Response, ApiError> {
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".into()),
-        (header::CONTENT_LENGTH, file.metadata().await?.len().to_string()),
+        (header::CONTENT_LENGTH, file.metadata()?.len().to_string()),
     ];
-    Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, CHUNK_BYTES))).into_response())
+    // Each chunk is read straight into the buffer that is sent.
+    let read_chunk = |file: File| {
+        let mut chunk = Vec::with_capacity(CHUNK_BYTES);
+        let length = (&file).take(CHUNK_BYTES as u64).read_to_end(&mut chunk)?;
+        io::Result::Ok((length > 0).then_some((chunk, file)))
+    };
+    let chunks =
+        try_unfold(file, move |file| async move { tokio::task::spawn_blocking(move || read_chunk(file)).await? });
+    Ok((headers, Body::from_stream(chunks)).into_response())
 }

@@ -95,7 +95,7 @@ pub async fn send(
     Query(TicketQuery { ticket }): Query<TicketQuery>,
 ) -> Result<Response, ApiError> {
     let reading = Arc::clone(&app);
-    blobs::send(app.read(move |reader| open(&reading, reader, job, &BlobRequest { blob, ticket })).await?).await
+    blobs::send(app.read(move |reader| open(&reading, reader, job, &BlobRequest { blob, ticket })).await?)
 }
 
 /// Sends the first few of these inputs as a bundle.

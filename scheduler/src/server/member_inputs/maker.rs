@@ -19,6 +19,8 @@ pub struct Maker {
     pub leaves_outputs: bool,
     /// Whether its `out` has a path.
     pub declares_outputs: bool,
+    /// Whether its `out` has a URI for a file of the server's machine.
+    pub delivers: bool,
     /// Whether its members write side by side under one `out`. Each then also reports what others are still writing.
     pub shares_outputs: bool,
     has_wildcard: bool,
@@ -36,6 +38,7 @@ impl Maker {
             folder: spec.cwd.clone(),
             leaves_outputs: spec.leaves_outputs,
             declares_outputs: !paths.is_empty(),
+            delivers: spec.outputs.iter().any(|output| is_uri(output) && output.contains("file:")),
             shares_outputs: spec.cwd.is_some() && spec.has_items && has_common_output,
             has_wildcard: paths.iter().any(|path| has_wildcard(path)),
         })

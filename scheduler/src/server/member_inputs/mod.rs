@@ -125,6 +125,17 @@ impl<'a> MemberInputs<'a> {
         Ok(found.into_values().collect())
     }
 
+    /// Whether a job that it comes after may have written into the submitter's folder what no result lists.
+    pub fn follows_undeclared_writes(&self) -> Result<bool, Error> {
+        for &job in &self.earlier {
+            let maker = self.maker(job)?;
+            if maker.delivers || (maker.folder.is_some() && !maker.declares_outputs) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// What earlier jobs have made at or below these paths, for the job's first member.
     pub fn made_at(&self, paths: impl IntoIterator<Item = String>) -> Result<Vec<MemberInput>, Error> {
         let mut found = Found::new();

@@ -77,6 +77,35 @@ fn a_retry_of_the_feeding_step_feeds_the_rest_once() {
 }
 
 #[test]
+fn a_pattern_finds_what_an_earlier_job_wrote_without_declaring_it() {
+    for placement in PLACEMENTS {
+        let folder = Folder::new();
+        let _server = Server::start(&folder, "");
+        folder.write("1.part", "old\n");
+        folder.run("queue default --pause").ok();
+        folder.run("submit -- sh -c 'rm 1.part; echo two >2.part; echo three >3.part'").ok();
+        folder.run(&format!("submit --{placement} --after last --in *.part -- cat {{in}}")).ok();
+        folder.run("queue default --resume").ok();
+        folder.run("wait last").ok();
+        assert_eq!(folder.run("logs last").ok().out, "two\nthree\n");
+    }
+}
+
+#[test]
+fn a_plain_job_reads_a_file_that_was_mended_after_the_job_before_it() {
+    let folder = Folder::new();
+    let _server = Server::start(&folder, "");
+    folder.run("submit --wait --fresh --out mid -- sh -c 'echo returned >mid'").ok();
+    folder.sh("sleep 0.02; echo mended >mid");
+    for placement in PLACEMENTS {
+        assert_eq!(
+            folder.run(&format!("run --submit --{placement} --after 1 --in mid -- cat mid")).ok().out,
+            "mended\n"
+        );
+    }
+}
+
+#[test]
 fn a_kind_gets_what_a_fresh_job_has_returned() {
     for placement in PLACEMENTS {
         let folder = Folder::new();

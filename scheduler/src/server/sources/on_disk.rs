@@ -1,22 +1,20 @@
-//! Reads a job's script, input and files again, so that it does not run with what they once were.
-//!
-//! That is due when it is retried, and once the jobs that it comes after are done. What the server cannot read, as on
-//! another machine, stays as it was last sent.
+//! Reads a job's files from its submitter's folder, if that is on the server's machine.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::io::{Cursor, Read};
 use std::path::Path;
-use std::sync::Arc;
 use std::time::SystemTime;
 
-use anagrammer_proto::api::{JobView, Sources};
+use anagrammer_proto::api::JobView;
 use anagrammer_proto::command::CommandSpec;
-use anagrammer_proto::job::{JobId, Json};
+use anagrammer_proto::files::FileEntry;
+use anagrammer_proto::job::JobId;
 use anagrammer_proto::time::Time;
 use anagrammer_spec::inputs::{expand_inputs, is_pattern, with_own_files};
 use anagrammer_spec::kind::{self, SHIPPED_FOLDER};
-use anagrammer_spec::location::{is_uri, normalized};
+use anagrammer_spec::location::normalized;
+use anagrammer_spec::pattern::{Pattern, plain};
 use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_transfer::files::{OnDisk, bring, receive};
 use anagrammer_transfer::sources;
@@ -24,79 +22,16 @@ use anagrammer_transfer::tree::{self, Tree};
 use anagrammer_unix::os_text;
 use anyhow::Context;
 
-use super::fields::{check_size, plain_script};
-use super::member_inputs::{MemberInput, MemberInputs};
-use super::spec::on_one_line;
-use super::{ApiError, App, uploads};
 use crate::core::Items;
-use crate::store::{self, Content, Paths, Reader, Source, Work};
+use crate::server::member_inputs::{MemberInput, MemberInputs};
+use crate::server::{ApiError, App, uploads};
+use crate::store::{Content, Paths, Reader, Source};
 
 /// A job's own files, by their paths in its folder.
 type Entries = BTreeMap<String, Source>;
 
-/// Gives the job's members that have yet to start another script, input or files.
-pub async fn replace(app: &App, id: JobId, sources: Sources) -> Result<(), ApiError> {
-    let mut spec = app.read(move |reader| reader.job_spec(id)).await?;
-    if let Work::Command(command) = &mut spec.work {
-        if let Some(script) = sources.script.filter(|_| command.script.is_some()) {
-            command.script = Some(plain_script(&script).map_err(ApiError::bad)?);
-        }
-        if let Some(input) = sources.input.filter(|_| command.kind.is_none()) {
-            command.input = on_one_line(&input);
-        }
-        command.submitted = command.submitted.map(|_| Time::now());
-        check_size(&Json::of(command)).map_err(ApiError::bad)?;
-    }
-    let files = sources.files.map(super::intake::checked_files).transpose()?;
-    Ok(app.writer.write(move |store| Ok(store.replace_sources(id, &spec, files.as_deref()))).await??)
-}
-
-/// Before a retry. The files follow when a member asks for them.
-pub async fn reread_script_and_input(app: &App, jobs: Vec<JobId>) -> Result<(), ApiError> {
-    let account = app.setup.account.clone();
-    let read = app.read(move |reader| {
-        let mut changed = Vec::new();
-        for id in jobs {
-            let spec = reader.job_spec(id)?;
-            // A new time of submission makes hosts look at URIs and set-ups again.
-            let is_cached =
-                |command: &CommandSpec| command.setup.is_some() || command.inputs.iter().any(|input| is_uri(input));
-            let is_cached = spec.command().is_some_and(is_cached);
-            let origin = spec.origin.filter(|origin| origin.account.is_on_machine_of(&account));
-            let texts = origin.as_ref().map_or(Ok(Sources::default()), sources::read_texts);
-            let texts = texts.map_err(|error| store::Error::Conflict(format!("{error:#}")))?;
-            changed.extend((is_cached || texts.script.is_some() || texts.input.is_some()).then_some((id, texts)));
-        }
-        Ok(changed)
-    });
-    for (id, sources) in read.await? {
-        replace(app, id, sources).await?;
-    }
-    Ok(())
-}
-
-/// Call this before telling a member of its files.
-pub async fn refresh_files(app: &Arc<App>, id: JobId) -> Result<(), ApiError> {
-    let is_stale = async move |app: &App| app.read(move |reader| reader.are_inputs_stale(id)).await;
-    if !is_stale(app).await? {
-        return Ok(());
-    }
-    // A task of its own, which goes on if the member gives up waiting and asks again.
-    let app = app.clone();
-    let refresh = async move {
-        let _one_at_a_time = app.refreshing.lock().await;
-        if is_stale(&app).await? {
-            let reading = app.clone();
-            let files = app.read(move |reader| Ok(current_files(&reading, reader, id))).await??;
-            app.writer.write(move |store| store.refresh_inputs(id, &files)).await?;
-        }
-        Ok(())
-    };
-    tokio::spawn(refresh).await?
-}
-
 /// The job's own files as they are now: what was sent with the job, and over that what is on this machine's disk.
-fn current_files(app: &App, reader: &Reader, id: JobId) -> Result<Vec<Source>, ApiError> {
+pub fn current_files(app: &App, reader: &Reader, id: JobId) -> Result<Vec<Source>, ApiError> {
     let job = reader.job(id)?;
     // As it was asked for, since a workload's steps inherit its includes. Its driver reads the rest in place.
     let mut spec = reader.job_spec(id)?.command().cloned().unwrap_or_default();
@@ -111,16 +46,26 @@ fn current_files(app: &App, reader: &Reader, id: JobId) -> Result<Vec<Source>, A
     let folder = origin.map(|origin| os_text::path(&origin.folder));
     let sees_all = origin.is_some_and(|origin| origin.account == app.setup.account)
         && folder.as_ref().is_some_and(|folder| folder.is_dir());
-    if let Some(folder) = folder.filter(|_| sees_all) {
-        bring_for_kind(app, reader, id, &spec, &folder)?;
+    if let Some(folder) = folder.as_ref().filter(|_| sees_all) {
+        bring_for_kind(app, reader, id, &spec, folder)?;
+    }
+    // Only the disk can tell what an earlier job has written there without declaring it.
+    let may_have_new_files = MemberInputs::of_job(app, reader, id)?.follows_undeclared_writes()?;
+    let mut new_matches = Vec::new();
+    if let Some(folder) = spec.cwd.as_deref().map(os_text::path).or(folder).filter(|_| may_have_new_files) {
+        new_matches = matches_in(&folder, &spec, &reader.items(id)?);
     }
     // A job with a folder of its own reads what is there.
     if spec.cwd.is_some() {
+        if may_have_new_files {
+            let name_only = |path| Source { entry: FileEntry { path, ..FileEntry::default() }, modified: None };
+            return Ok(new_matches.into_iter().map(name_only).collect());
+        }
         return Ok(entries.into_values().collect());
     }
     // What the other steps of a workflow make comes from the store. A copy of it on the disk may be stale.
-    let takes_new_names = !(spec.is_step && reader.has_links(id)?);
-    let mut roots = roots(app, &job, &spec, reader.items(id)?, &entries)?;
+    let takes_new_names = may_have_new_files || !(spec.is_step && reader.has_links(id)?);
+    let mut roots = roots(app, &job, &spec, reader.items(id)?, &entries, new_matches)?;
     roots.retain(|name, _| takes_new_names || name.starts_with(SHIPPED_FOLDER) || entries.contains_key(name));
     let mut on_disk = Tree::new();
     for (name, root) in &roots {
@@ -140,6 +85,22 @@ fn current_files(app: &App, reader: &Reader, id: JobId) -> Result<Vec<Source>, A
         entries.insert(entry.path.clone(), Source { entry, modified });
     }
     Ok(entries.into_values().collect())
+}
+
+/// What the job's patterns match in the folder, but for its own outputs from before a retry. A folder ends in a slash.
+fn matches_in(folder: &Path, spec: &CommandSpec, items: &Items) -> Vec<String> {
+    let placeholders = Placeholders::of(spec);
+    let found = sources::matches(folder, &spec.inputs, &placeholders, items.iter());
+    if found.is_empty() {
+        return Vec::new();
+    }
+    let (wildcards, names): (Vec<_>, Vec<_>) = spec.outputs.iter().cloned().partition(|output| is_pattern(output));
+    let own_names =
+        HashSet::<String>::from_iter(expand_inputs(&names, placeholders, items.iter()).map(|name| plain(&name)));
+    let own_patterns = Vec::from_iter(wildcards.iter().map(|output| Pattern::for_outputs(output)));
+    let is_own = |path: &str| own_names.contains(path) || own_patterns.iter().any(|own| own.matched(path).is_some());
+    let marked = |path: String| if folder.join(os_text::path(&path)).is_dir() { path + "/" } else { path };
+    found.into_iter().filter(|path| !is_own(path)).map(marked).collect()
 }
 
 /// When the file was last modified, if it is there.
@@ -182,7 +143,14 @@ fn readable_tree(name: &str, root: &Path) -> anyhow::Result<Tree> {
 }
 
 /// Where each file or folder that the job declares is on the submitter's machine, by its name in the job's folder.
-fn roots(app: &App, job: &JobView, spec: &CommandSpec, items: Items, sent: &Entries) -> Result<Tree, ApiError> {
+fn roots(
+    app: &App,
+    job: &JobView,
+    spec: &CommandSpec,
+    items: Items,
+    sent: &Entries,
+    new_matches: Vec<String>,
+) -> Result<Tree, ApiError> {
     let origin = job.definition.origin.clone().unwrap_or_default();
     let declared = spec.inputs.iter().filter(|input| *input != SHIPPED_FOLDER).cloned();
     let (patterns, templates): (Vec<_>, Vec<_>) = declared.partition(|input| is_pattern(input));
@@ -196,7 +164,7 @@ fn roots(app: &App, job: &JobView, spec: &CommandSpec, items: Items, sent: &Entr
         !patterns.is_empty() && source.entry.blob.is_some() && !is_included && !path.starts_with(SHIPPED_FOLDER)
     };
     let matches = sent.values().filter(is_matched).map(|source| source.entry.path.clone());
-    let mut roots = sources::roots(&origin, inputs.chain(matches)).map_err(ApiError::bad)?;
+    let mut roots = sources::roots(&origin, inputs.chain(matches).chain(new_matches)).map_err(ApiError::bad)?;
     roots.retain(|name, _| !(spec.local && name.starts_with(SHIPPED_FOLDER)));
     if !spec.local
         && let Some(kind) = &spec.kind
