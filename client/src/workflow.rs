@@ -5,10 +5,11 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use anagrammer_proto::api::{JobRequest, JobView, Origin};
+use anagrammer_proto::api::{Definition, JobRequest, JobView, Origin};
 use anagrammer_proto::files::FileEntry;
 use anagrammer_spec::inputs::is_pattern;
 use anagrammer_spec::items::{Items, List};
+use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_spec::units::counted;
 use anagrammer_transfer::aside::{ASIDE_FOLDER, move_aside};
 use anagrammer_transfer::written::{self, Line, Written};
@@ -46,8 +47,9 @@ pub fn plan(jobs: &mut [JobRequest], client: Option<&Client>) -> Result<Cleanup,
     let written = record.as_ref().map(|record| Written::read(record, &folder)).transpose()?.unwrap_or_default();
     let mut plan = Default::default();
     if has_record || needs_planning(jobs) {
+        let joins_items = jobs.iter().any(|job| !job.after_each.is_empty());
         let find_job = |reference: &str| {
-            let found = client.map(|client| client.stored_job(reference)).transpose();
+            let found = client.map(|client| client.stored_job(reference, joins_items)).transpose();
             found.map_err(|error| format!("after: {error}"))
         };
         let context = Context { folder: Some(&folder), written: &written, find_job: &find_job };
@@ -128,20 +130,23 @@ impl Cleanup {
 
     /// Folders are not moved, as the user may have put files there. Those that are left empty go.
     fn clear(&self, path: &Path) -> io::Result<()> {
-        if !self.is_folder(path) {
+        if self.is_file(path) {
             move_aside(&self.folder, path)?;
         }
-        let inside = path.ancestors().filter(|folder| folder.is_relative() && !folder.as_os_str().is_empty());
-        _ = inside.skip(usize::from(!self.is_folder(path))).try_for_each(|up| fs::remove_dir(self.folder.join(up)));
+        _ = fs::remove_dir(self.folder.join(path));
+        let mut above =
+            path.ancestors().skip(1).filter(|folder| folder.is_relative() && !folder.as_os_str().is_empty());
+        _ = above.try_for_each(|folder| fs::remove_dir(self.folder.join(folder)));
         Ok(())
     }
 
-    fn is_folder(&self, path: &Path) -> bool {
-        self.folder.join(path).symlink_metadata().is_ok_and(|found| found.is_dir())
+    /// Whether there is a file or a link.
+    fn is_file(&self, path: &Path) -> bool {
+        self.folder.join(path).symlink_metadata().is_ok_and(|found| !found.is_dir())
     }
 
     fn describe_stale(&self) -> Option<String> {
-        let files = Vec::from_iter(self.stale.iter().filter(|path| !self.is_folder(&os_text::path(path))));
+        let files = Vec::from_iter(self.stale.iter().filter(|path| self.is_file(&os_text::path(path))));
         let names = files.iter().take(NAMES_SHOWN).map(|path| os_text::readable(path).escape_debug().to_string());
         let names = Vec::from_iter(names.chain((files.len() > NAMES_SHOWN).then(|| "...".into()))).join(", ");
         (!files.is_empty()).then(|| format!("{} left from an earlier run ({names})", counted(files.len(), "file")))
@@ -149,9 +154,18 @@ impl Cleanup {
 }
 
 impl Client {
-    fn stored_job(&self, reference: &str) -> Result<StoredJob, Error> {
+    /// Its items are read only if they are `wanted`, or if its outputs' names depend on them.
+    fn stored_job(&self, reference: &str, wanted: bool) -> Result<StoredJob, Error> {
         let view = self.job(reference)?.job;
-        let items = (view.counts.total <= MAX_LISTED_MEMBERS).then(|| self.items_of(&view)).transpose()?;
+        let Definition { placeholder, params, out, .. } = &view.definition;
+        let placeholders = Placeholders::new(placeholder.as_deref(), params);
+        let items = match view.counts.total {
+            count if !wanted && !out.iter().any(|output| placeholders.are_in(output)) => {
+                Some(Items::Range { first: 0, step: 1, count, width: 0 })
+            }
+            ..=MAX_LISTED_MEMBERS => Some(self.items_of(&view)?),
+            _ => None,
+        };
         Ok(StoredJob { view, items })
     }
 

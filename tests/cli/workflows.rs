@@ -33,6 +33,20 @@ fn only_what_the_workflow_wrote_is_moved_aside_and_not_by_a_dry_run() {
 }
 
 #[test]
+fn a_folder_that_is_no_longer_made_is_no_item() {
+    let folder = example();
+    let steps = json!([
+        {"each": "raw/*", "out": ["work/{/.}"], "shell": true, "command": ["mkdir work/{/.}; cp {} work/{/.}/x"]},
+        {"each": "work/*", "in": ["{}"], "command": ["cat", "{}/x"]},
+    ]);
+    folder.write("flow.json", steps.to_string());
+    assert_eq!(folder.run("run --file flow.json").ok().out, "one\none two\n");
+    folder.sh("rm raw/b.txt");
+    assert_eq!(folder.run("run --file flow.json").ok().out, "one\n");
+    assert_eq!(folder.sh("ls work"), "a\n");
+}
+
+#[test]
 fn a_source_that_a_step_edits_stays_the_users() {
     let folder = example();
     folder.write("edit.yml", r#"{each: "raw/*", in: ["{}"], out: ["{}"], shell: true, command: ["echo x >>{}"]}"#);
