@@ -34,18 +34,15 @@ pub fn lay_out(lines: Feed, layout: Layout) -> Feed {
     Box::new(layout.members(lines).map(|item| Ok(item.into())).chain(error))
 }
 
-/// Reads a feed to its end, and makes it the job's list. The members' stdin goes into `stdin_folder`, if there is one.
-pub fn read_whole_feed(feed: Feed, job: &mut JobRequest, stdin_folder: Option<&Path>) -> Result<(), Error> {
+/// Reads a feed to its end, and makes it the job's list.
+pub fn read_whole_feed(feed: Feed, job: &mut JobRequest) -> Result<(), Error> {
     let mut items = Vec::new();
     let mut bytes = 0;
-    for (index, entry) in (0..).zip(feed) {
-        let Entry { item, stdin } = entry.map_err(Error::invalid)?;
+    for entry in feed {
+        let Entry { item, .. } = entry.map_err(Error::invalid)?;
         bytes += item.len() + 1;
         if bytes > MAX_REQUEST_BYTES {
             return Err(Error::Invalid(format!("the list is too large: the limit is {} MiB", MAX_REQUEST_BYTES >> 20)));
-        }
-        if let Some((folder, stdin)) = stdin_folder.zip(stdin) {
-            write_stdin(folder, index, &stdin)?;
         }
         items.push(Text(item));
     }

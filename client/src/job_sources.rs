@@ -74,7 +74,7 @@ fn read_or_feed_lines(name: &str, separator: Separator, job: &mut JobRequest) ->
     if !file.is_file() {
         return Ok(Some(feed));
     }
-    read_whole_feed(feed, job, None)?;
+    read_whole_feed(feed, job)?;
     Ok(None)
 }
 

@@ -47,6 +47,11 @@ impl Client {
         Ok(ids.into_iter().zip(are_here).zip(have_folders).map(describe).collect())
     }
 
+    /// Which of these jobs' members would run if they were submitted now, and why. No job is added.
+    pub fn forecast(&self, jobs: Vec<JobRequest>) -> Result<Vec<Forecast>, Error> {
+        self.send_submission("/forecast", self.prepare(jobs)?.0)
+    }
+
     /// How the server would place this job, coming from this process.
     pub fn placement(&self, job: &JobRequest) -> Result<Placement, Error> {
         let query = PlacementQuery { account: Some(current_account()), ..job.placement_query(None) };

@@ -67,6 +67,9 @@ pub struct CommandSpec {
     /// What runs once on each host, before the first member there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setup: Option<Setup>,
+    /// For a job in its submitter's folder: the inputs and includes that it declares, of which its results keep hashes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inputs_in_place: Vec<String>,
     /// Patterns for the files to bring back, or URIs to deliver to. With none, all new files come back.
     pub outputs: Vec<String>,
     /// With `cwd`: the outputs stay where they are. The result lists them with their hashes, and none is sent.
@@ -147,6 +150,15 @@ pub struct KindSpec {
 }
 
 impl CommandSpec {
+    /// Its inputs and includes, wherever it runs. Those of a kind are in its spec.
+    pub fn declared_inputs(&self) -> &[String] {
+        match self.cwd {
+            _ if self.kind.is_some() => &[],
+            Some(_) => &self.inputs_in_place,
+            None => &self.inputs,
+        }
+    }
+
     /// The patterns in [`KindSpec::replaces`]. A command has none.
     pub fn replaces(&self) -> &[String] {
         self.kind.as_ref().map_or(&[], |kind| &kind.replaces)
@@ -200,6 +212,12 @@ pub struct CommandResult {
     /// The JSON value that it returned.
     #[serde(skip_serializing_if = "Output::is_empty")]
     pub value: Output,
+    /// If it succeeded: a fingerprint of each of its declared inputs as it found them, by name or pattern.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub given: BTreeMap<String, String>,
+    /// The same for those that are also its outputs, as it left them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub rewritten: BTreeMap<String, String>,
     /// The files that it left.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<FileEntry>,

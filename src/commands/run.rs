@@ -19,7 +19,7 @@ pub struct Arguments {
     #[command(flatten)]
     file: FileOptions,
     /// Reuse the results of this command's earlier runs from this folder, where nothing that they depend on has changed
-    #[arg(long, conflicts_with = "submit")]
+    #[arg(long)]
     resume: bool,
     /// Print each member's output once it has finished, not in the order of the list
     #[arg(long)]
@@ -27,8 +27,8 @@ pub struct Arguments {
     /// Put the member's item and a tab before each line of its output
     #[arg(long)]
     tag: bool,
-    /// Print each member's command, and run nothing
-    #[arg(long, conflicts_with = "resume")]
+    /// Print each member's command, and run nothing; with --resume, only those that would run, and why
+    #[arg(long)]
     dry_run: bool,
     /// At the end, write a row for each member to this .csv, .tsv, .json or .jsonl file
     #[arg(long, value_name = "FILE")]
@@ -58,11 +58,14 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     if max_running.is_some() && target.submit {
         return Err(Failure::Input(anyhow!(job_file::NO_CAP_ON_A_SERVER)));
     }
-    jobs.iter_mut().for_each(|job| job.resume = resume && job_file.is_some());
+    jobs.iter_mut().for_each(|job| job.resume |= resume);
     let server = target.submit.then_some(&target.state);
     if dry_run {
         if feed.is_none() {
             file.plan_dry_run(&mut jobs, server)?;
+        }
+        if jobs.iter().any(|job| job.resume) {
+            return dry_run::forecast::print_run(jobs, feed, job_file.as_deref(), &target);
         }
         return dry_run::print_run(jobs, feed, &target);
     }
@@ -77,7 +80,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     };
     let observer = Recorder { reporter: Reporter::default(), file: results };
     let workflow = job_file.map(|file| Workflow { file, max_running, cleanup });
-    foreground::run(Run { jobs, workflow, feed, resume, is_resumable: true, style }, &target, observer)
+    foreground::run(Run { jobs, workflow, feed, is_resumable: true, style }, &target, observer)
 }
 
 /// What the command line asks to be run.

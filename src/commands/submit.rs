@@ -25,7 +25,10 @@ pub struct Arguments {
     /// Wait until it is over, and exit 1 unless it succeeded
     #[arg(long)]
     wait: bool,
-    /// Print each member's command, and run nothing
+    /// Reuse the server's results of members that were given the same, if their outputs are as they left them
+    #[arg(long)]
+    resume: bool,
+    /// Print each member's command, and run nothing; with --resume, only those that would run, and why
     #[arg(long)]
     dry_run: bool,
     /// Submitting the same job with this key again adds nothing, and prints the same id
@@ -43,7 +46,8 @@ pub struct Arguments {
     job: JobOptions,
 }
 
-pub fn run(Arguments { file, wait, dry_run, key, on_end, webhook, state, job }: Arguments) -> Result<(), Failure> {
+pub fn run(arguments: Arguments) -> Result<(), Failure> {
+    let Arguments { file, wait, resume, dry_run, key, on_end, webhook, state, job } = arguments;
     let mut feeder = None;
     let mut unread = None;
     let jobs = match file.path()? {
@@ -55,16 +59,20 @@ pub fn run(Arguments { file, wait, dry_run, key, on_end, webhook, state, job }: 
             match feed {
                 feed if dry_run => unread = feed,
                 Some(blocks) if job.pipe => feeder = Feeder::prepare(blocks, &mut job)?,
-                Some(lines) => read_whole_feed(lines, &mut job, None)?,
+                Some(lines) => read_whole_feed(lines, &mut job)?,
                 None => {}
             }
             Ok(vec![JobRequest { key, on_end, webhook, ..job }])
         }),
     };
     let mut jobs = jobs.map_err(Failure::Input)?;
+    jobs.iter_mut().for_each(|job| job.resume |= resume);
     if dry_run {
         if unread.is_none() {
             file.plan_dry_run(&mut jobs, Some(&state))?;
+        }
+        if jobs.iter().any(|job| job.resume) {
+            return dry_run::forecast::print(jobs, unread, &state.client()?, Destination::Server);
         }
         return dry_run::print(jobs, unread, Destination::Server);
     }

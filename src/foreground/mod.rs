@@ -40,8 +40,6 @@ pub struct Run {
     pub workflow: Option<Workflow>,
     /// The only job's members, if they are still to be read.
     pub feed: Option<Feed>,
-    /// Whether to reuse the results of this command's earlier runs.
-    pub resume: bool,
     /// Whether to keep the results for a later run to reuse.
     pub is_resumable: bool,
     pub style: Style,
@@ -49,7 +47,7 @@ pub struct Run {
 
 /// Runs the job and prints its output. The `observer` says all else, and gives the outcome.
 pub fn run(run: Run, target: &Target, mut observer: impl Observer) -> Result<(), Failure> {
-    let Run { mut jobs, workflow, feed, resume, is_resumable, style } = run;
+    let Run { mut jobs, workflow, feed, is_resumable, style } = run;
     if let Some(workflow) = workflow {
         return workflow.run(jobs, style, target, observer);
     }
@@ -60,7 +58,7 @@ pub fn run(run: Run, target: &Target, mut observer: impl Observer) -> Result<(),
     } else {
         target.check_fits(&job, 1)?;
     }
-    let supply = Supply::prepare(feed, &mut job, resume).map_err(Failure::Input)?;
+    let supply = Supply::prepare(feed, &mut job).map_err(Failure::Input)?;
     if !job.open_ended && job.items.as_ref().is_some_and(Vec::is_empty) {
         observer.on_nothing_to_run()?;
         return if job.race { Err(Failure::Jobs) } else { Ok(()) };
@@ -73,8 +71,8 @@ pub fn run(run: Run, target: &Target, mut observer: impl Observer) -> Result<(),
             supply.during(session, id, || follower::print(session, &[id], None, style, &mut observer))
         });
     }
-    let state = Arc::new(RunState::claim(&job, resume).map_err(Failure::Input)?);
-    if resume && !state.is_resumed() {
+    let state = Arc::new(RunState::claim(&job).map_err(Failure::Input)?);
+    if job.resume && !state.is_resumed() {
         say!("No earlier run of this command from this folder is kept, so all of it runs.");
     }
     let shared = state.clone();
@@ -104,11 +102,8 @@ fn run_resumable(
     if !earlier.is_empty() {
         end_earlier_jobs(session, &earlier)?;
     }
-    let id = state.submit(&session.client, job, &earlier)?;
-    let printed = supply.during(session, id, || follower::print(session, &[id], Some(state), style, observer));
-    // Should this fail, the next run does it, and only reuses less.
-    _ = state.seal(id);
-    printed
+    let id = state.submit(&session.client, vec![job])?[0];
+    supply.during(session, id, || follower::print(session, &[id], Some(state), style, observer))
 }
 
 /// Lets the members that a killed run left on a cluster finish, since their results may be of use.

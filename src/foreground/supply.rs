@@ -2,9 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anagrammer_client::{FedJob, Feed, Feeder, JobId, JobRequest, read_whole_feed, scratch_folder};
+use anagrammer_client::{FedJob, Feed, Feeder, JobId, JobRequest, read_whole_feed};
 use anagrammer_spec::placeholders::Placeholders;
-use anagrammer_transfer::Scratch;
 use anyhow::Context;
 
 use crate::failure::Failure;
@@ -16,24 +15,21 @@ pub enum Supply {
     Nothing,
     /// Its items, as they come.
     Items(Feeder),
-    /// Its members' stdin, which has been read into this folder.
-    Blocks(Scratch),
 }
 
 impl Supply {
     /// Reads as much of the feed as the job needs before it can be submitted. Most often that is the first item.
-    pub fn prepare(feed: Option<Feed>, job: &mut JobRequest, resume: bool) -> anyhow::Result<Supply> {
+    pub fn prepare(feed: Option<Feed>, job: &mut JobRequest) -> anyhow::Result<Supply> {
         let Some(feed) = feed else { return Ok(Supply::Nothing) };
-        // Earlier results and members' own files are looked for at submission.
+        // Members' own files are looked for at submission.
         let placeholders = Placeholders::of_request(job);
         let has_own_files = !job.pipe && job.inputs.iter().any(|input| placeholders.are_in(input));
-        let needs_whole_list = resume || has_own_files || !job.after_each.is_empty();
+        let needs_whole_list = has_own_files || !job.after_each.is_empty();
         if !needs_whole_list {
             return Ok(Feeder::prepare(feed, job)?.map_or(Supply::Nothing, Supply::Items));
         }
-        let blocks = job.pipe.then(scratch_folder).transpose()?;
-        read_whole_feed(feed, job, blocks.as_ref().map(Scratch::path))?;
-        Ok(blocks.map_or(Supply::Nothing, Supply::Blocks))
+        read_whole_feed(feed, job)?;
+        Ok(Supply::Nothing)
     }
 
     /// Starts the submitted job, and supplies it for as long as `follow` takes.
@@ -44,14 +40,10 @@ impl Supply {
         follow: impl FnOnce() -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let Session { client, interrupts, own_folder, .. } = session;
-        if let (Supply::Blocks(blocks), Some(folder)) = (&self, own_folder) {
-            std::fs::create_dir_all(folder.job(id))?;
-            std::fs::rename(blocks.path(), folder.stdins(id))?;
-        }
         session.start();
         let stdin_folder = own_folder.as_ref().map(|folder| folder.stdins(id));
         let outcome = match self {
-            Supply::Nothing | Supply::Blocks(_) => follow(),
+            Supply::Nothing => follow(),
             Supply::Items(feeder) => {
                 let is_over = AtomicBool::new(false);
                 let is_stopped = || is_over.load(Ordering::SeqCst) || interrupts.count() > 0;

@@ -49,7 +49,8 @@ impl Workflow {
             // The run has its server to itself, and one queue lets it cap and pause all steps.
             job.queue = None;
         }
-        let state = Arc::new(RunState::claim_workflow(&self.file).map_err(Failure::Input)?);
+        let resume = jobs.iter().any(|job| job.resume);
+        let state = Arc::new(RunState::claim_workflow(&self.file, resume).map_err(Failure::Input)?);
         let shared = state.clone();
         let ran = target.session(state.folder(), move |session| {
             let client = &session.client;
@@ -61,7 +62,7 @@ impl Workflow {
                 client.create_queue(DEFAULT_QUEUE, &cap)?;
             }
             self.clean_up(session)?;
-            let ids = sorted(shared.submit_all(client, jobs)?);
+            let ids = sorted(shared.submit(client, jobs)?);
             session.start();
             follower::print(session, &ids, Some(&shared), style, &mut observer)
         });

@@ -24,6 +24,7 @@ mod pipelines;
 mod production;
 mod released_states;
 mod results;
+mod reuse;
 mod run;
 mod s3;
 mod setup;

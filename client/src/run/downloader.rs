@@ -10,10 +10,10 @@ use anagrammer_proto::files::FileEntry;
 use anagrammer_spec::location::{inside, is_uri};
 use anagrammer_transfer::bundle::LARGEST_CONTENT_BYTES;
 use anagrammer_transfer::files::{OnDisk, has_content};
+use anagrammer_transfer::ledger::Ledger;
 use anagrammer_transfer::{backup, sync_all};
 use anagrammer_unix::os_text;
 
-use super::ledger::Ledger;
 use super::names::{Claimant, Names};
 use super::state::RunState;
 use crate::download::Shortcuts;
@@ -34,6 +34,7 @@ pub struct Downloader<'a> {
     names: Names,
     /// Only a run with a server of its own has one.
     ledger: Option<Ledger>,
+    has_reserved_names: bool,
     /// Whether the members have made their files where they are wanted.
     are_in_place: bool,
     failures: usize,
@@ -51,6 +52,7 @@ impl<'a> Downloader<'a> {
             notify,
             names: Names::default(),
             ledger: None,
+            has_reserved_names: false,
             are_in_place: false,
             failures: 0,
             unsynced: Vec::new(),
@@ -64,15 +66,18 @@ impl<'a> Downloader<'a> {
         let is_step = self.job.definition.origin.as_ref().is_some_and(|origin| origin.record.is_some());
         let Some(state) = state.filter(|_| !(is_step && self.are_in_place)) else { return Ok(self) };
         let ledger = Ledger::open(&state.folder(), is_step.then_some(&self.job.name))?;
-        if !ledger.is_empty() && !self.are_in_place {
-            // The files of the results that this job has taken over keep their names.
-            self.client.each_member(self.job.id, 0, "state=succeeded&values=false", |member| {
-                let delivered = member.attempts.last().and_then(|attempt| ledger.delivered(attempt));
-                delivered.into_iter().flatten().for_each(|file| self.names.reserve(file, true));
-                Ok(())
-            })?;
-        }
-        Ok(Downloader { ledger: Some(ledger), ..self })
+        Ok(Downloader { has_reserved_names: ledger.is_empty(), ledger: Some(ledger), ..self })
+    }
+
+    /// The files of the results that this job has reused keep their names. Those results are known once a member has run.
+    fn reserve_reused_names(&mut self) -> Result<(), Error> {
+        let Some(ledger) = self.ledger.as_ref().filter(|_| !self.has_reserved_names) else { return Ok(()) };
+        self.has_reserved_names = true;
+        self.client.each_member(self.job.id, 0, "state=succeeded&values=false", |member| {
+            let delivered = member.attempts.last().and_then(|attempt| ledger.delivered(attempt.into()));
+            delivered.into_iter().flatten().for_each(|file| self.names.reserve(file, true));
+            Ok(())
+        })
     }
 
     /// Writes the files of the member's last attempt, and gives their paths.
@@ -82,12 +87,15 @@ impl<'a> Downloader<'a> {
         let Some(attempt) = member.attempts.last().filter(|attempt| !attempt.files.is_empty()) else {
             return Ok(Vec::new());
         };
-        let delivered = self.ledger.as_ref().and_then(|ledger| ledger.delivered(attempt)).map(<[_]>::to_vec);
+        let delivered = self.ledger.as_ref().and_then(|ledger| ledger.delivered(attempt.into())).map(<[_]>::to_vec);
         match delivered {
             Some(_) if self.are_in_place => {}
-            Some(delivered) => self.restore(attempt, delivered)?,
+            Some(delivered) => {
+                delivered.iter().for_each(|file| self.names.reserve(file, true));
+                self.restore(attempt, delivered)?;
+            }
             None if self.are_in_place => self.record(attempt, attempt.files.clone())?,
-            None => return self.write_all(member, attempt),
+            None => return self.reserve_reused_names().and_then(|()| self.write_all(member, attempt)),
         }
         Ok(Vec::new())
     }
@@ -154,7 +162,7 @@ impl<'a> Downloader<'a> {
         if !self.are_in_place {
             crate::workflow::note_downloaded(self.job, self.folder, &files)?;
         }
-        Ok(self.ledger.as_mut().map_or(Ok(()), |ledger| ledger.add(attempt, files))?)
+        Ok(self.ledger.as_mut().map_or(Ok(()), |ledger| ledger.add(attempt.into(), files))?)
     }
 
     /// What an earlier run last wrote under this file's name.

@@ -5,18 +5,18 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use anagrammer_proto::api::{JobRequest, JobView};
+use anagrammer_proto::api::JobRequest;
 use anagrammer_proto::job::JobId;
 use anagrammer_unix::folders;
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 
-use super::identity::Identity;
-use super::reuse::{KEEP, Search};
 use crate::{Client, Error, state_home};
 
+/// How long a run can be resumed.
+const KEEP: Duration = Duration::from_secs(14 * 24 * 3600);
 /// The state of a run that has succeeded is kept only if it is this small, or if the command has `--resume`.
 const SMALL_BYTES: u64 = 32 << 20;
 /// How many of the same command can run at once.
@@ -32,13 +32,9 @@ const DISCARDED: &str = "discarded";
 /// a number that tells apart runs at the same time.
 pub struct RunState {
     root: PathBuf,
-    /// The job's own working folder, if it has one.
-    cwd: Option<String>,
     /// Whether the command has `--resume`.
     resume: bool,
     is_resumed: bool,
-    /// False if it was taken over from a run with another list, script or input.
-    is_same_list: bool,
     has_begun: AtomicBool,
     /// The thread that removes an earlier run's state.
     removal: Mutex<Option<JoinHandle<()>>>,
@@ -46,25 +42,25 @@ pub struct RunState {
 }
 
 impl RunState {
-    /// Locks the folder for this job. To `resume`, it keeps or takes over an earlier run's state, and else it is empty.
-    pub fn claim(job: &JobRequest, resume: bool) -> anyhow::Result<RunState> {
+    /// Locks the folder for this job. If the job resumes, it keeps or takes over an earlier run's state, and else it is empty.
+    pub fn claim(job: &JobRequest) -> anyhow::Result<RunState> {
         let command = fingerprint(&(folders::current()?.into_os_string(), &job.command))?;
         let mut list = fingerprint(&(&job.script, &job.array, &job.items, &job.input, &job.cwd))?;
         if !job.params.is_empty() || job.table.is_some() || job.batch.is_some() {
             list = fingerprint(&(list, &job.params, &job.table, job.batch))?;
         }
-        let mut state = RunState::lock_folder(&command, &list, resume)?;
-        state.cwd.clone_from(&job.cwd);
-        Ok(state)
+        if job.resume && job.open_ended {
+            // Its list is not known yet.
+            list = latest_list(&command).unwrap_or(list);
+        }
+        RunState::lock_folder(&command, &list, job.resume)
     }
 
     /// Locks the folder of the workflow in this job file, as it is run from the current folder.
-    ///
-    /// The earlier runs' jobs stay in it with or without `--resume`, as they tell which files the workflow has written.
-    pub fn claim_workflow(file: &Path) -> anyhow::Result<RunState> {
+    pub fn claim_workflow(file: &Path, resume: bool) -> anyhow::Result<RunState> {
         let file = file.canonicalize().unwrap_or_else(|_| file.into());
         let command = fingerprint(&(folders::current()?.into_os_string(), file.into_os_string()))?;
-        RunState::lock_folder(&command, "workflow", true)
+        RunState::lock_folder(&command, "workflow", resume)
     }
 
     fn lock_folder(command: &str, list: &str, resume: bool) -> anyhow::Result<RunState> {
@@ -84,22 +80,12 @@ impl RunState {
         _ = lock.set_modified(SystemTime::now());
         remove_old_runs(&runs);
         let folder = root.join(STATE);
-        let is_same_list = !resume || folder.exists();
         let removal = if resume { None } else { discard(&folder) };
-        if !is_same_list {
+        if resume && !folder.exists() {
             take_over_latest(&runs, command, &folder)?;
         }
         let is_resumed = folder.exists();
-        Ok(RunState {
-            root,
-            cwd: None,
-            resume,
-            is_resumed,
-            is_same_list,
-            has_begun: false.into(),
-            removal: removal.into(),
-            _lock: lock,
-        })
+        Ok(RunState { root, resume, is_resumed, has_begun: false.into(), removal: removal.into(), _lock: lock })
     }
 
     /// The state folder for the run's server.
@@ -117,35 +103,11 @@ impl RunState {
         self.has_begun.load(Ordering::SeqCst)
     }
 
-    /// Submits the job to the run's server, with the results of the `earlier` jobs there that still hold.
-    ///
-    /// Those come newest first, and none of their members may be running.
-    pub fn submit(&self, client: &Client, mut job: JobRequest, earlier: &[JobView]) -> Result<JobId, Error> {
-        let folder = self.folder();
-        let mut identity = Identity::of(&job).map_err(Error::invalid)?;
-        if !earlier.is_empty() {
-            job.reuse = Search::new(client, &job, &mut identity, &folder)?.look_through(earlier, self.is_same_list)?;
-        }
-        let superseded = Vec::from_iter(job.reuse.iter().filter(|reuse| reuse.is_superseded).map(|reuse| reuse.job));
-        // First and synced, so that no job is ever without one. Ids rise by one, and the newest job is never removed.
-        identity.save(&folder, JobId(earlier.first().map_or(1, |newest| newest.id.0 + 1)))?;
-        File::open(&folder)?.sync_all()?;
-        let id = client.submit(vec![job])?[0];
-        self.has_begun.store(true, Ordering::SeqCst);
-        superseded.into_iter().for_each(|job| Identity::remove(&folder, job));
-        Ok(id)
-    }
-
-    /// Submits a workflow's steps to the run's server, once no member of an earlier job runs there.
-    pub fn submit_all(&self, client: &Client, jobs: Vec<JobRequest>) -> Result<Vec<JobId>, Error> {
+    /// Submits the jobs to the run's server, once no member of an earlier job runs there.
+    pub fn submit(&self, client: &Client, jobs: Vec<JobRequest>) -> Result<Vec<JobId>, Error> {
         let ids = client.submit(jobs)?;
         self.has_begun.store(true, Ordering::SeqCst);
         Ok(ids)
-    }
-
-    /// Records the job's inputs and outputs as they are now, for a later run. Call it once none of its members runs.
-    pub fn seal(&self, job: JobId) -> std::io::Result<()> {
-        Identity::load_sealed(&self.folder(), job, self.cwd.as_deref()).map(drop)
     }
 
     /// Removes what no later `--resume` could use. Call it once the server has closed.
@@ -173,15 +135,26 @@ fn discard(folder: &Path) -> Option<JoinHandle<()>> {
 
 /// Moves the state of this command's latest run to `folder`. Its list differs, but most members may be the same.
 fn take_over_latest(runs: &Path, command: &str, folder: &Path) -> std::io::Result<()> {
-    let others = folders::entries(runs).filter(|run| run.file_name().to_string_lossy().starts_with(command));
-    let mut others = Vec::from_iter(others.map(|run| run.path()).filter(|run| run.join(STATE).exists()));
-    others.sort_by_key(|run| last_used(run));
-    for run in others.iter().rev() {
+    for run in runs_of(runs, command).iter().rev() {
         if let Some(_lock) = lock(run) {
             return fs::rename(run.join(STATE), folder);
         }
     }
     Ok(())
+}
+
+/// The folders of this command's runs that have a state, oldest first.
+fn runs_of(runs: &Path, command: &str) -> Vec<PathBuf> {
+    let found = folders::entries(runs).filter(|run| run.file_name().to_string_lossy().starts_with(command));
+    let mut found = Vec::from_iter(found.map(|run| run.path()).filter(|run| run.join(STATE).exists()));
+    found.sort_by_key(|run| last_used(run));
+    found
+}
+
+/// The middle part of the name of this command's latest run.
+fn latest_list(command: &str) -> Option<String> {
+    let latest = runs_of(&state_home().join("runs"), command).pop()?;
+    latest.file_name()?.to_str()?.split('-').nth(1).map(String::from)
 }
 
 fn is_small(folder: &Path) -> bool {

@@ -19,7 +19,9 @@ use rustix::process::{Pid, Signal};
 use super::capture::Capture;
 use super::command::Launch;
 use super::context::MemberContext;
+use super::given::Given;
 use super::inputs::Folder;
+use super::own_outputs::{self, OwnOutputs};
 use super::process::{self, Cutoff, Leftovers};
 use super::setup::SetupFailed;
 use super::trouble::{self, Trouble};
@@ -83,14 +85,28 @@ impl<'a> Attempt<'a> {
     }
 
     fn execute(&mut self, workspace: &mut Workspace) -> anyhow::Result<Outcome> {
-        let MemberContext { spec, server, .. } = self.member;
         let captures = [Channel::Stdout, Channel::Stderr]
             .map(|channel| Capture::new(self.member, self.result.started, channel, workspace.parent()));
+        let mut given = Given::before_staging(self.member);
         let folder = Folder::stage(self.member, workspace, self.captures.insert(captures))?;
+        let own_outputs = OwnOutputs::of(self.member, &folder);
+        own_outputs.as_ref().map_or(Ok(()), |outputs| outputs.clear(self.member.spec))?;
+        given.on_staged(self.member, &folder);
+        let outcome = self.execute_in(&folder, given, workspace);
+        match own_outputs {
+            Some(outputs) if matches!(outcome, Ok(Outcome::Succeeded(_))) => outputs.on_success(&self.result.files),
+            Some(outputs) => outputs.on_failure()?,
+            None => {}
+        }
+        outcome
+    }
+
+    fn execute_in(&mut self, folder: &Folder, given: Given, workspace: &mut Workspace) -> anyhow::Result<Outcome> {
+        let MemberContext { spec, server, .. } = self.member;
         if spec.kind.as_ref().is_some_and(|kind| kind.is_service || kind.is_workload) {
             server.keep_informed(workspace.file(CONTACT_FILE))?;
         }
-        let launch = Launch::prepare(self.member, &folder, workspace)?;
+        let launch = Launch::prepare(self.member, folder, workspace)?;
         let block = spec.pipe.then(|| stdin::fetch(self.member, workspace.parent())).transpose()?;
         let began = Instant::now();
         let mut child = match self.start(&launch) {
@@ -121,11 +137,17 @@ impl<'a> Attempt<'a> {
             succeeded = false;
         }
         self.send_value(workspace)?;
-        let returned = outputs::send(self.member, &folder, workspace, succeeded)?;
+        let returned = outputs::send(self.member, folder, workspace, succeeded)?;
         self.result.files = returned.files;
         self.result.contents = returned.contents;
         if succeeded {
             folder.note_written(self.member, &self.result.files);
+            given.record(self.member, &mut self.result);
+        } else if spec.is_step && spec.cwd.is_some() {
+            self.result.files.clear();
+            self.result.contents = None;
+        } else if spec.is_step && !spec.outputs.is_empty() {
+            own_outputs::return_aside(&mut self.result.files);
         }
         let result = Json::of(&self.result);
         Ok(if succeeded { Outcome::Succeeded(result) } else { Outcome::Failed(result) })

@@ -8,6 +8,7 @@ use std::time::Instant;
 use anagrammer_proto::command::{CommandSpec, SLOT_PLACEHOLDER};
 use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_transfer::backup::Backup;
+use anagrammer_transfer::fingerprints::Fingerprinter;
 use anagrammer_transfer::{Cache, IsStopped};
 
 use super::kept_folders::KeptFolders;
@@ -25,6 +26,7 @@ pub struct MemberContext<'a> {
     pub stop: &'a Stop,
     pub server: &'a Arc<Server>,
     pub cache: &'a Cache,
+    pub fingerprinter: &'a Fingerprinter,
     pub kept_folders: &'a KeptFolders,
 }
 

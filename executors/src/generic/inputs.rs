@@ -33,6 +33,8 @@ pub struct Folder {
     pub staged: SystemTime,
     /// The paths of the member's inputs, among which `{in}` finds what its patterns match.
     pub given: Vec<String>,
+    /// What a fresh folder has been given from the store.
+    pub stored: Vec<FileEntry>,
     /// From the list of the member's inputs.
     tickets: BTreeMap<String, String>,
 }
@@ -52,6 +54,7 @@ impl Folder {
             path,
             staged: SystemTime::now(),
             given: Vec::new(),
+            stored: Vec::new(),
             tickets: BTreeMap::new(),
         };
         if spec.inputs.is_empty() && spec.outputs.is_empty() && spec.setup.is_none() {
@@ -90,6 +93,7 @@ impl Folder {
             self.given = listed.entries.iter().map(|entry| entry.marked_path().into()).collect();
         }
         self.tickets = listed.tickets;
+        self.stored.clone_from(&listed.entries);
         Ok(Inputs { entries: listed.entries, locations })
     }
 

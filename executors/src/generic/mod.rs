@@ -8,6 +8,7 @@
 //! | Fetch the member's files | `inputs`, `downloads`, `stdin` |
 //! | Reuse a folder with the job's includes | `includes`, `kept_folders`, `restore` |
 //! | Run the job's set-up, once on each host | `setup` |
+//! | Note what it is given, and clear its former outputs | `given`, `own_outputs` |
 //! | Start its process | `command`, `simple_command` |
 //! | Wait for it, and keep what it prints | `process`, `capture`, `spool`, `upload` |
 //! | Send back the files that it made | `outputs`, `sending`, `delivery` |
@@ -21,6 +22,7 @@ mod delivery;
 mod downloads;
 mod environment;
 mod gather;
+mod given;
 mod includes;
 mod inputs;
 mod job_control;
@@ -29,6 +31,7 @@ mod kind;
 mod long_command;
 mod orphans;
 mod outputs;
+mod own_outputs;
 mod process;
 mod record;
 mod restore;
@@ -57,6 +60,7 @@ use anagrammer_proto::command::SLOT_PLACEHOLDER;
 use anagrammer_proto::job::Outcome;
 use anagrammer_proto::lease::Contact;
 use anagrammer_transfer::Cache;
+use anagrammer_transfer::fingerprints::Fingerprinter;
 use anagrammer_unix::umask;
 use parking_lot::Mutex;
 
@@ -77,6 +81,7 @@ use crate::{Runner, Stop};
 pub struct Generic {
     server: Arc<Server>,
     cache: Cache,
+    fingerprinter: Fingerprinter,
     work_folder: WorkFolder,
     kept_folders: KeptFolders,
     /// Those of the slots that run nothing now.
@@ -90,6 +95,7 @@ impl Generic {
     /// The server's own executor is given the server's `state` folder, and writes logs straight into it.
     pub fn new(work_folder: PathBuf, cache: Cache, state: Option<PathBuf>) -> Generic {
         Generic {
+            fingerprinter: Fingerprinter::new(state.as_deref()),
             server: Arc::new(Server::new(state)),
             cache,
             kept_folders: KeptFolders::default(),
@@ -126,6 +132,7 @@ impl Runner for Generic {
             stop,
             server: &self.server,
             cache: &self.cache,
+            fingerprinter: &self.fingerprinter,
             kept_folders: &self.kept_folders,
         };
         let mut attempt = Attempt::new(member, &self.running_processes);

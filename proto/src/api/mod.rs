@@ -1,6 +1,7 @@
 //! The bodies of the REST API. Their doc comments become its OpenAPI document.
 
 mod error;
+mod forecast;
 mod links;
 mod log;
 mod origin;
@@ -12,6 +13,7 @@ mod table;
 mod views;
 
 pub use error::*;
+pub use forecast::*;
 pub use links::*;
 pub use log::*;
 pub use origin::*;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Link, Literal, Origin, Params, PlacementQuery, Reuse, Submitter, Table};
+use super::{Link, Literal, Origin, Params, PlacementQuery, Submitter, Table};
 use crate::files::FileEntry;
 use crate::job::Json;
 
@@ -186,10 +186,6 @@ pub struct JobRequest {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub origin: Option<Origin>,
-    /// Results of earlier jobs to take over, for `run --resume`.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[schemars(skip)]
-    pub reuse: Vec<Reuse>,
 }
 
 /// How an open-ended job gets its items: one for each file that other jobs' members leave, as they succeed.

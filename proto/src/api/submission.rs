@@ -108,15 +108,3 @@ pub struct Retried {
     #[serde(default)]
     pub requeued: u32,
 }
-
-/// Results of an earlier job that a new one takes over. Only a command's own server accepts this.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Reuse {
-    /// The earlier job.
-    pub job: JobId,
-    /// Pairs of that job's member and the new one's.
-    pub members: Vec<(u32, u32)>,
-    /// That job is removed, as nothing else of it could be of use.
-    pub is_superseded: bool,
-}

@@ -7,8 +7,10 @@ use anagrammer_proto::command::CommandResult;
 use anagrammer_proto::job::{JobId, Outcome};
 use anagrammer_proto::time::Time;
 use tokio::sync::broadcast;
+use tokio::sync::mpsc::UnboundedSender;
 use tracing::info;
 
+use super::reuse::Notice;
 use crate::core::{Job, Record, Verdict};
 
 /// How far back throughput is kept.
@@ -47,16 +49,18 @@ pub struct Activity {
     /// How the latest member to fail ended, for each open job that has one.
     last_failures: BTreeMap<JobId, Verdict>,
     changes: broadcast::Sender<Change>,
+    gates: UnboundedSender<Notice>,
 }
 
 impl Activity {
-    pub fn new(changes: broadcast::Sender<Change>) -> Activity {
+    pub fn new(changes: broadcast::Sender<Change>, gates: UnboundedSender<Notice>) -> Activity {
         Activity {
             totals: Totals::default(),
             finished_by_second: BTreeMap::new(),
             cancelled_by_user: BTreeSet::new(),
             last_failures: BTreeMap::new(),
             changes,
+            gates,
         }
     }
 
@@ -100,7 +104,12 @@ impl Activity {
                     info!(job = job.0, "job's skipped members brought back");
                     *job
                 }
+                Record::Held { job, members } => {
+                    _ = self.gates.send(Notice::Held(*job, members.clone()));
+                    continue;
+                }
                 Record::Ended(job, state) => {
+                    _ = self.gates.send(Notice::Ended(*job));
                     self.on_ended(*job, *state);
                     *job
                 }

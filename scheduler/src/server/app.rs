@@ -14,6 +14,7 @@ use super::handle::Handle;
 use super::holds::Holds;
 use super::placement::Setup;
 use super::readers::Readers;
+use super::reuse::Reuse;
 use super::service::Change;
 use super::services::{self, Hubs};
 use super::uploads::Uploads;
@@ -31,6 +32,7 @@ pub struct App {
     pub(super) readers: Readers,
     pub(super) writer: Writer,
     pub(super) holds: Holds,
+    pub(super) reuse: Reuse,
     /// Names each job that has changed, once the change is on disk.
     pub(super) changes: broadcast::Sender<Change>,
     pub(super) streams: Streams,

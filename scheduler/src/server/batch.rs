@@ -44,7 +44,7 @@ fn spare_requests(batch: &mut [NewJob]) {
         };
         if let Work::Command(command) = &mut new.spec.work
             && new.after.iter().all(is_beside)
-            && !command.listed_inputs.iter().any(|input| is_pattern(input))
+            && !command.inputs.iter().any(|input| is_pattern(input))
         {
             command.inputs.retain(|input| input == SHIPPED_FOLDER);
         }
@@ -52,9 +52,6 @@ fn spare_requests(batch: &mut [NewJob]) {
 }
 
 fn new_job(app: &App, submitter: Option<&Submitter>, request: JobRequest) -> Result<NewJob, String> {
-    if app.is_persistent && !request.reuse.is_empty() {
-        return Err("reuse: only `run --resume` reuses results".into());
-    }
     let items = fields::items(&request)?;
     dependencies::check_links(&request, items.count())?;
     let spec = spec::validate(app, submitter, &request, &items)?;
@@ -64,7 +61,6 @@ fn new_job(app: &App, submitter: Option<&Submitter>, request: JobRequest) -> Res
         hooks: fields::hooks(&request)?,
         is_open_ended: request.open_ended,
         files: request.files,
-        reuse: request.reuse,
         ..NewJob::new(spec, items)
     })
 }

@@ -21,6 +21,7 @@ mod member_inputs;
 mod placement;
 mod pruner;
 mod readers;
+mod reuse;
 mod service;
 mod services;
 mod sources;
@@ -140,7 +141,9 @@ impl Server {
         engine.attach(Source::Hosts, |channels| hosts.run(channels, on_hosts));
 
         let (service, calls) = Handle::new();
+        let (reuse, notices) = reuse::Reuse::new(&folder);
         let app = Arc::new(App {
+            reuse,
             service,
             folder: folder.clone(),
             durability,
@@ -190,7 +193,9 @@ impl Server {
         }
 
         start_background_tasks(&app, config.keep)?;
-        let service = Service::new(engine, app.writer.clone(), folder, app.changes.clone(), app.is_persistent);
+        tokio::spawn(reuse::keep_gates(app.clone(), notices));
+        let activity = activity::Activity::new(app.changes.clone(), app.reuse.notices.clone());
+        let service = Service::new(engine, app.writer.clone(), folder, activity, app.is_persistent);
         Ok(Server { url, token, acceptor, app, ended: service.spawn(calls)?, _listeners: listeners })
     }
 
@@ -221,6 +226,9 @@ impl Server {
     /// Starts nothing more, gives the jobs that run `grace` to finish, and closes the store.
     pub async fn close(self, grace: Duration) -> anyhow::Result<()> {
         self.app.hubs.wind_down();
+        if !self.app.is_persistent && !self.ended.is_terminated() {
+            self.app.reuse.close().await;
+        }
         self.app.service.close(grace);
         if self.ended.is_terminated() { Ok(()) } else { self.ended.await? }
     }

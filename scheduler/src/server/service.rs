@@ -11,7 +11,7 @@ use std::mem::take;
 use std::time::{Duration, Instant};
 
 use anagrammer_proto::job::JobId;
-use tokio::sync::{broadcast, oneshot};
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tracing::{info, warn};
 
@@ -101,14 +101,14 @@ impl Service {
         engine: Engine,
         writer: Writer,
         folder: StateFolder,
-        changes: broadcast::Sender<Change>,
+        activity: Activity,
         is_persistent: bool,
     ) -> Service {
         Service {
             engine,
             writer,
             folder,
-            activity: Activity::new(changes),
+            activity,
             is_persistent,
             is_started: false,
             waiting: Callers::default(),

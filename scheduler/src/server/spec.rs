@@ -74,6 +74,9 @@ impl Validator<'_> {
         let command = self.command_spec(resources)?;
         check_size(&Json::of(&command))?;
         check_items(&command, self.items.samples())?;
+        if request.resume && self.kind.is_some() {
+            return Err("resume: only the results of a command or a script can be reused, not those of a kind".into());
+        }
         if request.image.is_some() && !self.server.has_master {
             return Err("image: only Mesos can run a job in an image, and there is no master".into());
         }
@@ -85,7 +88,7 @@ impl Validator<'_> {
             retries: request.retries,
             backoff: duration("backoff", &request.backoff)?.unwrap_or(DEFAULT_BACKOFF),
             race: request.race,
-            is_gated: false,
+            is_gated: request.resume,
             limits: fields::limits(request, self.server.is_persistent)?,
             constraints: texts(&request.constraints),
             image: request.image.as_ref().map(|image| label("image", image)).transpose()?,
@@ -160,6 +163,7 @@ impl Validator<'_> {
             includes: self.includes()?,
             setup,
             outputs: if leaves_outputs { request.outputs.clone() } else { locations("out", &request.outputs)? },
+            inputs_in_place: self.declared_inputs().filter(|_| self.is_in_place()).cloned().collect(),
             leaves_outputs,
             clears_inputs: request.clears_inputs && request.has_earlier_jobs(),
             record: request.origin.as_ref().and_then(|origin| origin.record.clone()).filter(|_| self.is_in_place()),
@@ -279,7 +283,7 @@ impl Validator<'_> {
                 return Err("a URI in include or in fills a fresh folder, so it does not go with cwd".into());
             }
             // The files are there already, but for those that earlier jobs return. Only the server can list them all.
-            let must_ask = request.has_earlier_jobs() || lists_matches(request);
+            let must_ask = request.has_earlier_jobs() || request.inputs.iter().any(|input| is_pattern(input));
             return Ok(self.declared_inputs().filter(|_| must_ask).cloned().collect());
         }
         let inputs = [locations("include", &request.include)?, locations("in", &request.inputs)?].concat();
@@ -296,11 +300,6 @@ impl Validator<'_> {
         }
         Ok(inputs)
     }
-}
-
-/// Whether `{in}` has a pattern's matches among what it stands for.
-fn lists_matches(request: &JobRequest) -> bool {
-    request.inputs.iter().any(|input| is_pattern(input)) && command::lists_inputs(request)
 }
 
 /// Whether the files that it names by absolute path are among its files.

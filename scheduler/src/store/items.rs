@@ -98,7 +98,7 @@ pub(super) fn load(db: &Connection, job: JobId, row: ItemsRow) -> rusqlite::Resu
 }
 
 /// Looks up one job's items, with one part of its list in memory at a time.
-pub(super) struct ItemReader<'a> {
+pub struct ItemReader<'a> {
     db: &'a Connection,
     job: JobId,
     /// The names of the job's parameters.
@@ -182,6 +182,11 @@ impl<'a> ItemReader<'a> {
 }
 
 impl Reader {
+    /// For looking up single items.
+    pub fn item_reader(&self, job: JobId) -> Result<ItemReader<'_>, Error> {
+        ItemReader::new(&self.db, job)
+    }
+
     /// All the job's items.
     pub fn items(&self, job: JobId) -> Result<Items, Error> {
         let row = self.db.one("SELECT items FROM specs WHERE job = ?", [job.0], |row| from_json(row, 0))?;

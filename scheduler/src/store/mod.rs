@@ -12,6 +12,7 @@ mod dependencies;
 mod dropped;
 mod feeders;
 mod folder;
+mod identity;
 mod inputs;
 mod items;
 mod job_spec;
@@ -60,6 +61,7 @@ pub use self::outputs::Output;
 pub use self::reader::{JobQuery, Reader};
 pub use self::recovery::Recovered;
 pub(crate) use self::redact::without_login;
+pub use self::reuse::{EarlierWork, StoredResult};
 pub use self::rows::{Hooks, NamedResources};
 pub use self::space::Disk;
 use self::sql::Sql;
@@ -252,6 +254,7 @@ fn format_of(db: &Connection) -> rusqlite::Result<u32> {
 fn add_later_tables(db: &Connection) -> rusqlite::Result<()> {
     db.execute_batch(dropped::CREATE_TABLE)?;
     db.execute_batch(skipped::CREATE_TABLE)?;
+    db.execute_batch(reuse::CREATE_TABLE)?;
     // Why the server has given the job up, if it has.
     db.add_column("jobs", "error", "TEXT")?;
     dependencies::create_tables(db)?;

@@ -1,6 +1,6 @@
 //! A job on its way into the store.
 
-use anagrammer_proto::api::{Link, Reuse};
+use anagrammer_proto::api::Link;
 use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::{JobId, Json};
 
@@ -29,8 +29,6 @@ pub struct NewJob {
     pub hooks: Option<Hooks>,
     /// Its submitter's variables.
     pub environment: Option<Environment>,
-    /// The results of earlier jobs that it takes over.
-    pub reuse: Vec<Reuse>,
 }
 
 /// Names a step of a workload. Submitting the same step again adds nothing, and gives the first one's id.
@@ -97,7 +95,6 @@ impl NewJob {
             files: Vec::new(),
             hooks: None,
             environment: None,
-            reuse: Vec::new(),
         }
     }
 

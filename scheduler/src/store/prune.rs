@@ -78,6 +78,7 @@ pub(super) fn remove_job(db: &Connection, job: JobId) -> rusqlite::Result<()> {
     )?;
     db.run("DELETE FROM specs WHERE job = ?", [job.0])?;
     dependencies::remove(db, job)?;
+    super::reuse::remove(db, job)?;
     skipped::replace(db, job, &[])?;
     db.run("DELETE FROM feeders WHERE job = ?", [job.0])?;
     dropped::replace(db, job, &[])?;

@@ -1,71 +1,150 @@
-//! Gives a new job's members the results of an earlier job's, for `run --resume`.
+//! The table `works`, by which a resumed job finds the earlier jobs of the same work, and reading their results.
 
-use std::collections::BTreeSet;
-use std::mem::take;
-use std::{fs, io};
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+use std::path::Path;
 
-use anagrammer_proto::api::Reuse;
-use anagrammer_proto::job::{JobId, Member};
+use anagrammer_proto::job::{JobId, Json};
 use anagrammer_proto::time::Time;
+use rusqlite::Connection;
 
-use super::attempts::AttemptLog;
-use super::rows::AttemptRow;
+use super::attempts::{AttemptLog, LoggedAttempt, block_of};
 use super::sql::Sql;
-use super::{Error, NewJob, StateFolder, Store, prune};
-use crate::core::MemberState;
+use super::{Error, JobSpec, Reader, Store, prune};
 
-/// How many results are in memory at once.
-const BATCH: usize = 4096;
+/// A database of format 4 may lack this table, so it is not in schema.sql.
+pub(super) const CREATE_TABLE: &str = "
+    CREATE TABLE IF NOT EXISTS works (
+        job INTEGER PRIMARY KEY,
+        -- See identity.rs.
+        work TEXT NOT NULL,
+        -- The job's attempts before this cursor were of other work, which a retry has replaced.
+        since INTEGER NOT NULL,
+        -- What it has left in the places that its members share. See server/reuse/shared_outputs.rs.
+        shared_outputs TEXT
+    ) STRICT;
+    CREATE INDEX IF NOT EXISTS works_by_hash ON works (work)";
 
-/// Gives the members that now have a result. The earlier jobs keep their own.
-pub(super) fn copy_results(store: &Store, id: JobId, new: &NewJob) -> Result<Vec<(u32, MemberState)>, Error> {
-    let db = &store.db;
-    let own_log = AttemptLog::of(db, id);
-    let mut reused = BTreeSet::new();
-    for reuse in &new.reuse {
-        let pairs = BTreeSet::from_iter(reuse.members.iter().copied());
-        let mut copies = Vec::new();
-        AttemptLog::of(db, reuse.job).for_each(|attempt| {
-            let earlier = attempt.row.member;
-            for &(_, own) in pairs.range((earlier, 0)..(earlier, new.items.count())) {
-                if attempt.row.has_succeeded() && reused.insert(own) {
-                    let mut copy = AttemptRow { member: own, reused: true, ..attempt.row.clone() };
-                    super::outputs::record(db, id, &mut copy)?;
-                    copies.push(copy);
-                }
-            }
-            if copies.len() < BATCH { Ok(()) } else { own_log.append(take(&mut copies), Time::now()) }
-        })?;
-        own_log.append(copies, Time::now())?;
-        db.run("UPDATE jobs SET succeeded = ?1, reused = ?1 WHERE id = ?2", (reused.len(), id.0))?;
-        link_files(&store.folder, id, reuse)
-            .map_err(|error| Error::Conflict(format!("cannot reuse job {}: {error}", reuse.job)))?;
-        if reuse.is_superseded {
-            prune::remove_job(db, reuse.job)?;
-        }
-    }
-    Ok(reused.into_iter().map(|index| (index, MemberState::Succeeded)).collect())
+/// How far back a resumed job looks.
+const MAX_EARLIER_JOBS: u32 = 1000;
+
+/// An earlier job whose results may be of use.
+pub struct EarlierWork {
+    /// Its id.
+    pub job: JobId,
+    /// Only its results from this cursor on count.
+    pub since: u64,
+    /// False if it was stored without the hash of its work, which may therefore be another.
+    pub is_hashed: bool,
 }
 
-fn link_files(folder: &StateFolder, id: JobId, reuse: &Reuse) -> io::Result<()> {
-    if !folder.job(reuse.job).exists() {
-        return Ok(());
+/// A member's result.
+#[derive(Clone)]
+pub struct StoredResult {
+    /// Whether it is a success.
+    pub has_succeeded: bool,
+    /// Where it ran.
+    pub host: String,
+    /// As the executor sent it.
+    pub report: Json,
+}
+
+/// Notes which work the job does from now on. Its results so far, if it has any, are not of that work.
+pub(super) fn note_work(db: &Connection, job: JobId, spec: &JobSpec) -> rusqlite::Result<()> {
+    let Some(work) = spec.work_hash() else { return remove(db, job) };
+    db.run("REPLACE INTO works VALUES (?, ?, ?, NULL)", (job.0, work, AttemptLog::of(db, job).end()?)).map(drop)
+}
+
+/// The same for a job that keeps its items, and whose work may be what it was.
+pub(super) fn note_change(db: &Connection, job: JobId, spec: &JobSpec) -> rusqlite::Result<()> {
+    let is_same = db.exists("SELECT 1 FROM works WHERE job = ? AND work = ?", (job.0, spec.work_hash()))?;
+    if is_same { Ok(()) } else { note_work(db, job, spec) }
+}
+
+pub(super) fn remove(db: &Connection, job: JobId) -> rusqlite::Result<()> {
+    db.run("DELETE FROM works WHERE job = ?", [job.0]).map(drop)
+}
+
+impl Reader {
+    /// The jobs before this one that did the same work, newest first, and if asked those that may have.
+    pub fn earlier_works(&self, job: JobId, with_unhashed: bool) -> Result<Vec<EarlierWork>, Error> {
+        let sql = "SELECT job, since FROM works WHERE work = (SELECT work FROM works WHERE job = ?1) AND job < ?1
+                   ORDER BY job DESC LIMIT ?2";
+        let mut earlier = self.db.all(sql, (job.0, MAX_EARLIER_JOBS), |row| {
+            Ok(EarlierWork { job: JobId(row.get(0)?), since: row.get(1)?, is_hashed: true })
+        })?;
+        if with_unhashed {
+            // Every job has a hash from some point on.
+            let sql = "SELECT id FROM jobs WHERE id < (SELECT min(job) FROM works) ORDER BY id DESC LIMIT ?";
+            let jobs = self.db.job_ids(sql, [MAX_EARLIER_JOBS])?;
+            earlier.extend(jobs.into_iter().map(|job| EarlierWork { job, since: 0, is_hashed: false }));
+        }
+        Ok(earlier)
     }
-    let logs = reuse
-        .members
-        .iter()
-        .map(|(from, to)| (folder.logs(Member::new(reuse.job, *from)), folder.logs(Member::new(id, *to))));
-    for (source, target) in logs {
-        let Ok(entries) = source.read_dir() else { continue };
-        fs::create_dir_all(&target)?;
-        for entry in entries {
-            let name = entry?.file_name();
-            if !target.join(&name).exists() {
-                // Not every file system has links.
-                fs::hard_link(source.join(&name), target.join(&name))
-                    .or_else(|_| fs::copy(source.join(&name), target.join(&name)).map(drop))?;
+
+    /// The jobs before `first` that have this name, newest first.
+    pub fn namesakes(&self, name: &str, first: JobId) -> Result<Vec<JobId>, Error> {
+        let sql = "SELECT id FROM jobs WHERE name = ? AND id < ? ORDER BY id DESC LIMIT ?";
+        Ok(self.db.job_ids(sql, (name, first.0, MAX_EARLIER_JOBS))?)
+    }
+
+    /// When the job was submitted.
+    pub fn submitted(&self, job: JobId) -> Result<Time, Error> {
+        self.db.value("SELECT submitted FROM jobs WHERE id = ?", [job.0])?.map(Time).ok_or_else(|| Error::no_job(job))
+    }
+
+    /// Visits the results that the job had by the time `until`, from a cursor on, with their members' indexes.
+    pub fn each_result(
+        &self,
+        job: JobId,
+        since: u64,
+        until: Time,
+        mut visit: impl FnMut(u32, StoredResult),
+    ) -> Result<(), Error> {
+        Ok(AttemptLog::of(&self.db, job).scan(since.saturating_sub(1), |attempt| {
+            if attempt.is_result() && attempt.recorded <= until {
+                visit(attempt.row.member, stored_result(attempt));
+            }
+            Ok(ControlFlow::Continue(()))
+        })?)
+    }
+
+    /// The results of this member and of those that are stored with it, by index.
+    pub fn results_near(&self, job: JobId, index: u32) -> Result<HashMap<u32, StoredResult>, Error> {
+        let attempts = AttemptLog::of(&self.db, job).of_members(block_of(index))?.into_iter();
+        let results = attempts.filter(LoggedAttempt::is_result);
+        Ok(results.map(|attempt| (attempt.row.member, stored_result(attempt))).collect())
+    }
+
+    /// What [`Store::note_shared_outputs`] was given.
+    pub fn shared_outputs(&self, job: JobId) -> Result<Option<String>, Error> {
+        Ok(self.db.value("SELECT shared_outputs FROM works WHERE job = ?", [job.0])?)
+    }
+
+    /// Writes a copy of the database to a new file.
+    pub fn copy_to(&self, file: &Path) -> Result<(), Error> {
+        Ok(self.db.execute("VACUUM INTO CAST(? AS TEXT)", [file.as_os_str().as_encoded_bytes()]).map(drop)?)
+    }
+}
+
+fn stored_result(LoggedAttempt { row, .. }: LoggedAttempt) -> StoredResult {
+    StoredResult { has_succeeded: row.has_succeeded(), host: row.host.into(), report: row.result }
+}
+
+impl Store {
+    /// Keeps the record of a job's shared outputs, which the store does not read.
+    pub fn note_shared_outputs(&mut self, job: JobId, record: &str) -> rusqlite::Result<()> {
+        self.db.run("UPDATE works SET shared_outputs = ? WHERE job = ?", (record, job.0)).map(drop)
+    }
+
+    /// Removes those of these jobs that are over.
+    pub fn remove_jobs(&mut self, jobs: &[JobId]) -> rusqlite::Result<()> {
+        let transaction = self.db.transaction()?;
+        for job in jobs {
+            if transaction.exists("SELECT 1 FROM jobs WHERE id = ? AND state IS NOT NULL", [job.0])? {
+                prune::remove_job(&transaction, *job)?;
             }
         }
+        transaction.commit()
     }
-    Ok(())
 }

@@ -54,6 +54,9 @@ impl Store {
         self.check_uploaded(files.unwrap_or_default())?;
         let transaction = self.db.transaction()?;
         let exists = transaction.run("UPDATE specs SET spec = ? WHERE job = ?", (to_json(spec), id.0))? > 0;
+        if exists {
+            reuse::note_change(&transaction, id, spec)?;
+        }
         if let Some(files) = files.filter(|_| exists) {
             replace_inputs(&transaction, id, files)?;
         }
@@ -138,14 +141,13 @@ impl Store {
         }
         self.check_uploaded(&new.files)?;
         let id = insert_job(&self.db, &new)?;
-        let members = reuse::copy_results(self, id, &new)?;
         let job = Job {
             is_open_ended: new.is_open_ended,
             parent: new.step.map(|step| step.parent),
             environment: new.environment.map(|environment| self.environment(&environment.hash)).transpose()?,
             ..new.spec.into_job(new.items)
         };
-        Ok(Accepted { id, admission: Some((job, Progress { members, ..Progress::default() })) })
+        Ok(Accepted { id, admission: Some((job, Progress::default())) })
     }
 }
 
@@ -251,6 +253,7 @@ fn write_spec(db: &Connection, id: JobId, new: &NewJob) -> rusqlite::Result<()> 
         to_json(&new.spec),
     );
     db.run("REPLACE INTO specs (job, fingerprint, environment, hooks, items, spec) VALUES (?, ?, ?, ?, ?, ?)", row)?;
+    reuse::note_work(db, id, &new.spec)?;
     if let Some(environment) = &new.environment {
         db.run("INSERT OR IGNORE INTO environments VALUES (?, ?)", (&environment.hash, environment.variables.text()))?;
     }

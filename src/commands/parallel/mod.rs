@@ -118,7 +118,7 @@ fn run_commands(Arguments { options, needs, target }: Arguments) -> Result<(), F
     let observer = Accountant::new(tally, joblog, shows_progress, target.is_this_machine());
     let style = style(&options.output, has_tags, job.retries > 0);
     foreground::run(
-        Run { jobs: vec![job], workflow: None, feed: Some(feed), resume: false, is_resumable: false, style },
+        Run { jobs: vec![job], workflow: None, feed: Some(feed), is_resumable: false, style },
         &target,
         observer,
     )

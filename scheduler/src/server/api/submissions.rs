@@ -1,6 +1,6 @@
 //! Submitting jobs.
 
-use anagrammer_proto::api::{ErrorCode, JobRequest, Placement, PlacementQuery, Submitted};
+use anagrammer_proto::api::{ErrorCode, Forecast, JobRequest, Placement, PlacementQuery, Submitted};
 use anagrammer_proto::job::JobId;
 use axum::Json;
 use axum::extract::State as Shared;
@@ -9,12 +9,15 @@ use bytes::Bytes;
 use super::openapi::{OneOrMany, Table};
 use super::{Context, Reply, parse};
 use crate::server::intake::prepare;
-use crate::server::{ApiError, App, placement};
+use crate::server::{ApiError, App, placement, reuse};
 
 pub(super) fn add_routes(api: &mut Table) {
     api.post("/jobs", submit, "Submit a job or a list of jobs, all or none. They are on disk when this returns.")
         .takes::<OneOrMany<JobRequest>>()
         .gives::<Submitted>();
+    api.post("/forecast", forecast, "Ask which members of jobs with `resume` would run, and why. This adds no job.")
+        .takes::<OneOrMany<JobRequest>>()
+        .gives::<Vec<Forecast>>();
     api.post("/placement", place, "Ask whether a job would be here or fresh, so as to know what to send with it")
         .takes::<PlacementQuery>()
         .gives::<Placement>();
@@ -22,13 +25,24 @@ pub(super) fn add_routes(api: &mut Table) {
 
 /// The route that submits a job or a list of jobs.
 pub async fn submit(Shared(app): Context, body: Bytes) -> Reply<Submitted> {
-    let submitted = app.service.submit(prepare(&app, body).await?).await;
+    let batch = prepare(&app, body).await?;
+    let are_sharing = Vec::from_iter(batch.iter().map(|new| reuse::has_shared_outputs(&new.spec)));
+    let submitted = app.service.submit(batch).await;
     // The route exists. What does not is a job that the request names.
     let ids = submitted.map_err(|error| {
         if error.code == ErrorCode::NotFound { ApiError::bad(format!("after: {error}")) } else { error }
     })?;
+    for (id, _) in ids.iter().zip(are_sharing).filter(|(_, is_sharing)| *is_sharing) {
+        _ = app.reuse.notices.send(reuse::Notice::Sharing(*id));
+    }
     hold_briefly(&app, &ids);
     Ok(Json(Submitted { id: ids[0], ids }))
+}
+
+async fn forecast(Shared(app): Context, body: Bytes) -> Reply<Vec<Forecast>> {
+    let batch = prepare(&app, body).await?;
+    let forecasts = tokio::task::spawn_blocking(move || reuse::forecast(app, batch)).await?;
+    forecasts.map(Json).map_err(|error| ApiError::bad(format!("{error:#}")))
 }
 
 async fn place(Shared(app): Context, body: Bytes) -> Reply<Placement> {

@@ -1,5 +1,8 @@
 //! `--dry-run`: prints each member's command, and runs nothing.
 
+pub mod forecast;
+
+use std::collections::BTreeSet;
 use std::io::{BufWriter, Write};
 
 use anagrammer_client::{Feed, JobRequest, check_files, lay_out};
@@ -7,9 +10,12 @@ use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::row::Row;
 use anagrammer_scheduler::server::{Rehearsal, rehearse};
 use anagrammer_spec::command::{check_items, interpreter, item_variables, member_arguments};
+use anagrammer_spec::inputs::is_pattern;
 use anagrammer_spec::items::{Items, Layout};
+use anagrammer_spec::pattern::{Pattern, has_wildcard, plain};
 use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_unix::{os_text, say, stdio};
+use anagrammer_workflow::graph::in_order;
 use anyhow::anyhow;
 
 use crate::failure::Failure;
@@ -24,6 +30,26 @@ pub enum Destination {
     Server,
 }
 
+impl Destination {
+    fn of(target: &Target) -> Destination {
+        match target {
+            _ if target.submit => Destination::Server,
+            _ if target.has_master() => Destination::Mesos,
+            _ => Destination::ThisMachine,
+        }
+    }
+}
+
+/// The files that are known to be there, or to be made, among which `{in}` finds its matches.
+type Paths = BTreeSet<String>;
+
+struct CheckedJobs {
+    jobs: Vec<Checked>,
+    /// Their positions, each after those that it needs.
+    order: Vec<usize>,
+    paths: Paths,
+}
+
 /// A job that has passed all the checks that need no server.
 struct Checked {
     spec: CommandSpec,
@@ -35,12 +61,7 @@ struct Checked {
 /// The same as [`print`], for the job of a `run`.
 pub fn print_run(jobs: Vec<JobRequest>, feed: Option<Feed>, target: &Target) -> Result<(), Failure> {
     jobs.iter().try_for_each(|job| target.check_fits(job, 1))?;
-    let destination = match target {
-        _ if target.submit => Destination::Server,
-        _ if target.has_master() => Destination::Mesos,
-        _ => Destination::ThisMachine,
-    };
-    print(jobs, feed, destination)
+    print(jobs, feed, Destination::of(target))
 }
 
 /// Checks all the jobs, and then prints one line for each member. A `feed` has the lines of the only job.
@@ -48,18 +69,29 @@ pub fn print(mut jobs: Vec<JobRequest>, feed: Option<Feed>, destination: Destina
     if let Some(feed) = feed {
         return print_as_fed(jobs.remove(0), feed, destination);
     }
-    let is_list = jobs.len() > 1;
-    let checked = (1..).zip(jobs).map(|(number, job)| {
-        check(job, destination).map_err(|error| if is_list { error.context(format!("job {number}")) } else { error })
-    });
-    let checked = checked.collect::<Result<Vec<_>, _>>().map_err(Failure::Input)?;
+    let CheckedJobs { jobs, order, paths } = check_all(jobs, destination)?;
     let mut out = BufWriter::new(stdio::stdout());
-    for job in checked {
+    for job in order.into_iter().map(|position| &jobs[position]) {
         for index in 0..job.items.count() {
-            job.write_line(&job.items.get(index).unwrap_or_default(), &mut out)?;
+            job.write_line(&job.items.get(index).unwrap_or_default(), &paths, &mut out)?;
         }
     }
     Ok(out.flush()?)
+}
+
+fn check_all(jobs: Vec<JobRequest>, destination: Destination) -> Result<CheckedJobs, Failure> {
+    let is_list = jobs.len() > 1;
+    let order = in_order(&jobs);
+    let mut paths = Paths::from_iter(jobs.iter().flat_map(|job| job.sources.iter().flatten().cloned()));
+    let checked = (1..).zip(jobs).map(|(number, job)| {
+        check(job, destination).map_err(|error| if is_list { error.context(format!("job {number}")) } else { error })
+    });
+    let jobs = checked.collect::<Result<Vec<_>, _>>().map_err(Failure::Input)?;
+    if jobs.iter().any(|job| job.spec.listed_inputs.iter().any(|input| is_pattern(input))) {
+        paths.extend(jobs.iter().flat_map(|job| job.items.iter().flat_map(|item| job.outputs(&item))));
+        paths.extend(jobs.iter().filter(|job| !job.spec.has_items).flat_map(|job| job.outputs("")));
+    }
+    Ok(CheckedJobs { jobs, order, paths })
 }
 
 /// Prints each member's line as soon as its item has come.
@@ -71,7 +103,7 @@ fn print_as_fed(mut job: JobRequest, feed: Feed, destination: Destination) -> Re
     for entry in lay_out(feed, layout) {
         let item = entry.map_err(Failure::Input)?.item;
         check_items(&job.spec, [&item]).map_err(invalid)?;
-        job.write_line(&item, &mut stdio::stdout())?;
+        job.write_line(&item, &Paths::new(), &mut stdio::stdout())?;
     }
     Ok(())
 }
@@ -95,13 +127,13 @@ fn check(mut job: JobRequest, destination: Destination) -> anyhow::Result<Checke
 }
 
 impl Checked {
-    fn write_line(&self, item: &str, out: &mut impl Write) -> anyhow::Result<()> {
-        let line = self.command_line(item).map_err(anyhow::Error::msg)? + "\n";
+    fn write_line(&self, item: &str, paths: &Paths, out: &mut impl Write) -> anyhow::Result<()> {
+        let line = self.command_line(item, paths).map_err(anyhow::Error::msg)? + "\n";
         Ok(out.write_all(os_text::decode(&line).as_encoded_bytes())?)
     }
 
     /// What a shell must be given to do what the member with this item does.
-    fn command_line(&self, item: &str) -> Result<String, String> {
+    fn command_line(&self, item: &str, paths: &Paths) -> Result<String, String> {
         if let Some(kind) = &self.spec.kind {
             return Ok(format!("# a job of the kind {}", kind.name));
         }
@@ -110,11 +142,37 @@ impl Checked {
             words.extend(interpreter(script).map(String::from));
             words.push(self.script_file.clone().unwrap_or("SCRIPT".into()));
         }
-        words.extend(member_arguments(&self.spec, item, &[])?);
+        words.extend(member_arguments(&self.spec, item, &self.matches(item, paths))?);
         let settings = self.settings(item);
         let env = (!settings.is_empty()).then(|| "env".to_string());
         let words = env.into_iter().chain(settings).chain(words).enumerate();
         Ok(Vec::from_iter(words.map(|(at, word)| quoted(word, at == 0))).join(" "))
+    }
+
+    /// Those that are named outright.
+    fn outputs(&self, item: &str) -> Vec<String> {
+        let named = self.spec.outputs.iter().filter(|output| !has_wildcard(output));
+        named.flat_map(|output| Placeholders::of(&self.spec).expand(output, item)).map(|path| plain(&path)).collect()
+    }
+
+    /// The paths that the patterns in `{in}` may match. One whose matches are not known yet stands for itself.
+    fn matches(&self, item: &str, paths: &Paths) -> Vec<String> {
+        let placeholders = Placeholders::of(&self.spec);
+        let mut matches = Vec::new();
+        for template in self.spec.listed_inputs.iter().filter(|template| is_pattern(template)) {
+            let own = self.outputs(item);
+            for text in placeholders.expand_pattern(template, item) {
+                let pattern = Pattern::new(&text);
+                let prefix = pattern.prefix();
+                let near = paths.range(prefix.clone()..).take_while(|path| path.starts_with(&prefix));
+                let before = matches.len();
+                matches.extend(near.filter(|path| pattern.matched(path).is_some() && !own.contains(path)).cloned());
+                if matches.len() == before {
+                    matches.push(plain(&text));
+                }
+            }
+        }
+        matches
     }
 
     /// `NAME=VALUE` for each of the item's variables that the member seems to read.

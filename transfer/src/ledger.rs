@@ -16,6 +16,23 @@ pub struct Ledger {
     by_name: HashMap<String, FileEntry>,
 }
 
+/// What stays the same when a result is copied into a resumed run's job.
+#[derive(Clone, Copy)]
+pub struct AttemptKey<'a> {
+    /// In RFC 3339.
+    pub started: Option<&'a str>,
+    /// Where it ran.
+    pub host: &'a str,
+    /// What it left.
+    pub files: &'a [FileEntry],
+}
+
+impl<'a> From<&'a AttemptView> for AttemptKey<'a> {
+    fn from(attempt: &'a AttemptView) -> AttemptKey<'a> {
+        AttemptKey { started: attempt.started.as_deref(), host: &attempt.host, files: &attempt.files }
+    }
+}
+
 impl Ledger {
     /// Each `step` of a workflow has one of its own, so that none has to read what the others have written.
     pub fn open(state: &Path, step: Option<&str>) -> io::Result<Ledger> {
@@ -34,20 +51,23 @@ impl Ledger {
         Ok(Ledger { file, delivered, by_name })
     }
 
+    /// Whether no run has written anything.
     pub fn is_empty(&self) -> bool {
         self.delivered.is_empty()
     }
 
     /// The attempt's files, under the names that they got.
-    pub fn delivered(&self, attempt: &AttemptView) -> Option<&[FileEntry]> {
+    pub fn delivered(&self, attempt: AttemptKey) -> Option<&[FileEntry]> {
         self.delivered.get(&key(attempt)).map(Vec::as_slice)
     }
 
+    /// What the earlier runs last wrote under this name.
     pub fn last_written(&self, name: &str) -> Option<&FileEntry> {
         self.by_name.get(name)
     }
 
-    pub fn add(&mut self, attempt: &AttemptView, files: Vec<FileEntry>) -> io::Result<()> {
+    /// Notes that the attempt's files have been written under these names.
+    pub fn add(&mut self, attempt: AttemptKey, files: Vec<FileEntry>) -> io::Result<()> {
         let key = key(attempt);
         // The line break comes first, so that a line that was cut short does not spoil this one.
         self.file.write_all(format!("\n{}", serde_json::to_string(&(&key, &files))?).as_bytes())?;
@@ -56,8 +76,7 @@ impl Ledger {
     }
 }
 
-/// What stays the same when a result is copied into a resumed run's job.
-fn key(attempt: &AttemptView) -> String {
+fn key(attempt: AttemptKey) -> String {
     let identity = serde_json::json!([attempt.started, attempt.host, attempt.files]);
     blake3::hash(identity.to_string().as_bytes()).to_string()
 }
