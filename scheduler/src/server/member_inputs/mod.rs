@@ -3,6 +3,7 @@
 //! This is the one place that decides it, for executors, for `{in}` and for reuse.
 
 mod maker;
+mod supply;
 mod wanted;
 
 use std::cell::RefCell;
@@ -21,6 +22,7 @@ use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_unix::os_text;
 
 pub use self::maker::{Maker, made_twice};
+use self::supply::Supply;
 use self::wanted::Wanted;
 use super::App;
 use super::sources::modified_at;
@@ -28,8 +30,6 @@ use crate::store::{Error, Output, Paths, Reader};
 
 /// How far back a job's inputs are looked for among the files that other jobs have returned.
 const MAX_EARLIER_JOBS: usize = 100;
-/// If the members that one needs have left no more than this, all of it is read. If not, each path is looked up.
-const FEW_OUTPUTS: u32 = 64;
 const ALL_MEMBERS: Range<u32> = 0..u32::MAX;
 
 /// One file, folder or link that a member gets.
@@ -66,13 +66,6 @@ pub struct MemberInputs<'a> {
     feeders: Vec<JobId>,
     earlier: Vec<JobId>,
     makers: RefCell<HashMap<JobId, Rc<Maker>>>,
-}
-
-/// Members of an earlier job whose outputs count.
-struct Supply {
-    members: Vec<Range<u32>>,
-    /// False for a job that lies further back.
-    is_direct: bool,
 }
 
 type Found = BTreeMap<String, MemberInput>;
@@ -168,7 +161,7 @@ impl<'a> MemberInputs<'a> {
         makers.sort_by_key(|(maker, _)| (maker.ended.is_none(), maker.ended));
         for (maker, supply) in makers {
             let is_from_step = self.spec.is_step && supply.is_direct && maker.declares_outputs;
-            for Output { entry, maker: member, is_kept } in self.outputs(maker.job, &supply.members, wanted)? {
+            for Output { entry, maker: member, is_kept } in supply.outputs(self.reader, maker.job, wanted)? {
                 let other = found.get(&entry.path);
                 if !is_from_step && self.is_newer_on_disk(&entry, other, &maker) {
                     continue;
@@ -222,34 +215,6 @@ impl<'a> MemberInputs<'a> {
         Ok(maker)
     }
 
-    /// The wanted outputs of these members. The cost goes by what they have left or by what is wanted, whichever is
-    /// less, so that neither a merge of many files nor a split into many grows with the square of their number.
-    fn outputs(&self, job: JobId, members: &[Range<u32>], wanted: &Wanted) -> Result<Vec<Output>, Error> {
-        let mut outputs = Vec::new();
-        let mut are_few = members.iter().map(ExactSizeIterator::len).sum::<usize>() <= FEW_OUTPUTS as usize;
-        for range in members {
-            if are_few {
-                outputs.extend(self.reader.outputs_of(job, range.clone(), FEW_OUTPUTS + 1)?);
-                are_few = outputs.len() <= FEW_OUTPUTS as usize;
-            }
-        }
-        if !are_few {
-            outputs.clear();
-            for paths in wanted.ranges() {
-                outputs.extend(self.reader.outputs_at(job, &paths)?);
-            }
-            let members = merged(members);
-            outputs.retain(|output| {
-                let next = members.partition_point(|range| range.end <= output.maker.index);
-                members.get(next).is_some_and(|range| range.contains(&output.maker.index))
-            });
-        }
-        outputs.retain(|output| wanted.includes(&output.entry, false));
-        outputs.sort_by(|a, b| (a.maker, &a.entry.path).cmp(&(b.maker, &b.entry.path)));
-        outputs.dedup_by(|a, b| a.maker == b.maker && a.entry.path == b.entry.path);
-        Ok(outputs)
-    }
-
     /// A job in between may have written a newer file than the one that `maker` returned, or the user may have mended it.
     fn is_newer_on_disk(&self, made: &FileEntry, other: Option<&MemberInput>, maker: &Maker) -> bool {
         let modified = match &self.visible_folder {
@@ -270,18 +235,4 @@ impl MemberInput {
 /// Whether something is at the path or below it.
 fn has_path(found: &Found, path: &str) -> bool {
     Paths::under(path).into_iter().any(|paths| found.range(paths.from..paths.to).next().is_some())
-}
-
-/// The same indexes, in ranges that are in order and apart.
-fn merged(ranges: &[Range<u32>]) -> Vec<Range<u32>> {
-    let mut ranges = ranges.to_vec();
-    ranges.sort_by_key(|range| range.start);
-    ranges.dedup_by(|next, last| {
-        let overlaps = next.start <= last.end;
-        if overlaps {
-            last.end = last.end.max(next.end);
-        }
-        overlaps
-    });
-    ranges
 }
