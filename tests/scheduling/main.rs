@@ -5,6 +5,7 @@
 mod cluster_model;
 mod content_store;
 mod limits;
+mod links;
 mod new_job;
 mod open_ended;
 mod rig;

@@ -40,6 +40,7 @@ pub struct Rig {
     pub core: Core,
     pub store_takes: Duration,
     pub starts: Vec<(Member, Time)>,
+    pub hosts: BTreeMap<Member, AgentId>,
     pub verdicts: BTreeMap<Member, Verdict>,
     pub endings: BTreeMap<JobId, State>,
     pub leases_opened: usize,
@@ -214,6 +215,7 @@ impl Rig {
                     work.item == "crash",
                 ));
                 slot.fails = work.item.ends_with('!');
+                self.hosts.insert(work.member, slot.agent.clone());
                 self.starts.push((work.member, self.now));
             }
         }

@@ -10,9 +10,12 @@ use anagrammer_proto::halt::Counted;
 use anagrammer_proto::job::{JobId, Json, Member, Outcome};
 use anagrammer_proto::lease::ExecutorId;
 use anagrammer_proto::time::Time;
-use anagrammer_scheduler::core::{Attempt, Items, Job, MAX_CRASHES, MAX_LOSSES, Record, RetryCounts, Verdict};
+use anagrammer_scheduler::core::{
+    Attempt, Awaited, Items, Job, MAX_CRASHES, MAX_LOSSES, Record, RetryCounts, Skip, Verdict,
+};
 
 use crate::executor::{Program, Spec};
+use crate::needs::{Earlier, Need};
 use crate::world::World;
 
 /// No executor may be given up for a shorter silence than this.
@@ -40,17 +43,25 @@ impl std::ops::AddAssign for Totals {
 }
 
 pub struct AuditedJob {
-    job: Job,
-    after: Vec<JobId>,
-    is_stopped: bool,
+    pub job: Job,
+    pub after: Vec<Earlier>,
+    /// How many members it could have when its links were drawn.
+    pub linked_members: u32,
+    pub is_stopped: bool,
+    pub was_ever_stopped: bool,
+    /// Why it gets no more members, though it is open-ended.
+    pub cut_short_for: Option<Need>,
+    /// It gets none, as it was retried without whoever gave it items.
+    is_abandoned: bool,
     /// It was stopped by its own halt.
     is_halted: bool,
     /// It has met a bad host, and so may be keeping off an agent.
     may_avoid_hosts: bool,
-    ended: Option<State>,
+    pub ended: Option<State>,
+    pub has_ever_ended: bool,
 }
 
-struct Run {
+pub struct Run {
     executor: ExecutorId,
     process: u32,
     has_failed: bool,
@@ -59,14 +70,19 @@ struct Run {
 }
 
 #[derive(Default)]
-struct AuditedMember {
-    runs: Vec<Run>,
+pub struct AuditedMember {
+    pub runs: Vec<Run>,
     /// The last that it was handed to.
     executor: Option<ExecutorId>,
+    pub is_assigned: bool,
+    /// The driver has let it through its job's gate.
+    is_released: bool,
+    is_reused: bool,
+    pub skipped_for: Option<Need>,
     /// Whether it succeeded, once it has a result.
-    result: Option<bool>,
+    pub result: Option<bool>,
     /// It had no result when its job ended, and the job was reopened only for others.
-    is_dropped: bool,
+    pub is_dropped: bool,
     retry_counts: RetryCounts,
 }
 
@@ -75,7 +91,7 @@ pub struct Audit {
     pub totals: Totals,
     pub jobs: BTreeMap<JobId, AuditedJob>,
     pub task_ids: BTreeSet<String>,
-    members: BTreeMap<Member, AuditedMember>,
+    pub members: BTreeMap<Member, AuditedMember>,
     /// Executors that died, froze or were cut off.
     excused: BTreeSet<ExecutorId>,
     /// When the core last heard from each executor.
@@ -91,17 +107,31 @@ impl Audit {
         }
     }
 
-    pub fn acknowledged(&mut self, id: JobId, job: Job, after: Vec<JobId>) {
+    pub fn acknowledged(&mut self, id: JobId, job: Job, after: Vec<Earlier>) {
         self.totals.count("members", job.items.count().into());
-        self.jobs.insert(
-            id,
-            AuditedJob { job, after, is_stopped: false, is_halted: false, may_avoid_hosts: false, ended: None },
-        );
+        let audited = AuditedJob {
+            linked_members: if job.is_open_ended { u32::MAX } else { job.items.count() },
+            job,
+            after,
+            is_stopped: false,
+            was_ever_stopped: false,
+            cut_short_for: None,
+            is_abandoned: false,
+            is_halted: false,
+            may_avoid_hosts: false,
+            ended: None,
+            has_ever_ended: false,
+        };
+        self.jobs.insert(id, audited);
+    }
+
+    pub fn released(&mut self, member: Member) {
+        self.members.entry(member).or_default().is_released = true;
     }
 
     pub fn awaits_seal(&self, id: JobId) -> bool {
         let audited = &self.jobs[&id];
-        audited.job.is_open_ended && !audited.is_stopped
+        audited.job.is_open_ended && !audited.is_stopped && audited.cut_short_for.is_none() && !audited.is_abandoned
     }
 
     /// Whether the job has a parent that is stopped or has ended.
@@ -155,6 +185,11 @@ impl Audit {
             Record::Assigned { first: Member { job, index: first }, count, executor, .. } => {
                 (*first..first + count).for_each(|index| self.hand_out(Member::new(*job, index), *executor))
             }
+            Record::Requeued(member) => self.members.get_mut(member).unwrap().is_assigned = false,
+            Record::Held { job, members } => self.held(*job, members.clone()),
+            Record::Skipped(id, skip) => self.skipped(*id, skip),
+            Record::Unskipped { job, skipped } => self.unskipped(*job, skipped),
+            Record::Abandoned { job, .. } => self.job(*job).is_abandoned = true,
             Record::Attempted(attempt) => self.attempted(attempt, now),
             Record::Stopped(id, state) => {
                 let is_own_doing = matches!(state, State::Succeeded | State::Failed);
@@ -166,10 +201,12 @@ impl Audit {
                 self.job(*id).is_halted = is_halt;
                 self.totals.count("children cancelled", self.is_orphan(*id).into());
                 self.job(*id).is_stopped = true;
+                self.job(*id).was_ever_stopped = true;
             }
             Record::Ended(id, state) => {
                 assert!(!self.awaits_seal(*id), "job {id} ended before it was sealed");
                 assert!(self.job(*id).ended.replace(*state).is_none(), "job {id} ended twice");
+                self.job(*id).has_ever_ended = true;
             }
             Record::Appended { job: id, first, items } => {
                 assert!(self.awaits_seal(*id), "job {id} is given items that it cannot take");
@@ -182,8 +219,13 @@ impl Audit {
                 assert!(self.awaits_seal(*id), "job {id} is sealed twice, or too late");
                 self.job(*id).job.is_open_ended = false;
             }
-            Record::Reopened(id) => self.reopen(*id, |_| true),
-            Record::MembersReopened { job, members, dropped, .. } => self.reopen_members(*job, members, dropped),
+            Record::Reopened(id) => {
+                self.job(*id).cut_short_for = None;
+                self.reopen(*id, |_| true)
+            }
+            Record::MembersReopened { job, members, dropped, skipped } => {
+                self.reopen_members(*job, members, dropped, skipped)
+            }
             Record::Grown(id, items) => {
                 self.totals.count("jobs grown", 1);
                 self.job(*id).job.items = items.clone();
@@ -192,23 +234,26 @@ impl Audit {
         }
     }
 
-    fn job(&mut self, id: JobId) -> &mut AuditedJob {
+    pub fn job(&mut self, id: JobId) -> &mut AuditedJob {
         self.jobs.get_mut(&id).unwrap()
     }
 
-    fn reopen_members(&mut self, id: JobId, chosen: &[u32], dropped: &[Range<u32>]) {
+    fn reopen_members(&mut self, id: JobId, chosen: &[u32], dropped: &[Range<u32>], skipped: &[Skip]) {
         let was_over = self.job(id).ended.is_some();
         for index in 0..self.job(id).job.items.count() {
             let member = Member::new(id, index);
             if was_over {
                 let audited = self.members.entry(member).or_default();
-                audited.is_dropped = audited.result.is_none();
+                audited.is_dropped = audited.result.is_none() && audited.skipped_for.is_none();
             }
             let audited = self.members.get(&member);
             let was_dropped = audited.is_some_and(|audited| audited.is_dropped);
             let has_failed = audited.is_some_and(|audited| audited.result == Some(false));
             let is_chosen = chosen.contains(&index);
-            assert!(!is_chosen || was_dropped || has_failed, "{member:?} has nothing to retry");
+            let was_skipped = audited.is_some_and(|audited| audited.skipped_for.is_some());
+            assert!(!is_chosen || was_dropped || was_skipped || has_failed, "{member:?} has nothing to retry");
+            let stays_skipped = skipped.iter().any(|skip| skip.members.contains(&index));
+            assert_eq!(stays_skipped, was_skipped && !is_chosen, "{member:?} has not stayed skipped");
             let stays_dropped = dropped.iter().any(|range| range.contains(&index));
             assert_eq!(stays_dropped, was_dropped && !is_chosen, "{member:?} has not kept its state");
             self.totals.count("members left dropped", stays_dropped.into());
@@ -222,9 +267,11 @@ impl Audit {
         assert_ne!(self.job(id).ended.take(), Some(State::Succeeded), "job {id} is reopened after its success");
         self.job(id).is_stopped = false;
         self.job(id).is_halted = false;
+        self.job(id).is_abandoned = false;
         for (key, member) in self.members.range_mut(Member::new(id, 0)..=Member::new(id, u32::MAX)) {
             if member.result != Some(true) && is_chosen(key.index) {
                 member.is_dropped = false;
+                member.skipped_for = None;
                 member.result = None;
                 member.retry_counts = RetryCounts::default();
                 member.runs.iter_mut().for_each(|run| run.is_past = true);
@@ -238,6 +285,9 @@ impl Audit {
         let member = self.members.get_mut(&id).unwrap();
         let before = member.retry_counts;
         assert!(member.result.is_none(), "{id:?} has an attempt after its result");
+        member.is_assigned = false;
+        member.is_reused = attempt.is_reused;
+        self.totals.count("members reused", attempt.is_reused.into());
         let is_used_up = match &attempt.verdict {
             Verdict::Ran(Outcome::Succeeded(_)) => true,
             Verdict::Ran(Outcome::Failed(_)) => {
@@ -289,11 +339,11 @@ impl Audit {
         assert!(!own.is_stopped && own.ended.is_none(), "{member:?} is handed out after its job was stopped");
         assert!(!self.is_orphan(member.job), "{member:?} is handed out though its job's parent is over");
         self.totals.count("members that need no resources", own.job.request.needs_no_resources().into());
-        let has_succeeded = |id: &JobId| self.jobs[id].ended == Some(State::Succeeded);
-        assert!(own.after.iter().all(has_succeeded), "{member:?} has not waited for the jobs before it");
+        let is_gated = own.job.is_gated;
+        let comes_free_in_order = !is_gated && own.after.iter().all(|earlier| earlier.links.is_empty());
 
         let is_ahead = |other: &AuditedJob| {
-            let is_ready = other.after.is_empty() && !other.is_stopped && !other.may_avoid_hosts;
+            let is_ready = other.after.is_empty() && !other.job.is_gated && !other.is_stopped && !other.may_avoid_hosts;
             is_ready
                 && !own.may_avoid_hosts
                 && other.job.limits.is_empty()
@@ -302,13 +352,18 @@ impl Audit {
                 && other.job.priority <= own.job.priority
         };
         let earlier = self.jobs.range(..member.job).filter(|(_, other)| is_ahead(other));
-        let mut ahead = earlier
-            .filter_map(|(id, other)| Some(Member::new(*id, other.job.items.count().checked_sub(1)?)))
-            .chain(member.index.checked_sub(1).map(|index| Member::new(member.job, index)));
+        let mut ahead =
+            earlier.filter_map(|(id, other)| Some(Member::new(*id, other.job.items.count().checked_sub(1)?))).chain(
+                member.index.checked_sub(1).filter(|_| comes_free_in_order).map(|index| Member::new(member.job, index)),
+            );
         assert!(ahead.all(|ahead| self.members.contains_key(&ahead)), "{member:?} is handed out before its turn");
 
+        self.check_needs(member);
         let audited = self.members.entry(member).or_default();
         assert!(audited.result.is_none(), "{member:?} is handed out after its result");
+        assert!(audited.skipped_for.is_none(), "{member:?} is handed out though it was skipped");
+        assert!(audited.is_released || !is_gated, "{member:?} has slipped through its job's gate");
+        audited.is_assigned = true;
         assert!(!audited.is_dropped, "{member:?} is handed out though the retry was for others");
         audited.executor = Some(executor);
     }
@@ -318,26 +373,36 @@ impl Audit {
     }
 
     /// The state in which a job has ended must be the one that its members and the jobs before it give.
-    fn check_ending(&self, id: JobId, AuditedJob { job, after, is_stopped, is_halted, ended, .. }: &AuditedJob) {
+    fn check_ending(&self, id: JobId, audited: &AuditedJob) {
+        let AuditedJob { job, after, is_stopped, is_halted, is_abandoned, cut_short_for, ended, .. } = audited;
         let members = (0..job.items.count()).map(|index| self.members.get(&Member::new(id, index)));
         let results = Vec::from_iter(members.clone().map(|member| member?.result));
         let successes = results.iter().filter(|result| **result == Some(true)).count();
         let dropped = members.clone().flatten().filter(|member| member.is_dropped).count();
-        let is_done = results.iter().flatten().count() + dropped == results.len();
+        let skipped = members.clone().flatten().filter(|member| member.skipped_for.is_some()).count();
+        let is_done = results.iter().flatten().count() + dropped + skipped == results.len();
+        let lacks_only_skipped = successes + skipped == results.len() && (skipped > 0 || cut_short_for.is_some());
+        let has_failed = |earlier: &Earlier| {
+            let is_whole = earlier.awaited == Awaited::Success && earlier.links.is_empty();
+            is_whole && self.jobs[&earlier.job].ended != Some(State::Succeeded)
+        };
         let is_right = match ended.unwrap_or_else(|| panic!("job {id} never ended")) {
             State::Succeeded if *is_halted => successes > 0,
             State::Failed if *is_halted => results.contains(&Some(false)),
-            State::Succeeded => successes == if job.race { results.len().min(1) } else { results.len() },
+            State::Succeeded if job.race => successes == results.len().min(1),
+            State::Succeeded => successes == results.len() && !job.is_open_ended,
+            State::Cancelled if *is_abandoned => is_done || *is_stopped,
             State::Failed => is_done && results.contains(&Some(false)) && !(job.race && successes > 0),
             State::Cancelled if !is_stopped => is_done && dropped > 0 && !results.contains(&Some(false)),
             State::Cancelled => *is_stopped && (results.contains(&None) || job.is_open_ended || results.is_empty()),
-            State::Skipped => after.iter().any(|earlier| self.jobs[earlier].ended != Some(State::Succeeded)),
+            State::Skipped => lacks_only_skipped || (*is_stopped && after.iter().any(has_failed)),
             State::Queued | State::Running => false,
         };
         assert!(is_right, "job {id} ended as {ended:?}, with {results:?}");
-        let mut succeeded = members.flatten().filter(|member| member.result == Some(true));
-        assert!(succeeded.all(|member| !member.runs.is_empty()), "job {id} has a success that never ran");
-        assert!(job.spec.parse::<Spec>().unwrap().program != Program::Nowhere || successes == 0);
+        let can_run = job.spec.parse::<Spec>().unwrap().program != Program::Nowhere;
+        let mut succeeded = members.flatten().filter(|member| member.result == Some(true) && !member.is_reused);
+        assert!(succeeded.all(|member| can_run && !member.runs.is_empty()), "job {id} has a success that never ran");
+        self.check_skips(id);
     }
 }
 

@@ -9,6 +9,7 @@ mod audit;
 mod executor;
 mod faults;
 mod master;
+mod needs;
 #[path = "../scheduling/new_job.rs"]
 mod new_job;
 mod scheduler;
@@ -50,7 +51,15 @@ fn a_seed_decides_everything_and_the_faults_do_harm() {
         "cancels and skips",
     ];
     let workloads = ["members appended", "children cancelled", "members that need no resources"];
-    for what in harms.into_iter().chain(changes).chain(workloads) {
+    let workflows = [
+        "members that start before an earlier job ends",
+        "members that start after a failed job",
+        "members skipped",
+        "skipped members brought back",
+        "members reused",
+        "jobs cut short",
+    ];
+    for what in harms.into_iter().chain(changes).chain(workloads).chain(workflows) {
         assert!(runs.iter().any(|totals| totals.of(what) > 0), "no seed has {what}");
     }
 }

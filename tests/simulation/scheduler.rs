@@ -13,6 +13,7 @@ use anagrammer_scheduler::mesos::{Framework, Output, Session};
 use anagrammer_scheduler::{Keys, Restored, restore};
 use rand::RngExt;
 
+use crate::users::Request;
 use crate::world::{Step, World};
 
 pub struct Scheduler {
@@ -88,6 +89,13 @@ impl World {
         };
         self.store.record(records).unwrap();
         records.iter().for_each(|record| self.audit.stored(record, self.now));
+        let held = Vec::from_iter(records.iter().filter_map(|record| match record {
+            Record::Held { job, members } => {
+                Some(Request::OpenGate { run, job: *job, start: members.start, end: members.end })
+            }
+            _ => None,
+        }));
+        held.into_iter().for_each(|request| self.within(300, Step::Request(request)));
         self.within(1, Step::Committed(run));
         self.maybe_crash();
     }

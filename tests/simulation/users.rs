@@ -1,17 +1,20 @@
-//! What users ask of the scheduler: new jobs, and cancelling, retrying, growing and sealing them.
+//! What users ask of the scheduler: new jobs, and cancelling, retrying, growing and sealing them. The server's
+//! answers at a gate, and its feeding of steps, are played here too.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use anagrammer_proto::api::{Link, State};
 use anagrammer_proto::halt::{Counted, Halt};
-use anagrammer_proto::job::{ExecutorKind, JobId, Json};
+use anagrammer_proto::job::{ExecutorKind, JobId, Json, Member};
 use anagrammer_proto::resources::Resources;
-use anagrammer_scheduler::core::{Items, Job, LOCAL_ATTRIBUTE, Limits, List};
+use anagrammer_scheduler::core::{Awaited, Items, Job, LOCAL_ATTRIBUTE, Limits, List};
 use anagrammer_scheduler::store::{self, Accepted, After, NewDependency};
 use rand::RngExt;
 use rand::rngs::StdRng;
 
 use crate::executor::{Program, Spec};
+use crate::needs::Earlier;
 use crate::new_job::new_job;
 use crate::world::{Step, World};
 
@@ -24,6 +27,13 @@ pub enum Request {
     Grow,
     Append(JobId),
     Seal(JobId),
+    /// Answers for members that this run of the scheduler has held.
+    OpenGate {
+        run: u64,
+        job: JobId,
+        start: u32,
+        end: u32,
+    },
 }
 
 impl World {
@@ -36,25 +46,7 @@ impl World {
         let known = self.audit.jobs.len() as u64;
         let id = JobId(self.random.random_range(1..=known.max(1)));
         match request {
-            Request::Submit => {
-                let mut job = random_job(&mut self.random, known + 1);
-                let mut new = new_job(job.clone());
-                let after = Vec::from_iter((1..=known).filter(|_| self.random.random_bool(0.2)).map(JobId));
-                new.after =
-                    after.iter().map(|id| NewDependency::on_success_of(After::Stored(id.to_string()))).collect();
-                job.parent = (known > 0 && self.random.random_bool(0.25)).then_some(id);
-                new.step = job.parent.map(|parent| store::Step { parent, name: known.to_string() });
-                let mut batches = self.store.commit(&[], vec![vec![new]]).unwrap();
-                let Accepted { id, admission } = batches.remove(0).unwrap().remove(0);
-                self.audit.acknowledged(id, job, after);
-                let (job, progress) = admission.unwrap();
-                let is_open_ended = job.is_open_ended;
-                scheduler.core.admit(id, job, progress);
-                if is_open_ended {
-                    self.plan_appends(id);
-                }
-                self.plan_partial_retries(id);
-            }
+            Request::Submit => self.submit(),
             Request::Cancel => {
                 scheduler.core.cancel(id);
                 self.plan_partial_retries(id);
@@ -70,12 +62,65 @@ impl World {
                 _ = scheduler.core.append(id, random_list(&mut self.random, count, 80, 0.05));
             }
             Request::Seal(id) => {
-                scheduler.core.seal(id);
+                let after = &self.audit.jobs[&id].after;
+                let feeder = after.iter().find(|earlier| earlier.awaited == Awaited::Links && earlier.links.is_empty());
+                match feeder.map(|feeder| (feeder.job, self.audit.jobs[&feeder.job].ended)) {
+                    None | Some((_, Some(State::Succeeded))) => scheduler.core.seal(id),
+                    // This does nothing while the feeder is open.
+                    Some((feeder, _)) => scheduler.core.cut_short(id, feeder),
+                }
                 // A crash may come before the seal is stored.
                 if self.audit.awaits_seal(id) {
                     self.within(2000, Step::Request(request));
                 }
             }
+            Request::OpenGate { run, .. } if run != scheduler.run => {}
+            Request::OpenGate { job, start, end, .. } => {
+                for member in (start..end).map(|index| Member::new(job, index)) {
+                    if self.random.random_bool(0.3) {
+                        scheduler.core.reuse(member, "earlier", Json::of(&()));
+                    }
+                    self.audit.released(member);
+                }
+                scheduler.core.release(job, start..end);
+            }
+        }
+    }
+
+    /// Submits one job or two. Of two, the first may wait for the second.
+    fn submit(&mut self) {
+        let known = self.audit.jobs.len() as u64;
+        let ids = Vec::from_iter((known + 1..=known + self.random.random_range(1..=2)).map(JobId));
+        let mut jobs = Vec::from_iter(ids.iter().map(|id| random_job(&mut self.random, id.0)));
+        let mut sizes = Vec::from_iter(self.audit.jobs.values().map(|audited| audited.job.items.count()));
+        sizes.extend(jobs.iter().map(|job| job.items.count()));
+        let mut batch = Vec::new();
+        for (&id, job) in ids.iter().zip(&mut jobs) {
+            let mut after = Vec::new();
+            for earlier in (1..=known).chain(id.0 + 1..=sizes.len() as u64) {
+                if self.random.random_bool(0.3) {
+                    after.push(random_dependency(&mut self.random, job, JobId(earlier), sizes[earlier as usize - 1]));
+                }
+            }
+            let mut new = new_job(job.clone());
+            for Earlier { job, awaited, links } in after.clone() {
+                let sibling = ids.iter().position(|id| *id == job);
+                let job = sibling.map_or(After::Stored(job.to_string()), After::Sibling);
+                new.after.push(NewDependency { job, awaited, links });
+            }
+            job.parent =
+                (known > 0 && self.random.random_bool(0.2)).then(|| JobId(self.random.random_range(1..=known)));
+            new.step = job.parent.map(|parent| store::Step { parent, name: id.to_string() });
+            self.audit.acknowledged(id, job.clone(), after);
+            batch.push(new);
+        }
+        for Accepted { id, admission } in self.store.commit(&[], vec![batch]).unwrap().remove(0).unwrap() {
+            let (job, progress) = admission.unwrap();
+            if job.is_open_ended {
+                self.plan_appends(id);
+            }
+            self.scheduler.as_mut().unwrap().core.admit(id, job, progress);
+            self.plan_partial_retries(id);
         }
     }
 
@@ -99,6 +144,30 @@ impl World {
         }
         self.within(8000, Step::Request(Request::Seal(id)));
     }
+}
+
+/// What a job waits for of an earlier one that has `size` members.
+fn random_dependency(random: &mut StdRng, job: &Job, earlier: JobId, size: u32) -> Earlier {
+    let awaited =
+        [Awaited::Success, Awaited::Success, Awaited::Links, Awaited::Links, Awaited::End][random.random_range(0..5)];
+    let count = job.items.count();
+    let mut links = Vec::new();
+    // An open-ended job without links to the earlier one is fed by it.
+    let has_links = random.random_bool(if awaited == Awaited::Links && !job.is_open_ended { 1.0 } else { 0.5 });
+    for _ in 0..if has_links && size > 0 && count > 0 { random.random_range(1..5) } else { 0 } {
+        let mut some_of = |len| {
+            let start = random.random_range(0..len);
+            start..random.random_range(start + 1..=len)
+        };
+        let members = some_of(count);
+        let needs = some_of(size);
+        links.push(match random.random_range(0..4) {
+            0 if job.is_open_ended => Link::all(members.start..Link::OPEN_END, needs),
+            0 | 1 => Link::all(members, needs),
+            _ => Link::pairwise(members.start..members.end.min(members.start + size - needs.start), needs.start),
+        });
+    }
+    Earlier { job: earlier, awaited, links }
 }
 
 /// Items that take up to `longest` milliseconds, of which the share `failing` fail.
@@ -141,6 +210,7 @@ fn random_job(random: &mut StdRng, id: u64) -> Job {
     job.backoff = Duration::from_secs(1);
     job.race = race;
     job.is_open_ended = is_open_ended;
+    job.is_gated = random.random_bool(0.2);
     if !race && random.random_bool(0.3) {
         job.limits = random_limits(random);
     }

@@ -109,7 +109,7 @@ impl World {
         let busy = [2_000, 10_000, STORM.as_millis() as u64][world.random.random_range(0..3)];
         (0..world.workers.len()).for_each(|worker| world.within(100, Step::WorkerConnects(worker)));
         let requests =
-            [(Request::Submit, 1..6), (Request::Cancel, 0..2), (Request::Retry, 0..3), (Request::Grow, 0..3)];
+            [(Request::Submit, 1..5), (Request::Cancel, 0..2), (Request::Retry, 0..3), (Request::Grow, 0..3)];
         for (request, counts) in requests {
             (0..world.random.random_range(counts)).for_each(|_| world.within(busy, Step::Request(request)));
         }

@@ -72,7 +72,7 @@ pub(super) fn revivals<A: Archive>(
             };
             match dependant.stopped {
                 _ if awaited == Awaited::End => {}
-                Some(State::Skipped) => {
+                Some(State::Skipped) if awaited == Awaited::Success => {
                     if revivals.insert(job, Revival::Whole).is_none() {
                         unvisited.insert(job, all_members());
                     }
