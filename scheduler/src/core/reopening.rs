@@ -32,8 +32,12 @@ pub trait Archive {
 
 /// A job as it is to be admitted again.
 struct Reopening {
+    id: JobId,
     job: Job,
     progress: Progress,
+    is_over: bool,
+    /// It is open-ended, and whoever gave it items has been told that it is over, so will send no more.
+    is_abandoned: bool,
     records: Vec<Record>,
 }
 
@@ -67,46 +71,25 @@ impl Core {
             other => return Ok(other.map(|_| Vec::new())),
         }
         // All is read first, so that an error changes nothing.
-        let (job, mut progress) = archive.load(id)?;
-        if let Some(parent) = job.parent.filter(|parent| !self.jobs.is_active(*parent)) {
+        let mut own = self.read_back(id, archive)?;
+        if let Some(parent) = own.job.parent.filter(|parent| !self.jobs.is_active(*parent)) {
             return Ok(Err(Conflict::ParentOver { job: id, parent }));
         }
-        let is_over = self.jobs.get(id).is_none();
-        // Whoever gave it items has been told that it is over, and will send no more.
-        let is_abandoned = job.is_open_ended
-            && job.limits.items_timeout.is_some()
-            && (is_over || progress.dropped.last().is_some_and(|run| run.end == Link::OPEN_END));
-        let mut retried = all_members();
-        let mut records = Vec::new();
-        if let Some(chosen) = only {
-            if is_over {
-                progress.drop_unfinished(job.items.count());
-            }
-            let members = progress.reopen(chosen);
-            if members.is_empty() {
-                return Ok(Err(Conflict::NothingToRetry(id)));
-            }
-            retried = runs_of(members.iter().copied());
-            let Progress { dropped, skipped, .. } = &progress;
-            records.push(Record::MembersReopened {
-                job: id,
-                members,
-                dropped: dropped.clone(),
-                skipped: skipped.clone(),
-            });
-        } else {
-            progress.reopen_all();
-            records.push(Record::Reopened(id));
+        let retried = match only {
+            None => own.reopen_all(),
+            Some(chosen) => own.reopen_members(chosen),
+        };
+        if retried.is_empty() {
+            return Ok(Err(Conflict::NothingToRetry(id)));
         }
-        if is_abandoned {
-            let first = job.items.count();
-            progress.dropped.retain(|run| run.start < first);
-            progress.dropped.push(first..Link::OPEN_END);
-            records.push(Record::Abandoned { job: id, first });
-        }
-        let mut reopenings = BTreeMap::from([(id, Reopening { job, progress, records })]);
+        let mut reopenings = BTreeMap::from([(id, own)]);
         for (dependant, revival) in revivals(id, retried, archive)? {
-            reopenings.insert(dependant, revive(dependant, revival, archive)?);
+            let mut reopening = self.read_back(dependant, archive)?;
+            match revival {
+                Revival::Whole => _ = reopening.reopen_all(),
+                Revival::Members(members) => reopening.unskip(&members),
+            }
+            reopenings.insert(dependant, reopening);
         }
         let planned = Vec::from_iter(reopenings.keys().copied());
         let mut awaited_ends = Vec::new();
@@ -115,8 +98,8 @@ impl Core {
             awaited_ends.extend(dependants.map(|(job, _)| (job, earlier)));
         }
 
-        for (id, reopening) in reopenings {
-            self.readmit(id, reopening, &planned);
+        for reopening in reopenings.into_values() {
+            self.readmit(reopening, &planned);
         }
         // A job that runs after others whatever their outcome does not run again. But if it still waits, it waits for
         // the retry too.
@@ -129,15 +112,30 @@ impl Core {
         Ok(Ok(planned))
     }
 
+    fn read_back<A: Archive>(&self, id: JobId, archive: &A) -> Result<Reopening, A::Error> {
+        let (job, progress) = archive.load(id)?;
+        let is_over = self.jobs.get(id).is_none();
+        let was_abandoned = progress.dropped.last().is_some_and(|run| run.end == Link::OPEN_END);
+        let is_abandoned = job.is_open_ended && job.limits.items_timeout.is_some() && (is_over || was_abandoned);
+        Ok(Reopening { id, job, progress, is_over, is_abandoned, records: Vec::new() })
+    }
+
     /// `planned` has all the jobs that the same retry opens, in order.
-    fn readmit(&mut self, id: JobId, Reopening { job, mut progress, records }: Reopening, planned: &[JobId]) {
+    fn readmit(&mut self, reopening: Reopening, planned: &[JobId]) {
+        let Reopening { id, job, mut progress, is_over, is_abandoned, mut records } = reopening;
         progress.stopped = None;
         for dependency in &mut progress.after {
             if planned.binary_search(&dependency.job).is_ok() {
                 dependency.state = Some(State::Queued);
             }
         }
-        if self.jobs.get(id).is_some() {
+        if is_abandoned {
+            let first = job.items.count();
+            progress.dropped.retain(|run| run.start < first);
+            progress.dropped.push(first..Link::OPEN_END);
+            records.push(Record::Abandoned { job: id, first });
+        }
+        if !is_over {
             self.forget_job(id);
         }
         records.into_iter().for_each(|record| self.outbox.record(record));
@@ -146,29 +144,53 @@ impl Core {
     }
 }
 
-fn revive<A: Archive>(id: JobId, revival: Revival, archive: &A) -> Result<Reopening, A::Error> {
-    let (job, mut progress) = archive.load(id)?;
-    let record = match revival {
-        Revival::Whole => {
-            progress.reopen_all();
-            Record::Reopened(id)
+impl Reopening {
+    /// Lets all members without a success run again. Gives the indexes that are retried.
+    fn reopen_all(&mut self) -> RangeSet<u32> {
+        let progress = &mut self.progress;
+        progress.members.retain(|(_, state)| matches!(state, MemberState::Succeeded | MemberState::Assigned(_)));
+        progress.dropped.clear();
+        progress.skipped.clear();
+        progress.retry_counts.clear();
+        self.records.push(Record::Reopened(self.id));
+        all_members()
+    }
+
+    /// The same for those of these members that have failed, were dropped or were skipped.
+    fn reopen_members(&mut self, chosen: &BTreeSet<u32>) -> RangeSet<u32> {
+        let count = self.job.items.count();
+        let progress = &mut self.progress;
+        if self.is_over {
+            progress.drop_unfinished(count);
         }
-        Revival::Members(members) => {
-            progress.unskip(&members);
-            Record::Unskipped { job: id, skipped: progress.skipped.clone() }
+        let failed =
+            progress.members.extract_if(.., |(index, state)| *state == MemberState::Failed && chosen.contains(index));
+        let mut members = Vec::from_iter(failed.map(|(index, _)| index));
+        for run in progress.dropped.iter().chain(progress.skipped.iter().map(|skip| &skip.members)) {
+            members.extend(chosen.range(run.start..run.end.min(count)));
         }
-    };
-    Ok(Reopening { job, progress, records: vec![record] })
+        members.sort_unstable();
+        let retried = runs_of(members.iter().copied());
+        progress.dropped = progress.dropped.iter().flat_map(|run| retried.gaps(run)).collect();
+        progress.unskip(&retried);
+        let dropped = progress.dropped.clone();
+        self.records.push(Record::MembersReopened {
+            job: self.id,
+            members,
+            dropped,
+            skipped: progress.skipped.clone(),
+        });
+        retried
+    }
+
+    /// Lets these members, which were skipped, wait for what they need again.
+    fn unskip(&mut self, members: &RangeSet<u32>) {
+        self.progress.unskip(members);
+        self.records.push(Record::Unskipped { job: self.id, skipped: self.progress.skipped.clone() });
+    }
 }
 
 impl Progress {
-    fn reopen_all(&mut self) {
-        self.members.retain(|(_, state)| matches!(state, MemberState::Succeeded | MemberState::Assigned(_)));
-        self.dropped.clear();
-        self.skipped.clear();
-        self.retry_counts.clear();
-    }
-
     /// For a job of `count` members that is over: all that have no result, and were not skipped, are dropped.
     fn drop_unfinished(&mut self, count: u32) {
         self.members.retain(|(_, state)| matches!(state, MemberState::Succeeded | MemberState::Failed));
@@ -176,21 +198,6 @@ impl Progress {
         others.extend(self.skipped.iter().map(|skip| skip.members.clone()));
         self.dropped = Vec::from_iter(others.gaps(&(0..count)));
         self.retry_counts.clear();
-    }
-
-    /// Lets those of these members that have failed, were dropped or were skipped run again, and gives them in order.
-    fn reopen(&mut self, chosen: &BTreeSet<u32>) -> Vec<u32> {
-        let failed =
-            self.members.extract_if(.., |(index, state)| *state == MemberState::Failed && chosen.contains(index));
-        let mut reopened = Vec::from_iter(failed.map(|(index, _)| index));
-        for run in self.dropped.iter().chain(self.skipped.iter().map(|skip| &skip.members)) {
-            reopened.extend(chosen.range(run.clone()));
-        }
-        let chosen = runs_of(chosen.iter().copied());
-        self.dropped = self.dropped.iter().flat_map(|run| chosen.gaps(run)).collect();
-        self.unskip(&chosen);
-        reopened.sort_unstable();
-        reopened
     }
 
     fn unskip(&mut self, members: &RangeSet<u32>) {
