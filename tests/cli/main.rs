@@ -14,6 +14,7 @@ mod faults;
 mod job_limits;
 mod kinds;
 mod limits;
+mod links;
 mod log;
 mod manual;
 mod mesos;

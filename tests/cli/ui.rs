@@ -234,3 +234,16 @@ fn a_member_shows_its_parameters_as_text_and_its_signal_by_name() {
     browser.await_text("It was skipped, because job 1 did not succeed.");
     browser.assert_no_errors();
 }
+
+#[test]
+fn a_skipped_member_leads_to_the_one_that_failed() {
+    let (folder, server, browser) = visit("");
+    folder.run("submit --name check --array 1-2 -- test {} = 1").ok();
+    folder.run("submit --array 1-2 --after-each check -- true").ok();
+    browser.open(&format!("http://{}/#/jobs/2", server.address));
+    browser.await_text("It was skipped in part");
+    browser.await_text("1 / 2, 1 skipped");
+    browser.click("job 1 (check) [2]");
+    browser.await_text("Attempts of 2");
+    browser.assert_no_errors();
+}

@@ -3,10 +3,10 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use anagrammer_proto::api::State;
+use anagrammer_proto::api::{Link, State};
 use anagrammer_proto::job::{ExecutorKind, JobId, Json, Member, Outcome};
 use anagrammer_proto::lease::{ExecutorId, LeaseId};
-use anagrammer_scheduler::core::{Archive, Attempt, Dependency, Items, Job, MemberState, Record, Verdict};
+use anagrammer_scheduler::core::{Archive, Attempt, Awaited, Dependency, Items, Job, MemberState, Record, Verdict};
 use anagrammer_scheduler::store::{
     After, BriefResult, JobQuery, MemberQuery, MemberSummary, NewDependency, NewJob, Reader, StateFolder, Step, Store,
 };
@@ -237,4 +237,32 @@ fn a_snapshot_shows_the_members_as_they_were() {
     };
     stored.reader.each_value(&snapshot, 0..1000, visit).unwrap();
     assert_eq!(values, [(0, b"0".to_vec()), (255, b"255".to_vec())]);
+}
+
+fn linked(count: u32, awaited: Awaited, links: Vec<Link>) -> NewJob {
+    NewJob { after: vec![NewDependency { job: After::Stored("1".into()), awaited, links }], ..new_job(array(count)) }
+}
+
+#[test]
+fn a_members_needs_are_those_of_the_links_that_cover_it_or_else_the_whole_job() {
+    let mut stored = Stored::with(array(900));
+    let links = vec![Link::pairwise(3..700, 100), Link::all(255..257, 0..9), Link::all(256..257, 7..8)];
+    let id = submit(&mut stored.store, linked(800, Awaited::Success, links.clone()));
+    for index in 0..800 {
+        let covering = links.iter().filter(|link| link.members.contains(&index));
+        let mut expected = Vec::from_iter(covering.map(|link| link.needed_by(index)));
+        expected.extend(expected.is_empty().then_some(0..900));
+        let needs = stored.reader.needs(Member::new(id, index)).unwrap();
+        assert!(needs.len() == expected.len() && needs.iter().all(|needed| expected.contains(&needed.members)));
+    }
+}
+
+#[test]
+fn a_job_stays_while_one_that_has_links_to_it_is_open() {
+    let mut stored = Stored::with(array(2));
+    let id = submit(&mut stored.store, linked(2, Awaited::Links, vec![Link::pairwise(0..2, 0)]));
+    stored.record([Record::Ended(FIRST, State::Succeeded)]);
+    assert_eq!(stored.store.expired_jobs(Duration::ZERO, |_| false).unwrap(), []);
+    stored.record([Record::Ended(id, State::Succeeded)]);
+    assert_eq!(stored.store.expired_jobs(Duration::ZERO, |_| false).unwrap(), [FIRST, id]);
 }

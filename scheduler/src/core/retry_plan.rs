@@ -20,7 +20,7 @@ pub(super) enum Revival {
 /// What the archive says of a job that comes after one that is retried.
 struct Dependant {
     stopped: Option<State>,
-    /// By the job that they were skipped for.
+    /// Unless it was stopped: its skips, by the job that they are for.
     skips: BTreeMap<JobId, Vec<Skip>>,
 }
 
@@ -101,9 +101,12 @@ pub(super) fn all_members() -> RangeSet<u32> {
 }
 
 fn read_dependant<A: Archive>(id: JobId, archive: &A) -> Result<Dependant, A::Error> {
+    let stopped = archive.stopped(id)?;
     let mut skips = BTreeMap::<_, Vec<_>>::new();
-    for skip in archive.skips(id)? {
-        skips.entry(skip.cause.job()).or_default().push(skip);
+    if stopped.is_none() {
+        for skip in archive.skips(id)? {
+            skips.entry(skip.cause.job()).or_default().push(skip);
+        }
     }
-    Ok(Dependant { stopped: archive.stopped(id)?, skips })
+    Ok(Dependant { stopped, skips })
 }
