@@ -53,7 +53,7 @@ fn a_failure_skips_only_what_needs_it_and_a_retry_brings_that_back_across_restar
     folder.run("wait report").ok();
     assert_eq!([states(&folder, "count"), states(&folder, "total")], ["ski ski suc", "ski"]);
     assert!(folder.run("jobs").ok().out.contains("1/3 (2 skipped)"));
-    assert!(folder.run("results count --format csv").out.contains("b,skipped"));
+    assert!(folder.run("results count --csv").out.contains("b,skipped"));
     folder.run("retry count").exits(2, "retry that one");
     take_runs(&folder);
 
@@ -69,9 +69,9 @@ fn a_failure_skips_only_what_needs_it_and_a_retry_brings_that_back_across_restar
 fn a_job_that_still_waits_for_any_outcome_waits_for_a_retry_too() {
     let folder = Folder::new();
     let _server = Server::start(&folder, "--capacity 3");
-    folder.write("flow.yml", [step("x", "1", ""), step("y", "1", ""), step("z", "1", "after_any: [x, y]")].concat());
-    folder.sh("touch bad-x-1 hold-y-1; anagrammer submit --file flow.yml; ! anagrammer wait x");
-    folder.sh("touch hold-x-1; anagrammer retry x; rm hold-y-1; anagrammer wait y");
+    folder.write("flow.yml", [step("x", "1", ""), step("w", "1", ""), step("z", "1", "after_any: [x, w]")].concat());
+    folder.sh("touch bad-x-1 hold-w-1; anagrammer submit --file flow.yml; ! anagrammer wait x");
+    folder.sh("touch hold-x-1; anagrammer retry x; rm hold-w-1; anagrammer wait w");
     assert_eq!(folder.ask("show z")["waiting"], "waiting for job 1 to end");
     folder.sh("rm hold-x-1; anagrammer wait z");
 }

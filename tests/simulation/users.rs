@@ -24,6 +24,9 @@ pub enum Request {
     Cancel,
     Retry,
     RetrySome(JobId),
+    RetryAll(JobId),
+    /// Cancels the job, and soon retries it.
+    Interrupt(JobId),
     Grow,
     Append(JobId),
     Seal(JobId),
@@ -52,6 +55,12 @@ impl World {
                 self.plan_partial_retries(id);
             }
             Request::Retry => self.retry(id, None),
+            Request::RetryAll(id) => self.retry(id, None),
+            Request::Interrupt(id) => {
+                scheduler.core.cancel(id);
+                self.plan_partial_retries(id);
+                self.within(12_000, Step::Request(Request::RetryAll(id)));
+            }
             Request::RetrySome(id) => {
                 let some = (0..40).filter(|_| self.random.random_bool(0.5)).collect();
                 self.retry(id, Some(&some));
@@ -104,6 +113,9 @@ impl World {
             }
             let mut new = new_job(job.clone());
             for Earlier { job, awaited, links } in after.clone() {
+                if !links.is_empty() && self.random.random_bool(0.6) {
+                    self.within(1000, Step::Request(Request::Interrupt(job)));
+                }
                 let sibling = ids.iter().position(|id| *id == job);
                 let job = sibling.map_or(After::Stored(job.to_string()), After::Sibling);
                 new.after.push(NewDependency { job, awaited, links });
