@@ -35,7 +35,7 @@ impl Audit {
                 let needed = link.needs.clone().enumerate().filter(|(at, _)| !link.pairwise || *at == offset);
                 linked.extend(needed.map(|(_, index)| Need::Member(Member::new(*job, index))));
             }
-            // A member that a service-like job has grown by comes after the links were drawn.
+            // A member that a job has grown by, as a service does, need not wait for an earlier job that has links.
             let has_grown = member.index >= self.jobs[&member.job].linked_members && !links.is_empty();
             match awaited {
                 Awaited::End => needs.push(Need::End(*job)),
@@ -102,7 +102,9 @@ impl Audit {
         for index in skip.members.clone() {
             let member = Member::new(id, index);
             let need = need_of(skip, index);
-            let has_cause = self.needs(member).contains(&need) && self.is_broken(need);
+            // After a restart or a retry, the core cannot tell a member that the job has grown by from the others.
+            let has_grown = index >= self.jobs[&id].linked_members && matches!(need, Need::Success(_));
+            let has_cause = (has_grown || self.needs(member).contains(&need)) && self.is_broken(need);
             assert!(has_cause, "{member:?} is skipped for {need:?}, which is no cause");
             let audited = self.members.entry(member).or_default();
             assert!(audited.runs.is_empty() && audited.result.is_none(), "{member:?} is skipped though it has run");
@@ -123,9 +125,11 @@ impl Audit {
             let Some(need) = self.members.get_mut(&member).and_then(|audited| audited.skipped_for.take()) else {
                 continue;
             };
-            // Jobs are opened in order of id.
+            // Jobs are opened in order of id, and one may be stopped again as it is.
             let (Need::Member(Member { job: earlier, .. }) | Need::Success(earlier) | Need::End(earlier)) = need;
-            assert!(earlier > id || !self.is_broken(need), "{member:?} comes back, though {need:?} is not retried");
+            let is_stopped_again = self.jobs[&earlier].is_stopped && self.jobs[&earlier].ended.is_none();
+            let is_retried = earlier > id || is_stopped_again || !self.is_broken(need);
+            assert!(is_retried, "{member:?} comes back, though {need:?} is not retried");
             self.totals.count("skipped members brought back", 1);
         }
         self.job(id).ended = None;
