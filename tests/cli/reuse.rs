@@ -112,6 +112,20 @@ fn going_back_to_an_earlier_input_brings_its_files_back_from_the_store() {
 }
 
 #[test]
+fn a_runs_state_does_not_grow_with_each_change() {
+    let folder = with_flow();
+    folder.write("raw/c.txt", "three\n");
+    let jobs_after = |changes: std::ops::Range<usize>| {
+        for words in changes {
+            folder.write("raw/a.txt", "word ".repeat(words));
+            folder.run("run --resume --file flow.yml").ok();
+        }
+        folder.sh("sqlite3 $XDG_STATE_HOME/anagrammer/runs/*/state/state.db 'SELECT count(*) FROM jobs'")
+    };
+    assert_eq!(jobs_after(0..5), jobs_after(5..7));
+}
+
+#[test]
 fn what_a_failed_member_has_written_is_moved_aside() {
     for placement in ["--here", "--fresh"] {
         let folder = with_flow();

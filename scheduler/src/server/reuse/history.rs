@@ -148,9 +148,11 @@ impl History {
 
     /// The earlier jobs that have nothing left which a later run could want.
     pub fn superseded(&self) -> Vec<JobId> {
+        // A member that finds its result in a newer job never looks at the older ones.
+        let is_asked_for = |entry: &Entry| self.read.iter().any(|index| index.was_asked_for(entry.item));
         let is_superseded = |age: usize, index: &Index| {
             let is_spent = |entry: &Entry| {
-                entry.is_taken || (entry.is_asked_for && (!entry.has_succeeded || age >= VERSIONS_KEPT))
+                entry.is_taken || ((!entry.has_succeeded || age >= VERSIONS_KEPT) && is_asked_for(entry))
             };
             index.entries.iter().all(is_spent)
         };
@@ -180,10 +182,6 @@ impl History {
                 }
             })?;
             entries.sort_unstable();
-            // The members that were decided before it was read have their items too.
-            for entry in &mut entries {
-                entry.is_asked_for = self.read.iter().any(|newer| newer.was_asked_for(entry.item));
-            }
             let job = EarlierJob { spec, submitted: reader.submitted(work.job)?, is_hashed: work.is_hashed, shared };
             self.read.push(Index { id: work.job, job: job.into(), entries, passed: HashMap::new() });
             return Ok(true);
