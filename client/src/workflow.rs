@@ -92,7 +92,9 @@ pub(crate) fn note_downloaded(job: &JobView, folder: &Path, files: &[FileEntry])
     let record = os_text::path(record);
     let is_kept_here = record.parent() == Some(&records_folder()) && record.exists();
     if is_kept_here && folder.canonicalize().ok() == own.canonicalize().ok() {
-        written::note(&record, &own, files)?;
+        // A failed member's files have come back aside already.
+        let placed = files.iter().filter(|file| !Path::new(&file.path).starts_with(ASIDE_FOLDER));
+        written::note(&record, &own, &Vec::from_iter(placed.cloned()))?;
     }
     Ok(())
 }

@@ -10,7 +10,6 @@ use anagrammer_proto::files::{FileEntry, InputList};
 use anagrammer_proto::time::Time;
 use anagrammer_spec::kind::SHIPPED_FOLDER;
 use anagrammer_spec::location::{Location, inside, is_uri};
-use anagrammer_spec::placeholders::has_wildcard;
 use anagrammer_transfer::files::{OnDisk, bring, receive, write_whole};
 use anagrammer_transfer::{AwsVariables, Fetcher, tree};
 use anagrammer_unix::os_text;
@@ -125,7 +124,9 @@ impl Folder {
         let expand = |template| std::iter::repeat(template).zip(member.expand(template));
         for (template, output) in member.spec.outputs.iter().map(String::as_str).flat_map(expand) {
             let Some((parent, _)) = output.rsplit_once('/') else { continue };
-            if is_uri(&output) || (has_wildcard(template) && has_wildcard(parent)) {
+            // Wildcards in an item are text, so only a slash after one of the template's own makes the folder a pattern.
+            let from_wildcard = template.find(['*', '?']).map(|at| member.expand(&template[at..]));
+            if is_uri(&output) || from_wildcard.is_some_and(|ends| ends.iter().any(|end| end.contains('/'))) {
                 continue;
             }
             if !member.spec.leaves_outputs {

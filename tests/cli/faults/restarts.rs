@@ -69,7 +69,7 @@ fn a_server_starts_on_a_full_disk_and_makes_room() {
 fn a_run_whose_state_cannot_be_written_ends() {
     let folder = Folder::new();
     folder.sh("mkdir small && mount -t tmpfs -o size=2m none small");
-    let mut run = folder.command("run --array 1-3 -- sh -c 'cat /dev/zero >>small/filler; true'");
+    let mut run = folder.command("run --array 1-1000 -- sh -c 'cat /dev/zero >>small/filler; true'");
     let ran = crate::support::Running::start(run.env("XDG_STATE_HOME", folder.path("small"))).finish();
     folder.sh("umount -l small");
     ran.exits(1, "cannot write in");

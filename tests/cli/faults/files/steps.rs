@@ -120,3 +120,11 @@ fn a_kind_gets_what_a_fresh_job_has_returned() {
         assert_eq!(folder.sh("cat sorted/sorted.txt lines.~1~"), "a\nb\nstale\n");
     }
 }
+
+#[test]
+fn the_folder_of_a_pattern_is_made_though_the_item_has_a_wildcard() {
+    let folder = Folder::new();
+    folder.write("list", "a*\n");
+    folder.run("run --fresh --each-line list --out 'parts/{}/p*' -- touch parts/{}/p1").ok();
+    assert!(folder.path("parts/a*/p1").exists());
+}
