@@ -116,7 +116,7 @@ fn run_commands(Arguments { options, needs, target }: Arguments) -> Result<(), F
     let job = JobRequest { here, include, inputs, outputs, cpus, mem: mem.map(Text), ..job };
     let shows_progress = options.output.bar || options.output.eta;
     let observer = Accountant::new(tally, joblog, shows_progress, target.is_this_machine());
-    let style = style(&options.output, has_tags, job.retries > 0);
+    let style = style(&options.output, has_tags);
     foreground::run(
         Run { jobs: vec![job], workflow: None, feed: Some(feed), is_resumable: false, style },
         &target,
@@ -124,12 +124,11 @@ fn run_commands(Arguments { options, needs, target }: Arguments) -> Result<(), F
     )
 }
 
-fn style(output: &Output, has_tags: bool, has_retries: bool) -> Style {
+fn style(output: &Output, has_tags: bool) -> Style {
     let order = if output.keep_order && !output.ungroup { Order::List } else { Order::Finish };
     let grain = match output {
         Output { ungroup: true, .. } => Grain::Byte,
-        // Only the last attempt may show.
-        Output { line_buffer: true, .. } if !has_retries => Grain::Line,
+        Output { line_buffer: true, .. } => Grain::Line,
         _ => Grain::Member,
     };
     let tag = Tag { text: |member| Line(member).tag(), dialect: Dialect::GnuParallel };

@@ -215,9 +215,3 @@ fn what_a_command_leaves_running_finishes_its_work() {
     let script = "p --submit 'seq {} | tee >(sleep 0.5; sort -n >sorted) | wc -l' ::: 9; wc -l <sorted";
     assert_eq!(bash(&folder, script), "9\n9\n");
 }
-
-#[test]
-fn only_the_last_attempt_is_printed_line_by_line() {
-    let script = "p -k --lb --retries 2 'echo {}; sleep 0.4; test {} != 2' ::: 1 2; echo status $?";
-    assert_eq!(bash(&Folder::new(), script), "1\n2\nstatus 1\n");
-}
