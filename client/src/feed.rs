@@ -1,8 +1,6 @@
 //! A job's members as they come, from a source that may be slow, or may never end.
 
-use std::path::Path;
 use std::sync::mpsc;
-use std::{fs, io};
 
 use anagrammer_proto::api::{JobRequest, MAX_REQUEST_BYTES, Text};
 use anagrammer_spec::items::Layout;
@@ -48,10 +46,4 @@ pub fn read_whole_feed(feed: Feed, job: &mut JobRequest) -> Result<(), Error> {
     }
     job.items = Some(items);
     Ok(())
-}
-
-/// It needs no sync, as a run that is resumed after a crash reads its stdin anew.
-pub(crate) fn write_stdin(folder: &Path, index: u32, stdin: &[u8]) -> Result<(), Error> {
-    let written = fs::create_dir_all(folder).and_then(|()| fs::write(folder.join(index.to_string()), stdin));
-    written.map_err(|error| io::Error::other(format!("cannot keep a block in {}: {error}", folder.display())).into())
 }

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use anagrammer_proto::api::{ErrorCode, JobRequest, JobView, MoreItems, Text};
 use anagrammer_proto::job::JobId;
 use anagrammer_spec::items::Layout;
 
-use crate::feed::{lay_out, write_stdin};
+use crate::feed::lay_out;
 use crate::{Client, Entry, Error, Feed};
 
 /// A list that has ended within this time of its first item is submitted whole, and so is checked before anything runs.
@@ -105,8 +106,7 @@ impl Feeder {
     fn send_all(&mut self, job: &FedJob) -> Result<(), Error> {
         let mut last_request = Instant::now();
         loop {
-            let wait = if self.batch.is_empty() { CHECK_INTERVAL } else { Duration::ZERO };
-            self.gather(wait, GATHERING, |index, stdin| job.keep_stdin(index, stdin))?;
+            self.gather(CHECK_INTERVAL, GATHERING, |index, stdin| job.keep_stdin(index, stdin))?;
             // The signal that stops this command may be what has ended the feed, so that end must not count.
             if (job.is_stopped)() {
                 return Ok(());
@@ -189,7 +189,10 @@ impl FedJob<'_> {
             let path = format!("/jobs/{}/stdin/{index}", self.id);
             return self.client.retrying(|| Ok(self.client.rest().request("PUT", &path, stdin).map(drop)?));
         };
-        write_stdin(folder, index, stdin)
+        // It needs no sync, as a run that is resumed after a crash reads its stdin anew.
+        let written = fs::create_dir_all(folder).and_then(|()| fs::write(folder.join(index.to_string()), stdin));
+        written
+            .map_err(|error| io::Error::other(format!("cannot keep a block in {}: {error}", folder.display())).into())
     }
 
     /// Also returns if the job is over, or the feeder is stopped.

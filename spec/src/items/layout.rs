@@ -44,11 +44,6 @@ impl Layout {
         })
     }
 
-    /// How many members each line or batch makes.
-    pub fn members_per_batch(&self) -> u32 {
-        self.grid.count()
-    }
-
     /// `table` has the rows that are to be the grid's first axis.
     fn of(job: &JobRequest, table: Option<Vec<String>>) -> Result<Layout, String> {
         check_names(&param_names(job))?;
