@@ -31,6 +31,8 @@ use crate::{Listeners, SourceChannels};
 
 /// A mistyped address should not keep anyone waiting.
 const FIRST_CONTACT: Duration = Duration::from_secs(6);
+/// How long a command that is done waits for the answer to a subscription.
+const LAST_CONTACT: Duration = Duration::from_secs(2);
 
 /// Every Mesos agent is given this attribute, so a constraint on it keeps a job off other hosts.
 pub const MESOS_ATTRIBUTE: (&str, &str) = ("anagrammer.mesos", "true");
@@ -80,10 +82,8 @@ impl Mesos {
         }
         loop {
             let subscribe = driver.session.subscribe();
-            let (connection, first_event) = tokio::select! {
-                opened = Connection::open(&masters, &subscribe, patience) => opened?,
-                () = driver.run_without_master() => return Ok(()),
-            };
+            let opening = Connection::open(&masters, &subscribe, patience);
+            let Some((connection, first_event)) = driver.await_subscription(opening).await? else { return Ok(()) };
             if let Some(subscribed) = &first_event.subscribed {
                 tracing::info!(master = %masters, framework = subscribed.framework_id.value, "connected to the master");
                 connected.send_replace(true);
@@ -110,6 +110,24 @@ struct Driver {
 }
 
 impl Driver {
+    /// Gives `None` if the channels close first, and there is nothing to tear down.
+    async fn await_subscription(
+        &mut self,
+        opening: impl Future<Output = anyhow::Result<(Connection, Event)>>,
+    ) -> anyhow::Result<Option<(Connection, Event)>> {
+        let mut opening = std::pin::pin!(opening);
+        tokio::select! {
+            opened = &mut opening => return opened.map(Some),
+            () = self.run_without_master() => {}
+        }
+        if self.is_persistent {
+            return Ok(None);
+        }
+        // The master may have made the framework already. Only its answer lets us remove that again.
+        let opened = tokio::time::timeout(LAST_CONTACT, opening).await;
+        Ok(opened.ok().and_then(Result::ok))
+    }
+
     /// Keeps the core and the executors' own connections going, without the master. Returns when the channels close.
     async fn run_without_master(&mut self) {
         loop {
