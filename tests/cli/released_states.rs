@@ -15,10 +15,14 @@ fn unpack(format: u32) -> Folder {
 
 fn check_server(format: u32) {
     let folder = unpack(format);
-    if format >= 3 {
-        // From this format on, the wait before a retry outlasts a restart. It is cut short here.
-        folder.sh("sqlite3 $ANAGRAMMER_STATE/state.db 'UPDATE attempts SET retry_at = 1 WHERE retry_at IS NOT NULL'");
-    }
+    // From format 3 on, the wait before a retry outlasts a restart. It is cut short here.
+    let end_wait = match format {
+        ..3 => "",
+        3 => "UPDATE attempts SET retry_at = 1 WHERE retry_at IS NOT NULL",
+        _ => "UPDATE attempts SET list = json_replace(list, '$[0].retry.at', 1)",
+    };
+    folder.write("end-wait.sql", end_wait);
+    folder.sh("sqlite3 $ANAGRAMMER_STATE/state.db <end-wait.sql");
     let _server = Server::start(&folder, "--keep 1000years");
     let states = ["logs", "value", "files", "failed", "skipped", "cancelled", "queued", "dependent"]
         .map(|name| folder.ask(&format!("show {name}"))["state"].as_str().unwrap().to_string());
@@ -123,4 +127,10 @@ fn format_2() {
 fn format_3() {
     check_server(3);
     check_killed_server(3);
+}
+
+#[test]
+fn format_4() {
+    check_server(4);
+    check_killed_server(4);
 }

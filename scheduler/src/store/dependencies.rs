@@ -11,19 +11,6 @@ use super::sql::{Sql, from_name, to_name};
 use super::{Error, Reader};
 use crate::core::Awaited;
 
-/// A database of format 4 may lack these, so they are not in `schema.sql`.
-pub(super) fn create_tables(db: &Connection) -> Result<()> {
-    db.add_column("dependencies", "awaited", "TEXT NOT NULL DEFAULT 'success'")?; // Awaited
-    // A row is a Link. It has fewer than 2^scale members, so those that cover an index are found without a scan.
-    db.execute_batch(
-        "CREATE TABLE IF NOT EXISTS links (
-            job INTEGER, scale INTEGER, start INTEGER, after INTEGER, position INTEGER,
-            end INTEGER NOT NULL, needs_start INTEGER NOT NULL, needs_end INTEGER NOT NULL, pairwise INTEGER NOT NULL,
-            PRIMARY KEY (job, scale, start, after, position)
-        ) STRICT, WITHOUT ROWID",
-    )
-}
-
 /// Some members of an earlier job that one member needs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Needed {

@@ -8,11 +8,6 @@ use rusqlite::{Connection, Result};
 
 use super::sql::Sql;
 
-/// A database of format 4 may lack this table, so it is not in `schema.sql`. `last` is part of the range.
-pub(super) const CREATE_TABLE: &str = "CREATE TABLE IF NOT EXISTS dropped (
-    job INTEGER, first INTEGER, last INTEGER NOT NULL, PRIMARY KEY (job, first)
-) STRICT, WITHOUT ROWID";
-
 /// These are the job's from now on.
 pub(super) fn replace(db: &Connection, job: JobId, ranges: &[Range<u32>]) -> Result<()> {
     db.run("DELETE FROM dropped WHERE job = ?", [job.0])?;

@@ -70,7 +70,7 @@ pub use self::summaries::{JobSnapshot, MemberSummary};
 use crate::core::{Record, Rule};
 
 /// The format that this program writes, kept as SQLite's `user_version`.
-const FORMAT: u32 = 4;
+const FORMAT: u32 = 5;
 const SCHEMA: &str = include_str!("schema.sql");
 /// Room to keep every statement prepared.
 const STATEMENTS: usize = 128;
@@ -250,26 +250,14 @@ fn format_of(db: &Connection) -> rusqlite::Result<u32> {
     db.pragma_query_value(None, "user_version", |row| row.get(0))
 }
 
-/// Adds the tables and columns that a database of this format may lack.
-fn add_later_tables(db: &Connection) -> rusqlite::Result<()> {
-    db.execute_batch(dropped::CREATE_TABLE)?;
-    db.execute_batch(skipped::CREATE_TABLE)?;
-    db.execute_batch(reuse::CREATE_TABLE)?;
-    // Why the server has given the job up, if it has.
-    db.add_column("jobs", "error", "TEXT")?;
-    dependencies::create_tables(db)?;
-    upgrade::add_file_tables(db)
-}
-
 /// Gives an empty or older database the current format, in one transaction.
 fn make_current(db: &mut Connection) -> rusqlite::Result<()> {
     let transaction = db.transaction()?;
     match format_of(&transaction)? {
-        FORMAT => return add_later_tables(&transaction).and_then(|()| transaction.commit()),
+        FORMAT => return Ok(()),
         0 => transaction.execute_batch(SCHEMA)?,
         older => upgrade::upgrade(&transaction, older)?,
     }
-    add_later_tables(&transaction)?;
     transaction.pragma_update(None, "user_version", FORMAT)?;
     transaction.commit()
 }

@@ -12,19 +12,6 @@ use super::attempts::{AttemptLog, LoggedAttempt, block_of};
 use super::sql::Sql;
 use super::{Error, JobSpec, Reader, Store, prune};
 
-/// A database of format 4 may lack this table, so it is not in schema.sql.
-pub(super) const CREATE_TABLE: &str = "
-    CREATE TABLE IF NOT EXISTS works (
-        job INTEGER PRIMARY KEY,
-        -- See identity.rs.
-        work TEXT NOT NULL,
-        -- The job's attempts before this cursor were of other work, which a retry has replaced.
-        since INTEGER NOT NULL,
-        -- What it has left in the places that its members share. See server/reuse/shared_outputs.rs.
-        shared_outputs TEXT
-    ) STRICT;
-    CREATE INDEX IF NOT EXISTS works_by_hash ON works (work)";
-
 /// How far back a resumed job looks.
 const MAX_EARLIER_JOBS: u32 = 1000;
 

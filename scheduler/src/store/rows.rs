@@ -1,4 +1,4 @@
-//! What the columns of format 4 hold, beside [`super::JobSpec`], with conversions from and to the core's types.
+//! What the columns hold, beside [`super::JobSpec`], with conversions from and to the core's types.
 //!
 //! These types are the stored format. A field can be added with a default; any other change makes a new format.
 

@@ -1,6 +1,5 @@
--- Format 4. Times are microseconds since 1970. A column that names a type holds that type as JSON, or for an enum
--- the name of its variant. SQL never looks inside the JSON. More tables are in files.sql, dependencies.rs,
--- dropped.rs and skipped.rs.
+-- Format 5. Times are microseconds since 1970. A column that names a type holds that type as JSON, or for an enum
+-- the name of its variant. SQL never looks inside the JSON.
 
 CREATE TABLE meta (key TEXT PRIMARY KEY, value ANY) STRICT, WITHOUT ROWID;
 
@@ -30,6 +29,8 @@ CREATE TABLE jobs (
     stopped TEXT,
     -- State. NULL until the job is over.
     state TEXT,
+    -- Why the server has given the job up, if it has.
+    error TEXT,
     submitted INTEGER NOT NULL,
     started INTEGER,
     ended INTEGER
@@ -68,15 +69,74 @@ CREATE TABLE dependencies (
     after INTEGER,
     -- The earlier job was waited for as a whole, and that is over. This outlasts that job's pruning.
     met INTEGER NOT NULL DEFAULT 0,
+    awaited TEXT NOT NULL DEFAULT 'success', -- Awaited
     PRIMARY KEY (job, after)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX dependants ON dependencies (after);
 
+-- A row is a Link. It has fewer than 2^scale members, so those that cover an index are found without a scan.
+CREATE TABLE links (
+    job INTEGER, scale INTEGER, start INTEGER, after INTEGER, position INTEGER,
+    end INTEGER NOT NULL, needs_start INTEGER NOT NULL, needs_end INTEGER NOT NULL, pairwise INTEGER NOT NULL,
+    PRIMARY KEY (job, scale, start, after, position)
+) STRICT, WITHOUT ROWID;
+
+-- A row is a Skip.
+CREATE TABLE skipped (
+    job INTEGER, start INTEGER, end INTEGER NOT NULL, for_job INTEGER NOT NULL, for_member INTEGER,
+    pairwise INTEGER NOT NULL, PRIMARY KEY (job, start)
+) STRICT, WITHOUT ROWID;
+
+-- Ranges of members that were dropped. `last` is part of the range.
+CREATE TABLE dropped (job INTEGER, first INTEGER, last INTEGER NOT NULL, PRIMARY KEY (job, first)) STRICT, WITHOUT ROWID;
+
+-- Finds the earlier jobs whose results a job may reuse.
+CREATE TABLE works (
+    job INTEGER PRIMARY KEY,
+    -- See identity.rs.
+    work TEXT NOT NULL,
+    -- The job's attempts before this cursor were of other work, which a retry has replaced.
+    since INTEGER NOT NULL,
+    -- What it has left in the places that its members share. See server/reuse/shared_outputs.rs.
+    shared_outputs TEXT
+) STRICT;
+CREATE INDEX works_by_hash ON works (work);
+
 -- The files that travel with a job.
 CREATE TABLE inputs (
-    job INTEGER, path TEXT, blob TEXT, executable INTEGER NOT NULL, mode INTEGER, link TEXT, PRIMARY KEY (job, path)
+    job INTEGER, path TEXT, blob TEXT, executable INTEGER NOT NULL, mode INTEGER, link TEXT,
+    -- For a file that the server has read from its submitter's disk: when it was last modified there.
+    modified INTEGER,
+    PRIMARY KEY (job, path)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX inputs_by_blob ON inputs (blob, job);
+
+-- Contents that are too small for a file of their own. See blobs.rs.
+CREATE TABLE small_blobs (blob TEXT PRIMARY KEY, content BLOB NOT NULL) STRICT;
+
+-- The contents that a job's attempts have sent, whatever their outcome.
+CREATE TABLE returned (job INTEGER, blob TEXT, PRIMARY KEY (job, blob)) STRICT, WITHOUT ROWID;
+CREATE INDEX returned_by_blob ON returned (blob);
+
+-- A content stays until this time, even if no job names it. Then the pruner looks at it.
+CREATE TABLE pins (blob TEXT PRIMARY KEY, until INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+CREATE INDEX pins_by_time ON pins (until);
+CREATE TRIGGER input_removed AFTER DELETE ON inputs WHEN old.blob IS NOT NULL BEGIN
+    INSERT INTO pins VALUES (old.blob, 0) ON CONFLICT DO NOTHING;
+END;
+CREATE TRIGGER returned_removed AFTER DELETE ON returned BEGIN
+    INSERT INTO pins VALUES (old.blob, 0) ON CONFLICT DO NOTHING;
+END;
+
+-- The files, folders and links that members left when they succeeded. One that stayed in place is not in returned.
+CREATE TABLE outputs (
+    job INTEGER, path TEXT, member INTEGER, blob TEXT, executable INTEGER NOT NULL, mode INTEGER, link TEXT,
+    PRIMARY KEY (job, path, member)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX outputs_by_member ON outputs (job, member);
+
+-- The steps whose outputs become a job's items.
+CREATE TABLE feeders (job INTEGER, feeder INTEGER, PRIMARY KEY (job, feeder)) STRICT, WITHOUT ROWID;
 
 -- Attempts that ended in one commit, of members from `first` to `last`. Rows stay until their job goes; see attempts.rs.
 -- A member that has never run is in no row.

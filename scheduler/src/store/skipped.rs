@@ -8,12 +8,6 @@ use rusqlite::{Connection, Result};
 use super::sql::Sql;
 use crate::core::{Cause, Skip};
 
-/// A row is a [`Skip`]. A database of format 4 may lack this table, so it is not in `schema.sql`.
-pub(super) const CREATE_TABLE: &str = "CREATE TABLE IF NOT EXISTS skipped (
-    job INTEGER, start INTEGER, end INTEGER NOT NULL, for_job INTEGER NOT NULL, for_member INTEGER,
-    pairwise INTEGER NOT NULL, PRIMARY KEY (job, start)
-) STRICT, WITHOUT ROWID";
-
 pub(super) fn insert(db: &Connection, job: JobId, Skip { members, cause }: &Skip) -> Result<()> {
     let member = match cause {
         Cause::Job(_) => None,

@@ -30,14 +30,6 @@ pub(super) trait Sql {
         self.run("REPLACE INTO meta VALUES (?, ?)", (key, value))
     }
 
-    /// Does nothing if the table has that column.
-    fn add_column(&self, table: &str, column: &str, definition: &str) -> Result<()> {
-        if !self.exists("SELECT 1 FROM pragma_table_info(?) WHERE name = ?", [table, column])? {
-            self.run(&format!("ALTER TABLE {table} ADD COLUMN {column} {definition}"), [])?;
-        }
-        Ok(())
-    }
-
     fn job_ids(&self, sql: &str, parameters: impl Params) -> Result<Vec<JobId>> {
         self.all(sql, parameters, |row| row.get(0).map(JobId))
     }

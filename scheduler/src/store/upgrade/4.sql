@@ -1,12 +1,5 @@
--- Copies the tables of format 3, renamed to old_*, into those of format 4. mod.rs converts specs and assignments.
+-- Converts tables of format 3, renamed to old_*, whose rows format 4 changed. mod.rs does specs and assignments.
 
-INSERT INTO meta SELECT * FROM old_meta;
-INSERT INTO environments SELECT * FROM old_environments;
-INSERT INTO dependencies SELECT * FROM old_dependencies;
-INSERT INTO inputs SELECT * FROM old_inputs;
-INSERT INTO queues SELECT * FROM old_queues;
-INSERT INTO notifications SELECT * FROM old_notifications;
-INSERT INTO pruned SELECT * FROM old_pruned;
 INSERT INTO items SELECT job, chunk * 1024, list FROM old_items;
 
 INSERT INTO jobs (
@@ -16,9 +9,6 @@ INSERT INTO jobs (
 SELECT id, key, name, queue, priority, 'generic', total, succeeded, failed, reused, inputs_stale, stopped, state,
     submitted, started, ended
 FROM old_jobs;
--- The id of a pruned job is never given out again.
-DELETE FROM sqlite_sequence WHERE name = 'jobs';
-UPDATE sqlite_sequence SET name = 'jobs' WHERE name = 'old_jobs';
 
 -- Attempts from before a user's retry come first.
 INSERT INTO attempts (job, first, last, has_failures, recorded, list)

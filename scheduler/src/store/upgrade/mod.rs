@@ -13,13 +13,16 @@ use anagrammer_proto::time::Time;
 use rusqlite::Connection;
 use serde::Deserialize;
 
-pub(super) use self::outputs::{add_file_tables, move_outputs};
+pub(super) use self::outputs::move_outputs;
 use super::assignments::{Changes, Holder};
 use super::sql::{Sql, from_json, to_json};
 use super::{JobSpec, NamedResources, SCHEMA, Work};
 use crate::core::SHARED_FOLDERS_ATTRIBUTE;
 
-/// Call this in a transaction, on a database of format 1, 2 or 3.
+/// The tables whose rows format 4 changed. All others have only gained columns.
+const CONVERTED: [&str; 7] = ["jobs", "specs", "items", "attempts", "executors", "leases", "assignments"];
+
+/// Builds today's tables, and fills them from the former ones. Call this in a transaction.
 pub(super) fn upgrade(db: &Connection, format: u32) -> rusqlite::Result<()> {
     if format < 2 {
         db.execute_batch(include_str!("2.sql"))?;
@@ -35,10 +38,30 @@ pub(super) fn upgrade(db: &Connection, format: u32) -> rusqlite::Result<()> {
         db.execute_batch(&format!("ALTER TABLE {table} RENAME TO old_{table}"))?;
     }
     db.execute_batch(SCHEMA)?;
-    db.execute_batch(include_str!("4.sql"))?;
-    convert_specs(db)?;
-    convert_assignments(db)?;
-    tables.iter().try_for_each(|table| db.execute_batch(&format!("DROP TABLE old_{table}")))
+    for table in &tables {
+        if format >= 4 || !CONVERTED.contains(&table.as_str()) {
+            copy_rows(db, table)?;
+        }
+    }
+    if format < 4 {
+        db.execute_batch(include_str!("4.sql"))?;
+        convert_specs(db)?;
+        convert_assignments(db)?;
+    }
+    // The id of a pruned job is never given out again.
+    db.execute_batch(
+        "DELETE FROM sqlite_sequence WHERE name = 'jobs';
+         UPDATE sqlite_sequence SET name = 'jobs' WHERE name = 'old_jobs'",
+    )?;
+    tables.iter().try_for_each(|table| db.execute_batch(&format!("DROP TABLE old_{table}")))?;
+    outputs::list_outputs(db)
+}
+
+/// The columns that the former table lacks get their defaults.
+fn copy_rows(db: &Connection, table: &str) -> rusqlite::Result<()> {
+    let sql = "SELECT group_concat(name) FROM pragma_table_info(?)";
+    let columns: String = db.query_row(sql, [format!("old_{table}")], |row| row.get(0))?;
+    db.execute_batch(&format!("INSERT INTO {table} ({columns}) SELECT {columns} FROM old_{table}"))
 }
 
 /// The names of our tables or indexes, without SQLite's own.

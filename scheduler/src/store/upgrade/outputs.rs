@@ -19,12 +19,8 @@ const DUE: &str = "outputs_to_move";
 /// Where they lay in a job's folder.
 const FORMER_FOLDER: &str = "files";
 
-/// Adds the tables of `files.sql` to a database that lacks them, and fills `outputs`. Call this in a transaction.
-pub fn add_file_tables(db: &Connection) -> rusqlite::Result<()> {
-    if db.exists("SELECT 1 FROM sqlite_schema WHERE name = 'outputs'", [])? {
-        return Ok(());
-    }
-    db.execute_batch(include_str!("../files.sql"))?;
+/// Fills the table `outputs`, and notes that the files are to be moved.
+pub fn list_outputs(db: &Connection) -> rusqlite::Result<()> {
     for job in db.job_ids("SELECT id FROM jobs", [])? {
         AttemptLog::of(db, job).for_each(|mut attempt| outputs::record(db, job, &mut attempt.row))?;
         db.set_meta(DUE, true)?;
