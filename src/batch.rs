@@ -89,7 +89,7 @@ impl Batch<'_> {
             for some in jobs.chunks(JOBS_PER_REQUEST) {
                 check_interrupts()?;
                 let submitted = client.submit(some.iter().map(|(job, target)| self.request(job, target)).collect())?;
-                client.hold(&submitted);
+                client.pin(&submitted);
                 ids.extend(submitted);
             }
             for (at, (id, (_, target))) in ids.iter().zip(&jobs).enumerate() {

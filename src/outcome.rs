@@ -75,7 +75,7 @@ impl Watcher {
 pub fn wait_for(client: &Client, ids: &[JobId]) -> Result<(), Failure> {
     let began = Instant::now();
     let mut watcher = Watcher::new(Progress::with_eta());
-    client.hold(ids);
+    client.pin(ids);
     let jobs = ids.iter().map(|id| watcher.wait(client, *id)).collect::<Result<Vec<_>, _>>()?;
     watcher.progress.clear();
     report(client, &jobs, began.elapsed())

@@ -13,7 +13,7 @@ use anagrammer_spec::kind::KindInfo;
 use parking_lot::{Mutex, RwLock};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::hold::Holds;
+use crate::pins::Pins;
 use crate::{Error, Locator};
 
 /// How long a call that waits puts up with a server that has gone away.
@@ -25,7 +25,7 @@ pub struct Client {
     /// Where the server's state folder would be, if the server is on this machine.
     pub(crate) local_state: Option<PathBuf>,
     rest: RwLock<Rest>,
-    pub(crate) holds: Mutex<Holds>,
+    pub(crate) pins: Mutex<Pins>,
     pub(crate) kinds: &'static [KindInfo],
 }
 
@@ -42,7 +42,7 @@ impl Client {
     /// A client for the server that `locator` finds. Nothing is sent yet.
     pub fn new(locator: Locator) -> Result<Client, Error> {
         let local_state = locator.local_state();
-        Ok(Client { rest: locator.rest()?.into(), local_state, holds: Mutex::default(), locator, kinds: &[] })
+        Ok(Client { rest: locator.rest()?.into(), local_state, pins: Mutex::default(), locator, kinds: &[] })
     }
 
     /// Tells the client about the built-in kinds, so that it can send the files that their specs name.
@@ -66,9 +66,9 @@ impl Client {
         let attempt = || {
             if std::mem::replace(&mut is_repeat, true) {
                 *self.rest.write() = self.locator.rest()?;
-                self.note_lapsed_hold();
+                self.note_lapsed_pin();
             }
-            self.renew_lapsed_hold();
+            self.renew_lapsed_pin();
             call()
         };
         let mut pauses = retry::reconnect();

@@ -57,7 +57,7 @@ impl<'a, R> Stream<'a, R> {
 
     fn on_break(&mut self, error: rest::Error) -> Result<(), Error> {
         self.reply = None;
-        self.client.note_lapsed_hold();
+        self.client.note_lapsed_pin();
         if self.opened.elapsed() > SOUND_AFTER {
             self.failing_since = None;
         } else if self.failing_since.get_or_insert_with(Instant::now).elapsed() < RESTART_TIMEOUT {

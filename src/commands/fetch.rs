@@ -27,7 +27,7 @@ pub struct Arguments {
 pub fn run(Arguments { jobs, output, state }: Arguments) -> Result<(), Failure> {
     let client = state.client()?;
     let jobs = jobs.iter().map(|job| Ok(client.job(job)?.job)).collect::<Result<Vec<_>, Failure>>()?;
-    client.hold(&Vec::from_iter(jobs.iter().map(|job| job.id)));
+    client.pin(&Vec::from_iter(jobs.iter().map(|job| job.id)));
     // One job's trouble does not keep the others' files from coming.
     let outcomes = Vec::from_iter(jobs.iter().map(|job| fetch(&client, job, &output)));
     outcomes.into_iter().collect()

@@ -48,7 +48,7 @@ pub fn run(Arguments { job, follow, item, failed, tag, attempt, state }: Argumen
     let client = Arc::new(state.client()?);
     let mut detail = client.job(&job)?;
     let id = detail.job.id;
-    client.hold(&[id]);
+    client.pin(&[id]);
     let wants_winner = detail.job.definition.race && item.is_none() && !failed;
     if wants_winner && follow {
         detail = client.wait(id, READER_CHECK, |_| check_reader().map_err(Error::Io))?;

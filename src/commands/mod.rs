@@ -149,7 +149,7 @@ impl NamedJobs {
     /// Finds and holds the jobs. All are found first, so that a mistyped one leaves the others untouched.
     fn look_up(&self, client: &Client) -> Result<Vec<JobView>, Failure> {
         let jobs = self.jobs.iter().map(|job| Ok(client.job(job)?.job)).collect::<Result<Vec<_>, Failure>>()?;
-        client.hold(&Vec::from_iter(jobs.iter().map(|job| job.id)));
+        client.pin(&Vec::from_iter(jobs.iter().map(|job| job.id)));
         Ok(jobs)
     }
 }

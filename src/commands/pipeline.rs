@@ -44,7 +44,7 @@ pub fn run(Arguments { config, until_idle, batch }: Arguments) -> Result<(), Fai
     batch.run(KIND, move |batch| {
         let client = &batch.session.client;
         let ids = client.submit(requests(&jobs, batch).map_err(Failure::Input)?)?;
-        client.hold(&ids);
+        client.pin(&ids);
         let began = Instant::now();
         if is_submitted && !until_idle {
             watch(batch, &ids, |jobs| began.elapsed() > STARTING_TIME || jobs.iter().all(has_started))?;

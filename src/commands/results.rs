@@ -37,7 +37,7 @@ pub fn run(Arguments { job, csv: _, tsv, json, state }: Arguments) -> Result<(),
     let client = state.client()?;
     let job = client.job(&job)?.job;
     let id = job.id;
-    client.hold(&[id]);
+    client.pin(&[id]);
     client.write_table(id, format, &mut stdio::stdout())?;
     // Somebody may have retried it just before the table was made.
     if !job.state.is_over() || client.await_job(id, Duration::ZERO)?.job.ended != job.ended {

@@ -47,7 +47,7 @@ pub fn run(Arguments { job, all, failed, json, state }: Arguments) -> Result<(),
     let Counts { total, queued, cancelled, skipped, .. } = job.counts;
     let filter = if failed { "state=failed" } else { "" };
     if total > 1 {
-        client.hold(&[job.id]);
+        client.pin(&[job.id]);
     }
     if json {
         let omits_unstarted = !all && !failed && queued + cancelled + skipped > MAX_UNSTARTED_LISTED;

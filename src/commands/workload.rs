@@ -82,7 +82,7 @@ pub fn upload_files(client: &Client, job: &mut JobRequest) -> Result<(), Failure
 pub fn run(session: &Session, job: JobRequest) -> Result<JobDetail, Failure> {
     let Session { client, progress, interrupts, .. } = session;
     let id = client.submit(vec![job])?[0];
-    client.hold(&[id]);
+    client.pin(&[id]);
     let mut watcher = Watcher::new(progress.clone());
     let mut counted = Instant::now();
     let waited = client.wait(id, INTERRUPT_CHECK, |job| {

@@ -50,7 +50,7 @@ pub fn print(
     let began = Instant::now();
     let Session { client, progress, interrupts, .. } = session;
     if !session.is_own() {
-        client.hold(ids);
+        client.pin(ids);
     }
     observer.on_start(ids);
     let notify = |line: &str| progress.notice(line);

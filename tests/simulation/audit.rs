@@ -76,7 +76,7 @@ pub struct AuditedMember {
     executor: Option<ExecutorId>,
     pub is_assigned: bool,
     /// The driver has let it through its job's gate.
-    is_released: bool,
+    is_let_through: bool,
     is_reused: bool,
     pub skipped_for: Option<Need>,
     /// Whether it succeeded, once it has a result.
@@ -125,8 +125,8 @@ impl Audit {
         self.jobs.insert(id, audited);
     }
 
-    pub fn released(&mut self, member: Member) {
-        self.members.entry(member).or_default().is_released = true;
+    pub fn let_through(&mut self, member: Member) {
+        self.members.entry(member).or_default().is_let_through = true;
     }
 
     pub fn awaits_seal(&self, id: JobId) -> bool {
@@ -186,7 +186,7 @@ impl Audit {
                 (*first..first + count).for_each(|index| self.hand_out(Member::new(*job, index), *executor))
             }
             Record::Requeued(member) => self.members.get_mut(member).unwrap().is_assigned = false,
-            Record::Held { job, members } => self.held(*job, members.clone()),
+            Record::Gated { job, members } => self.gated(*job, members.clone()),
             Record::Skipped(id, skip) => self.skipped(*id, skip),
             Record::Unskipped { job, skipped } => self.unskipped(*job, skipped),
             Record::Abandoned { job, .. } => self.job(*job).is_abandoned = true,
@@ -362,7 +362,7 @@ impl Audit {
         let audited = self.members.entry(member).or_default();
         assert!(audited.result.is_none(), "{member:?} is handed out after its result");
         assert!(audited.skipped_for.is_none(), "{member:?} is handed out though it was skipped");
-        assert!(audited.is_released || !is_gated, "{member:?} has slipped through its job's gate");
+        assert!(audited.is_let_through || !is_gated, "{member:?} has slipped through its job's gate");
         audited.is_assigned = true;
         assert!(!audited.is_dropped, "{member:?} is handed out though the retry was for others");
         audited.executor = Some(executor);

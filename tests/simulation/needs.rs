@@ -83,7 +83,7 @@ impl Audit {
         self.totals.count("members that start after a failed job", counts[1].into());
     }
 
-    pub fn held(&mut self, id: JobId, members: Range<u32>) {
+    pub fn gated(&mut self, id: JobId, members: Range<u32>) {
         assert!(self.jobs[&id].job.is_gated, "job {id} has no gate");
         for member in members.map(|index| Member::new(id, index)) {
             self.check_needs(member);

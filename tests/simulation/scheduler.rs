@@ -89,13 +89,13 @@ impl World {
         };
         self.store.record(records).unwrap();
         records.iter().for_each(|record| self.audit.stored(record, self.now));
-        let held = Vec::from_iter(records.iter().filter_map(|record| match record {
-            Record::Held { job, members } => {
+        let gated = Vec::from_iter(records.iter().filter_map(|record| match record {
+            Record::Gated { job, members } => {
                 Some(Request::OpenGate { run, job: *job, start: members.start, end: members.end })
             }
             _ => None,
         }));
-        held.into_iter().for_each(|request| self.within(300, Step::Request(request)));
+        gated.into_iter().for_each(|request| self.within(300, Step::Request(request)));
         self.within(1, Step::Committed(run));
         self.maybe_crash();
     }

@@ -30,7 +30,7 @@ pub enum Request {
     Grow,
     Append(JobId),
     Seal(JobId),
-    /// Answers for members that this run of the scheduler has held.
+    /// Answers for members that this run of the scheduler has stopped at a gate.
     OpenGate {
         run: u64,
         job: JobId,
@@ -89,9 +89,9 @@ impl World {
                     if self.random.random_bool(0.3) {
                         scheduler.core.reuse(member, "earlier", Json::of(&()));
                     }
-                    self.audit.released(member);
+                    self.audit.let_through(member);
                 }
-                scheduler.core.release(job, start..end);
+                scheduler.core.let_through(job, start..end);
             }
         }
     }

@@ -154,7 +154,7 @@ impl Core {
     fn free(&mut self, id: JobId, members: Range<u32>) {
         for run in self.jobs[id].members.blocked_runs_in(members) {
             if self.jobs[id].is_gated {
-                self.hold_at_gate(id, run);
+                self.stop_at_gate(id, run);
             } else {
                 self.enqueue(id, run);
             }

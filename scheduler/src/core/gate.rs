@@ -1,5 +1,5 @@
-//! A gated job's member does not queue when it comes free. It is held until the driver releases it, or gives it an
-//! earlier result to reuse.
+//! A gated job's member does not queue when it comes free. It waits at the gate until the driver lets it
+//! through, or gives it an earlier result to reuse.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,26 +10,26 @@ use anagrammer_proto::job::{JobId, Json, Member, Outcome};
 use super::{AgentInfo, Attempt, Core, MemberState, Record, RetryCounts, Verdict};
 
 impl Core {
-    pub(super) fn hold_at_gate(&mut self, job: JobId, members: Range<u32>) {
-        self.jobs.set_state(job, members.clone(), MemberState::Held);
-        self.outbox.record(Record::Held { job, members });
+    pub(super) fn stop_at_gate(&mut self, job: JobId, members: Range<u32>) {
+        self.jobs.set_state(job, members.clone(), MemberState::Gated);
+        self.outbox.record(Record::Gated { job, members });
     }
 
-    /// Queues those of these members that are held.
-    pub fn release(&mut self, id: JobId, members: Range<u32>) {
+    /// Queues those of these members that wait at the gate.
+    pub fn let_through(&mut self, id: JobId, members: Range<u32>) {
         let Some(job) = self.jobs.get(id) else { return };
         for (run, state) in job.members.runs_in(members) {
-            if state == MemberState::Held {
+            if state == MemberState::Gated {
                 self.enqueue(id, run);
             }
         }
     }
 
-    /// Makes a member that is held succeed without running, with the result of an earlier run on `host`. Says whether
-    /// it was held.
+    /// Makes a member at the gate succeed without running, with the result of an earlier run on `host`. Says whether
+    /// it was at the gate.
     pub fn reuse(&mut self, member: Member, host: &str, result: Json) -> bool {
         let Some(job) = self.jobs.get(member.job) else { return false };
-        if member.index >= job.members.len() || job.members.state(member.index) != MemberState::Held {
+        if member.index >= job.members.len() || job.members.state(member.index) != MemberState::Gated {
             return false;
         }
         let is_race = job.is_race;

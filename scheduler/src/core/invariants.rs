@@ -45,7 +45,7 @@ impl Core {
             ensure!(actual == Some(*state), "{member:?} is indexed as {state:?}, but is {actual:?}");
         }
         let counts = self.jobs.iter().map(|(_, job)| job.members.counts());
-        let expected: usize = counts.map(|counts| (counts.unfinished() - counts.blocked - counts.held) as usize).sum();
+        let expected: usize = counts.map(|counts| (counts.unfinished() - counts.blocked - counts.gated) as usize).sum();
         let distinct = BTreeSet::from_iter(indexed.iter().map(|(member, _)| member)).len();
         ensure!(indexed.len() == expected && distinct == expected, "a member is in no index, or in two places");
         Ok(())

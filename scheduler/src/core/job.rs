@@ -34,8 +34,8 @@ pub struct Job {
     /// It may start with no members and be given more, and does not end until it is sealed or stopped. Sealing clears
     /// this.
     pub is_open_ended: bool,
-    /// Each member that comes free is held, until the driver releases it or gives it a result. See
-    /// [`super::Record::Held`].
+    /// Each member that comes free waits, until the driver lets it through or gives it a result. See
+    /// [`super::Record::Gated`].
     pub is_gated: bool,
     /// Its members' inputs have to be brought to their hosts, so each prefers the host that made them.
     pub follows_inputs: bool,

@@ -30,6 +30,7 @@ mod reopening;
 mod reports;
 mod retry_plan;
 mod tables;
+mod update;
 mod waiting;
 
 use anagrammer_proto::job::{JobId, Member};
@@ -47,6 +48,7 @@ pub use self::recovery::{Counters, Exit, MAX_CRASHES, Survivor};
 pub use self::reopening::Archive;
 use self::tables::{Agents, Executors, Homes, Jobs, Leases, Links, ReadyQueues, Timers};
 pub use self::tables::{MemberState, Rule};
+pub use self::update::JobChange;
 pub use self::waiting::Waiting;
 pub use anagrammer_spec::items::{Items, List};
 
@@ -65,8 +67,8 @@ pub use anagrammer_spec::items::{Items, List};
 ///    - Jobs: [`submit`](Core::submit), or [`admit`](Core::admit) for one that a store has numbered.
 ///    - Changes to jobs: [`append`](Core::append), [`seal`](Core::seal), [`cut_short`](Core::cut_short),
 ///      [`grow`](Core::grow), [`dismiss`](Core::dismiss), [`cancel`](Core::cancel),
-///      [`give_up`](Core::give_up) and [`retry`](Core::retry).
-///    - Answers to [`Record::Held`]: [`release`](Core::release) and [`reuse`](Core::reuse).
+///      [`update`](Core::update), [`give_up`](Core::give_up) and [`retry`](Core::retry).
+///    - Answers to [`Record::Gated`]: [`let_through`](Core::let_through) and [`reuse`](Core::reuse).
 ///    - Changes to queues: [`set_rule`](Core::set_rule).
 ///    - What the offer sources say: [`handle`](Core::handle) or [`handle_all`](Core::handle_all), with each source's
 ///      events in their order.

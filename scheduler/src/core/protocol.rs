@@ -12,7 +12,7 @@ use anagrammer_proto::resources::Resources;
 use anagrammer_proto::stream::Envelope;
 use anagrammer_proto::time::Time;
 
-use super::{Items, List, ResourceRequest, RetryCounts, Skip};
+use super::{Items, JobChange, List, ResourceRequest, RetryCounts, Skip};
 
 /// The name of the scheduler's own machine, as an agent.
 pub const LOCAL: &str = "local";
@@ -234,11 +234,11 @@ pub enum Record {
         /// The job that is retried.
         after: JobId,
     },
-    /// Members of a gated job have come free, and wait for [`super::Core::release`] or [`super::Core::reuse`].
+    /// Members of a gated job have come free, and wait for [`super::Core::let_through`] or [`super::Core::reuse`].
     ///
     /// There is nothing to write down. It is a record so that the driver hears of it only once all that the members
     /// need is stored. After a restart or a retry, it comes again for each that has no result and does not run.
-    Held {
+    Gated {
         /// Which job.
         job: JobId,
         /// Their indexes.
@@ -290,6 +290,8 @@ pub enum Record {
         /// The new members' items.
         items: List,
     },
+    /// An open job has been changed.
+    Updated(JobId, JobChange),
     /// A job is open-ended no longer.
     Sealed(JobId),
 }

@@ -20,7 +20,7 @@ pub enum Waiting {
     AfterAny(Vec<JobId>),
     /// They need members of these jobs.
     Members(Vec<JobId>),
-    /// They are held at their job's gate.
+    /// They wait at their job's gate.
     Gate,
     /// They pause before a retry.
     Backoff,
@@ -80,7 +80,7 @@ impl Core {
         }
         if counts.ready + counts.backoff == 0 {
             let open = self.links.earlier_jobs(job).filter(|earlier| self.jobs.get(*earlier).is_some());
-            return Some(if counts.held > 0 { Waiting::Gate } else { Waiting::Members(open.collect()) });
+            return Some(if counts.gated > 0 { Waiting::Gate } else { Waiting::Members(open.collect()) });
         }
         let request = self.request_of(job);
         if counts.ready == 0 {

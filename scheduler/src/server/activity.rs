@@ -104,8 +104,8 @@ impl Activity {
                     info!(job = job.0, "job's skipped members brought back");
                     *job
                 }
-                Record::Held { job, members } => {
-                    _ = self.gates.send(Notice::Held(*job, members.clone()));
+                Record::Gated { job, members } => {
+                    _ = self.gates.send(Notice::Gated(*job, members.clone()));
                     continue;
                 }
                 Record::Ended(job, state) => {

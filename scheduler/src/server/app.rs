@@ -11,7 +11,7 @@ use super::ApiError;
 use super::api::streams::Streams;
 use super::extension::Translate;
 use super::handle::Handle;
-use super::holds::Holds;
+use super::pins::Pins;
 use super::placement::Setup;
 use super::readers::Readers;
 use super::reuse::Reuse;
@@ -31,7 +31,7 @@ pub struct App {
     pub(super) durability: Durability,
     pub(super) readers: Readers,
     pub(super) writer: Writer,
-    pub(super) holds: Holds,
+    pub(super) pins: Pins,
     pub(super) reuse: Reuse,
     /// Names each job that has changed, once the change is on disk.
     pub(super) changes: broadcast::Sender<Change>,

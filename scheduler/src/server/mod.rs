@@ -14,7 +14,7 @@ pub mod extension;
 mod feeding;
 mod fields;
 mod handle;
-mod holds;
+mod pins;
 mod hooks;
 mod intake;
 mod member_inputs;
@@ -149,7 +149,7 @@ impl Server {
             durability,
             readers: readers::Readers::new(folder.clone()),
             writer: Writer::new(store),
-            holds: Default::default(),
+            pins: Default::default(),
             changes: broadcast::Sender::new(CHANGES_KEPT),
             streams: Default::default(),
             token: blake3::hash(token.as_bytes()),
@@ -245,7 +245,7 @@ fn choose_token(given: Option<String>, folder: &StateFolder) -> String {
 }
 
 fn start_background_tasks(app: &Arc<App>, keep: Option<Duration>) -> std::io::Result<()> {
-    Pruner { writer: app.writer.clone(), folder: app.folder.clone(), holds: app.holds.clone(), keep }.spawn()?;
+    Pruner { writer: app.writer.clone(), folder: app.folder.clone(), pins: app.pins.clone(), keep }.spawn()?;
     if app.durability == Durability::Lazy {
         tokio::spawn(app.writer.clone().sync_forever());
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::time::Time;
 
-use super::holds::Holds;
+use super::pins::Pins;
 use super::writer::Writer;
 use crate::store::{Reader, StateFolder, Store};
 
@@ -18,7 +18,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
 pub struct Pruner {
     pub writer: Writer,
     pub folder: StateFolder,
-    pub holds: Holds,
+    pub pins: Pins,
     /// How long to keep a job after it has ended. `None` on a command's own server.
     pub keep: Option<Duration>,
 }
@@ -50,7 +50,7 @@ impl Pruner {
         let mut expired = Vec::new();
         if let Some(keep) = self.keep {
             _ = self.folder.keep_reserve();
-            expired = store.expired_jobs(keep, self.holds.snapshot()).unwrap_or_default();
+            expired = store.expired_jobs(keep, self.pins.snapshot()).unwrap_or_default();
         }
         store.prune_jobs(&expired).unwrap_or_else(|_| {
             // If the database cannot be written for want of room, the expired jobs' files make some.

@@ -85,7 +85,7 @@ impl Journal<'_> {
                 db.run("UPDATE dependencies SET met = 0 WHERE job = ? AND after = ?", (job.0, after.0))?;
             }
             Record::GaveUp(job, error) => _ = db.run("UPDATE jobs SET error = ? WHERE id = ?", (error, job.0))?,
-            Record::Held { .. } => {}
+            Record::Gated { .. } => {}
             Record::Skipped(job, skip) => skipped::insert(db, *job, skip)?,
             Record::Unskipped { job, skipped } => self.reopen(*job, &dropped::of_job(db, *job)?, skipped)?,
             Record::Abandoned { job, first } => dropped::add_members_to_come(db, *job, *first)?,

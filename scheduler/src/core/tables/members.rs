@@ -19,7 +19,7 @@ pub enum MemberState {
     /// It waits for the jobs that its own comes after, or for the members that it needs.
     Blocked,
     /// Its job is gated, and the driver has yet to say whether it runs.
-    Held,
+    Gated,
     /// It is in its ready queue.
     Ready,
     /// This executor has it, running or sent ahead.
@@ -38,7 +38,7 @@ pub enum MemberState {
 
 impl MemberState {
     fn is_waiting(self) -> bool {
-        matches!(self, MemberState::Blocked | MemberState::Held | MemberState::Ready | MemberState::Backoff(_))
+        matches!(self, MemberState::Blocked | MemberState::Gated | MemberState::Ready | MemberState::Backoff(_))
     }
 
     /// Whether it has succeeded, or `None` if that is still open.
@@ -55,7 +55,7 @@ impl MemberState {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MemberCounts {
     pub blocked: u32,
-    pub held: u32,
+    pub gated: u32,
     pub ready: u32,
     pub assigned: u32,
     pub backoff: u32,
@@ -69,7 +69,7 @@ impl MemberCounts {
     pub fn of(&mut self, state: MemberState) -> &mut u32 {
         match state {
             MemberState::Blocked => &mut self.blocked,
-            MemberState::Held => &mut self.held,
+            MemberState::Gated => &mut self.gated,
             MemberState::Ready => &mut self.ready,
             MemberState::Assigned(_) => &mut self.assigned,
             MemberState::Backoff(_) => &mut self.backoff,
@@ -81,7 +81,7 @@ impl MemberCounts {
     }
 
     pub fn waiting(&self) -> u32 {
-        self.blocked + self.held + self.ready + self.backoff
+        self.blocked + self.gated + self.ready + self.backoff
     }
 
     pub fn unfinished(&self) -> u32 {
@@ -163,7 +163,7 @@ impl Members {
         }
     }
 
-    /// The runs of members that are blocked, held, ready or backing off.
+    /// The runs of members that are blocked, gated, ready or backing off.
     pub fn waiting_runs(&self) -> SmallVec<[(Range<u32>, MemberState); 1]> {
         match self {
             Members::Single(state) if state.is_waiting() => smallvec![(0..1, *state)],

@@ -65,7 +65,7 @@ pub async fn show(
     let mut changes = app.changes.subscribe();
     let until = deadline(wait);
     let id = app.find(reference).await?;
-    let _hold = wait.map(|_| app.holds.hold(id));
+    let _pin = wait.map(|_| app.pins.pin(id));
     if wait.is_some() {
         while !app.read(move |reader| Ok(reader.state(id)?.is_over())).await? {
             if !await_change(&mut changes, until, |change| change.job == id && change.ended).await {
@@ -94,7 +94,7 @@ pub async fn members(
     let mut changes = app.changes.subscribe();
     let until = deadline(query.wait);
     let id = app.find(reference).await?;
-    let _hold = query.wait.map(|_| app.holds.hold(id));
+    let _pin = query.wait.map(|_| app.pins.pin(id));
     let limit = page_size(query.limit);
     loop {
         let asked = query.clone();

@@ -24,7 +24,7 @@ use tokio::task::spawn_blocking;
 use super::blobs::check_room;
 use super::streams::await_match;
 use super::{Context, bearer};
-use crate::server::holds::Hold;
+use crate::server::pins::JobPin;
 use crate::server::service::Change;
 use crate::server::{ApiError, App};
 use crate::store::{Claim, Durability, Extent, Logs, MemberQuery, StoredMember};
@@ -58,7 +58,7 @@ pub async fn read(
     Query(query): Query<LogQuery>,
 ) -> Result<impl IntoResponse, ApiError> {
     let member = Member::new(app.find(job).await?, index);
-    let hold = app.holds.hold(member.job);
+    let pin = app.pins.pin(member.job);
     let follower = query.follow.then(|| Follower::new(&app)).transpose()?;
     let stored = look_up(&app, member).await?;
     let has_current = !stored.state.is_over() && (query.follow || stored.host.is_some());
@@ -79,7 +79,7 @@ pub async fn read(
         extents: VecDeque::new(),
         is_over: false,
         follower,
-        _hold: hold,
+        _pin: pin,
     };
     log.find_extents(stored).await?;
     // Nothing is read before the client takes it, and all ends when the client leaves. An error breaks the reply
@@ -138,7 +138,7 @@ struct Log {
     extents: VecDeque<Extent>,
     is_over: bool,
     follower: Option<Follower>,
-    _hold: Hold,
+    _pin: JobPin,
 }
 
 impl Log {

@@ -92,8 +92,8 @@ fn add_routes(api: &mut Table, kinds: &'static [KindInfo]) {
     )
     .gives_raw("text/event-stream");
     api.post(
-        "/holds",
-        streams::hold,
+        "/pins",
+        streams::pin,
         "Keep jobs from being pruned until this connection closes. Each pair is a first id and a last.",
     )
     .takes::<Vec<(JobId, JobId)>>();

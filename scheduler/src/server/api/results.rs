@@ -70,7 +70,7 @@ pub async fn stream(
         return Err(ApiError::bad("progress: it must be from 0.05 to 60 seconds"));
     }
     let job = app.find(reference).await?;
-    let guards = (app.streams.slot()?, app.holds.hold(job));
+    let guards = (app.streams.slot()?, app.pins.pin(job));
     let logs = query.output.then(|| GrowingLogs::watch(&app, job));
     let (chunks, body) = mpsc::channel(1);
     tokio::spawn(async move {

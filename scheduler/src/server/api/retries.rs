@@ -8,7 +8,7 @@ use bytes::Bytes;
 use schemars::JsonSchema;
 
 use super::openapi::Table;
-use super::submissions::hold_briefly;
+use super::submissions::pin_briefly;
 use super::{Context, Reply, parse};
 use crate::server::handle::Retry;
 use crate::server::intake::prepare;
@@ -52,7 +52,7 @@ async fn retry(Shared(app): Context, Path(reference): Path<String>, body: Bytes)
     planned.retain(|job| *job != id || retry.replacement.is_none());
     sources::reread_script_and_input(&app, planned).await?;
     let reopened = app.service.retry(id, retry).await?;
-    hold_briefly(&app, &reopened);
+    pin_briefly(&app, &reopened);
     let requeued = if reopened.is_empty() { 0 } else { requeued };
     Ok(Json(Retried { job: app.job(id).await?, reopened, requeued }))
 }

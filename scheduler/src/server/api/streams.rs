@@ -1,4 +1,4 @@
-//! Replies that stay open for as long as the client likes: events, holds, and what followers of logs share.
+//! Replies that stay open for as long as the client likes: events, pins, and what followers of logs share.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -115,10 +115,10 @@ pub async fn events(State(app): Context) -> Result<impl IntoResponse, ApiError> 
     Ok((headers, Body::from_stream(batches)))
 }
 
-/// The reply's body is empty and never ends. The jobs are held until the client hangs up.
-pub async fn hold(State(app): Context, body: Bytes) -> Result<Body, ApiError> {
+/// The reply's body is empty and never ends. The jobs are pinned until the client hangs up.
+pub async fn pin(State(app): Context, body: Bytes) -> Result<Body, ApiError> {
     let ranges = super::parse(&body)?;
-    let guards = (app.streams.slot()?, app.holds.hold_ranges(ranges));
+    let guards = (app.streams.slot()?, app.pins.pin_ranges(ranges));
     Ok(Body::from_stream(once(async move {
         let _guards = guards;
         std::future::pending::<Result<Bytes, Infallible>>().await

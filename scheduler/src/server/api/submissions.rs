@@ -35,7 +35,7 @@ pub async fn submit(Shared(app): Context, body: Bytes) -> Reply<Submitted> {
     for (id, _) in ids.iter().zip(are_sharing).filter(|(_, is_sharing)| *is_sharing) {
         _ = app.reuse.notices.send(reuse::Notice::Sharing(*id));
     }
-    hold_briefly(&app, &ids);
+    pin_briefly(&app, &ids);
     Ok(Json(Submitted { id: ids[0], ids }))
 }
 
@@ -49,10 +49,10 @@ async fn place(Shared(app): Context, body: Bytes) -> Reply<Placement> {
     placement::decide(&parse(&body)?, &app.setup).map(Json).map_err(ApiError::bad)
 }
 
-/// Keeps the jobs from being pruned until their client can ask for a hold of its own.
-pub(super) fn hold_briefly(app: &App, jobs: &[JobId]) {
+/// Keeps the jobs from being pruned until their client can ask for a pin of its own.
+pub(super) fn pin_briefly(app: &App, jobs: &[JobId]) {
     let runs = jobs.chunk_by(|a, b| a.0 + 1 == b.0);
     let ranges = runs.map(|run| (run[0], run[run.len() - 1])).collect();
-    // A hold lingers after it is dropped.
-    drop(app.holds.hold_ranges(ranges));
+    // A pin lingers after it is dropped.
+    drop(app.pins.pin_ranges(ranges));
 }

@@ -34,7 +34,7 @@ pub async fn stream(
     Query(TableQuery { format }): Query<TableQuery>,
 ) -> Result<impl IntoResponse, ApiError> {
     let id = app.find(reference).await?;
-    let guards = (app.streams.slot()?, app.holds.hold(id));
+    let guards = (app.streams.slot()?, app.pins.pin(id));
     let snapshot = app.read(move |reader| reader.job_snapshot(id)).await?;
     let table = Arc::new(Table::new(snapshot, app.folder.clone(), format));
     let fields = if format == TableFormat::Json { FieldNames::default() } else { field_names(&app, &table).await? };

@@ -1,4 +1,4 @@
-//! Answers the core for the members of one resumed job that it holds.
+//! Answers the core for the members of one resumed job that wait at its gate.
 
 use std::mem::take;
 use std::ops::Range;
@@ -29,7 +29,7 @@ struct Decisions {
 struct Gate {
     app: Arc<App>,
     job: JobId,
-    held: RangeSet<u32>,
+    waiting: RangeSet<u32>,
     judge: Option<Judge>,
     /// Whether the job has got every result that its judge has found.
     is_whole: bool,
@@ -37,16 +37,16 @@ struct Gate {
 
 /// Decides on the members as they are announced, until no more can come.
 pub async fn keep(app: Arc<App>, job: JobId, mut announced: UnboundedReceiver<Range<u32>>) {
-    let mut gate = Gate { app, job, held: RangeSet::new(), judge: None, is_whole: true };
+    let mut gate = Gate { app, job, waiting: RangeSet::new(), judge: None, is_whole: true };
     let mut ranges = Vec::new();
     while !announced.is_closed() {
-        if gate.held.is_empty() || !announced.is_empty() {
+        if gate.waiting.is_empty() || !announced.is_empty() {
             announced.recv_many(&mut ranges, usize::MAX).await;
-            gate.held.extend(ranges.drain(..).filter(|range| !range.is_empty()));
+            gate.waiting.extend(ranges.drain(..).filter(|range| !range.is_empty()));
         }
         if let Err(error) = gate.decide_batch().await {
             tracing::warn!(job = job.0, cause = %error, "members run, as no earlier result can be looked for");
-            let members = take(&mut gate.held).into_iter().collect();
+            let members = take(&mut gate.waiting).into_iter().collect();
             let decisions = Decisions { members, reused: Vec::new(), is_whole: false };
             gate.is_whole = false;
             _ = gate.app.service.change(move |core| decisions.apply(core, job)).await;
@@ -59,7 +59,7 @@ pub async fn keep(app: Arc<App>, job: JobId, mut announced: UnboundedReceiver<Ra
 
 impl Gate {
     async fn decide_batch(&mut self) -> Result<(), ApiError> {
-        if self.held.is_empty() {
+        if self.waiting.is_empty() {
             return Ok(());
         }
         let app = &self.app;
@@ -67,13 +67,13 @@ impl Gate {
         sources::refresh_files(app, job).await?;
         let permit = app.reuse.readers.acquire().await;
         // No earlier job is pruned before this one has its files.
-        let _hold = app.holds.hold_ranges(vec![(JobId(0), job)]);
-        let held = self.held.clone();
+        let _pin = app.pins.pin_ranges(vec![(JobId(0), job)]);
+        let waiting = self.waiting.clone();
         let judge = self.judge.take();
         let shared = app.clone();
         let read = app.read(move |reader| {
             let mut judge = judge.map_or_else(|| Judge::open(shared.clone(), reader, job), Ok)?;
-            let decisions = Decisions::make(&shared, reader, job, &mut judge, &held)?;
+            let decisions = Decisions::make(&shared, reader, job, &mut judge, &waiting)?;
             Ok((judge, decisions))
         });
         let (judge, decisions) = read.await?;
@@ -81,17 +81,17 @@ impl Gate {
         self.judge = Some(judge);
         let members = decisions.members.clone();
         self.is_whole &= app.service.change(move |core| decisions.apply(core, job)).await?;
-        members.into_iter().for_each(|range| self.held.remove(range));
+        members.into_iter().for_each(|range| self.waiting.remove(range));
         Ok(())
     }
 }
 
 impl Decisions {
-    fn make(app: &App, reader: &Reader, job: JobId, judge: &mut Judge, held: &RangeSet<u32>) -> Result<Self, Error> {
+    fn make(app: &App, reader: &Reader, job: JobId, judge: &mut Judge, waiting: &RangeSet<u32>) -> Result<Self, Error> {
         // No member of a race may start if a later one has won it before.
         let mut room = if judge.spec.race { u32::MAX } else { BATCH };
         let mut members = Vec::new();
-        for range in held.iter() {
+        for range in waiting.iter() {
             let count = room.min(range.end - range.start);
             room -= count;
             members.push(range.start..range.start + count);
@@ -119,7 +119,7 @@ impl Decisions {
             self.is_whole &= core.reuse(Member::new(job, index), &found.host, found.report);
         }
         for members in self.members {
-            core.release(job, members);
+            core.let_through(job, members);
         }
         self.is_whole
     }

@@ -1,6 +1,6 @@
 //! Reuses earlier results for the members of a job that has `resume`.
 //!
-//! Such a job is gated: the core holds each member that comes free. By then all that it needs is in the store, so the
+//! Such a job is gated: each member that comes free waits at its gate. By then all that it needs is in the store, so the
 //! `gate` can have the `judge` compare what it would be given with what earlier members were, off the core's thread.
 //!
 //! | Part of a member's identity | Compared by |
@@ -49,8 +49,8 @@ const CLOSING_TIME: Duration = Duration::from_secs(1);
 pub enum Notice {
     /// The job is new, and its members share a place for their outputs.
     Sharing(JobId),
-    /// The core holds these members.
-    Held(JobId, Range<u32>),
+    /// These members wait at the gate.
+    Gated(JobId, Range<u32>),
     Ended(JobId),
     /// A run's own server is about to close, and waits for the answer.
     Closing(oneshot::Sender<()>),
@@ -86,7 +86,7 @@ pub fn has_shared_outputs(spec: &JobSpec) -> bool {
     SharedOutputs::are_in(spec)
 }
 
-/// Keeps a gate for each open job that has had members held.
+/// Keeps a gate for each open job that has had members come to one.
 pub async fn keep_gates(app: Arc<App>, mut notices: UnboundedReceiver<Notice>) {
     let mut gates = HashMap::<JobId, UnboundedSender<Range<u32>>>::new();
     let mut sharing = HashSet::new();
@@ -95,7 +95,7 @@ pub async fn keep_gates(app: Arc<App>, mut notices: UnboundedReceiver<Notice>) {
         while tasks.try_join_next().is_some() {}
         match notice {
             Notice::Sharing(job) => _ = sharing.insert(job),
-            Notice::Held(job, members) => {
+            Notice::Gated(job, members) => {
                 let gate = gates.entry(job).or_insert_with(|| {
                     let (sender, announced) = unbounded_channel();
                     tasks.spawn(gate::keep(app.clone(), job, announced));

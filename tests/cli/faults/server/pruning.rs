@@ -2,7 +2,7 @@
 
 use crate::support::{Folder, Server, await_that};
 
-/// Runs a job that nobody holds and waits until it is gone. All that ended before it is then due as well.
+/// Runs a job that nobody pins and waits until it is gone. All that ended before it is then due as well.
 fn await_pruning(folder: &Folder) {
     let id = folder.run("submit -- true").ok().out;
     await_that("a later job is pruned", || folder.run(&format!("show {id}")).status == 2);

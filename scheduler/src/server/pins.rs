@@ -13,9 +13,9 @@ const LINGER: Duration = Duration::from_secs(2);
 /// Ranges of ids, each from its first to its last.
 type Ranges = Vec<(JobId, JobId)>;
 
-/// All holds of a server. Clones share them.
+/// All pins of a server. Clones share them.
 #[derive(Clone)]
-pub struct Holds(Arc<Mutex<Table>>);
+pub struct Pins(Arc<Mutex<Table>>);
 
 struct Table {
     next_key: u64,
@@ -25,35 +25,35 @@ struct Table {
 }
 
 /// Keeps its jobs until shortly after it is dropped.
-pub struct Hold {
-    holds: Holds,
+pub struct JobPin {
+    pins: Pins,
     key: u64,
 }
 
-impl Default for Holds {
-    fn default() -> Holds {
+impl Default for Pins {
+    fn default() -> Pins {
         let every_job = vec![(JobId(0), JobId(u64::MAX))];
         let table = Table { next_key: 0, open: HashMap::new(), lingering: [(Instant::now(), every_job)].into() };
-        Holds(Arc::new(Mutex::new(table)))
+        Pins(Arc::new(Mutex::new(table)))
     }
 }
 
-impl Holds {
-    /// Holds one job.
-    pub fn hold(&self, job: JobId) -> Hold {
-        self.hold_ranges(vec![(job, job)])
+impl Pins {
+    /// Pins one job.
+    pub fn pin(&self, job: JobId) -> JobPin {
+        self.pin_ranges(vec![(job, job)])
     }
 
-    /// Holds the jobs from the first of each pair to the second.
-    pub fn hold_ranges(&self, ranges: Ranges) -> Hold {
+    /// Pins the jobs from the first of each pair to the second.
+    pub fn pin_ranges(&self, ranges: Ranges) -> JobPin {
         let mut table = self.0.lock();
         let key = table.next_key;
         table.next_key += 1;
         table.open.insert(key, ranges);
-        Hold { holds: self.clone(), key }
+        JobPin { pins: self.clone(), key }
     }
 
-    /// Tells whether a job was held at the time of this call.
+    /// Tells whether a job was pinned at the time of this call.
     pub fn snapshot(&self) -> impl Fn(JobId) -> bool + use<> {
         let mut table = self.0.lock();
         table.expire();
@@ -80,9 +80,9 @@ impl Table {
     }
 }
 
-impl Drop for Hold {
+impl Drop for JobPin {
     fn drop(&mut self) {
-        let mut table = self.holds.0.lock();
+        let mut table = self.pins.0.lock();
         table.expire();
         if let Some(ranges) = table.open.remove(&self.key) {
             table.lingering.push_back((Instant::now(), ranges));
