@@ -6,7 +6,7 @@ use std::collections::btree_map::Entry;
 use anagrammer_proto::api::*;
 use anagrammer_proto::job::{JobId, Json};
 use anagrammer_spec::access::SECRET_VARIABLES;
-use anagrammer_spec::account::current_account;
+use anagrammer_spec::account::{current_account, current_owner};
 use anagrammer_spec::inputs::expand_inputs;
 use anagrammer_spec::kind::{self, SHIPPED_FOLDER};
 use anagrammer_spec::placeholders::Placeholders;
@@ -101,6 +101,7 @@ impl Client {
         placer.uploads.send(self)?;
         let submitter = Submitter {
             account: current_account(),
+            owner: current_owner(),
             folder: os_text::encode(&folder),
             umask: anagrammer_unix::umask::current(),
             environment: are_here.contains(&true).then(|| self.own_environment()).transpose()?,

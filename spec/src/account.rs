@@ -3,6 +3,17 @@
 use anagrammer_proto::api::Account;
 use anagrammer_unix::os_text;
 
+/// Names the owner of the jobs that a process submits, in place of its login.
+pub const OWNER_VARIABLE: &str = "ANAGRAMMER_OWNER";
+
+/// Whose the jobs are that this process submits: [`OWNER_VARIABLE`], or else its user's login.
+pub fn current_owner() -> String {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(os_text::encode);
+    // A static program cannot ask LDAP for a login, and in a container the user may have none.
+    let owner = variable(OWNER_VARIABLE).or_else(|| whoami::username().ok()).or_else(|| variable("USER"));
+    owner.unwrap_or_else(|| rustix::process::geteuid().as_raw().to_string())
+}
+
 /// The user and the machine of this process.
 pub fn current_account() -> Account {
     // The machine's id is confidential, so only a hash of it leaves.

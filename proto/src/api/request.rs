@@ -102,6 +102,9 @@ pub struct JobRequest {
     pub priority: Option<i32>,
     /// A named queue, which can be capped and paused: `default` by default.
     pub queue: Option<String>,
+    /// Whose job it is, for fair turns and listings. By default the submitter's, or through the API the server's user's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
     /// How often a failed member runs again: never by default.
     #[serde(deserialize_with = "number")]
     pub retries: u32,

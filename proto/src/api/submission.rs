@@ -24,6 +24,8 @@ pub struct Submission {
 pub struct Submitter {
     /// Its user and machine.
     pub account: Account,
+    /// Whose its jobs are, unless they say otherwise.
+    pub owner: String,
     /// Its working folder.
     pub folder: String,
     /// Its umask.

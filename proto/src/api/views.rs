@@ -72,6 +72,9 @@ pub struct JobView {
     pub id: JobId,
     /// The name that it was given, or else its program's.
     pub name: String,
+    /// Whose it is.
+    #[serde(default)]
+    pub owner: String,
     /// How far it has come.
     pub state: State,
     /// Why its waiting members have not started, as a phrase for people.

@@ -48,6 +48,12 @@ impl Core {
     /// Sets a named queue's limits. Members that already run beyond them are left to finish.
     pub fn set_rule(&mut self, queue: &str, rule: Rule) {
         self.ready_queues.set_rule(queue, rule);
+        self.enforce_rule(queue);
+    }
+
+    /// Ends the named queue's leases if it has more than its rule allows.
+    pub(super) fn enforce_rule(&mut self, queue: &str) {
+        let rule = self.rule(queue);
         let leases = self.ready_queues.named().get(queue).map(|named| named.leases.clone()).unwrap_or_default();
         if rule.paused || rule.cap.is_some_and(|cap| leases.len() > cap as usize) {
             self.end_leases(leases);
@@ -198,6 +204,16 @@ impl Core {
         true
     }
 
+    /// Makes the lease one of another ready queue, which asks for the same kind of slot.
+    pub(super) fn hand_over(&mut self, id: LeaseId, to: ReadyQueueId) {
+        let from = self.leases[id].ready_queue();
+        if from != to {
+            self.leases.hand_over(id, to);
+            self.ready_queues.remove_lease(from, id);
+            self.ready_queues.add_lease(to, id);
+        }
+    }
+
     /// Moves up to `most` members from the head of a lease's ready queue to the lease. A member that has a home goes
     /// alone, and need not be the head.
     pub(super) fn assign(&mut self, id: LeaseId, first: QueueKey, most: u32) -> Batch {
@@ -251,7 +267,7 @@ impl Core {
         }
     }
 
-    fn recall(&mut self, id: LeaseId, keep: usize) {
+    pub(super) fn recall(&mut self, id: LeaseId, keep: usize) {
         if self.leases[id].assigned > 1 {
             self.leases.update(id, |lease| lease.is_recalling = true);
             self.executors.order(self.leases[id].executor(), Order::Recall { lease: id, keep });

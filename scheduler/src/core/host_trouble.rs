@@ -9,7 +9,7 @@ use anagrammer_proto::job::{JobId, Member};
 use tracing::info;
 
 use super::attempts::NextAction;
-use super::{AgentId, Core, ExecutorId, ResourceRequest, Timer};
+use super::{AgentId, Core, ExecutorId, Timer};
 
 /// A member is given up after this many host faults that count against it.
 pub const MAX_HOST_FAULTS: u32 = 8;
@@ -98,7 +98,7 @@ impl Core {
             self.jobs[job].has_started || (may_come_free && !self.has_tried(job, id))
         });
         if has_another && is_new {
-            self.change_request(job, &request);
+            self.move_job(job, self.jobs[job].priority, &request);
             self.plan_review(job);
         }
         has_another
@@ -128,18 +128,7 @@ impl Core {
         }
         let bad_hosts = self.jobs.bad_hosts_mut(job);
         bad_hosts.reviews = bad_hosts.reviews.saturating_add(1);
-        self.change_request(job, &self.request_of(job).without_set_asides());
-    }
-
-    /// Moves the job, with its ready members, to the ready queue of another request.
-    fn change_request(&mut self, id: JobId, request: &ResourceRequest) {
-        let former = self.jobs[id].ready_queue;
-        let ready = self.ready_queues.remove_job(former, self.jobs[id].priority, id);
-        self.jobs.set_ready_queue(id, self.ready_queues.join(request));
-        self.ready_queues.leave(former);
-        for indexes in ready {
-            self.enqueue(id, indexes);
-        }
+        self.move_job(job, self.jobs[job].priority, &self.request_of(job).without_set_asides());
     }
 }
 

@@ -81,8 +81,10 @@ impl Core {
             ensure!(named.leases.contains(&id), "{id:?} escapes its queue's cap");
             if let Some(job) = self.ready_queues[lease.ready_queue()].request.only_for {
                 let mut own = self.ready_queues.leases_of(job);
+                // The leases beyond a limit that has been lowered are left to finish their members.
                 let most = self.jobs.limits(job).max_running.unwrap_or(u32::MAX);
-                ensure!(own.len() <= most as usize && own.any(|own| own == id), "{id:?} escapes its job's limit");
+                let is_allowed = own.len() <= most as usize || lease.is_ending();
+                ensure!(is_allowed && own.any(|own| own == id), "{id:?} escapes its job's limit");
             }
         }
         let in_executors: usize = self.executors.iter().map(|(_, executor)| executor.leases.len()).sum();

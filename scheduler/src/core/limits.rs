@@ -50,6 +50,14 @@ impl Core {
         (self.ready_queues.leases_of(job).len() >= most as usize).then_some(Waiting::MaxRunning(most))
     }
 
+    /// Ends the job's leases if it has more than it allows.
+    pub(super) fn enforce_max_running(&mut self, job: JobId) {
+        let leases = Vec::from_iter(self.ready_queues.leases_of(job));
+        if self.jobs.limits(job).max_running.is_some_and(|most| leases.len() > most as usize) {
+            self.end_leases(leases);
+        }
+    }
+
     /// Whether it is too soon for the job's next start.
     pub(super) fn is_delayed(&self, job: JobId) -> bool {
         // A launch may take longer than the delay, so the delay is counted again from when the lease has begun.

@@ -82,6 +82,10 @@ impl Core {
             }
             self.executors.assign(id, member, 1, lease);
             if self.leases.get(lease).is_some() {
+                // The store has what the lease was opened for, which may have changed since.
+                if self.leases[lease].assigned == 0 {
+                    self.count_lease_as(lease, member.job);
+                }
                 self.leases.update(lease, |lease| lease.assigned += 1);
             }
         }

@@ -117,6 +117,7 @@ impl Activity {
                 Record::Stopped(job, _)
                 | Record::Skipped(job, _)
                 | Record::Grown(job, _)
+                | Record::Updated(job, _)
                 | Record::Appended { job, .. }
                 | Record::Sealed(job) => *job,
                 _ => continue,

@@ -44,6 +44,8 @@ pub struct App {
     pub(super) acceptor: Acceptor,
     /// This machine's name.
     pub(super) host: String,
+    /// The server's own user, as an owner of jobs.
+    pub(super) owner: String,
     /// What decides, beside the request, whether a job is `here` or `fresh`.
     pub(super) setup: Setup,
     pub(super) uploads: Uploads,

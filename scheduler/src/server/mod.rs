@@ -14,10 +14,10 @@ pub mod extension;
 mod feeding;
 mod fields;
 mod handle;
-mod pins;
 mod hooks;
 mod intake;
 mod member_inputs;
+mod pins;
 mod placement;
 mod pruner;
 mod readers;
@@ -35,7 +35,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anagrammer_proto::time::Clock;
-use anagrammer_spec::account::current_account;
+use anagrammer_spec::account::{current_account, current_owner};
 use anagrammer_spec::kind::KindInfo;
 use anagrammer_transfer::files::write_private;
 use axum::Router;
@@ -156,6 +156,7 @@ impl Server {
             keys: restored.keys,
             acceptor: acceptor.clone(),
             host: config.host,
+            owner: current_owner(),
             setup: placement::Setup { account: current_account(), is_for_this_machine: config.is_for_this_machine },
             uploads: Default::default(),
             refreshing: Default::default(),

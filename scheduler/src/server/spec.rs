@@ -34,7 +34,9 @@ const DEFAULT_NAME_LETTERS: usize = 40;
 
 /// What a job's spec takes from its server.
 #[derive(Clone, Copy)]
-struct Settings {
+struct Settings<'a> {
+    /// Whose a job is that names no owner and has no submitter.
+    owner: &'a str,
     has_master: bool,
     is_persistent: bool,
     output_limit: Option<u64>,
@@ -42,7 +44,7 @@ struct Settings {
 
 /// A request, with all else that its meaning depends on.
 struct Validator<'a> {
-    server: Settings,
+    server: Settings<'a>,
     submitter: Option<&'a Submitter>,
     request: &'a JobRequest,
     items: &'a Items,
@@ -59,8 +61,12 @@ pub fn validate(
 ) -> Result<JobSpec, String> {
     let is_here = placement::decide(&request.placement_query(submitter), &app.setup)?.here;
     let kind = request.kind.as_ref().map(|name| kind::find(app.kinds, name)).transpose()?;
-    let server =
-        Settings { has_master: app.master.is_some(), is_persistent: app.is_persistent, output_limit: app.output_limit };
+    let server = Settings {
+        owner: &app.owner,
+        has_master: app.master.is_some(),
+        is_persistent: app.is_persistent,
+        output_limit: app.output_limit,
+    };
     Validator { server, submitter, request, items, kind, is_here }.job_spec()
 }
 
@@ -82,6 +88,7 @@ impl Validator<'_> {
         }
         Ok(JobSpec {
             name: self.name(&command)?,
+            owner: self.owner()?,
             queue: label("queue", request.queue.as_deref().unwrap_or(DEFAULT_QUEUE))?,
             priority: request.priority.unwrap_or(DEFAULT_PRIORITY),
             resources,
@@ -201,6 +208,11 @@ impl Validator<'_> {
             return Err(format!("name: \"{name}\" would be taken for an id or for the newest job; choose another"));
         }
         Ok(name)
+    }
+
+    fn owner(&self) -> Result<String, String> {
+        let usual = self.submitter.map_or(self.server.owner, |submitter| &submitter.owner);
+        label("owner", self.request.owner.as_deref().unwrap_or(usual))
     }
 
     fn arguments(&self) -> Result<Vec<String>, String> {

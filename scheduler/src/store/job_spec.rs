@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::NamedResources;
 use super::redact::{redact_spec, without_login};
-use crate::core::{Items, Job, LOCAL_ATTRIBUTE, Limits, Rule, SHARED_FOLDERS_ATTRIBUTE};
+use crate::core::{Items, Job, JobChange, LOCAL_ATTRIBUTE, Limits, Rule, SHARED_FOLDERS_ATTRIBUTE};
 use crate::mesos::MESOS_ATTRIBUTE;
 
 /// Where workloads' drivers run. In the queue of its steps, a driver would use up their cap.
@@ -28,6 +28,8 @@ pub const DRIVER_RULE: Rule = Rule { cap: Some(16), backlog: None, paused: false
 pub struct JobSpec {
     /// Shown in listings.
     pub name: String,
+    /// Whose it is.
+    pub owner: String,
     /// The named queue.
     pub queue: String,
     /// Lower runs first.
@@ -129,9 +131,34 @@ impl JobSpec {
     pub fn set_needs(&mut self, mebibytes: Option<f64>, timeout: Option<Duration>) {
         let Work::Command(command) = &mut self.work else { return };
         command.timeout = timeout.or(command.timeout);
-        self.resources.mebibytes = mebibytes.unwrap_or(self.resources.mebibytes);
-        if let Some(kind) = &mut command.kind {
-            kind.mebibytes = self.resources.mebibytes;
+        self.set_resources(NamedResources {
+            mebibytes: mebibytes.unwrap_or(self.resources.mebibytes),
+            ..self.resources
+        });
+    }
+
+    /// Makes the change that the core has made to the job.
+    pub fn apply(&mut self, change: &JobChange) {
+        self.priority = change.priority.unwrap_or(self.priority);
+        if let Some(queue) = &change.queue {
+            self.queue = queue.to_string();
+        }
+        if let Some(resources) = change.resources {
+            self.set_resources(resources.into());
+        }
+        if let Some(most) = change.max_running {
+            self.limits.max_running = Some(most).filter(|most| *most > 0);
+        }
+    }
+
+    /// A kind is told what it has, so that it can size its buffers and threads.
+    fn set_resources(&mut self, resources: NamedResources) {
+        self.resources = resources;
+        if let Work::Command(command) = &mut self.work
+            && let Some(kind) = &mut command.kind
+        {
+            kind.cpus = resources.cpus;
+            kind.mebibytes = resources.mebibytes;
         }
     }
 

@@ -13,9 +13,9 @@ use super::attempts::AttemptLog;
 use super::items::ItemsRow;
 use super::outputs;
 use super::rows::{AttemptRow, RequestRow, SourceRow};
-use super::sql::{Sql, to_json, to_name};
-use super::{dropped, items, skipped};
-use crate::core::{Record, Skip};
+use super::sql::{Sql, from_json, to_json, to_name};
+use super::{JobSpec, dropped, items, skipped};
+use crate::core::{JobChange, Record, Skip};
 
 /// Call this in a transaction.
 pub(super) fn write(db: &Connection, records: &[Record]) -> Result<()> {
@@ -110,6 +110,7 @@ impl Journal<'_> {
                 items::append(db, *job, *first, items)?;
                 db.run("UPDATE jobs SET total = ? WHERE id = ?", (first + items.len(), job.0))?;
             }
+            Record::Updated(job, change) => update(db, *job, change)?,
             Record::Sealed(job) => _ = db.run("UPDATE jobs SET open_ended = 0 WHERE id = ?", [job.0])?,
             Record::Ended(job, state) => {
                 let row = (&to_name(state), self.now.0, job.0);
@@ -144,4 +145,12 @@ impl Journal<'_> {
         self.db.run(sql, (succeeded, results - succeeded, reused, self.now.0, job.0))?;
         AttemptLog::of(self.db, job).append(attempts, self.now)
     }
+}
+
+fn update(db: &Connection, job: JobId, change: &JobChange) -> Result<()> {
+    let spec = db.one("SELECT spec FROM specs WHERE job = ?", [job.0], |row| from_json::<JobSpec>(row, 0))?;
+    let Some(mut spec) = spec else { return Ok(()) };
+    spec.apply(change);
+    db.run("UPDATE specs SET spec = ? WHERE job = ?", (to_json(&spec), job.0))?;
+    db.run("UPDATE jobs SET queue = ?, priority = ? WHERE id = ?", (&spec.queue, spec.priority, job.0)).map(drop)
 }

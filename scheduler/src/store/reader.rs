@@ -131,6 +131,7 @@ impl Reader {
             Ok(JobView {
                 id,
                 name: spec.name.clone(),
+                owner: spec.owner.clone(),
                 state,
                 waiting: None,
                 error: row.get(13)?,

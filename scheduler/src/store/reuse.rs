@@ -53,9 +53,11 @@ pub(super) fn remove(db: &Connection, job: JobId) -> rusqlite::Result<()> {
 }
 
 impl Reader {
-    /// The jobs before this one that did the same work, newest first, and if asked those that may have.
+    /// Its owner's jobs before this one that did the same work, newest first, and if asked those that may have.
     pub fn earlier_works(&self, job: JobId, with_unhashed: bool) -> Result<Vec<EarlierWork>, Error> {
-        let sql = "SELECT job, since FROM works WHERE work = (SELECT work FROM works WHERE job = ?1) AND job < ?1
+        let sql = "SELECT job, since FROM works JOIN jobs ON id = job
+                   WHERE work = (SELECT work FROM works WHERE job = ?1) AND job < ?1
+                   AND +owner = (SELECT owner FROM jobs WHERE id = ?1)
                    ORDER BY job DESC LIMIT ?2";
         let mut earlier = self.db.all(sql, (job.0, MAX_EARLIER_JOBS), |row| {
             Ok(EarlierWork { job: JobId(row.get(0)?), since: row.get(1)?, is_hashed: true })

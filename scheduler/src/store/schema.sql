@@ -11,6 +11,7 @@ CREATE TABLE jobs (
     parent INTEGER,
     step TEXT,
     name TEXT NOT NULL,
+    owner TEXT NOT NULL DEFAULT '',
     queue TEXT NOT NULL,
     priority INTEGER NOT NULL,
     executor TEXT NOT NULL, -- ExecutorKind
@@ -38,6 +39,7 @@ CREATE TABLE jobs (
 CREATE UNIQUE INDEX jobs_by_key ON jobs (key) WHERE key IS NOT NULL;
 CREATE UNIQUE INDEX jobs_by_step ON jobs (parent, step) WHERE parent IS NOT NULL;
 CREATE INDEX jobs_by_name ON jobs (name);
+CREATE INDEX jobs_by_owner ON jobs (owner);
 CREATE INDEX jobs_by_state ON jobs (state);
 CREATE INDEX jobs_by_end ON jobs (ended) WHERE ended IS NOT NULL;
 

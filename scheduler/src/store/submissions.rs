@@ -39,8 +39,10 @@ impl Store {
         self.check_uploaded(&new.files)?;
         let transaction = self.db.transaction()?;
         let spec = &new.spec;
-        let sql = "UPDATE jobs SET name = ?, queue = ?, priority = ?, executor = ? WHERE id = ? AND total = ?";
-        let row = (&spec.name, &spec.queue, spec.priority, to_name(&spec.executor()), id.0, new.items.count());
+        let sql =
+            "UPDATE jobs SET name = ?, owner = ?, queue = ?, priority = ?, executor = ? WHERE id = ? AND total = ?";
+        let row =
+            (&spec.name, &spec.owner, &spec.queue, spec.priority, to_name(&spec.executor()), id.0, new.items.count());
         if transaction.run(sql, row)? == 0 {
             return Err(Error::Conflict(format!("a replacement must have as many members as job {id}")));
         }
@@ -223,13 +225,14 @@ fn insert_job(db: &Connection, new: &NewJob) -> rusqlite::Result<JobId> {
     let has_inputs = !spec.inputs.is_empty() || spec.command().is_some_and(|command| command.kind.is_some());
     let may_get_files = has_inputs && new.after.iter().any(|earlier| earlier.awaited != Awaited::Links);
     let sql = "INSERT INTO jobs
-               (key, parent, step, name, queue, priority, executor, total, open_ended, inputs_stale, submitted)
-               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+               (key, parent, step, name, owner, queue, priority, executor, total, open_ended, inputs_stale, submitted)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     let row = (
         &new.key,
         new.step.as_ref().map(|step| step.parent.0),
         new.step.as_ref().map(|step| &step.name),
         &spec.name,
+        &spec.owner,
         &spec.queue,
         spec.priority,
         to_name(&spec.executor()),

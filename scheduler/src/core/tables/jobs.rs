@@ -65,6 +65,7 @@ pub struct BadHosts {
 }
 
 /// The limits of a job that has any, and the times that follow from them.
+#[derive(Default)]
 pub struct Limited {
     pub limits: Limits,
     pub next_start: Time,
@@ -129,7 +130,7 @@ impl Jobs {
             self.children.insert(parent, id);
         }
         if !job.limits.is_empty() {
-            self.limited.insert(id, Limited { limits: job.limits, next_start: Time::default(), items_deadline: None });
+            self.limited.insert(id, Limited { limits: job.limits, ..Limited::default() });
             self.newly_fed.extend(job.is_open_ended.then_some(id));
         }
         let open = OpenJob {
@@ -211,8 +212,23 @@ impl Jobs {
         if members.grow(len) { Ok(first..members.len()) } else { Err(Conflict::HasList(id)) }
     }
 
-    pub fn set_ready_queue(&mut self, id: JobId, ready_queue: ReadyQueueId) {
-        self.by_id[id].ready_queue = ready_queue;
+    /// Says where its ready members queue from now on.
+    pub fn set_place(&mut self, id: JobId, ready_queue: ReadyQueueId, priority: i32) {
+        let job = &mut self.by_id[id];
+        job.ready_queue = ready_queue;
+        job.priority = priority;
+    }
+
+    pub fn set_spec(&mut self, id: JobId, spec: Json) {
+        self.by_id[id].spec = spec;
+    }
+
+    pub fn set_max_running(&mut self, id: JobId, most: Option<u32>) {
+        let limited = self.limited.entry(id).or_default();
+        limited.limits.max_running = most;
+        if limited.limits.is_empty() {
+            self.limited.remove(&id);
+        }
     }
 
     /// Notes that the job's program has run on this agent.

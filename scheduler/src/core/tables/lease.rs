@@ -74,6 +74,17 @@ impl Lease {
         self.ready_queue
     }
 
+    /// Its pace is forgotten, as the new ready queue's jobs may allow nothing to be sent ahead.
+    pub(super) fn hand_over(&mut self, to: ReadyQueueId) {
+        self.ready_queue = to;
+        self.forget_pace();
+    }
+
+    /// Whether it has been told to end, or will be.
+    pub fn is_ending(&self) -> bool {
+        self.phase == Phase::Closed || self.is_unwanted
+    }
+
     pub fn executor(&self) -> ExecutorId {
         self.executor
     }

@@ -117,6 +117,13 @@ impl Leases {
         lease
     }
 
+    /// Moves the lease to the pool of another ready queue.
+    pub fn hand_over(&mut self, id: LeaseId, to: ReadyQueueId) {
+        let mut lease = self.remove(id);
+        lease.hand_over(to);
+        self.insert(id, lease);
+    }
+
     /// The only way to change a lease, so that it cannot be left under the wrong load.
     pub fn update<T>(&mut self, id: LeaseId, change: impl FnOnce(&mut Lease) -> T) -> T {
         let lease = &mut self.by_id[id];

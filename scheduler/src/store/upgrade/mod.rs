@@ -10,6 +10,7 @@ use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::lease::{ExecutorId, LeaseId};
 use anagrammer_proto::time::Time;
+use anagrammer_spec::account::current_owner;
 use rusqlite::Connection;
 use serde::Deserialize;
 
@@ -43,11 +44,15 @@ pub(super) fn upgrade(db: &Connection, format: u32) -> rusqlite::Result<()> {
             copy_rows(db, table)?;
         }
     }
+    // No earlier format names an owner, so their jobs are those of the server's own user.
+    let owner = current_owner();
+    db.run(r#"UPDATE specs SET spec = '{"owner":' || json_quote(?) || ',' || substr(spec, 2)"#, [&owner])?;
     if format < 4 {
         db.execute_batch(include_str!("4.sql"))?;
-        convert_specs(db)?;
+        convert_specs(db, &owner)?;
         convert_assignments(db)?;
     }
+    db.run("UPDATE jobs SET owner = ?", [&owner])?;
     // The id of a pruned job is never given out again.
     db.execute_batch(
         "DELETE FROM sqlite_sequence WHERE name = 'jobs';
@@ -70,10 +75,10 @@ fn names(db: &Connection, kind: &str) -> rusqlite::Result<Vec<String>> {
 }
 
 /// This is not SQL, so that a job's input stays exactly as it was written.
-fn convert_specs(db: &Connection) -> rusqlite::Result<()> {
+fn convert_specs(db: &Connection, owner: &str) -> rusqlite::Result<()> {
     db.all("SELECT job, core, definition FROM old_specs", [], |row| {
         let job: u64 = row.get(0)?;
-        let spec = job_spec(from_json(row, 1)?, from_json(row, 2)?);
+        let spec = job_spec(from_json(row, 1)?, from_json(row, 2)?, owner);
         let sql =
             "INSERT INTO specs SELECT job, fingerprint, environment, hooks, items, ? FROM old_specs WHERE job = ?";
         db.run(sql, (to_json(&spec), job))
@@ -113,7 +118,7 @@ struct OldShape {
 }
 
 /// The column `definition` held what the API shows.
-fn job_spec(mut job: OldJob, definition: Definition) -> JobSpec {
+fn job_spec(mut job: OldJob, definition: Definition, owner: &str) -> JobSpec {
     // These two ran whole inside their one member, and are workloads from format 4 on.
     if let Some(kind) = &mut job.spec.kind {
         kind.is_workload = matches!(kind.name.as_str(), "crawl" | "phrases");
@@ -121,6 +126,7 @@ fn job_spec(mut job: OldJob, definition: Definition) -> JobSpec {
     let [cpus, mebibytes, gpus] = job.shape.resources.map(|thousandths| thousandths / 1000.0);
     JobSpec {
         name: job.name,
+        owner: owner.into(),
         queue: job.shape.queue,
         priority: job.priority,
         resources: NamedResources { cpus, mebibytes, gpus },
