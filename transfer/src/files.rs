@@ -179,32 +179,6 @@ pub fn copy_hashing(content: &mut impl Read, file: &mut impl Write) -> io::Resul
     Ok(hasher.finalize().to_string())
 }
 
-/// Hashes what is read through it.
-pub struct Hashing<R> {
-    content: R,
-    hasher: blake3::Hasher,
-}
-
-impl<R> Hashing<R> {
-    /// Nothing has been read yet.
-    pub fn new(content: R) -> Hashing<R> {
-        Hashing { content, hasher: blake3::Hasher::new() }
-    }
-
-    /// The hash of all that has been read.
-    pub fn hash(&self) -> String {
-        self.hasher.finalize().to_string()
-    }
-}
-
-impl<R: Read> Read for Hashing<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.content.read(buffer)?;
-        self.hasher.update(&buffer[..length]);
-        Ok(length)
-    }
-}
-
 /// Writes a file from its start, and has the disk take it meanwhile, so that little is left for the sync at its end.
 pub struct WriteBack<'a> {
     file: &'a File,

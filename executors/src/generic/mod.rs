@@ -113,6 +113,7 @@ impl Generic {
 
     /// Removes the members' folders. Slot threads may outlive the last job, so dropping would be too late.
     pub fn clean_up(&self) {
+        self.slot_caches.lock().iter_mut().for_each(SlotCache::await_removal);
         self.work_folder.remove();
     }
 }
@@ -120,6 +121,7 @@ impl Generic {
 impl Runner for Generic {
     fn run(&self, work: &Work, stop: &Stop) -> anyhow::Result<Outcome> {
         let mut slot = self.slot_caches.lock().pop().unwrap_or_default();
+        slot.await_removal();
         let spec = slot.spec(work)?;
         umask::set_for_thread(spec.umask);
         let needs_number = spec.member_env.values().any(|template| template == SLOT_PLACEHOLDER);
@@ -148,6 +150,8 @@ impl Runner for Generic {
         self.kept_folders.expire();
         if matches!(outcome, Outcome::Succeeded(_)) && workspace.is_untouched() {
             slot.spare = Some(workspace);
+        } else {
+            slot.discard(workspace);
         }
         self.slot_caches.lock().push(slot);
         Ok(outcome)

@@ -1,4 +1,4 @@
-//! Hands a member's output files to the server, reading and hashing each once.
+//! Hands a member's output files to the server, reading each once.
 //!
 //! A large file goes as a stream, and small ones go in bundles. If all of those together are tiny, they travel with
 //! the result, and so cost no request and no sync of their own.
@@ -10,7 +10,7 @@ use std::path::Path;
 use anagrammer_proto::command::INLINE_BYTES;
 use anagrammer_proto::files::FileEntry;
 use anagrammer_transfer::bundle::{Bundle, LARGEST_CONTENT_BYTES};
-use anagrammer_transfer::files::{Hashing, OnDisk};
+use anagrammer_transfer::files::OnDisk;
 use anagrammer_transfer::map_in_parallel;
 use anagrammer_transfer::tree::Tree;
 use anagrammer_unix::os_text;
@@ -90,16 +90,16 @@ fn send_bundle(member: MemberContext, bundle: &Bundle, last: &str) -> anyhow::Re
     sent.map(drop).with_context(|| format!("cannot send {last}"))
 }
 
+/// The server hashes the file as it arrives.
 fn stream(member: MemberContext, name: &str, path: &Path) -> anyhow::Result<FileEntry> {
     let sent = member.server.request(member.stop, |rest| {
         let file = File::open(path)?;
         let metadata: Metadata = file.metadata()?;
         // A file that shrinks must not look like a connection that broke.
-        let mut content = Hashing::new((&file).chain(std::io::repeat(0)).take(metadata.len()));
-        let received: String = rest.upload_stream(&member.route("blobs"), metadata.len(), &mut content)?;
+        let mut content = (&file).chain(std::io::repeat(0)).take(metadata.len());
+        let blob: String = rest.upload_stream(&member.route("blobs"), metadata.len(), &mut content)?;
         let is_whole = file.metadata()?.len() == metadata.len();
-        Ok((received == content.hash() && is_whole)
-            .then(|| FileEntry::with_metadata(&metadata, name.into(), Some(received))))
+        Ok(is_whole.then(|| FileEntry::with_metadata(&metadata, name.into(), Some(blob))))
     })?;
     Ok(sent.ok_or(Changed)?)
 }

@@ -1,6 +1,7 @@
 //! What a slot keeps from one member to the next, to save work.
 
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
 use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::job::Json;
@@ -13,6 +14,8 @@ use crate::lease_loop::Work;
 pub struct SlotCache {
     last: Option<ParsedSpec>,
     pub spare: Option<Workspace>,
+    /// The thread that removes the last member's workspace.
+    removal: Option<JoinHandle<()>>,
 }
 
 struct ParsedSpec {
@@ -22,6 +25,19 @@ struct ParsedSpec {
 }
 
 impl SlotCache {
+    /// Starts to remove the workspace. With many files that can take seconds, for which no result should wait.
+    pub fn discard(&mut self, workspace: Workspace) {
+        // If no thread can be had, it is dropped here.
+        self.removal = thread::Builder::new().spawn(move || drop(workspace)).ok();
+    }
+
+    /// Waits until the last member's files take no more room.
+    pub fn await_removal(&mut self) {
+        if let Some(removal) = self.removal.take() {
+            _ = removal.join();
+        }
+    }
+
     /// The member's spec, with the submitter's variables beneath its own.
     pub fn spec(&mut self, work: &Work) -> serde_json::Result<Arc<CommandSpec>> {
         if let Some(last) = &self.last
