@@ -102,9 +102,12 @@ pub struct Needs {
     /// Cpus for each member [default: 1, or 0.1 for a pipeline]
     #[arg(long, value_name = "N")]
     cpus: Option<f64>,
-    /// Memory for each member [default: 128M for a command; job-kinds lists the others']
+    /// Memory to set aside for each member; it grows if it must [default: 128M for a command; job-kinds lists the others']
     #[arg(long, value_name = "SIZE")]
     mem: Option<String>,
+    /// Kill a member that uses more memory than this; it then fails
+    #[arg(long, value_name = "SIZE")]
+    max_mem: Option<String>,
     /// Gpus for each member
     #[arg(long, value_name = "N")]
     gpus: Option<u32>,
@@ -242,6 +245,7 @@ impl Needs {
             fresh: self.fresh,
             cpus: self.cpus,
             mem: self.mem.map(Text),
+            max_mem: self.max_mem.map(Text),
             gpus: self.gpus.unwrap_or(0),
             priority: self.priority,
             queue: self.queue,

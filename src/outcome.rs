@@ -22,6 +22,8 @@ pub struct Watcher {
     /// Why the job waits, as it was last printed.
     last_reason: Option<String>,
     set_aside: Vec<String>,
+    /// The last job of which it has said that it gets more memory.
+    grown: Option<JobId>,
 }
 
 impl Watcher {
@@ -32,6 +34,7 @@ impl Watcher {
             last_change: Instant::now(),
             last_reason: None,
             set_aside: Vec::new(),
+            grown: None,
         }
     }
 
@@ -53,7 +56,7 @@ impl Watcher {
         self.explain(job);
     }
 
-    /// Prints why a stalled job waits, and each host that it has set aside, once.
+    /// Prints why a stalled job waits, each host that it has set aside, and that it gets more memory, once.
     pub fn explain(&mut self, job: &JobView) {
         if self.counts != job.counts || job.counts.running > 0 {
             self.counts = job.counts;
@@ -68,6 +71,12 @@ impl Watcher {
             self.progress.notice(&format!("The host {host} cannot start job {}'s program, and is set aside.", job.id));
         }
         self.set_aside.clone_from(&job.set_aside);
+        if job.mem_grown.is_some() && self.grown.replace(job.id) != Some(job.id) {
+            self.progress.notice(&format!(
+                "Job {} needs more than its {} MiB, and memory is short: members are stopped, and run again with more.",
+                job.id, job.definition.mem
+            ));
+        }
     }
 }
 

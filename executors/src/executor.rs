@@ -1,4 +1,4 @@
-//! Runs a [`LeaseLoop`] on threads: one for each slot, and one for its deadlines.
+//! Runs a [`LeaseLoop`] on threads: one for each slot, one for its deadlines, and one that measures members.
 //!
 //! A slot's thread takes its next member under the lock and runs it itself. A word job takes less time
 //! than waking another thread would.
@@ -20,6 +20,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use tracing::{debug, warn};
 
 use crate::lease_loop::{LeaseLoop, Next, Work};
+use crate::memory::{self, Meter};
 use crate::slot_limit::SlotLimit;
 use crate::stop::{GRACE, Stop};
 
@@ -33,6 +34,11 @@ pub trait Runner: Send + Sync + 'static {
 
     /// Says where the scheduler is, before the first member and whenever it has moved.
     fn set_contact(&self, _contact: Contact) {}
+
+    /// Where it lists its members' processes, if they have any.
+    fn meter(&self) -> Option<&Meter> {
+        None
+    }
 }
 
 /// Runs the members that the scheduler sends, with one [`Runner`]. It knows nothing of how messages travel.
@@ -99,6 +105,10 @@ impl Executor {
             thread_ended: Condvar::new(),
         });
         let executor = Executor(shared.clone());
+        if shared.runner.meter().is_some() {
+            let shared = shared.clone();
+            thread::Builder::new().spawn(move || shared.run_sampler())?;
+        }
         thread::Builder::new().spawn(move || shared.run_timer())?;
         Ok(executor)
     }
@@ -242,6 +252,16 @@ impl Shared {
                 None => self.timer_changed.wait(&mut state),
             }
         }
+    }
+
+    fn run_sampler(&self) {
+        let Some(meter) = self.runner.meter() else { return };
+        memory::sample_for_ever(meter, |readings, surroundings| {
+            let mut state = self.state.lock();
+            let decision = state.machine.weigh(readings, surroundings, self.clock.now());
+            self.flush(&mut state);
+            decision
+        });
     }
 
     /// Follows every call to the machine: sends its messages, and wakes the threads that have something to do.

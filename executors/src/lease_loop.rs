@@ -11,6 +11,8 @@ use anagrammer_proto::lease::{Batch, Contact, FromExecutor, Grant, LeaseId, Orde
 use anagrammer_proto::stream::{Envelope, Stream};
 use anagrammer_proto::time::{Time, earliest};
 
+use crate::memory::{Decision, Guard, Reading, Surroundings, Weight};
+
 /// How long an idle lease waits for more. A crawl's queues run dry at every level.
 const LINGER: Duration = Duration::from_secs(1);
 /// The scheduler sends half this much work ahead. What waits longer was misjudged, and goes back.
@@ -61,6 +63,8 @@ struct Slot {
     /// When the running member started, or else when the last one ended.
     since: Time,
     term_ends: Time,
+    /// The MiB that each member has been given.
+    request: u64,
     /// It takes no more members, and is removed when the running one ends.
     is_closed: bool,
 }
@@ -84,6 +88,7 @@ impl Slot {
 ///
 /// - [`handle`](Self::handle) for each message from the scheduler;
 /// - [`next`](Self::next) when a slot is free, and [`finish`](Self::finish) when its member has ended;
+/// - [`weigh`](Self::weigh) when the running members have been measured;
 /// - [`tick`](Self::tick) when the [`deadline`](Self::deadline) has come.
 ///
 /// After each of those calls, ask what to do:
@@ -110,6 +115,7 @@ pub struct LeaseLoop {
     /// When a message last came, until the executor has said that it is forgotten.
     last_heard: Option<Time>,
     new_contact: Option<Contact>,
+    guard: Guard,
 }
 
 impl LeaseLoop {
@@ -123,6 +129,7 @@ impl LeaseLoop {
             to_stop: Vec::new(),
             last_heard: None,
             new_contact: None,
+            guard: Guard::new(),
         }
     }
 
@@ -140,17 +147,26 @@ impl LeaseLoop {
     }
 
     fn on_grant(&mut self, grant: Grant, now: Time) {
-        let Grant { epoch, lease, term, member, spec, environment, item, contact, .. } = grant;
+        let Grant { epoch, lease, term, memory, member, spec, environment, item, contact, .. } = grant;
         // The scheduler has restarted since it sent this, and the new one does not know the lease.
         if epoch < self.stream.epoch() {
             return self.released.push_back(lease);
         }
         self.stream.follow(epoch);
         self.new_contact = contact;
+        self.guard.set_capacity(memory.capacity);
         let first = Work { lease, member, spec: spec.clone(), environment: environment.clone(), item };
         let backlog = VecDeque::from([Queued { work: first, arrived: now }]);
-        let slot =
-            Slot { backlog, running: None, spec, environment, since: now, term_ends: now + term, is_closed: false };
+        let slot = Slot {
+            backlog,
+            running: None,
+            spec,
+            environment,
+            since: now,
+            term_ends: now + term,
+            request: memory.request,
+            is_closed: false,
+        };
         self.slots.insert(lease, slot);
         self.report(Report::Began(lease), now + REPORT_DELAY);
     }
@@ -164,6 +180,7 @@ impl LeaseLoop {
                 Order::End(lease) => self.close(lease, now),
                 Order::Cancel(job) => self.cancel(job, now),
                 Order::Hello(contact) => self.on_hello(contact, now),
+                Order::Neighbours(usage) => self.guard.set_neighbours(usage),
             }
         }
     }
@@ -192,6 +209,7 @@ impl LeaseLoop {
         }
         let running = self.slots.values().filter_map(|slot| slot.running).collect();
         self.report(Report::Holding(running), now);
+        self.guard.repeat_report(now);
     }
 
     fn enqueue(&mut self, Batch { lease, job, spec, environment, first, items }: Batch, now: Time) {
@@ -257,15 +275,26 @@ impl LeaseLoop {
         let micros = (now - slot.since).as_micros() as u64;
         slot.since = now;
         // A host in trouble would fail all that it was sent ahead, faster than the scheduler could take it back.
-        let is_over = slot.is_closed || slot.term_ends <= now || matches!(outcome, Outcome::HostFault(_));
+        let is_in_trouble = matches!(outcome, Outcome::HostFault(_) | Outcome::OutOfMemory(_));
+        let is_over = slot.is_closed || slot.term_ends <= now || is_in_trouble;
         let is_behind = slot.backlog.front().is_some_and(|next| next.arrived + MAX_BACKLOG_WAIT <= now);
         let report_by = if slot.backlog.is_empty() { now } else { now + REPORT_DELAY };
+        self.guard.remove(lease, now);
         self.report(Report::Done { lease, member, micros, outcome }, report_by);
         if is_over {
             self.close(lease, now);
         } else if is_behind {
             self.return_backlog(lease, 0, now);
         }
+    }
+
+    /// Takes what the running members use, and says which of them to kill. Their outcome is [`Outcome::OutOfMemory`].
+    pub fn weigh(&mut self, readings: &[Reading], surroundings: Surroundings, now: Time) -> Decision {
+        let weights = readings.iter().filter_map(|&reading| {
+            let slot = self.slots.get(&reading.lease).filter(|slot| slot.running == Some(reading.member))?;
+            (slot.request > 0).then_some(Weight { reading, request: slot.request })
+        });
+        self.guard.weigh(weights, surroundings, now)
     }
 
     /// Queues a report, to be sent at the time `by` or with an earlier one.
@@ -284,6 +313,9 @@ impl LeaseLoop {
 
     /// The next message to send. Call it until it gives `None`.
     pub fn poll(&mut self, now: Time) -> Option<FromExecutor> {
+        if let Some(usage) = self.guard.poll(now) {
+            self.report(Report::Memory(usage), now);
+        }
         if self.report_at.is_none_or(|at| at <= now) {
             self.report_at = None;
             if let Some(envelope) = self.stream.poll(now) {
@@ -315,7 +347,7 @@ impl LeaseLoop {
     /// When to call [`Self::tick`] and [`Self::poll`], unless something else happens first.
     pub fn deadline(&self) -> Option<Time> {
         let send_at = self.report_at.or(self.stream.deadline());
-        earliest(self.slots.values().map(Slot::deadline).chain([send_at, self.forgotten_at()]))
+        earliest(self.slots.values().map(Slot::deadline).chain([send_at, self.guard.deadline(), self.forgotten_at()]))
     }
 
     /// Whether [`Self::next`] would say to wait.

@@ -7,6 +7,7 @@
 //! 3. A [`Runner`] does one member's work: [`words`] has two short ones, and [`generic`] runs commands.
 //! 4. A transport connects an executor to the scheduler: [`agent`] under Mesos, or else a [`host`], which starts the
 //!    executor behind a [`pipe`]. A [`worker`] is a host on another machine.
+//! 5. [`memory`] measures what members use, and stops one before its host runs out.
 
 #![warn(missing_docs)]
 
@@ -15,6 +16,7 @@ mod executor;
 pub mod generic;
 pub mod host;
 pub mod lease_loop;
+pub mod memory;
 pub mod pipe;
 mod slot_limit;
 mod stop;

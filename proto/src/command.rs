@@ -48,6 +48,9 @@ pub struct CommandSpec {
     pub cwd: Option<String>,
     /// How long an attempt may run.
     pub timeout: Option<Duration>,
+    /// How many MiB an attempt may use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_mebibytes: Option<f64>,
     /// Whether what a member leaves running goes on, and is not killed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keep_background: bool,
@@ -200,6 +203,12 @@ pub struct CommandResult {
     /// What went wrong apart from the exit status: a timeout, a missing program, a missing file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// The cpu time of its processes, in microseconds.
+    #[serde(rename = "cpu_us", skip_serializing_if = "Option::is_none")]
+    pub cpu_micros: Option<u64>,
+    /// The most memory that they used at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak_kib: Option<u64>,
     /// What [`SLOT_PLACEHOLDER`] stood for, if the job has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slot: Option<u32>,
@@ -238,6 +247,16 @@ impl CommandResult {
     /// How long the attempt took, if its host has reported that.
     pub fn seconds(&self) -> Option<f64> {
         (self.started != Time::default()).then(|| (self.ended - self.started).as_micros() as f64 / 1e6)
+    }
+
+    /// The cpu time of its processes, if it had any.
+    pub fn cpu_seconds(&self) -> Option<f64> {
+        self.cpu_micros.map(|micros| micros as f64 / 1e6)
+    }
+
+    /// Their peak memory, rounded up to a tenth of a MiB.
+    pub fn peak_mib(&self) -> Option<f64> {
+        self.peak_kib.map(|kib| (kib as f64 * 10.0 / 1024.0).ceil() / 10.0)
     }
 
     /// How its process ended, in a few words, if it had one.

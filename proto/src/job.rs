@@ -121,6 +121,8 @@ pub enum Outcome {
     HostFault(Json),
     /// Stopped from outside, by a cancel or because the lease was revoked.
     Interrupted(Json),
+    /// Stopped because its host was short of memory. It may do better with a larger request.
+    OutOfMemory(Json),
 }
 
 impl Outcome {
@@ -130,7 +132,8 @@ impl Outcome {
         | Outcome::Failed(result)
         | Outcome::Unstartable(result)
         | Outcome::HostFault(result)
-        | Outcome::Interrupted(result)) = self;
+        | Outcome::Interrupted(result)
+        | Outcome::OutOfMemory(result)) = self;
         result
     }
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::job::{ExecutorKind, JobId, Json, Member, Outcome};
+use crate::memory::{MemoryGrant, MemoryUse};
 use crate::stream::Envelope;
 
 /// The number of a lease.
@@ -42,6 +43,9 @@ pub struct Grant {
     pub kind: ExecutorKind,
     /// After this long the lease starts nothing more.
     pub term: Duration,
+    /// The memory of each member, and of the host.
+    #[serde(default)]
+    pub memory: MemoryGrant,
     /// The first member to run.
     pub member: Member,
     /// What that member's job is to do.
@@ -96,6 +100,8 @@ pub enum Order {
     Cancel(JobId),
     /// A restarted scheduler's first order: end every lease, and answer with [`Report::Holding`].
     Hello(Option<Contact>),
+    /// What the members of the host's other executors use. Only one that has sent [`Report::Memory`] is told.
+    Neighbours(MemoryUse),
 }
 
 impl Order {
@@ -131,6 +137,8 @@ pub enum Report {
     Closed(LeaseId),
     /// All the members that are still to be accounted for. Any other never arrived.
     Holding(Vec<Member>),
+    /// What its members use now.
+    Memory(MemoryUse),
 }
 
 /// All that an offer source delivers to an executor.

@@ -9,6 +9,7 @@ pub mod halt;
 pub mod host;
 pub mod job;
 pub mod lease;
+pub mod memory;
 pub mod mesos;
 pub mod recordio;
 pub mod resources;

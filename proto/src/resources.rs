@@ -33,6 +33,17 @@ impl Resources {
         self.0.map(|amount| amount as f64 / 1000.0)
     }
 
+    /// The memory alone.
+    pub fn mebibytes(self) -> f64 {
+        self.amounts()[1]
+    }
+
+    /// The same cpus and gpus, with this much memory.
+    pub fn with_mebibytes(mut self, mem: f64) -> Resources {
+        self.0[1] = thousandths(mem);
+        self
+    }
+
     /// The amounts in thousandths, in the order of [`Self::NAMES`].
     pub fn thousandths(self) -> [u64; 3] {
         self.0

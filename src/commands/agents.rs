@@ -23,9 +23,18 @@ pub fn run(Arguments { json, state }: Arguments) -> Result<(), Failure> {
     if let Some(status) = client.server()?.master {
         say!("Mesos master: {status}.");
     }
-    Ok(print_list(&agents, json, ["HOST", "CPUS", "MEM (MiB)", "GPUS", "LEASES", "ID"], row)?)
+    Ok(print_list(&agents, json, ["HOST", "CPUS", "MEM (MiB)", "REQUESTED", "GPUS", "LEASES", "ID"], row)?)
 }
 
-fn row(AgentView { host, cpus, mem, gpus, leases, id, .. }: &AgentView) -> [String; 6] {
-    [host.clone(), cpus.to_string(), mem.to_string(), gpus.to_string(), leases.to_string(), id.clone()]
+/// Each amount is what is used, against the total. For memory that is what was measured, and the requests come after it.
+fn row(agent: &AgentView) -> [String; 7] {
+    [
+        agent.host.clone(),
+        format!("{}/{}", agent.cpus_in_use, agent.cpus),
+        format!("{}/{}", agent.mem_measured, agent.mem),
+        agent.mem_in_use.to_string(),
+        agent.gpus.to_string(),
+        agent.leases.to_string(),
+        agent.id.clone(),
+    ]
 }

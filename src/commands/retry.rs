@@ -21,6 +21,9 @@ pub struct Arguments {
     /// Memory for each member from now on
     #[arg(long, value_name = "SIZE")]
     mem: Option<String>,
+    /// The most memory that a member may use from now on
+    #[arg(long, value_name = "SIZE")]
+    max_mem: Option<String>,
     /// How long an attempt may run from now on
     #[arg(long, value_name = "DURATION")]
     timeout: Option<String>,
@@ -31,13 +34,13 @@ pub struct Arguments {
     state: StateOption,
 }
 
-pub fn run(Arguments { jobs, item, mem, timeout, wait, state }: Arguments) -> Result<(), Failure> {
+pub fn run(Arguments { jobs, item, mem, max_mem, timeout, wait, state }: Arguments) -> Result<(), Failure> {
     if !item.is_empty() && jobs.jobs.len() > 1 {
         return Err(Failure::Input(anyhow!("--item goes with one job")));
     }
     let items = (!item.is_empty()).then(|| item.into_iter().map(Text).collect());
-    let request = RetryRequest { items, mem: mem.map(Text), timeout: timeout.map(Text) };
-    let has_limits = request.mem.is_some() || request.timeout.is_some();
+    let request = RetryRequest { items, mem: mem.map(Text), max_mem: max_mem.map(Text), timeout: timeout.map(Text) };
+    let has_limits = request.mem.is_some() || request.max_mem.is_some() || request.timeout.is_some();
     let client = state.client()?;
     let mut ids = BTreeSet::new();
     for before in jobs.look_up(&client)? {

@@ -61,7 +61,8 @@ pub fn run(Arguments { job, all, failed, json, state }: Arguments) -> Result<(),
     print_table(facts.map(|(name, value)| [name.into(), value]))?;
     writeln!(stdio::stdout())?;
     let heading =
-        ["MEMBER", "ITEM", "STATE", "ATTEMPT", "HOST", "SECONDS", "ENDING", "VALUE AND FILES"].map(String::from);
+        ["MEMBER", "ITEM", "STATE", "ATTEMPT", "HOST", "SECONDS", "CPU", "PEAK (MiB)", "ENDING", "VALUE AND FILES"]
+            .map(String::from);
     let mut table = vec![heading];
     let mut list = |member: &MemberView| {
         table.extend(rows(member));
@@ -213,6 +214,8 @@ fn facts(JobDetail { job, value, .. }: &JobDetail, steps: &[JobView]) -> Vec<(&'
         ("Runs", if spec.here { "here" } else { "fresh" }.into()),
         ("Folder", spec.cwd.clone().unwrap_or("a fresh one".into())),
         ("Needs", format!("{} cpus, {} MiB{gpus}", spec.cpus, spec.mem)),
+        ("Grown to", job.mem_grown.map(|mem| format!("{mem} MiB, from what was measured")).unwrap_or_default()),
+        ("Max memory", spec.max_mem.map(|mem| format!("{mem} MiB")).unwrap_or_default()),
         ("Timeout", spec.timeout.map(|seconds| format!("{seconds} s")).unwrap_or_default()),
         ("At once", spec.max_running.map(|most| format!("at most {most}")).unwrap_or_default()),
         ("Delay", spec.delay.map(|seconds| format!("{seconds} s")).unwrap_or_default()),
@@ -228,9 +231,10 @@ fn facts(JobDetail { job, value, .. }: &JobDetail, steps: &[JobView]) -> Vec<(&'
     ]
 }
 
-fn rows(member: &MemberView) -> Vec<[String; 8]> {
-    let row = |state: String, [number, host, seconds, ending, files]: [String; 5]| {
-        [member.index.to_string(), member.label().unwrap_or_default(), state, number, host, seconds, ending, files]
+fn rows(member: &MemberView) -> Vec<[String; 10]> {
+    let row = |state: String, [number, host, seconds, cpu, peak, ending, files]: [String; 7]| {
+        let label = member.label().unwrap_or_default();
+        [member.index.to_string(), label, state, number, host, seconds, cpu, peak, ending, files]
     };
     let seconds = |seconds: Option<f64>| seconds.map(|seconds| format!("{seconds:.3}")).unwrap_or_default();
     let attempts = member.attempts.iter().map(|attempt| {
@@ -238,13 +242,21 @@ fn rows(member: &MemberView) -> Vec<[String; 8]> {
         let files = Vec::from_iter(value.chain(attempt.files.iter().map(|file| file.path.clone()))).join(", ");
         row(
             attempt.outcome.to_string(),
-            [attempt.number.to_string(), attempt.host.clone(), seconds(attempt.seconds), attempt.ending.clone(), files],
+            [
+                attempt.number.to_string(),
+                attempt.host.clone(),
+                seconds(attempt.seconds),
+                seconds(attempt.cpu_seconds),
+                attempt.peak_mib.map(|peak| format!("{peak:.1}")).unwrap_or_default(),
+                attempt.ending.clone(),
+                files,
+            ],
         )
     });
     let current = (!member.state.is_over() || member.attempts.is_empty()).then(|| {
         let host = member.host.as_deref().unwrap_or_default();
         let obstacle = member.obstacle().unwrap_or_default();
-        row(member.state.to_string(), ["", host, &seconds(member.seconds), &obstacle, ""].map(String::from))
+        row(member.state.to_string(), ["", host, &seconds(member.seconds), "", "", &obstacle, ""].map(String::from))
     });
     attempts.chain(current).collect()
 }

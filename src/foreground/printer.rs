@@ -93,11 +93,23 @@ impl<'a> Printer<'a> {
         if members.is_empty() {
             return Ok(());
         }
+        members.iter().for_each(|member| self.tell_of_stops(member));
         let mut attempts = members.iter().flat_map(|member| &member.attempts);
         let has_output = attempts.any(|attempt| !attempt.stdout.is_empty() || !attempt.stderr.is_empty());
         let print = |printer: &mut Self| members.iter().try_for_each(|member| printer.print_rest(member));
         if has_output { self.without_bar(print) } else { print(self) }?;
         Ok(self.observer.on_printed(members)?)
+    }
+
+    /// Gives a line to each time that the member was stopped for memory, and ran again.
+    fn tell_of_stops(&self, member: &MemberView) {
+        let Some((_, earlier)) = member.attempts.split_last() else { return };
+        for attempt in earlier.iter().filter(|attempt| attempt.outcome == AttemptOutcome::OutOfMemory) {
+            let AttemptView { host, ending, .. } = attempt;
+            let item = member.label().map(|item| format!(" [{item}]")).unwrap_or_default();
+            let line = format!("Job {}{item} was stopped for memory on {host}, and ran again: {ending}.", self.job);
+            self.session.progress.notice(&line);
+        }
     }
 
     /// Prints what a member that runs has written so far.
@@ -180,8 +192,8 @@ impl<'a> Printer<'a> {
             if !printed.stdout.take_back(&mut self.out)? {
                 let name = view.label().map_or("the job".into(), |item| format!("the member [{item}]"));
                 self.flaw = Some(format!(
-                    "{name} was lost and printed something else when it ran again, so stdout has the start of its lost \
-                     attempt before its whole output"
+                    "{name} was lost or stopped for memory, and printed something else when it ran again, so stdout has \
+                     the start of its lost attempt before its whole output"
                 ));
             }
         }

@@ -17,6 +17,7 @@ mod limits;
 mod links;
 mod log;
 mod manual;
+mod memory;
 mod mesos;
 mod output;
 mod parallel;

@@ -14,8 +14,13 @@ use crate::support::Folder;
 const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 /// A page that names this address gets a real Mesos master there.
 const MASTER: &str = "127.0.0.1:5050";
-/// What differs from run to run: dates with times, durations, the seconds in `show` and `results`, and random ids.
-const VARYING: &str = r"\d{4}-\d\d-\d\d[T ][\d:.]+Z?|\b[\d.]+ m?s\b|\b\d+\.\d{3}\b|\b\d+\.\d{6}\b|\b[0-9a-f]{16}\b";
+/// What differs from run to run: dates with times, durations, random ids, the seconds in `show` and `results` with
+/// the peak that may follow them, and usage in JSON.
+const VARYING: &str = concat!(
+    r"\d{4}-\d\d-\d\d[T ][\d:.]+Z?|\b[\d.]+ m?s\b|\b[0-9a-f]{16}\b",
+    r"|\b\d+\.\d{3}\b( +\d+\.\d\b)?|\b\d+\.\d{6}\b(,[\d.]+)?",
+    r#"|"(peak_mib|peak_kib|cpu_us)":[\d.]+"#,
+);
 /// How long a command in another terminal may take to print what the page shows.
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -180,6 +185,7 @@ pages! {
     streams: "docs/streams.md",
     sweeps: "docs/sweeps.md",
     files: "docs/files.md",
+    resources: "docs/resources.md",
     kinds: "docs/kinds.md",
     server: "docs/server.md",
     api: "docs/api.md",

@@ -48,7 +48,7 @@ fn values_of_every_shape_come_back_as_written() {
 
     let table = read_csv(&folder, "t.csv");
     assert_eq!(table, read_csv(&folder, "t.tsv"));
-    let header = "item state exit_code seconds host loss big value.state deep value.value.state value long text";
+    let header = "item state exit_code seconds host cpu_seconds peak_mib loss big value.state deep value.value.state value long text";
     assert_eq!(table[0].join(" "), header);
     assert_eq!(column(&table, "state"), ["succeeded", "succeeded", "succeeded", "failed", "succeeded"]);
     assert_eq!(column(&table, "exit_code"), ["0", "0", "0", "3", "0"]);
@@ -66,7 +66,7 @@ fn values_of_every_shape_come_back_as_written() {
     );
     assert_eq!([&rows[1]["deep"], &rows[2]["value"]], [&json!({"a": [1, 2]}), &json!([1, null])]);
     assert_eq!([&rows[3]["exit_code"], &rows[3]["long"]], [&json!(3), &json!(long)]);
-    assert_eq!(rows[4].as_object().unwrap().len(), 5);
+    assert_eq!(rows[4].as_object().unwrap().len(), 7);
     assert_eq!(folder.ask("show 1")["members"][1]["attempts"][0]["value"]["loss"], Value::Null);
 }
 
@@ -82,7 +82,7 @@ fn a_formula_stays_text_and_a_number_a_number() {
     assert_eq!(server.call("POST /api/v1/jobs", &job.to_string()).0, 200);
     folder.sh("anagrammer wait 1; anagrammer results 1 --csv >t.csv; anagrammer results 1 --json >t.json");
     let table = read_csv(&folder, "t.csv");
-    assert_eq!(table[0].join(" "), "item param.state state exit_code seconds host '=cmd n s");
+    assert_eq!(table[0].join(" "), "item param.state state exit_code seconds host cpu_seconds peak_mib '=cmd n s");
     assert_eq!(column(&table, "param.state"), ["-1", "+2e-3", "007", "'-x"]);
     assert_eq!(["item", "'=cmd", "n", "s"].map(|name| column(&table, name)[0]), ["'=1+1", "'@-1", "-1", "-1"]);
     let rows = read_json(&folder, "t.json");
@@ -108,7 +108,7 @@ fn members_that_never_ran_have_rows_and_an_open_job_is_no_success() {
     folder.sh("anagrammer cancel 1; ! anagrammer wait 1; anagrammer results 1 >t.csv");
     let table = read_csv(&folder, "t.csv");
     assert_eq!(column(&table, "item"), Vec::from_iter((1..=20000).map(|number| number.to_string())));
-    assert_eq!(table[20000], ["20000", "cancelled", "", "", ""]);
+    assert_eq!(table[20000], ["20000", "cancelled", "", "", "", "", ""]);
 }
 
 #[test]
@@ -160,7 +160,7 @@ fn run_writes_its_table_after_failures_and_with_reused_members() {
     assert_eq!(folder.sh("stat -c %a kept; LC_ALL=C ls -A"), "640\nfixed\nkept\nlines\nt.CSV\nt.jsonl\n");
 
     folder.run("run --results t.CSV --each-line - -- echo").exits(0, "nothing to run");
-    assert_eq!(folder.read("t.CSV"), "item,state,exit_code,seconds,host\n");
+    assert_eq!(folder.read("t.CSV"), "item,state,exit_code,seconds,host,cpu_seconds,peak_mib\n");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use anagrammer_proto::job::{JobId, Json, Member, Outcome};
 use anagrammer_proto::lease::ExecutorId;
 use anagrammer_proto::time::Time;
 use anagrammer_scheduler::core::{
-    Attempt, Awaited, Items, Job, MAX_CRASHES, MAX_LOSSES, Record, RetryCounts, Skip, Verdict,
+    Attempt, Awaited, Items, Job, MAX_CRASHES, MAX_LOSSES, Peak, Record, RetryCounts, Skip, Verdict,
 };
 
 use crate::executor::{Program, Spec};
@@ -84,6 +84,8 @@ pub struct AuditedMember {
     /// It had no result when its job ended, and the job was reopened only for others.
     pub is_dropped: bool,
     retry_counts: RetryCounts,
+    /// The MiB that it used when it was last stopped for memory.
+    pub stopped_at: u64,
 }
 
 #[derive(Default)]
@@ -180,6 +182,12 @@ impl Audit {
         runs.iter_mut().rfind(|run| run.process == process).unwrap().has_failed = true;
     }
 
+    /// Such a run costs no retry.
+    pub fn evicted(&mut self, member: Member, process: u32) {
+        let runs = &mut self.members.get_mut(&member).unwrap().runs;
+        runs.iter_mut().rfind(|run| run.process == process).unwrap().is_past = true;
+    }
+
     pub fn stored(&mut self, record: &Record, now: Time) {
         match record {
             Record::Assigned { first: Member { job, index: first }, count, executor, .. } => {
@@ -274,6 +282,7 @@ impl Audit {
                 member.skipped_for = None;
                 member.result = None;
                 member.retry_counts = RetryCounts::default();
+                member.stopped_at = 0;
                 member.runs.iter_mut().for_each(|run| run.is_past = true);
             }
         }
@@ -305,6 +314,13 @@ impl Audit {
                     || job.job.request.needs_no_resources()
                     || self.totals.of("crashes") > 3
             }
+            Verdict::Ran(Outcome::OutOfMemory(result)) => {
+                self.totals.count("memory stops", 1);
+                assert_eq!(attempt.retry_counts.failures, before.failures, "{id:?} pays a retry for memory");
+                member.stopped_at = Peak::reported(id.index, result).unwrap().mebibytes;
+                // Long before its budget is used up, it has a host to itself.
+                false
+            }
             Verdict::Ran(Outcome::Interrupted(_)) => before.losses + 1 == MAX_LOSSES,
             Verdict::Lost(cause) => {
                 if cause.contains("silent") {
@@ -327,7 +343,9 @@ impl Audit {
             return;
         }
         // Across a restart too, an attempt takes at most one from one budget, and gives nothing back.
-        let used = |counts: RetryCounts| [counts.failures, counts.losses, counts.host_faults, counts.crashes];
+        let used = |counts: RetryCounts| {
+            [counts.failures, counts.losses, counts.host_faults, counts.memory_stops, counts.crashes]
+        };
         let steps = used(attempt.retry_counts).into_iter().zip(used(before)).map(|(new, old)| new.checked_sub(old));
         assert!(steps.sum::<Option<u32>>().is_some_and(|step| step <= 1), "{id:?} had {before:?}, and now {attempt:?}");
         member.retry_counts = attempt.retry_counts;

@@ -10,12 +10,14 @@ use anagrammer_proto::time::{Time, earliest};
 use serde::{Deserialize, Serialize};
 
 use crate::audit::Audit;
+use crate::memory::{Appetite, Memory};
 
 /// A job's spec. Each item says how many milliseconds its member takes, and ends in `!` if it then fails.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Spec {
     pub job: u64,
     pub program: Program,
+    pub appetite: Appetite,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -39,16 +41,25 @@ pub struct Executor {
     machine: LeaseLoop,
     /// Each slot's member, with when and how it will end.
     running: BTreeMap<LeaseId, (Member, Time, Outcome)>,
+    memory: Memory,
     /// While it is frozen, what it has been sent.
     unread: Option<Vec<ToExecutor>>,
 }
 
 impl Executor {
     pub fn new(id: ExecutorId, process: u32) -> Executor {
-        Executor { id, process, machine: LeaseLoop::new(process), running: BTreeMap::new(), unread: None }
+        Executor {
+            id,
+            process,
+            machine: LeaseLoop::new(process),
+            running: BTreeMap::new(),
+            memory: Memory::default(),
+            unread: None,
+        }
     }
 
     pub fn deliver(&mut self, message: ToExecutor, now: Time) {
+        self.memory.overhear(&message);
         match &mut self.unread {
             Some(unread) => unread.push(message),
             None => self.machine.handle(message, now),
@@ -65,7 +76,7 @@ impl Executor {
 
     pub fn deadline(&self) -> Option<Time> {
         let endings = self.running.values().map(|(_, ends, _)| Some(*ends));
-        earliest(endings.chain([self.machine.deadline()])).filter(|_| self.unread.is_none())
+        earliest(endings.chain([self.machine.deadline(), self.memory.deadline()])).filter(|_| self.unread.is_none())
     }
 
     /// Does all that is due, and gives what it has to say.
@@ -77,11 +88,18 @@ impl Executor {
             if let Outcome::Failed(_) = outcome {
                 audit.failed(member, self.process);
             }
+            self.memory.end(lease);
+            self.machine.finish(lease, outcome, now);
+        }
+        for (lease, member, outcome) in self.memory.sample(&mut self.machine, now) {
+            audit.evicted(member, self.process);
+            self.running.remove(&lease);
             self.machine.finish(lease, outcome, now);
         }
         self.machine.tick(now);
         for lease in self.machine.take_stops() {
             if self.running.remove(&lease).is_some() {
+                self.memory.end(lease);
                 self.machine.finish(lease, Outcome::Interrupted(Json::of(&())), now);
             }
         }
@@ -94,7 +112,7 @@ impl Executor {
         std::iter::from_fn(|| self.machine.poll(now)).collect()
     }
 
-    fn start(&self, work: &Work, health: Health, audit: &mut Audit, now: Time) -> (u64, Outcome) {
+    fn start(&mut self, work: &Work, health: Health, audit: &mut Audit, now: Time) -> (u64, Outcome) {
         let spec: Spec = work.spec.parse().unwrap();
         audit.check_given(work, spec);
         let result = Json::of(&());
@@ -105,6 +123,7 @@ impl Executor {
             return (1, Outcome::Unstartable(result));
         }
         audit.starting(work.member, self.id, self.process);
+        let result = self.memory.start(work, spec.appetite, audit, now);
         match work.item.strip_suffix('!') {
             None if work.item.is_empty() => (700, Outcome::Succeeded(result)),
             Some(millis) => (millis.parse().unwrap(), Outcome::Failed(result)),

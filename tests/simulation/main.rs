@@ -9,6 +9,7 @@ mod audit;
 mod executor;
 mod faults;
 mod master;
+mod memory;
 mod needs;
 #[path = "../scheduling/new_job.rs"]
 mod new_job;
@@ -40,7 +41,8 @@ fn a_seed_decides_everything_and_the_faults_do_harm() {
     let run = || (0..60).map(|seed| World::new(seed).run()).collect::<Vec<_>>();
     let runs = run();
     assert_eq!(runs, run());
-    let harms = ["reruns", "adoptions", "host faults", "unstartable attempts", "members of silent executors"];
+    let harms =
+        ["reruns", "adoptions", "host faults", "unstartable attempts", "members of silent executors", "memory stops"];
     let changes = [
         "races won",
         "halts",

@@ -14,6 +14,7 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 
 use crate::executor::{Program, Spec};
+use crate::memory::Appetite;
 use crate::needs::Earlier;
 use crate::new_job::new_job;
 use crate::world::{Step, World};
@@ -212,7 +213,11 @@ fn random_job(random: &mut StdRng, id: u64) -> Job {
         _ => Program::Everywhere,
     };
     // Some jobs have the same spec, so that a lease carries its pace from one to the next.
-    let spec = Spec { job: if program == Program::Everywhere { id % 2 } else { id }, program };
+    let spec = Spec {
+        job: if program == Program::Everywhere { id % 2 } else { id },
+        program,
+        appetite: Appetite::random(random),
+    };
     let resources = Resources::new([0.5, 1.0, 1.0, 2.0][random.random_range(0..4)], 128.0, 0.0);
     let mut job = Job::new(ExecutorKind::Generic, "job", resources, Json::of(&spec), items);
     job.request.queue = ["default", "default", CAPPED_QUEUE][random.random_range(0..3)].into();

@@ -117,6 +117,15 @@ impl World {
         world
     }
 
+    /// One with these hosts, in which nothing goes wrong and nobody asks for anything.
+    pub fn calm(agents: Vec<Agent>, workers: Vec<Worker>) -> World {
+        let random = World::new(0);
+        let mut world = World { agents, workers, calm_from: random.now, steps: BTreeMap::new(), ..random };
+        world.within(1, Step::StartScheduler);
+        (0..world.workers.len()).for_each(|worker| world.within(100, Step::WorkerConnects(worker)));
+        world
+    }
+
     pub fn serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial

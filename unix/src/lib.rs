@@ -12,3 +12,4 @@ pub mod signals;
 pub mod stdio;
 pub mod terminal;
 pub mod umask;
+pub mod usage;

@@ -1,6 +1,12 @@
 //! The processes of this machine, as /proc lists them.
 
+use std::os::unix::fs::DirEntryExt;
+use std::time::Duration;
+
 use rustix::process::{Pid, RawPid, WaitId, WaitIdOptions, WaitIdStatus, waitid};
+
+/// The unit of times in /proc, on every architecture that Linux still supports.
+const TICK: Duration = Duration::from_millis(10);
 
 /// A process and its relations. One that lies outside our PID namespace is `None`.
 pub struct Process {
@@ -14,6 +20,25 @@ pub struct Process {
     pub group: Option<Pid>,
     /// Its session.
     pub session: Option<Pid>,
+    /// When it started, in ticks since the machine did.
+    pub started: u64,
+    /// The cpu time that it has used, with that of the children that it has waited for.
+    pub cpu: Duration,
+}
+
+/// A process in the list of /proc.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Listed {
+    /// Its process id.
+    pub id: Pid,
+    /// A later process with the same id has another.
+    inode: u64,
+}
+
+/// Every process that can be seen, without reading any.
+pub fn list() -> impl Iterator<Item = Listed> {
+    let entries = crate::folders::entries("/proc".as_ref());
+    entries.filter_map(|entry| Some(Listed { id: parse_id(entry.file_name().to_str()?)?, inode: entry.ino() }))
 }
 
 /// Every process that can be seen.
@@ -27,7 +52,7 @@ pub fn peek(child: Pid, states: WaitIdOptions) -> rustix::io::Result<Option<Wait
 }
 
 pub(crate) fn ids() -> impl Iterator<Item = Pid> {
-    crate::folders::entries("/proc".as_ref()).filter_map(|entry| parse_id(entry.file_name().to_str()?))
+    list().map(|listed| listed.id)
 }
 
 fn parse_id(text: &str) -> Option<Pid> {
@@ -38,17 +63,34 @@ impl Process {
     /// Reads the process with this id, or gives `None` if it has gone.
     pub fn read(id: Pid) -> Option<Process> {
         let stat = std::fs::read(format!("/proc/{id}/stat")).ok()?;
-        // After the name in brackets come the state, the parent, the group and the session.
+        // The name in brackets may have spaces. After it comes the third field, as proc(5) numbers them.
         let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-        let mut fields = fields.split_whitespace();
-        let is_stopped = fields.next()? == "T";
-        let mut ids = fields.map(parse_id);
-        Some(Process { id, is_stopped, parent: ids.next()?, group: ids.next()?, session: ids.next()? })
+        let fields = Vec::from_iter(fields.split_whitespace());
+        let field = |number: usize| fields.get(number - 3).copied();
+        let ticks = (14..=17).map(|number| field(number)?.parse::<f64>().ok()).sum::<Option<f64>>()?;
+        Some(Process {
+            id,
+            is_stopped: field(3)? == "T",
+            parent: parse_id(field(4)?),
+            group: parse_id(field(5)?),
+            session: parse_id(field(6)?),
+            started: field(22)?.parse().ok()?,
+            cpu: TICK.mul_f64(ticks.max(0.0)),
+        })
     }
 
     /// Whether it was started with a variable whose `NAME=VALUE` passes the test.
     pub fn has_variable(&self, test: impl Fn(&[u8]) -> bool) -> bool {
-        let variables = std::fs::read(format!("/proc/{}/environ", self.id)).unwrap_or_default();
-        variables.split(|byte| *byte == 0).any(test)
+        self.environment().split(|byte| *byte == 0).any(test)
+    }
+
+    /// The value of a variable that it was started with.
+    pub fn variable(&self, name: &str) -> Option<Vec<u8>> {
+        let value = |variable: &[u8]| Some(variable.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?.to_vec());
+        self.environment().split(|byte| *byte == 0).find_map(value)
+    }
+
+    fn environment(&self) -> Vec<u8> {
+        std::fs::read(format!("/proc/{}/environ", self.id)).unwrap_or_default()
     }
 }

@@ -11,6 +11,7 @@ use anagrammer_proto::mesos::TaskStatus;
 use parking_lot::Mutex;
 
 use crate::lease_loop::Work;
+use crate::memory::Meter;
 use crate::{Runner, Stop};
 
 /// How many of a task's failures get a line each.
@@ -70,12 +71,17 @@ impl Runner for Tallying {
     fn set_contact(&self, contact: Contact) {
         self.runner.set_contact(contact);
     }
+
+    fn meter(&self) -> Option<&Meter> {
+        self.runner.meter()
+    }
 }
 
 fn cause_of_failure(outcome: &anyhow::Result<Outcome>) -> Option<String> {
     Some(match outcome {
         Ok(Outcome::Succeeded(_)) => return None,
         Ok(Outcome::Interrupted(_)) => "it was stopped".into(),
+        Ok(Outcome::OutOfMemory(_)) => "it was stopped for memory".into(),
         Ok(Outcome::Unstartable(_)) => "it cannot start on this host".into(),
         Ok(Outcome::HostFault(_)) => "it met trouble on this host".into(),
         Ok(Outcome::Failed(result)) => {

@@ -22,11 +22,12 @@ use super::context::MemberContext;
 use super::given::Given;
 use super::inputs::Folder;
 use super::own_outputs::{self, OwnOutputs};
-use super::process::{self, Cutoff, Leftovers};
+use super::process::{self, Cutoff, Exit, Leftovers};
 use super::setup::SetupFailed;
 use super::trouble::{self, Trouble};
 use super::workspace::Workspace;
 use super::{kind, orphans, outputs, stdin, value};
+use crate::memory::{Gauge, Kill, Measured};
 
 /// How often a start is tried again while the host is out of processes, descriptors or memory.
 const START_RETRY_PAUSE: Duration = Duration::from_millis(50);
@@ -121,8 +122,10 @@ impl<'a> Attempt<'a> {
         if let Some(writer) = writer {
             writer?.check()?;
         }
-        if cutoff == Some(Cutoff::Stopped) {
-            return Ok(Outcome::Interrupted(Json::of(&self.result)));
+        match cutoff {
+            Some(Cutoff::Stopped) => return Ok(Outcome::Interrupted(Json::of(&self.result))),
+            Some(Cutoff::Evicted) => return Ok(Outcome::OutOfMemory(Json::of(&self.result))),
+            Some(Cutoff::TimedOut | Cutoff::OverLimit) | None => {}
         }
         if spec.kind.is_some() && cutoff.is_none() {
             self.result.error = fs::read_to_string(workspace.file(ERROR_FILE)).ok().filter(|why| !why.is_empty());
@@ -165,26 +168,47 @@ impl<'a> Attempt<'a> {
 
     /// Waits for the process, and records its status and what it printed. Says why it was ended early, if it was.
     fn wait(&mut self, child: Child, began: Instant, workspace: &mut Workspace) -> anyhow::Result<Option<Cutoff>> {
-        let MemberContext { spec, stop, .. } = self.member;
+        let MemberContext { work, spec, stop, meter, .. } = self.member;
         let pid = Pid::from_child(&child);
+        let limit_kib = spec.max_mebibytes.map(|limit| (limit * 1024.0) as u64);
+        let mut gauge = Gauge::new(meter, work, pid, workspace.result_file(), limit_kib);
         let mut captures = self.captures.take().context("the member has run already")?;
         self.running_processes.fetch_add(1, Ordering::Relaxed);
-        let exit = process::supervise(child, spec.timeout, Leftovers::of(spec), stop, &mut captures);
+        let exit = process::supervise(child, spec.timeout, Leftovers::of(spec), stop, &mut captures, Some(&mut gauge));
         self.running_processes.fetch_sub(1, Ordering::Relaxed);
         if spec.cwd.is_none() && orphans::may_exist(pid, began.elapsed()) {
             workspace.mark_dirty();
         }
-        let (status, cutoff) = exit.context("cannot keep the job's output")?;
+        let Exit { status, cutoff, rusage } = exit.context("cannot keep the job's output")?;
         self.result.ended = Time::now();
         self.result.exit_code = status.code();
         self.result.signal = status.signal();
+        let for_memory = gauge.finish(rusage).and_then(|measured| self.record_usage(measured));
         if cutoff == Some(Cutoff::TimedOut) {
             self.result.error = spec.timeout.map(|limit| format!("timed out after {limit:?}"));
         }
         let [stdout, stderr] = captures.map(Capture::finish);
         self.result.stdout = stdout?;
         self.result.stderr = stderr?;
-        Ok(cutoff)
+        Ok(cutoff.or(for_memory))
+    }
+
+    /// Records what the member has used. Says why it was killed for memory, if it was.
+    fn record_usage(&mut self, Measured { cpu, peak_kib, killed }: Measured) -> Option<Cutoff> {
+        self.result.cpu_micros = Some(cpu.as_micros() as u64);
+        self.result.peak_kib = Some(peak_kib);
+        match killed? {
+            Kill::Evicted(reason) => {
+                self.result.error = Some(reason);
+                Some(Cutoff::Evicted)
+            }
+            Kill::OverLimit => {
+                let used = self.result.peak_mib()?;
+                let limit = self.member.spec.max_mebibytes?;
+                self.result.error = Some(format!("it used {used} MiB of memory, over its --max-mem of {limit} MiB"));
+                Some(Cutoff::OverLimit)
+            }
+        }
     }
 
     /// Checks and sends the JSON that the member has written to `$ANAGRAMMER_RESULT`, if any.
@@ -207,7 +231,7 @@ impl<'a> Attempt<'a> {
     fn check_workspace(&self, workspace: &Workspace, executed: &anyhow::Result<Outcome>) -> anyhow::Result<()> {
         let ran_there = self.member.spec.cwd.is_none() || self.member.spec.kind.is_some();
         match executed {
-            Ok(Outcome::Interrupted(_) | Outcome::HostFault(_)) => Ok(()),
+            Ok(Outcome::Interrupted(_) | Outcome::HostFault(_) | Outcome::OutOfMemory(_)) => Ok(()),
             Ok(Outcome::Succeeded(_)) if !ran_there => Ok(()),
             // What it made may have gone with its folder.
             Ok(Outcome::Succeeded(_)) => workspace.check_presence(),

@@ -15,6 +15,7 @@ use super::kept_folders::KeptFolders;
 use super::server::Server;
 use crate::Stop;
 use crate::lease_loop::Work;
+use crate::memory::Meter;
 
 /// The member that is being run, and the executor's services.
 #[derive(Clone, Copy)]
@@ -28,6 +29,7 @@ pub struct MemberContext<'a> {
     pub cache: &'a Cache,
     pub fingerprinter: &'a Fingerprinter,
     pub kept_folders: &'a KeptFolders,
+    pub meter: &'a Meter,
 }
 
 impl MemberContext<'_> {

@@ -66,6 +66,7 @@ use parking_lot::Mutex;
 
 use self::attempt::Attempt;
 use self::context::MemberContext;
+pub(crate) use self::environment::RESULT_VARIABLE;
 pub(crate) use self::job_control::attach;
 use self::kept_folders::KeptFolders;
 use self::server::Server;
@@ -75,6 +76,7 @@ use self::work_folder::WorkFolder;
 pub(crate) use self::work_folder::is_variable_of;
 pub use self::work_folder::sweep;
 use crate::lease_loop::Work;
+use crate::memory::Meter;
 use crate::{Runner, Stop};
 
 /// The [`Runner`] for commands and job kinds. Its result is a `CommandResult`.
@@ -88,6 +90,7 @@ pub struct Generic {
     slot_caches: Mutex<Vec<SlotCache>>,
     slot_numbers: SlotNumbers,
     running_processes: AtomicUsize,
+    meter: Meter,
 }
 
 impl Generic {
@@ -103,6 +106,7 @@ impl Generic {
             slot_caches: Mutex::default(),
             slot_numbers: SlotNumbers::default(),
             running_processes: AtomicUsize::new(0),
+            meter: Meter::default(),
         }
     }
 
@@ -136,6 +140,7 @@ impl Runner for Generic {
             cache: &self.cache,
             fingerprinter: &self.fingerprinter,
             kept_folders: &self.kept_folders,
+            meter: &self.meter,
         };
         let mut attempt = Attempt::new(member, &self.running_processes);
         let spare = slot.spare.take().and_then(|spare| spare.reuse(&spec));
@@ -159,5 +164,9 @@ impl Runner for Generic {
 
     fn set_contact(&self, contact: Contact) {
         self.server.set_contact(contact);
+    }
+
+    fn meter(&self) -> Option<&Meter> {
+        Some(&self.meter)
     }
 }

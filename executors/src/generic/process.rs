@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anagrammer_proto::command::CommandSpec;
 use anagrammer_unix::processes::peek;
+use anagrammer_unix::usage::{self, Rusage};
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{ioctl_fionread, retry_on_intr};
@@ -16,10 +17,13 @@ use rustix::process::{Pid, PidfdFlags, Signal, WaitIdOptions, kill_process_group
 
 use super::capture::Capture;
 use super::job_control::JobControl;
+use crate::memory::Gauge;
 use crate::stop::{GRACE, Stop};
 
 /// Output of a member that runs for longer is sent as it comes, so that it can be followed.
 const LIVE_AFTER: Duration = Duration::from_millis(200);
+/// While a member may well be stopped for memory, that is put off up to this age. What is printed cannot be taken back.
+const LIVE_AT_LATEST: Duration = Duration::from_secs(5);
 /// What a pipe holds at first.
 const PIPE_BYTES: usize = 64 << 10;
 /// What it is made to hold once its member has filled it. Linux allows each user's pipes 64 MiB in all.
@@ -35,6 +39,17 @@ const MAX_POLL_INTERVAL: Duration = Duration::from_millis(100);
 pub enum Cutoff {
     TimedOut,
     Stopped,
+    /// It passed its job's limit on memory.
+    OverLimit,
+    /// Its host was short of memory.
+    Evicted,
+}
+
+/// How a process ended.
+pub struct Exit {
+    pub status: ExitStatus,
+    pub cutoff: Option<Cutoff>,
+    pub rusage: Rusage,
 }
 
 /// What becomes of the processes that a member leaves running when it ends by itself.
@@ -65,7 +80,8 @@ pub fn supervise(
     leftovers: Leftovers,
     stop: &Stop,
     captures: &mut [Capture; 2],
-) -> io::Result<(ExitStatus, Option<Cutoff>)> {
+    mut gauge: Option<&mut Gauge>,
+) -> io::Result<Exit> {
     let group = Pid::from_child(&child);
     let mut watch = Watch {
         group,
@@ -78,19 +94,22 @@ pub fn supervise(
         captures,
         buffer: Vec::new(),
     };
-    let watched = watch.until_exit(timeout, leftovers, stop);
+    let watched = watch.until_exit(timeout, leftovers, stop, gauge.as_deref_mut());
+    if let Some(gauge) = gauge {
+        gauge.stop();
+    }
     if leftovers == Leftovers::Killed || !matches!(watched, Ok(None)) || stop.is_asked() {
         // Before it is reaped, so that the group's id cannot have passed to a stranger.
         _ = kill_process_group(group, Signal::KILL);
     }
     _ = child.kill();
-    let status = child.wait()?;
+    let (status, rusage) = usage::reap(child)?;
     if let Some(terminal) = watch.job_control.take().and_then(|job_control| job_control.terminal) {
         terminal.end(status.signal());
     }
     let cutoff = watched?;
     watch.drain()?;
-    Ok((status, cutoff))
+    Ok(Exit { status, cutoff, rusage })
 }
 
 struct Watch<'a, 'b> {
@@ -112,6 +131,7 @@ impl Watch<'_, '_> {
         timeout: Option<Duration>,
         leftovers: Leftovers,
         stop: &Stop,
+        mut gauge: Option<&mut Gauge>,
     ) -> io::Result<Option<Cutoff>> {
         let began = Instant::now();
         let mut live_at = Some(began + LIVE_AFTER);
@@ -137,15 +157,24 @@ impl Watch<'_, '_> {
             if is_group_gone || stop.is_urgent() || kill_at.is_some_and(|at| at <= now) {
                 return Ok(cutoff);
             }
-            if live_at.take_if(|at| *at <= now).is_some() {
-                self.captures.iter_mut().try_for_each(Capture::go_live)?;
+            if let Some(gauge) = &mut gauge {
+                gauge.tick(now);
             }
+            if live_at.take_if(|at| *at <= now).is_some() {
+                if now < began + LIVE_AT_LATEST && gauge.as_deref().is_some_and(Gauge::is_at_risk) {
+                    live_at = Some(now + LIVE_AFTER);
+                } else {
+                    self.captures.iter_mut().try_for_each(Capture::go_live)?;
+                }
+            }
+            let sample_at = gauge.as_deref().and_then(Gauge::deadline);
             let poll_at = (!self.has_exited && self.pidfd.is_none()).then(|| now + self.poll_interval);
             let tick_at = self.job_control.as_ref().map(JobControl::deadline);
-            let deadline = [kill_at.or(timeout_at), live_at, poll_at, tick_at, leave_at.filter(|_| cutoff.is_none())]
-                .into_iter()
-                .flatten()
-                .min();
+            let deadline =
+                [kill_at.or(timeout_at), live_at, sample_at, poll_at, tick_at, leave_at.filter(|_| cutoff.is_none())]
+                    .into_iter()
+                    .flatten()
+                    .min();
             self.wait_for_event(deadline.map(|at| at - now), stop)?;
             if self.has_exited && cutoff.is_none() {
                 let Leftovers::Kept(wait) = leftovers else { return Ok(None) };

@@ -94,6 +94,9 @@ pub struct JobRequest {
     pub cpus: Option<f64>,
     /// Memory for each member, in MiB or with a unit: 128 by default.
     pub mem: Option<Text>,
+    /// A member that uses more memory than this is killed, and fails. There is no such limit by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_mem: Option<Text>,
     /// Gpus for each member: none by default.
     #[serde(deserialize_with = "number")]
     pub gpus: u32,

@@ -94,6 +94,9 @@ pub struct RetryRequest {
     pub items: Option<Vec<Text>>,
     /// Memory for each member, in MiB or with a unit.
     pub mem: Option<Text>,
+    /// The most memory that a member may use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_mem: Option<Text>,
     /// How long an attempt may run, in seconds or with a unit.
     pub timeout: Option<Text>,
 }

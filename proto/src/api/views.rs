@@ -115,6 +115,9 @@ pub struct JobView {
     pub winner: Option<u32>,
     /// Hosts that could not start the program, and get no more of this job.
     pub set_aside: Vec<String>,
+    /// The MiB that its members get now, while that is more than `mem` because some were stopped for memory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mem_grown: Option<f64>,
     /// What was submitted.
     #[serde(flatten)]
     pub definition: Definition,
@@ -168,6 +171,9 @@ pub struct Definition {
     pub cpus: f64,
     /// Memory for each member, in MiB.
     pub mem: f64,
+    /// The most memory that a member may use, in MiB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_mem: Option<f64>,
     /// GPUs for each member.
     pub gpus: u32,
     /// How often a failed member runs again.
@@ -313,6 +319,12 @@ pub struct AttemptView {
     pub ended: String,
     /// How long it ran.
     pub seconds: Option<f64>,
+    /// The cpu time of its processes.
+    #[serde(default)]
+    pub cpu_seconds: Option<f64>,
+    /// The most memory that they used at once, in MiB, with shared pages once and without file cache.
+    #[serde(default)]
+    pub peak_mib: Option<f64>,
     /// Its process's exit status.
     pub exit_code: Option<i32>,
     /// The signal that killed its process.
@@ -350,6 +362,9 @@ pub enum AttemptOutcome {
     HostFault,
     /// It was stopped from outside.
     Interrupted,
+    /// It was stopped because its host was short of memory.
+    #[serde(rename = "out of memory")]
+    OutOfMemory,
     /// Its executor was lost.
     Lost,
 }
@@ -396,6 +411,9 @@ pub struct AgentView {
     /// The memory that our leases hold, in MiB.
     #[serde(default)]
     pub mem_in_use: f64,
+    /// The memory that their members were last measured to use, in MiB.
+    #[serde(default)]
+    pub mem_measured: f64,
     /// How many slots we hold on it.
     pub leases: usize,
     /// What a job's constraints are matched against.

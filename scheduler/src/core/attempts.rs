@@ -26,6 +26,10 @@ pub struct RetryCounts {
     pub losses: u32,
     /// How often its host was in trouble.
     pub host_faults: u32,
+    /// How often it was stopped for want of memory.
+    pub memory_stops: u32,
+    /// What it is to get after the last of those stops.
+    pub needs_mebibytes: u64,
     /// How often it ran on the scheduler's machine when the scheduler crashed.
     pub crashes: u32,
 }
@@ -49,7 +53,10 @@ impl Core {
             self.jobs.note_started(member.job, agent);
         }
         let next = match &verdict {
-            Verdict::Ran(Outcome::Succeeded(_)) => NextAction::Finish,
+            Verdict::Ran(Outcome::Succeeded(result)) => {
+                self.note_peak(member, result);
+                NextAction::Finish
+            }
             Verdict::Ran(Outcome::Failed(_)) if self.request_of(member.job).is_service => self.after_loss(member),
             Verdict::Ran(Outcome::Failed(_)) => self.after_failure(member),
             Verdict::Ran(Outcome::Unstartable(_)) => {
@@ -57,6 +64,7 @@ impl Core {
                 if has_another_host { NextAction::RunAgain } else { self.after_failure(member) }
             }
             Verdict::Ran(Outcome::HostFault(_)) => self.after_host_fault(executor, member),
+            Verdict::Ran(Outcome::OutOfMemory(result)) => self.after_eviction(executor, member, result),
             Verdict::Ran(Outcome::Interrupted(_)) | Verdict::Lost(_) => self.after_loss(member),
         };
         self.record_attempt(executor, member, verdict, next);

@@ -237,6 +237,7 @@ impl Core {
         self.executors.assign(executor, first.member(), count, id);
         self.outbox.record(Record::Assigned { first: first.member(), count, executor, lease: id });
         self.restart_delay(first.job);
+        self.sizes.review(first.job);
 
         let job = &self.jobs[first.job];
         self.leases.update(id, |lease| {

@@ -37,6 +37,7 @@ impl Core {
             self.leases.on_agent(id).next().is_none() && agent.last_lease_ended + CLEARING_TIMEOUT <= self.now;
         if is_taken {
             self.agents.shrink_to_free(id);
+            self.sizes.review_all();
         }
         !is_taken && !self.agents.is_suspended(id)
     }

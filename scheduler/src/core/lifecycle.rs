@@ -8,7 +8,7 @@ use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::lease::Order;
 
 use super::tables::QueueKey;
-use super::{Awaited, Core, Dependency, Job, MemberState, Record, RetryCounts, Skip, Timer};
+use super::{Awaited, Core, Dependency, Job, MemberState, Peak, Record, RetryCounts, Skip, Timer};
 
 /// How far a job has come: what the core's records have said of it.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +22,8 @@ pub struct Progress {
     pub skipped: Vec<Skip>,
     /// By index, what the unfinished members have used of their budgets.
     pub retry_counts: BTreeMap<u32, RetryCounts>,
+    /// From the first attempt that was stopped for memory on, the peaks of such attempts and of those that succeeded.
+    pub peaks: Vec<Peak>,
     /// The jobs that it comes after, but for those of a [`Record::DependencyMet`].
     pub after: Vec<Dependency>,
     /// See [`Record::Stopped`].
@@ -57,6 +59,8 @@ impl Core {
             self.leave_out(id, skip.members, MemberState::Skipped, State::Skipped);
         }
         self.note_outcomes(id, 0..u32::MAX, None);
+        let stopped = progress.retry_counts.iter().filter(|(_, counts)| counts.memory_stops > 0);
+        self.restore_sizing(id, progress.peaks, stopped.map(|(index, _)| *index).collect());
         for (index, counts) in progress.retry_counts {
             *self.jobs.retry_counts_mut(Member::new(id, index)) = counts;
         }
@@ -157,6 +161,7 @@ impl Core {
             return self.drop_members(id, indexes);
         }
         self.jobs.set_state(id, indexes.clone(), MemberState::Ready);
+        self.sizes.review(id);
         let job = &self.jobs[id];
         let mut push = |range: Range<u32>| {
             let first = QueueKey { priority: job.priority, job: id, index: range.start };
@@ -198,6 +203,7 @@ impl Core {
         self.drop_waiting(id);
         self.remove_links(id);
         self.cancel_review(id);
+        self.sizes.remove(id);
         self.cancel_items_timeout(id);
         let job = self.jobs.remove(id);
         self.ready_queues.leave(job.ready_queue);

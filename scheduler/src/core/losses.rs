@@ -2,6 +2,7 @@
 
 use anagrammer_proto::job::Member;
 use anagrammer_proto::lease::LeaseId;
+use anagrammer_proto::memory::MemoryUse;
 use anagrammer_proto::resources::Resources;
 use tracing::info;
 
@@ -59,6 +60,7 @@ impl Core {
         }
         self.executors.drain_agent(agent);
         self.agents.note_lost(agent);
+        self.sizes.review_all();
     }
 
     pub(super) fn on_executor_expired(&mut self, id: ExecutorId) {
@@ -89,6 +91,7 @@ impl Core {
         for lease in self.executors[id].leases.clone() {
             self.remove_lease(lease);
         }
+        self.on_memory_use(id, MemoryUse::default());
         let agent = self.executors.remove(id).agent;
         self.agents.note_executor_ended(&agent);
         self.outbox.record(Record::ExecutorEnded(id));

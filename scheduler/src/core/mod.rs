@@ -24,11 +24,13 @@ mod losses;
 mod offers;
 mod outbox;
 mod prefetch;
+mod pressure;
 mod protocol;
 mod recovery;
 mod reopening;
 mod reports;
 mod retry_plan;
+mod sizing;
 mod tables;
 mod update;
 mod waiting;
@@ -46,6 +48,7 @@ pub use self::losses::MAX_LOSSES;
 pub use self::protocol::*;
 pub use self::recovery::{Counters, Exit, MAX_CRASHES, Survivor};
 pub use self::reopening::Archive;
+pub use self::sizing::{MAX_MEMORY_STOPS, Peak};
 use self::tables::{Agents, Executors, Homes, Jobs, Leases, Links, ReadyQueues, Timers};
 pub use self::tables::{MemberState, Rule};
 pub use self::update::JobChange;
@@ -89,7 +92,7 @@ pub use anagrammer_spec::items::{Items, List};
 ///   anything that the store does not know.
 /// - Every offer is answered in the round in which it came.
 /// - A member has at most one result, which is the [`Attempt`] marked `last`. It runs again only after a failure that
-///   its job has retries for, after its executor or host was in trouble, or on [`retry`](Core::retry).
+///   its job has retries for, after its executor or host was in trouble or short of memory, or on [`retry`](Core::retry).
 /// - No member starts before all that it needs has succeeded, and none is skipped unless some of that has not.
 /// - Members start in order of priority, then of job id, then of index. One that fits no agent holds up nobody, and
 ///   later ones cannot starve one that does fit. To be near its inputs, a member may pass a few of its own job.
@@ -107,6 +110,8 @@ pub struct Core {
     leases: Leases,
     executors: Executors,
     agents: Agents,
+    pressure: pressure::Pressure,
+    sizes: sizing::Sizes,
     timers: Timers<Timer>,
     demand: dispatch::Demand,
     outbox: outbox::Outbox,
@@ -186,8 +191,13 @@ impl Core {
             self.end_job(job);
             self.follow_links();
         }
+        self.resize_jobs();
         self.prefetch_for_dispatch();
         self.dispatch();
+        // Once a large member has started, the rest of its job may ask for less.
+        if self.resize_jobs() {
+            self.dispatch();
+        }
         self.executors.flush(now, |command| self.outbox.command(command));
     }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anagrammer_proto::lease::{Grant, LeaseId};
+use anagrammer_proto::memory::MemoryGrant;
 use anagrammer_proto::resources::Resources;
 
 use super::losses::QUARANTINE_LOSSES;
@@ -44,7 +45,7 @@ impl OpenOffers {
 }
 
 impl Core {
-    pub(super) fn on_offer(&mut self, offer: Offer) {
+    pub(super) fn on_offer(&mut self, mut offer: Offer) {
         // A closed lease may already be part of this offer, as Mesos frees resources before it tells us.
         // An adopted one is closed from the start, and holds its resources for as long as its member runs.
         let is_in_use = |lease: &&Lease| lease.phase != Phase::Closed || (lease.is_adopted() && lease.assigned > 0);
@@ -52,7 +53,9 @@ impl Core {
         let in_use = leases.filter(is_in_use).map(|lease| self.resources_of(lease)).sum();
         if self.agents.observe(&offer, in_use) {
             self.ready_queues.reconsider_unfit();
+            self.sizes.review_all();
         }
+        offer.resources -= self.overused(&offer);
         self.demand.offers.push(offer);
     }
 
@@ -101,6 +104,10 @@ impl Core {
             lease: id,
             kind: request.kind,
             term: TERM.max(TERM_PER_LEASE * self.leases.len() as u32),
+            memory: MemoryGrant {
+                request: request.resources.mebibytes().ceil() as u64,
+                capacity: self.agents.get(&offer.agent).map_or(0, |agent| agent.capacity.mebibytes() as u64),
+            },
             member: head.member(),
             spec: job.spec.clone(),
             environment: job.environment.clone(),

@@ -24,6 +24,7 @@ impl Core {
                 Report::Returned { lease, members } => self.on_returned(executor, lease, members),
                 Report::Closed(lease) => self.on_closed(lease),
                 Report::Holding(members) => self.on_holding(executor, &members),
+                Report::Memory(usage) => self.on_memory_use(executor, usage),
             }
         }
     }

@@ -36,6 +36,9 @@ impl Core {
             request.queue = change.queue.clone().unwrap_or(request.queue);
             request.resources = change.resources.unwrap_or(request.resources);
         }
+        if let Some(resources) = change.resources {
+            self.sizes.set_asked(id, resources.mebibytes());
+        }
         if let Some(most) = change.max_running {
             self.jobs.set_max_running(id, Some(most).filter(|most| *most > 0));
         }

@@ -175,6 +175,7 @@ impl Core {
                 gpus,
                 cpus_in_use,
                 mem_in_use,
+                mem_measured: self.pressure.on(id).used as f64,
                 leases: self.leases.on_agent(id).count(),
                 attributes: agent.info.attributes.clone(),
             });

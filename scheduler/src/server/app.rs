@@ -102,6 +102,7 @@ impl App {
             for view in &mut views {
                 view.waiting = core.waiting(view.id).map(|why| format!("waiting for {why}"));
                 view.set_aside = core.hosts_set_aside(view.id);
+                view.mem_grown = core.grown_memory(view.id);
             }
             views
         });

@@ -30,10 +30,12 @@ pub fn items(request: &JobRequest) -> Result<Items, String> {
     Ok(items)
 }
 
-/// From `cpus`, `mem` and `gpus`.
+/// From `cpus`, `mem`, `max_mem` and `gpus`.
 pub fn resources(request: &JobRequest) -> Result<Resources, String> {
     let cpus = request.cpus.unwrap_or(DEFAULT_CPUS);
-    let mem = request.mem.as_ref().map_or(Ok(DEFAULT_MEBIBYTES), mebibytes)?;
+    let asked = request.mem.as_ref().map(mebibytes).transpose()?;
+    let limit = max_mebibytes(&request.max_mem, asked)?;
+    let mem = asked.unwrap_or(DEFAULT_MEBIBYTES.min(limit.unwrap_or(f64::INFINITY)));
     if !(0.01..=1e6).contains(&cpus) {
         return Err(format!("cpus: {cpus} is not from 0.01 to a million"));
     }
@@ -41,10 +43,23 @@ pub fn resources(request: &JobRequest) -> Result<Resources, String> {
 }
 
 /// From `mem`.
-pub fn mebibytes(Text(size): &Text) -> Result<f64, String> {
-    let mem = parse_mebibytes(size).map_err(|problem| format!("mem: {problem}"))?;
+pub fn mebibytes(size: &Text) -> Result<f64, String> {
+    memory("mem", size)
+}
+
+/// From `max_mem`, for a job that has `asked` for this much.
+pub fn max_mebibytes(size: &Option<Text>, asked: Option<f64>) -> Result<Option<f64>, String> {
+    let limit = size.as_ref().map(|size| memory("max_mem", size)).transpose()?;
+    match limit.zip(asked) {
+        Some((limit, asked)) if limit < asked => Err(format!("max_mem: {limit} MiB is less than mem, {asked} MiB")),
+        _ => Ok(limit),
+    }
+}
+
+fn memory(field: &str, Text(size): &Text) -> Result<f64, String> {
+    let mem = parse_mebibytes(size).map_err(|problem| format!("{field}: {problem}"))?;
     if !(1.0..=1e12).contains(&mem) {
-        return Err(format!("mem: {mem} MiB is not from 1 to a million million"));
+        return Err(format!("{field}: {mem} MiB is not from 1 to a million million"));
     }
     Ok(mem)
 }

@@ -67,6 +67,8 @@ pub struct Retry {
     pub members: Option<BTreeSet<u32>>,
     /// The memory for each member from now on.
     pub mebibytes: Option<f64>,
+    /// The most memory that a member may use from now on.
+    pub max_mebibytes: Option<f64>,
     /// How long an attempt may run from now on.
     pub timeout: Option<Duration>,
     /// Another job with as many members, to take its place.
@@ -142,7 +144,7 @@ impl Handle {
 
     /// Runs again what has not succeeded. Gives the jobs that are open again.
     pub async fn retry(&self, id: JobId, retry: Retry) -> Result<Vec<JobId>, ApiError> {
-        let Retry { members, mebibytes, timeout, replacement } = retry;
+        let Retry { members, mebibytes, max_mebibytes, timeout, replacement } = retry;
         self.with_store(move |core, store| {
             if core.plan_retry(id, store)??.is_empty() {
                 // A race or a halt can succeed with members that have not.
@@ -151,8 +153,8 @@ impl Handle {
             if let Some(new) = replacement {
                 store.replace(id, &new)?;
             }
-            if mebibytes.is_some() || timeout.is_some() {
-                store.change_specs(id, |spec| spec.set_needs(mebibytes, timeout))?;
+            if mebibytes.is_some() || max_mebibytes.is_some() || timeout.is_some() {
+                store.change_specs(id, |spec| spec.set_needs(mebibytes, max_mebibytes, timeout))?;
             }
             Ok(core.retry(id, members.as_ref(), store)??)
         })

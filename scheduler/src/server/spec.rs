@@ -162,6 +162,7 @@ impl Validator<'_> {
             keep_background: request.keep_background,
             cwd: request.cwd.clone(),
             timeout,
+            max_mebibytes: fields::max_mebibytes(&request.max_mem, None)?,
             input: input.and_then(on_one_line),
             pipe: request.pipe,
             submitted,

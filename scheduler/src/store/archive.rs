@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use anagrammer_proto::api::State;
+use anagrammer_proto::api::{AttemptOutcome, State};
 use anagrammer_proto::job::{JobId, Json};
 use rangemap::RangeSet;
 use rusqlite::Error::QueryReturnedNoRows;
 
 use super::attempts::AttemptLog;
+use super::rows::AttemptRow;
 use super::sql::{Sql, from_json, from_name};
 use super::{Environment, JobSpec, Store, assignments, dependencies, dropped, items, skipped};
-use crate::core::{Archive, Awaited, Dependency, Job, MemberState, Progress, Skip};
+use crate::core::{Archive, Awaited, Dependency, Job, MemberState, Peak, Progress, Skip};
 
 impl Archive for Store {
     type Error = rusqlite::Error;
@@ -72,6 +73,14 @@ impl Archive for Store {
     }
 }
 
+/// See [`Progress::peaks`]. For an attempt that was killed unmeasured, what its member was given next stands in.
+fn note_peak(attempt: &AttemptRow, peaks: &mut Vec<Peak>) {
+    if attempt.outcome == AttemptOutcome::OutOfMemory || (attempt.has_succeeded() && !peaks.is_empty()) {
+        let given = attempt.retry.map(|retry| Peak { index: attempt.member, mebibytes: retry.needs_mebibytes });
+        peaks.extend(Peak::reported(attempt.member, &attempt.result).or(given));
+    }
+}
+
 fn read_awaited(row: &rusqlite::Row) -> rusqlite::Result<(JobId, Awaited)> {
     Ok((JobId(row.get(0)?), from_name(row, 1)?))
 }
@@ -103,6 +112,7 @@ impl Store {
         let mut retries = BTreeMap::new();
         AttemptLog::of(&self.db, id).for_each(|attempt| {
             let index = attempt.row.member;
+            note_peak(&attempt.row, &mut progress.peaks);
             match attempt.row.retry {
                 _ if attempt.is_superseded => {}
                 Some(retry) => _ = retries.insert(index, retry),

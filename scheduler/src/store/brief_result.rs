@@ -16,6 +16,9 @@ pub struct BriefResult {
     ended: Time,
     /// Set if the process exited.
     pub exit_code: Option<i32>,
+    #[serde(rename = "cpu_us")]
+    cpu_micros: Option<u64>,
+    peak_kib: Option<u64>,
     /// The JSON value that it returned.
     pub value: Output,
 }
@@ -23,7 +26,13 @@ pub struct BriefResult {
 impl BriefResult {
     /// How long the attempt took, if its host has reported that.
     pub(super) fn seconds(&self) -> Option<f64> {
-        CommandResult { started: self.started, ended: self.ended, ..CommandResult::default() }.seconds()
+        self.figures().seconds()
+    }
+
+    /// A result with its times and its usage, and nothing else.
+    pub fn figures(&self) -> CommandResult {
+        let BriefResult { started, ended, cpu_micros, peak_kib, .. } = *self;
+        CommandResult { started, ended, cpu_micros, peak_kib, ..CommandResult::default() }
     }
 }
 
@@ -34,8 +43,9 @@ pub(super) fn parse(list: &str, is_opaque: bool) -> serde_json::Result<Vec<Attem
     }
     // Some result is not a command's, or is only the text of an error.
     let shorten = |attempt: AttemptRow| {
-        let CommandResult { started, ended, exit_code, value, .. } = result_of(&attempt, is_opaque);
-        attempt.with_result(BriefResult { started, ended, exit_code, value })
+        let CommandResult { started, ended, exit_code, cpu_micros, peak_kib, value, .. } =
+            result_of(&attempt, is_opaque);
+        attempt.with_result(BriefResult { started, ended, exit_code, cpu_micros, peak_kib, value })
     };
     Ok(serde_json::from_str::<Vec<_>>(list)?.into_iter().map(shorten).collect())
 }

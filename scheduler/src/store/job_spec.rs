@@ -127,9 +127,10 @@ impl JobSpec {
         }
     }
 
-    /// Gives a command or a kind another amount of memory, or another timeout. Opaque work has needs of its own.
-    pub fn set_needs(&mut self, mebibytes: Option<f64>, timeout: Option<Duration>) {
+    /// Gives a command or a kind other amounts of memory, or another timeout. Opaque work has needs of its own.
+    pub fn set_needs(&mut self, mebibytes: Option<f64>, max_mebibytes: Option<f64>, timeout: Option<Duration>) {
         let Work::Command(command) = &mut self.work else { return };
+        command.max_mebibytes = max_mebibytes.or(command.max_mebibytes);
         command.timeout = timeout.or(command.timeout);
         self.set_resources(NamedResources {
             mebibytes: mebibytes.unwrap_or(self.resources.mebibytes),
@@ -172,6 +173,7 @@ impl JobSpec {
             return self;
         }
         command.timeout = None;
+        command.max_mebibytes = None;
         command.local = true;
         command.cwd = None;
         command.inputs.retain(|input| input == SHIPPED_FOLDER);
@@ -236,6 +238,7 @@ impl JobSpec {
                 kind: command.kind.map(|kind| kind.name),
                 out: command.outputs.iter().map(|output| without_login(output)).collect(),
                 timeout: command.timeout.map(|timeout| timeout.as_secs_f64()),
+                max_mem: command.max_mebibytes,
                 cwd: command.cwd,
                 env: command.env.into_keys().collect(),
                 ..Definition::default()

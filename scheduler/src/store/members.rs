@@ -219,6 +219,8 @@ impl From<StoredMember> for MemberView {
 fn attempt_view((number, StoredAttempt { outcome, host, recorded, result }): (u32, StoredAttempt)) -> AttemptView {
     let ending = result.error.clone().or_else(|| result.exit_status()).unwrap_or_else(|| outcome.to_string());
     let seconds = result.seconds();
+    let cpu_seconds = result.cpu_seconds();
+    let peak_mib = result.peak_mib();
     let CommandResult { started, ended, exit_code, signal, error, slot, stdout, stderr, value, files, .. } = result;
     let times = (started != Time::default()).then_some((started, ended));
     AttemptView {
@@ -228,6 +230,8 @@ fn attempt_view((number, StoredAttempt { outcome, host, recorded, result }): (u3
         started: times.map(|(started, _)| started.rfc3339()),
         ended: times.map_or(recorded, |(_, ended)| ended).rfc3339(),
         seconds,
+        cpu_seconds,
+        peak_mib,
         exit_code,
         signal,
         error,

@@ -149,6 +149,7 @@ impl Reader {
                 step: row.get(10)?,
                 winner: if spec.race && counts.succeeded > 0 { self.winner(id)? } else { None },
                 set_aside: Vec::new(),
+                mem_grown: None,
                 service: Default::default(),
                 definition: spec.into_definition(),
             })

@@ -86,6 +86,7 @@ impl From<&Attempt> for AttemptRow {
             Verdict::Ran(Outcome::Unstartable(_)) => AttemptOutcome::Unstartable,
             Verdict::Ran(Outcome::HostFault(_)) => AttemptOutcome::HostFault,
             Verdict::Ran(Outcome::Interrupted(_)) => AttemptOutcome::Interrupted,
+            Verdict::Ran(Outcome::OutOfMemory(_)) => AttemptOutcome::OutOfMemory,
             Verdict::Lost(_) => AttemptOutcome::Lost,
         };
         let result = match &attempt.verdict {
@@ -94,8 +95,10 @@ impl From<&Attempt> for AttemptRow {
                 Json::of(&CommandResult { error: Some(format!("lost: {cause}")), ..CommandResult::default() })
             }
         };
-        let RetryCounts { failures, losses, host_faults, crashes } = attempt.retry_counts;
-        let retry = RetryRow { failures, losses, host_faults, crashes, at: attempt.retry_at };
+        let RetryCounts { failures, losses, host_faults, memory_stops, needs_mebibytes, crashes } =
+            attempt.retry_counts;
+        let retry =
+            RetryRow { failures, losses, host_faults, memory_stops, needs_mebibytes, crashes, at: attempt.retry_at };
         AttemptRow {
             member: attempt.member.index,
             outcome,
@@ -115,13 +118,23 @@ pub(super) struct RetryRow {
     failures: u32,
     losses: u32,
     host_faults: u32,
+    #[serde(skip_serializing_if = "is_zero")]
+    memory_stops: u32,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub needs_mebibytes: u64,
     crashes: u32,
     pub at: Option<Time>,
 }
 
+fn is_zero<T: Default + PartialEq>(number: &T) -> bool {
+    *number == T::default()
+}
+
 impl From<RetryRow> for RetryCounts {
-    fn from(RetryRow { failures, losses, host_faults, crashes, .. }: RetryRow) -> RetryCounts {
-        RetryCounts { failures, losses, host_faults, crashes }
+    fn from(
+        RetryRow { failures, losses, host_faults, memory_stops, needs_mebibytes, crashes, .. }: RetryRow,
+    ) -> RetryCounts {
+        RetryCounts { failures, losses, host_faults, memory_stops, needs_mebibytes, crashes }
     }
 }
 

@@ -68,11 +68,12 @@ fn run(member: MemberContext, setup: &Setup, folder: &Path, output: &mut [Captur
     }
     tracing::debug!(job = member.work.member.job.0, folder = %folder.display(), "set-up started");
     let child = inherited::spawn(&mut command).context("cannot start the set-up")?;
-    let (status, cutoff) = process::supervise(child, spec.timeout, process::Leftovers::Killed, member.stop, output)?;
+    let process::Exit { status, cutoff, .. } =
+        process::supervise(child, spec.timeout, process::Leftovers::Killed, member.stop, output, None)?;
     let ending = match cutoff {
         None if status.success() => return Ok(()),
-        Some(Cutoff::Stopped) => bail!("the set-up was stopped"),
         Some(Cutoff::TimedOut) => format!("timed out after {:?}", spec.timeout.unwrap_or_default()),
+        Some(_) => bail!("the set-up was stopped"),
         None => {
             let result = CommandResult { exit_code: status.code(), signal: status.signal(), ..Default::default() };
             result.exit_status().unwrap_or_default()

@@ -58,8 +58,10 @@ async fn retry(Shared(app): Context, Path(reference): Path<String>, body: Bytes)
 }
 
 /// Checks the limits, and finds the members.
-async fn check(app: &App, id: JobId, RetryRequest { items, mem, timeout }: RetryRequest) -> Result<Retry, ApiError> {
+async fn check(app: &App, id: JobId, request: RetryRequest) -> Result<Retry, ApiError> {
+    let RetryRequest { items, mem, max_mem, timeout } = request;
     let mebibytes = mem.as_ref().map(fields::mebibytes).transpose().map_err(ApiError::bad)?;
+    let max_mebibytes = fields::max_mebibytes(&max_mem, mebibytes).map_err(ApiError::bad)?;
     let timeout = fields::timeout(&timeout).map_err(ApiError::bad)?;
     let members = match items {
         None => None,
@@ -69,7 +71,7 @@ async fn check(app: &App, id: JobId, RetryRequest { items, mem, timeout }: Retry
             Some(app.read(move |reader| reader.members_to_retry(id, &texts)).await?)
         }
     };
-    Ok(Retry { members, mebibytes, timeout, replacement: None })
+    Ok(Retry { members, mebibytes, max_mebibytes, timeout, replacement: None })
 }
 
 async fn replace_sources(Shared(app): Context, Path(reference): Path<String>, body: Bytes) -> Reply<()> {

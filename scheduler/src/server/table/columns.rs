@@ -5,7 +5,7 @@ use std::borrow::Cow;
 /// The first column. The parameters follow it.
 pub const ITEM: &str = "item";
 /// The columns between the parameters and the value's fields.
-pub const OUTCOME: [&str; 4] = ["state", "exit_code", "seconds", "host"];
+pub const OUTCOME: [&str; 6] = ["state", "exit_code", "seconds", "host", "cpu_seconds", "peak_mib"];
 const PARAM_PREFIX: &str = "param.";
 const FIELD_PREFIX: &str = "value.";
 

@@ -105,11 +105,16 @@ impl Table {
         let state = state.to_compact_string();
         let exit_code = result.and_then(|result| result.exit_code).map(|code| code.to_compact_string());
         let seconds = seconds.map(to_the_microsecond);
+        let figures = result.map(|result| result.figures()).unwrap_or_default();
+        let cpu_seconds = figures.cpu_seconds().map(to_the_microsecond);
+        let peak_mib = figures.peak_mib().map(|peak| peak.to_compact_string());
         let outcome = [
             Cell::Text(&state),
             exit_code.as_deref().map_or(Cell::Empty, Cell::Json),
             seconds.as_deref().map_or(Cell::Empty, Cell::Json),
             host.map_or(Cell::Empty, Cell::Text),
+            cpu_seconds.as_deref().map_or(Cell::Empty, Cell::Json),
+            peak_mib.as_deref().map_or(Cell::Empty, Cell::Json),
         ];
         let first = item.as_deref().map_or(Cell::Empty, Cell::Text);
         let cells = [first].into_iter().chain(params.map(|text| Cell::Param(text))).chain(outcome);
