@@ -9,10 +9,13 @@ use anagrammer_transfer::bundle::{Bundle, LARGEST_CONTENT_BYTES};
 use anagrammer_transfer::files::OnDisk;
 use anagrammer_transfer::map_in_parallel;
 use anagrammer_transfer::tree::Tree;
+use anagrammer_unix::os_text;
 
 use crate::{Client, Error};
 
 const HASHES_PER_REQUEST: usize = 10_000;
+/// The server says nothing while it copies a file, so that must not outlast our patience.
+const LARGEST_COPIED_BYTES: u64 = 2 << 30;
 
 impl Client {
     /// Sends the server those of the files that it lacks, and describes all of them for a job's `files`.
@@ -55,13 +58,22 @@ impl Uploads {
             let missing = Vec::from_iter(missing.iter().filter_map(|blob| sources.get_key_value(blob)));
             let is_large = |source: &Path| source.metadata().is_ok_and(|found| found.len() > LARGEST_CONTENT_BYTES);
             let (large, small): (Vec<_>, Vec<_>) = missing.into_iter().partition(|(_, source)| is_large(source));
-            map_in_parallel(&large, |(blob, source)| {
-                client.rest().upload(&format!("/blobs/{blob}"), source).map(drop)
-            })?;
+            map_in_parallel(&large, |(blob, source)| send_large(client, blob, source))?;
             send_in_bundles(client, small.into_iter().map(|(blob, source)| (blob.as_str(), source.as_path())))?;
         }
         Ok(())
     }
+}
+
+/// A server on this machine is quicker to read the file itself, if it can see it and may read it.
+fn send_large(client: &Client, blob: &str, source: &Path) -> Result<(), Error> {
+    let route = format!("/blobs/{blob}");
+    let path = os_text::encode(std::path::absolute(source)?);
+    let may_copy = client.local_state.is_some() && source.metadata()?.len() <= LARGEST_COPIED_BYTES;
+    if !may_copy || client.rest().send::<()>("POST", &route, &path).is_err() {
+        client.rest().upload(&route, source)?;
+    }
+    Ok(())
 }
 
 /// `files` are hashes, each with a small file that had it.

@@ -49,7 +49,6 @@ pub fn keep(app: &App, job: Option<JobId>, contents: Vec<Received>) -> Result<()
 
 /// Describes files and folders of this machine, and [keeps](keep) the contents that the store lacks.
 pub fn ingest(app: &App, job: Option<JobId>, files: Tree) -> Result<Vec<FileEntry>, ApiError> {
-    let unreadable = |source: &Path, error| ApiError::bad(format!("cannot read {}: {error}", source.display()));
     let mut entries = Vec::new();
     let mut sources = BTreeMap::new();
     for (name, source) in files {
@@ -59,13 +58,22 @@ pub fn ingest(app: &App, job: Option<JobId>, files: Tree) -> Result<Vec<FileEntr
     }
     for blobs in Vec::from_iter(sources.keys().cloned()).chunks(FILES_AT_ONCE) {
         let missing = app.writer.blocking_lock()?.claim_or_miss(job, blobs.into())?;
-        let receive = |blob: String| {
-            let source = &sources[&blob];
-            let received = app.folder.receive(&mut File::open(source).map_err(|error| unreadable(source, error))?)?;
-            let has_changed = || unreadable(source, io::Error::other("it changed while it was read"));
-            if received.blob == blob { Ok(received) } else { Err(has_changed()) }
-        };
+        let receive = |blob: String| receive_file(app, &sources[&blob], &blob);
         keep(app, job, missing.into_iter().map(receive).collect::<Result<_, _>>()?)?;
     }
     Ok(entries)
+}
+
+/// Reads a file of this machine, which must still have the hash `blob`.
+pub fn receive_file(app: &App, source: &Path, blob: &str) -> Result<Received, ApiError> {
+    let mut file = File::open(source).map_err(|error| unreadable(source, error))?;
+    let received = app.folder.receive(&mut file)?;
+    if received.blob != blob {
+        return Err(unreadable(source, io::Error::other("it changed while it was read")));
+    }
+    Ok(received)
+}
+
+fn unreadable(source: &Path, error: io::Error) -> ApiError {
+    ApiError::bad(format!("cannot read {}: {error}", source.display()))
 }

@@ -11,6 +11,7 @@ use anagrammer_proto::files::is_blob_name;
 use anagrammer_proto::job::JobId;
 use anagrammer_transfer::bundle::{self, Bundle, LARGEST_CONTENT_BYTES};
 use anagrammer_transfer::files::{copy_private, receive, wrong_hash};
+use anagrammer_unix::os_text;
 use axum::Json;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Path, Request, State};
@@ -46,6 +47,19 @@ pub async fn missing(State(app): Context, Json(blobs): Json<Vec<String>>) -> Rep
 pub async fn upload(State(app): Context, Path(blob): Path<String>, request: Request) -> Result<(), ApiError> {
     checked(&blob)?;
     keep_stream(app, None, Some(blob), request).await.map(drop)
+}
+
+/// As [`upload`], for a file that is on this machine already.
+pub async fn copy(State(app): Context, Path(blob): Path<String>, Json(path): Json<String>) -> Reply<()> {
+    checked(&blob)?;
+    let copy = move || {
+        let source = os_text::path(&path);
+        let found = source.metadata().ok().filter(|found| found.is_file());
+        let found = found.ok_or_else(|| ApiError::bad(format!("the server has no file {path}")))?;
+        check_room(&app.folder, found.len())?;
+        uploads::keep(&app, None, vec![uploads::receive_file(&app, &source, &blob)?])
+    };
+    tokio::task::spawn_blocking(copy).await?.map(Json)
 }
 
 pub async fn upload_bundle(State(app): Context, body: Bytes) -> Result<(), ApiError> {

@@ -85,6 +85,7 @@ fn add_routes(api: &mut Table, kinds: &'static [KindInfo]) {
         .takes::<Vec<String>>()
         .gives::<Vec<String>>();
     api.put("/blobs/{blob}", blobs::upload, "Upload an input file under its BLAKE3 hash").takes_bytes();
+    api.post("/blobs/{blob}", blobs::copy, "Have the server read such a file itself, from this path").takes::<String>();
     api.get(
         "/events",
         streams::events,

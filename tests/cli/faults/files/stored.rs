@@ -36,3 +36,20 @@ fn a_job_gives_only_the_files_that_it_has_returned() {
     assert_eq!(server.text("PUT /api/v1/blobs", "cut short").0, 400);
     assert_eq!(http(&server.address, &format!("GET /executor/jobs/1/blobs/{blob}"), "", "").unwrap().0, 401);
 }
+
+#[test]
+fn a_file_is_uploaded_if_the_server_sees_another_at_its_path() {
+    let folder = Folder::new();
+    let server = Server::start(&folder, "");
+    folder.sh("mkdir data; seq 200000 >data/file");
+    let submit = "seq 100000 >data/file; anagrammer submit --wait --fresh --in data/file -- wc -l data/file";
+    folder.sh(&format!("unshare --map-root-user --mount sh -c 'mount -t tmpfs none data; {submit}'"));
+    assert_eq!(folder.run("logs last").ok().out, "100000 data/file\n");
+
+    let content = folder.read("data/file");
+    let copy = |content: &str| {
+        let request = format!("POST /api/v1/blobs/{}", blake3::hash(content.as_bytes()));
+        server.text(&request, &format!("{:?}", folder.path("data/file"))).0
+    };
+    assert_eq!([copy("other"), copy(&content)], [400, 200]);
+}
