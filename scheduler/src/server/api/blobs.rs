@@ -50,8 +50,9 @@ pub async fn upload(State(app): Context, Path(blob): Path<String>, request: Requ
 }
 
 /// As [`upload`], for a file that is on this machine already.
-pub async fn copy(State(app): Context, Path(blob): Path<String>, Json(path): Json<String>) -> Reply<()> {
+pub async fn copy(State(app): Context, Path(blob): Path<String>, body: Bytes) -> Reply<()> {
     checked(&blob)?;
+    let path: String = super::parse(&body)?;
     let copy = move || {
         let source = os_text::path(&path);
         let found = source.metadata().ok().filter(|found| found.is_file());
