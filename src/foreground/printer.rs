@@ -106,7 +106,7 @@ impl<'a> Printer<'a> {
         let Some((_, earlier)) = member.attempts.split_last() else { return };
         for attempt in earlier.iter().filter(|attempt| attempt.outcome == AttemptOutcome::OutOfMemory) {
             let AttemptView { host, ending, .. } = attempt;
-            let item = member.label().map(|item| format!(" [{item}]")).unwrap_or_default();
+            let item = member.item.as_ref().map(|item| format!(" [{item}]")).unwrap_or_default();
             let line = format!("Job {}{item} was stopped for memory on {host}, and ran again: {ending}.", self.job);
             self.session.progress.notice(&line);
         }

@@ -22,8 +22,6 @@ use crate::stop::{GRACE, Stop};
 
 /// Output of a member that runs for longer is sent as it comes, so that it can be followed.
 const LIVE_AFTER: Duration = Duration::from_millis(200);
-/// While a member may well be stopped for memory, that is put off up to this age. What is printed cannot be taken back.
-const LIVE_AT_LATEST: Duration = Duration::from_secs(5);
 /// What a pipe holds at first.
 const PIPE_BYTES: usize = 64 << 10;
 /// What it is made to hold once its member has filled it. Linux allows each user's pipes 64 MiB in all.
@@ -161,7 +159,7 @@ impl Watch<'_, '_> {
                 gauge.tick(now);
             }
             if live_at.take_if(|at| *at <= now).is_some() {
-                if now < began + LIVE_AT_LATEST && gauge.as_deref().is_some_and(Gauge::is_at_risk) {
+                if gauge.as_deref().is_some_and(|gauge| gauge.is_at_risk(now - began)) {
                     live_at = Some(now + LIVE_AFTER);
                 } else {
                     self.captures.iter_mut().try_for_each(Capture::go_live)?;

@@ -11,6 +11,11 @@
 //! Members are stopped within one margin of a bound. Within two of the host's or the machine's, the host is *full*.
 //! A container never is, as it grows with each new lease.
 
+mod outlook;
+mod reporter;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -20,6 +25,9 @@ use anagrammer_proto::memory::MemoryUse;
 use anagrammer_proto::time::Time;
 use anagrammer_unix::usage::MachineMemory;
 
+use self::outlook::Outlook;
+use self::reporter::Reporter;
+
 /// A bound's margin is a twentieth of it, up to this.
 const LARGEST_MARGIN: u64 = 1024;
 /// Members may use this much, however little other programs leave. Stopping them would not save the machine.
@@ -28,11 +36,6 @@ const LEAST_ROOM: u64 = 256;
 const EXECUTOR_SIZE: u64 = 24;
 /// After a stop the host stays full for this long, as the others are most likely still growing.
 const SETTLING_TIME: Duration = Duration::from_millis(500);
-/// With less headroom than this, a stop may be only a moment away.
-const TIGHT_HEADROOM: u64 = 1024;
-/// A change that decides nothing is reported after this long, if it is at least so large.
-const REPORT_DELAY: Duration = Duration::from_secs(1);
-const LEAST_CHANGE: u64 = 4;
 
 /// What one running member was measured to use.
 #[derive(Clone, Copy, Debug)]
@@ -72,8 +75,9 @@ pub struct Decision {
     pub evictions: Vec<Eviction>,
     /// How much more the others may take before there is something to decide.
     pub headroom: u64,
-    /// Whether one of them may well be stopped soon.
-    pub is_tight: bool,
+    /// A member that is younger than this may well be stopped soon. Its output should wait, as what has been printed
+    /// cannot be taken back.
+    pub output_delay: Duration,
 }
 
 /// A reading, beside what its member has asked for.
@@ -120,8 +124,8 @@ pub struct Guard {
     /// What the members that have been stopped used, until they are gone.
     dying: BTreeMap<LeaseId, u64>,
     settles_at: Time,
-    reported: MemoryUse,
-    report_at: Option<Time>,
+    outlook: Outlook,
+    reporter: Reporter,
 }
 
 impl Guard {
@@ -133,8 +137,8 @@ impl Guard {
             running: BTreeMap::new(),
             dying: BTreeMap::new(),
             settles_at: Time::default(),
-            reported: MemoryUse::default(),
-            report_at: None,
+            outlook: Outlook::default(),
+            reporter: Reporter::default(),
         }
     }
 
@@ -144,7 +148,7 @@ impl Guard {
 
     /// The scheduler keeps only those executors up to date that use something themselves.
     pub fn set_neighbours(&mut self, neighbours: MemoryUse) {
-        if !self.reported.is_none() {
+        if self.reporter.has_told_of_use() {
             self.neighbours = neighbours;
         }
     }
@@ -168,14 +172,15 @@ impl Guard {
             self.settles_at = now + SETTLING_TIME;
             evictions.push(eviction);
         }
-        self.plan_report(now);
 
         let usage = self.usage(now);
+        self.reporter.plan(usage, self.capacity, now);
         // Nothing joins a member that fills the host alone, and it is not stopped.
         let is_settled = usage.is_full && !self.has_company();
         let shared = if is_settled { u64::MAX } else { self.host().limit.min(self.machine.limit) };
         let headroom = shared.min(container.limit).saturating_sub(usage.used);
-        Decision { evictions, headroom, is_tight: self.has_company() && headroom < TIGHT_HEADROOM }
+        self.outlook.note_use(usage.used, now);
+        Decision { evictions, headroom, output_delay: self.outlook.output_delay(headroom, self.has_company(), now) }
     }
 
     /// The member that is furthest over its request, if it must be stopped.
@@ -224,49 +229,26 @@ impl Guard {
     pub fn remove(&mut self, lease: LeaseId, now: Time) {
         self.dying.remove(&lease);
         if self.running.remove(&lease).is_some() {
-            self.plan_report(now);
+            self.reporter.plan(self.usage(now), self.capacity, now);
         }
-    }
-
-    /// What may change where members start is reported at once. The rest is only for people to look at.
-    fn plan_report(&mut self, now: Time) {
-        let old = self.reported;
-        let new = self.usage(now);
-        let step = (self.capacity / 32).max(LEAST_CHANGE);
-        let change = new.used.abs_diff(old.used);
-        let is_urgent = new.is_full != old.is_full
-            || change.max(new.excess.abs_diff(old.excess)) >= step
-            || (new.excess == 0 && old.excess > 0);
-        let is_notable = change >= (old.used / 16).max(LEAST_CHANGE) || (new.is_none() && !old.is_none());
-        self.report_at = match (is_urgent, is_notable) {
-            (true, _) => Some(now),
-            (false, true) => self.report_at.or(Some(now + REPORT_DELAY)),
-            (false, false) => None,
-        };
     }
 
     /// What to tell the scheduler now, if anything.
     pub fn poll(&mut self, now: Time) -> Option<MemoryUse> {
-        self.report_at.take_if(|at| *at <= now)?;
-        self.reported = self.usage(now);
-        if self.reported.is_none() {
+        let usage = self.reporter.poll(now)?;
+        if usage.is_none() {
             self.neighbours = MemoryUse::default();
         }
-        Some(self.reported)
+        Some(usage)
     }
 
     /// Plans to tell a restarted scheduler what the last one knew.
     pub fn repeat_report(&mut self, now: Time) {
-        if !self.reported.is_none() {
-            self.report_at = Some(now);
-        }
+        self.reporter.repeat(now);
     }
 
     /// When to poll.
     pub fn deadline(&self) -> Option<Time> {
-        self.report_at
+        self.reporter.deadline()
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anagrammer_proto::job::Member;
@@ -32,8 +31,8 @@ pub struct Meter {
     /// A member is here only while its first process has not been reaped, so its group's id is still its own.
     pub(super) watched: Mutex<BTreeMap<LeaseId, Watched>>,
     pub(super) member_added: Condvar,
-    /// See [`super::Decision::is_tight`].
-    pub(super) is_tight: AtomicBool,
+    /// See [`super::Decision::output_delay`].
+    pub(super) output_delay: Mutex<Duration>,
 }
 
 pub(super) struct Watched {
@@ -104,9 +103,9 @@ impl<'a> Gauge<'a> {
         }
     }
 
-    /// Whether the member may well be stopped soon, for want of memory.
-    pub fn is_at_risk(&self) -> bool {
-        self.meter.is_tight.load(Ordering::Relaxed)
+    /// Whether a member of this age may well be stopped soon, for want of memory.
+    pub fn is_at_risk(&self, age: Duration) -> bool {
+        age < *self.meter.output_delay.lock()
     }
 
     /// Takes the member back from the sampler. Call this before its process is reaped.

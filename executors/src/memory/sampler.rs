@@ -1,6 +1,5 @@
 //! Measures the members in a [`Meter`], and carries out what the guard decides.
 
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anagrammer_unix::limits;
@@ -37,7 +36,7 @@ pub fn sample_for_ever(meter: &Meter, mut decide: impl FnMut(&[Reading], Surroun
                 watched.kill(Kill::Evicted(reason));
             }
         }
-        meter.is_tight.store(decision.is_tight, Ordering::Relaxed);
+        *meter.output_delay.lock() = decision.output_delay;
 
         let growth = *growth.get_or_insert_with(fastest_growth);
         pace = Pace {
