@@ -98,20 +98,17 @@ impl Weight {
 struct Bound {
     /// Past this much use, a member is stopped.
     limit: u64,
-    margin: u64,
+    /// Past this much, no more start.
+    near: u64,
 }
 
 impl Bound {
-    const NONE: Bound = Bound { limit: u64::MAX, margin: 0 };
+    const NONE: Bound = Bound { limit: u64::MAX, near: u64::MAX };
 
     /// For members that may use `room`, of something that has this `size`.
     fn new(size: u64, room: u64) -> Bound {
         let margin = (size / 20).min(LARGEST_MARGIN);
-        Bound { limit: room.saturating_sub(margin), margin }
-    }
-
-    fn is_near(self, used: u64) -> bool {
-        used + self.margin > self.limit
+        Bound { limit: room.saturating_sub(margin), near: room.saturating_sub(2 * margin) }
     }
 }
 
@@ -160,7 +157,7 @@ impl Guard {
         let ours = self.total().used + self.dying.values().sum::<u64>();
         self.machine = around.machine.map_or(Bound::NONE, |MachineMemory { total, available }| {
             let bound = Bound::new(total, ours + available);
-            Bound { limit: bound.limit.max(LEAST_ROOM + bound.margin), ..bound }
+            Bound { limit: bound.limit.max(LEAST_ROOM), near: bound.near.max(LEAST_ROOM) }
         });
         let container = around.container_limit.filter(|limit| *limit < self.capacity);
         let container = container.map_or(Bound::NONE, |limit| Bound::new(limit, limit.saturating_sub(EXECUTOR_SIZE)));
@@ -221,7 +218,7 @@ impl Guard {
 
     fn usage(&self, now: Time) -> MemoryUse {
         let total = self.total();
-        let is_short = now < self.settles_at || self.host().is_near(total.used) || self.machine.is_near(total.used);
+        let is_short = now < self.settles_at || total.used > self.host().near.min(self.machine.near);
         MemoryUse { is_full: is_short && !self.running.is_empty(), ..total }
     }
 

@@ -30,7 +30,7 @@ fn members_within_their_requests_fill_a_host_and_are_not_stopped() {
 #[test]
 fn other_programs_shrink_the_room_but_not_to_nothing() {
     let crowded = Surroundings { machine: Some(MachineMemory { total: 8000, available: 100 }), container_limit: None };
-    assert!(stopped(&mut guard(8000), &[50; 8], crowded).is_empty());
+    assert!(stopped(&mut guard(8000), &[30; 8], crowded).is_empty());
     assert!(stopped(&mut guard(8000), &[3000], crowded).is_empty());
     let mut guard = guard(8000);
     assert_eq!(stopped(&mut guard, &[900, 1000, 800], crowded), [1]);
