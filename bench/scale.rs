@@ -1,12 +1,13 @@
 //! The core's speed and memory, and the master's load, on a model of a large cluster.
 //!
-//! usage: scale [AGENTS JOBS MEMBERS]
+//! usage: scale [AGENTS JOBS MEMBERS | sharing]
 
 #![allow(clippy::restriction, reason = "a benchmark may panic")]
 
 #[path = "../tests/scheduling/cluster_model.rs"]
 mod cluster_model;
 
+use anagrammer_scheduler::core::Job;
 use anyhow::Context;
 use cluster_model::{Model, SLOTS};
 
@@ -15,6 +16,7 @@ use cluster_model::{Model, SLOTS};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const MOST_RUN: u64 = 3_000_000;
+const OWNERS: u64 = 1000;
 
 /// What the process has in RAM, so the allocator's waste is counted too.
 fn resident_bytes() -> anyhow::Result<u64> {
@@ -52,9 +54,38 @@ fn core(agents: usize, jobs: u64, members: u32) {
     );
 }
 
+/// What a placement costs when the jobs are those of many owners, in one queue or each in their own.
+fn sharing(agents: usize, jobs: u64, members: u32) {
+    let nanos = |owners: u64, queues: u64| {
+        let share_out = |number: u64, job: &mut Job| {
+            job.request.owner = format!("owner {}", number % owners).into();
+            job.request.queue = format!("queue {}", number % queues).into();
+        };
+        let figures = Model::with_jobs(agents, jobs, members, share_out).run_until(MOST_RUN / 3, |_| {});
+        figures.in_core.as_nanos() as f64 / figures.placed as f64
+    };
+    let alone = nanos(1, 1);
+    println!("{agents:>6} agents, {jobs:>8} jobs of {members:>4}: {alone:.0} ns a placement with one owner");
+    for queues in [1, OWNERS] {
+        let ratio = nanos(OWNERS, queues) / alone;
+        let verdict = if ratio <= 2.0 { "met" } else { "MISSED" };
+        println!("        {ratio:.2} times that with {OWNERS} owners in {queues} queues; target 2: {verdict}");
+    }
+}
+
+fn all_sharing() {
+    sharing(100, 10_000, 1000);
+    sharing(10_000, 10_000, 1000);
+    sharing(10_000, 1_000_000, 1);
+}
+
 fn main() -> anyhow::Result<()> {
     if let [_, agents, jobs, members] = &Vec::from_iter(std::env::args())[..] {
         core(agents.parse()?, jobs.parse()?, members.parse()?);
+        return Ok(());
+    }
+    if std::env::args().nth(1).is_some_and(|part| part == "sharing") {
+        all_sharing();
         return Ok(());
     }
     memory(3_000_000)?;
@@ -64,5 +95,6 @@ fn main() -> anyhow::Result<()> {
     core(10_000, 3000, 1000);
     core(10_000, 3_000_000, 1);
     core(10_000, 10_000_000, 1);
+    all_sharing();
     Ok(())
 }

@@ -9,6 +9,7 @@ use anagrammer_http::retry;
 use anagrammer_proto::api::*;
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::JobId;
+use anagrammer_spec::account::{current_owner, own_reference};
 use anagrammer_spec::kind::KindInfo;
 use parking_lot::{Mutex, RwLock};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -31,6 +32,11 @@ pub struct Client {
 
 pub(crate) fn encoded(text: &str) -> impl std::fmt::Display {
     utf8_percent_encode(text, NON_ALPHANUMERIC)
+}
+
+/// A reference to a job as part of a path. `last` is this process's owner's.
+pub(crate) fn encoded_job(reference: &str) -> String {
+    encoded(&own_reference(reference, current_owner)).to_string()
 }
 
 impl Client {
@@ -95,7 +101,7 @@ impl Client {
     ///
     /// For the large values of an array's members, see [`Self::members`].
     pub fn job(&self, reference: &str) -> Result<JobDetail, Error> {
-        Ok(self.rest().get(&format!("/jobs/{}?values=false", encoded(reference)))?)
+        Ok(self.rest().get(&format!("/jobs/{}?values=false", encoded_job(reference)))?)
     }
 
     /// The job once it is over, or as it is after `at_most`. For a long wait, see [`Self::wait`].
@@ -159,12 +165,12 @@ impl Client {
 
     /// Drops a job's waiting members and tells its running ones to stop. It does not wait for them.
     pub fn cancel(&self, reference: &str) -> Result<JobView, Error> {
-        Ok(self.rest().send("POST", &format!("/jobs/{}/cancel", encoded(reference)), &())?)
+        Ok(self.rest().send("POST", &format!("/jobs/{}/cancel", encoded_job(reference)), &())?)
     }
 
     /// Changes how many copies of a pipeline run.
     pub fn scale(&self, reference: &str, copies: u32) -> Result<JobView, Error> {
-        Ok(self.rest().send("POST", &format!("/jobs/{}/scale", encoded(reference)), &Scale { copies })?)
+        Ok(self.rest().send("POST", &format!("/jobs/{}/scale", encoded_job(reference)), &Scale { copies })?)
     }
 
     /// The named queues that have a rule or work.

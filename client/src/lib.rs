@@ -5,6 +5,7 @@
 
 #![warn(missing_docs)]
 
+mod changes;
 mod client;
 mod download;
 mod feed;

@@ -13,7 +13,7 @@ use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_transfer::sources;
 use anagrammer_unix::os_text;
 
-use crate::client::encoded;
+use crate::client::encoded_job;
 use crate::placement::{Placer, walk_all};
 use crate::{Client, Error};
 
@@ -65,13 +65,13 @@ impl Client {
             return Ok(self.retry_with_dependants(reference, &RetryRequest::default())?.job);
         };
         let (submission, _) = self.prepare(vec![replacement])?;
-        Ok(self.send_submission::<Retried>(&format!("/jobs/{}/retry", encoded(reference)), submission)?.job)
+        Ok(self.send_submission::<Retried>(&format!("/jobs/{}/retry", encoded_job(reference)), submission)?.job)
     }
 
     /// As [`Self::retry`] without a replacement, but perhaps for some members or with other limits. Says which jobs
     /// run again.
     pub fn retry_with_dependants(&self, reference: &str, request: &RetryRequest) -> Result<Retried, Error> {
-        let path = format!("/jobs/{}/retry", encoded(reference));
+        let path = format!("/jobs/{}/retry", encoded_job(reference));
         // What the server can read, it reads again by itself.
         if !self.placement(&JobRequest::default())?.is_same_account {
             self.rest().get::<Vec<JobId>>(&path)?.into_iter().try_for_each(|id| self.send_sources(id))?;
@@ -101,7 +101,7 @@ impl Client {
         placer.uploads.send(self)?;
         let submitter = Submitter {
             account: current_account(),
-            owner: current_owner(),
+            owner: Some(current_owner()),
             folder: os_text::encode(&folder),
             umask: anagrammer_unix::umask::current(),
             environment: are_here.contains(&true).then(|| self.own_environment()).transpose()?,

@@ -14,6 +14,14 @@ pub fn current_owner() -> String {
     owner.unwrap_or_else(|| rustix::process::geteuid().as_raw().to_string())
 }
 
+/// Before an owner's name, this means that owner's newest job.
+pub const LAST_OF: &str = "last=";
+
+/// What a reference to a job means when this owner writes it: `last` is their own.
+pub fn own_reference(reference: &str, owner: impl FnOnce() -> String) -> String {
+    if reference.eq_ignore_ascii_case("last") { format!("{LAST_OF}{}", owner()) } else { reference.into() }
+}
+
 /// The user and the machine of this process.
 pub fn current_account() -> Account {
     // The machine's id is confidential, so only a hash of it leaves.

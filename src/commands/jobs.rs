@@ -2,6 +2,7 @@
 
 use anagrammer_client::{Counts, JobPage, JobView, State};
 use anagrammer_spec::access::TOKEN_FILE;
+use anagrammer_spec::account::current_owner;
 use anagrammer_unix::say;
 use anyhow::anyhow;
 
@@ -20,6 +21,12 @@ pub struct Arguments {
     /// Only those in this queue
     #[arg(long, value_name = "NAME")]
     queue: Option<String>,
+    /// Only your own
+    #[arg(long, conflicts_with = "owner")]
+    mine: bool,
+    /// Only those of this owner
+    #[arg(long, value_name = "NAME")]
+    owner: Option<String>,
     /// Only those whose name contains this
     #[arg(long, value_name = "TEXT")]
     name: Option<String>,
@@ -33,14 +40,16 @@ pub struct Arguments {
     state: StateOption,
 }
 
-pub fn run(Arguments { status, queue, name, limit, json, state }: Arguments) -> Result<(), Failure> {
+pub fn run(Arguments { status, queue, mine, owner, name, limit, json, state }: Arguments) -> Result<(), Failure> {
     check_state_folder(&state)?;
     let limit = limit.or((!json).then_some(TABLE_ROWS)).filter(|limit| *limit > 0).unwrap_or(usize::MAX);
-    let filters = [("state", status.map(|state| state.to_string())), ("queue", queue), ("name", name)];
+    let owner = mine.then(current_owner).or(owner);
+    let filters =
+        [("state", status.map(|state| state.to_string())), ("queue", queue), ("owner", owner), ("name", name)];
     let filters = Vec::from_iter(filters.into_iter().filter_map(|(name, value)| Some((name, value?))));
     let JobPage { mut jobs, next } = state.client()?.newest_jobs(&filters, limit)?;
     jobs.reverse();
-    print_list(&jobs, json, ["ID", "NAME", "STATE", "SUCCEEDED", "FAILED", "QUEUE", "SUBMITTED (UTC)"], row)?;
+    print_list(&jobs, json, ["ID", "NAME", "STATE", "SUCCEEDED", "FAILED", "QUEUE", "OWNER", "SUBMITTED (UTC)"], row)?;
     if next.is_some() && !json {
         say!("These are the newest {limit}. For all, pass --limit 0.");
     }
@@ -54,7 +63,7 @@ fn check_state_folder(option: &StateOption) -> Result<(), Failure> {
     Err(Failure::Input(anyhow!("--state names the server's folder; to list the {meant} jobs, pass --status {meant}")))
 }
 
-fn row(job: &JobView) -> [String; 7] {
+fn row(job: &JobView) -> [String; 8] {
     let Counts { succeeded, skipped, total, .. } = job.counts;
     let is_partly_skipped = skipped > 0 && skipped < total;
     let done = format!("{succeeded}/{total}")
@@ -63,10 +72,11 @@ fn row(job: &JobView) -> [String; 7] {
     [
         job.id.to_string(),
         job.parent.map_or(job.name.clone(), |parent| format!("{} (step of {parent})", job.name)),
-        job.state.to_string(),
+        job.state.to_string() + if job.held { " (held)" } else { "" },
         done,
         job.counts.failed.to_string(),
         job.queue.clone(),
+        job.owner.clone(),
         submitted,
     ]
 }

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use anagrammer_client::{Client, JobView};
+use anyhow::anyhow;
 use clap::{Args, FromArgMatches};
 
 use crate::arguments::decoding_paths;
@@ -72,6 +73,7 @@ mod crawl;
 mod dita;
 mod executor;
 mod fetch;
+mod hold;
 mod job_kinds;
 mod jobs;
 mod logs;
@@ -81,8 +83,10 @@ pub mod parallel;
 mod phrases;
 mod pipeline;
 mod queue;
+mod release;
 mod results;
 mod retry;
+mod rm;
 mod run;
 mod run_kind;
 mod scale;
@@ -91,6 +95,7 @@ mod show;
 mod submit;
 mod teardown;
 mod ui;
+mod update;
 mod video;
 mod wait;
 mod worker;
@@ -108,8 +113,12 @@ commands! {
     Results: results,
     Fetch: fetch,
     Wait: wait,
+    Update: update,
+    Hold: hold,
+    Release: release,
     Cancel: cancel,
     Retry: retry,
+    Rm: rm,
     #[command(alias = "queues")]
     Queue: queue,
     Ui: ui,
@@ -146,10 +155,19 @@ pub struct NamedJobs {
 }
 
 impl NamedJobs {
-    /// Finds and holds the jobs. All are found first, so that a mistyped one leaves the others untouched.
+    /// Finds and pins the jobs. All are found first, so that a mistyped one leaves the others untouched.
     fn look_up(&self, client: &Client) -> Result<Vec<JobView>, Failure> {
         let jobs = self.jobs.iter().map(|job| Ok(client.job(job)?.job)).collect::<Result<Vec<_>, Failure>>()?;
         client.pin(&Vec::from_iter(jobs.iter().map(|job| job.id)));
         Ok(jobs)
+    }
+
+    /// The same for jobs that are to be changed, so none may be over.
+    fn look_up_open(&self, client: &Client) -> Result<Vec<JobView>, Failure> {
+        let jobs = self.look_up(client)?;
+        match jobs.iter().find(|job| job.state.is_over()) {
+            Some(job) => Err(Failure::Input(anyhow!("job {} is over: {}", job.id, job.state))),
+            None => Ok(jobs),
+        }
     }
 }

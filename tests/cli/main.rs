@@ -30,6 +30,7 @@ mod reuse;
 mod run;
 mod s3;
 mod setup;
+mod sharing;
 mod streaming;
 mod support;
 mod sweeps;

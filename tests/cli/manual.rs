@@ -98,6 +98,7 @@ impl Shell {
         }
         command.arg("bash").current_dir(folder.path("home"));
         command.env_clear().env("PATH", path).env("HOME", folder.path("home")).env("TMPDIR", folder.path("tmp"));
+        command.env("ANAGRAMMER_OWNER", "me");
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let replies = BufReader::new(process.stdout.take().unwrap());
         Shell { process, replies, folder }
@@ -188,6 +189,7 @@ pages! {
     resources: "docs/resources.md",
     kinds: "docs/kinds.md",
     server: "docs/server.md",
+    sharing: "docs/sharing.md",
     api: "docs/api.md",
     cthulhu: "docs/cthulhu.md",
     mesos: "docs/mesos.md",

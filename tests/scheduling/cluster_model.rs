@@ -74,6 +74,11 @@ fn update(lease: LeaseId, agent: usize, state: TaskState) -> Event {
 impl Model {
     /// Queues so many jobs, each of so many members that take 0.5 to 1.5 s.
     pub fn new(agents: usize, jobs: u64, members: u32) -> Model {
+        Model::with_jobs(agents, jobs, members, |_, _| {})
+    }
+
+    /// The same, with a change to each job. That is given the job's number.
+    pub fn with_jobs(agents: usize, jobs: u64, members: u32, change: impl Fn(u64, &mut Job)) -> Model {
         let framework = Framework {
             programs: [(ExecutorKind::Generic, Program::default())].into(),
             keys: Some(Keys([0; 32])),
@@ -84,13 +89,10 @@ impl Model {
         for number in 0..jobs {
             let items =
                 if members == 1 { Items::None } else { Items::Range { first: 0, step: 1, count: members, width: 0 } };
-            core.submit(Job::new(
-                ExecutorKind::Generic,
-                "job",
-                Resources::new(1.0, 128.0, 0.0),
-                Json::of(&number),
-                items,
-            ));
+            let mut job =
+                Job::new(ExecutorKind::Generic, "job", Resources::new(1.0, 128.0, 0.0), Json::of(&number), items);
+            change(number, &mut job);
+            core.submit(job);
         }
         let subscribed = event::Subscribed { heartbeat_interval_seconds: Some(1e6), ..Default::default() };
         session.event(Event { subscribed: Some(subscribed), ..Event::default() }, Time(0));

@@ -10,8 +10,10 @@ mod new_job;
 mod open_ended;
 mod rig;
 mod session;
+mod sharing;
 mod store;
 mod trouble;
+mod updates;
 
 use std::time::Duration;
 

@@ -7,7 +7,7 @@ use anagrammer_scheduler::store::{Environment, JobSpec, NewJob, Work};
 pub fn new_job(job: Job) -> NewJob {
     let spec = JobSpec {
         name: job.name.into(),
-        owner: String::new(),
+        owner: job.request.owner.to_string(),
         queue: job.request.queue.to_string(),
         priority: job.priority,
         resources: job.request.resources.into(),

@@ -16,6 +16,7 @@ use anagrammer_scheduler::core::{
 
 use crate::executor::{Program, Spec};
 use crate::needs::{Earlier, Need};
+use crate::sharing::Sharing;
 use crate::world::World;
 
 /// No executor may be given up for a shorter silence than this.
@@ -92,6 +93,7 @@ pub struct AuditedMember {
 pub struct Audit {
     pub totals: Totals,
     pub jobs: BTreeMap<JobId, AuditedJob>,
+    pub sharing: Sharing,
     pub task_ids: BTreeSet<String>,
     pub members: BTreeMap<Member, AuditedMember>,
     /// Executors that died, froze or were cut off.
@@ -189,6 +191,7 @@ impl Audit {
     }
 
     pub fn stored(&mut self, record: &Record, now: Time) {
+        self.note_for_sharing(record);
         match record {
             Record::Assigned { first: Member { job, index: first }, count, executor, .. } => {
                 (*first..first + count).for_each(|index| self.hand_out(Member::new(*job, index), *executor))
@@ -351,6 +354,14 @@ impl Audit {
         member.retry_counts = attempt.retry_counts;
     }
 
+    /// Whether the members that a job has yet to start are ready, as urgent as those of `own`, and as free to start.
+    pub fn is_rival(&self, id: JobId, own: &AuditedJob) -> bool {
+        let other = &self.jobs[&id];
+        let is_ready = other.after.is_empty() && !other.job.is_gated && !other.is_stopped && !self.is_held(id);
+        let is_free = |job: &AuditedJob| !job.may_avoid_hosts && job.job.limits.is_empty();
+        is_ready && is_free(other) && is_free(own) && other.job.priority <= own.job.priority
+    }
+
     /// With another request, an earlier job may be waiting for an agent that it fits.
     fn hand_out(&mut self, member: Member, executor: ExecutorId) {
         let own = &self.jobs[&member.job];
@@ -360,22 +371,15 @@ impl Audit {
         let is_gated = own.job.is_gated;
         let comes_free_in_order = !is_gated && own.after.iter().all(|earlier| earlier.links.is_empty());
 
-        let is_ahead = |other: &AuditedJob| {
-            let is_ready = other.after.is_empty() && !other.job.is_gated && !other.is_stopped && !other.may_avoid_hosts;
-            is_ready
-                && !own.may_avoid_hosts
-                && other.job.limits.is_empty()
-                && own.job.limits.is_empty()
-                && other.job.request == own.job.request
-                && other.job.priority <= own.job.priority
-        };
-        let earlier = self.jobs.range(..member.job).filter(|(_, other)| is_ahead(other));
+        let is_ahead = |id, other: &AuditedJob| other.job.request == own.job.request && self.is_rival(id, own);
+        let earlier = self.jobs.range(..member.job).filter(|(id, other)| is_ahead(**id, other));
         let mut ahead =
             earlier.filter_map(|(id, other)| Some(Member::new(*id, other.job.items.count().checked_sub(1)?))).chain(
                 member.index.checked_sub(1).filter(|_| comes_free_in_order).map(|index| Member::new(member.job, index)),
             );
         assert!(ahead.all(|ahead| self.members.contains_key(&ahead)), "{member:?} is handed out before its turn");
 
+        self.check_turn(member.job);
         self.check_needs(member);
         let audited = self.members.entry(member).or_default();
         assert!(audited.result.is_none(), "{member:?} is handed out after its result");

@@ -14,6 +14,7 @@ mod needs;
 #[path = "../scheduling/new_job.rs"]
 mod new_job;
 mod scheduler;
+mod sharing;
 mod users;
 mod workers;
 mod world;
@@ -61,7 +62,8 @@ fn a_seed_decides_everything_and_the_faults_do_harm() {
         "members reused",
         "jobs cut short",
     ];
-    for what in harms.into_iter().chain(changes).chain(workloads).chain(workflows) {
+    let sharing = ["updates", "holds", "jobs removed", "turns before another owner's earlier job"];
+    for what in harms.into_iter().chain(changes).chain(workloads).chain(workflows).chain(sharing) {
         assert!(runs.iter().any(|totals| totals.of(what) > 0), "no seed has {what}");
     }
 }

@@ -69,6 +69,7 @@ impl World {
     pub fn crash_scheduler(&mut self) {
         if let Some(scheduler) = self.scheduler.take() {
             self.audit.totals.count("crashes", 1);
+            self.audit.sharing.served.clear();
             for worker in 0..self.workers.len() {
                 if self.workers[worker].is_local() { self.kill_worker(worker) } else { self.break_link(worker, 500) }
             }

@@ -29,6 +29,10 @@ pub enum Request {
     /// Cancels the job, and soon retries it.
     Interrupt(JobId),
     Grow,
+    Update,
+    Hold,
+    Release(JobId),
+    Remove,
     Append(JobId),
     Seal(JobId),
     /// Answers for members that this run of the scheduler has stopped at a gate.
@@ -67,6 +71,10 @@ impl World {
                 self.retry(id, Some(&some));
             }
             Request::Grow => _ = scheduler.core.grow(id, self.random.random_range(1..20)),
+            Request::Update => self.update(id),
+            Request::Hold => self.hold(id),
+            Request::Release(id) => self.release(id),
+            Request::Remove => self.remove(id),
             Request::Append(id) => {
                 let count = self.random.random_range(0..6);
                 _ = scheduler.core.append(id, random_list(&mut self.random, count, 80, 0.05));
@@ -108,7 +116,7 @@ impl World {
         for (&id, job) in ids.iter().zip(&mut jobs) {
             let mut after = Vec::new();
             for earlier in (1..=known).chain(id.0 + 1..=sizes.len() as u64) {
-                if self.random.random_bool(0.3) {
+                if self.random.random_bool(0.3) && !self.audit.sharing.removed.contains(&JobId(earlier)) {
                     after.push(random_dependency(&mut self.random, job, JobId(earlier), sizes[earlier as usize - 1]));
                 }
             }
@@ -221,6 +229,7 @@ fn random_job(random: &mut StdRng, id: u64) -> Job {
     let resources = Resources::new([0.5, 1.0, 1.0, 2.0][random.random_range(0..4)], 128.0, 0.0);
     let mut job = Job::new(ExecutorKind::Generic, "job", resources, Json::of(&spec), items);
     job.request.queue = ["default", "default", CAPPED_QUEUE][random.random_range(0..3)].into();
+    job.request.owner = ["ann", "bob", "cy"][random.random_range(0..3)].into();
     job.environment = random.random_bool(0.5).then(|| Json::of(&[random.random_range(0..2)]));
     job.priority = random.random_range(0..2);
     job.retries = random.random_range(0..2);

@@ -89,7 +89,7 @@ impl World {
         let loss = [0.0, 0.05, 0.25][random.random_range(0..3)];
         let frailty = [0.0, 0.01, 0.05][random.random_range(0..3)];
         let mut store = Store::in_memory().unwrap();
-        store.set_rule(CAPPED_QUEUE, Rule { cap: Some(2), ..Rule::default() }).unwrap();
+        store.set_rule(CAPPED_QUEUE, Rule { cap: Some(2), weight: 3.0, ..Rule::default() }).unwrap();
         let mut world = World {
             now,
             random,
@@ -108,8 +108,15 @@ impl World {
         world.within(1, Step::StartScheduler);
         let busy = [2_000, 10_000, STORM.as_millis() as u64][world.random.random_range(0..3)];
         (0..world.workers.len()).for_each(|worker| world.within(100, Step::WorkerConnects(worker)));
-        let requests =
-            [(Request::Submit, 1..5), (Request::Cancel, 0..2), (Request::Retry, 0..3), (Request::Grow, 0..3)];
+        let requests = [
+            (Request::Submit, 1..5),
+            (Request::Cancel, 0..2),
+            (Request::Retry, 0..3),
+            (Request::Grow, 0..3),
+            (Request::Update, 0..4),
+            (Request::Hold, 0..3),
+            (Request::Remove, 0..3),
+        ];
         for (request, counts) in requests {
             (0..world.random.random_range(counts)).for_each(|_| world.within(busy, Step::Request(request)));
         }

@@ -15,6 +15,9 @@ pub const DEFAULT_CPUS: f64 = 1.0;
 /// The same for memory.
 pub const DEFAULT_MEBIBYTES: f64 = 128.0;
 
+/// The weight of a queue that has been given none.
+pub const DEFAULT_WEIGHT: f64 = 1.0;
+
 /// The shell of a job that asks for one and names none.
 pub const DEFAULT_SHELL: &str = "sh";
 
@@ -269,7 +272,7 @@ impl<'de> Deserialize<'de> for Text {
 }
 
 /// What to change about a queue. A field that is left out stays as it is.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct QueueChange {
     /// The most members that run at once, or 0 for no cap.
@@ -278,6 +281,8 @@ pub struct QueueChange {
     pub backlog: Option<u32>,
     /// A paused queue starts nothing. What runs, finishes.
     pub paused: Option<bool>,
+    /// Queues that have work share the hosts in proportion to this: 1 at first.
+    pub weight: Option<f64>,
 }
 
 /// The most copies that a service may have.

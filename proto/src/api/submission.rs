@@ -1,4 +1,4 @@
-//! What a client sends to submit or retry jobs, beside the jobs themselves.
+//! What a client sends to submit, change or retry jobs, beside the jobs themselves.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,7 +25,7 @@ pub struct Submitter {
     /// Its user and machine.
     pub account: Account,
     /// Whose its jobs are, unless they say otherwise.
-    pub owner: String,
+    pub owner: Option<String>,
     /// Its working folder.
     pub folder: String,
     /// Its umask.
@@ -99,6 +99,20 @@ pub struct RetryRequest {
     pub max_mem: Option<Text>,
     /// How long an attempt may run, in seconds or with a unit.
     pub timeout: Option<Text>,
+}
+
+/// What to change about a job that is not over. A field that is left out stays as it is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct JobUpdate {
+    /// Lower runs first.
+    pub priority: Option<i32>,
+    /// The named queue.
+    pub queue: Option<String>,
+    /// Memory for each member, in MiB or with a unit.
+    pub mem: Option<Text>,
+    /// The most members that run at once, or 0 for as many as there is room for.
+    pub max_running: Option<u32>,
 }
 
 /// The answer to a retry.

@@ -79,6 +79,9 @@ pub struct JobView {
     pub state: State,
     /// Why its waiting members have not started, as a phrase for people.
     pub waiting: Option<String>,
+    /// Whether a user keeps its members from starting, by a hold on it or on its workload.
+    #[serde(default)]
+    pub held: bool,
     /// Why the server has given it up, if that was not for a member's failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -386,6 +389,10 @@ pub struct QueueView {
     pub backlog: Option<u32>,
     /// Whether it starts nothing.
     pub paused: bool,
+    /// Queues that have work share the hosts in proportion to this.
+    pub weight: f64,
+    /// Its part of what all queues have run lately, from 0 to 1.
+    pub share: f64,
     /// Members that are ready to run.
     pub queued: u64,
     /// Members that run now.

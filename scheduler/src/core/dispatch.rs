@@ -1,7 +1,7 @@
-//! Hands ready members out, most urgent first: to a lease that has room, or else to a new one.
+//! Hands ready members out in their order: to a lease that has room, or else to a new one.
 //!
-//! Each ready queue gets a **turn** when its first member is the most urgent of all, and keeps it until that is no longer
-//! so. A turn ends early if the queue is
+//! Each ready queue gets a **turn** when it is first by priority, by recent use and by arrival, and keeps it until that is
+//! no longer so. A turn ends early if the queue is
 //! - **capped**: its named queue may have no more leases, so all of that is passed over for the rest of the round;
 //! - **limited**: its job's own [`super::Limits`] allow no start now, so it needs no offer;
 //! - **unfit**: no agent is large enough for it, so it is left alone until the agents change;
@@ -9,12 +9,14 @@
 //!
 //! A lease that knows its **pace**, the time that one member takes, may be sent a **window** of members ahead.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anagrammer_proto::lease::{Batch, LeaseId, Order};
 
 use super::hold::Hold;
 use super::losses::QUARANTINE_LOSSES;
 use super::offers::OpenOffers;
-use super::tables::{Phase, QueueKey, ReadyQueueId};
+use super::tables::{Phase, QueueKey, ReadyQueueId, ShapeId};
 use super::{Command, Core, MemberState, Offer, Record, Rule};
 
 /// What dispatching keeps from one round to the next.
@@ -38,6 +40,8 @@ struct Pass {
     has_met_blocked_queue: bool,
     /// The ready queues that found no room. Their turns last until the round ends, so that they get no other.
     blocked: Vec<ReadyQueueId>,
+    /// The first of those of each shape.
+    first_blocked: BTreeMap<ShapeId, ReadyQueueId>,
     /// A ready queue of each named queue that is passed over for its cap.
     capped: Vec<ReadyQueueId>,
     /// The ready queues that their jobs' limits hold back. Their turns last until the round ends, too.
@@ -67,11 +71,13 @@ impl Core {
     }
 
     pub(super) fn dispatch(&mut self) {
+        self.ready_queues.advance(self.now);
         let mut pass = Pass {
             offers: OpenOffers::new(std::mem::take(&mut self.demand.offers)),
             former_hold: self.demand.hold.take(),
             has_met_blocked_queue: false,
             blocked: Vec::new(),
+            first_blocked: BTreeMap::new(),
             capped: Vec::new(),
             limited: Vec::new(),
         };
@@ -85,7 +91,7 @@ impl Core {
     /// Gives every ready queue its turn. Says whether members are left that an offer could start.
     fn hand_out(&mut self, pass: &mut Pass) -> bool {
         while let Some(turn) = self.ready_queues.next_turn() {
-            if pass.has_met_blocked_queue && !self.may_launch(&pass.offers) {
+            if pass.has_met_blocked_queue && !self.may_launch(&pass.offers) && !self.has_contested_leases(pass) {
                 self.feed_remaining_queues(pass);
                 break;
             }
@@ -104,17 +110,18 @@ impl Core {
         any_is_left
     }
 
-    /// Hands out the queue's members until another queue's are earlier, or there is no room for the next.
+    /// Hands out the queue's members until another queue is first, or there is no room for the next.
     fn take_turn(&mut self, id: ReadyQueueId, pass: &mut Pass) {
         self.ready_queues.begin_turn(id);
-        let rival = self.ready_queues.next_turn();
-        let is_first = |head: &QueueKey| rival.is_none_or(|rival| *head < rival.head);
-        while let Some(head) = self.ready_queues[id].members.head().filter(is_first) {
-            if self.feed_lease(id, head) {
+        while let Some(head) = self.ready_queues[id].members.head().filter(|_| self.ready_queues.is_still_first(id)) {
+            if self.may_feed(id, pass) && self.feed_lease(id, head) {
                 continue;
             }
             if self.limit_in_the_way(head.job).is_some() {
                 return pass.limited.push(id);
+            }
+            if self.take_over_idle_lease(id) && self.feed_lease(id, head) {
+                continue;
             }
             if self.ready_queues.named_queue_of(id).is_at_cap() {
                 self.skip_capped(id, pass);
@@ -125,6 +132,17 @@ impl Core {
             }
         }
         self.ready_queues.end_turn(id);
+    }
+
+    /// False if the ready queue's leases are wanted for one that has found no room.
+    fn may_feed(&self, id: ReadyQueueId, pass: &Pass) -> bool {
+        pass.first_blocked.get(&self.ready_queues[id].shape).is_none_or(|first| !self.must_run_dry(id, *first))
+    }
+
+    /// Whether the order of the turns to come may yet decide who gets a lease.
+    fn has_contested_leases(&self, pass: &Pass) -> bool {
+        let is_open = |shape| !pass.first_blocked.contains_key(&shape) && self.ready_queues.shape(shape).is_contested();
+        self.leases.with_room().any(|(shape, _)| is_open(shape))
     }
 
     /// Gives no more turns in this round to the named queue that the ready queue is part of.
@@ -139,31 +157,35 @@ impl Core {
     fn skip_blocked(&mut self, id: ReadyQueueId, pass: &mut Pass) {
         let request = &self.ready_queues[id].request;
         let fits = self.agents.any_fits(request);
-        if !fits && !self.leases.any_serve(id) {
+        let shape = self.ready_queues[id].shape;
+        if !fits && self.ready_queues.shape(shape).leases == 0 {
             return self.ready_queues.mark_unfit(id);
         }
         pass.blocked.push(id);
+        pass.first_blocked.entry(shape).or_insert(id);
         if fits && !request.needs_no_resources() && !pass.has_met_blocked_queue {
             pass.has_met_blocked_queue = true;
             self.make_room(id, pass.former_hold.clone());
         }
     }
 
-    /// With no offer left to use, only the ready queues that have leases can go on, so the others need no turn.
-    /// These are fed in order of id, as none can take another's lease.
+    /// With no offer left to use, only the ready queues whose leases have room can go on, so the others need no turn.
+    /// These are fed in order of id, as none is left that could take another's lease.
     fn feed_remaining_queues(&mut self, pass: &mut Pass) {
-        for id in Vec::from_iter(self.leases.pools().map(|(id, _)| id)) {
+        let with_room = BTreeSet::from_iter(self.leases.with_room().map(|(_, id)| id));
+        for &id in &with_room {
             let named = self.ready_queues.named_queue_of(id);
             let Some(first) = named.next_turn() else { continue };
             let is_at_cap = named.is_at_cap();
-            if self.ready_queues[id].awaits_turn() && (!is_at_cap || first.ready_queue == id) {
+            if self.ready_queues[id].awaits_turn() && (!is_at_cap || first.ready_queue == id) && self.may_feed(id, pass)
+            {
                 self.ready_queues.begin_turn(id);
                 while self.ready_queues[id].members.head().is_some_and(|head| self.feed_lease(id, head)) {}
                 self.ready_queues.end_turn(id);
             }
             // Under a cap, only the named queue's most urgent ready queue may go on, and only if this loop feeds it.
             let Some(next) = self.ready_queues.named_queue_of(id).next_turn() else { continue };
-            let will_be_fed = next.ready_queue > id && self.leases.any_serve(next.ready_queue);
+            let will_be_fed = next.ready_queue > id && with_room.contains(&next.ready_queue);
             if is_at_cap && !will_be_fed {
                 self.skip_capped(id, pass);
             }
@@ -204,16 +226,6 @@ impl Core {
         true
     }
 
-    /// Makes the lease one of another ready queue, which asks for the same kind of slot.
-    pub(super) fn hand_over(&mut self, id: LeaseId, to: ReadyQueueId) {
-        let from = self.leases[id].ready_queue();
-        if from != to {
-            self.leases.hand_over(id, to);
-            self.ready_queues.remove_lease(from, id);
-            self.ready_queues.add_lease(to, id);
-        }
-    }
-
     /// Moves up to `most` members from the head of a lease's ready queue to the lease. A member that has a home goes
     /// alone, and need not be the head.
     pub(super) fn assign(&mut self, id: LeaseId, first: QueueKey, most: u32) -> Batch {
@@ -241,7 +253,7 @@ impl Core {
 
         let job = &self.jobs[first.job];
         self.leases.update(id, |lease| {
-            lease.assigned += count;
+            self.ready_queues.set_assigned(lease, lease.assigned + count, self.now);
             Batch {
                 lease: id,
                 job: first.job,
@@ -255,7 +267,7 @@ impl Core {
 
     /// A lease that has run dry takes half of what waits in another.
     fn share_out_backlogs(&mut self) {
-        let deep = self.leases.pools().flat_map(|(_, pool)| pool.deep.iter().take(pool.idle.len()));
+        let deep = self.leases.idle_pools().flat_map(|(_, pool)| pool.deep.iter().take(pool.idle.len()));
         for id in Vec::from_iter(deep.copied()) {
             self.recall(id, (self.leases[id].assigned as usize - 1) / 2);
         }

@@ -66,7 +66,12 @@ impl Core {
     fn yields_to(&self, ready_queue: ReadyQueueId, first: ReadyQueueId) -> bool {
         let request = &self.ready_queues[ready_queue].request;
         let is_same_kind = request.kind == self.ready_queues[first].request.kind;
-        ready_queue != first && !request.needs_no_resources() && (is_same_kind || !self.leases.any_serve(first))
+        // A lease of the same shape is handed over instead.
+        let is_same_shape = self.ready_queues[ready_queue].shape == self.ready_queues[first].shape;
+        !is_same_shape
+            && self.ready_queues.is_owed_a_slot(first, ready_queue)
+            && !request.needs_no_resources()
+            && (is_same_kind || !self.leases.any_serve(first))
     }
 
     /// The ready queue for which this agent is held, if any.

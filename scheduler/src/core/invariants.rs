@@ -12,7 +12,7 @@ impl Core {
     /// core has adopted its executors.
     pub fn check_invariants(&self) -> anyhow::Result<()> {
         self.jobs.check_invariants()?;
-        self.ready_queues.check_invariants()?;
+        self.ready_queues.check_invariants(&self.leases)?;
         self.leases.check_invariants()?;
         self.executors.check_invariants()?;
         self.check_members()?;

@@ -56,6 +56,8 @@ impl Job {
             kind,
             resources,
             queue: Arc::from(DEFAULT_QUEUE),
+            owner: Arc::default(),
+            is_held: false,
             constraints: BTreeMap::new(),
             image: None,
             is_service: false,
@@ -90,6 +92,10 @@ pub struct ResourceRequest {
     pub resources: Resources,
     /// The named queue whose rule applies to it.
     pub queue: Arc<str>,
+    /// Whose job it is. Owners take turns within a named queue.
+    pub owner: Arc<str>,
+    /// Whether a user keeps its members from starting.
+    pub is_held: bool,
     /// Values that `hostname` and an agent's attributes must have.
     pub constraints: BTreeMap<String, String>,
     /// A container image for its executor.
@@ -127,6 +133,11 @@ impl ResourceRequest {
 
     pub(super) fn suits_all(&self) -> bool {
         self.constraints.is_empty() && self.set_aside.is_empty()
+    }
+
+    /// The request without who makes it. Any slot that suits one such request suits all.
+    pub(super) fn shape(&self) -> ResourceRequest {
+        ResourceRequest { queue: Arc::default(), owner: Arc::default(), is_held: false, only_for: None, ..self.clone() }
     }
 
     pub(super) fn without_set_asides(&self) -> ResourceRequest {

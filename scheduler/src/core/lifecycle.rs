@@ -42,6 +42,7 @@ impl Core {
     pub fn admit(&mut self, id: JobId, mut job: Job, progress: Progress) {
         job.request.only_for = (!job.limits.is_empty()).then_some(id);
         let is_orphan = job.parent.is_some_and(|parent| !self.jobs.is_active(parent));
+        job.request.is_held |= !is_orphan && job.parent.is_some_and(|parent| self.request_of(parent).is_held);
         let ready_queue = self.ready_queues.join(&job.request);
         self.recall_less_urgent(job.priority);
         self.jobs.insert(id, job, ready_queue);

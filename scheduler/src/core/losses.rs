@@ -100,7 +100,8 @@ impl Core {
     }
 
     fn remove_lease(&mut self, id: LeaseId) {
-        let lease = self.leases.remove(id);
+        let mut lease = self.leases.remove(id);
+        self.ready_queues.set_assigned(&mut lease, 0, self.now);
         self.agents.note_lease_ended(lease.agent(), self.resources_of(&lease), self.now);
         self.executors.remove_lease(lease.executor(), id, self.now);
         self.ready_queues.remove_lease(lease.ready_queue(), id);
@@ -116,7 +117,7 @@ impl Core {
         let had_it = self.executors.unassign(executor, member, lease);
         // A member can outlive its lease.
         if had_it && self.leases.get(lease).is_some() {
-            self.leases.update(lease, |lease| lease.assigned -= 1);
+            self.leases.update(lease, |lease| self.ready_queues.set_assigned(lease, lease.assigned - 1, self.now));
         }
         had_it
     }

@@ -31,6 +31,7 @@ mod reopening;
 mod reports;
 mod retry_plan;
 mod sizing;
+mod sharing;
 mod tables;
 mod update;
 mod waiting;
@@ -70,7 +71,7 @@ pub use anagrammer_spec::items::{Items, List};
 ///    - Jobs: [`submit`](Core::submit), or [`admit`](Core::admit) for one that a store has numbered.
 ///    - Changes to jobs: [`append`](Core::append), [`seal`](Core::seal), [`cut_short`](Core::cut_short),
 ///      [`grow`](Core::grow), [`dismiss`](Core::dismiss), [`cancel`](Core::cancel),
-///      [`update`](Core::update), [`give_up`](Core::give_up) and [`retry`](Core::retry).
+///      [`update`](Core::update), [`set_held`](Core::set_held), [`give_up`](Core::give_up) and [`retry`](Core::retry).
 ///    - Answers to [`Record::Gated`]: [`let_through`](Core::let_through) and [`reuse`](Core::reuse).
 ///    - Changes to queues: [`set_rule`](Core::set_rule).
 ///    - What the offer sources say: [`handle`](Core::handle) or [`handle_all`](Core::handle_all), with each source's
@@ -94,7 +95,8 @@ pub use anagrammer_spec::items::{Items, List};
 /// - A member has at most one result, which is the [`Attempt`] marked `last`. It runs again only after a failure that
 ///   its job has retries for, after its executor or host was in trouble or short of memory, or on [`retry`](Core::retry).
 /// - No member starts before all that it needs has succeeded, and none is skipped unless some of that has not.
-/// - Members start in order of priority, then of job id, then of index. One that fits no agent holds up nobody, and
+/// - Members start in order of priority. Within one, named queues take turns by their recent use, and so do the owners
+///   in each. An owner's members there start in order of job id, then of index. One that fits no agent delays nobody, and
 ///   later ones cannot starve one that does fit. To be near its inputs, a member may pass a few of its own job.
 /// - A job's last record is [`Record::Ended`], after which the core forgets it.
 /// - Repeated and late events, and those about leases or executors that it does not know, do no harm.

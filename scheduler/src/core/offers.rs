@@ -127,7 +127,8 @@ impl Core {
     pub(super) fn add_lease(&mut self, id: LeaseId, lease: Lease) {
         self.ready_queues.add_lease(lease.ready_queue(), id);
         self.executors.add_lease(lease.executor(), id);
-        self.leases.insert(id, lease);
+        let shape = self.ready_queues[lease.ready_queue()].shape;
+        self.leases.insert(id, lease, shape);
     }
 
     fn can_use(&self, ready_queue: ReadyQueueId, offer: &Offer) -> bool {
@@ -147,6 +148,7 @@ impl Core {
         for id in self.ready_queues.of_other_kinds(self.ready_queues[ready_queue].request.kind) {
             let other = &self.ready_queues[id];
             let waits = other.members.len() > 0
+                && !other.request.is_held
                 && !self.leases.any_serve(id)
                 && !self.ready_queues.named_queue_of(id).rule().paused;
             let request = &other.request;

@@ -37,7 +37,7 @@ impl Core {
 
     /// For the jobs that the idle leases are about to get.
     pub(super) fn prefetch_for_dispatch(&self) {
-        for (id, pool) in self.leases.pools() {
+        for (id, pool) in self.leases.idle_pools() {
             self.prefetch_members(self.ready_queues[id].members.firsts().take(pool.idle.len()));
         }
     }

@@ -292,6 +292,13 @@ pub enum Record {
     },
     /// An open job has been changed.
     Updated(JobId, JobChange),
+    /// A job, and with it its children, is held or released. It is held no longer than until it ends.
+    Held {
+        /// Which job.
+        job: JobId,
+        /// False for a release.
+        is_held: bool,
+    },
     /// A job is open-ended no longer.
     Sealed(JobId),
 }
@@ -372,7 +379,15 @@ pub enum Conflict {
         /// Its parent.
         parent: JobId,
     },
-    /// It has ended or is stopped, so it takes no more members.
+    /// A step is held and released with its parent.
+    #[error("job {job} is a step of job {parent}; hold or release that one")]
+    Step {
+        /// The step.
+        job: JobId,
+        /// Its parent.
+        parent: JobId,
+    },
+    /// It has ended or is stopped, so it takes no more members and no changes.
     #[error("job {0} is over")]
     Over(JobId),
     /// Only a job of numbers can grow.

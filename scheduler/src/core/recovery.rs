@@ -86,7 +86,7 @@ impl Core {
                 if self.leases[lease].assigned == 0 {
                     self.count_lease_as(lease, member.job);
                 }
-                self.leases.update(lease, |lease| lease.assigned += 1);
+                self.leases.update(lease, |lease| self.ready_queues.set_assigned(lease, lease.assigned + 1, self.now));
             }
         }
         self.executors.order(id, Order::Hello(None));

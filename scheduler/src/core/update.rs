@@ -1,4 +1,4 @@
-//! Changes what an open job asks for. Its waiting members move, and its running ones are left to finish.
+//! Changes what an open job asks for, or holds it. Its waiting members move, and its running ones are left to finish.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -60,6 +60,34 @@ impl Core {
         Ok(())
     }
 
+    /// Keeps the members of a job and of its children from starting, or lets them again. Those that run go on.
+    pub fn set_held(&mut self, id: JobId, is_held: bool) -> Result<(), Conflict> {
+        if !self.jobs.is_active(id) {
+            return Err(Conflict::Over(id));
+        }
+        if let Some(parent) = self.jobs.parent(id) {
+            return Err(Conflict::Step { job: id, parent });
+        }
+        if self.request_of(id).is_held != is_held {
+            self.hold_with_children(id, is_held);
+            self.outbox.record(Record::Held { job: id, is_held });
+        }
+        Ok(())
+    }
+
+    fn hold_with_children(&mut self, id: JobId, is_held: bool) {
+        let priority = self.jobs[id].priority;
+        self.move_job(id, priority, &ResourceRequest { is_held, ..self.request_of(id).clone() });
+        if is_held {
+            self.leases_of_job(id).into_iter().for_each(|lease| self.recall(lease, 0));
+        } else {
+            self.recall_less_urgent(priority);
+        }
+        for child in Vec::from_iter(self.jobs.children(id)) {
+            self.hold_with_children(child, is_held);
+        }
+    }
+
     /// Gives an open job's next members another spec. This is not recorded: it is for what follows from a change that is.
     pub fn set_spec(&mut self, id: JobId, spec: Json) {
         if self.jobs.get(id).is_some() {
@@ -90,11 +118,12 @@ impl Core {
         leases
     }
 
-    /// Counts the lease against the job's present queue and limits. Its resources stay what they are.
+    /// Counts the lease against the job's owner, and its present queue and limits. Its resources stay what they are.
     pub(super) fn count_lease_as(&mut self, lease: LeaseId, job: JobId) {
         let of_job = self.request_of(job);
         let request = ResourceRequest {
             queue: of_job.queue.clone(),
+            owner: of_job.owner.clone(),
             only_for: of_job.only_for,
             ..(*self.ready_queues[self.leases[lease].ready_queue()].request).clone()
         };

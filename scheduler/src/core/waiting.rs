@@ -14,6 +14,8 @@ use super::{Awaited, Core, DEFAULT_QUEUE, ExecutorId, ResourceRequest, Rule, SHA
 /// Why a job's members have not started.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Waiting {
+    /// A user holds this job, which is itself or its parent.
+    Held(JobId),
     /// It comes after these jobs.
     After(Vec<JobId>),
     /// It comes after these jobs, whatever their outcome.
@@ -72,6 +74,9 @@ impl Core {
         }
         if counts.waiting() == 0 {
             return None;
+        }
+        if self.request_of(job).is_held {
+            return Some(Waiting::Held(self.jobs.parent(job).unwrap_or(job)));
         }
         if self.jobs.is_blocked(job) {
             let (any, after): (Vec<_>, _) =
@@ -150,12 +155,17 @@ impl Core {
     /// Every queue that has a rule or work, and the default one, in order of name.
     pub fn queues(&self) -> Vec<QueueView> {
         let mut names = BTreeSet::from([DEFAULT_QUEUE]);
-        names.extend(self.ready_queues.named().iter().map(|(name, _)| &**name));
+        let all = self.ready_queues.named();
+        let listed = all.iter().filter(|(_, named)| named.rule.is_some() || named.ready_queues > 0);
+        names.extend(listed.map(|(name, _)| &**name));
+        // So that a trace of use is not shown as all of it.
+        let all_use = all.iter().map(|(_, named)| named.recent_use.average()).sum::<f64>().max(1.0);
         let view = |name: &str| {
-            let Rule { cap, backlog, paused } = self.rule(name);
-            let leases = self.ready_queues.named().get(name).into_iter().flat_map(|named| &named.leases);
+            let Rule { cap, backlog, paused, weight } = self.rule(name);
+            let leases = all.get(name).into_iter().flat_map(|named| &named.leases);
             let running = leases.filter(|lease| self.leases[**lease].assigned > 0).count() as u64;
-            QueueView { name: name.into(), cap, backlog, paused, queued: self.queued_in(name), running }
+            let share = all.get(name).map_or(0.0, |named| named.recent_use.average() / all_use);
+            QueueView { name: name.into(), cap, backlog, paused, weight, share, queued: self.queued_in(name), running }
         };
         names.into_iter().map(view).collect()
     }
@@ -189,6 +199,7 @@ impl fmt::Display for Waiting {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let list = |jobs: &[JobId]| Vec::from_iter(jobs.iter().map(JobId::to_string)).join(", ");
         match self {
+            Waiting::Held(job) => write!(f, "`anagrammer release {job}`, as it is held"),
             Waiting::After(jobs) => write!(f, "job {} to succeed", list(jobs)),
             Waiting::AfterAny(jobs) => write!(f, "job {} to end", list(jobs)),
             Waiting::Members(jobs) => write!(f, "what its members need of job {} to succeed", list(jobs)),

@@ -11,7 +11,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tracing::info;
 
 use super::reuse::Notice;
-use crate::core::{Job, Record, Verdict};
+use crate::core::{Job, JobChange, Record, Verdict};
 
 /// How far back throughput is kept.
 const SECONDS: u64 = 120;
@@ -92,6 +92,16 @@ impl Activity {
                     info!(job = job.0, cause, "job cancelled");
                     *job
                 }
+                Record::Updated(job, change) => {
+                    let JobChange { priority, queue, resources, max_running } = change;
+                    let resources = resources.map(tracing::field::display);
+                    info!(job = job.0, priority, queue = queue.as_deref(), resources, max_running, "job updated");
+                    *job
+                }
+                Record::Held { job, is_held } => {
+                    info!(job = job.0, "job {}", if *is_held { "held" } else { "released" });
+                    *job
+                }
                 Record::Reopened(job) => {
                     info!(job = job.0, "job retried");
                     *job
@@ -117,7 +127,6 @@ impl Activity {
                 Record::Stopped(job, _)
                 | Record::Skipped(job, _)
                 | Record::Grown(job, _)
-                | Record::Updated(job, _)
                 | Record::Appended { job, .. }
                 | Record::Sealed(job) => *job,
                 _ => continue,

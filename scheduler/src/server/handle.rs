@@ -26,8 +26,8 @@ pub enum Call {
     Change(Box<dyn FnOnce(&mut Core) + Send>, Reply<()>),
     /// Runs while the store has all the core's records, and nobody else writes.
     WithStore(WorkWithStore, Reply<()>),
-    /// Cancels a job for a user.
-    Cancel(JobId, Reply<()>),
+    /// Cancels jobs for a user.
+    Cancel(Vec<JobId>, Reply<()>),
     /// Adds a batch of jobs.
     Submit(Vec<NewJob>, Reply<Vec<JobId>>),
 }
@@ -113,9 +113,15 @@ impl Handle {
         outcome.await.map_err(|_| ApiError::stopping())
     }
 
-    /// Cancels a job, unless it is over.
-    pub async fn cancel(&self, id: JobId) -> Result<(), ApiError> {
-        self.call(|stored| Call::Cancel(id, stored)).await?
+    /// Cancels those of the jobs that are not over. None of them starts in the room that another leaves.
+    pub async fn cancel(&self, ids: Vec<JobId>) -> Result<(), ApiError> {
+        self.call(|stored| Call::Cancel(ids, stored)).await?
+    }
+
+    /// Removes jobs that are over, all or none. Gives them, with their steps.
+    pub async fn remove(&self, ids: Vec<JobId>) -> Result<Vec<JobId>, ApiError> {
+        // The core's records come first, as they may have reopened one.
+        self.with_store(move |_, store| Ok(store.remove(&ids)?)).await
     }
 
     /// Gives an open-ended job these items, from the index `first` on. Safe to repeat: those that it has are skipped.
@@ -169,10 +175,12 @@ impl Handle {
                 cap: change.cap.or(old.cap).filter(|cap| *cap > 0),
                 backlog: change.backlog.or(old.backlog).filter(|limit| *limit > 0),
                 paused: change.paused.unwrap_or(old.paused),
+                weight: change.weight.unwrap_or(old.weight),
             };
             store.set_rule(&queue, rule)?;
             core.set_rule(&queue, rule);
-            tracing::info!(queue, cap = rule.cap, backlog = rule.backlog, paused = rule.paused, "queue changed");
+            let Rule { cap, backlog, paused, weight } = rule;
+            tracing::info!(queue, cap, backlog, paused, weight, "queue changed");
             Ok(())
         })
         .await

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anagrammer_proto::api::{JobRequest, MAX_SUBMISSION_BYTES, Submission, Submitter};
 use anagrammer_proto::files::{FileEntry, is_blob_name};
+use anagrammer_spec::account::own_reference;
 use anagrammer_spec::inputs::named_files;
 use anagrammer_spec::kind::{self, KindInfo, SHIPPED_FOLDER};
 use anagrammer_spec::location::{inside, is_uri};
@@ -90,8 +91,9 @@ fn is_ours_to_plan(submission: &Submission) -> bool {
 
 /// Plans jobs whose source files are those that came with them, or those in their `cwd`.
 fn plan(app: &App, jobs: &mut [JobRequest]) -> Result<(), String> {
+    let owner = jobs.iter().find_map(|job| job.owner.clone()).unwrap_or_else(|| app.owner.clone());
     let find_job = |reference: &str| {
-        let reference = reference.to_string();
+        let reference = own_reference(reference, || owner.clone());
         let read = app.read(move |reader| {
             let id = reader.find(&reference)?;
             Ok(StoredJob { view: reader.job(id)?, items: Some(reader.items(id)?) })

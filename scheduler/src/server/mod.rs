@@ -27,6 +27,7 @@ mod services;
 mod sources;
 mod spec;
 mod table;
+mod update;
 mod uploads;
 mod writer;
 

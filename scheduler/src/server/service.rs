@@ -171,11 +171,13 @@ impl Service {
                         change(&mut self.engine.core);
                         self.waiting.changes.push(reply);
                     }
-                    Call::Cancel(id, reply) => {
-                        if self.engine.core.member_count(id).is_some() {
-                            self.activity.cancelled_by_user.insert(id);
+                    Call::Cancel(ids, reply) => {
+                        for id in ids {
+                            if self.engine.core.member_count(id).is_some() {
+                                self.activity.cancelled_by_user.insert(id);
+                            }
+                            self.engine.core.cancel(id);
                         }
-                        self.engine.core.cancel(id);
                         self.waiting.changes.push(reply);
                     }
                     Call::WithStore(work, reply) => {

@@ -35,7 +35,7 @@ const DEFAULT_NAME_LETTERS: usize = 40;
 /// What a job's spec takes from its server.
 #[derive(Clone, Copy)]
 struct Settings<'a> {
-    /// Whose a job is that names no owner and has no submitter.
+    /// Whose a job is for which nobody names an owner.
     owner: &'a str,
     has_master: bool,
     is_persistent: bool,
@@ -212,8 +212,8 @@ impl Validator<'_> {
     }
 
     fn owner(&self) -> Result<String, String> {
-        let usual = self.submitter.map_or(self.server.owner, |submitter| &submitter.owner);
-        label("owner", self.request.owner.as_deref().unwrap_or(usual))
+        let named = self.request.owner.as_deref().or_else(|| self.submitter?.owner.as_deref());
+        label("owner", named.unwrap_or(self.server.owner))
     }
 
     fn arguments(&self) -> Result<Vec<String>, String> {

@@ -23,17 +23,18 @@ impl Archive for Store {
     }
 
     fn load(&self, id: JobId) -> rusqlite::Result<(Job, Progress)> {
-        let sql = "SELECT spec, items, environment, open_ended, parent, stopped
+        let sql = "SELECT spec, items, environment, open_ended, parent, stopped, held
                    FROM jobs JOIN specs ON job = id WHERE id = ?";
         let loaded = self.db.one(sql, [id.0], |row| {
             let spec: JobSpec = from_json(row, 0)?;
             let items = items::load(&self.db, id, from_json(row, 1)?)?;
-            let job = Job {
+            let mut job = Job {
                 environment: row.get_ref(2)?.as_str_or_null()?.map(|hash| self.environment(hash)).transpose()?,
                 is_open_ended: row.get(3)?,
                 parent: row.get::<_, Option<u64>>(4)?.map(JobId),
                 ..spec.into_job(items)
             };
+            job.request.is_held = row.get(6)?;
             let mut progress =
                 Progress { stopped: from_name(row, 5)?, after: self.dependencies(id)?, ..Progress::default() };
             self.load_members(id, &mut progress)?;

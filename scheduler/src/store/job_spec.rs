@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anagrammer_proto::api::{Definition, Origin};
+use anagrammer_proto::api::{DEFAULT_WEIGHT, Definition, Origin};
 use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::job::{ExecutorKind, Json};
 use anagrammer_proto::resources::Resources;
@@ -19,7 +19,7 @@ use crate::mesos::MESOS_ATTRIBUTE;
 /// Where workloads' drivers run. In the queue of its steps, a driver would use up their cap.
 pub const DRIVER_QUEUE: &str = "drivers";
 /// That queue's rule until a user changes it. Each driver is a process on the server's machine.
-pub const DRIVER_RULE: Rule = Rule { cap: Some(16), backlog: None, paused: false };
+pub const DRIVER_RULE: Rule = Rule { cap: Some(16), backlog: None, paused: false, weight: DEFAULT_WEIGHT };
 
 /// What a job is to do and where, with every default filled in.
 ///
@@ -85,6 +85,16 @@ pub enum Work {
         /// In that executor's own terms.
         spec: Json,
     },
+}
+
+impl Work {
+    /// As the executor is sent it.
+    pub fn for_executor(&self) -> Json {
+        match self {
+            Work::Command(command) => Json::of(command),
+            Work::Opaque { spec, .. } => spec.clone(),
+        }
+    }
 }
 
 impl JobSpec {
@@ -167,7 +177,7 @@ impl JobSpec {
     ///
     /// That differs only for a workload. What was asked for is then meant for its steps, and the job itself is a
     /// driver, which needs no resources and runs on the server's machine.
-    pub(super) fn effective(mut self) -> JobSpec {
+    pub fn effective(mut self) -> JobSpec {
         let Work::Command(command) = &mut self.work else { return self };
         if !command.kind.as_ref().is_some_and(|kind| kind.is_workload) {
             return self;
@@ -192,10 +202,7 @@ impl JobSpec {
     /// The job for the core, as yet without an environment or a parent.
     pub(super) fn into_job(self, items: Items) -> Job {
         let spec = self.effective();
-        let work = match &spec.work {
-            Work::Command(command) => Json::of(command),
-            Work::Opaque { spec, .. } => spec.clone(),
-        };
+        let work = spec.work.for_executor();
         let mut job = Job::new(spec.executor(), &spec.name, spec.resources.into(), work, items);
         job.priority = spec.priority;
         job.retries = spec.retries;
@@ -208,6 +215,7 @@ impl JobSpec {
         let kind = spec.command().and_then(|command| command.kind.as_ref());
         job.request.is_service = kind.is_some_and(|kind| kind.is_service);
         job.request.queue = spec.queue.into();
+        job.request.owner = spec.owner.into();
         job.request.constraints = spec.constraints;
         let implied = [
             spec.local.then_some(LOCAL_ATTRIBUTE),

@@ -111,10 +111,11 @@ impl Journal<'_> {
                 db.run("UPDATE jobs SET total = ? WHERE id = ?", (first + items.len(), job.0))?;
             }
             Record::Updated(job, change) => update(db, *job, change)?,
+            Record::Held { job, is_held } => _ = db.run("UPDATE jobs SET held = ? WHERE id = ?", (is_held, job.0))?,
             Record::Sealed(job) => _ = db.run("UPDATE jobs SET open_ended = 0 WHERE id = ?", [job.0])?,
             Record::Ended(job, state) => {
                 let row = (&to_name(state), self.now.0, job.0);
-                db.run("UPDATE jobs SET state = ?, ended = ? WHERE id = ?", row)?;
+                db.run("UPDATE jobs SET state = ?, ended = ?, held = 0 WHERE id = ?", row)?;
                 let sql = "INSERT INTO notifications (state, ended, job)
                            SELECT ?, ?, job FROM specs WHERE job = ? AND hooks IS NOT NULL";
                 db.run(sql, row)?;

@@ -29,6 +29,7 @@ mod prune_blobs;
 mod reader;
 mod recovery;
 mod redact;
+mod removal;
 mod results;
 mod reuse;
 mod rows;
@@ -160,7 +161,8 @@ impl Store {
 
     /// Stores a queue's rule.
     pub fn set_rule(&mut self, queue: &str, rule: Rule) -> rusqlite::Result<()> {
-        self.db.run("REPLACE INTO queues VALUES (?, ?, ?, ?)", (queue, rule.cap, rule.paused, rule.backlog)).map(drop)
+        let row = (queue, rule.cap, rule.paused, rule.backlog, rule.weight);
+        self.db.run("REPLACE INTO queues VALUES (?, ?, ?, ?, ?)", row).map(drop)
     }
 
     /// Makes a [lazy](Durability::Lazy) store's commits so far outlast a power loss.

@@ -22,25 +22,28 @@ const REMOVALS: [&str; 5] = [
     "DELETE FROM items WHERE rowid IN (SELECT rowid FROM items WHERE job = ?1 LIMIT ?2)",
 ];
 const ROWS_AT_ONCE: usize = 100;
+/// Defines `needed`: the jobs that are needed by those which are open, or which ended at `?1` or later.
+///
+/// An open job may find its inputs among the files of those that it comes after. One that can be retried still needs
+/// those that have left files, and those at the other end of its links.
+pub(super) const WITH_NEEDED: &str = "WITH RECURSIVE needed(id) AS (
+    SELECT after FROM dependencies JOIN jobs ON id = job
+    WHERE state IS NULL OR (state != 'succeeded' AND ended >= ?1 AND (
+        awaited = 'links' OR EXISTS (SELECT 1 FROM links WHERE links.job = jobs.id)
+        OR EXISTS (SELECT 1 FROM outputs WHERE outputs.job = after)
+    ))
+    UNION SELECT after FROM dependencies JOIN needed ON job = id
+)";
 
 impl Store {
     /// Some of the jobs that ended longer ago than `keep`, oldest first. A step stays as long as its parent.
     pub fn expired_jobs(&self, keep: Duration, is_in_use: impl Fn(JobId) -> bool) -> rusqlite::Result<Vec<JobId>> {
         let cutoff = (Time::now() - (Time(0) + keep)).as_micros() as u64;
-        // An open job may find its inputs among the files of those that it comes after. One that can be retried still
-        // needs those that have left files, and those at the other end of its links.
-        let mut query = self.db.prepare_cached(
-            "WITH RECURSIVE needed(id) AS (
-                 SELECT after FROM dependencies JOIN jobs ON id = job
-                 WHERE state IS NULL OR (state != 'succeeded' AND ended >= ?1 AND (
-                     awaited = 'links' OR EXISTS (SELECT 1 FROM links WHERE links.job = jobs.id)
-                     OR EXISTS (SELECT 1 FROM outputs WHERE outputs.job = after)
-                 ))
-                 UNION SELECT after FROM dependencies JOIN needed ON job = id
-             ) SELECT id FROM jobs WHERE ended < ?1 AND id NOT IN (SELECT job FROM notifications)
+        let mut query = self.db.prepare_cached(&format!(
+            "{WITH_NEEDED} SELECT id FROM jobs WHERE ended < ?1 AND id NOT IN (SELECT job FROM notifications)
                AND id NOT IN needed AND NOT EXISTS (SELECT 1 FROM jobs AS other WHERE other.id = jobs.parent)
                ORDER BY ended",
-        )?;
+        ))?;
         let ids = query.query_map([cutoff], |row| row.get(0).map(JobId))?;
         ids.filter(|id| !id.as_ref().is_ok_and(|id| is_in_use(*id))).take(JOBS_AT_ONCE).collect()
     }

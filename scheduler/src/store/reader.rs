@@ -6,6 +6,7 @@ use anagrammer_proto::api::{Counts, JobView, State};
 use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::time::Time;
+use anagrammer_spec::account::LAST_OF;
 use anagrammer_spec::units::is_digits;
 use rusqlite::{Connection, OpenFlags, Row};
 use schemars::JsonSchema;
@@ -28,6 +29,8 @@ pub struct JobQuery {
     pub state: Option<State>,
     /// Only jobs in this queue.
     pub queue: Option<String>,
+    /// Only the jobs of this owner.
+    pub owner: Option<String>,
     /// Only jobs whose name contains this, in upper or lower case.
     pub name: Option<String>,
     /// Only the steps of this job.
@@ -38,9 +41,14 @@ pub struct JobQuery {
     pub limit: Option<u32>,
 }
 
-/// By id, by `last`, or by name, where the newest wins. `name=` before a name keeps it from being taken for the others.
-/// A step is found only by its id.
+/// By id, by `last`, by `last=OWNER`, or by name, where the newest wins. `name=` before a name keeps it from being taken
+/// for the others. A step is found only by its id.
 pub(super) fn find_job(db: &Connection, reference: &str) -> Result<JobId, Error> {
+    if let Some(owner) = reference.strip_prefix(LAST_OF) {
+        let sql = "SELECT id FROM jobs WHERE owner = ? AND parent IS NULL ORDER BY id DESC LIMIT 1";
+        let unknown = || Error::Unknown(format!("there is no job \"last\", as none is owned by {owner}"));
+        return db.value(sql, [owner])?.map(JobId).ok_or_else(unknown);
+    }
     let by_name =
         |name| db.value("SELECT id FROM jobs WHERE name = ? AND parent IS NULL ORDER BY id DESC LIMIT 1", [name]);
     let id = reference.parse::<i64>().ok().filter(|_| is_digits(reference));
@@ -99,7 +107,7 @@ impl Reader {
     pub fn job(&self, id: JobId) -> Result<JobView, Error> {
         let sql = "SELECT state, EXISTS (SELECT 1 FROM assignments WHERE job = id),
                        total, succeeded, failed, reused, submitted, started, ended, parent, step, spec, open_ended,
-                       error
+                       error, EXISTS (SELECT 1 FROM jobs AS other WHERE other.id IN (jobs.id, jobs.parent) AND other.held)
                    FROM jobs JOIN specs ON job = id WHERE id = ?";
         let view = self.db.one(sql, [id.0], |row| {
             let state = job_state(row)?;
@@ -134,6 +142,7 @@ impl Reader {
                 owner: spec.owner.clone(),
                 state,
                 waiting: None,
+                held: !state.is_over() && row.get(14)?,
                 error: row.get(13)?,
                 counts,
                 open_ended: row.get(12)?,
@@ -184,6 +193,12 @@ impl Reader {
         Ok(self.db.job_ids("SELECT id FROM jobs WHERE parent = ? ORDER BY id", [parent.0])?)
     }
 
+    /// The jobs in this queue that are not over, in order of id. With an owner, only theirs.
+    pub fn open_jobs_in(&self, queue: &str, owner: Option<&str>) -> Result<Vec<JobId>, Error> {
+        let sql = "SELECT id FROM jobs WHERE state IS NULL AND queue = ?1 AND (?2 IS NULL OR owner = ?2) ORDER BY id";
+        Ok(self.db.job_ids(sql, (queue, owner))?)
+    }
+
     /// The first `limit` jobs that the query asks for, newest first.
     pub fn job_ids(&self, query: &JobQuery, limit: u32) -> Result<Vec<JobId>, Error> {
         let state = match query.state {
@@ -195,14 +210,14 @@ impl Reader {
         let parent = query.parent.map_or("1".into(), |parent| format!("parent = {parent}"));
         let sql = format!(
             "SELECT id FROM jobs WHERE id < ?1 AND {state} AND {parent} AND (?2 IS NULL OR queue = ?2)
-             AND (?3 IS NULL OR name LIKE ?3 ESCAPE '\\') ORDER BY id DESC LIMIT ?4"
+             AND (?5 IS NULL OR owner = ?5) AND (?3 IS NULL OR name LIKE ?3 ESCAPE '\\') ORDER BY id DESC LIMIT ?4"
         );
         let before = query.before.and_then(|before| i64::try_from(before.0).ok()).unwrap_or(i64::MAX);
         let pattern = query
             .name
             .as_ref()
             .map(|name| format!("%{}%", name.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_")));
-        Ok(self.db.job_ids(&sql, (before, &query.queue, pattern, limit))?)
+        Ok(self.db.job_ids(&sql, (before, &query.queue, pattern, limit, &query.owner))?)
     }
 
     /// What the job was asked to do.

@@ -43,8 +43,11 @@ impl Store {
             counters: Counters { epoch, next_lease, next_executor: next_lease },
             keys,
             framework_id: db.meta("framework")?,
-            rules: db.all("SELECT name, cap, paused, backlog FROM queues", [], |row| {
-                Ok((row.get(0)?, Rule { cap: row.get(1)?, paused: row.get(2)?, backlog: row.get(3)? }))
+            rules: db.all("SELECT name, cap, paused, backlog, weight FROM queues", [], |row| {
+                Ok((
+                    row.get(0)?,
+                    Rule { cap: row.get(1)?, paused: row.get(2)?, backlog: row.get(3)?, weight: row.get(4)? },
+                ))
             })?,
             open_jobs: db.job_ids("SELECT id FROM jobs WHERE state IS NULL ORDER BY id", [])?,
             survivors: survivors(&db)?,

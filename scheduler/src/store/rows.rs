@@ -196,6 +196,8 @@ impl From<RequestRow> for ResourceRequest {
             kind: row.executor,
             resources: row.resources.into(),
             queue: row.queue,
+            owner: Arc::default(),
+            is_held: false,
             constraints: row.constraints,
             image: row.image,
             is_service: row.is_service,

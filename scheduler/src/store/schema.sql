@@ -22,6 +22,8 @@ CREATE TABLE jobs (
     reused INTEGER NOT NULL DEFAULT 0,
     -- It can still be given more members.
     open_ended INTEGER NOT NULL DEFAULT 0,
+    -- A user keeps it and its steps from starting members.
+    held INTEGER NOT NULL DEFAULT 0,
     -- Its input files are read again before its next member starts.
     inputs_stale INTEGER NOT NULL DEFAULT 0,
     -- Its last row in attempts when a user last retried it. Up to that row, only successes still count.
@@ -179,7 +181,9 @@ CREATE TABLE assignments (
     PRIMARY KEY (job, block)
 ) STRICT, WITHOUT ROWID;
 
-CREATE TABLE queues (name TEXT PRIMARY KEY, cap INTEGER, paused INTEGER NOT NULL, backlog INTEGER) STRICT, WITHOUT ROWID;
+CREATE TABLE queues (
+    name TEXT PRIMARY KEY, cap INTEGER, paused INTEGER NOT NULL, backlog INTEGER, weight REAL NOT NULL DEFAULT 1
+) STRICT, WITHOUT ROWID;
 
 -- One row for each ending of a job whose hooks have yet to be called.
 CREATE TABLE notifications (

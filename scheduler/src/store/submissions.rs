@@ -8,6 +8,7 @@ use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::files::FileEntry;
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::time::Time;
+use anagrammer_spec::account::own_reference;
 use rusqlite::Connection;
 
 use super::inputs::replace_inputs;
@@ -95,7 +96,8 @@ impl Store {
         let mut dependants = Vec::new();
         for (position, new) in batch.iter_mut().enumerate() {
             if !new.after.is_empty() && repeat_of(&self.db, new)?.is_none() {
-                let found = new.after.iter_mut().map(|dependency| FoundDependency::find(&self.db, dependency));
+                let found =
+                    new.after.iter_mut().map(|dependency| FoundDependency::find(&self.db, dependency, &new.spec.owner));
                 dependants.push((position, found.collect::<Result<Vec<_>, _>>()?));
             }
         }
@@ -169,10 +171,10 @@ enum Found {
 
 impl FoundDependency {
     /// Takes the links out of the dependency.
-    fn find(db: &Connection, dependency: &mut NewDependency) -> Result<FoundDependency, Error> {
+    fn find(db: &Connection, dependency: &mut NewDependency, owner: &str) -> Result<FoundDependency, Error> {
         let job = match &dependency.job {
             After::Sibling(position) => Found::Sibling(*position),
-            After::Stored(reference) => Found::Stored(find_job(db, reference)?),
+            After::Stored(reference) => Found::Stored(find_job(db, &own_reference(reference, || owner.into()))?),
         };
         Ok(FoundDependency {
             job,

@@ -1,12 +1,13 @@
 //! What runs when: order, retries, dependencies, caps and pauses.
 
 use super::Source;
-use crate::support::list;
+use crate::support::{await_that, list};
 
 on_sources!([local, workers, mesos]:
     a_paused_queue_resumes_in_order_under_its_cap,
     failures_are_retried_and_skip_what_comes_after,
     every_cpu_runs_a_member_and_a_misfit_says_why,
+    a_new_owner_passes_an_endless_array,
 );
 
 fn a_paused_queue_resumes_in_order_under_its_cap(source: &mut Source) {
@@ -49,4 +50,14 @@ fn every_cpu_runs_a_member_and_a_misfit_says_why(source: &mut Source) {
     folder.run("submit --wait --array 1-2 -- sh -c 'touch @HERE/{}; until [ -e @HERE/1 -a -e @HERE/2 ]; do sleep 0.02; done'").ok();
     assert!(folder.ask("show 1")["waiting"].as_str().unwrap().contains("no agent has enough gpus"));
     assert_eq!(folder.ask("show 2")["waiting"], "waiting for job 1 to succeed");
+}
+
+fn a_new_owner_passes_an_endless_array(source: &mut Source) {
+    let folder = source.serve();
+    folder.sh("ANAGRAMMER_OWNER=ann anagrammer submit --array 1-100000000 -- true");
+    await_that("members are sent ahead", || folder.ask("jobs")[0]["counts"]["succeeded"].as_u64() > Some(50));
+    folder.sh("ANAGRAMMER_OWNER=bob anagrammer submit --wait -- true");
+    folder.sh("ANAGRAMMER_OWNER=cy anagrammer submit --wait --mem 200 -- true");
+    folder.run("cancel --queue default").exits(0, "Cancelled 1 job");
+    folder.run("wait 1").exits(1, "cancelled");
 }

@@ -11,7 +11,8 @@ use anagrammer_proto::job::JobId;
 use anagrammer_proto::lease::{ExecutorId, LeaseId};
 use rustc_hash::FxHashMap;
 
-use super::ReadyQueueId;
+use super::named_queue::{NamedQueueId, ShareId};
+use super::{ReadyQueueId, ShapeId};
 
 const ROWS_PER_PAGE: usize = 16;
 
@@ -34,7 +35,7 @@ macro_rules! impl_id {
     )*};
 }
 
-impl_id!(JobId, LeaseId, ExecutorId, ReadyQueueId);
+impl_id!(JobId, LeaseId, ExecutorId, ReadyQueueId, NamedQueueId, ShareId, ShapeId);
 
 struct Page<V> {
     len: usize,

@@ -307,6 +307,10 @@ impl Jobs {
         neighbours(&self.children.forward, id)
     }
 
+    pub fn parent(&self, id: JobId) -> Option<JobId> {
+        neighbours(&self.children.backward, id).next()
+    }
+
     pub fn retry_counts(&self, member: Member) -> RetryCounts {
         self.retry_counts.get(&member).copied().unwrap_or_default()
     }

@@ -9,12 +9,12 @@ use rustc_hash::FxHashMap;
 
 use super::id_map::IdMap;
 use super::lease::Load;
-use super::{Lease, ReadyQueueId};
+use super::{Lease, ReadyQueueId, ShapeId};
 use crate::core::AgentId;
 
 /// The leases of one ready queue. The sets follow each one's [`Load`], and spare dispatching a walk over them all.
-#[derive(Default)]
 pub struct Pool {
+    shape: ShapeId,
     pub all: BTreeSet<LeaseId>,
     pub idle: BTreeSet<LeaseId>,
     pub low: BTreeSet<LeaseId>,
@@ -24,6 +24,11 @@ pub struct Pool {
 }
 
 impl Pool {
+    fn new(shape: ShapeId) -> Pool {
+        let none = BTreeSet::new;
+        Pool { shape, all: none(), idle: none(), low: none(), deep: none(), least_urgent_ahead: None }
+    }
+
     fn move_lease(&mut self, id: LeaseId, from: Load, to: Load) {
         let move_in = |set: &mut BTreeSet<LeaseId>, was_in: bool, belongs: bool| {
             if was_in != belongs {
@@ -43,6 +48,12 @@ pub struct Leases {
     next_id: u64,
     /// Only for the ready queues that have leases. However many wait, these are no more than the slots.
     pools: BTreeMap<ReadyQueueId, Pool>,
+    /// The pools that have an idle lease.
+    with_idle: BTreeSet<(ShapeId, ReadyQueueId)>,
+    /// The pools that have a lease with room for more ahead.
+    with_low: BTreeSet<(ShapeId, ReadyQueueId)>,
+    /// No pool has sent anything ahead that is less urgent than this.
+    least_urgent_ahead: Option<i32>,
     by_agent: FxHashMap<AgentId, BTreeSet<LeaseId>>,
 }
 
@@ -84,6 +95,21 @@ impl Leases {
         self.pools.iter().map(|(id, pool)| (*id, pool))
     }
 
+    /// The pools that have an idle lease.
+    pub fn idle_pools(&self) -> impl Iterator<Item = (ReadyQueueId, &Pool)> {
+        self.with_idle.iter().map(|(_, id)| (*id, &self.pools[id]))
+    }
+
+    /// The ready queues of this shape that have an idle lease.
+    pub fn idle_of_shape(&self, shape: ShapeId) -> impl Iterator<Item = ReadyQueueId> {
+        self.with_idle.range((shape, ReadyQueueId(0))..=(shape, ReadyQueueId(u64::MAX))).map(|(_, id)| *id)
+    }
+
+    /// The ready queues that have a lease with room for a member, each with its shape. One may come twice.
+    pub fn with_room(&self) -> impl Iterator<Item = (ShapeId, ReadyQueueId)> {
+        self.with_idle.iter().chain(&self.with_low).copied()
+    }
+
     pub fn any_serve(&self, ready_queue: ReadyQueueId) -> bool {
         self.pools.contains_key(&ready_queue)
     }
@@ -93,22 +119,15 @@ impl Leases {
         LeaseId(self.next_id - 1)
     }
 
-    pub fn insert(&mut self, id: LeaseId, lease: Lease) {
-        let pool = self.pools.entry(lease.ready_queue()).or_default();
-        pool.all.insert(id);
-        pool.move_lease(id, Load::default(), lease.load());
+    pub fn insert(&mut self, id: LeaseId, lease: Lease, shape: ShapeId) {
+        self.join_pool(id, lease.ready_queue(), shape, lease.load());
         self.by_agent.entry(lease.agent().clone()).or_default().insert(id);
         self.by_id.insert(id, lease);
     }
 
     pub fn remove(&mut self, id: LeaseId) -> Lease {
         let lease = self.by_id.remove(id);
-        let pool = self.pool_mut(lease.ready_queue());
-        pool.move_lease(id, lease.load(), Load::default());
-        pool.all.remove(&id);
-        if pool.all.is_empty() {
-            self.pools.remove(&lease.ready_queue());
-        }
+        self.leave_pool(id, lease.ready_queue(), lease.load());
         let Some(on_agent) = self.by_agent.get_mut(lease.agent()) else { panic!("{id:?} was on no agent") };
         on_agent.remove(&id);
         if on_agent.is_empty() {
@@ -117,11 +136,43 @@ impl Leases {
         lease
     }
 
-    /// Moves the lease to the pool of another ready queue.
+    /// Moves the lease to the pool of another ready queue of the same shape.
     pub fn hand_over(&mut self, id: LeaseId, to: ReadyQueueId) {
-        let mut lease = self.remove(id);
-        lease.hand_over(to);
-        self.insert(id, lease);
+        let shape = self.leave_pool(id, self.by_id[id].ready_queue(), self.by_id[id].load());
+        self.by_id[id].hand_over(to);
+        self.join_pool(id, to, shape, self.by_id[id].load());
+    }
+
+    fn join_pool(&mut self, id: LeaseId, ready_queue: ReadyQueueId, shape: ShapeId, load: Load) {
+        self.pools.entry(ready_queue).or_insert_with(|| Pool::new(shape)).all.insert(id);
+        self.change_load(id, ready_queue, Load::default(), load);
+    }
+
+    /// Gives the pool's shape.
+    fn leave_pool(&mut self, id: LeaseId, ready_queue: ReadyQueueId, load: Load) -> ShapeId {
+        self.change_load(id, ready_queue, load, Load::default());
+        let pool = self.pool_mut(ready_queue);
+        let shape = pool.shape;
+        pool.all.remove(&id);
+        if pool.all.is_empty() {
+            self.pools.remove(&ready_queue);
+        }
+        shape
+    }
+
+    fn change_load(&mut self, id: LeaseId, ready_queue: ReadyQueueId, from: Load, to: Load) {
+        let pool = self.pool_mut(ready_queue);
+        let key = (pool.shape, ready_queue);
+        let had_none = [pool.idle.is_empty(), pool.low.is_empty()];
+        pool.move_lease(id, from, to);
+        let has_none = [pool.idle.is_empty(), pool.low.is_empty()];
+        for (at, pools) in [&mut self.with_idle, &mut self.with_low].into_iter().enumerate() {
+            match (had_none[at], has_none[at]) {
+                (true, false) => _ = pools.insert(key),
+                (false, true) => _ = pools.remove(&key),
+                _ => {}
+            }
+        }
     }
 
     /// The only way to change a lease, so that it cannot be left under the wrong load.
@@ -132,7 +183,7 @@ impl Leases {
         let load = lease.load();
         if load != former {
             let ready_queue = lease.ready_queue();
-            self.pool_mut(ready_queue).move_lease(id, former, load);
+            self.change_load(id, ready_queue, former, load);
         }
         result
     }
@@ -145,11 +196,16 @@ impl Leases {
     pub fn note_sent_ahead(&mut self, ready_queue: ReadyQueueId, priority: i32) {
         let pool = self.pool_mut(ready_queue);
         pool.least_urgent_ahead = pool.least_urgent_ahead.max(Some(priority));
+        self.least_urgent_ahead = self.least_urgent_ahead.max(Some(priority));
     }
 
     /// The leases that may have members ahead that are less urgent than this. The caller recalls them.
     pub fn take_less_urgent(&mut self, priority: i32) -> Vec<LeaseId> {
         let mut leases = Vec::new();
+        if self.least_urgent_ahead <= Some(priority) {
+            return leases;
+        }
+        self.least_urgent_ahead = Some(priority);
         for pool in self.pools.values_mut() {
             if pool.least_urgent_ahead.take_if(|ahead| *ahead > priority).is_some() {
                 leases.extend(&pool.all);
@@ -173,6 +229,11 @@ impl Leases {
             let mut by_load = pool.idle.iter().chain(&pool.low).chain(&pool.deep);
             ensure!(by_load.all(|lease| pool.all.contains(lease)), "{id:?} would feed a lease that has ended");
         }
+        let having = |has_any: fn(&Pool) -> bool| {
+            BTreeSet::from_iter(self.pools().filter(|(_, pool)| has_any(pool)).map(|(id, pool)| (pool.shape, id)))
+        };
+        ensure!(self.with_idle == having(|pool| !pool.idle.is_empty()), "the index of idle pools is wrong");
+        ensure!(self.with_low == having(|pool| !pool.low.is_empty()), "the index of low pools is wrong");
         let in_pools: usize = self.pools.values().map(|pool| pool.all.len()).sum();
         let on_agents: usize = self.by_agent.values().map(BTreeSet::len).sum();
         ensure!(in_pools == self.len() && on_agents == self.len(), "an index has a lease that has ended");

@@ -10,14 +10,19 @@ use std::sync::Arc;
 use anagrammer_proto::job::{ExecutorKind, JobId};
 use anagrammer_proto::lease::LeaseId;
 use anagrammer_proto::resources::Resources;
+use anagrammer_proto::time::Time;
 use anyhow::ensure;
 use rustc_hash::FxHashMap;
 
 use super::id_map::IdMap;
 use super::member_queue::MemberQueue;
-use super::named_queues::{NamedQueue, NamedQueues, Turn};
+use super::named_queue::{NamedQueue, ShareId};
+use super::named_queues::{Expected, NamedQueues};
+use super::recent_use::size_of_member;
+use super::shapes::{Shape, ShapeId, Shapes};
 use super::tally::Tally;
-use super::{QueueKey, Rule};
+use super::turns::Turn;
+use super::{Lease, Leases, QueueKey, Rule};
 use crate::core::ResourceRequest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,6 +34,10 @@ pub struct ReadyQueue {
     pub members: MemberQueue,
     /// How many jobs and leases name it. It goes with the last of them.
     pub users: usize,
+    pub shape: ShapeId,
+    share: ShareId,
+    /// What each of its members counts as while it runs.
+    size: u64,
     status: Status,
     /// How many ready members its named queue counts for it.
     counted: u64,
@@ -50,6 +59,14 @@ enum Status {
     InTurn,
     /// It fits no agent, and is not looked at until the agents change.
     Unfit,
+    /// Its jobs are held, so it gets no turn.
+    Held,
+}
+
+impl Status {
+    fn turn(self, id: ReadyQueueId) -> Option<Turn> {
+        if let Status::Waiting(head) = self { Some(Turn::new(id, head)) } else { None }
+    }
 }
 
 #[derive(Default)]
@@ -59,6 +76,7 @@ pub struct ReadyQueues {
     by_request: FxHashMap<Arc<ResourceRequest>, ReadyQueueId>,
     by_kind: BTreeMap<ExecutorKind, BTreeSet<ReadyQueueId>>,
     named: NamedQueues,
+    shapes: Shapes,
     /// The leases of the jobs that share none. One job's may be in several ready queues, as its request can change.
     own_leases: BTreeMap<JobId, BTreeSet<LeaseId>>,
     unfit: BTreeSet<ReadyQueueId>,
@@ -93,11 +111,19 @@ impl ReadyQueues {
     fn insert(&mut self, request: Arc<ResourceRequest>) -> ReadyQueueId {
         let id = ReadyQueueId(self.next_id);
         self.next_id += 1;
-        self.named.update(&request.queue, |named| named.ready_queues += 1);
         self.by_kind.entry(request.kind).or_default().insert(id);
         self.by_request.insert(request.clone(), id);
-        let members = MemberQueue::default();
-        self.by_id.insert(id, ReadyQueue { request, members, users: 0, status: Status::Empty, counted: 0 });
+        let queue = ReadyQueue {
+            members: MemberQueue::default(),
+            users: 0,
+            shape: self.shapes.join(&request),
+            share: self.named.join(&request.queue, &request.owner),
+            size: size_of_member(request.resources),
+            status: Status::Empty,
+            counted: 0,
+            request,
+        };
+        self.by_id.insert(id, queue);
         id
     }
 
@@ -107,25 +133,29 @@ impl ReadyQueues {
         if queue.users > 0 {
             return;
         }
-        let ReadyQueue { request, status, .. } = self.by_id.remove(id);
+        let ReadyQueue { request, status, shape, share, .. } = self.by_id.remove(id);
         assert_eq!(status, Status::Empty, "{id:?} has members of no job");
         self.by_request.remove(&request);
         self.by_kind.entry(request.kind).or_default().remove(&id);
-        self.named.update(&request.queue, |named| named.ready_queues -= 1);
+        self.shapes.leave(shape);
+        self.named.leave(share);
     }
 
     pub fn add_lease(&mut self, id: ReadyQueueId, lease: LeaseId) {
         let queue = &mut self.by_id[id];
         queue.users += 1;
-        self.named.update(&queue.request.queue, |named| _ = named.leases.insert(lease));
+        self.shapes[queue.shape].leases += 1;
+        self.named.of_mut(queue.share).leases.insert(lease);
         if let Some(job) = queue.request.only_for {
             self.own_leases.entry(job).or_default().insert(lease);
         }
     }
 
     pub fn remove_lease(&mut self, id: ReadyQueueId, lease: LeaseId) {
-        self.named.update(&self.by_id[id].request.queue, |named| _ = named.leases.remove(&lease));
-        if let Some(job) = self.by_id[id].request.only_for {
+        let queue = &self.by_id[id];
+        self.shapes[queue.shape].leases -= 1;
+        self.named.of_mut(queue.share).leases.remove(&lease);
+        if let Some(job) = queue.request.only_for {
             let leases = self.own_leases.entry(job).or_default();
             leases.remove(&lease);
             if leases.is_empty() {
@@ -138,6 +168,10 @@ impl ReadyQueues {
     /// The leases of a job that has limits.
     pub fn leases_of(&self, job: JobId) -> impl ExactSizeIterator<Item = LeaseId> {
         self.own_leases.get(&job).map(BTreeSet::iter).unwrap_or_default().copied()
+    }
+
+    pub fn shape(&self, id: ShapeId) -> &Shape {
+        &self.shapes[id]
     }
 
     /// The queues whose members need another kind of executor.
@@ -179,7 +213,13 @@ impl ReadyQueues {
     }
 
     fn reindex(&mut self, id: ReadyQueueId) {
-        self.set_status(id, self.by_id[id].members.head().map_or(Status::Empty, Status::Waiting));
+        let queue = &self.by_id[id];
+        let status = match queue.members.head() {
+            None => Status::Empty,
+            Some(_) if queue.request.is_held => Status::Held,
+            Some(head) => Status::Waiting(head),
+        };
+        self.set_status(id, status);
     }
 
     fn set_status(&mut self, id: ReadyQueueId, status: Status) {
@@ -188,28 +228,24 @@ impl ReadyQueues {
         let ready = queue.members.len();
         let counted = std::mem::replace(&mut queue.counted, ready);
         self.has_changed |= (counted == 0) != (ready == 0);
-        self.named.update(&queue.request.queue, |named| {
-            named.ready_members = named.ready_members - counted + ready;
-            if former != status {
-                if let Status::Waiting(head) = former {
-                    named.turns.remove(&Turn { head, ready_queue: id });
-                }
-                if let Status::Waiting(head) = status {
-                    named.turns.insert(Turn { head, ready_queue: id });
-                }
-            }
-        });
+        let named = self.named.of_mut(queue.share);
+        named.ready_members = named.ready_members - counted + ready;
+        if former != status {
+            self.named.set_turn(queue.share, former.turn(id), status.turn(id));
+        }
         if std::mem::discriminant(&former) == std::mem::discriminant(&status) {
             return;
         }
+        let waiting = &mut self.shapes[queue.shape].waiting;
+        *waiting = *waiting + usize::from(queue.awaits_turn()) - usize::from(former.turn(id).is_some());
         let amounts = queue.request.resources.thousandths();
         match former {
-            Status::Empty | Status::InTurn => {}
+            Status::Empty | Status::InTurn | Status::Held => {}
             Status::Waiting(_) => self.sizes.iter_mut().zip(amounts).for_each(|(sizes, amount)| sizes.remove(amount)),
             Status::Unfit => _ = self.unfit.remove(&id),
         }
         match status {
-            Status::Empty | Status::InTurn => {}
+            Status::Empty | Status::InTurn | Status::Held => {}
             Status::Waiting(_) => self.sizes.iter_mut().zip(amounts).for_each(|(sizes, amount)| sizes.add(amount)),
             Status::Unfit => _ = self.unfit.insert(id),
         }
@@ -218,9 +254,46 @@ impl ReadyQueues {
 
 /// Whose turn it is.
 impl ReadyQueues {
-    /// The waiting queue with the most urgent first member, among the named queues that may go on.
-    pub fn next_turn(&self) -> Option<Turn> {
+    /// The first of the waiting queues, among the named queues that may go on.
+    pub fn next_turn(&mut self) -> Option<Turn> {
         self.named.next_turn()
+    }
+
+    /// Whether a queue that is having its turn still comes before all that wait for theirs.
+    pub fn is_still_first(&mut self, id: ReadyQueueId) -> bool {
+        self.next_turn().is_none_or(|rival| self.is_before(id, rival.ready_queue, 0))
+    }
+
+    /// Whether `first` comes before `other` even if that gives up one of its slots. Two that have their fair shares owe
+    /// each other nothing, so their slots do not go back and forth.
+    pub fn is_owed_a_slot(&self, first: ReadyQueueId, other: ReadyQueueId) -> bool {
+        self.is_before(first, other, self.by_id[other].size)
+    }
+
+    /// An empty queue comes last.
+    fn is_before(&self, first: ReadyQueueId, other: ReadyQueueId, less: u64) -> bool {
+        let turn_of = |id| self.by_id[id].members.head().map(|head| Turn::new(id, head));
+        let Some(turn) = turn_of(first) else { return false };
+        let Some(rival) = turn_of(other) else { return true };
+        self.named.is_before(self.by_id[first].share, turn, self.by_id[other].share, rival, less)
+    }
+
+    /// Changes how many members a lease has. While it has any, it counts as a running member.
+    pub fn set_assigned(&mut self, lease: &mut Lease, assigned: u32, now: Time) {
+        if (std::mem::replace(&mut lease.assigned, assigned) > 0) != (assigned > 0) {
+            self.set_running(lease.ready_queue(), assigned > 0, now);
+        }
+    }
+
+    /// Says that one of the queue's leases has become busy, or is busy no longer.
+    pub fn set_running(&mut self, id: ReadyQueueId, is_running: bool, now: Time) {
+        let queue = &self.by_id[id];
+        self.named.set_running(queue.share, queue.size, is_running, now);
+    }
+
+    /// Lets the recent use of queues and owners age.
+    pub fn advance(&mut self, now: Time) {
+        self.named.advance(now);
     }
 
     /// Takes the queue out of every index, until [`Self::end_turn`] or [`Self::mark_unfit`].
@@ -267,36 +340,39 @@ impl ReadyQueues {
 
     /// The named queue that this ready queue is part of.
     pub fn named_queue_of(&self, id: ReadyQueueId) -> &NamedQueue {
-        let name = &self.by_id[id].request.queue;
-        self.named.get(name).unwrap_or_else(|| panic!("{id:?} has outlived the queue {name}"))
+        self.named.of(self.by_id[id].share)
     }
 
     pub fn set_rule(&mut self, name: &str, rule: Rule) {
-        self.named.update(&Arc::from(name), |named| named.rule = Some(rule));
+        self.named.set_rule(name, rule);
         self.reconsider_unfit();
         self.has_changed = true;
     }
 
     /// Withholds or restores the turns of the whole named queue that this ready queue is part of.
     pub fn set_passed_over(&mut self, id: ReadyQueueId, is_passed_over: bool) {
-        self.named.update(&self.by_id[id].request.queue, |named| named.is_passed_over = is_passed_over);
+        self.named.set_passed_over(self.by_id[id].share, is_passed_over);
     }
 }
 
 impl ReadyQueues {
-    pub fn check_invariants(&self) -> anyhow::Result<()> {
+    pub fn check_invariants(&self, leases: &Leases) -> anyhow::Result<()> {
         let mut sizes: [Tally<u64>; 3] = Default::default();
-        let mut expected = BTreeMap::<&str, NamedQueue>::new();
+        let mut expected = BTreeMap::<ShareId, Expected>::new();
         for (id, queue) in self.iter() {
             ensure!(self.by_request.get(&queue.request) == Some(&id), "{id:?} cannot be found by its request");
             ensure!(self.unfit.contains(&id) == (queue.status == Status::Unfit), "{id:?} is wrongly unfit");
-            let named = expected.entry(&queue.request.queue).or_default();
-            named.ready_queues += 1;
-            named.ready_members += queue.members.len();
+            let own_leases = leases.pool(id).into_iter().flat_map(|pool| &pool.all);
+            let share = expected.entry(queue.share).or_default();
+            share.ready_queues += 1;
+            share.ready_members += queue.members.len();
+            share.running += queue.size * own_leases.filter(|lease| leases[**lease].assigned > 0).count() as u64;
+            let alike = self.iter().filter(|(_, other)| other.shape == queue.shape && other.awaits_turn());
+            ensure!(self.shapes[queue.shape].waiting == alike.count(), "the shape of {id:?} is miscounted");
             match (queue.status, queue.members.head()) {
-                (Status::Empty, None) | (Status::Unfit, Some(_)) => {}
+                (Status::Empty, None) | (Status::Unfit | Status::Held, Some(_)) => {}
                 (Status::Waiting(key), Some(head)) if key == head => {
-                    named.turns.insert(Turn { head, ready_queue: id });
+                    share.turns.insert(Turn::new(id, head));
                     let amounts = queue.request.resources.thousandths();
                     sizes.iter_mut().zip(amounts).for_each(|(sizes, amount)| sizes.add(amount));
                 }
@@ -305,12 +381,6 @@ impl ReadyQueues {
         }
         ensure!(self.by_request.len() == self.by_id.len(), "a request has outlived its ready queue");
         ensure!(sizes == self.sizes, "the index of sizes is wrong");
-        for (name, named) in self.named.iter() {
-            let NamedQueue { ready_queues, ready_members, turns, .. } = expected.remove(&**name).unwrap_or_default();
-            ensure!(named.ready_queues == ready_queues && named.ready_members == ready_members, "{name} is miscounted");
-            ensure!(named.turns == turns && !named.is_passed_over, "the queue {name} loses turns");
-        }
-        ensure!(expected.is_empty(), "a ready queue has outlived its named queue");
-        self.named.check_invariants()
+        self.named.check_invariants(expected)
     }
 }

@@ -74,6 +74,9 @@ pub async fn change_queue(
 ) -> Reply<QueueView> {
     let change: QueueChange = super::parse(&body)?;
     let changed = label("queue", &name).map_err(ApiError::bad)?;
+    if let Some(weight) = change.weight.filter(|weight| !(0.001..=1e6).contains(weight)) {
+        return Err(ApiError::bad(format!("weight: {weight} is not from 0.001 to a million")));
+    }
     if !create {
         refuse_typo(&app, &name, &change).await?;
     }
@@ -86,14 +89,12 @@ pub async fn change_queue(
 /// A rule may be set before its queue has a job, so unknown names are allowed. One that is nearly another queue's is
 /// refused, or the user would think that they had changed that queue.
 async fn refuse_typo(app: &App, name: &str, change: &QueueChange) -> Result<(), ApiError> {
-    let queues = app.service.ask(|core| core.queues()).await?;
-    let query = JobQuery { queue: Some(name.into()), ..JobQuery::default() };
-    if queues.iter().any(|queue| queue.name == name)
-        || !app.read(move |reader| reader.job_ids(&query, 1)).await?.is_empty()
-    {
+    if is_known_queue(app, name).await? {
         return Ok(());
     }
+    let queues = app.service.ask(|core| core.queues()).await?;
     let sets_rule = change.paused == Some(true)
+        || change.weight.is_some()
         || change.cap.is_some_and(|cap| cap > 0)
         || change.backlog.is_some_and(|most| most > 0);
     match queues.iter().find(|queue| is_typo(name, &queue.name)) {
@@ -104,6 +105,13 @@ async fn refuse_typo(app: &App, name: &str, change: &QueueChange) -> Result<(), 
         None if sets_rule => Ok(()),
         None => Err(ApiError::missing(format!("there is no queue \"{name}\""))),
     }
+}
+
+/// Whether it has a rule or any job.
+pub(super) async fn is_known_queue(app: &App, name: &str) -> Result<bool, ApiError> {
+    let query = JobQuery { queue: Some(name.into()), ..JobQuery::default() };
+    let is_listed = app.service.ask(|core| core.queues()).await?.iter().any(|queue| queue.name == name);
+    Ok(is_listed || !app.read(move |reader| reader.job_ids(&query, 1)).await?.is_empty())
 }
 
 /// Names that differ only in their numbers, such as `gpu1` and `gpu2`, are taken to be meant.

@@ -167,6 +167,6 @@ fn view(folder: &StateFolder, job: JobId, mut stored: StoredMember, values: bool
 /// The route that cancels a job.
 pub async fn cancel(State(app): Context, Path(reference): Path<String>) -> Reply<JobView> {
     let id = app.find(reference).await?;
-    app.service.cancel(id).await?;
+    app.service.cancel(vec![id]).await?;
     app.job(id).await.map(Json)
 }

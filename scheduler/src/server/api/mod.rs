@@ -1,6 +1,7 @@
 //! The REST API. One table gives both its routes and its OpenAPI document.
 
 pub(super) mod blobs;
+mod changes;
 mod cluster;
 mod executor_files;
 mod executors;
@@ -46,8 +47,9 @@ fn add_routes(api: &mut Table, kinds: &'static [KindInfo]) {
     submissions::add_routes(api);
     items::add_routes(api);
     retries::add_routes(api);
+    changes::add_routes(api);
     api.get("/jobs", jobs::list, "List jobs").query::<JobQuery>().gives::<JobPage>();
-    api.get("/jobs/{id}", jobs::show, "Show a job, by id, by name or as `last`")
+    api.get("/jobs/{id}", jobs::show, "Show a job, by id, by name, as `last` or as `last=OWNER`")
         .query::<jobs::Wait>()
         .gives::<JobDetail>();
     api.post("/jobs/{id}/cancel", jobs::cancel, "Drop a job's waiting members and stop its running ones")
@@ -99,7 +101,7 @@ fn add_routes(api: &mut Table, kinds: &'static [KindInfo]) {
     )
     .takes::<Vec<(JobId, JobId)>>();
     api.get("/queues", cluster::queues, "List the queues").gives::<Vec<QueueView>>();
-    api.patch("/queues/{name}", cluster::change_queue, "Cap, pause or resume a queue")
+    api.patch("/queues/{name}", cluster::change_queue, "Cap, weight, pause or resume a queue")
         .query::<cluster::Creation>()
         .takes::<QueueChange>()
         .gives::<QueueView>();

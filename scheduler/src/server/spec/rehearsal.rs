@@ -27,15 +27,11 @@ pub fn rehearse(request: &JobRequest, rehearsal: Rehearsal) -> Result<(CommandSp
     let Rehearsal { kinds, is_here, has_master, is_persistent } = rehearsal;
     let items = Items::of(request)?;
     fields::hooks(request)?;
-    let submitter = Submitter {
-        account: current_account(),
-        owner: current_owner(),
-        folder: String::new(),
-        umask: None,
-        environment: None,
-    };
+    let submitter =
+        Submitter { account: current_account(), owner: None, folder: String::new(), umask: None, environment: None };
     let kind = request.kind.as_ref().map(|name| kind::find(kinds, name)).transpose()?;
-    let server = Settings { owner: &submitter.owner, has_master, is_persistent, output_limit: None };
+    let owner = current_owner();
+    let server = Settings { owner: &owner, has_master, is_persistent, output_limit: None };
     let spec = Validator { server, submitter: Some(&submitter), request, items: &items, kind, is_here }.job_spec()?;
     Ok((spec.command().cloned().unwrap_or_default(), items))
 }

@@ -1,0 +1,58 @@
+//! The order in which ready queues are served.
+
+use std::collections::BTreeSet;
+
+use super::recent_use::Standing;
+use super::{QueueKey, ReadyQueueId};
+
+/// A ready queue's place in the order: by priority, then by how its named queue stands, then by how its owner stands
+/// there, and then by arrival.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Turn {
+    pub priority: i32,
+    pub queue: Standing,
+    pub owner: Standing,
+    pub head: QueueKey,
+    pub ready_queue: ReadyQueueId,
+}
+
+impl Turn {
+    /// Its place among the ready queues of one owner in one named queue.
+    pub fn new(ready_queue: ReadyQueueId, head: QueueKey) -> Turn {
+        Turn { priority: head.priority, queue: Standing::default(), owner: Standing::default(), head, ready_queue }
+    }
+}
+
+/// The turns within an owner or a named queue. Only the first is listed one level up, so a change of standing moves
+/// one entry on each level, however many ready queues there are.
+#[derive(Default)]
+pub struct Turns {
+    pub own: BTreeSet<Turn>,
+    listed: Option<Turn>,
+}
+
+impl Turns {
+    pub fn first(&self) -> Option<Turn> {
+        self.own.first().copied()
+    }
+
+    /// What stands for these one level up.
+    pub fn listed(&self) -> Option<Turn> {
+        self.listed
+    }
+
+    /// Lists this turn one level up, in place of the last.
+    pub fn list(&mut self, turn: Option<Turn>, above: &mut BTreeSet<Turn>) {
+        let former = std::mem::replace(&mut self.listed, turn);
+        if former != turn {
+            replace_turn(above, former, turn);
+        }
+    }
+}
+
+pub fn replace_turn(turns: &mut BTreeSet<Turn>, former: Option<Turn>, turn: Option<Turn>) {
+    if let Some(former) = former {
+        turns.remove(&former);
+    }
+    turns.extend(turn);
+}
