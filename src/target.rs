@@ -107,7 +107,11 @@ impl Target {
     }
 
     /// Fails if `at_once` members of the job do not fit on this machine, when no other can join.
+    /// Only a job that asks for gpus makes this machine look for its own.
     pub fn check_fits(&self, job: &JobRequest, at_once: u32) -> Result<(), Failure> {
+        if job.gpus > 0 && !self.submit && self.machine.runs_jobs(self.has_master()) {
+            self.machine.find_gpus().map_err(Failure::Input)?;
+        }
         let mem = job.mem.as_ref().and_then(|size| parse_mebibytes(&size.0).ok());
         let each = Resources::new(job.cpus.unwrap_or(DEFAULT_CPUS), mem.unwrap_or(DEFAULT_MEBIBYTES), job.gpus.into());
         let wanted: Resources = std::iter::repeat_n(each, at_once.max(1) as usize).sum();

@@ -35,6 +35,8 @@ pub struct Work {
     pub environment: Option<Json>,
     /// What sets it apart from the job's other members: an array index, a line or a word.
     pub item: String,
+    /// The gpus that it may use, if it has asked for any.
+    pub gpus: Vec<String>,
 }
 
 /// What a slot should do now.
@@ -60,6 +62,7 @@ struct Slot {
     /// The last spec and environment that it was sent. A batch leaves them out while they stay the same.
     spec: Json,
     environment: Option<Json>,
+    gpus: Vec<String>,
     /// When the running member started, or else when the last one ended.
     since: Time,
     term_ends: Time,
@@ -147,7 +150,7 @@ impl LeaseLoop {
     }
 
     fn on_grant(&mut self, grant: Grant, now: Time) {
-        let Grant { epoch, lease, term, memory, member, spec, environment, item, contact, .. } = grant;
+        let Grant { epoch, lease, term, memory, gpus, member, spec, environment, item, contact, .. } = grant;
         // The scheduler has restarted since it sent this, and the new one does not know the lease.
         if epoch < self.stream.epoch() {
             return self.released.push_back(lease);
@@ -155,13 +158,15 @@ impl LeaseLoop {
         self.stream.follow(epoch);
         self.new_contact = contact;
         self.guard.set_capacity(memory.capacity);
-        let first = Work { lease, member, spec: spec.clone(), environment: environment.clone(), item };
+        let first =
+            Work { lease, member, spec: spec.clone(), environment: environment.clone(), item, gpus: gpus.clone() };
         let backlog = VecDeque::from([Queued { work: first, arrived: now }]);
         let slot = Slot {
             backlog,
             running: None,
             spec,
             environment,
+            gpus,
             since: now,
             term_ends: now + term,
             request: memory.request,
@@ -226,7 +231,7 @@ impl LeaseLoop {
         for (member, item) in members.zip(items) {
             let spec = slot.spec.clone();
             let environment = slot.environment.clone();
-            let work = Work { lease, member, spec, environment, item: item.into() };
+            let work = Work { lease, member, spec, environment, item: item.into(), gpus: slot.gpus.clone() };
             slot.backlog.push_back(Queued { work, arrived: now });
         }
     }

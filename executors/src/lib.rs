@@ -14,6 +14,7 @@
 pub mod agent;
 mod executor;
 pub mod generic;
+pub mod gpus;
 pub mod host;
 pub mod lease_loop;
 pub mod memory;

@@ -22,6 +22,9 @@ pub struct Hello {
     pub host: String,
     /// All that it lends to jobs.
     pub capacity: Resources,
+    /// The names of those gpus, as `CUDA_VISIBLE_DEVICES` takes them.
+    #[serde(default)]
+    pub gpus: Vec<String>,
     /// What a job's constraints are matched against.
     pub attributes: BTreeMap<String, String>,
     /// The user and machine that it runs as.
@@ -49,6 +52,7 @@ pub enum ToHost {
 
 /// A message from a host to the scheduler.
 #[derive(Debug, Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "a message is only passed on, and never kept")]
 pub enum FromHost {
     /// What the host is, and what it runs.
     Hello(Hello),

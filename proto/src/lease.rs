@@ -46,6 +46,9 @@ pub struct Grant {
     /// The memory of each member, and of the host.
     #[serde(default)]
     pub memory: MemoryGrant,
+    /// The gpus that its members may use, by their host's names for them. On Mesos the executor fills this in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gpus: Vec<String>,
     /// The first member to run.
     pub member: Member,
     /// What that member's job is to do.

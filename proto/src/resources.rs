@@ -54,6 +54,22 @@ impl Resources {
         Resources(amounts)
     }
 
+    /// How many whole gpus it has.
+    pub fn whole_gpus(self) -> usize {
+        (self.0[2] / 1000) as usize
+    }
+
+    /// Whether it has neither memory nor gpus.
+    pub fn is_only_cpus(self) -> bool {
+        self.0[1..] == [0, 0]
+    }
+
+    /// A key that sorts by gpus, then by memory, then by cpus.
+    pub fn scarcest_first(self) -> [u64; 3] {
+        let [cpus, mem, gpus] = self.0;
+        [gpus, mem, cpus]
+    }
+
     /// Whether no amount is larger than the same one of `room`.
     pub fn fits_in(self, room: Resources) -> bool {
         self - room == Self::NONE

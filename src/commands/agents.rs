@@ -33,7 +33,7 @@ fn row(agent: &AgentView) -> [String; 7] {
         format!("{}/{}", agent.cpus_in_use, agent.cpus),
         format!("{}/{}", agent.mem_measured, agent.mem),
         agent.mem_in_use.to_string(),
-        agent.gpus.to_string(),
+        format!("{}/{}", agent.gpus_in_use, agent.gpus),
         agent.leases.to_string(),
         agent.id.clone(),
     ]

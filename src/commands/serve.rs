@@ -60,6 +60,9 @@ pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
     let state = arguments.state.locator().state_folder();
     let mut interrupts = Interrupts::listen(2)?;
     let runs_jobs = arguments.machine.runs_jobs(arguments.mesos.masters().is_some());
+    if runs_jobs {
+        arguments.machine.find_gpus().map_err(Failure::Input)?;
+    }
     let kuhnuri = arguments.kuhnuri.settings(arguments.config.as_deref(), &state, runs_jobs).map_err(Failure::Input)?;
     arguments.machine.work_dir =
         arguments.machine.work_dir.or(kuhnuri.as_ref().and_then(|kuhnuri| kuhnuri.temp.clone()));

@@ -42,6 +42,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     if !url.starts_with("http://") || !arguments.machine.runs_jobs(false) {
         return Err(Failure::Input(anyhow!("a worker needs an http:// URL and a capacity above 0")));
     }
+    arguments.machine.find_gpus().map_err(Failure::Input)?;
     let hello = Hello { shares_folders: arguments.shared_folders, ..arguments.machine.hello(&url)? };
     let host = Host::new(hello, arguments.machine.executors(None, false)?);
     block_on(async { Ok(anagrammer_executors::worker::serve(host, &url, &token).await?) })

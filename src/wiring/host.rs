@@ -3,12 +3,12 @@
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anagrammer_dictionary::{Definitions, WordList};
 use anagrammer_executors::host::{Downlink, Start, Uplink};
 use anagrammer_executors::words::{Definer, Finder};
-use anagrammer_executors::{Executor, Runner, generic, pipe};
+use anagrammer_executors::{Executor, Runner, generic, gpus, pipe};
 use anagrammer_proto::api::DEFAULT_MEBIBYTES;
 use anagrammer_proto::host::Hello;
 use anagrammer_proto::job::ExecutorKind;
@@ -18,7 +18,7 @@ use anagrammer_spec::account::current_account;
 use anagrammer_spec::units::parse_mebibytes;
 use anagrammer_transfer::Cache;
 use anagrammer_unix::limits;
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
 use crate::job_options::key_and_value;
 
@@ -32,9 +32,12 @@ pub struct Options {
     /// How much memory jobs may ask for in all [default: all there is, or a container's limit]
     #[arg(long, value_name = "SIZE", value_parser = parse_mebibytes)]
     capacity_mem: Option<f64>,
-    /// How many gpus jobs may ask for in all
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    capacity_gpus: u32,
+    /// How many gpus jobs may ask for in all [default: those in $CUDA_VISIBLE_DEVICES, or else in nvidia-smi -L]
+    #[arg(long, value_name = "N")]
+    capacity_gpus: Option<u16>,
+    /// Their names, once they have been looked for. Copies share them.
+    #[arg(skip)]
+    gpus: Arc<OnceLock<Vec<String>>>,
     /// The name that attempts record and that --constraint hostname=NAME matches [default: the machine's]
     #[arg(long, value_name = "NAME")]
     hostname: Option<String>,
@@ -88,15 +91,39 @@ impl Options {
         self.capacity.map_or(!has_master, |cpus| cpus > 0.0)
     }
 
+    /// Looks for this machine's gpus, which can take seconds. Until this is called, it offers none.
+    pub fn find_gpus(&self) -> anyhow::Result<()> {
+        if self.gpus.get().is_some() || self.capacity_gpus == Some(0) {
+            return Ok(());
+        }
+        let found = gpus::find().unwrap_or_else(|error| {
+            tracing::warn!(cause = format!("{error:#}"), "cannot tell which gpus this machine has");
+            None
+        });
+        let names = match (found, self.capacity_gpus.map(usize::from)) {
+            (found, None) => found.unwrap_or_default(),
+            (None, Some(count)) => (0..count).map(|index| index.to_string()).collect(),
+            (Some(found), Some(count)) => {
+                let finder = if std::env::var_os(gpus::VARIABLE).is_some() { gpus::VARIABLE } else { "nvidia-smi" };
+                ensure!(count <= found.len(), "--capacity-gpus is {count}, but {finder} lists {}", found.len());
+                found[..count].into()
+            }
+        };
+        self.gpus.get_or_init(|| names);
+        Ok(())
+    }
+
     /// `url` is where this machine's executors reach the scheduler.
     pub fn hello(&self, url: &str) -> anyhow::Result<Hello> {
         let [least_cpus, least_mem, _] = self.least_capacity.amounts();
         let mem = self.capacity_mem.unwrap_or_else(|| all_mebibytes().max(least_mem));
         let cpus = self.capacity.unwrap_or(least_cpus.max(std::thread::available_parallelism()?.get() as f64));
+        let gpus = self.gpus.get().cloned().unwrap_or_default();
         Ok(Hello {
             instance: format!("{:016x}", rand::random::<u64>()),
             host: self.hostname.clone().map_or_else(whoami::hostname, Ok)?,
-            capacity: Resources::new(cpus, mem, self.capacity_gpus.into()),
+            capacity: Resources::new(cpus, mem, gpus.len() as f64),
+            gpus,
             attributes: self.attribute.iter().cloned().collect(),
             account: current_account(),
             url: url.into(),

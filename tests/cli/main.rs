@@ -11,6 +11,7 @@ mod cthulhu;
 mod durability;
 mod failures;
 mod faults;
+mod gpus;
 mod job_limits;
 mod kinds;
 mod limits;

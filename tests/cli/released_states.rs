@@ -71,9 +71,9 @@ fn check_killed_server(format: u32) {
     let [local, worker] = &survivors[..] else { panic!("{survivors:?}") };
     assert!(local.agent.is_local() && worker.agent.name.starts_with("worker-"));
     assert_eq!(local.agent_info.attributes["anagrammer.local"], "true");
-    let [(lease, request)] = &worker.leases[..] else { panic!("{worker:?}") };
-    assert_eq!(request.resources, Resources::new(0.75, 200.0, 0.0));
-    assert_eq!(worker.held, [(Member::new(JobId(2), 0), *lease)]);
+    let [lease] = &worker.leases[..] else { panic!("{worker:?}") };
+    assert_eq!(lease.request.resources, Resources::new(0.75, 200.0, 0.0));
+    assert_eq!(worker.held, [(Member::new(JobId(2), 0), lease.id)]);
 
     // The worker keeps its member. The other one was lost with the server, and runs again.
     let server = Server::start(&folder, "--keep 1000years --capacity 1");

@@ -8,6 +8,7 @@ mod limits;
 mod links;
 mod new_job;
 mod open_ended;
+mod reservations;
 mod rig;
 mod session;
 mod store;

@@ -63,13 +63,16 @@ pub struct Rig {
 
 impl Rig {
     pub fn new(cpus: &[f64]) -> Rig {
-        let agent = |(at, cpus): (usize, &f64)| {
-            let mem = if *cpus > 0.0 { 999.0 } else { 0.0 };
-            (AgentId { source: Source::Hosts, name: at.to_string().into() }, Resources::new(*cpus, mem, 0.0))
-        };
+        let size = |cpus: &f64| Resources::new(*cpus, if *cpus > 0.0 { 999.0 } else { 0.0 }, 0.0);
+        Rig::of_sizes(&Vec::from_iter(cpus.iter().map(size)))
+    }
+
+    pub fn of_sizes(sizes: &[Resources]) -> Rig {
+        let agent =
+            |(at, size): (usize, &Resources)| (AgentId { source: Source::Hosts, name: at.to_string().into() }, *size);
         Rig {
             core: Core::new(Counters { epoch: 1, ..Counters::default() }),
-            agents: cpus.iter().enumerate().map(agent).collect(),
+            agents: sizes.iter().enumerate().map(agent).collect(),
             ..Rig::default()
         }
     }

@@ -12,6 +12,7 @@ use anagrammer_proto::task::{lease_of, unpack};
 
 use crate::executor::{Executor, Health};
 use crate::master::{agent_number, status, total};
+use crate::resources::GPUS;
 use crate::world::{Step, World};
 
 const UPDATE_RESEND: Duration = Duration::from_secs(10);
@@ -42,7 +43,7 @@ pub fn executor_id(name: &str) -> lease::ExecutorId {
 
 impl Agent {
     pub fn new(cpus: u8, health: Health) -> Agent {
-        Agent { size: Resources::new(cpus.into(), 1024.0, 0.0), health, ..Agent::default() }
+        Agent { size: Resources::new(cpus.into(), 1024.0, GPUS.into()), health, ..Agent::default() }
     }
 
     pub fn live_tasks(&self) -> impl Iterator<Item = &Task> {

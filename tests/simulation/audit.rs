@@ -153,6 +153,10 @@ impl Audit {
         self.excused.insert(executor);
     }
 
+    pub fn is_excused(&self, executor: ExecutorId) -> bool {
+        self.excused.contains(&executor)
+    }
+
     /// A lease is sent a spec only when it changes, and must still give each member its own.
     pub fn check_given(&self, work: &Work, spec: Spec) {
         let job = &self.jobs[&work.member.job].job;

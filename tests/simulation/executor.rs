@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anagrammer_executors::lease_loop::{LeaseLoop, Next, Work};
-use anagrammer_proto::job::{Json, Member, Outcome};
+use anagrammer_proto::job::{Json, Outcome};
 use anagrammer_proto::lease::{ExecutorId, FromExecutor, LeaseId, ToExecutor};
 use anagrammer_proto::time::{Time, earliest};
 use serde::{Deserialize, Serialize};
@@ -40,7 +40,7 @@ pub struct Executor {
     pub process: u32,
     machine: LeaseLoop,
     /// Each slot's member, with when and how it will end.
-    running: BTreeMap<LeaseId, (Member, Time, Outcome)>,
+    running: BTreeMap<LeaseId, (Work, Time, Outcome)>,
     memory: Memory,
     /// While it is frozen, what it has been sent.
     unread: Option<Vec<ToExecutor>>,
@@ -74,6 +74,10 @@ impl Executor {
         self.unread.take().into_iter().flatten().for_each(|message| self.machine.handle(message, now));
     }
 
+    pub fn running(&self) -> impl Iterator<Item = &Work> {
+        self.running.values().map(|(work, ..)| work)
+    }
+
     pub fn deadline(&self) -> Option<Time> {
         let endings = self.running.values().map(|(_, ends, _)| Some(*ends));
         earliest(endings.chain([self.machine.deadline(), self.memory.deadline()])).filter(|_| self.unread.is_none())
@@ -84,9 +88,9 @@ impl Executor {
         if self.unread.is_some() {
             return Vec::new();
         }
-        for (lease, (member, _, outcome)) in self.running.extract_if(.., |_, (_, ends, _)| *ends <= now) {
+        for (lease, (work, _, outcome)) in self.running.extract_if(.., |_, (_, ends, _)| *ends <= now) {
             if let Outcome::Failed(_) = outcome {
-                audit.failed(member, self.process);
+                audit.failed(work.member, self.process);
             }
             self.memory.end(lease);
             self.machine.finish(lease, outcome, now);
@@ -106,7 +110,7 @@ impl Executor {
         for lease in Vec::from_iter(self.machine.leases().filter(|lease| !self.running.contains_key(lease))) {
             if let Next::Run(work) = self.machine.next(lease, now) {
                 let (millis, outcome) = self.start(&work, health, audit, now);
-                self.running.insert(lease, (work.member, now + Duration::from_millis(millis), outcome));
+                self.running.insert(lease, (work, now + Duration::from_millis(millis), outcome));
             }
         }
         std::iter::from_fn(|| self.machine.poll(now)).collect()

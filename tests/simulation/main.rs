@@ -13,6 +13,7 @@ mod memory;
 mod needs;
 #[path = "../scheduling/new_job.rs"]
 mod new_job;
+mod resources;
 mod scheduler;
 mod users;
 mod workers;
@@ -61,7 +62,12 @@ fn a_seed_decides_everything_and_the_faults_do_harm() {
         "members reused",
         "jobs cut short",
     ];
-    for what in harms.into_iter().chain(changes).chain(workloads).chain(workflows) {
+    let resources = [
+        "steps with all of a host's gpus in use",
+        "rounds with a job that waits for gpus",
+        "rounds with a job kept off a reserved host",
+    ];
+    for what in harms.into_iter().chain(changes).chain(workloads).chain(workflows).chain(resources) {
         assert!(runs.iter().any(|totals| totals.of(what) > 0), "no seed has {what}");
     }
 }

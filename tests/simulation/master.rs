@@ -242,7 +242,7 @@ impl World {
             if self.master.filters.iter().any(|(agent, declined)| *agent == number && free.fits_in(*declined)) {
                 continue;
             }
-            let [cpus, mem, _] = free.amounts();
+            let [cpus, mem, gpus] = free.amounts();
             if agent.is_cut_off || self.master.suppressed || self.master.stream.is_none() || (cpus < 0.01 && mem < 32.0)
             {
                 continue;
@@ -252,7 +252,7 @@ impl World {
                 scalar: Some(value::Scalar { value }),
                 ..Resource::default()
             };
-            let resources = [("cpus", cpus), ("mem", mem)].map(scalar).into();
+            let resources = [("cpus", cpus), ("mem", mem), ("gpus", gpus)].map(scalar).into();
             let executor_ids = executors.into_keys().map(|value| ExecutorId { value }).collect();
             let offer = Offer {
                 id: OfferId { value: self.serial().to_string() },

@@ -192,6 +192,7 @@ impl World {
                 }
             } else if std::mem::take(&mut scheduler.is_dirty) {
                 scheduler.core.decide(now);
+                self.audit.check_reservations(&scheduler.core);
             } else {
                 match scheduler.core.poll() {
                     Some(Action::Command(command)) => match command.source() {

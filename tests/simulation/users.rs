@@ -218,7 +218,10 @@ fn random_job(random: &mut StdRng, id: u64) -> Job {
         program,
         appetite: Appetite::random(random),
     };
-    let resources = Resources::new([0.5, 1.0, 1.0, 2.0][random.random_range(0..4)], 128.0, 0.0);
+    let cpus = [0.5, 1.0, 1.0, 2.0][random.random_range(0..4)];
+    let mebibytes = if random.random_bool(0.15) { 600.0 } else { 128.0 };
+    let gpus = [0.0, 0.0, 0.0, 1.0, 2.0][random.random_range(0..5)];
+    let resources = Resources::new(cpus, mebibytes, gpus);
     let mut job = Job::new(ExecutorKind::Generic, "job", resources, Json::of(&spec), items);
     job.request.queue = ["default", "default", CAPPED_QUEUE][random.random_range(0..3)].into();
     job.environment = random.random_bool(0.5).then(|| Json::of(&[random.random_range(0..2)]));

@@ -9,6 +9,7 @@ use anagrammer_proto::time::Time;
 use anagrammer_scheduler::core::{LOCAL, LOCAL_ATTRIBUTE};
 
 use crate::executor::{Executor, Health};
+use crate::resources::GPUS;
 use crate::world::{Step, World};
 
 #[derive(Default)]
@@ -24,8 +25,9 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(instance: &str, cpus: u8, health: Health) -> Worker {
-        let capacity = if cpus == 0 { Resources::NONE } else { Resources::new(cpus.into(), 1024.0, 0.0) };
-        let mut hello = Hello { instance: instance.into(), capacity, ..Hello::default() };
+        let capacity = if cpus == 0 { Resources::NONE } else { Resources::new(cpus.into(), 1024.0, GPUS.into()) };
+        let mut hello = Hello { instance: instance.into(), host: instance.into(), capacity, ..Hello::default() };
+        hello.gpus = (0..capacity.whole_gpus()).map(|index| index.to_string()).collect();
         if instance == LOCAL {
             hello.attributes.insert(LOCAL_ATTRIBUTE.0.into(), LOCAL_ATTRIBUTE.1.into());
         }

@@ -181,6 +181,7 @@ impl World {
             }
             self.run_agents();
             self.run_workers();
+            self.check_gpus();
             self.run_scheduler();
             if let Some(scheduler) = &self.scheduler {
                 scheduler.core.check_invariants().unwrap();

@@ -1,6 +1,8 @@
 //! Runs an executor under a Mesos agent, over the v1 executor API.
 
 mod environment;
+mod gpu_claim;
+mod oom_kills;
 mod shortcut;
 mod tally;
 mod tasks;
@@ -20,6 +22,8 @@ use hyper::StatusCode;
 use tokio::sync::mpsc;
 
 use self::environment::Environment;
+use self::gpu_claim::GpuClaim;
+use self::oom_kills::OomKills;
 use self::shortcut::Shortcut;
 use self::tally::Tallying;
 use self::tasks::Tasks;
@@ -42,6 +46,7 @@ pub async fn serve(runner: Arc<dyn Runner>) -> anyhow::Result<()> {
         shortcut: None,
         outbox,
         tasks: Tasks::default(),
+        oom_kills: OomKills::so_far(),
         clock: Clock::start(),
     };
     loop {
@@ -64,6 +69,7 @@ struct Session {
     shortcut: Option<Shortcut>,
     outbox: mpsc::UnboundedReceiver<FromExecutor>,
     tasks: Tasks,
+    oom_kills: OomKills,
     clock: Clock,
 }
 
@@ -134,14 +140,15 @@ impl Session {
     }
 
     async fn launch(&mut self, task: TaskInfo) -> Result<(), http::Error> {
-        let Some(grant) = unpack(&task) else {
-            tracing::warn!(task = task.task_id.value, "the task is not one of our leases");
-            let update = self.tasks.update(task.task_id, TaskState::TaskFailed, self.clock.now());
-            return self.send_update(update).await;
+        let Some(mut grant) = unpack(&task) else { return self.refuse(task, "it is not one of our leases").await };
+        let gpus = match GpuClaim::take(&task, self.environment.url.authority().map_or("", |agent| agent.as_str())) {
+            Ok(gpus) => gpus,
+            Err(error) => return self.refuse(task, &format!("cannot lock a gpu: {error}")).await,
         };
+        grant.gpus = gpus.names.clone();
         tracing::info!(task = task.task_id.value, name = task.name, "task started");
         let takes_stream = grant.contact.as_ref().is_some_and(|contact| contact.takes_stream);
-        let update = self.tasks.start(grant.lease, task, self.clock.now());
+        let update = self.tasks.start(grant.lease, task, gpus, self.clock.now());
         self.executor.deliver(ToExecutor::Grant(grant));
         if takes_stream {
             self.shortcut.get_or_insert_with(|| Shortcut::open(self.executor.clone()));
@@ -149,9 +156,17 @@ impl Session {
         self.send_update(update).await
     }
 
+    async fn refuse(&mut self, task: TaskInfo, cause: &str) -> Result<(), http::Error> {
+        tracing::warn!(task = task.task_id.value, cause, "task refused");
+        let mut update = self.tasks.update(task.task_id, TaskState::TaskFailed, self.clock.now());
+        update.status.message = Some(cause.into());
+        self.send_update(update).await
+    }
+
     async fn forward(&mut self, message: FromExecutor) -> Result<(), http::Error> {
         match message {
             FromExecutor::Reports(reports) => {
+                self.oom_kills.wait_if_to_blame(&reports.items).await;
                 let unsent = match &self.shortcut {
                     Some(shortcut) => shortcut.send(reports),
                     None => Some(reports),

@@ -8,27 +8,36 @@ use anagrammer_proto::mesos::executor::event::Acknowledged;
 use anagrammer_proto::mesos::{TaskId, TaskInfo, TaskState, TaskStatus, task_status};
 use anagrammer_proto::time::Time;
 
+use super::gpu_claim::GpuClaim;
+
+struct OpenTask {
+    id: TaskId,
+    /// The state in which it will end.
+    ending: TaskState,
+    /// Freed before Mesos hears of the end, and so before it can offer them again.
+    _gpus: GpuClaim,
+}
+
 #[derive(Default)]
 pub struct Tasks {
-    /// Each open task, and the state in which it will end.
-    open: BTreeMap<LeaseId, (TaskId, TaskState)>,
+    open: BTreeMap<LeaseId, OpenTask>,
     unacknowledged: Subscribe,
 }
 
 impl Tasks {
-    pub fn start(&mut self, lease: LeaseId, task: TaskInfo, now: Time) -> Update {
+    pub fn start(&mut self, lease: LeaseId, task: TaskInfo, gpus: GpuClaim, now: Time) -> Update {
         let id = task.task_id.clone();
-        self.open.insert(lease, (id.clone(), TaskState::TaskFinished));
+        self.open.insert(lease, OpenTask { id: id.clone(), ending: TaskState::TaskFinished, _gpus: gpus });
         self.unacknowledged.unacknowledged_tasks.push(task);
         self.update(id, TaskState::TaskRunning, now)
     }
 
     pub fn mark_killed(&mut self, lease: LeaseId) {
-        self.open.entry(lease).and_modify(|(_, ending)| *ending = TaskState::TaskKilled);
+        self.open.entry(lease).and_modify(|task| task.ending = TaskState::TaskKilled);
     }
 
     pub fn end(&mut self, lease: LeaseId, now: Time) -> Option<Update> {
-        let (id, ending) = self.open.remove(&lease)?;
+        let OpenTask { id, ending, .. } = self.open.remove(&lease)?;
         Some(self.update(id, ending, now))
     }
 

@@ -13,9 +13,9 @@ use anagrammer_transfer::{Cache, IsStopped};
 
 use super::kept_folders::KeptFolders;
 use super::server::Server;
-use crate::Stop;
 use crate::lease_loop::Work;
 use crate::memory::Meter;
+use crate::{Stop, gpus};
 
 /// The member that is being run, and the executor's services.
 #[derive(Clone, Copy)]
@@ -38,13 +38,19 @@ impl MemberContext<'_> {
         Placeholders::of(self.spec).expand(template, &self.work.item)
     }
 
-    /// The job's variables of which each member has its own value.
+    /// The variables of which each member has its own value: some of the job's, and the one that names its gpus.
     pub fn own_variables(self) -> BTreeMap<String, String> {
         let value = |template: &str| match self.slot {
             Some(slot) if template == SLOT_PLACEHOLDER => slot.to_string(),
             _ => self.expand(template).join(" "),
         };
-        self.spec.member_env.iter().map(|(name, template)| (name.clone(), value(template))).collect()
+        let of_job = self.spec.member_env.iter().map(|(name, template)| (name.clone(), value(template)));
+        of_job.chain(self.gpus_variable()).collect()
+    }
+
+    /// The variable that names its gpus, if it has asked for any.
+    pub fn gpus_variable(self) -> Option<(String, String)> {
+        (!self.work.gpus.is_empty()).then(|| (gpus::VARIABLE.into(), self.work.gpus.join(",")))
     }
 
     /// A hash that stands for the job on this host, whichever server it is from. A `retry` changes it.

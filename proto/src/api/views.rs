@@ -414,6 +414,9 @@ pub struct AgentView {
     /// The memory that their members were last measured to use, in MiB.
     #[serde(default)]
     pub mem_measured: f64,
+    /// The GPUs that our leases hold.
+    #[serde(default)]
+    pub gpus_in_use: f64,
     /// How many slots we hold on it.
     pub leases: usize,
     /// What a job's constraints are matched against.

@@ -5,13 +5,12 @@
 //! - **capped**: its named queue may have no more leases, so all of that is passed over for the rest of the round;
 //! - **limited**: its job's own [`super::Limits`] allow no start now, so it needs no offer;
 //! - **unfit**: no agent is large enough for it, so it is left alone until the agents change;
-//! - **blocked**: some agent is large enough, but none has room now. The first such queue has an agent held for it.
+//! - **blocked**: some agent is large enough, but none has room now. The first such queue has an agent reserved for it.
 //!
 //! A lease that knows its **pace**, the time that one member takes, may be sent a **window** of members ahead.
 
 use anagrammer_proto::lease::{Batch, LeaseId, Order};
 
-use super::hold::Hold;
 use super::losses::QUARANTINE_LOSSES;
 use super::offers::OpenOffers;
 use super::tables::{Phase, QueueKey, ReadyQueueId};
@@ -22,7 +21,6 @@ use super::{Command, Core, MemberState, Offer, Record, Rule};
 pub(super) struct Demand {
     /// Those that have come since the last round.
     pub offers: Vec<Offer>,
-    pub hold: Option<Hold>,
     /// Whether resources may have come free since the last round.
     pub has_capacity_changed: bool,
     /// Whether the last round left members waiting for an offer.
@@ -33,9 +31,6 @@ pub(super) struct Demand {
 /// What one pass over the ready queues has found so far. There is one in each round.
 struct Pass {
     offers: OpenOffers,
-    former_hold: Option<Hold>,
-    /// Whether it has come to a ready queue that fits an agent and cannot start. Only the first may hold one.
-    has_met_blocked_queue: bool,
     /// The ready queues that found no room. Their turns last until the round ends, so that they get no other.
     blocked: Vec<ReadyQueueId>,
     /// A ready queue of each named queue that is passed over for its cap.
@@ -69,14 +64,13 @@ impl Core {
     pub(super) fn dispatch(&mut self) {
         let mut pass = Pass {
             offers: OpenOffers::new(std::mem::take(&mut self.demand.offers)),
-            former_hold: self.demand.hold.take(),
-            has_met_blocked_queue: false,
             blocked: Vec::new(),
             capped: Vec::new(),
             limited: Vec::new(),
         };
+        self.reservations.begin_round();
         let wants_offers = !self.demand.is_closing && self.hand_out(&mut pass);
-        self.demand.has_capacity_changed |= self.demand.hold != pass.former_hold;
+        self.demand.has_capacity_changed |= self.reservations.have_changed();
         self.answer(pass.offers);
         self.share_out_backlogs();
         self.announce_demand(wants_offers);
@@ -85,7 +79,7 @@ impl Core {
     /// Gives every ready queue its turn. Says whether members are left that an offer could start.
     fn hand_out(&mut self, pass: &mut Pass) -> bool {
         while let Some(turn) = self.ready_queues.next_turn() {
-            if pass.has_met_blocked_queue && !self.may_launch(&pass.offers) {
+            if self.reservations.are_complete() && !self.may_launch(&pass.offers) {
                 self.feed_remaining_queues(pass);
                 break;
             }
@@ -143,9 +137,8 @@ impl Core {
             return self.ready_queues.mark_unfit(id);
         }
         pass.blocked.push(id);
-        if fits && !request.needs_no_resources() && !pass.has_met_blocked_queue {
-            pass.has_met_blocked_queue = true;
-            self.make_room(id, pass.former_hold.clone());
+        if fits && !request.needs_no_resources() && !self.reservations.are_complete() {
+            self.make_room(id);
         }
     }
 

@@ -9,18 +9,20 @@
 
 mod affinity;
 mod attempts;
+mod backfill;
 mod blocking;
 mod dependency;
 mod dispatch;
 mod gate;
+mod gpus;
 mod growth;
-mod hold;
 mod host_trouble;
 mod invariants;
 mod job;
 mod lifecycle;
 mod limits;
 mod losses;
+mod obstacles;
 mod offers;
 mod outbox;
 mod prefetch;
@@ -29,6 +31,7 @@ mod protocol;
 mod recovery;
 mod reopening;
 mod reports;
+mod reservation;
 mod retry_plan;
 mod sizing;
 mod tables;
@@ -46,7 +49,7 @@ pub use self::lifecycle::Progress;
 pub use self::limits::Limits;
 pub use self::losses::MAX_LOSSES;
 pub use self::protocol::*;
-pub use self::recovery::{Counters, Exit, MAX_CRASHES, Survivor};
+pub use self::recovery::{Counters, Exit, MAX_CRASHES, SurvivingLease, Survivor};
 pub use self::reopening::Archive;
 pub use self::sizing::{MAX_MEMORY_STOPS, Peak};
 use self::tables::{Agents, Executors, Homes, Jobs, Leases, Links, ReadyQueues, Timers};
@@ -114,6 +117,7 @@ pub struct Core {
     sizes: sizing::Sizes,
     timers: Timers<Timer>,
     demand: dispatch::Demand,
+    reservations: reservation::Reservations,
     outbox: outbox::Outbox,
 }
 

@@ -49,14 +49,17 @@ impl Core {
         // A closed lease may already be part of this offer, as Mesos frees resources before it tells us.
         // An adopted one is closed from the start, and holds its resources for as long as its member runs.
         let is_in_use = |lease: &&Lease| lease.phase != Phase::Closed || (lease.is_adopted() && lease.assigned > 0);
-        let leases = self.leases.on_agent(&offer.agent).map(|id| &self.leases[id]);
-        let in_use = leases.filter(is_in_use).map(|lease| self.resources_of(lease)).sum();
+        let in_use = self.leases_on(&offer.agent).filter(is_in_use).map(|lease| self.resources_of(lease)).sum();
         if self.agents.observe(&offer, in_use) {
             self.ready_queues.reconsider_unfit();
             self.sizes.review_all();
         }
         offer.resources -= self.overused(&offer);
         self.demand.offers.push(offer);
+    }
+
+    pub(super) fn leases_on(&self, agent: &AgentId) -> impl Iterator<Item = &Lease> + use<'_> {
+        self.leases.on_agent(agent).map(|id| &self.leases[id])
     }
 
     pub(super) fn resources_of(&self, lease: &Lease) -> Resources {
@@ -66,7 +69,7 @@ impl Core {
     /// False if no ready queue that has yet to have its turn can use any of the offers.
     pub(super) fn may_launch(&self, open: &OpenOffers) -> bool {
         open.offers.iter().rev().any(|OpenOffer { offer, .. }| {
-            let room = if self.is_held_against_all(&offer.agent) { Resources::NONE } else { offer.resources };
+            let room = self.unreserved(&offer.agent, offer.resources);
             self.ready_queues.any_may_fit_in(room) && !self.agents.is_suspended(&offer.agent)
         })
     }
@@ -86,11 +89,13 @@ impl Core {
         let request = self.ready_queues[ready_queue].request.clone();
         let is_quarantine = self.jobs.retry_counts(head.member()).losses >= QUARANTINE_LOSSES;
         let executor = self.executors.find_or_start(offer, &request, is_quarantine, self.now);
+        let gpus = self.choose_gpus(offer, request.resources).unwrap_or_default();
         let id = self.leases.new_id();
-        self.add_lease(id, Lease::new(ready_queue, executor, offer.agent.clone(), Some(head.job)));
+        self.add_lease(id, Lease::new(ready_queue, executor, offer.agent.clone(), Some(head.job), gpus.clone()));
         self.outbox.record(Record::Leased {
             lease: id,
             request: request.clone(),
+            gpus: gpus.clone(),
             executor,
             agent: offer.agent.clone(),
             agent_info: offer.agent_info.clone(),
@@ -108,12 +113,14 @@ impl Core {
                 request: request.resources.mebibytes().ceil() as u64,
                 capacity: self.agents.get(&offer.agent).map_or(0, |agent| agent.capacity.mebibytes() as u64),
             },
+            gpus,
             member: head.member(),
             spec: job.spec.clone(),
             environment: job.environment.clone(),
             item: job.members.item(head.index).into(),
         };
         offer.resources -= request.resources;
+        self.reservations.note_launch(&offer.agent, request.resources);
         launches.push(Launch {
             executor,
             name: format!("{} {}", request.kind, job.name),
@@ -135,7 +142,8 @@ impl Core {
         (request.resources + self.room_for_other_kinds(ready_queue, offer)).fits_in(offer.resources)
             && request.suits(&offer.agent, &offer.agent_info)
             && !self.agents.is_suspended(&offer.agent)
-            && !self.is_held(&offer.agent, ready_queue)
+            && self.reserved_against(&offer.agent, ready_queue).is_none()
+            && self.choose_gpus(offer, request.resources).is_some()
     }
 
     /// Before a ready queue gets a second lease, each other kind of executor that waits gets room for its first.

@@ -55,6 +55,8 @@ pub struct AgentInfo {
     pub address: String,
     /// What jobs' constraints are matched against.
     pub attributes: BTreeMap<String, String>,
+    /// The names of its gpus. Mesos gives none. This is not stored.
+    pub gpus: Vec<String>,
 }
 
 /// Free resources on one agent, which the core may use until it has answered.
@@ -194,6 +196,8 @@ pub enum Record {
         lease: LeaseId,
         /// What it was opened for.
         request: Arc<ResourceRequest>,
+        /// The gpus that it is given.
+        gpus: Vec<String>,
         /// The executor that gets it.
         executor: ExecutorId,
         /// Where that runs.

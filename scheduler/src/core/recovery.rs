@@ -42,10 +42,21 @@ pub struct Survivor {
     pub agent: AgentId,
     /// What that agent said about itself.
     pub agent_info: Arc<AgentInfo>,
-    /// Its leases, each with the request that it was opened for.
-    pub leases: Vec<(LeaseId, ResourceRequest)>,
+    /// Its leases.
+    pub leases: Vec<SurvivingLease>,
     /// The members that it has not accounted for, each with the lease that it was sent to.
     pub held: Vec<(Member, LeaseId)>,
+}
+
+/// A lease of the previous run.
+#[derive(Clone, Debug)]
+pub struct SurvivingLease {
+    /// Its id, which it keeps.
+    pub id: LeaseId,
+    /// What it was opened for.
+    pub request: ResourceRequest,
+    /// The gpus that it was given.
+    pub gpus: Vec<String>,
 }
 
 /// How a scheduler ends. Either way, its own machine's executors end with it.
@@ -64,12 +75,12 @@ impl Core {
         self.now = now;
         let Survivor { id, agent, agent_info, leases, held, .. } = survivor;
         if !agent.is_local() {
-            self.agents.adopt(&agent, &agent_info, leases.iter().map(|(_, request)| request.resources).sum());
+            self.agents.adopt(&agent, &agent_info, leases.iter().map(|lease| lease.request.resources).sum());
         }
         self.executors.insert(id, agent.clone(), agent_info, now);
-        for (lease, request) in leases {
+        for SurvivingLease { id: lease, request, gpus } in leases {
             let ready_queue = self.ready_queues.join(&request);
-            self.add_lease(lease, Lease::new(ready_queue, id, agent.clone(), None));
+            self.add_lease(lease, Lease::new(ready_queue, id, agent.clone(), None, gpus));
             self.ready_queues.leave(ready_queue);
         }
         let mut stopped_jobs = BTreeSet::new();

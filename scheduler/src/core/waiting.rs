@@ -57,6 +57,24 @@ pub enum Waiting {
         /// What each member needs.
         wanted: Resources,
     },
+    /// The same, and another job has gpus or memory that it lacks.
+    Occupied {
+        /// What each member needs.
+        wanted: Resources,
+        /// The job that has the most of it.
+        job: JobId,
+        /// Which of the two it lacks.
+        resource: &'static str,
+        /// Where that job runs.
+        host: Arc<str>,
+    },
+    /// A host has room for it, but that is kept for a job whose turn comes first.
+    Reserved {
+        /// That job.
+        job: JobId,
+        /// That host.
+        host: Arc<str>,
+    },
 }
 
 impl Core {
@@ -98,7 +116,8 @@ impl Core {
         }
         let wanted = request.resources;
         if self.agents.any_fits(request) {
-            return Some(self.host_trouble(request).unwrap_or(Waiting::Busy { wanted }));
+            let obstacle = self.host_trouble(request).or_else(|| self.reservation_in_the_way(job));
+            return Some(obstacle.or_else(|| self.job_in_the_way(job)).unwrap_or(Waiting::Busy { wanted }));
         }
         Some(match self.agents.most_for(request) {
             Some(most) => Waiting::TooLarge { wanted, most },
@@ -164,8 +183,8 @@ impl Core {
     pub fn agents(&self) -> Vec<AgentView> {
         let mut views = Vec::new();
         for (id, agent) in self.agents.iter().filter(|(_, agent)| agent.capacity != Resources::NONE) {
-            let in_use: Resources = self.leases.on_agent(id).map(|lease| self.resources_of(&self.leases[lease])).sum();
-            let [cpus_in_use, mem_in_use, _] = in_use.amounts();
+            let in_use: Resources = self.leases_on(id).map(|lease| self.resources_of(lease)).sum();
+            let [cpus_in_use, mem_in_use, gpus_in_use] = in_use.amounts();
             let [cpus, mem, gpus] = agent.capacity.amounts();
             views.push(AgentView {
                 id: id.name.to_string(),
@@ -176,6 +195,7 @@ impl Core {
                 cpus_in_use,
                 mem_in_use,
                 mem_measured: self.pressure.on(id).used as f64,
+                gpus_in_use,
                 leases: self.leases.on_agent(id).count(),
                 attributes: agent.info.attributes.clone(),
             });
@@ -230,6 +250,12 @@ impl fmt::Display for Waiting {
                 }
             }
             Waiting::Busy { wanted } => write!(f, "its turn, and for {wanted} to come free"),
+            Waiting::Occupied { wanted, job, resource, host } => {
+                write!(f, "its turn, and for {wanted} to come free; job {job} has {resource} that it needs on {host}")
+            }
+            Waiting::Reserved { job, host } => {
+                write!(f, "job {job} to start, for which the room on {host} is reserved")
+            }
         }
     }
 }

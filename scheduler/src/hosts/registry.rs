@@ -76,7 +76,7 @@ impl WorkerRegistry {
         let host = self.hosts.entry(survivor.agent.name.clone()).or_default();
         host.agent_info = survivor.agent_info.clone();
         self.executor_hosts.insert(survivor.id, survivor.agent.name.clone());
-        host.leases.extend(survivor.leases.iter().map(|(lease, request)| (*lease, (survivor.id, request.resources))));
+        host.leases.extend(survivor.leases.iter().map(|lease| (lease.id, (survivor.id, lease.request.resources))));
         self.absent.insert(survivor.agent.name.clone(), now + RETURN_LIMIT);
     }
 
@@ -126,7 +126,12 @@ impl WorkerRegistry {
         if hello.shares_folders || hello.account == self.account {
             attributes.insert(SHARED_FOLDERS_ATTRIBUTE.0.into(), SHARED_FOLDERS_ATTRIBUTE.1.into());
         }
-        host.agent_info = Arc::new(AgentInfo { host: hello.host.as_str().into(), address: String::new(), attributes });
+        host.agent_info = Arc::new(AgentInfo {
+            host: hello.host.as_str().into(),
+            address: String::new(),
+            attributes,
+            gpus: hello.gpus.clone(),
+        });
         // Even with nothing waiting, so that the core knows what there is.
         host.offer = None;
         host.offer_due = true;

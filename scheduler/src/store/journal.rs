@@ -43,7 +43,7 @@ impl Journal<'_> {
         let db = self.db;
         match record {
             Record::Framework(id) => _ = db.set_meta("framework", id)?,
-            Record::Leased { lease, request, executor, agent, agent_info } => {
+            Record::Leased { lease, request, gpus, executor, agent, agent_info } => {
                 let row = (
                     executor.0,
                     to_name(&request.kind),
@@ -57,7 +57,8 @@ impl Journal<'_> {
                            VALUES (?, ?, ?, ?, ?, ?, ?)";
                 db.run(sql, row)?;
                 let request = to_json(&RequestRow::from(&**request));
-                db.run("INSERT INTO leases (id, executor, request) VALUES (?, ?, ?)", (lease.0, executor.0, request))?;
+                let row = (lease.0, executor.0, request, to_json(gpus));
+                db.run("INSERT INTO leases (id, executor, request, gpus) VALUES (?, ?, ?, ?)", row)?;
                 db.set_meta("next_lease", lease.0 + 1)?;
             }
             Record::LeaseEnded(lease) => _ = db.run("DELETE FROM leases WHERE id = ?", [lease.0])?,

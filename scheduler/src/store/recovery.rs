@@ -11,7 +11,7 @@ use super::rows::{RequestRow, SourceRow};
 use super::sql::{Sql, from_json, from_name};
 use super::{Store, assignments};
 use crate::Keys;
-use crate::core::{AgentId, AgentInfo, Counters, Rule, Survivor};
+use crate::core::{AgentId, AgentInfo, Counters, Rule, SurvivingLease, Survivor};
 
 /// What the last scheduler left.
 pub struct Recovered {
@@ -60,14 +60,19 @@ fn survivors(db: &Connection) -> rusqlite::Result<Vec<Survivor>> {
         let id = ExecutorId(row.get(0)?);
         let kind = from_name(row, 1)?;
         let agent = AgentId { source: from_name::<SourceRow>(row, 2)?.into(), name: row.get(3)? };
-        let agent_info =
-            Arc::new(AgentInfo { host: row.get(4)?, address: row.get(5)?, attributes: from_json(row, 6)? });
+        let agent_info = Arc::new(AgentInfo {
+            host: row.get(4)?,
+            address: row.get(5)?,
+            attributes: from_json(row, 6)?,
+            gpus: Vec::new(),
+        });
         survivors.insert(id, Survivor { id, kind, agent, agent_info, leases: Vec::new(), held: Vec::new() });
         Ok(())
     })?;
-    db.all("SELECT executor, id, request FROM leases", [], |row| {
+    db.all("SELECT executor, id, request, gpus FROM leases", [], |row| {
         if let Some(survivor) = survivors.get_mut(&ExecutorId(row.get(0)?)) {
-            survivor.leases.push((LeaseId(row.get(1)?), from_json::<RequestRow>(row, 2)?.into()));
+            let request = from_json::<RequestRow>(row, 2)?.into();
+            survivor.leases.push(SurvivingLease { id: LeaseId(row.get(1)?), request, gpus: from_json(row, 3)? });
         }
         Ok(())
     })?;

@@ -168,7 +168,8 @@ CREATE TABLE executors (
 CREATE TABLE leases (
     id INTEGER PRIMARY KEY,
     executor INTEGER NOT NULL,
-    request TEXT NOT NULL -- RequestRow
+    request TEXT NOT NULL, -- RequestRow
+    gpus TEXT NOT NULL DEFAULT '[]' -- a list of names
 ) STRICT;
 
 -- Which leases have the members of one block; see assignments.rs. A block of which they have none has no row.

@@ -59,7 +59,7 @@ fn run(member: MemberContext, setup: &Setup, folder: &Path, output: &mut [Captur
     let spec = member.spec;
     let mut command = Command::new("/bin/sh");
     command.arg("-c").arg(os_text::decode(&format!("exec >&2; {}", setup.command))).current_dir(folder);
-    command.env_clear().env("PATH", STOCK_PATH).envs(variables(&spec.env));
+    command.env_clear().env("PATH", STOCK_PATH).envs(variables(&spec.env)).envs(member.gpus_variable());
     // By this variable its processes are found, if the executor dies.
     command.env(RESULT_VARIABLE, output[0].spool_folder().join("setup/result.json"));
     command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());

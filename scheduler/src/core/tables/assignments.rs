@@ -48,6 +48,11 @@ impl Assignments {
         }
     }
 
+    /// The job of the member that the lease runs, or is about to.
+    pub fn first_job_of(&self, lease: LeaseId) -> Option<JobId> {
+        self.0.iter().find(|run| run.lease == lease).map(|run| run.job)
+    }
+
     pub fn has_any_of(&self, job: JobId) -> bool {
         self.0.iter().any(|run| run.job == job)
     }

@@ -148,6 +148,9 @@ impl Executors {
     }
 
     /// The executor on which a new lease runs. One for a quarantine is always new, and takes no other lease.
+    ///
+    /// So is one for gpus on Mesos. Its isolator gives gpus to an executor and not to a task, and when a task ends it
+    /// takes away the first of them, whoever uses that.
     pub fn find_or_start(
         &mut self,
         offer: &Offer,
@@ -156,7 +159,8 @@ impl Executors {
         now: Time,
     ) -> ExecutorId {
         let id = ExecutorId(self.next_id);
-        if !is_quarantine {
+        let has_mesos_gpus = offer.agent.source == Source::Mesos && request.resources.whole_gpus() > 0;
+        if !is_quarantine && !has_mesos_gpus {
             let program = Program { kind: request.kind, image: request.image.clone() };
             let shared = *self.accepting.entry(offer.agent.clone()).or_default().entry(program).or_insert(id);
             if shared != id {

@@ -38,6 +38,8 @@ pub struct Lease {
     agent: AgentId,
     /// The job that it was opened for, or `None` if it is from an earlier run of the scheduler.
     pub first_job: Option<JobId>,
+    /// The gpus that its members may use.
+    pub gpus: Vec<String>,
     pub phase: Phase,
     /// How many members it has been sent and has not accounted for.
     pub assigned: u32,
@@ -54,12 +56,19 @@ pub struct Lease {
 
 impl Lease {
     /// With no first job the lease is an adopted one, which is closed from the start.
-    pub fn new(ready_queue: ReadyQueueId, executor: ExecutorId, agent: AgentId, first_job: Option<JobId>) -> Lease {
+    pub fn new(
+        ready_queue: ReadyQueueId,
+        executor: ExecutorId,
+        agent: AgentId,
+        first_job: Option<JobId>,
+        gpus: Vec<String>,
+    ) -> Lease {
         Lease {
             ready_queue,
             executor,
             agent,
             first_job,
+            gpus,
             phase: if first_job.is_some() { Phase::Launching } else { Phase::Closed },
             assigned: 0,
             is_recalling: false,

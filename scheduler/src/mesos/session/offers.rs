@@ -170,5 +170,6 @@ pub fn agent_info(offer: &Offer) -> core::AgentInfo {
             .filter_map(|attribute| Some((attribute.name.clone(), value(attribute)?)))
             .chain([(MESOS_ATTRIBUTE.0.into(), MESOS_ATTRIBUTE.1.into())])
             .collect(),
+        gpus: Vec::new(),
     }
 }

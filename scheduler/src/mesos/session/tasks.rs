@@ -77,13 +77,13 @@ impl Session {
             survivor.id,
             Executor { agent: agent.clone(), info, share: EXECUTOR_SHARE, tasks: 0, exited: false },
         );
-        for (lease, _) in &survivor.leases {
+        for lease in &survivor.leases {
             let task = TaskInfo {
-                task_id: TaskId { value: task_id(*lease, survivor.kind) },
+                task_id: TaskId { value: task_id(lease.id, survivor.kind) },
                 agent_id: agent.clone(),
                 ..TaskInfo::default()
             };
-            self.track(*lease, &task, survivor.id, Resources::NONE, now);
+            self.track(lease.id, &task, survivor.id, Resources::NONE, now);
         }
     }
 

@@ -28,7 +28,7 @@ INSERT INTO executors
 SELECT id, kind ->> '$', agent ->> 'source', agent ->> 'name', site ->> 'host', site ->> 'address', site -> 'attributes'
 FROM old_executors;
 
-INSERT INTO leases SELECT id, executor, json_object(
+INSERT INTO leases (id, executor, request) SELECT id, executor, json_object(
     'executor', shape ->> 'kind',
     'resources', json_object(
         'cpus', (shape ->> '$.resources[0]') / 1000.0,
