@@ -56,7 +56,8 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         Kind::Generic => {
             crate::allocator::allow_huge_pages();
             let work_dir = std::path::absolute(&arguments.work_dir)?;
-            let generic = Arc::new(Generic::new(work_dir, arguments.cache.cache()?, arguments.state.clone()));
+            let generic = Generic::new(work_dir, arguments.cache.cache()?, arguments.state.clone());
+            let generic = Arc::new(if arguments.pipe { generic } else { generic.under_mesos() });
             // A command's own executor is started ahead of its first member.
             if arguments.attached {
                 generic.prepare();

@@ -33,6 +33,8 @@ struct Slot {
     /// When the running member ends, and whether it then takes its executor with it.
     busy: Option<(Time, bool)>,
     fails: bool,
+    /// Its member is `outgrow`, which needs 2 MiB.
+    is_too_small: bool,
 }
 
 #[derive(Default)]
@@ -162,7 +164,14 @@ impl Rig {
                     self.leases_opened += 1;
                     self.slots.insert(
                         grant.lease,
-                        Slot { agent: agent.clone(), executor, resources, busy: None, fails: false },
+                        Slot {
+                            agent: agent.clone(),
+                            executor,
+                            resources,
+                            busy: None,
+                            fails: false,
+                            is_too_small: false,
+                        },
                     );
                     self.executors
                         .entry(executor)
@@ -206,6 +215,10 @@ impl Rig {
             };
             match slot.busy.take_if(|(until, _)| *until <= self.now) {
                 Some((_, true)) => crashed.push(slot.executor),
+                Some(_) if slot.is_too_small => {
+                    events.push(Event::LeaseEnded(*lease, Ending::OutOfMemory("Memory limit exceeded".into())));
+                    crashed.push(slot.executor);
+                }
                 Some(_) => machine.finish(*lease, outcome(Json::of(&())), self.now),
                 None => {}
             }
@@ -218,6 +231,7 @@ impl Rig {
                     work.item == "crash",
                 ));
                 slot.fails = work.item.ends_with('!');
+                slot.is_too_small = work.item == "outgrow" && slot.resources.mebibytes() < 2.0;
                 self.hosts.insert(work.member, slot.agent.clone());
                 self.starts.push((work.member, self.now));
             }

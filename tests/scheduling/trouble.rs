@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anagrammer_proto::job::Outcome;
+use anagrammer_proto::job::{Member, Outcome};
 use anagrammer_proto::resources::Resources;
 use anagrammer_scheduler::core::{MAX_HOST_FAULTS, Rule, Verdict, Waiting};
 
@@ -112,4 +112,13 @@ fn a_spec_is_sent_to_a_lease_once() {
     rig.core.submit(job(1.0, &["100"; 50]));
     rig.run();
     assert_eq!((rig.starts.len(), rig.specs_resent), (50, 0));
+}
+
+#[test]
+fn a_container_that_is_out_of_memory_costs_a_neighbour_one_loss_and_sizes_up_the_member_to_blame() {
+    let mut rig = Rig::new(&[2.0]);
+    let id = rig.core.submit(job(1.0, &["5000", "outgrow"]));
+    rig.run();
+    let starts = |index| rig.starts.iter().filter(|(member, _)| *member == Member::new(id, index)).count();
+    assert_eq!((successes(&rig), starts(0), starts(1)), (2, 2, 3));
 }

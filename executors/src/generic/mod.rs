@@ -52,6 +52,7 @@ mod value;
 mod work_folder;
 mod workspace;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -90,6 +91,7 @@ pub struct Generic {
     slot_caches: Mutex<Vec<SlotCache>>,
     slot_numbers: SlotNumbers,
     running_processes: AtomicUsize,
+    image_variables: BTreeMap<String, String>,
     meter: Meter,
 }
 
@@ -106,8 +108,15 @@ impl Generic {
             slot_caches: Mutex::default(),
             slot_numbers: SlotNumbers::default(),
             running_processes: AtomicUsize::new(0),
+            image_variables: BTreeMap::new(),
             meter: Meter::default(),
         }
+    }
+
+    /// For an executor that a Mesos agent has started. If that is in an image, its members get the image's variables.
+    pub fn under_mesos(mut self) -> Generic {
+        self.image_variables = environment::of_image();
+        self
     }
 
     /// Makes the executor's own folder now, so that the first member need not wait for that.
@@ -126,7 +135,7 @@ impl Runner for Generic {
     fn run(&self, work: &Work, stop: &Stop) -> anyhow::Result<Outcome> {
         let mut slot = self.slot_caches.lock().pop().unwrap_or_default();
         slot.await_removal();
-        let spec = slot.spec(work)?;
+        let spec = slot.spec(work, &self.image_variables)?;
         umask::set_for_thread(spec.umask);
         let needs_number = spec.member_env.values().any(|template| template == SLOT_PLACEHOLDER);
         let held = needs_number.then(|| self.slot_numbers.take(work.member.job));

@@ -1,5 +1,6 @@
 //! What a slot keeps from one member to the next, to save work.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
@@ -38,8 +39,8 @@ impl SlotCache {
         }
     }
 
-    /// The member's spec, with the submitter's variables beneath its own.
-    pub fn spec(&mut self, work: &Work) -> serde_json::Result<Arc<CommandSpec>> {
+    /// The member's spec, with the submitter's variables beneath its own, and the image's beneath those.
+    pub fn spec(&mut self, work: &Work, of_image: &BTreeMap<String, String>) -> serde_json::Result<Arc<CommandSpec>> {
         if let Some(last) = &self.last
             && last.json == work.spec
             && last.environment == work.environment
@@ -47,10 +48,11 @@ impl SlotCache {
             return Ok(last.parsed.clone());
         }
         let mut spec: CommandSpec = work.spec.parse()?;
+        let own = std::mem::replace(&mut spec.env, of_image.clone());
         if let Some(environment) = &work.environment {
-            let own = std::mem::replace(&mut spec.env, environment.parse()?);
-            spec.env.extend(own);
+            spec.env.append(&mut environment.parse()?);
         }
+        spec.env.extend(own);
         let parsed = Arc::new(spec);
         self.last =
             Some(ParsedSpec { json: work.spec.clone(), environment: work.environment.clone(), parsed: parsed.clone() });

@@ -103,7 +103,7 @@ pub struct ResourceRequest {
 }
 
 impl ResourceRequest {
-    /// Whether it asks for nothing. Such a member gets a lease of its own at once, even on a host that is full or held.
+    /// Whether it asks for nothing. Such a member gets a lease of its own at once, even on a host that is full or reserved.
     pub fn needs_no_resources(&self) -> bool {
         self.resources == Resources::NONE
     }

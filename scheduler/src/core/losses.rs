@@ -1,5 +1,7 @@
 //! What the core does when a lease, an executor or an agent goes.
 
+use std::collections::BTreeSet;
+
 use anagrammer_proto::job::Member;
 use anagrammer_proto::lease::LeaseId;
 use anagrammer_proto::memory::MemoryUse;
@@ -27,12 +29,32 @@ impl Core {
                 return self.lose_executor(executor, &cause);
             }
             Ending::Failed(cause) | Ending::Missing(cause) => self.on_launch_failed(executor, id, &cause),
+            Ending::OutOfMemory(cause) => return self.on_out_of_memory(id, &cause),
             Ending::Withdrawn => {
                 let members = self.take_back(executor, |_, lease| lease == id);
                 self.requeue(&members);
             }
         }
         self.remove_lease(id);
+    }
+
+    /// A member that had the container to itself is to blame, and gets more memory. Of several, nobody knows which is,
+    /// so each that was running goes straight into quarantine.
+    fn on_out_of_memory(&mut self, id: LeaseId, cause: &str) {
+        let executor = self.leases[id].executor();
+        let assigned = Vec::from_iter(self.executors[executor].assignments.iter());
+        if let [(member, lease)] = assigned[..] {
+            let lease_size = self.resources_of(self.leases.get(lease).unwrap_or(&self.leases[id]));
+            self.unassign(executor, lease, member);
+            self.finish_killed_for_memory(executor, member, lease_size.mebibytes().ceil() as u64, cause);
+        } else {
+            let mut leases_seen = BTreeSet::new();
+            for (member, _) in assigned.into_iter().filter(|(_, lease)| leases_seen.insert(*lease)) {
+                let counts = self.jobs.retry_counts_mut(member);
+                counts.losses = counts.losses.max(QUARANTINE_LOSSES - 1);
+            }
+        }
+        self.lose_executor(executor, cause);
     }
 
     fn on_launch_failed(&mut self, executor: ExecutorId, id: LeaseId, cause: &str) {

@@ -116,6 +116,8 @@ pub enum Ending {
     Missing(String),
     /// Its task failed, for this cause.
     Failed(String),
+    /// Its executor's container has reached its limit of memory, and was destroyed. This has the source's words for it.
+    OutOfMemory(String),
 }
 
 /// From the core to an offer source.

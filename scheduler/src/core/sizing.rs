@@ -141,7 +141,7 @@ impl Core {
 
     /// Records the attempt of a member that was killed with its container, in which it `had` this much. The member must
     /// have been taken from the executor.
-    pub fn finish_killed_for_memory(&mut self, executor: ExecutorId, member: Member, had: u64, cause: &str) {
+    pub(super) fn finish_killed_for_memory(&mut self, executor: ExecutorId, member: Member, had: u64, cause: &str) {
         let has_had_most = self.most_memory_for(member.job).is_some_and(|most| had as f64 >= most.floor());
         let next = if has_had_most {
             NextAction::GiveUp("it needs more memory than any host has")

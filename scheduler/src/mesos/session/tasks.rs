@@ -135,6 +135,10 @@ impl Session {
             TaskState::TaskFinished => Some(Ending::Released),
             TaskState::TaskKilled if by_executor => Some(Ending::Released),
             _ if because(Reason::InvalidOffers) => Some(Ending::Withdrawn),
+            // Some forty lines of statistics follow the first.
+            _ if because(Reason::ContainerLimitationMemory) => {
+                Some(Ending::OutOfMemory(status.message().lines().next().unwrap_or("Memory limit exceeded").into()))
+            }
             _ if status.message().contains("chown") || status.message().contains("No such user") => {
                 Some(Ending::Failed(format!(
                     "an agent cannot run tasks as the user \"{}\"; \
