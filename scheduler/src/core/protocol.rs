@@ -55,6 +55,8 @@ pub struct AgentInfo {
     pub address: String,
     /// What jobs' constraints are matched against.
     pub attributes: BTreeMap<String, String>,
+    /// The names of its gpus. Mesos gives none. This is not stored.
+    pub gpus: Vec<String>,
 }
 
 /// Free resources on one agent, which the core may use until it has answered.
@@ -114,6 +116,8 @@ pub enum Ending {
     Missing(String),
     /// Its task failed, for this cause.
     Failed(String),
+    /// Its executor's container has reached its limit of memory, and was destroyed. This has the source's words for it.
+    OutOfMemory(String),
 }
 
 /// From the core to an offer source.
@@ -194,6 +198,8 @@ pub enum Record {
         lease: LeaseId,
         /// What it was opened for.
         request: Arc<ResourceRequest>,
+        /// The gpus that it is given.
+        gpus: Vec<String>,
         /// The executor that gets it.
         executor: ExecutorId,
         /// Where that runs.

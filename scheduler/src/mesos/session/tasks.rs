@@ -77,13 +77,13 @@ impl Session {
             survivor.id,
             Executor { agent: agent.clone(), info, share: EXECUTOR_SHARE, tasks: 0, exited: false },
         );
-        for (lease, _) in &survivor.leases {
+        for lease in &survivor.leases {
             let task = TaskInfo {
-                task_id: TaskId { value: task_id(*lease, survivor.kind) },
+                task_id: TaskId { value: task_id(lease.id, survivor.kind) },
                 agent_id: agent.clone(),
                 ..TaskInfo::default()
             };
-            self.track(*lease, &task, survivor.id, Resources::NONE, now);
+            self.track(lease.id, &task, survivor.id, Resources::NONE, now);
         }
     }
 
@@ -135,6 +135,10 @@ impl Session {
             TaskState::TaskFinished => Some(Ending::Released),
             TaskState::TaskKilled if by_executor => Some(Ending::Released),
             _ if because(Reason::InvalidOffers) => Some(Ending::Withdrawn),
+            // Some forty lines of statistics follow the first.
+            _ if because(Reason::ContainerLimitationMemory) => {
+                Some(Ending::OutOfMemory(status.message().lines().next().unwrap_or("Memory limit exceeded").into()))
+            }
             _ if status.message().contains("chown") || status.message().contains("No such user") => {
                 Some(Ending::Failed(format!(
                     "an agent cannot run tasks as the user \"{}\"; \
