@@ -23,6 +23,7 @@ mod stream;
 mod submit;
 mod table;
 mod task;
+mod tokens;
 mod uploads;
 mod workflow;
 

@@ -32,8 +32,14 @@ pub async fn serve(mut host: Host, url: &str, token: &str) -> anyhow::Result<()>
             }
             Attempt::Failed(_) => {}
             Attempt::Refused(StatusCode::UNAUTHORIZED) => bail!(
-                "{url} refused the token. Set ANAGRAMMER_TOKEN to what the file `token` in the server's state folder holds"
+                "{url} refused the token, which is wrong or has been revoked. Set ANAGRAMMER_TOKEN to one from \
+                 `anagrammer token create NAME --worker`, or to what the file `token` in the server's state folder holds"
             ),
+            Attempt::Refused(StatusCode::FORBIDDEN) => bail!(
+                "{url} lets no worker join in this way. It takes no read-only token, and plain HTTP from beyond \
+                 loopback only if it was started with --plain-http"
+            ),
+            Attempt::Unverified(reason) => bail!("cannot verify the server at {url}: {reason}"),
             Attempt::Refused(status) => {
                 bail!("{url} is not an Anagrammer server of this version: it answered {status}")
             }

@@ -6,10 +6,12 @@
 //! | Mesos | [`mesos`] | no proxy; the caller follows a redirect to the leader |
 //! | anyone else | [`web`] | as curl does |
 //!
-//! [`tls`] says whom all of them trust, and [`retry`] how long they pause after a failure.
+//! [`tls`] says whom all of them trust, and has the server's side too. [`endpoint`] says when our own server is spoken to
+//! over TLS, and [`retry`] how long to pause after a failure.
 
 #![warn(missing_docs)]
 
+pub mod endpoint;
 pub mod mesos;
 pub mod rest;
 pub mod retry;

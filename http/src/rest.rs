@@ -11,8 +11,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use ureq::AsSendBody;
 use ureq::http::Request;
+use ureq::unversioned::resolver::DefaultResolver;
+use ureq::unversioned::transport::{Connector, TcpConnector};
 
 use anagrammer_proto::api::{ErrorCode, MAX_REQUEST_BYTES, Problem, too_large};
+
+use crate::endpoint::Endpoint;
+use crate::tls::{TlsConnector, Unverified};
 
 const BYTES: &str = "application/octet-stream";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -32,6 +37,14 @@ pub enum Error {
         url: String,
         /// What the system said.
         cause: String,
+    },
+    /// What answers is not known to be our server, so nothing was sent to it.
+    #[error("cannot verify the server at {url}: {reason}")]
+    Unverified {
+        /// The server's URL.
+        url: String,
+        /// Why, and what to do about it.
+        reason: Unverified,
     },
     /// The server answered with an error.
     #[error("{message}")]
@@ -73,7 +86,10 @@ impl Error {
 #[derive(Clone)]
 pub struct Rest {
     agent: ureq::Agent,
+    /// As it was given, for messages.
     url: String,
+    /// With the scheme that is spoken.
+    spoken_url: String,
     authorization: String,
     /// How long a reply's body may stay silent. A log that is followed may do so for ever.
     silence_limit: Option<Duration>,
@@ -82,15 +98,24 @@ pub struct Rest {
 impl Rest {
     /// Each request's path is appended to `url`.
     pub fn new(url: &str, token: &str) -> Rest {
-        let needs_tls = url.get(..6).is_some_and(|scheme| scheme.eq_ignore_ascii_case("https:"));
-        let config = crate::setup::blocking(needs_tls, CONNECT_TIMEOUT)
+        let url = url.trim_end_matches('/');
+        let endpoint = Endpoint::new(url, token);
+        let config = crate::setup::blocking(false, CONNECT_TIMEOUT)
             .max_idle_connections_per_host(8)
             .timeout_per_write(Some(REPLY_TIMEOUT))
             .timeout_await_100(Some(CONNECT_TIMEOUT))
             .timeout_recv_response(Some(REPLY_TIMEOUT));
+        let agent = match endpoint.tls {
+            Some(tls) => {
+                let connector = ().chain(TcpConnector::default()).chain(TlsConnector(tls));
+                ureq::Agent::with_parts(config.build(), connector, DefaultResolver::default())
+            }
+            None => config.build().into(),
+        };
         Rest {
-            agent: config.build().into(),
-            url: url.trim_end_matches('/').into(),
+            agent,
+            url: url.into(),
+            spoken_url: endpoint.url,
             authorization: format!("Bearer {token}"),
             silence_limit: None,
         }
@@ -155,7 +180,7 @@ impl Rest {
         let request = Request::builder()
             .header("content-type", kind)
             .method(method)
-            .uri(format!("{}{path}", self.url))
+            .uri(format!("{}{path}", self.spoken_url))
             .header("authorization", &self.authorization);
         let request = if size > 0 { request.header("content-length", size) } else { request };
         let request = if size > UNANNOUNCED_BYTES { request.header("expect", "100-continue") } else { request };
@@ -164,6 +189,9 @@ impl Rest {
         let reply = self.agent.run(request).map_err(|error| match error {
             ureq::Error::Io(error) if matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE)) => {
                 Error::Local(error)
+            }
+            ureq::Error::Io(error) if let Some(reason) = Unverified::behind(&error) => {
+                Error::Unverified { url: self.url.clone(), reason }
             }
             error => self.unreachable(error),
         })?;

@@ -1,14 +1,16 @@
 //! Builds the two kinds of client: ureq's for threads, and hyper's for async code.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::Uri;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
+use rustls::ClientConfig;
 use ureq::config::ConfigBuilder;
 use ureq::typestate::AgentScope;
 
@@ -28,10 +30,14 @@ pub fn blocking(needs_tls: bool, connect_timeout: Duration) -> ConfigBuilder<Age
 
 /// The same, for the scheme of this URL.
 pub fn asynchronous(url: &Uri, connect_timeout: Duration) -> AsyncClient {
+    asynchronous_with(tls::tls_config(url.scheme_str() == Some("https")).into(), connect_timeout)
+}
+
+/// The same, with these settings for `https`.
+pub fn asynchronous_with(tls: Arc<ClientConfig>, connect_timeout: Duration) -> AsyncClient {
     let mut tcp = HttpConnector::new();
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(Some(connect_timeout));
     tcp.enforce_http(false);
-    let tls = HttpsConnectorBuilder::new().with_tls_config(tls::tls_config(url.scheme_str() == Some("https")));
-    Client::builder(TokioExecutor::new()).build(tls.https_or_http().enable_http1().wrap_connector(tcp))
+    Client::builder(TokioExecutor::new()).build(HttpsConnector::from((tcp, tls)))
 }

@@ -14,7 +14,9 @@ use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use crate::setup;
+use crate::endpoint::Endpoint;
+use crate::setup::{self, AsyncClient};
+use crate::tls::{self, Unverified};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -29,21 +31,25 @@ pub enum Attempt {
     Failed(anyhow::Error),
     /// The server has answered with this status, and would do so again.
     Refused(StatusCode),
+    /// What answers is not known to be our server, so nothing was sent to it.
+    Unverified(Unverified),
 }
 
 /// Makes one attempt. It is an error only if no request can be made of the arguments.
 pub async fn connect(url: &str, token: &str, protocol: &str) -> anyhow::Result<Attempt> {
-    let request = Request::get(url)
+    let endpoint = Endpoint::new(url, token);
+    let request = Request::get(endpoint.url)
         .header(AUTHORIZATION, format!("Bearer {token}"))
         .header(CONNECTION, "upgrade")
         .header(UPGRADE, protocol)
         .body(Full::default())
         .context("the URL or the token is malformed")?;
-    Ok(send(request).await.unwrap_or_else(Attempt::Failed))
+    let client = setup::asynchronous_with(endpoint.tls.unwrap_or_else(|| tls::tls_config(false).into()), TIMEOUT);
+    let failed = |error: anyhow::Error| Unverified::behind(&*error).map_or(Attempt::Failed(error), Attempt::Unverified);
+    Ok(send(client, request).await.unwrap_or_else(failed))
 }
 
-async fn send(request: Request<Full<Bytes>>) -> anyhow::Result<Attempt> {
-    let client = setup::asynchronous(request.uri(), TIMEOUT);
+async fn send(client: AsyncClient, request: Request<Full<Bytes>>) -> anyhow::Result<Attempt> {
     let reply = tokio::time::timeout(TIMEOUT, client.request(request)).await??;
     Ok(match reply.status() {
         StatusCode::SWITCHING_PROTOCOLS => Attempt::Open(TokioIo::new(hyper::upgrade::on(reply).await?)),
@@ -65,7 +71,8 @@ pub async fn exchange_lines<In: DeserializeOwned, Out: Serialize>(
         loop {
             line.clear();
             tokio::time::timeout(SILENCE_LIMIT, (&mut reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut line))
-                .await??;
+                .await?
+                .map_err(tls::as_broken_connection)?;
             match line.as_slice() {
                 b"" => return Err(std::io::Error::other("the connection was closed")),
                 b"\n" => {}
@@ -82,6 +89,8 @@ pub async fn exchange_lines<In: DeserializeOwned, Out: Serialize>(
             };
             line.push(b'\n');
             writer.write_all(&line).await?;
+            // TLS holds back what the socket could not take at once.
+            writer.flush().await?;
         }
     };
     tokio::select! { ended = read => ended, ended = write => ended }

@@ -1,10 +1,12 @@
-//! Executors' tokens. Each is derived from a secret and the executor's id, so none needs storing.
+//! The server's TLS key and its executors' tokens. All are derived from one secret, so nothing else needs storing.
 
+use anagrammer_http::endpoint::is_encrypted;
+use anagrammer_http::tls::{ServerKey, split_token};
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::lease::{Contact, ExecutorId, Order};
 use anagrammer_proto::stream::Envelope;
 
-/// The secret that executors' tokens are made from.
+/// The secret that the TLS key and executors' tokens are made from.
 #[derive(Clone, Copy)]
 pub struct Keys(pub [u8; 32]);
 
@@ -14,9 +16,16 @@ impl Keys {
         Keys(rand::random())
     }
 
+    /// What the server shows over TLS. It stays the same when the server gets another token.
+    pub fn server_key(&self) -> ServerKey {
+        ServerKey(blake3::derive_key("anagrammer TLS key", &self.0))
+    }
+
     /// What an executor needs to call the scheduler at `url`.
     pub fn contact(&self, executor: ExecutorId, url: &str) -> Contact {
-        Contact { url: url.into(), token: format!("{}.{}", executor.0, self.signature(executor)), takes_stream: false }
+        let secret = format!("{}.{}", executor.0, self.signature(executor));
+        let token = if is_encrypted(url) { self.server_key().token(&secret) } else { secret };
+        Contact { url: url.into(), token, takes_stream: false }
     }
 
     /// Fills in what the core leaves to the source: where the scheduler is now.
@@ -28,7 +37,8 @@ impl Keys {
 
     /// The executor whose token this is, if it is genuine.
     pub fn verify(&self, token: &str) -> Option<ExecutorId> {
-        let (id, signature) = token.split_once('.')?;
+        let secret = split_token(token).map_or(token, |(secret, _)| secret);
+        let (id, signature) = secret.split_once('.')?;
         let executor = ExecutorId(id.parse().ok()?);
         // Hashes compare in constant time.
         (signature.parse::<blake3::Hash>().ok()? == self.signature(executor)).then_some(executor)

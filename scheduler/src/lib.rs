@@ -18,6 +18,7 @@ pub mod store;
 mod ui;
 mod web;
 
+pub use connections::Security;
 pub use engine::{CLOSING_TIME, Engine, SourceChannels};
 pub use keys::Keys;
 pub use listeners::Listeners;

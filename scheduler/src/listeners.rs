@@ -9,7 +9,7 @@ use tokio::net::{TcpListener, UdpSocket, lookup_host};
 use tokio::sync::{Mutex, OnceCell};
 use tokio::task::JoinSet;
 
-use crate::connections::HttpServer;
+use crate::connections::{HttpServer, Security};
 
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
@@ -40,10 +40,11 @@ struct Bound {
 impl Listeners {
     /// `address` is an IP address or a name: where to listen, and what agents are told. If it is not this machine's,
     /// as with a NAT gateway or a tunnel, loopback listens, and so do the addresses that face it and each agent.
-    pub fn new(routes: Router, address: Option<String>, port: u16) -> Listeners {
+    pub fn new(routes: Router, security: Security, address: Option<String>, port: u16) -> Listeners {
         let address =
             address.map(|name| if name.eq_ignore_ascii_case("localhost") { LOOPBACK.to_string() } else { name });
-        Listeners { http: HttpServer::new(routes), address, resolved: OnceCell::new(), port, bound: Mutex::default() }
+        let http = HttpServer::new(routes, security);
+        Listeners { http, address, resolved: OnceCell::new(), port, bound: Mutex::default() }
     }
 
     /// The URL for programs on this machine.
@@ -91,6 +92,10 @@ impl Listeners {
         let port = self.listen(first).await?;
         for ip in own {
             self.listen(*ip).await?;
+        }
+        // For curl, a proxy or a tunnel, which need plain HTTP. Another server may have the port there.
+        if !first.is_loopback() && !first.is_unspecified() {
+            _ = self.listen(LOOPBACK).await;
         }
         if let Some(gateway) = foreign.first().filter(|_| own.is_empty())
             && let Ok(ip) = address_facing(&gateway.to_string()).await

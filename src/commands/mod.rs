@@ -90,6 +90,7 @@ mod serve;
 mod show;
 mod submit;
 mod teardown;
+mod token;
 mod ui;
 mod video;
 mod wait;
@@ -118,6 +119,8 @@ commands! {
     Worker: worker,
     #[command(alias = "workers")]
     Agents: agents,
+    #[command(alias = "tokens")]
+    Token: token,
     Teardown: teardown,
 
     Mapreduce: mapreduce,

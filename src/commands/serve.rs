@@ -6,6 +6,7 @@ use std::time::Duration;
 use anagrammer_client::{Client, Locator};
 use anagrammer_compat::cthulhu::{self, Cineast};
 use anagrammer_compat::kuhnuri::{self, Bridge};
+use anagrammer_http::tls::Certificate;
 use anagrammer_scheduler::server::Config;
 use anagrammer_spec::access::TOKEN_VARIABLE;
 use anagrammer_spec::units::{parse_duration, parse_mebibytes};
@@ -33,6 +34,15 @@ pub struct Arguments {
     /// How much to keep of each stdout and stderr, half from the start and half from the end; 0 for all
     #[arg(long, value_name = "SIZE", default_value = "64M", value_parser = parse_mebibytes)]
     output_limit: f64,
+    /// A certificate for browsers, with its chain, in PEM format. Commands and workers use TLS without one.
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The private key of --tls-cert, in PEM format
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Also take tokens over plain HTTP from beyond loopback, where anyone on the way can read them
+    #[arg(long)]
+    plain_http: bool,
     /// A folder to serve under /static, to those who have the token
     #[arg(long, value_name = "DIR")]
     static_files: Option<PathBuf>,
@@ -68,7 +78,10 @@ pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
     let cineast = arguments.cineast_jar.map(absolute).transpose()?.map(|jar| Cineast { jar, settings, java_flags });
     let workspace = absolute(arguments.workspace)?;
     let cthulhu = cthulhu::Settings { workspace: workspace.clone(), cineast };
+    let certificate = arguments.tls_cert.zip(arguments.tls_key).map(|(chain, key)| Certificate::read(&chain, &key));
     let config = Config {
+        certificate: certificate.transpose().map_err(Failure::Input)?,
+        trusts_network: arguments.plain_http,
         workspace,
         translate: Box::new(move |job| cthulhu.translate(job)),
         token: std::env::var(TOKEN_VARIABLE)
@@ -88,7 +101,7 @@ pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
         say!("Listening on {} with the state and the token in {}", server.url, state.display());
         // A file, a pipe or a journal may be read by people who must not have the token.
         if stdio::stderr().is_terminal() && !crate::logging::is_json() {
-            say!("Open {}", super::ui::link(&server.url, &server.token));
+            say!("Open {}", super::ui::link(&server.url, &server.token, &server.view())?);
         } else {
             say!("`anagrammer ui` prints the link to the web UI.");
         }

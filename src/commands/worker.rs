@@ -16,7 +16,7 @@ use crate::wiring::{block_on, host};
 pub struct Arguments {
     /// The server, as http://HOST:PORT
     url: String,
-    /// A copy of the file `token` in the server's state folder [default: use $ANAGRAMMER_TOKEN]
+    /// A file with a token from `anagrammer token create NAME --worker`, or with the server's own [default: use $ANAGRAMMER_TOKEN]
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// This machine has the server's folders, as over NFS, so it may run jobs that are --here by default
@@ -39,8 +39,9 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         .transpose()?
         .map(|token| token.trim().into());
     let (url, token) = Locator { url: Some(arguments.url), token, ..arguments.state.locator() }.resolve()?;
-    if !url.starts_with("http://") || !arguments.machine.runs_jobs(false) {
-        return Err(Failure::Input(anyhow!("a worker needs an http:// URL and a capacity above 0")));
+    let is_http = ["http://", "https://", "http+plain://"].iter().any(|scheme| url.starts_with(scheme));
+    if !is_http || !arguments.machine.runs_jobs(false) {
+        return Err(Failure::Input(anyhow!("a worker needs an http:// or https:// URL and a capacity above 0")));
     }
     let hello = Hello { shares_folders: arguments.shared_folders, ..arguments.machine.hello(&url)? };
     let host = Host::new(hello, arguments.machine.executors(None, false)?);

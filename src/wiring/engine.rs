@@ -11,7 +11,7 @@ use anagrammer_scheduler::core::{Counters, Source};
 use anagrammer_scheduler::hosts::Hosts;
 use anagrammer_scheduler::mesos::Mesos;
 use anagrammer_scheduler::server::MesosConfig;
-use anagrammer_scheduler::{Engine, Keys, Listeners};
+use anagrammer_scheduler::{Engine, Keys, Listeners, Security};
 use anagrammer_workloads::EngineBackend;
 use anagrammer_workloads::words::Words;
 
@@ -62,7 +62,7 @@ fn attach_mesos(
     let Some(MesosConfig { masters, framework, is_persistent }) = options.config(&mut routes, data, false)? else {
         return Ok(());
     };
-    let listeners = Arc::new(Listeners::new(routes, options.address, options.port.unwrap_or(0)));
+    let listeners = Arc::new(Listeners::new(routes, Security::default(), options.address, options.port.unwrap_or(0)));
     let mesos = Mesos {
         masters,
         framework,

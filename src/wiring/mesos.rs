@@ -57,15 +57,35 @@ pub struct Options {
     /// Use https for masters that are named without a scheme, or found through ZooKeeper
     #[arg(long)]
     https: bool,
-    /// Where agents fetch a build of this program for their own platform [default: this binary]
-    #[arg(long, value_name = "URI")]
-    executor_uri: Option<String>,
+    /// Where agents fetch a build of this program for their own platform; end it with #sha256=HASH to have that
+    /// checked [default: this binary]
+    #[arg(long, value_name = "URI", value_parser = parse_executor_uri)]
+    executor_uri: Option<Download>,
     /// The IP address or name to listen on, which agents are told [default: loopback, and the one that faces each agent]
     #[arg(long, value_name = "ADDRESS")]
     pub address: Option<String>,
     /// The port to listen on, or 0 for any free one [default: 8082 for serve, otherwise 0]
     #[arg(long, value_name = "N")]
     pub port: Option<u16>,
+}
+
+fn parse_executor_uri(text: &str) -> Result<Download, &'static str> {
+    let (uri, sha256) = text.rsplit_once("#sha256=").map_or((text, None), |(uri, hash)| (uri, Some(hash)));
+    if sha256.is_some_and(|hash| hash.len() != 64 || !hash.bytes().all(|byte| byte.is_ascii_hexdigit())) {
+        return Err("the hash must be the 64 hex digits that sha256sum prints");
+    }
+    let sha256 = sha256.map(str::to_lowercase);
+    Ok(Download { location: Location::Elsewhere(uri.into()), name: BINARY, executable: true, sha256 })
+}
+
+fn warn_if_unprotected(download: &Download) {
+    if let Download { location: Location::Elsewhere(uri), sha256: None, .. } = download
+        && ["http://", "ftp://"].iter().any(|scheme| uri.starts_with(scheme))
+    {
+        tracing::warn!(
+            "agents run what they get from --executor-uri unchecked; end it with #sha256=HASH, or use https"
+        );
+    }
 }
 
 impl Options {
@@ -105,7 +125,10 @@ impl Options {
         masters.login =
             self.principal.clone().map(|principal| self.secret().map(|secret| (principal, secret))).transpose()?;
         let binary = match &self.executor_uri {
-            Some(uri) => Download { location: Location::Elsewhere(uri.clone()), name: BINARY, executable: true },
+            Some(download) => {
+                warn_if_unprotected(download);
+                download.clone()
+            }
             None => publish(
                 routes,
                 BINARY,

@@ -29,6 +29,8 @@ pub fn config(
         host: whoami::hostname()?,
         address: mesos.address.clone(),
         port: mesos.port.unwrap_or(if is_persistent { DEFAULT_PORT } else { 0 }),
+        certificate: None,
+        trusts_network: false,
         is_for_this_machine: has_capacity && mesos.masters().is_none() && !expects_workers,
         output_limit: None,
         keep: None,

@@ -19,6 +19,7 @@ mod log;
 mod manual;
 mod memory;
 mod mesos;
+mod network;
 mod output;
 mod parallel;
 mod phrases;

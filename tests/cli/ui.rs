@@ -247,3 +247,18 @@ fn a_skipped_member_leads_to_the_one_that_failed() {
     browser.await_text("Attempts of 2");
     browser.assert_no_errors();
 }
+
+#[test]
+fn a_read_only_token_opens_it_also_under_a_name_that_is_not_loopbacks() {
+    let folder = Folder::new();
+    let browser = Browser::start();
+    let server = Server::start(&folder, "");
+    folder.run("submit --wait --name watched -- false").exits(1, "");
+    let token = folder.run("token create viewer --read-only").ok().out;
+    // Here the page first asks whether it may send the token.
+    browser.open(&format!("http://remote.test:{}/#token={}", server.port(), token.trim()));
+    browser.await_text("watched");
+    browser.click("watched");
+    browser.click("Retry");
+    browser.await_text("a read-only token does not allow this");
+}

@@ -20,8 +20,10 @@ pub enum ErrorCode {
     BadRequest,
     /// 401: the token is missing or wrong.
     Unauthorized,
-    /// 403: an executor has asked about a job that it does not run.
+    /// 403: the token does not allow this, as when it is read-only, or an executor's for another job.
     Forbidden,
+    /// 403: the request came over plain HTTP from beyond loopback.
+    TlsRequired,
     /// 404: the job, member, attempt, queue or file does not exist.
     NotFound,
     /// 404: the server has no route with this path.
@@ -56,7 +58,7 @@ impl ErrorCode {
         match self {
             ErrorCode::BadRequest => 400,
             ErrorCode::Unauthorized => 401,
-            ErrorCode::Forbidden => 403,
+            ErrorCode::Forbidden | ErrorCode::TlsRequired => 403,
             ErrorCode::NotFound | ErrorCode::UnknownRoute => 404,
             ErrorCode::MethodNotAllowed => 405,
             ErrorCode::Conflict => 409,

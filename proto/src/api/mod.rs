@@ -10,6 +10,7 @@ mod request;
 mod results;
 mod submission;
 mod table;
+mod tokens;
 mod views;
 
 pub use error::*;
@@ -22,6 +23,7 @@ pub use request::*;
 pub use results::*;
 pub use submission::*;
 pub use table::*;
+pub use tokens::*;
 pub use views::*;
 
 /// The limit on a request's body, unless it is a file.

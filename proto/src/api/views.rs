@@ -431,6 +431,8 @@ pub struct ServerView {
     pub alone: bool,
     /// `connected` or `disconnected`, if it was started with a Mesos master.
     pub master: Option<String>,
+    /// How a browser reaches it from beyond loopback: `https` with `--tls-cert`, or else `http` with `--plain-http`.
+    pub browser_scheme: Option<String>,
 }
 
 /// A built-in kind of job.

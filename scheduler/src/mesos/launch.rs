@@ -1,5 +1,8 @@
 //! Describes executors and tasks to Mesos.
 
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
 use anagrammer_proto::job::ExecutorKind;
 use anagrammer_proto::mesos::{
     self, CommandInfo, ContainerInfo, ExecutorInfo, Image, Resource, command_info, container_info, executor_info, image,
@@ -8,11 +11,15 @@ use anagrammer_proto::resources::Resources;
 use axum::Router;
 use axum::routing::get;
 use bytes::Bytes;
+use ring::digest::{SHA256, digest};
 
 use crate::core::ExecutorId;
 
 /// The least that Mesos wants an executor to have. It comes out of the leases' own resources if it must.
 pub const EXECUTOR_SHARE: Resources = Resources::new(0.01, 32.0, 0.0);
+
+/// The fetcher checks nothing, so the executor's command does. The hashes are in the command, which comes by the master.
+const CHECK_SCRIPT: &str = include_str!("check.sh");
 
 /// How an agent starts one kind of executor.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +39,32 @@ pub struct Download {
     pub name: &'static str,
     /// Whether it is a program.
     pub executable: bool,
+    /// The SHA-256 hash, in hex, that it must have before anything runs. Without one it is not checked.
+    pub sha256: Option<String>,
+}
+
+impl Program {
+    /// The command line, which first checks the downloads that have a hash.
+    fn command_line(&self) -> Vec<String> {
+        let with_hash = |download: &Download| Some([download.name.to_string(), download.sha256.clone()?]);
+        let checks = Vec::from_iter(self.downloads.iter().filter_map(with_hash).flatten());
+        if checks.is_empty() {
+            return self.arguments.clone();
+        }
+        let shell = ["/bin/sh", "-c", CHECK_SCRIPT, "anagrammer"].map(String::from);
+        shell.into_iter().chain(checks).chain(["--".into()]).chain(self.arguments.clone()).collect()
+    }
+}
+
+/// Why the check before an executor failed, if this is its wait status.
+pub fn failed_check(wait_status: i32) -> Option<&'static str> {
+    match ExitStatus::from_raw(wait_status).code()? {
+        65 => Some(
+            "what the agent has fetched does not have the right hash, so it was changed on the way or in the cache",
+        ),
+        69 => Some("the agent, or the image, has neither sha256sum nor openssl with which to check it"),
+        _ => None,
+    }
 }
 
 /// Where the fetcher finds a file.
@@ -76,6 +109,7 @@ pub fn executor_info(
         cache: Some(matches!(download.location, Location::Served(_))),
         output_file: Some(download.name.into()),
     };
+    let arguments = program.command_line();
     ExecutorInfo {
         executor_id: mesos::ExecutorId { value: format!("{}.{}", executor_name(kind), id.0) },
         name: Some(executor_name(kind).into()),
@@ -85,8 +119,8 @@ pub fn executor_info(
         command: Some(CommandInfo {
             uris: program.downloads.iter().map(uri).collect(),
             shell: Some(false),
-            value: program.arguments.first().cloned(),
-            arguments: program.arguments.clone(),
+            value: arguments.first().cloned(),
+            arguments,
         }),
     }
 }
@@ -102,8 +136,9 @@ fn container(name: &str) -> ContainerInfo {
 
 /// Adds a file for the Mesos fetcher. It needs no login and its URL is public, so it must not be secret.
 pub fn publish(routes: &mut Router, name: &'static str, bytes: Bytes, executable: bool) -> Download {
+    let sha256 = String::from_iter(digest(&SHA256, &bytes).as_ref().iter().map(|byte| format!("{byte:02x}")));
     // The fetcher never checks its cache again, so the path holds the content's hash.
-    let path = format!("/files/{}/{name}", &blake3::hash(&bytes).to_hex()[..32]);
+    let path = format!("/files/{sha256:.32}/{name}");
     *routes = std::mem::take(routes).route(&path, get(async move || bytes));
-    Download { location: Location::Served(path), name, executable }
+    Download { location: Location::Served(path), name, executable, sha256: Some(sha256) }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anagrammer_proto::api::JobView;
+use anagrammer_proto::api::{JobView, ServerView};
 use anagrammer_proto::job::JobId;
 use anagrammer_spec::kind::KindInfo;
 use tokio::sync::{broadcast, watch};
@@ -17,6 +17,7 @@ use super::readers::Readers;
 use super::reuse::Reuse;
 use super::service::Change;
 use super::services::{self, Hubs};
+use super::tokens::Tokens;
 use super::uploads::Uploads;
 use super::writer::Writer;
 use crate::Keys;
@@ -36,8 +37,9 @@ pub struct App {
     /// Names each job that has changed, once the change is on disk.
     pub(super) changes: broadcast::Sender<Change>,
     pub(super) streams: Streams,
-    /// The hash of the clients' token.
-    pub(super) token: blake3::Hash,
+    pub(super) tokens: Tokens,
+    /// How browsers reach the server from beyond loopback, if they can.
+    pub(super) browser_scheme: Option<&'static str>,
     /// Makes and checks the executors' tokens.
     pub(super) keys: Keys,
     /// Takes in workers' connections.
@@ -65,6 +67,16 @@ pub struct App {
 }
 
 impl App {
+    pub(super) fn view(&self) -> ServerView {
+        ServerView {
+            version: env!("CARGO_PKG_VERSION").into(),
+            host: self.host.clone(),
+            alone: self.setup.is_for_this_machine,
+            master: self.master_status(),
+            browser_scheme: self.browser_scheme.map(Into::into),
+        }
+    }
+
     pub(super) fn master_status(&self) -> Option<String> {
         self.master.as_ref().map(|connected| if *connected.borrow() { "connected" } else { "disconnected" }.into())
     }

@@ -27,6 +27,7 @@ mod services;
 mod sources;
 mod spec;
 mod table;
+mod tokens;
 mod uploads;
 mod writer;
 
@@ -34,6 +35,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anagrammer_http::endpoint::for_browser;
+use anagrammer_http::tls::{Certificate, STRONG_TOKEN_BYTES, ServerTls};
+use anagrammer_proto::api::ServerView;
 use anagrammer_proto::time::Clock;
 use anagrammer_spec::account::{current_account, current_owner};
 use anagrammer_spec::kind::KindInfo;
@@ -48,12 +52,13 @@ use self::pruner::Pruner;
 use self::service::Service;
 pub use self::spec::{Rehearsal, rehearse};
 pub use self::table::empty_table;
+use self::tokens::Tokens;
 use self::writer::Writer;
 use crate::core::{Event, Source};
 use crate::hosts::{Acceptor, Hosts};
 use crate::mesos::{Framework, Links, Masters, Mesos};
 use crate::store::{Durability, StateFolder, Store};
-use crate::{Engine, Listeners, restore};
+use crate::{Engine, Listeners, Security, restore};
 
 /// How many changes of jobs a listener may fall behind before it is told that it has missed some.
 const CHANGES_KEPT: usize = 4096;
@@ -70,6 +75,10 @@ pub struct Config {
     pub address: Option<String>,
     /// The port to listen on, or 0 for any.
     pub port: u16,
+    /// What browsers are shown over TLS. Our own clients need none.
+    pub certificate: Option<Certificate>,
+    /// Whether tokens are also taken over plain HTTP from beyond loopback.
+    pub trusts_network: bool,
     /// Whether it is started for this machine alone, so that its own user's jobs are `here` by default.
     pub is_for_this_machine: bool,
     /// How many bytes to keep of each stream of each attempt.
@@ -104,6 +113,7 @@ impl MesosConfig {
     async fn into_source(self, app: &App, listeners: Arc<Listeners>, links: Links) -> anyhow::Result<Mesos> {
         let MesosConfig { masters, framework, is_persistent } = self;
         let web_ui = if is_persistent { Some(listeners.public_url(&app.host).await?) } else { None };
+        let web_ui = web_ui.map(|url| for_browser(&url, app.browser_scheme).unwrap_or(url));
         let framework = Framework { keys: Some(app.keys), web_ui, ..framework };
         let connected = app.master.clone().unwrap_or_default();
         Ok(Mesos { masters, framework, listeners, links, is_persistent, connected })
@@ -133,7 +143,13 @@ impl Server {
         let folder = store.folder.clone();
         let clock = Clock::start();
         let restored = restore(&mut store, clock.now())?;
-        let token = choose_token(config.token, &folder);
+        let token = tokens::choose_own(config.token, &folder)?;
+        if token.len() < STRONG_TOKEN_BYTES && (config.address.is_some() || config.mesos.is_some()) {
+            tracing::warn!(
+                "the token is short, and whoever can reach the port may guess it; use {STRONG_TOKEN_BYTES} random characters or more"
+            );
+        }
+        let tokens = Tokens::load(&token, &store)?;
         let (on_mesos, on_hosts): (Vec<_>, _) =
             restored.survivors.into_iter().partition(|survivor| survivor.agent.source == Source::Mesos);
         let mut engine = Engine::driving(restored.core, clock);
@@ -152,7 +168,8 @@ impl Server {
             pins: Default::default(),
             changes: broadcast::Sender::new(CHANGES_KEPT),
             streams: Default::default(),
-            token: blake3::hash(token.as_bytes()),
+            tokens,
+            browser_scheme: config.certificate.as_ref().map(|_| "https").or(config.trusts_network.then_some("http")),
             keys: restored.keys,
             acceptor: acceptor.clone(),
             host: config.host,
@@ -176,8 +193,10 @@ impl Server {
         }
 
         let (links, link_routes) = Links::new(restored.keys);
-        let routes = config.public.merge(link_routes).merge(api::routes(app.clone(), config.routes));
-        let listeners = Arc::new(Listeners::new(routes, config.address, config.port));
+        let routes = config.public.merge(api::routes(app.clone(), config.routes, link_routes));
+        let tls = ServerTls::new(restored.keys.server_key(), token.clone(), config.certificate);
+        let security = Security { tls: Some(tls), trusts_network: config.trusts_network };
+        let listeners = Arc::new(Listeners::new(routes, security, config.address, config.port));
         let url = listeners.local_url().await?;
         if let Some(mesos) = config.mesos {
             let source = mesos.into_source(&app, listeners.clone(), links).await?;
@@ -198,6 +217,11 @@ impl Server {
         let activity = activity::Activity::new(app.changes.clone(), app.reuse.notices.clone());
         let service = Service::new(engine, app.writer.clone(), folder, activity, app.is_persistent);
         Ok(Server { url, token, acceptor, app, ended: service.spawn(calls)?, _listeners: listeners })
+    }
+
+    /// What the server says of itself in the API.
+    pub fn view(&self) -> ServerView {
+        self.app.view()
     }
 
     /// Gives a function that starts the scheduling, and can be sent to another thread.
@@ -233,16 +257,6 @@ impl Server {
         self.app.service.close(grace);
         if self.ended.is_terminated() { Ok(()) } else { self.ended.await? }
     }
-}
-
-/// The token that was given, or else the one from the last start, or else a new one.
-fn choose_token(given: Option<String>, folder: &StateFolder) -> String {
-    let stored = || {
-        let text = std::fs::read_to_string(folder.token()).ok()?;
-        Some(text.trim_start_matches('\u{feff}').trim().to_string())
-    };
-    let new = || blake3::Hash::from_bytes(rand::random()).to_string();
-    given.or_else(stored).filter(|token| !token.is_empty()).unwrap_or_else(new)
 }
 
 fn start_background_tasks(app: &Arc<App>, keep: Option<Duration>) -> std::io::Result<()> {

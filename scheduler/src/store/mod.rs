@@ -37,6 +37,7 @@ mod space;
 mod sql;
 mod submissions;
 mod summaries;
+mod tokens;
 mod upgrade;
 
 use std::cell::RefCell;
@@ -67,6 +68,7 @@ pub use self::space::Disk;
 use self::sql::Sql;
 pub use self::submissions::{Accepted, BatchResult};
 pub use self::summaries::{JobSnapshot, MemberSummary};
+pub use self::tokens::StoredToken;
 use crate::core::{Record, Rule};
 
 /// The format that this program writes, kept as SQLite's `user_version`.

@@ -181,6 +181,11 @@ CREATE TABLE assignments (
 
 CREATE TABLE queues (name TEXT PRIMARY KEY, cap INTEGER, paused INTEGER NOT NULL, backlog INTEGER) STRICT, WITHOUT ROWID;
 
+-- The tokens that `anagrammer token` has made. `role` is a Role, and `hash` the BLAKE3 hash of the token.
+CREATE TABLE tokens (
+    name TEXT PRIMARY KEY, role TEXT NOT NULL, hash BLOB NOT NULL, created INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
 -- One row for each ending of a job whose hooks have yet to be called.
 CREATE TABLE notifications (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -18,14 +18,26 @@ export function keepToken(token) {
   localStorage.setItem(TOKEN, token.trim());
 }
 
+/** Whether the token may be sent. Over plain HTTP from beyond loopback, the server must first say that it takes one. */
+let maySendToken = isSecureContext;
+
 /** @param {string} path @param {RequestInit} [options] */
 export async function request(path, options = {}) {
+  if (!maySendToken) {
+    await fetchOrThrow("/server", {}).catch((error) => {
+      if (!hasCode(error, "unauthorized")) throw error;
+    });
+    maySendToken = true;
+  }
   const token = (localStorage.getItem(TOKEN) ?? "").replace(/[^ -~]/g, "");
-  const reply = await fetch(`api/v1${path}`, { ...options, headers: { authorization: `Bearer ${token}` } }).catch(
-    () => {
-      throw new ApiError("unreachable", "The server cannot be reached.");
-    },
-  );
+  return fetchOrThrow(path, { ...options, headers: { authorization: `Bearer ${token}` } });
+}
+
+/** @param {string} path @param {RequestInit} options */
+async function fetchOrThrow(path, options) {
+  const reply = await fetch(`api/v1${path}`, options).catch(() => {
+    throw new ApiError("unreachable", "The server cannot be reached.");
+  });
   if (reply.ok) return reply;
   const problem = await reply.json().catch(() => ({ error: reply.statusText, code: "other" }));
   throw new ApiError(problem.code, problem.error);

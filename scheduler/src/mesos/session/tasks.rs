@@ -12,7 +12,7 @@ use anagrammer_proto::time::{Time, earliest};
 
 use super::{Executor, Session, core_agent};
 use crate::core::{self, Ending, ExecutorId, Survivor};
-use crate::mesos::launch::{EXECUTOR_SHARE, Program, executor_info, parse_executor_id};
+use crate::mesos::launch::{EXECUTOR_SHARE, Program, executor_info, failed_check, parse_executor_id};
 
 /// How long a task may go without news before we first ask. Each unanswered round doubles it.
 const FIRST_WAIT: Duration = Duration::from_secs(2);
@@ -162,6 +162,10 @@ impl Session {
     }
 
     pub(super) fn on_failure(&mut self, failure: event::Failure) {
+        if let Some(cause) = failure.status.and_then(failed_check) {
+            let host = failure.agent_id.as_ref().and_then(|agent| self.agents.get(&agent.value)?.host.as_ref());
+            tracing::warn!(host, cause, "an executor's binary was not run");
+        }
         let gone: Vec<_> = match (&failure.executor_id, &failure.agent_id) {
             (Some(executor), _) => parse_executor_id(executor).into_iter().collect(),
             (None, Some(agent)) => {

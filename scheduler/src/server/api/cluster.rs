@@ -10,6 +10,7 @@ use axum::response::Response;
 use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
 
 use super::{Context, Reply};
 use crate::core::Core;
@@ -21,14 +22,12 @@ use crate::web::upgrade;
 
 const AGENTS_SHOWN: usize = 100;
 
-pub async fn server(State(app): Context) -> Reply<ServerView> {
-    let master = app.master_status();
-    let alone = app.setup.is_for_this_machine;
-    Ok(Json(ServerView { version: env!("CARGO_PKG_VERSION").into(), host: app.host.clone(), alone, master }))
+pub async fn server(State(app): Context) -> Json<ServerView> {
+    Json(app.view())
 }
 
 pub async fn overview(State(app): Context) -> Reply<Overview> {
-    let Json(server) = server(State(app.clone())).await?;
+    let server = app.view();
     let (queues, mut agents, leases) =
         app.service.ask(|core| (listed_queues(core), core.agents(), core.lease_count())).await?;
     let throughput = app.service.status().await?.throughput;
@@ -114,6 +113,7 @@ fn is_typo(typed: &str, known: &str) -> bool {
 }
 
 pub async fn connect_worker(State(app): Context, request: Request) -> Response {
+    let revocation = request.extensions().get::<CancellationToken>().cloned().unwrap_or_default();
     upgrade(request, UPGRADE, async move |socket| {
         let (mut orders, reports) = app.acceptor.connect();
         let mut name = String::new();
@@ -126,7 +126,8 @@ pub async fn connect_worker(State(app): Context, request: Request) -> Response {
             }
             _ = reports.send(message);
         };
-        if let Err(error) = exchange_lines(socket, &mut orders, hear).await {
+        let ended = revocation.run_until_cancelled(exchange_lines(socket, &mut orders, hear)).await;
+        if let Err(error) = ended.unwrap_or_else(|| Err(std::io::Error::other("its token was revoked"))) {
             tracing::info!(host = name, cause = %error, "host disconnected");
         }
     })

@@ -1,5 +1,6 @@
 //! The REST API. One table gives both its routes and its OpenAPI document.
 
+mod access;
 pub(super) mod blobs;
 mod cluster;
 mod executor_files;
@@ -17,16 +18,16 @@ mod steps;
 pub(super) mod streams;
 pub(super) mod submissions;
 mod table;
+mod tokens;
 
 use std::sync::{Arc, LazyLock};
 
 use anagrammer_proto::api::*;
 use anagrammer_proto::job::JobId;
-use anagrammer_spec::access::TOKEN_FILE;
 use anagrammer_spec::kind::KindInfo;
-use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderValue, header};
-use axum::middleware::{self, Next};
+use axum::middleware;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
@@ -36,16 +37,20 @@ use super::{ApiError, App};
 use crate::store::{JobQuery, MemberQuery};
 use crate::web::bearer;
 
+/// What the paths of the API start with.
+const PREFIX: &str = "/api/v1";
+
 /// The argument by which a route gets the [`App`].
 pub type Context = State<Arc<App>>;
 /// What a route gives: JSON, or an error.
 pub type Reply<T> = Result<Json<T>, ApiError>;
 
-/// Adds the routes under `/api/v1` that need the token.
+/// Adds the routes under `/api/v1` that need a token: the server's own, unless [`access`] lists them for another.
 fn add_routes(api: &mut Table, kinds: &'static [KindInfo]) {
     submissions::add_routes(api);
     items::add_routes(api);
     retries::add_routes(api);
+    tokens::add_routes(api);
     api.get("/jobs", jobs::list, "List jobs").query::<JobQuery>().gives::<JobPage>();
     api.get("/jobs/{id}", jobs::show, "Show a job, by id, by name or as `last`")
         .query::<jobs::Wait>()
@@ -115,17 +120,21 @@ fn add_routes(api: &mut Table, kinds: &'static [KindInfo]) {
 fn document(kinds: &'static [KindInfo]) -> serde_json::Value {
     let mut document = Table::document(|api| add_routes(api, kinds));
     services::describe_statuses(&mut document, kinds);
+    access::describe_roles(&mut document, kinds);
     document
 }
 
-pub(super) fn routes(app: Arc<App>, further: Router<Arc<App>>) -> Router {
+/// `further` routes need the server's token. `links` checks the executors' tokens by itself.
+pub(super) fn routes(app: Arc<App>, further: Router<Arc<App>>, links: Router) -> Router {
     let kinds = app.kinds;
     let api = Table::router(|api| add_routes(api, kinds));
     let document = Arc::new(LazyLock::new(move || document(kinds)));
-    let guarded = Router::new().nest("/api/v1", api).route("/metrics", get(metrics::metrics)).merge(further);
+    let guarded = Router::new().nest(PREFIX, api).route("/metrics", get(metrics::metrics)).merge(further);
     guarded
-        .layer(middleware::from_fn_with_state(app.clone(), require_token))
+        .layer(middleware::from_fn_with_state(app.clone(), access::require_token))
         .merge(executors::routes(app.clone()))
+        .merge(links.with_state(()))
+        .layer(middleware::from_fn(access::require_privacy))
         .merge(crate::ui::routes())
         .route("/health", get(metrics::health))
         .route("/api/v1/health", get(metrics::health))
@@ -139,16 +148,6 @@ pub(super) fn routes(app: Arc<App>, further: Router<Arc<App>>) -> Router {
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .layer(middleware::map_response(finish_response))
         .with_state(app)
-}
-
-async fn require_token(State(app): Context, request: Request, next: Next) -> Response {
-    // Hashes compare in constant time.
-    if blake3::hash(bearer(request.headers()).as_bytes()) == app.token {
-        return next.run(request).await;
-    }
-    let message =
-        format!("the token is missing or wrong; it is in the file `{TOKEN_FILE}` in the server's state folder");
-    ([(header::WWW_AUTHENTICATE, "Bearer")], ApiError::new(ErrorCode::Unauthorized, message)).into_response()
 }
 
 /// Gives axum's own errors the same form as ours, and keeps browsers from guessing types.

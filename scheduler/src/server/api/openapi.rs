@@ -11,6 +11,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
+use super::PREFIX;
 use crate::server::App;
 
 /// The content type of files and logs.
@@ -57,7 +58,7 @@ macro_rules! methods {
 }
 
 impl Table {
-    methods!(get: GET, post: POST, put: PUT, patch: PATCH);
+    methods!(get: GET, post: POST, put: PUT, patch: PATCH, delete: DELETE);
 
     /// The routes that `fill` adds to a table.
     pub fn router(fill: impl FnOnce(&mut Table)) -> Router<Arc<App>> {
@@ -90,7 +91,7 @@ impl Description {
         let words = path.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty());
         let id = Vec::from_iter(std::iter::once(method).chain(words)).join("_");
         let error = json!({"description": "An error", "content": content::<Problem>(&mut self.schemas)});
-        let entry = &mut self.paths[format!("/api/v1{path}")][method];
+        let entry = &mut self.paths[format!("{PREFIX}{path}")][method];
         *entry = json!({
             "operationId": id,
             "summary": summary,

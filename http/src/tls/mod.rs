@@ -1,12 +1,30 @@
 //! Whom to trust over TLS, and with which cryptography.
 //!
 //! We trust the authorities in `$SSL_CERT_FILE` and `$SSL_CERT_DIR`, or else the system's. On a system that has
-//! none, such as a bare container, we trust Mozilla's list, which is built in.
+//! none, such as a bare container, we trust Mozilla's list, which is built in. Our own server needs no authority, as the
+//! token vouches for it: see `identity.rs`.
 
+mod identity;
+mod server;
+mod transport;
+mod verifier;
+
+use std::io;
 use std::sync::LazyLock;
 
 use rustls::pki_types::CertificateDer;
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
+use ureq::tls::{RootCerts, TlsConfig};
+
+pub use self::identity::{STRONG_TOKEN_BYTES, ServerKey, split_token};
+pub use self::server::{Certificate, ServerTls};
+pub(crate) use self::transport::TlsConnector;
+pub use self::verifier::Unverified;
+pub(crate) use self::verifier::client_config;
+
+const HTTP_PROTOCOL: &[u8] = b"http/1.1";
+/// Our clients offer this name by ALPN, to ask for the certificate that a token vouches for. It is never chosen.
+const OWN_KEY_PROTOCOL: &[u8] = b"anagrammer";
 
 enum Roots {
     Listed(Vec<CertificateDer<'static>>),
@@ -35,24 +53,40 @@ pub fn choose_cryptography() {
 }
 
 /// The settings for a TLS client. Unless TLS `is_needed`, they trust nobody and cost nothing to make.
+pub fn tls_config(is_needed: bool) -> ClientConfig {
+    client_builder().with_root_certificates(root_store(is_needed)).with_no_client_auth()
+}
+
 #[expect(clippy::expect_used, reason = "the provider is fixed")]
-pub fn tls_config(is_needed: bool) -> rustls::ClientConfig {
-    let mut store = rustls::RootCertStore::empty();
+fn client_builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
+    let builder = ClientConfig::builder_with_provider(cryptography().into());
+    builder.with_safe_default_protocol_versions().expect("ring has the default versions")
+}
+
+fn root_store(is_needed: bool) -> RootCertStore {
+    let mut store = RootCertStore::empty();
     match roots(is_needed) {
         Roots::Listed(listed) => _ = store.add_parsable_certificates(listed.iter().cloned()),
         Roots::BuiltIn => store.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned()),
     }
-    let versions =
-        rustls::ClientConfig::builder_with_provider(cryptography().into()).with_safe_default_protocol_versions();
-    versions.expect("ring has the default versions").with_root_certificates(store).with_no_client_auth()
+    store
 }
 
 /// The same as [`tls_config`], in the form that ureq takes.
 pub(crate) fn ureq_config(is_needed: bool) -> TlsConfig {
     choose_cryptography();
     let roots = match roots(is_needed) {
-        Roots::Listed(listed) => RootCerts::from(listed.iter().map(|root| Certificate::from_der(root))),
+        Roots::Listed(listed) => RootCerts::from(listed.iter().map(|root| ureq::tls::Certificate::from_der(root))),
         Roots::BuiltIn => RootCerts::WebPki,
     };
     TlsConfig::builder().root_certs(roots).build()
+}
+
+/// Gives a failed read of a TLS stream the kind and the words that a broken TCP connection has.
+pub(crate) fn as_broken_connection(error: io::Error) -> io::Error {
+    match error.kind() {
+        io::ErrorKind::UnexpectedEof => io::Error::new(error.kind(), "the connection was closed"),
+        io::ErrorKind::InvalidData => io::Error::new(io::ErrorKind::ConnectionAborted, error.to_string()),
+        _ => error,
+    }
 }
