@@ -51,7 +51,8 @@ impl Cluster {
     }
 
     pub fn kill_executors(&mut self, name: &str) {
-        self.sh(&format!("cat agent*/meta/slaves/*/frameworks/*/executors/{name}*/runs/latest/pids/forked.pid | xargs kill -9 2>/dev/null; true"));
+        // The files end without a line break.
+        self.sh(&format!("awk 1 agent*/meta/slaves/latest/frameworks/*/executors/{name}*/runs/latest/pids/forked.pid | xargs kill -9 2>/dev/null; true"));
     }
 
     pub fn signal(&mut self, daemon: &str, signal: &str) {
