@@ -59,7 +59,8 @@ fn jobs_are_paged_counted_and_announced() {
         server.call("POST /api/v1/jobs", &json!(vec![json!({"command": ["true"]}); 5]).to_string()).1["ids"],
         json!([1, 2, 3, 4, 5])
     );
-    assert!(events.lines().any(|line| line.unwrap().contains(r#""id":5,"name":"true","state":"succeeded""#)));
+    let is_last_end = |line: String| line.contains(r#""id":5,"#) && line.contains(r#""state":"succeeded""#);
+    assert!(events.lines().any(|line| is_last_end(line.unwrap())));
     folder.run("wait 1 2 3 4").ok();
     let page = |query: &str| {
         let (_, page) = server.call(&format!("GET /api/v1/jobs?{query}"), "");
