@@ -195,6 +195,7 @@ pages! {
     phrases: "docs/phrases.md",
     mapreduce: "docs/mapreduce.md",
     operations: "docs/operations.md",
+    security: "docs/security.md",
     video: "docs/video.md",
     dita: "docs/dita.md",
     pipelines: "docs/pipelines.md",

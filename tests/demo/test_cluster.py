@@ -112,7 +112,7 @@ class Cluster(unittest.TestCase):
         self.assertIn("silent", as_vagrant("anagrammer listen -o listen.svg >/dev/null 2>&1; cat listen.svg"))
 
     def test_nothing_listens_beyond_loopback_and_the_host_only_network(self):
-        loopback = {"127.0.0.1:5050", "127.0.1.1:5050"}
+        loopback = {"127.0.0.1:5050", "127.0.1.1:5050", "127.0.0.1:8082"}
         self.assertEqual(listeners(master) - loopback, {f"{MASTER}:{port}" for port in (5050, 5051, 8082)})
         self.assertEqual(listeners(agent), {f"{AGENT}:5051"})
 

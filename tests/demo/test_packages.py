@@ -51,14 +51,15 @@ class Packages(unittest.TestCase):
 
         old.shell("echo 'OPTIONS=--capacity 0' >>/etc/anagrammer/server.env; systemctl restart anagrammer")
         until("the server answers again", lambda: old.shell(f"{ask} jobs"))
-        old.shell("""
-            echo "ANAGRAMMER_TOKEN=$(cat /var/lib/anagrammer/token)" >>/etc/anagrammer/worker.env
+        token = old.shell(f"{ask} token create packaged --worker").strip()
+        old.shell(f"""
+            echo "ANAGRAMMER_TOKEN={token}" >>/etc/anagrammer/worker.env
             systemctl enable --now anagrammer-worker
         """)
         old.shell(f"cd /root; {ask} submit --wait -- sh -c 'whoami; cat /proc/self/cgroup; env'")
         output = old.shell(f"{ask} logs last")
         self.assertRegex(output, r"(?s)\Aanagrammer\n.*anagrammer-worker.service")
-        self.assertNotIn(old.shell("cat /var/lib/anagrammer/token").strip(), output)
+        self.assertNotIn(token, output)
 
     def test_the_deb_installs_upgrades_and_goes(self):
         old.shell("dpkg --install /srv/*.deb")
