@@ -94,6 +94,7 @@ mod serve;
 mod show;
 mod submit;
 mod teardown;
+mod token;
 mod ui;
 mod update;
 mod video;
@@ -127,6 +128,8 @@ commands! {
     Worker: worker,
     #[command(alias = "workers")]
     Agents: agents,
+    #[command(alias = "tokens")]
+    Token: token,
     Teardown: teardown,
 
     Mapreduce: mapreduce,
