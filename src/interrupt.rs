@@ -80,6 +80,21 @@ impl Interrupts {
     }
 }
 
+/// For a worker: the first TERM calls `drain`, and the second ends the process. INT and HUP end it at once, as ever.
+pub fn drain_on_term(drain: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let mut caught = signals::catch(&[SIGTERM])?;
+    thread::Builder::new().spawn(move || {
+        let mut terms = caught.forever();
+        terms.next();
+        let first = Instant::now();
+        drain();
+        tracing::info!("draining: the running members finish, unless TERM comes again");
+        terms.find(|_| first.elapsed() >= REPEAT_WINDOW);
+        signals::die_by(SIGTERM)
+    })?;
+    Ok(())
+}
+
 fn die_later(signal: c_int) {
     _ = thread::Builder::new().spawn(move || {
         thread::sleep(EXIT_TIMEOUT);

@@ -8,7 +8,7 @@ use clap::error::ErrorKind;
 use strsim::damerau_levenshtein;
 
 /// Our commands, each with what other job tools call it. The empty name is for what no one command does.
-const SYNONYMS: [(&str, &str); 16] = [
+const SYNONYMS: [(&str, &str); 18] = [
     ("cancel", "kill stop abort terminate rm remove del delete scancel qdel bkill"),
     ("jobs", "status stat stats state list ls ps history top squeue sacct qstat bjobs"),
     ("show", "info inspect describe get view details explain"),
@@ -17,8 +17,10 @@ const SYNONYMS: [(&str, &str); 16] = [
     ("submit", "add create enqueue schedule apply batch sbatch qsub bsub"),
     ("run", "exec execute launch spawn srun"),
     ("retry", "restart rerun requeue resubmit"),
-    ("queue", "pause unpause resume suspend hold release drain"),
+    ("queue", "pause unpause resume suspend hold release"),
     ("agents", "nodes hosts sinfo"),
+    ("drain", "undrain cordon uncordon"),
+    ("schedules", "cron crontab"),
     ("fetch", "download pull"),
     ("results", "table export csv"),
     ("wait", "watch await"),

@@ -186,4 +186,15 @@ impl Client {
     pub fn agents(&self) -> Result<Vec<AgentView>, Error> {
         Ok(self.rest().get("/agents")?)
     }
+
+    /// The host names and agents' ids that are drained.
+    pub fn drained(&self) -> Result<Vec<String>, Error> {
+        Ok(self.rest().get("/drains")?)
+    }
+
+    /// Drains the agents that have this host name or id, or undoes that. Gives all that is drained afterwards.
+    pub fn set_drained(&self, host: &str, is_drained: bool) -> Result<Vec<String>, Error> {
+        let method = if is_drained { "PUT" } else { "DELETE" };
+        Ok(self.rest().send(method, &format!("/drains/{}", encoded(host)), &())?)
+    }
 }

@@ -132,6 +132,11 @@ impl Executor {
         self.0.state.lock().contact.clone()
     }
 
+    /// The leases that it has not released.
+    pub fn leases(&self) -> Vec<LeaseId> {
+        self.0.state.lock().machine.leases().collect()
+    }
+
     /// Kills the running members and ends every lease. Returns once they are gone.
     pub fn abort(&self) {
         self.end(Stop::kill, ABORT_LIMIT);

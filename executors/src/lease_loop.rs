@@ -116,6 +116,8 @@ pub struct LeaseLoop {
     last_heard: Option<Time>,
     new_contact: Option<Contact>,
     guard: Guard,
+    /// It starts no more members.
+    is_drained: bool,
 }
 
 impl LeaseLoop {
@@ -130,6 +132,7 @@ impl LeaseLoop {
             last_heard: None,
             new_contact: None,
             guard: Guard::new(),
+            is_drained: false,
         }
     }
 
@@ -142,6 +145,10 @@ impl LeaseLoop {
             ToExecutor::Revoke(lease) => {
                 self.close(lease, now);
                 self.to_stop.push(lease);
+            }
+            ToExecutor::Drain => {
+                self.is_drained = true;
+                self.close_all(now);
             }
         }
     }
@@ -169,6 +176,9 @@ impl LeaseLoop {
         };
         self.slots.insert(lease, slot);
         self.report(Report::Began(lease), now + REPORT_DELAY);
+        if self.is_drained {
+            self.close(lease, now);
+        }
     }
 
     fn on_orders(&mut self, envelope: Envelope<Order>, now: Time) {
@@ -204,9 +214,7 @@ impl LeaseLoop {
     /// A restarted scheduler knows none of our leases. They end, and it is told which members still run.
     fn on_hello(&mut self, contact: Option<Contact>, now: Time) {
         self.new_contact = contact;
-        for lease in Vec::from_iter(self.leases()) {
-            self.close(lease, now);
-        }
+        self.close_all(now);
         let running = self.slots.values().filter_map(|slot| slot.running).collect();
         self.report(Report::Holding(running), now);
         self.guard.repeat_report(now);
@@ -238,6 +246,12 @@ impl LeaseLoop {
             members.extend(backlog.drain(keep.min(backlog.len())..).map(|queued| queued.work.member));
         }
         self.report(Report::Returned { lease, members }, now);
+    }
+
+    fn close_all(&mut self, now: Time) {
+        for lease in Vec::from_iter(self.leases()) {
+            self.close(lease, now);
+        }
     }
 
     /// Takes no more members for the lease, and releases it unless one is running.
@@ -330,8 +344,13 @@ impl LeaseLoop {
     }
 
     fn forgotten_at(&self) -> Option<Time> {
-        let is_done = self.slots.is_empty() && self.stream.all_confirmed();
-        self.last_heard.filter(|_| is_done).map(|heard| heard + FORGOTTEN_AFTER)
+        let heard = self.last_heard.filter(|_| self.slots.is_empty())?;
+        if !self.is_drained {
+            return self.stream.all_confirmed().then(|| heard + FORGOTTEN_AFTER);
+        }
+        // The other reports are not worth waiting for a scheduler that may be away.
+        let is_about_members = |report: &Report| matches!(report, Report::Done { .. } | Report::Returned { .. });
+        (!self.stream.unconfirmed().iter().any(is_about_members)).then_some(heard)
     }
 
     /// The slots whose running member should be stopped.

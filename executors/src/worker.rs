@@ -10,7 +10,8 @@ use tracing::{info, warn};
 
 use crate::host::Host;
 
-/// Runs a server's jobs on this host, also while the server is away. Returns only if the server refuses it.
+/// Runs a server's jobs on this host, also while the server is away. Returns if the server refuses it, or once the
+/// host is drained.
 pub async fn serve(mut host: Host, url: &str, token: &str) -> anyhow::Result<()> {
     host.is_worker = true;
     let mut pauses = retry::reconnect();
@@ -39,6 +40,12 @@ pub async fn serve(mut host: Host, url: &str, token: &str) -> anyhow::Result<()>
             }
         }
         is_first_attempt = false;
-        tokio::time::sleep(pauses.next().unwrap_or_default()).await;
+        tokio::select! {
+            () = tokio::time::sleep(pauses.next().unwrap_or_default()) => {}
+            () = host.leave_unheard() => {
+                info!("drained");
+                return Ok(());
+            }
+        }
     }
 }

@@ -45,6 +45,8 @@ pub enum ToHost {
     Deliver(ExecutorId, ToExecutor),
     /// Stop this executor.
     Shutdown(ExecutorId),
+    /// The answer to [`FromHost::Leaving`]. No more work follows it.
+    MayLeave,
 }
 
 /// A message from a host to the scheduler.
@@ -56,4 +58,8 @@ pub enum FromHost {
     Message(ExecutorId, FromExecutor),
     /// An executor has ended, for this reason.
     Exited(ExecutorId, String),
+    /// It wants no more work, as it exits when its members have ended.
+    Leaving,
+    /// Its last message. It does not come back.
+    Left,
 }

@@ -150,6 +150,8 @@ pub enum ToExecutor {
     Orders(Envelope<Order>),
     /// The source wants this lease's resources back.
     Revoke(LeaseId),
+    /// Start no more members, and say [`FromExecutor::Forgotten`] as soon as the scheduler has every result.
+    Drain,
 }
 
 /// All that an executor hands to its offer source.
@@ -159,6 +161,6 @@ pub enum FromExecutor {
     Reports(Envelope<Report>),
     /// The lease is over and its resources are free.
     Released(LeaseId),
-    /// It has nothing to run or to report, and has long heard nothing. It may as well exit.
+    /// It has nothing to run or to report, and is drained or has long heard nothing. It may as well exit.
     Forgotten,
 }

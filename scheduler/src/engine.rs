@@ -11,7 +11,7 @@ use anyhow::Context;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 
-use crate::core::{Action, Command, Core, Counters, Event, Exit, Record, Source};
+use crate::core::{Action, Command, Core, Counters, Event, Record, Source};
 
 /// Long enough for an executor that is still being fetched to start and finish its task.
 pub const CLOSING_TIME: Duration = Duration::from_secs(10);
@@ -32,6 +32,8 @@ pub struct Engine {
     pub core: Core,
     /// The time that the core is given.
     pub clock: Clock,
+    /// Whether the executors on this machine outlive it, for the next scheduler to adopt.
+    pub has_durable_executors: bool,
     /// Records whose write has failed.
     unwritten: Vec<Record>,
     event_sender: UnboundedSender<Event>,
@@ -52,6 +54,7 @@ impl Engine {
         Engine {
             core,
             clock,
+            has_durable_executors: false,
             unwritten: Vec::new(),
             event_sender,
             events,
@@ -177,7 +180,9 @@ impl Engine {
             ended.context("an offer source crashed")??;
         }
         self.take_waiting_events();
-        self.core.lose_local_executors(Exit::Stopped);
+        if !self.has_durable_executors {
+            self.core.lose_local_executors();
+        }
         self.act(store).map(drop)
     }
 

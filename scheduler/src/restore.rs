@@ -4,7 +4,7 @@ use anagrammer_proto::job::JobId;
 use anagrammer_proto::time::Time;
 
 use crate::Keys;
-use crate::core::{Archive, Core, Exit, Survivor};
+use crate::core::{Archive, Core, Survivor};
 use crate::store::{DRIVER_QUEUE, DRIVER_RULE, Store};
 
 /// The core as the last scheduler left it, and what the offer sources need to carry on.
@@ -15,7 +15,7 @@ pub struct Restored {
     pub keys: Keys,
     /// What Mesos knows the framework as.
     pub framework_id: Option<String>,
-    /// The executors on other hosts, which may still be running.
+    /// The executors, which may still be running.
     pub survivors: Vec<Survivor>,
     /// The open jobs whose members run until they are stopped.
     pub services: Vec<JobId>,
@@ -33,10 +33,8 @@ pub fn restore(store: &mut Store, now: Time) -> rusqlite::Result<Restored> {
         services.extend(job.request.is_service.then_some(id));
         core.admit(id, job, progress);
     }
-    let mut survivors = recovered.survivors;
+    core.set_drained(recovered.drained);
+    let survivors = recovered.survivors;
     survivors.iter().for_each(|survivor| core.adopt(survivor.clone(), now));
-    // A scheduler that is stopped accounts for its own machine's executors, so any that are left saw it crash.
-    core.lose_local_executors(Exit::Crashed);
-    survivors.retain(|survivor| !survivor.agent.is_local());
     Ok(Restored { core, keys: recovered.keys, framework_id: recovered.framework_id, survivors, services })
 }

@@ -5,7 +5,7 @@ use anagrammer_unix::say;
 
 use super::StateOption;
 use crate::failure::Failure;
-use crate::terminal::print_list;
+use crate::terminal::{print_list, printable};
 
 /// List where a server can run jobs: its own machine, workers and Mesos agents
 #[derive(clap::Args)]
@@ -23,11 +23,21 @@ pub fn run(Arguments { json, state }: Arguments) -> Result<(), Failure> {
     if let Some(status) = client.server()?.master {
         say!("Mesos master: {status}.");
     }
-    Ok(print_list(&agents, json, ["HOST", "CPUS", "MEM (MiB)", "REQUESTED", "GPUS", "LEASES", "ID"], row)?)
+    for name in client.drained()? {
+        if !agents.iter().any(|agent| agent.host == name || agent.id == name) {
+            say!("{} is drained, and is not among these hosts.", printable(&name));
+        }
+    }
+    Ok(print_list(&agents, json, ["HOST", "CPUS", "MEM (MiB)", "REQUESTED", "GPUS", "LEASES", "STATE", "ID"], row)?)
 }
 
 /// Each amount is what is used, against the total. For memory that is what was measured, and the requests come after it.
-fn row(agent: &AgentView) -> [String; 7] {
+fn row(agent: &AgentView) -> [String; 8] {
+    let state = match (agent.drained, agent.leases) {
+        (false, _) => "open",
+        (true, 0) => "drained",
+        (true, _) => "draining",
+    };
     [
         agent.host.clone(),
         format!("{}/{}", agent.cpus_in_use, agent.cpus),
@@ -35,6 +45,7 @@ fn row(agent: &AgentView) -> [String; 7] {
         agent.mem_in_use.to_string(),
         agent.gpus.to_string(),
         agent.leases.to_string(),
+        state.into(),
         agent.id.clone(),
     ]
 }

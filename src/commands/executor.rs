@@ -18,6 +18,9 @@ pub struct Arguments {
     /// Talk to a parent process, not to a Mesos agent
     #[arg(long)]
     pipe: bool,
+    /// Talk to one server after another, at the socket that is both this file and stdin
+    #[arg(long)]
+    socket: Option<PathBuf>,
     /// Jobs stop while the parent is stopped, and may use its terminal
     #[arg(long)]
     attached: bool,
@@ -41,7 +44,9 @@ enum Kind {
 
 pub fn run(arguments: Arguments) -> Result<(), Failure> {
     let serve = |runner: Arc<dyn Runner>| {
-        if arguments.pipe {
+        if let Some(socket) = &arguments.socket {
+            Ok(pipe::durable::serve(runner, socket)?)
+        } else if arguments.pipe {
             Ok(pipe::serve(runner, arguments.attached)?)
         } else {
             block_on(async { Ok(agent::serve(runner).await?) })

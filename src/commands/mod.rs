@@ -70,6 +70,7 @@ mod cancel;
 mod completions;
 mod crawl;
 mod dita;
+mod drain;
 mod executor;
 mod fetch;
 mod job_kinds;
@@ -118,6 +119,7 @@ commands! {
     Worker: worker,
     #[command(alias = "workers")]
     Agents: agents,
+    Drain: drain,
     Teardown: teardown,
 
     Mapreduce: mapreduce,

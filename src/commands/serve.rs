@@ -16,7 +16,7 @@ use crate::failure::Failure;
 use crate::interrupt::Interrupts;
 use crate::wiring::{block_on, host, mesos, server};
 
-/// Lets short jobs on this machine finish, so that the next start does not run them again.
+/// Lets short members finish, so that their executors need not wait for the next server.
 const STOPPING_TIME: Duration = Duration::from_secs(2);
 
 /// Keep a durable queue of jobs, with a REST API
@@ -98,9 +98,7 @@ pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
         });
         tokio::select! {
             error = server.failure() => return Err(error.into()),
-            () = interrupts.first() => tracing::info!(
-                "stopping: jobs on agents and workers carry on, and those on this machine run again at the next start"
-            ),
+            () = interrupts.first() => tracing::info!("stopping: running jobs carry on, and the next start takes them over"),
         }
         if let Some(bridge) = bridge {
             _ = tokio::time::timeout(STOPPING_TIME, bridge).await;

@@ -9,6 +9,7 @@ use anyhow::anyhow;
 
 use super::StateOption;
 use crate::failure::Failure;
+use crate::interrupt;
 use crate::wiring::{block_on, host};
 
 /// Lend this machine to a server, without Mesos
@@ -43,6 +44,8 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         return Err(Failure::Input(anyhow!("a worker needs an http:// URL and a capacity above 0")));
     }
     let hello = Hello { shares_folders: arguments.shared_folders, ..arguments.machine.hello(&url)? };
-    let host = Host::new(hello, arguments.machine.executors(None, false)?);
+    let host = Host::new(hello, arguments.machine.executors(None, None, false)?);
+    let drain = host.drain.clone();
+    interrupt::drain_on_term(move || drain.cancel())?;
     block_on(async { Ok(anagrammer_executors::worker::serve(host, &url, &token).await?) })
 }

@@ -44,7 +44,7 @@ fn attach_threads(engine: &mut Engine, words: Words, defining: Option<Defining>)
     let (hosts, acceptor) = Hosts::new(Keys::random());
     engine.attach(Source::Hosts, |channels| hosts.run(channels, Vec::new()));
     let start = move |kind, uplink| host::start_threads(runners[&kind].clone(), uplink);
-    join_locally(&acceptor, host::Options::default().hello("")?, Box::new(start));
+    join_locally(&acceptor, host::Options::default().hello("")?, Box::new(start), None);
     Ok(())
 }
 

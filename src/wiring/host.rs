@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anagrammer_dictionary::{Definitions, WordList};
 use anagrammer_executors::host::{Downlink, Start, Uplink};
+use anagrammer_executors::pipe::durable::Sockets;
 use anagrammer_executors::words::{Definer, Finder};
 use anagrammer_executors::{Executor, Runner, generic, pipe};
 use anagrammer_proto::api::DEFAULT_MEBIBYTES;
@@ -105,21 +106,30 @@ impl Options {
     }
 
     /// How a server or a worker starts executors. One that runs commands is a child process, so that they end with
-    /// this one however this one ends.
+    /// this one however this one ends. With `sockets` it is durable, and they do not.
     ///
     /// A server gives its `state` folder, into which its executors then write logs themselves. With `is_eager`, the
     /// first one that runs commands starts at once, so that it is ready when the server is.
-    pub fn executors(&self, state: Option<&Path>, is_eager: bool) -> anyhow::Result<Start> {
+    pub fn executors(
+        &self,
+        state: Option<&Path>,
+        sockets: Option<Arc<Sockets>>,
+        is_eager: bool,
+    ) -> anyhow::Result<Start> {
         let work_dir = std::path::absolute(self.work_dir.clone().unwrap_or_else(std::env::temp_dir))?;
         std::fs::create_dir_all(&work_dir).with_context(|| format!("cannot make the folder {}", work_dir.display()))?;
         let state = state.map(std::path::absolute).transpose()?;
         let is_attached = self.is_attached;
         let cache = self.cache.cache()?;
         let swept = cache.clone();
-        let spawn = move || {
+        let command = move |socket: Option<&Path>| {
             // This path leads to the running program even after an upgrade has replaced its file.
             let mut command = Command::new("/proc/self/exe");
-            command.arg0("anagrammer").args(["executor", "--pipe", "--work-dir"]).arg(&work_dir);
+            command.arg0("anagrammer").args(["executor", "--work-dir"]).arg(&work_dir);
+            match socket {
+                Some(socket) => command.arg("--socket").arg(socket),
+                None => command.arg("--pipe"),
+            };
             if let Some(state) = &state {
                 command.arg("--state").arg(state);
             }
@@ -128,16 +138,20 @@ impl Options {
             command.args(crate::logging::inherited_options());
             command.args(is_attached.then_some("--attached")).arg(ExecutorKind::Generic.to_string());
             SECRET_VARIABLES.iter().for_each(|secret| _ = command.env_remove(secret));
-            pipe::spawn(&mut command)
+            command
         };
-        let mut spare = is_eager.then(&spawn).and_then(Result::ok);
+        let mut spare = is_eager.then(|| pipe::spawn(&mut command(None))).and_then(Result::ok);
         Ok(Box::new(move |kind, uplink| match kind {
             ExecutorKind::Finder => start_threads(Arc::new(Finder::new(WordList::built_in())), uplink),
             ExecutorKind::Definer => start_threads(Arc::new(Definer::new(Definitions::Synonyms)), uplink),
             ExecutorKind::Generic => {
-                let started = spare.take().map_or_else(&spawn, Ok)?;
                 let cache = swept.clone();
-                Ok(started.connect(uplink, move || generic::sweep(&cache)))
+                let after_crash = move || generic::sweep(&cache);
+                if let Some(sockets) = &sockets {
+                    return Ok(sockets.spawn(|socket| command(Some(socket)), uplink, after_crash)?);
+                }
+                let started = spare.take().map_or_else(|| pipe::spawn(&mut command(None)), Ok)?;
+                Ok(started.connect(uplink, after_crash))
             }
         }))
     }

@@ -6,15 +6,23 @@ pub mod mesos;
 pub mod server;
 
 use anagrammer_executors::host::{Host, Start};
+use anagrammer_executors::pipe::durable::Sockets;
 use anagrammer_proto::host::Hello;
+use anagrammer_proto::lease::LeaseId;
 use anagrammer_scheduler::hosts::{Acceptor, LOCAL, LOCAL_ATTRIBUTE};
 
-/// The scheduler's own machine comes in by the same acceptor as a worker.
-pub fn join_locally(acceptor: &Acceptor, mut hello: Hello, start: Start) {
+/// The scheduler's own machine comes in by the same acceptor as a worker, with the executors that it finds at `sockets`.
+pub fn join_locally(acceptor: &Acceptor, mut hello: Hello, start: Start, sockets: Option<&Sockets>) {
     hello.instance = LOCAL.into();
     hello.attributes.insert(LOCAL_ATTRIBUTE.0.into(), LOCAL_ATTRIBUTE.1.into());
+    // Any grant of an earlier server may have arrived.
+    hello.last_grant = Some(LeaseId(u64::MAX));
+    let mut host = Host::new(hello, start);
+    if let Some(sockets) = sockets {
+        sockets.adopt_all(&mut host);
+    }
     let (orders, reports) = acceptor.connect();
-    tokio::spawn(async move { Host::new(hello, start).serve(orders, reports).await });
+    tokio::spawn(async move { host.serve(orders, reports).await });
 }
 
 /// Runs a command's work on a runtime of one thread.

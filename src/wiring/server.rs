@@ -1,8 +1,10 @@
 //! A server with this machine's executors, and with Mesos if there is a master.
 
 use std::net::ToSocketAddrs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use anagrammer_executors::pipe::durable::Sockets;
 use anagrammer_proto::job::ExecutorKind;
 use anagrammer_proto::resources::Resources;
 use anagrammer_scheduler::server::{Config, Server};
@@ -11,6 +13,8 @@ use axum::Router;
 use super::{host, join_locally, mesos};
 
 const DEFAULT_PORT: u16 = 8082;
+/// In the state folder.
+const SOCKETS_FOLDER: &str = "executors";
 
 /// A server for commands, as `run` has it. `serve` changes what a persistent one needs.
 pub fn config(
@@ -48,12 +52,26 @@ fn is_loopback(address: &str) -> bool {
 /// This machine always joins. Without capacity it runs only the drivers of workloads, which ask for none.
 pub async fn open(config: Config, machine: &host::Options) -> anyhow::Result<Server> {
     let runs_jobs = machine.runs_jobs(config.mesos.is_some());
-    let executors = machine.executors(Some(&config.state), runs_jobs && machine.is_attached)?;
+    let state = config.state.clone();
+    // A command's own executor starts first, so that it is ready when the server is.
+    let eager = machine.is_attached.then(|| machine.executors(Some(&state), None, runs_jobs)).transpose()?;
+    let is_persistent = config.keep.is_some();
     let server = Server::open(config).await?;
     let mut hello = machine.hello(&server.url)?;
     if !runs_jobs {
         hello.capacity = Resources::NONE;
     }
-    join_locally(&server.acceptor, hello, executors);
+    // Only now is the state ours.
+    let sockets = is_persistent.then(|| open_sockets(&state)).flatten();
+    let executors = eager.map_or_else(|| machine.executors(Some(&state), sockets.clone(), false), Ok)?;
+    join_locally(&server.acceptor, hello, executors, sockets.as_deref());
     Ok(server)
+}
+
+fn open_sockets(state: &Path) -> Option<Arc<Sockets>> {
+    let opened = std::path::absolute(state.join(SOCKETS_FOLDER)).and_then(Sockets::open);
+    let warn = |error: &std::io::Error| {
+        tracing::warn!(cause = %error, "the state folder takes no socket, so jobs on this machine end with the server");
+    };
+    opened.inspect_err(warn).ok().map(Arc::new)
 }

@@ -8,6 +8,7 @@ mod commands;
 mod conformance;
 mod crawl;
 mod cthulhu;
+mod drain;
 mod durability;
 mod failures;
 mod faults;

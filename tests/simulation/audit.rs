@@ -10,9 +10,7 @@ use anagrammer_proto::halt::Counted;
 use anagrammer_proto::job::{JobId, Json, Member, Outcome};
 use anagrammer_proto::lease::ExecutorId;
 use anagrammer_proto::time::Time;
-use anagrammer_scheduler::core::{
-    Attempt, Awaited, Items, Job, MAX_CRASHES, MAX_LOSSES, Peak, Record, RetryCounts, Skip, Verdict,
-};
+use anagrammer_scheduler::core::{Attempt, Awaited, Items, Job, MAX_LOSSES, Peak, Record, RetryCounts, Skip, Verdict};
 
 use crate::executor::{Program, Spec};
 use crate::needs::{Earlier, Need};
@@ -331,9 +329,7 @@ impl Audit {
                     self.totals.count("members of silent executors", 1);
                     self.excused.insert(executor);
                 }
-                let counts_crashes = !job.job.request.needs_no_resources();
-                assert!(counts_crashes || attempt.retry_counts.crashes == 0, "{id:?} is blamed for a crash");
-                before.losses + 1 == MAX_LOSSES || before.crashes + 1 == MAX_CRASHES
+                before.losses + 1 == MAX_LOSSES
             }
         };
         job.may_avoid_hosts |= !matches!(attempt.verdict, Verdict::Ran(Outcome::Succeeded(_) | Outcome::Failed(_)));
@@ -343,9 +339,7 @@ impl Audit {
             return;
         }
         // Across a restart too, an attempt takes at most one from one budget, and gives nothing back.
-        let used = |counts: RetryCounts| {
-            [counts.failures, counts.losses, counts.host_faults, counts.memory_stops, counts.crashes]
-        };
+        let used = |counts: RetryCounts| [counts.failures, counts.losses, counts.host_faults, counts.memory_stops];
         let steps = used(attempt.retry_counts).into_iter().zip(used(before)).map(|(new, old)| new.checked_sub(old));
         assert!(steps.sum::<Option<u32>>().is_some_and(|step| step <= 1), "{id:?} had {before:?}, and now {attempt:?}");
         member.retry_counts = attempt.retry_counts;

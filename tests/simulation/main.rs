@@ -41,8 +41,15 @@ fn a_seed_decides_everything_and_the_faults_do_harm() {
     let run = || (0..60).map(|seed| World::new(seed).run()).collect::<Vec<_>>();
     let runs = run();
     assert_eq!(runs, run());
-    let harms =
-        ["reruns", "adoptions", "host faults", "unstartable attempts", "members of silent executors", "memory stops"];
+    let harms = [
+        "reruns",
+        "adoptions",
+        "executors that outlive their server",
+        "host faults",
+        "unstartable attempts",
+        "members of silent executors",
+        "memory stops",
+    ];
     let changes = [
         "races won",
         "halts",

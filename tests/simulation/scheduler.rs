@@ -70,7 +70,11 @@ impl World {
         if let Some(scheduler) = self.scheduler.take() {
             self.audit.totals.count("crashes", 1);
             for worker in 0..self.workers.len() {
-                if self.workers[worker].is_local() { self.kill_worker(worker) } else { self.break_link(worker, 500) }
+                if self.workers[worker].is_local() {
+                    self.orphan_executors(worker)
+                } else {
+                    self.break_link(worker, 500)
+                }
             }
             scheduler.stream.into_iter().for_each(|stream| self.break_stream(stream));
             let most = [50, 3000, 15_000][self.random.random_range(0..3)];

@@ -67,6 +67,19 @@ impl World {
         }
     }
 
+    /// The scheduler has crashed. Its own executors finish what they run, unless the whole machine went down.
+    pub fn orphan_executors(&mut self, number: usize) {
+        if self.unlucky(0.2) {
+            self.kill_worker(number);
+        }
+        let now = self.now;
+        let machine = &mut self.workers[number];
+        machine.executors.values_mut().for_each(|executor| executor.deliver(ToExecutor::Drain, now));
+        machine.hello.last_grant = Some(LeaseId(u64::MAX));
+        self.audit.totals.count("executors that outlive their server", machine.executors.len() as _);
+        self.break_link(number, 500);
+    }
+
     /// Its executors die with it, and another takes its place.
     pub fn kill_worker(&mut self, number: usize) {
         let name = format!("worker-{}", self.serial());
@@ -110,6 +123,7 @@ impl World {
         let worker = &mut self.workers[number];
         match message {
             ToHost::Shutdown(executor) => worker.remove(executor),
+            ToHost::MayLeave => unreachable!("no worker here asks to leave"),
             ToHost::Deliver(id, message) => {
                 if let ToExecutor::Grant(grant) = &message {
                     worker.hello.last_grant = Some(grant.lease);

@@ -20,7 +20,7 @@ static EXECUTORS: Mutex<Vec<Arc<ExecutorProcess>>> = Mutex::new(Vec::new());
 
 static IS_TERMINATING: AtomicBool = AtomicBool::new(false);
 
-/// An executor that is a child of this process.
+/// An executor that is a child of this process, or that it has adopted.
 pub struct ExecutorProcess {
     pid: Pid,
 }
@@ -54,7 +54,7 @@ impl ExecutorProcess {
             thread::sleep(EXIT_LIMIT);
             process.kill();
         };
-        if self.is_in(WaitIdOptions::STOPPED) || thread::Builder::new().spawn(kill_later).is_err() {
+        if self.is_stopped() || thread::Builder::new().spawn(kill_later).is_err() {
             self.kill();
         }
     }
@@ -85,12 +85,23 @@ impl ExecutorProcess {
     fn stop(&self) {
         _ = kill_process(self.pid, Signal::STOP);
         let began = Instant::now();
-        while !self.is_in(WaitIdOptions::STOPPED | WaitIdOptions::EXITED) && began.elapsed() < STOP_LIMIT {
+        while !self.is_stopped() && !self.has_exited() && began.elapsed() < STOP_LIMIT {
             thread::sleep(Duration::from_millis(1));
         }
     }
 
-    fn is_in(&self, state: WaitIdOptions) -> bool {
-        processes::peek(self.pid, state).is_ok_and(|status| status.is_some())
+    fn is_stopped(&self) -> bool {
+        // Of a child, the kernel can say that every thread has stopped.
+        match processes::peek(self.pid, WaitIdOptions::STOPPED) {
+            Ok(status) => status.is_some(),
+            Err(_) => Process::read(self.pid).is_some_and(|process| process.is_stopped),
+        }
+    }
+
+    fn has_exited(&self) -> bool {
+        match processes::peek(self.pid, WaitIdOptions::EXITED) {
+            Ok(status) => status.is_some(),
+            Err(_) => Process::read(self.pid).is_none(),
+        }
     }
 }

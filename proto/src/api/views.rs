@@ -416,6 +416,9 @@ pub struct AgentView {
     pub mem_measured: f64,
     /// How many slots we hold on it.
     pub leases: usize,
+    /// Whether it starts nothing more: a user has drained it, or it is a worker that is about to exit.
+    #[serde(default)]
+    pub drained: bool,
     /// What a job's constraints are matched against.
     pub attributes: BTreeMap<String, String>,
 }

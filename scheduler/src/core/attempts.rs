@@ -30,8 +30,6 @@ pub struct RetryCounts {
     pub memory_stops: u32,
     /// What it is to get after the last of those stops.
     pub needs_mebibytes: u64,
-    /// How often it ran on the scheduler's machine when the scheduler crashed.
-    pub crashes: u32,
 }
 
 pub(super) enum NextAction {
@@ -65,7 +63,13 @@ impl Core {
             }
             Verdict::Ran(Outcome::HostFault(_)) => self.after_host_fault(executor, member),
             Verdict::Ran(Outcome::OutOfMemory(result)) => self.after_eviction(executor, member, result),
-            Verdict::Ran(Outcome::Interrupted(_)) | Verdict::Lost(_) => self.after_loss(member),
+            Verdict::Ran(Outcome::Interrupted(_)) | Verdict::Lost(_) => {
+                if self.was_cut_off_by_restart(executor, member) {
+                    NextAction::RunAgain
+                } else {
+                    self.after_loss(member)
+                }
+            }
         };
         self.record_attempt(executor, member, verdict, next);
     }

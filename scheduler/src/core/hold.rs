@@ -39,7 +39,7 @@ impl Core {
             self.agents.shrink_to_free(id);
             self.sizes.review_all();
         }
-        !is_taken && !self.agents.is_suspended(id)
+        !is_taken && !self.agents.is_suspended(id) && !self.is_drained(id)
     }
 
     fn agent_to_clear(&self, ready_queue: ReadyQueueId) -> Option<AgentId> {
@@ -57,6 +57,7 @@ impl Core {
         let services = requests.filter(|request| request.is_service).map(|request| request.resources);
         request.suits(id, &agent.info)
             && !self.agents.is_suspended(id)
+            && !self.is_drained(id)
             && !request.resources.fits_in(agent.free)
             && request.resources.fits_in(agent.capacity - services.sum())
     }

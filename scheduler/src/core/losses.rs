@@ -61,6 +61,7 @@ impl Core {
         self.executors.drain_agent(agent);
         self.agents.note_lost(agent);
         self.sizes.review_all();
+        self.drains.leaving.remove(agent);
     }
 
     pub(super) fn on_executor_expired(&mut self, id: ExecutorId) {

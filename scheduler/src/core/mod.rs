@@ -12,6 +12,7 @@ mod attempts;
 mod blocking;
 mod dependency;
 mod dispatch;
+mod drain;
 mod gate;
 mod growth;
 mod hold;
@@ -46,7 +47,7 @@ pub use self::lifecycle::Progress;
 pub use self::limits::Limits;
 pub use self::losses::MAX_LOSSES;
 pub use self::protocol::*;
-pub use self::recovery::{Counters, Exit, MAX_CRASHES, Survivor};
+pub use self::recovery::{Counters, Survivor};
 pub use self::reopening::Archive;
 pub use self::sizing::{MAX_MEMORY_STOPS, Peak};
 use self::tables::{Agents, Executors, Homes, Jobs, Leases, Links, ReadyQueues, Timers};
@@ -63,8 +64,7 @@ pub use anagrammer_spec::items::{Items, List};
 /// # What to call, and when
 ///
 /// Build it with [`Core::new`]. After a restart, go on to set each queue's rule, [`admit`](Core::admit) the open jobs
-/// in order of id, [`adopt`](Core::adopt) each stored executor and call
-/// [`lose_local_executors`](Core::lose_local_executors), in that order. Then repeat this **round**:
+/// in order of id and [`adopt`](Core::adopt) each stored executor, in that order. Then repeat this **round**:
 ///
 /// 1. Give it any number of inputs. They change its state at once, but hand nothing out.
 ///    - Jobs: [`submit`](Core::submit), or [`admit`](Core::admit) for one that a store has numbered.
@@ -72,7 +72,7 @@ pub use anagrammer_spec::items::{Items, List};
 ///      [`grow`](Core::grow), [`dismiss`](Core::dismiss), [`cancel`](Core::cancel),
 ///      [`update`](Core::update), [`give_up`](Core::give_up) and [`retry`](Core::retry).
 ///    - Answers to [`Record::Gated`]: [`let_through`](Core::let_through) and [`reuse`](Core::reuse).
-///    - Changes to queues: [`set_rule`](Core::set_rule).
+///    - Changes to queues: [`set_rule`](Core::set_rule). To hosts: [`set_drained`](Core::set_drained).
 ///    - What the offer sources say: [`handle`](Core::handle) or [`handle_all`](Core::handle_all), with each source's
 ///      events in their order.
 /// 2. Call [`decide`](Core::decide). The more inputs one call follows, the less each costs.
@@ -112,6 +112,7 @@ pub struct Core {
     agents: Agents,
     pressure: pressure::Pressure,
     sizes: sizing::Sizes,
+    drains: drain::Drains,
     timers: Timers<Timer>,
     demand: dispatch::Demand,
     outbox: outbox::Outbox,
@@ -150,6 +151,7 @@ impl Core {
             Event::LeaseEnded(lease, ending) => self.on_lease_ended(lease, ending),
             Event::ExecutorLost { executor, cause } => self.lose_executor(executor, &cause),
             Event::ExecutorLeaving(executor) => self.on_executor_leaving(executor),
+            Event::AgentLeaving(agent) => self.on_agent_leaving(agent),
             Event::AgentLost(agent) => self.on_agent_lost(&agent),
             Event::Connected(source, is_connected) => self.executors.set_connected(source, is_connected, now),
             Event::Framework(id) => self.outbox.record(Record::Framework(id)),

@@ -135,6 +135,7 @@ impl Core {
         (request.resources + self.room_for_other_kinds(ready_queue, offer)).fits_in(offer.resources)
             && request.suits(&offer.agent, &offer.agent_info)
             && !self.agents.is_suspended(&offer.agent)
+            && !self.is_drained_for(&offer.agent, request)
             && !self.is_held(&offer.agent, ready_queue)
     }
 

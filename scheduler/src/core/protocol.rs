@@ -88,6 +88,8 @@ pub enum Event {
     },
     /// An executor has exited, but its tasks have yet to say why. It gets no new ones.
     ExecutorLeaving(ExecutorId),
+    /// An agent wants no more work, and goes when its members have ended.
+    AgentLeaving(AgentId),
     /// An agent is gone. Its executors and leases get events of their own.
     AgentLost(AgentId),
     /// Whether the source can pass messages on. While it cannot, its executors' silence means nothing.

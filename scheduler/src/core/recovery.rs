@@ -4,7 +4,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anagrammer_proto::job::{ExecutorKind, Member};
 use anagrammer_proto::lease::{LeaseId, Order};
@@ -13,12 +12,6 @@ use anagrammer_proto::time::Time;
 use super::attempts::NextAction;
 use super::tables::Lease;
 use super::{AgentId, AgentInfo, Core, ExecutorId, ResourceRequest, Verdict};
-
-/// A member that was running on this machine at so many of the scheduler's crashes is given up.
-pub const MAX_CRASHES: u32 = 10;
-/// From this many on, such members start one after another, so that the one to blame shows itself alone.
-const SUSPECT_CRASHES: u32 = 4;
-const SUSPECT_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Where the previous run's numbering stopped.
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,21 +41,13 @@ pub struct Survivor {
     pub held: Vec<(Member, LeaseId)>,
 }
 
-/// How a scheduler ends. Either way, its own machine's executors end with it.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Exit {
-    /// It was asked to stop, so no member is to blame.
-    Stopped,
-    /// One of those executors' members may be the cause.
-    Crashed,
-}
-
 impl Core {
     /// Takes over an executor, and asks it what it still has. Call this after admitting the stored jobs, and before the
     /// first [`Self::decide`].
     pub fn adopt(&mut self, survivor: Survivor, now: Time) {
         self.now = now;
         let Survivor { id, agent, agent_info, leases, held, .. } = survivor;
+        // This machine offers at once, and its capacity may have changed with the restart.
         if !agent.is_local() {
             self.agents.adopt(&agent, &agent_info, leases.iter().map(|(_, request)| request.resources).sum());
         }
@@ -95,38 +80,26 @@ impl Core {
         }
     }
 
-    /// Accounts for the members on the scheduler's own machine: as it stops, or as it starts after a crash.
-    pub fn lose_local_executors(&mut self, exit: Exit) {
+    /// Accounts for the executors that a command has started on its own machine, which end with it. No member is to blame.
+    pub fn lose_local_executors(&mut self) {
+        const CAUSE: &str = "the server was stopped";
         let local = self.executors.iter().filter(|(_, executor)| executor.agent.is_local());
-        let executors = BTreeSet::from_iter(local.map(|(id, _)| id));
-        let mut running = Vec::new();
-        for &executor in &executors {
+        let own = local.map(|(id, _)| id).filter(|id| !self.executors.is_adopted(*id));
+        for executor in BTreeSet::from_iter(own) {
             self.requeue_sent_ahead(executor);
-            running.extend(self.take_back(executor, |_, _| true).into_iter().map(|member| (member, executor)));
-        }
-        // Whoever starts before the culprit dies with it, so the order changes with each crash.
-        running.sort_unstable();
-        if self.executors.epoch().is_multiple_of(2) {
-            running.reverse();
-        }
-        let cause = match exit {
-            Exit::Stopped => "the server was stopped",
-            Exit::Crashed => "the server was killed or crashed",
-        };
-        let mut next_start = Duration::ZERO;
-        for (member, executor) in running {
-            let next = match exit {
-                Exit::Stopped => NextAction::RunAgain,
-                Exit::Crashed => self.after_crash(member, &mut next_start),
-            };
-            self.record_attempt(executor, member, Verdict::Lost(cause.into()), next);
-        }
-        for executor in executors {
-            match exit {
-                Exit::Stopped => self.retire_executor(executor, cause),
-                Exit::Crashed => self.lose_executor(executor, cause),
+            for member in self.take_back(executor, |_, _| true) {
+                self.record_attempt(executor, member, Verdict::Lost(CAUSE.into()), NextAction::RunAgain);
             }
+            self.retire_executor(executor, CAUSE);
         }
+    }
+
+    /// Whether the member's loss is the restart's doing. A workload's driver, which needs no resources, cannot outlive
+    /// its server, and runs for so long that it may meet any number of restarts.
+    pub(super) fn was_cut_off_by_restart(&self, executor: ExecutorId, member: Member) -> bool {
+        self.executors.is_adopted(executor)
+            && self.executors[executor].agent.is_local()
+            && self.request_of(member.job).needs_no_resources()
     }
 
     /// Each lease was running its first member. The others had only been sent ahead.
@@ -140,25 +113,5 @@ impl Core {
         }
         let unstarted = self.take_back(executor, |member, _| !running.contains(&member));
         self.requeue(&unstarted);
-    }
-
-    /// `next_start` is how long the next suspect waits.
-    fn after_crash(&mut self, member: Member, next_start: &mut Duration) -> NextAction {
-        // These run for so long that they would be there at every crash, whatever its cause.
-        let request = self.request_of(member.job);
-        if !self.jobs.is_active(member.job) || request.is_service || request.needs_no_resources() {
-            return NextAction::RunAgain;
-        }
-        let counts = self.jobs.retry_counts_mut(member);
-        counts.crashes += 1;
-        match counts.crashes {
-            MAX_CRASHES.. => NextAction::GiveUp("the server crashed under it too often"),
-            SUSPECT_CRASHES.. => {
-                let wait = *next_start;
-                *next_start += SUSPECT_INTERVAL;
-                NextAction::RunAfter(wait)
-            }
-            _ => NextAction::RunAgain,
-        }
     }
 }

@@ -45,6 +45,8 @@ pub enum Waiting {
     SetAside,
     /// Every host that it fits is suspended. This is one of them.
     HostTrouble(Arc<str>),
+    /// Every host that it fits is drained. This is one of them.
+    Drained(Arc<str>),
     /// No suitable agent is large enough.
     TooLarge {
         /// What each member needs.
@@ -95,6 +97,9 @@ impl Core {
         }
         if named.is_at_cap() {
             return Some(Waiting::Capped(request.queue.clone(), named.rule().cap?));
+        }
+        if let Some(drain) = self.drain_in_the_way(request) {
+            return Some(drain);
         }
         let wanted = request.resources;
         if self.agents.any_fits(request) {
@@ -177,6 +182,7 @@ impl Core {
                 mem_in_use,
                 mem_measured: self.pressure.on(id).used as f64,
                 leases: self.leases.on_agent(id).count(),
+                drained: self.is_drained(id),
                 attributes: agent.info.attributes.clone(),
             });
         }
@@ -217,6 +223,7 @@ impl fmt::Display for Waiting {
             Waiting::HostTrouble(host) => {
                 write!(f, "a host that is not in trouble; {host} is, as its last attempt says, and is tried again soon")
             }
+            Waiting::Drained(host) => write!(f, "a host that is not drained; {host} is, as is any other that fits it"),
             Waiting::SetAside => write!(f, "a host that can start its program"),
             Waiting::TooLarge { wanted, most } => {
                 let missing = (*wanted - *most).amounts();

@@ -98,6 +98,16 @@ impl WorkerRegistry {
             (FromHost::Exited(executor, cause), Some(_)) if self.executor_hosts.get(&executor) == name => {
                 self.emit(Event::ExecutorLost { executor, cause });
             }
+            (FromHost::Leaving, Some(_)) => {
+                self.outputs.extend(name.map(|name| Output::Event(Event::AgentLeaving(agent(name)))));
+                // Its answer comes after all the work that the core has handed out so far.
+                self.emit(Event::Sync { source: Source::Hosts, token: link });
+            }
+            (FromHost::Left, Some(_)) => {
+                if let Some(name) = self.names.remove(&link) {
+                    self.remove_host(&name, "it has left");
+                }
+            }
             _ => {}
         }
     }
@@ -170,7 +180,8 @@ impl WorkerRegistry {
                 self.hosts.values_mut().for_each(|host| host.offer_due = true);
                 self.hosts.keys().cloned().collect::<Vec<_>>().iter().for_each(|name| self.offer(name));
             }
-            Command::Suppress | Command::Synced { .. } => {}
+            Command::Synced { token: link, .. } => self.outputs.push_back(Output::Send(link, ToHost::MayLeave)),
+            Command::Suppress => {}
         }
     }
 
@@ -214,12 +225,16 @@ impl WorkerRegistry {
     /// Gives up the hosts that have been away for too long. Call this at [`Self::deadline`].
     pub fn tick(&mut self, now: Time) {
         for (name, _) in self.absent.extract_if(.., |_, limit| *limit <= now).collect::<Vec<_>>() {
-            self.emit(Event::AgentLost(agent(&name)));
-            let host = self.hosts.remove(&name).map(|host| host.agent_info.host.clone()).unwrap_or_default();
-            tracing::info!(host = &*host, cause = "it did not connect again in time", "host lost");
-            for (executor, _) in self.executor_hosts.extract_if(.., |_, home| *home == name).collect::<Vec<_>>() {
-                self.emit(Event::ExecutorLost { executor, cause: "its worker was lost".into() });
-            }
+            self.remove_host(&name, "it did not connect again in time");
+        }
+    }
+
+    fn remove_host(&mut self, name: &Arc<str>, cause: &str) {
+        self.emit(Event::AgentLost(agent(name)));
+        let host = self.hosts.remove(name).map(|host| host.agent_info.host.clone()).unwrap_or_default();
+        tracing::info!(host = &*host, cause, "host lost");
+        for (executor, _) in self.executor_hosts.extract_if(.., |_, home| home == name).collect::<Vec<_>>() {
+            self.emit(Event::ExecutorLost { executor, cause: "its worker was lost".into() });
         }
     }
 

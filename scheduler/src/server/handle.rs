@@ -193,7 +193,7 @@ impl Handle {
         _ = self.controls.send(Control::Close(timeout));
     }
 
-    async fn with_store<T: Send + 'static>(
+    pub(super) async fn with_store<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Core, &mut Store) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {

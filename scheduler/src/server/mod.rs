@@ -137,6 +137,7 @@ impl Server {
         let (on_mesos, on_hosts): (Vec<_>, _) =
             restored.survivors.into_iter().partition(|survivor| survivor.agent.source == Source::Mesos);
         let mut engine = Engine::driving(restored.core, clock);
+        engine.has_durable_executors = is_persistent;
         let (hosts, acceptor) = Hosts::new(restored.keys);
         engine.attach(Source::Hosts, |channels| hosts.run(channels, on_hosts));
 

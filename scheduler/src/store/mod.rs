@@ -40,6 +40,7 @@ mod summaries;
 mod upgrade;
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 
 use anagrammer_proto::job::JobId;
@@ -161,6 +162,14 @@ impl Store {
     /// Stores a queue's rule.
     pub fn set_rule(&mut self, queue: &str, rule: Rule) -> rusqlite::Result<()> {
         self.db.run("REPLACE INTO queues VALUES (?, ?, ?, ?)", (queue, rule.cap, rule.paused, rule.backlog)).map(drop)
+    }
+
+    /// Stores which hosts are drained.
+    pub fn set_drained(&mut self, names: &BTreeSet<String>) -> rusqlite::Result<()> {
+        let db = self.db.transaction()?;
+        db.run("DELETE FROM drained_hosts", [])?;
+        names.iter().try_for_each(|name| db.run("INSERT INTO drained_hosts VALUES (?)", [name]).map(drop))?;
+        db.commit()
     }
 
     /// Makes a [lazy](Durability::Lazy) store's commits so far outlast a power loss.

@@ -1,6 +1,6 @@
 //! Reads back what a scheduler needs at its start, apart from the jobs themselves.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anagrammer_proto::job::JobId;
@@ -23,6 +23,8 @@ pub struct Recovered {
     pub framework_id: Option<String>,
     /// Each named queue's rule.
     pub rules: Vec<(String, Rule)>,
+    /// The hosts that users have drained.
+    pub drained: BTreeSet<String>,
     /// The jobs that are not over, in order.
     pub open_jobs: Vec<JobId>,
     /// Its executors, which may still be running.
@@ -46,6 +48,7 @@ impl Store {
             rules: db.all("SELECT name, cap, paused, backlog FROM queues", [], |row| {
                 Ok((row.get(0)?, Rule { cap: row.get(1)?, paused: row.get(2)?, backlog: row.get(3)? }))
             })?,
+            drained: BTreeSet::from_iter(db.all("SELECT name FROM drained_hosts", [], |row| row.get(0))?),
             open_jobs: db.job_ids("SELECT id FROM jobs WHERE state IS NULL ORDER BY id", [])?,
             survivors: survivors(&db)?,
         };

@@ -95,10 +95,8 @@ impl From<&Attempt> for AttemptRow {
                 Json::of(&CommandResult { error: Some(format!("lost: {cause}")), ..CommandResult::default() })
             }
         };
-        let RetryCounts { failures, losses, host_faults, memory_stops, needs_mebibytes, crashes } =
-            attempt.retry_counts;
-        let retry =
-            RetryRow { failures, losses, host_faults, memory_stops, needs_mebibytes, crashes, at: attempt.retry_at };
+        let RetryCounts { failures, losses, host_faults, memory_stops, needs_mebibytes } = attempt.retry_counts;
+        let retry = RetryRow { failures, losses, host_faults, memory_stops, needs_mebibytes, at: attempt.retry_at };
         AttemptRow {
             member: attempt.member.index,
             outcome,
@@ -122,7 +120,6 @@ pub(super) struct RetryRow {
     memory_stops: u32,
     #[serde(skip_serializing_if = "is_zero")]
     pub needs_mebibytes: u64,
-    crashes: u32,
     pub at: Option<Time>,
 }
 
@@ -131,10 +128,8 @@ fn is_zero<T: Default + PartialEq>(number: &T) -> bool {
 }
 
 impl From<RetryRow> for RetryCounts {
-    fn from(
-        RetryRow { failures, losses, host_faults, memory_stops, needs_mebibytes, crashes, .. }: RetryRow,
-    ) -> RetryCounts {
-        RetryCounts { failures, losses, host_faults, memory_stops, needs_mebibytes, crashes }
+    fn from(RetryRow { failures, losses, host_faults, memory_stops, needs_mebibytes, .. }: RetryRow) -> RetryCounts {
+        RetryCounts { failures, losses, host_faults, memory_stops, needs_mebibytes }
     }
 }
 

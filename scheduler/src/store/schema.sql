@@ -181,6 +181,9 @@ CREATE TABLE assignments (
 
 CREATE TABLE queues (name TEXT PRIMARY KEY, cap INTEGER, paused INTEGER NOT NULL, backlog INTEGER) STRICT, WITHOUT ROWID;
 
+-- Host names and agents' ids.
+CREATE TABLE drained_hosts (name TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+
 -- One row for each ending of a job whose hooks have yet to be called.
 CREATE TABLE notifications (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

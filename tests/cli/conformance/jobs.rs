@@ -118,22 +118,16 @@ fn a_killed_scheduler_loses_nothing(source: &mut Source) {
     folder.await_file("ran2");
     let mut server = source.server.take().unwrap();
     server.process.kill();
-    if source.is_local() {
-        source.folder.await_death("ran1");
-    }
     source.folder.write("go", "");
-    if !source.is_local() {
-        source.folder.await_file("done1");
-    }
+    source.folder.await_file("done1");
     source.server = Some(server);
-    let reruns = usize::from(source.is_local());
     let folder = source.serve();
     folder.run("wait 1").exits(0, "4 succeeded");
-    assert_eq!([1, 2, 3, 4].map(|n| folder.read(&format!("ran{n}")).lines().count()), [1 + reruns, 1 + reruns, 1, 1]);
+    assert_eq!([1, 2, 3, 4].map(|n| folder.read(&format!("ran{n}")).lines().count()), [1; 4]);
     assert_eq!(folder.run("logs 1").ok().out.lines().count(), 4 * 5001);
     let attempts =
         Vec::from_iter(list(&folder.ask("show 1")["members"]).iter().map(|member| list(&member["attempts"]).len()));
-    assert_eq!(attempts, [1 + reruns, 1 + reruns, 1, 1]);
+    assert_eq!(attempts, [1; 4]);
 }
 
 fn a_restarted_scheduler_knows_the_size_of_busy_hosts(source: &mut Source) {

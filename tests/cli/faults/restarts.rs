@@ -2,37 +2,104 @@
 
 use crate::support::{Folder, Server, await_that, list};
 
-#[test]
-fn a_job_that_takes_the_server_down_is_given_up() {
-    let folder = Folder::new();
-    let server = Server::start(&folder, "");
-    folder.run("queue default --pause").ok();
-    folder.run("submit -- sh -c 'echo >>ran; kill -9 $(cat server.pid); sleep 1000'").ok();
-    folder.run("queue default --resume").ok();
-    drop(server);
-    let serve = "echo $$ >server.pid; exec anagrammer serve --port 0";
-    let _supervisor = folder.start_shell(&format!("for _ in $(seq 12); do sh -c '{serve}' 2>/dev/null || true; done"));
-    await_that("the job has failed", || folder.run("show 1 --json").out.contains(r#""state": "failed""#));
-    let job = folder.ask("show 1");
-    let attempts = list(&job["members"][0]["attempts"]);
-    assert!(attempts.len() == 10 && attempts[9]["error"].as_str().unwrap().contains("killed or crashed"));
-    folder.sh("kill $(cat server.pid)");
+/// Notes its start, its executor and itself, prints much before and after it waits for `go`, and notes its end.
+const GATED: &str = "sh -c 'echo >>ran; echo $PPID >executor; echo $$ >pid; seq 5000; \
+                     until [ -e go ]; do sleep 0.02; done; seq 5001 9000; echo >done'";
+
+fn start_gated(folder: &Folder) -> Server {
+    let server = Server::start(folder, "--capacity 1");
+    folder.run(&format!("submit -- {GATED}")).ok();
+    folder.await_file("pid");
+    server
 }
 
 #[test]
-fn stopping_the_server_costs_a_member_nothing() {
+fn a_member_on_the_servers_machine_outlives_any_number_of_restarts_and_keeps_its_slot() {
+    let folder = Folder::new();
+    let mut server = start_gated(&folder);
+    folder.run("submit -- test -e done").ok();
+    server.process.interrupt();
+    server.process.finish().exits(130, "running jobs carry on");
+    for _ in 0..6 {
+        drop(Server::start(&folder, "--capacity 1"));
+    }
+    server = Server::start(&folder, "--capacity 1");
+    await_that("the second job waits for the slot", || {
+        folder.ask("show 2")["waiting"].as_str().is_some_and(|why| why.contains("its turn"))
+    });
+    folder.write("go", "");
+    folder.run("wait 1 2").ok();
+    assert_eq!(folder.read("ran"), "\n");
+    assert_eq!(list(&folder.ask("show 1")["members"][0]["attempts"]).len(), 1);
+    assert_eq!(folder.run("logs 1").ok().out, folder.sh("seq 9000"));
+    drop(server);
+    folder.await_death("executor");
+}
+
+#[test]
+fn a_job_that_kills_the_server_runs_once() {
     let folder = Folder::new();
     let server = Server::start(&folder, "");
-    folder.run("submit -- sh -c 'echo >>ran; until [ -e go ]; do sleep 0.02; done'").ok();
-    folder.await_file("ran");
-    server.process.interrupt();
-    server.process.finish();
+    folder.run("queue default --pause").ok();
+    folder.run(&format!("submit -- sh -c 'echo >>ran; kill -9 {}'", server.process.id())).ok();
+    folder.run("queue default --resume");
+    server.process.finish().exits(137, "");
+    let _server = Server::start(&folder, "");
+    folder.run("wait 1").ok();
+    assert_eq!(folder.read("ran"), "\n");
+}
+
+#[test]
+fn an_adopted_member_can_be_cancelled() {
+    let folder = Folder::new();
+    drop(start_gated(&folder));
+    let _server = Server::start(&folder, "");
+    folder.run("cancel 1").ok();
+    folder.run("wait 1").exits(1, "cancelled");
+    folder.await_death("pid");
+}
+
+#[test]
+fn an_adopted_executor_that_is_killed_takes_its_member_along() {
+    let folder = Folder::new();
+    drop(start_gated(&folder));
+    let _server = Server::start(&folder, "");
+    folder.sh("cp pid first; kill -9 $(cat executor)");
+    folder.await_death("first");
+    folder.write("go", "");
+    folder.run("wait 1").ok();
+    assert_eq!(folder.read("ran"), "\n\n");
+}
+
+#[test]
+fn a_member_that_died_with_the_machine_runs_again() {
+    let folder = Folder::new();
+    drop(start_gated(&folder));
+    folder.sh("kill -9 $(cat executor pid)");
+    folder.await_death("executor");
     folder.write("go", "");
     let _server = Server::start(&folder, "");
     folder.run("wait 1").ok();
-    let attempts = &folder.ask("show 1")["members"][0]["attempts"];
-    assert_eq!(attempts[0]["error"], "lost: the server was stopped");
-    assert_eq!(attempts[1]["outcome"], "succeeded");
+    assert_eq!(folder.ask("show 1")["members"][0]["attempts"][0]["error"], "lost: its executor is gone");
+}
+
+#[test]
+fn a_workload_outlasts_more_restarts_than_a_member_may_be_lost() {
+    let folder = Folder::new();
+    let mut server = Server::start(&folder, "");
+    folder.run("queue finder --pause --create").ok();
+    folder.write("job.yml", "{kind: phrases, spec: {text: art}}");
+    folder.run("submit --file job.yml").ok();
+    for restarts in 0..6 {
+        await_that("the driver runs", || {
+            let member = &folder.ask("show 1")["members"][0];
+            member["state"] == "running" && list(&member["attempts"]).len() >= restarts
+        });
+        drop(server);
+        server = Server::start(&folder, "");
+    }
+    folder.run("queue finder --resume").ok();
+    folder.run("wait 1").ok();
 }
 
 #[test]

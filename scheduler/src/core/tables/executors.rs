@@ -112,6 +112,8 @@ struct Program {
 pub struct Executors {
     by_id: IdMap<ExecutorId, Executor>,
     next_id: u64,
+    /// Lower ids are from earlier runs of the scheduler.
+    first_own_id: u64,
     epoch: u64,
     /// The executors that take new leases.
     accepting: FxHashMap<AgentId, BTreeMap<Program, ExecutorId>>,
@@ -131,12 +133,16 @@ impl Index<ExecutorId> for Executors {
 
 impl Executors {
     pub fn new(epoch: u64, next_id: u64) -> Executors {
-        Executors { epoch, next_id, ..Executors::default() }
+        Executors { epoch, next_id, first_own_id: next_id, ..Executors::default() }
     }
 
     /// The number of this run of the scheduler.
     pub fn epoch(&self) -> u64 {
         self.epoch
+    }
+
+    pub fn is_adopted(&self, id: ExecutorId) -> bool {
+        id.0 < self.first_own_id
     }
 
     pub fn get(&self, id: ExecutorId) -> Option<&Executor> {

@@ -2,6 +2,7 @@
 
 pub(super) mod blobs;
 mod cluster;
+mod drains;
 mod executor_files;
 mod executors;
 mod growing_logs;
@@ -104,6 +105,7 @@ fn add_routes(api: &mut Table, kinds: &'static [KindInfo]) {
         .takes::<QueueChange>()
         .gives::<QueueView>();
     api.get("/agents", cluster::agents, "List the agents and workers, and this machine").gives::<Vec<AgentView>>();
+    drains::add_routes(api);
     api.get("/kinds", cluster::kinds, "List the kinds of job, each with the schema of its spec")
         .gives::<Vec<KindView>>();
     api.get("/overview", cluster::overview, "The server, its queues, its hosts and its throughput at a glance")

@@ -57,7 +57,7 @@ macro_rules! methods {
 }
 
 impl Table {
-    methods!(get: GET, post: POST, put: PUT, patch: PATCH);
+    methods!(get: GET, post: POST, put: PUT, patch: PATCH, delete: DELETE);
 
     /// The routes that `fill` adds to a table.
     pub fn router(fill: impl FnOnce(&mut Table)) -> Router<Arc<App>> {

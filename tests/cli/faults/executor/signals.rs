@@ -91,11 +91,12 @@ fn a_frozen_executor_and_its_job_end_with_the_run() {
 }
 
 #[test]
-fn a_frozen_executor_and_its_job_end_with_a_killed_server() {
+fn a_frozen_executor_and_its_job_end_when_the_server_and_its_state_are_gone() {
     let folder = Folder::new();
     let server = Server::start(&folder, "");
     start_and_freeze_the_executor(&folder, "submit").finish().ok();
     drop(server);
+    std::fs::remove_dir_all(folder.state()).unwrap();
     folder.await_death("pid");
     folder.await_death("executor");
 }
