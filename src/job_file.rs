@@ -45,7 +45,12 @@ impl FileOptions {
         Ok(cleanup)
     }
 
-    /// The same for a dry run, which asks a server only about earlier jobs, and only if there is one.
+    /// Draws the jobs if that is asked for, and leaves them unplanned.
+    pub fn draw_only(&self, jobs: &[JobRequest], client: &Client) -> Result<(), Failure> {
+        self.graph.iter().try_for_each(|_| self.plan(&mut jobs.to_vec(), Some(client)).map(drop))
+    }
+
+    /// As [`Self::plan`] for a dry run, which asks a server only about earlier jobs, and only if there is one.
     pub fn plan_dry_run(&self, jobs: &mut [JobRequest], server: Option<&StateOption>) -> Result<(), Failure> {
         let may_ask = jobs.iter().any(|job| job.has_earlier_jobs() || !job.after_each.is_empty());
         let client = server.filter(|_| may_ask).and_then(|state| state.client().ok());

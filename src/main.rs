@@ -19,6 +19,7 @@ mod results_file;
 mod shorthand;
 mod target;
 mod terminal;
+mod timing;
 mod wiring;
 
 use std::ffi::OsString;

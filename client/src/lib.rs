@@ -19,6 +19,7 @@ mod results;
 mod results_table;
 #[warn(missing_docs)]
 pub mod run;
+mod schedules;
 mod stream;
 mod submit;
 mod table;

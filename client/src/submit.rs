@@ -40,6 +40,7 @@ impl Client {
 
     /// As [`Self::submit`], and says how each job will run.
     pub fn submit_and_describe(&self, jobs: Vec<JobRequest>) -> Result<Vec<Accepted>, Error> {
+        jobs.iter().try_for_each(JobRequest::refuse_timing).map_err(Error::Invalid)?;
         let (submission, are_here) = self.prepare(jobs)?;
         let have_folders = Vec::from_iter(submission.jobs.iter().map(|job| job.cwd.is_some()));
         let Submitted { ids, .. } = self.send_submission("/jobs", submission)?;
@@ -73,14 +74,14 @@ impl Client {
     pub fn retry_with_dependants(&self, reference: &str, request: &RetryRequest) -> Result<Retried, Error> {
         let path = format!("/jobs/{}/retry", encoded(reference));
         // What the server can read, it reads again by itself.
-        if !self.placement(&JobRequest::default())?.is_same_account {
+        if !self.shares_files()? {
             self.rest().get::<Vec<JobId>>(&path)?.into_iter().try_for_each(|id| self.send_sources(id))?;
         }
         Ok(self.rest().send("POST", &path, request)?)
     }
 
     /// Places the jobs and uploads their files. Also says of each whether it is `here`.
-    fn prepare(&self, mut jobs: Vec<JobRequest>) -> Result<(Submission, Vec<bool>), Error> {
+    pub(crate) fn prepare(&self, mut jobs: Vec<JobRequest>) -> Result<(Submission, Vec<bool>), Error> {
         let folder = anagrammer_unix::folders::current()?;
         crate::plan(&mut jobs, Some(self))?.carry_out()?;
         let mut placer = Placer::new(self.kinds, &folder);
@@ -99,17 +100,27 @@ impl Client {
             are_here.push(placement.here);
         }
         placer.uploads.send(self)?;
-        let submitter = Submitter {
-            account: current_account(),
-            owner: current_owner(),
-            folder: os_text::encode(&folder),
-            umask: anagrammer_unix::umask::current(),
-            environment: are_here.contains(&true).then(|| self.own_environment()).transpose()?,
-        };
+        let submitter = self.submitter(are_here.contains(&true))?;
         Ok((Submission { submitter: Some(submitter), jobs, blob: None }, are_here))
     }
 
-    fn send_submission<T: serde::de::DeserializeOwned>(&self, path: &str, submission: Submission) -> Result<T, Error> {
+    /// Describes this process.
+    pub(crate) fn submitter(&self, with_environment: bool) -> Result<Submitter, Error> {
+        Ok(Submitter {
+            account: current_account(),
+            owner: current_owner(),
+            folder: os_text::encode(anagrammer_unix::folders::current()?),
+            umask: anagrammer_unix::umask::current(),
+            environment: with_environment.then(|| self.own_environment()).transpose()?,
+            leaves_planning: false,
+        })
+    }
+
+    pub(crate) fn send_submission<T: serde::de::DeserializeOwned>(
+        &self,
+        path: &str,
+        submission: Submission,
+    ) -> Result<T, Error> {
         let json = Json::of(&submission);
         drop(submission);
         match json.text().len() {

@@ -13,6 +13,7 @@ mod keys;
 mod listeners;
 pub mod mesos;
 mod restore;
+pub mod schedule;
 pub mod server;
 pub mod store;
 mod ui;

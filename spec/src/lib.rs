@@ -4,6 +4,7 @@
 
 pub mod access;
 pub mod account;
+pub mod calendar;
 pub mod command;
 pub mod inputs;
 pub mod items;

@@ -81,12 +81,14 @@ mod mapreduce;
 pub mod parallel;
 mod phrases;
 mod pipeline;
+pub mod plan_tick;
 mod queue;
 mod results;
 mod retry;
 mod run;
 mod run_kind;
 mod scale;
+mod schedules;
 mod serve;
 mod show;
 mod submit;
@@ -113,6 +115,7 @@ commands! {
     Retry: retry,
     #[command(alias = "queues")]
     Queue: queue,
+    Schedules: schedules,
     Ui: ui,
 
     Serve: serve,
@@ -138,6 +141,8 @@ commands! {
     Executor: executor,
     #[command(hide = true)]
     RunKind: run_kind,
+    #[command(hide = true)]
+    PlanTick: plan_tick,
 }
 
 #[derive(clap::Args)]

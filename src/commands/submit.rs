@@ -13,6 +13,7 @@ use crate::failure::Failure;
 use crate::job_file::{self, FileOptions};
 use crate::job_options::JobOptions;
 use crate::outcome;
+use crate::timing::{self, TimingOptions};
 
 /// Up to this many jobs are named in the hint on how to fetch their files.
 const IDS_SHOWN: usize = 20;
@@ -44,10 +45,12 @@ pub struct Arguments {
     state: StateOption,
     #[command(flatten)]
     job: JobOptions,
+    #[command(flatten)]
+    timing: TimingOptions,
 }
 
 pub fn run(arguments: Arguments) -> Result<(), Failure> {
-    let Arguments { file, wait, resume, dry_run, key, on_end, webhook, state, job } = arguments;
+    let Arguments { file, wait, resume, dry_run, key, on_end, webhook, state, job, timing } = arguments;
     let mut feeder = None;
     let mut unread = None;
     let jobs = match file.path()? {
@@ -67,7 +70,9 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     };
     let mut jobs = jobs.map_err(Failure::Input)?;
     jobs.iter_mut().for_each(|job| job.resume |= resume);
+    jobs.iter_mut().for_each(|job| timing.apply(job));
     if dry_run {
+        timing::rehearse(&mut jobs).map_err(Failure::Input)?;
         if unread.is_none() {
             file.plan_dry_run(&mut jobs, Some(&state))?;
         }
@@ -77,6 +82,10 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         return dry_run::print(jobs, unread, Destination::Server);
     }
     let client = state.client()?;
+    if jobs.iter().any(JobRequest::has_timing) {
+        file.draw_only(&jobs, &client)?;
+        return timing::schedule(&client, jobs, wait);
+    }
     if let Some(notice) = file.plan(&mut jobs, Some(&client))?.carry_out()? {
         say!("{notice}");
     }

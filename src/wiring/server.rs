@@ -40,6 +40,7 @@ pub fn config(
         kinds: crate::kinds::infos(),
         workspace: anagrammer_unix::folders::current()?,
         translate: Box::new(|_| Err("only `anagrammer serve` takes jobs in other programs' formats".into())),
+        planner: crate::commands::plan_tick::command,
         mesos: mesos.config(&mut public, executors.into(), is_persistent)?,
         public,
     })

@@ -30,6 +30,7 @@ mod results;
 mod reuse;
 mod run;
 mod s3;
+mod schedules;
 mod setup;
 mod streaming;
 mod support;

@@ -14,6 +14,7 @@ mod needs;
 #[path = "../scheduling/new_job.rs"]
 mod new_job;
 mod scheduler;
+mod schedules;
 mod users;
 mod workers;
 mod world;

@@ -192,7 +192,7 @@ fn random_list(random: &mut StdRng, count: u32, longest: i64, failing: f64) -> L
     (0..count).map(item).collect()
 }
 
-fn random_job(random: &mut StdRng, id: u64) -> Job {
+pub fn random_job(random: &mut StdRng, id: u64) -> Job {
     let longest = [2, 80, 6000][random.random_range(0..3)];
     let count = random.random_range(1..if longest == 2 { 40 } else { 9 });
     let race = random.random_bool(0.15);

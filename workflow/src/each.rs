@@ -14,6 +14,9 @@ use crate::order::Edge;
 use crate::outputs::PatternSet;
 use crate::step::Step;
 
+/// Part of the error for an `each` that has no files.
+pub const NO_MATCH: &str = "each matches nothing";
+
 /// What a step's patterns match, as far as the other steps' outputs are known.
 #[derive(Default, PartialEq)]
 struct Matches {
@@ -57,7 +60,7 @@ impl Planner<'_> {
         let is_empty = |step: &&Step| !step.each.is_empty() && !step.is_open && step.items.count() == 0;
         let Some(step) = self.steps.iter().find(is_empty) else { return Ok(()) };
         let patterns = Vec::from_iter(step.each.iter().map(|pattern| shown(pattern))).join(", ");
-        Err(format!("{}: each matches nothing: no source file and no other step's out is like {patterns}", step.name))
+        Err(format!("{}: {NO_MATCH}: no source file and no other step's out is like {patterns}", step.name))
     }
 
     fn matches_on_disk(&self, index: usize) -> BTreeSet<String> {

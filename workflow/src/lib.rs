@@ -32,6 +32,7 @@ use anagrammer_spec::pattern::plain;
 use anagrammer_transfer::written::Written;
 use anagrammer_unix::os_text;
 
+pub use self::each::NO_MATCH;
 use self::needs::Needs;
 use self::order::Order;
 use self::outputs::Outputs;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Link, Literal, Origin, Params, PlacementQuery, Submitter, Table};
+use super::{Link, Literal, Missed, Origin, Overlap, Params, PlacementQuery, Submitter, Table};
 use crate::files::FileEntry;
 use crate::job::Json;
 
@@ -182,6 +182,21 @@ pub struct JobRequest {
     /// starts without its former outputs, and what it leaves when it fails is moved aside.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workflow: Option<String>,
+    /// Submit it later, once: at `14:30`, `2027-03-01 09:00`, a time in RFC 3339, or in `+2h`. This makes a schedule.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<String>,
+    /// Submit it whenever this cron expression matches. This makes a schedule.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cron: Option<String>,
+    /// The zone of `at` or `cron`, such as `Europe/Paris`: the submitter's by default, and UTC through the API.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<String>,
+    /// What a tick of `cron` does while the last one's jobs are not over: `skip` by default, or `allow`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overlap: Option<Overlap>,
+    /// What becomes of ticks that the server has missed: they fire `once` by default, or with `skip` not at all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missed: Option<Missed>,
     /// Submitting the same job with the same key again gives the first one's id, and adds nothing.
     pub key: Option<String>,
     /// A shell command that the server runs when the job ends, with the job's JSON on stdin.

@@ -30,8 +30,11 @@ pub struct Submitter {
     pub folder: String,
     /// Its umask.
     pub umask: Option<u32>,
-    /// Its variables, as an object. They are sent only if a job is `here`.
+    /// Its variables, as an object. They are sent only if a job is `here`, or for planning.
     pub environment: Option<Json>,
+    /// For a schedule: it has not planned the jobs, as the server is to do that at each tick, in its folder.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub leaves_planning: bool,
 }
 
 /// All that decides whether a job is `here` or `fresh`, apart from how the server was started.

@@ -15,10 +15,14 @@ use crate::row;
 /// The reply to a submission.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Submitted {
-    /// The first job's id.
-    pub id: JobId,
+    /// The first job's id, unless the jobs have `at` or `cron`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<JobId>,
     /// Every job's id, in the order given.
     pub ids: Vec<JobId>,
+    /// For jobs with `at` or `cron`: the schedules that will submit them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub schedules: Vec<super::ScheduleView>,
 }
 
 /// How far a job or a member has come.

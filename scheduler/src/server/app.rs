@@ -15,6 +15,7 @@ use super::pins::Pins;
 use super::placement::Setup;
 use super::readers::Readers;
 use super::reuse::Reuse;
+use super::schedules::Planner;
 use super::service::Change;
 use super::services::{self, Hubs};
 use super::uploads::Uploads;
@@ -56,6 +57,7 @@ pub struct App {
     pub workspace: PathBuf,
     pub(super) kinds: &'static [KindInfo],
     pub(super) translate: Translate,
+    pub(super) planner: Planner,
     /// The hubs of the open service jobs.
     pub(super) hubs: Hubs,
     /// Whether jobs are kept to be looked at later.

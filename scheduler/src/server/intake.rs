@@ -26,23 +26,36 @@ use crate::store::{NewJob, Reader, Step};
 /// Larger requests are read off the thread that serves all others.
 const SMALL_REQUEST_BYTES: usize = 64 << 10;
 
-/// Turns a request's body into jobs for the store.
-pub(super) async fn prepare(app: &Arc<App>, body: Bytes) -> Result<Vec<NewJob>, ApiError> {
+/// A submission that has been read.
+pub(super) struct Parsed {
+    pub submission: Submission,
+    /// Whether it is small enough to be worked on by the thread that serves all requests.
+    pub is_small: bool,
+}
+
+/// Reads a request's body, or the upload that it names.
+pub(super) async fn parse(app: &Arc<App>, body: Bytes) -> Result<Parsed, ApiError> {
     let is_small = body.len() <= SMALL_REQUEST_BYTES;
     let parse = move || parse_submission(&body).map_err(ApiError::bad);
     let mut submission = if is_small { parse()? } else { spawn_blocking(parse).await?? };
-    if is_small
-        && submission.blob.is_none()
-        && !is_ours_to_plan(&submission)
-        && !submission.jobs.iter().any(may_name_files)
-    {
+    let Some(blob) = submission.blob.take() else { return Ok(Parsed { submission, is_small }) };
+    let app = app.clone();
+    Ok(Parsed { submission: spawn_blocking(move || read_upload(&app, &blob)).await??, is_small: false })
+}
+
+/// Turns a request's body into jobs for the store.
+pub(super) async fn prepare(app: &Arc<App>, body: Bytes) -> Result<Vec<NewJob>, ApiError> {
+    prepare_parsed(app, parse(app, body).await?).await
+}
+
+/// The second half of [`prepare`].
+pub(super) async fn prepare_parsed(app: &Arc<App>, parsed: Parsed) -> Result<Vec<NewJob>, ApiError> {
+    let Parsed { mut submission, is_small } = parsed;
+    if is_small && !is_ours_to_plan(&submission) && !submission.jobs.iter().any(may_name_files) {
         return into_jobs(app, submission);
     }
     let app = app.clone();
     let prepare = move || {
-        if let Some(blob) = &submission.blob {
-            submission = read_upload(&app, blob)?;
-        }
         if is_ours_to_plan(&submission) {
             plan(&app, &mut submission.jobs).map_err(ApiError::bad)?;
         }

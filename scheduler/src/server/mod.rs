@@ -22,6 +22,7 @@ mod placement;
 mod pruner;
 mod readers;
 mod reuse;
+mod schedules;
 mod service;
 mod services;
 mod sources;
@@ -82,6 +83,8 @@ pub struct Config {
     pub kinds: &'static [KindInfo],
     /// Called for each submitted job that is in another program's format.
     pub translate: extension::Translate,
+    /// Gives the command that plans a schedule's jobs in their folder. It reads a `PlanningOrder`, and prints them.
+    pub planner: fn() -> std::process::Command,
     /// Further routes, which need the token as the API's do.
     pub routes: Router<Arc<App>>,
     /// Routes that need no token: the files for the Mesos fetcher.
@@ -166,6 +169,7 @@ impl Server {
             kinds: config.kinds,
             hubs: Default::default(),
             translate: config.translate,
+            planner: schedules::Planner::new(config.planner, token.clone()),
             is_persistent,
             master: config.mesos.as_ref().map(|_| watch::Sender::new(false)),
         });
@@ -180,6 +184,7 @@ impl Server {
         let routes = config.public.merge(link_routes).merge(api::routes(app.clone(), config.routes));
         let listeners = Arc::new(Listeners::new(routes, config.address, config.port));
         let url = listeners.local_url().await?;
+        app.planner.url.get_or_init(|| url.clone());
         if let Some(mesos) = config.mesos {
             let source = mesos.into_source(&app, listeners.clone(), links).await?;
             engine.attach(Source::Mesos, |channels| source.run(channels, restored.framework_id, on_mesos));
@@ -255,5 +260,8 @@ fn start_background_tasks(app: &Arc<App>, keep: Option<Duration>) -> std::io::Re
     tokio::spawn(api::streams::announce_forever(app.clone()));
     tokio::spawn(feeding::feed_forever(app.clone()));
     tokio::spawn(hooks::call_forever(app.clone()));
+    if app.is_persistent {
+        tokio::spawn(schedules::tick_forever(app.clone()));
+    }
     Ok(())
 }

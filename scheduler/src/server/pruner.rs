@@ -59,8 +59,11 @@ impl Pruner {
         })
     }
 
-    /// Looks for what a crash has left behind.
+    /// Looks for old schedules, and for what a crash has left behind.
     fn sweep(&self) -> anyhow::Result<()> {
+        if let Some(keep) = self.keep {
+            self.writer.blocking_lock()?.prune_schedules(keep)?;
+        }
         let reader = Reader::open(&self.folder)?;
         reader.remove_stray_folders(&self.folder)?;
         let strays = reader.stray_blobs(&self.folder)?;

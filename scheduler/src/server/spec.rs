@@ -73,6 +73,7 @@ pub fn validate(
 impl Validator<'_> {
     fn job_spec(&self) -> Result<JobSpec, String> {
         let request = self.request;
+        request.refuse_timing()?;
         if !request.each.is_empty() || !request.after_each.is_empty() {
             return Err("each and after_each: a request with a submitter must have been planned by its client".into());
         }

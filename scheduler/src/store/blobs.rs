@@ -162,7 +162,9 @@ pub(super) fn exists(db: &Connection, folder: &StateFolder, blob: &str) -> rusql
 
 /// Whether a job has it as an input or an output.
 pub(super) fn is_named(db: &Connection, blob: &str) -> rusqlite::Result<bool> {
-    db.exists("SELECT 1 FROM inputs WHERE blob = ?1 UNION ALL SELECT 1 FROM returned WHERE blob = ?1", [blob])
+    let sql = "SELECT 1 FROM inputs WHERE blob = ?1 UNION ALL SELECT 1 FROM returned WHERE blob = ?1
+               UNION ALL SELECT 1 FROM schedule_blobs WHERE blob = ?1";
+    db.exists(sql, [blob])
 }
 
 /// Gives its file if it had one. The file system frees a large file's room, which is slow, only once that is dropped.

@@ -6,6 +6,7 @@ use anagrammer_proto::job::{JobId, Json};
 
 use super::{Hooks, JobSpec};
 use crate::core::{Awaited, Items, List};
+use crate::schedule::Advance;
 
 /// A validated spec, with all else that is stored when a job is submitted.
 pub struct NewJob {
@@ -17,6 +18,8 @@ pub struct NewJob {
     pub is_open_ended: bool,
     /// Set if it is a step of a workload.
     pub step: Option<Step>,
+    /// On the first job of a batch that a schedule submits. The batch is refused if that tick has been dealt with.
+    pub tick: Option<Box<Advance>>,
     /// Submitting the same job with this key again adds nothing.
     pub key: Option<String>,
     /// Tells whether a job with the same key is the same job.
@@ -89,6 +92,7 @@ impl NewJob {
             items,
             is_open_ended: false,
             step: None,
+            tick: None,
             key: None,
             fingerprint: String::new(),
             after: Vec::new(),

@@ -70,6 +70,7 @@ impl Store {
         let sql = "SELECT blob FROM returned AS own WHERE job = ?1
                    AND NOT EXISTS (SELECT 1 FROM returned WHERE blob = own.blob AND job != ?1)
                    AND NOT EXISTS (SELECT 1 FROM inputs WHERE blob = own.blob)
+                   AND NOT EXISTS (SELECT 1 FROM schedule_blobs WHERE blob = own.blob)
                    AND NOT EXISTS (SELECT 1 FROM pins WHERE blob = own.blob AND until > 0)";
         for blob in self.db.all(sql, [job.0], |row| row.get::<_, String>(0))? {
             _ = fs::remove_file(self.folder.blobs().join(blob));

@@ -60,7 +60,12 @@ pub(super) fn find_job(db: &Connection, reference: &str) -> Result<JobId, Error>
             _ => {}
         }
     }
-    found.map(JobId).ok_or_else(|| Error::Unknown(format!("there is no job \"{reference}\"")))
+    found.map(JobId).ok_or_else(|| match reference.strip_prefix('s').filter(|number| is_digits(number)) {
+        Some(_) => {
+            Error::Unknown(format!("there is no job \"{reference}\"; for a schedule, see `anagrammer schedules`"))
+        }
+        None => Error::Unknown(format!("there is no job \"{reference}\"")),
+    })
 }
 
 /// From a row that starts with the column `state`, and with whether any member runs.

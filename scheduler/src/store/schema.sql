@@ -184,6 +184,54 @@ CREATE TABLE queues (name TEXT PRIMARY KEY, cap INTEGER, paused INTEGER NOT NULL
 -- Host names and agents' ids.
 CREATE TABLE drained_hosts (name TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
 
+-- What changes as a schedule ticks. Its bulk is in schedule_submissions.
+CREATE TABLE schedules (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    key TEXT UNIQUE,
+    -- Tells a repeated submission from another under the same key.
+    fingerprint TEXT NOT NULL,
+    name TEXT NOT NULL,
+    owner TEXT NOT NULL,
+    timing TEXT NOT NULL, -- Timing
+    paused INTEGER NOT NULL DEFAULT 0,
+    created INTEGER NOT NULL,
+    advanced INTEGER NOT NULL,
+    -- The first tick that has not been dealt with. NULL once there is none.
+    next INTEGER,
+    -- The jobs of its last firing.
+    first_job INTEGER,
+    last_job INTEGER
+) STRICT;
+CREATE INDEX schedules_by_next ON schedules (next) WHERE NOT paused;
+CREATE INDEX schedules_by_advance ON schedules (advanced) WHERE NOT paused;
+
+-- What a schedule submits, until it is done.
+CREATE TABLE schedule_submissions (
+    schedule INTEGER PRIMARY KEY,
+    -- Whether its jobs were `here` by default.
+    was_here INTEGER NOT NULL,
+    submission BLOB NOT NULL -- Submission
+) STRICT;
+
+-- The uploaded contents that those submissions name.
+CREATE TABLE schedule_blobs (schedule INTEGER, blob TEXT, PRIMARY KEY (schedule, blob)) STRICT, WITHOUT ROWID;
+CREATE INDEX schedule_blobs_by_blob ON schedule_blobs (blob);
+CREATE TRIGGER schedule_blob_removed AFTER DELETE ON schedule_blobs BEGIN
+    INSERT INTO pins VALUES (old.blob, 0) ON CONFLICT DO NOTHING;
+END;
+
+-- Each schedule's latest ticks.
+CREATE TABLE ticks (
+    id INTEGER PRIMARY KEY,
+    schedule INTEGER NOT NULL,
+    due INTEGER NOT NULL,
+    outcome TEXT NOT NULL, -- TickOutcome
+    reason TEXT,
+    first_job INTEGER,
+    last_job INTEGER
+) STRICT;
+CREATE INDEX ticks_by_schedule ON ticks (schedule);
+
 -- One row for each ending of a job whose hooks have yet to be called.
 CREATE TABLE notifications (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

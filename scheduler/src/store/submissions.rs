@@ -91,6 +91,7 @@ impl Store {
     }
 
     fn insert_batch(&self, mut batch: Vec<NewJob>) -> Result<Vec<Accepted>, Error> {
+        let tick = batch.first_mut().and_then(|new| new.tick.take());
         // Before any is added, so that `last` and names mean earlier jobs.
         let mut dependants = Vec::new();
         for (position, new) in batch.iter_mut().enumerate() {
@@ -106,6 +107,9 @@ impl Store {
             if let Some((_, progress)) = &mut accepted[position].admission {
                 progress.after = self.dependencies(id)?;
             }
+        }
+        if let Some(advance) = tick {
+            super::schedules::fire(&self.db, &advance, &accepted)?;
         }
         Ok(accepted)
     }

@@ -13,6 +13,7 @@ mod metrics;
 mod openapi;
 mod results;
 mod retries;
+mod schedules;
 mod services;
 mod steps;
 pub(super) mod streams;
@@ -99,6 +100,7 @@ fn add_routes(api: &mut Table, kinds: &'static [KindInfo]) {
         "Keep jobs from being pruned until this connection closes. Each pair is a first id and a last.",
     )
     .takes::<Vec<(JobId, JobId)>>();
+    schedules::add_routes(api);
     api.get("/queues", cluster::queues, "List the queues").gives::<Vec<QueueView>>();
     api.patch("/queues/{name}", cluster::change_queue, "Cap, pause or resume a queue")
         .query::<cluster::Creation>()

@@ -8,11 +8,12 @@ use bytes::Bytes;
 
 use super::openapi::{OneOrMany, Table};
 use super::{Context, Reply, parse};
-use crate::server::intake::prepare;
-use crate::server::{ApiError, App, placement, reuse};
+use crate::server::intake::{self, prepare};
+use crate::server::{ApiError, App, placement, reuse, schedules};
+use crate::store::NewJob;
 
 pub(super) fn add_routes(api: &mut Table) {
-    api.post("/jobs", submit, "Submit a job or a list of jobs, all or none. They are on disk when this returns.")
+    api.post("/jobs", submit, "Submit a job or a list of jobs, all or none. They are on disk when this returns. With `at` or `cron` they make a schedule.")
         .takes::<OneOrMany<JobRequest>>()
         .gives::<Submitted>();
     api.post("/forecast", forecast, "Ask which members of jobs with `resume` would run, and why. This adds no job.")
@@ -25,7 +26,18 @@ pub(super) fn add_routes(api: &mut Table) {
 
 /// The route that submits a job or a list of jobs.
 pub async fn submit(Shared(app): Context, body: Bytes) -> Reply<Submitted> {
-    let batch = prepare(&app, body).await?;
+    let parsed = intake::parse(&app, body).await?;
+    if parsed.submission.jobs.iter().any(JobRequest::has_timing) {
+        let schedules = schedules::create(&app, parsed.submission).await?;
+        return Ok(Json(Submitted { id: None, ids: Vec::new(), schedules }));
+    }
+    let ids = add(&app, intake::prepare_parsed(&app, parsed).await?).await?;
+    pin_briefly(&app, &ids);
+    Ok(Json(Submitted { id: ids.first().copied(), ids, schedules: Vec::new() }))
+}
+
+/// Adds all the jobs or none.
+pub async fn add(app: &App, batch: Vec<NewJob>) -> Result<Vec<JobId>, ApiError> {
     let are_sharing = Vec::from_iter(batch.iter().map(|new| reuse::has_shared_outputs(&new.spec)));
     let submitted = app.service.submit(batch).await;
     // The route exists. What does not is a job that the request names.
@@ -35,8 +47,7 @@ pub async fn submit(Shared(app): Context, body: Bytes) -> Reply<Submitted> {
     for (id, _) in ids.iter().zip(are_sharing).filter(|(_, is_sharing)| *is_sharing) {
         _ = app.reuse.notices.send(reuse::Notice::Sharing(*id));
     }
-    pin_briefly(&app, &ids);
-    Ok(Json(Submitted { id: ids[0], ids }))
+    Ok(ids)
 }
 
 async fn forecast(Shared(app): Context, body: Bytes) -> Reply<Vec<Forecast>> {

@@ -33,6 +33,7 @@ pub fn rehearse(request: &JobRequest, rehearsal: Rehearsal) -> Result<(CommandSp
         folder: String::new(),
         umask: None,
         environment: None,
+        leaves_planning: false,
     };
     let kind = request.kind.as_ref().map(|name| kind::find(kinds, name)).transpose()?;
     let server = Settings { owner: &submitter.owner, has_master, is_persistent, output_limit: None };
