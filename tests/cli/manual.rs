@@ -188,6 +188,7 @@ pages! {
     resources: "docs/resources.md",
     kinds: "docs/kinds.md",
     server: "docs/server.md",
+    schedules: "docs/schedules.md",
     api: "docs/api.md",
     cthulhu: "docs/cthulhu.md",
     mesos: "docs/mesos.md",
