@@ -8,7 +8,7 @@ use clap::error::ErrorKind;
 use strsim::damerau_levenshtein;
 
 /// Our commands, each with what other job tools call it. The empty name is for what no one command does.
-const SYNONYMS: [(&str, &str); 18] = [
+const SYNONYMS: [(&str, &str); 20] = [
     ("cancel", "kill stop abort terminate scancel qdel bkill"),
     ("rm", "remove del delete"),
     ("update", "modify qalter bmod"),
@@ -19,8 +19,10 @@ const SYNONYMS: [(&str, &str); 18] = [
     ("submit", "add create enqueue schedule apply batch sbatch qsub bsub"),
     ("run", "exec execute launch spawn srun"),
     ("retry", "restart rerun requeue resubmit"),
-    ("queue", "pause unpause resume suspend drain"),
+    ("queue", "pause unpause resume suspend"),
     ("agents", "nodes hosts sinfo"),
+    ("drain", "undrain cordon uncordon"),
+    ("schedules", "cron crontab"),
     ("fetch", "download pull"),
     ("results", "table export csv"),
     ("wait", "watch await"),

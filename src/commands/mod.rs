@@ -71,6 +71,7 @@ mod cancel;
 mod completions;
 mod crawl;
 mod dita;
+mod drain;
 mod executor;
 mod fetch;
 mod hold;
@@ -82,6 +83,7 @@ mod mapreduce;
 pub mod parallel;
 mod phrases;
 mod pipeline;
+pub mod plan_tick;
 mod queue;
 mod release;
 mod results;
@@ -90,6 +92,7 @@ mod rm;
 mod run;
 mod run_kind;
 mod scale;
+mod schedules;
 mod serve;
 mod show;
 mod submit;
@@ -122,6 +125,7 @@ commands! {
     Rm: rm,
     #[command(alias = "queues")]
     Queue: queue,
+    Schedules: schedules,
     Ui: ui,
 
     Serve: serve,
@@ -130,6 +134,7 @@ commands! {
     Agents: agents,
     #[command(alias = "tokens")]
     Token: token,
+    Drain: drain,
     Teardown: teardown,
 
     Mapreduce: mapreduce,
@@ -148,6 +153,8 @@ commands! {
     Executor: executor,
     #[command(hide = true)]
     RunKind: run_kind,
+    #[command(hide = true)]
+    PlanTick: plan_tick,
 }
 
 #[derive(clap::Args)]

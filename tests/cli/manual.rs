@@ -190,6 +190,7 @@ pages! {
     kinds: "docs/kinds.md",
     server: "docs/server.md",
     sharing: "docs/sharing.md",
+    schedules: "docs/schedules.md",
     api: "docs/api.md",
     cthulhu: "docs/cthulhu.md",
     mesos: "docs/mesos.md",

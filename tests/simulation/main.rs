@@ -15,6 +15,7 @@ mod needs;
 mod new_job;
 mod resources;
 mod scheduler;
+mod schedules;
 mod sharing;
 mod users;
 mod workers;
@@ -43,8 +44,15 @@ fn a_seed_decides_everything_and_the_faults_do_harm() {
     let run = || (0..60).map(|seed| World::new(seed).run()).collect::<Vec<_>>();
     let runs = run();
     assert_eq!(runs, run());
-    let harms =
-        ["reruns", "adoptions", "host faults", "unstartable attempts", "members of silent executors", "memory stops"];
+    let harms = [
+        "reruns",
+        "adoptions",
+        "executors that outlive their server",
+        "host faults",
+        "unstartable attempts",
+        "members of silent executors",
+        "memory stops",
+    ];
     let changes = [
         "races won",
         "halts",

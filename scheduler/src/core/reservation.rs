@@ -154,6 +154,7 @@ impl Core {
         let mut earlier = self.reservations.on(id).filter(|earlier| self.yields_to(ready_queue, earlier.ready_queue));
         request.suits(id, &agent.info)
             && !self.agents.is_suspended(id)
+            && !self.is_drained(id)
             && earlier.all(|earlier| request.resources.fits_in(earlier.spare()))
             && request.resources.fits_in(self.clearable(ready_queue, id))
     }

@@ -33,6 +33,8 @@ mod removal;
 mod results;
 mod reuse;
 mod rows;
+mod schedule_views;
+mod schedules;
 mod skipped;
 mod space;
 mod sql;
@@ -42,6 +44,7 @@ mod tokens;
 mod upgrade;
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 
 use anagrammer_proto::job::JobId;
@@ -65,6 +68,7 @@ pub use self::recovery::Recovered;
 pub(crate) use self::redact::without_login;
 pub use self::reuse::{EarlierWork, StoredResult};
 pub use self::rows::{Hooks, NamedResources};
+pub use self::schedules::{NewSchedule, ScheduledJobs};
 pub use self::space::Disk;
 use self::sql::Sql;
 pub use self::submissions::{Accepted, BatchResult};
@@ -165,6 +169,14 @@ impl Store {
     pub fn set_rule(&mut self, queue: &str, rule: Rule) -> rusqlite::Result<()> {
         let row = (queue, rule.cap, rule.paused, rule.backlog, rule.weight);
         self.db.run("REPLACE INTO queues VALUES (?, ?, ?, ?, ?)", row).map(drop)
+    }
+
+    /// Stores which hosts are drained.
+    pub fn set_drained(&mut self, names: &BTreeSet<String>) -> rusqlite::Result<()> {
+        let db = self.db.transaction()?;
+        db.run("DELETE FROM drained_hosts", [])?;
+        names.iter().try_for_each(|name| db.run("INSERT INTO drained_hosts VALUES (?)", [name]).map(drop))?;
+        db.commit()
     }
 
     /// Makes a [lazy](Durability::Lazy) store's commits so far outlast a power loss.

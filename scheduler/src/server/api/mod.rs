@@ -4,6 +4,7 @@ mod access;
 pub(super) mod blobs;
 mod changes;
 mod cluster;
+mod drains;
 mod executor_files;
 mod executors;
 mod growing_logs;
@@ -14,6 +15,7 @@ mod metrics;
 mod openapi;
 mod results;
 mod retries;
+mod schedules;
 mod services;
 mod steps;
 pub(super) mod streams;
@@ -105,12 +107,14 @@ fn add_routes(api: &mut Table, kinds: &'static [KindInfo]) {
         "Keep jobs from being pruned until this connection closes. Each pair is a first id and a last.",
     )
     .takes::<Vec<(JobId, JobId)>>();
+    schedules::add_routes(api);
     api.get("/queues", cluster::queues, "List the queues").gives::<Vec<QueueView>>();
     api.patch("/queues/{name}", cluster::change_queue, "Cap, weight, pause or resume a queue")
         .query::<cluster::Creation>()
         .takes::<QueueChange>()
         .gives::<QueueView>();
     api.get("/agents", cluster::agents, "List the agents and workers, and this machine").gives::<Vec<AgentView>>();
+    drains::add_routes(api);
     api.get("/kinds", cluster::kinds, "List the kinds of job, each with the schema of its spec")
         .gives::<Vec<KindView>>();
     api.get("/overview", cluster::overview, "The server, its queues, its hosts and its throughput at a glance")

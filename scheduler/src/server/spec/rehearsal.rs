@@ -27,8 +27,14 @@ pub fn rehearse(request: &JobRequest, rehearsal: Rehearsal) -> Result<(CommandSp
     let Rehearsal { kinds, is_here, has_master, is_persistent } = rehearsal;
     let items = Items::of(request)?;
     fields::hooks(request)?;
-    let submitter =
-        Submitter { account: current_account(), owner: None, folder: String::new(), umask: None, environment: None };
+    let submitter = Submitter {
+        account: current_account(),
+        owner: None,
+        folder: String::new(),
+        umask: None,
+        environment: None,
+        leaves_planning: false,
+    };
     let kind = request.kind.as_ref().map(|name| kind::find(kinds, name)).transpose()?;
     let owner = current_owner();
     let server = Settings { owner: &owner, has_master, is_persistent, output_limit: None };
