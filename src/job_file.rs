@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anagrammer_client::{Cleanup, Client, JobRequest, plan, read_job_file};
+use anagrammer_client::{Cleanup, Client, JobRequest, QueueChange, plan, read_job_file};
 use anagrammer_compat::cthulhu;
 use anagrammer_unix::{os_text, say};
 use anagrammer_workloads::crawl::GraphFile;
@@ -16,9 +16,8 @@ use crate::target::StateOption;
 /// Graphviz would take minutes over more, for a picture that nobody could read.
 const MAX_DRAWN_STEPS: usize = 2000;
 
-/// Why `-j` is refused for a job file that goes to a running server.
-pub const NO_CAP_ON_A_SERVER: &str = "on a server, -j cannot limit a job file as a whole: give its jobs max_running, or \
-                                      give them a queue and cap it with `anagrammer queue NAME --cap N`";
+/// Of a job file's name, in that of its queue.
+const QUEUE_NAME_LETTERS: usize = 30;
 
 #[derive(clap::Args)]
 pub struct FileOptions {
@@ -38,7 +37,7 @@ impl FileOptions {
 
     /// Plans the jobs, and draws them if that is asked for.
     pub fn plan(&self, jobs: &mut [JobRequest], client: Option<&Client>) -> Result<Cleanup, Failure> {
-        let cleanup = plan(jobs, client)?;
+        let cleanup = plan(jobs, crate::kinds::infos(), client)?;
         if let Some(graph) = &self.graph {
             draw(jobs, graph).map_err(|error| Failure::Input(error.context("--graph")))?;
         }
@@ -53,6 +52,38 @@ impl FileOptions {
         if let Some(notice) = self.plan(jobs, client.as_ref())?.preview() {
             say!("{notice}");
         }
+        Ok(())
+    }
+}
+
+/// What `-j` means for a job file on a running server: a queue of the file's own, with that cap.
+pub struct CappedQueue {
+    name: String,
+    cap: u32,
+}
+
+impl CappedQueue {
+    /// Puts the jobs of one file into such a queue, if there is a limit.
+    pub fn for_jobs(jobs: &mut [JobRequest], max_running: Option<u32>) -> anyhow::Result<Option<CappedQueue>> {
+        let Some(cap) = max_running.filter(|most| *most > 0) else { return Ok(None) };
+        ensure!(
+            jobs.iter().all(|job| job.queue.is_none()),
+            "-j cannot limit jobs that name their queues: give them max_running, or use `anagrammer queue NAME --cap N`"
+        );
+        let file = jobs[0].workflow.clone().unwrap_or_default();
+        let hash = blake3::hash(format!("{:?} {file}", std::env::current_dir()?).as_bytes()).to_hex();
+        let letters = file.rsplit('/').next().unwrap_or_default().chars();
+        let letters = letters.filter(|letter| letter.is_ascii_alphanumeric() || "._".contains(*letter));
+        let name = format!("file-{}-{hash:.6}", String::from_iter(letters.take(QUEUE_NAME_LETTERS)));
+        jobs.iter_mut().for_each(|job| job.queue = Some(name.clone()));
+        Ok(Some(CappedQueue { name, cap }))
+    }
+
+    /// Makes the queue, or changes its cap.
+    pub fn create(self, client: &Client) -> Result<(), Failure> {
+        let CappedQueue { name, cap } = self;
+        client.create_queue(&name, &QueueChange { cap: Some(cap), ..QueueChange::default() })?;
+        say!("The steps wait in the queue {name}, which runs {cap} at a time.");
         Ok(())
     }
 }

@@ -140,7 +140,7 @@ fn print_failures(client: &Client, job: &JobView, limit: usize) -> Result<usize,
 
 /// Says why the first jobs that have skipped members have them. After failures, a job that was skipped as a whole needs
 /// no word.
-fn print_skips(client: &Client, jobs: &[JobView], has_shown_failures: bool) -> Result<(), Failure> {
+pub fn print_skips(client: &Client, jobs: &[JobView], has_shown_failures: bool) -> Result<(), Failure> {
     let mut is_explained = has_shown_failures;
     let has_skips = |job: &&JobView| job.state == State::Skipped || (job.counts.skipped > 0 && job.winner.is_none());
     for job in jobs.iter().filter(has_skips).take(FAILURES_SHOWN) {

@@ -4,16 +4,19 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anagrammer_client::{JobId, JobView, TableFormat};
+use anagrammer_client::{Client, JobId, JobView, TableFormat};
 use anagrammer_scheduler::server::empty_table;
 use anyhow::{Context, bail, ensure};
 use tempfile::NamedTempFile;
 
 use crate::failure::Failure;
-use crate::foreground::{Observer, Reporter};
+use crate::foreground::{Observer, Reporter, cancel_all};
 use crate::target::Session;
+
+/// A member that ignores TERM is killed within this time.
+const STOPPING_TIME: Duration = Duration::from_secs(7);
 
 /// A place for a table of results, which was found fit to be written.
 pub struct ResultsFile {
@@ -101,9 +104,25 @@ impl Observer for Recorder {
 
     fn on_end(&mut self, session: &Session, jobs: &[JobView], took: Duration) -> Result<(), Failure> {
         let outcome = self.reporter.on_end(session, jobs, took);
-        if let Some(file) = &self.file {
-            file.write(|out| Ok(session.client.write_table(jobs[0].id, file.format, out)?))?;
+        let Some(file) = &self.file else { return outcome };
+        let ids = Vec::from_iter(jobs.iter().map(|job| job.id));
+        if session.interrupts.count() > 1 {
+            stop_members(&session.client, &ids)?;
         }
+        file.write(|out| match ids[..] {
+            [id] => Ok(session.client.write_table(id, file.format, out)?),
+            _ => Ok(session.client.write_joint_table(&ids, file.format, out)?),
+        })?;
         outcome
     }
+}
+
+/// Members that are about to be killed must not stand in the table as running.
+fn stop_members(client: &Client, ids: &[JobId]) -> Result<(), Failure> {
+    cancel_all(client, ids)?;
+    let deadline = Instant::now() + STOPPING_TIME;
+    for id in ids {
+        client.await_job(*id, deadline.saturating_duration_since(Instant::now()))?;
+    }
+    Ok(())
 }

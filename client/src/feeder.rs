@@ -8,8 +8,9 @@ use std::{fs, io};
 use anagrammer_proto::api::{ErrorCode, JobRequest, JobView, MoreItems, Text};
 use anagrammer_proto::job::JobId;
 use anagrammer_spec::items::Layout;
+use anagrammer_spec::placeholders::Placeholders;
 
-use crate::feed::lay_out;
+use crate::feed::{lay_out, read_whole_feed};
 use crate::{Client, Entry, Error, Feed};
 
 /// A list that has ended within this time of its first item is submitted whole, and so is checked before anything runs.
@@ -53,12 +54,22 @@ pub struct FedJob<'a> {
 }
 
 impl Feeder {
-    /// Waits for the feed's first item. If the others follow at once, they become the job's list, and no feeder is needed.
-    /// Otherwise the job is made open-ended.
-    pub fn prepare(feed: Feed, job: &mut JobRequest) -> anyhow::Result<Option<Feeder>> {
+    /// Reads as much of the feed as the job needs before it can be submitted. If that is all of it, it becomes the job's
+    /// list, and no feeder is needed. Otherwise the job is made open-ended.
+    ///
+    /// With `may_stream`, lines that do not follow the first at once are left for later. Blocks always are.
+    pub fn prepare(feed: Option<Feed>, job: &mut JobRequest, may_stream: bool) -> anyhow::Result<Option<Feeder>> {
+        let Some(feed) = feed else { return Ok(None) };
         if job.pipe {
             job.open_ended = true;
             return Feeder::start(feed, BLOCKS_IN_MEMORY).map(Some);
+        }
+        // Members' own files are looked for at submission.
+        let placeholders = Placeholders::of_request(job);
+        let has_own_files = job.inputs.iter().any(|input| placeholders.are_in(input));
+        if !may_stream || has_own_files || !job.after_each.is_empty() {
+            read_whole_feed(feed, job)?;
+            return Ok(None);
         }
         let mut first = Feeder::start(feed, MAX_BATCH_ITEMS)?;
         first.gather(Duration::MAX, FIRST_GATHERING, |_, _| Ok(()))?;
@@ -69,6 +80,10 @@ impl Feeder {
         job.open_ended = true;
         // The server lays out only the items that come with the request.
         let layout = Layout::take_from(&mut job.clone()).map_err(anyhow::Error::msg)?;
+        if layout.keeps_lines() {
+            return Ok(Some(first));
+        }
+        // A batch waits for its lines, which the thread that sends must not.
         let lines = first.batch.into_iter().map(|Text(line)| Ok(line.into())).chain(first.entries);
         Feeder::start(lay_out(Box::new(lines), layout), MAX_BATCH_ITEMS).map(Some)
     }
@@ -106,7 +121,8 @@ impl Feeder {
     fn send_all(&mut self, job: &FedJob) -> Result<(), Error> {
         let mut last_request = Instant::now();
         loop {
-            self.gather(CHECK_INTERVAL, GATHERING, |index, stdin| job.keep_stdin(index, stdin))?;
+            let wait = if self.batch.is_empty() { CHECK_INTERVAL } else { Duration::ZERO };
+            self.gather(wait, GATHERING, |index, stdin| job.keep_stdin(index, stdin))?;
             // The signal that stops this command may be what has ended the feed, so that end must not count.
             if (job.is_stopped)() {
                 return Ok(());

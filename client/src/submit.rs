@@ -82,7 +82,7 @@ impl Client {
     /// Places the jobs and uploads their files. Also says of each whether it is `here`.
     fn prepare(&self, mut jobs: Vec<JobRequest>) -> Result<(Submission, Vec<bool>), Error> {
         let folder = anagrammer_unix::folders::current()?;
-        crate::plan(&mut jobs, Some(self))?.carry_out()?;
+        crate::plan(&mut jobs, self.kinds, Some(self))?.carry_out()?;
         let mut placer = Placer::new(self.kinds, &folder);
         // Only the three flags of the key change the server's answer.
         let mut placements = BTreeMap::new();

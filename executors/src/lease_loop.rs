@@ -54,7 +54,16 @@ struct Queued {
     arrived: Time,
 }
 
+/// A place in the scheduler's orders.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+struct OrderNumber {
+    epoch: u64,
+    number: u64,
+}
+
 struct Slot {
+    /// The first order that was given after its grant.
+    first_order: OrderNumber,
     backlog: VecDeque<Queued>,
     running: Option<Member>,
     /// The last spec and environment that it was sent. A batch leaves them out while they stay the same.
@@ -147,7 +156,7 @@ impl LeaseLoop {
     }
 
     fn on_grant(&mut self, grant: Grant, now: Time) {
-        let Grant { epoch, lease, term, memory, member, spec, environment, item, contact, .. } = grant;
+        let Grant { epoch, earlier_orders, lease, term, memory, member, spec, environment, item, contact, .. } = grant;
         // The scheduler has restarted since it sent this, and the new one does not know the lease.
         if epoch < self.stream.epoch() {
             return self.released.push_back(lease);
@@ -157,7 +166,9 @@ impl LeaseLoop {
         self.guard.set_capacity(memory.capacity);
         let first = Work { lease, member, spec: spec.clone(), environment: environment.clone(), item };
         let backlog = VecDeque::from([Queued { work: first, arrived: now }]);
+        let first_order = OrderNumber { epoch, number: earlier_orders };
         let slot = Slot {
+            first_order,
             backlog,
             running: None,
             spec,
@@ -173,12 +184,13 @@ impl LeaseLoop {
 
     fn on_orders(&mut self, envelope: Envelope<Order>, now: Time) {
         self.stream.follow(envelope.epoch);
-        for order in self.stream.receive(envelope, now) {
+        let epoch = envelope.epoch;
+        for (number, order) in (self.stream.received()..).zip(self.stream.receive(envelope, now)) {
             match order {
                 Order::Run(batch) => self.enqueue(batch, now),
                 Order::Recall { lease, keep } => self.return_backlog(lease, keep, now),
                 Order::End(lease) => self.close(lease, now),
-                Order::Cancel(job) => self.cancel(job, now),
+                Order::Cancel(job) => self.cancel(job, OrderNumber { epoch, number }, now),
                 Order::Hello(contact) => self.on_hello(contact, now),
                 Order::Neighbours(usage) => self.guard.set_neighbours(usage),
             }
@@ -186,9 +198,11 @@ impl LeaseLoop {
     }
 
     /// Stops the job's running members, and returns every backlog that has one of its others.
-    fn cancel(&mut self, job: JobId, now: Time) {
+    ///
+    /// A lease that was granted after the `order` is left alone: if it has the job, that has been retried.
+    fn cancel(&mut self, job: JobId, order: OrderNumber, now: Time) {
         let mut to_return = Vec::new();
-        for (lease, slot) in &self.slots {
+        for (lease, slot) in self.slots.iter().filter(|(_, slot)| slot.first_order <= order) {
             if slot.running.is_some_and(|member| member.job == job) {
                 self.to_stop.push(*lease);
             }

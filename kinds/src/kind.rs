@@ -94,7 +94,7 @@ pub const fn register<K: Kind>() -> Registered {
                     .into_root_schema_for::<K>()
             },
             check: |spec, here| check::<K>(spec, here).map_err(|error| format!("{error:#}")),
-            inputs: |spec| parse::<K>(spec.text()).map(|mut spec| named_paths(&mut spec)).unwrap_or_default(),
+            inputs: |spec| parse::<K>(spec.text()).map(|mut spec| named_inputs(&mut spec)).unwrap_or_default(),
             files: |spec| files::<K>(spec).map_err(|error| format!("{error:#}")),
         },
         run: |spec, job| parse::<K>(spec)?.run(job),
@@ -113,13 +113,13 @@ fn check<K: Kind>(spec: &Json, here: &Path) -> anyhow::Result<(Json, String)> {
     Ok((Json::of(&spec), spec.title()))
 }
 
-fn named_paths(spec: &mut impl Kind) -> Vec<PathBuf> {
-    spec.inputs().iter().filter_map(|input| input.path().map(PathBuf::from)).collect()
+fn named_inputs(spec: &mut impl Kind) -> Vec<Location> {
+    spec.inputs().into_iter().map(|input| input.clone()).collect()
 }
 
 fn files<K: Kind>(spec: &Json) -> anyhow::Result<Vec<PathBuf>> {
     let mut spec = parse::<K>(spec.text())?;
-    let named = named_paths(&mut spec);
+    let named = Vec::from_iter(named_inputs(&mut spec).iter().filter_map(Location::path).map(PathBuf::from));
     for path in &named {
         ensure!(
             path.try_exists().with_context(|| format!("cannot read {}", path.display()))?,

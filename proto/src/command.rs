@@ -6,6 +6,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
+use crate::api::StepRecord;
 use crate::files::FileEntry;
 use crate::job::Json;
 use crate::time::Time;
@@ -71,26 +72,24 @@ pub struct CommandSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setup: Option<Setup>,
     /// For a job in its submitter's folder: the inputs and includes that it declares, of which its results keep hashes.
+    /// For a kind whose result can be reused: all that it reads.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inputs_in_place: Vec<String>,
     /// Patterns for the files to bring back, or URIs to deliver to. With none, all new files come back.
     pub outputs: Vec<String>,
     /// With `cwd`: the outputs stay where they are. The result lists them with their hashes, and none is sent.
     pub leaves_outputs: bool,
-    /// With `cwd`: the file to which each member that succeeds adds its outputs.
+    /// With `cwd`: the record to which each member that succeeds adds its outputs.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub record: Option<String>,
+    pub record: Option<StepRecord>,
     /// Whether the job is a step of a workflow.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_step: bool,
-    /// With `record`: before a member starts, recorded files that are like its inputs but not among them are moved aside.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub clears_inputs: bool,
     /// The submitter's umask.
     pub umask: Option<u32>,
     /// How many bytes to keep of each stream.
     pub output_limit: Option<u64>,
-    /// When a job with inputs or a set-up was submitted, or last retried. Each host asks for a URL once for that time.
+    /// When a step, or a job with inputs or a set-up, was submitted, or last retried. Each host asks for a URL once for that time.
     pub submitted: Option<Time>,
     /// Whether it runs on the machine that its `file:` URIs mean.
     pub local: bool,
@@ -150,16 +149,20 @@ pub struct KindSpec {
     pub is_service: bool,
     /// Whether the member is a driver, which gives the server steps to run.
     pub is_workload: bool,
+    /// Whether its result says what it was given.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_reusable: bool,
 }
 
 impl CommandSpec {
-    /// Its inputs and includes, wherever it runs. Those of a kind are in its spec.
+    /// Its inputs and includes, wherever it runs.
     pub fn declared_inputs(&self) -> &[String] {
-        match self.cwd {
-            _ if self.kind.is_some() => &[],
-            Some(_) => &self.inputs_in_place,
-            None => &self.inputs,
-        }
+        if self.cwd.is_some() || self.kind.is_some() { &self.inputs_in_place } else { &self.inputs }
+    }
+
+    /// Whether a later job can reuse its results.
+    pub fn is_reusable(&self) -> bool {
+        self.kind.as_ref().is_none_or(|kind| kind.is_reusable)
     }
 
     /// The patterns in [`KindSpec::replaces`]. A command has none.
@@ -227,6 +230,9 @@ pub struct CommandResult {
     /// The same for those that are also its outputs, as it left them.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rewritten: BTreeMap<String, String>,
+    /// If it succeeded: the version of each object in S3 that it alone has written, by URI.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub delivered: BTreeMap<String, String>,
     /// The files that it left.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<FileEntry>,

@@ -37,6 +37,9 @@ pub struct ExecutorId(pub u64);
 pub struct Grant {
     /// Which start of the scheduler this comes from.
     pub epoch: u64,
+    /// How many orders the executor had been sent before this. A grant may overtake them, and they are not meant for it.
+    #[serde(default)]
+    pub earlier_orders: u64,
     /// The new lease.
     pub lease: LeaseId,
     /// Which executor runs its members.

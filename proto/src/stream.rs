@@ -80,6 +80,16 @@ impl<T: Clone> Stream<T> {
         self.unconfirmed.push(item);
     }
 
+    /// How many items have been pushed in this epoch.
+    pub fn pushed(&self) -> u64 {
+        self.delivered + self.unconfirmed.len() as u64
+    }
+
+    /// How many of the other side's items have been received in this epoch.
+    pub fn received(&self) -> u64 {
+        self.received
+    }
+
     /// The items that have not been seen before. Those after a gap are dropped, and will come again.
     pub fn receive<U>(&mut self, mut envelope: Envelope<U>, now: Time) -> Vec<U> {
         if envelope.epoch != self.epoch {

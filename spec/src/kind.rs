@@ -74,8 +74,8 @@ pub struct KindInfo {
     pub check: fn(&Json, &Path) -> Result<SpecAndName, String>,
     /// The files on this machine that a checked spec needs. One that is missing is an error.
     pub files: fn(&Json) -> Result<Vec<PathBuf>, String>,
-    /// The paths that a spec names as its inputs, whether or not they exist.
-    pub inputs: fn(&Json) -> Vec<PathBuf>,
+    /// What a spec names as its inputs, whether or not they exist.
+    pub inputs: fn(&Json) -> Vec<Location>,
 }
 
 /// A checked spec, and a name for its job.

@@ -13,6 +13,9 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+/// From 0 to 1. `inputs` is about this much like `in`.
+const LEAST_LIKENESS: f64 = 0.8;
+
 /// A [`Submission`] as it is sent, with its list of jobs read as `Jobs`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -72,8 +75,21 @@ fn parse_job(json: &RawValue) -> Result<JobRequest, String> {
 pub fn parse_naming_fields<T: serde::de::DeserializeOwned>(json: &str) -> Result<T, String> {
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
         let message = error.to_string();
-        message.rsplit_once(" at line ").map_or(message.as_str(), |(problem, _)| problem).to_string()
+        let problem = message.rsplit_once(" at line ").map_or(message.as_str(), |(problem, _)| problem);
+        with_suggestion(problem).unwrap_or_else(|| problem.into())
     })
+}
+
+/// For an unknown field: puts those that may have been meant in place of the list of all.
+fn with_suggestion(problem: &str) -> Option<String> {
+    let (start, expected) = problem.rsplit_once("`, expected one of `")?;
+    let (_, unknown) = start.split_once("unknown field `")?;
+    let mut fields = Vec::from_iter(expected.trim_end_matches('`').split("`, `"));
+    let likeness = |field: &str| strsim::jaro_winkler(&unknown.to_lowercase(), field);
+    fields.retain(|field| likeness(field) >= LEAST_LIKENESS);
+    fields.sort_by(|one, other| likeness(other).total_cmp(&likeness(one)));
+    fields.truncate(2);
+    (!fields.is_empty()).then(|| format!("{start}`; did you mean `{}`?", fields.join("` or `")))
 }
 
 /// A struct that must be written as an object. Serde would also take a list of its fields' values.

@@ -34,8 +34,8 @@ pub fn run(Arguments { jobs, output, state }: Arguments) -> Result<(), Failure> 
 }
 
 fn fetch(client: &Client, job: &JobView, output: &Path) -> Result<(), Failure> {
-    let mut downloader = Downloader::new(client, job, output, &|line| say!("{line}"));
     let id = job.id;
+    let mut downloader = Downloader::new(client, job, output, &|line| say!("{line}"));
     let filter = if job.definition.race { "state=succeeded" } else { "attempted=true" };
     let mut is_empty = true;
     client.each_member(id, 0, &format!("{filter}&values=false"), |member| {
@@ -45,11 +45,14 @@ fn fetch(client: &Client, job: &JobView, output: &Path) -> Result<(), Failure> {
         }
         Ok(())
     })?;
-    downloader.finish()?;
+    downloader.finish(job.state)?;
     match job.state {
         State::Queued | State::Running => return Err(anyhow!("job {id} is not over, so more files may follow").into()),
         State::Succeeded if is_empty => say!("The server keeps no files of job {id}."),
         State::Succeeded => {}
+        state if job.definition.is_step => {
+            return Err(anyhow!("job {id} did not succeed ({state}), so the workflow's files are not all there").into());
+        }
         state => say!("Job {id} did not succeed ({state}), so its files may not be whole."),
     }
     Ok(())

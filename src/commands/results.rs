@@ -8,6 +8,7 @@ use anyhow::anyhow;
 
 use super::StateOption;
 use crate::failure::Failure;
+use crate::outcome::print_skips;
 
 /// Print a table with a row for each member: its item, parameters, state and value
 #[derive(clap::Args)]
@@ -45,6 +46,7 @@ pub fn run(Arguments { job, csv: _, tsv, json, state }: Arguments) -> Result<(),
             anyhow!("job {id} is not over, so the table is not final; `anagrammer wait {id}` waits for it").into()
         );
     }
+    print_skips(&client, std::slice::from_ref(&job), false)?;
     if job.open_ended {
         say!("Job {id} ended before all its items had come, and those have no rows.");
     }

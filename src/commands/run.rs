@@ -8,7 +8,7 @@ use anyhow::{anyhow, ensure};
 use crate::dry_run;
 use crate::failure::Failure;
 use crate::foreground::{self, Grain, Order, Reporter, Run, Style, Tag, Workflow};
-use crate::job_file::{self, FileOptions};
+use crate::job_file::{self, CappedQueue, FileOptions};
 use crate::job_options::JobOptions;
 use crate::results_file::{Recorder, ResultsFile};
 use crate::target::{StateOption, Target};
@@ -52,12 +52,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     }
     drop(sources);
     let Work { mut jobs, feed, max_running } = read_work(job_file.as_deref(), job).map_err(Failure::Input)?;
-    if jobs.len() > 1 && results.is_some() {
-        return Err(Failure::Input(anyhow!("--results writes the table of one job, and the file has {}", jobs.len())));
-    }
-    if max_running.is_some() && target.submit {
-        return Err(Failure::Input(anyhow!(job_file::NO_CAP_ON_A_SERVER)));
-    }
+    let queue = CappedQueue::for_jobs(&mut jobs, max_running.filter(|_| target.submit)).map_err(Failure::Input)?;
     jobs.iter_mut().for_each(|job| job.resume |= resume);
     let server = target.submit.then_some(&target.state);
     if dry_run {
@@ -72,6 +67,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     let client = server.map(StateOption::client).transpose()?;
     // A list that is still being read is planned once it is submitted.
     let cleanup = if feed.is_none() { file.plan(&mut jobs, client.as_ref())? } else { Cleanup::default() };
+    queue.zip(client).map_or(Ok(()), |(queue, client)| queue.create(&client))?;
     let style = Style {
         order: if unordered { Order::Finish } else { Order::List },
         // An attempt that fails must not show if another takes its place.
@@ -99,6 +95,9 @@ fn read_work(job_file: Option<&Path>, options: JobOptions) -> anyhow::Result<Wor
     };
     let shared = options.for_job_file()?;
     let jobs = job_file::read_jobs(path, &shared)?;
-    ensure!(!jobs.iter().any(|job| job.open_ended), "open_ended: nobody could give a run more items; use submit");
+    ensure!(
+        !jobs.iter().any(JobRequest::awaits_items_from_client),
+        "open_ended: nobody could give a run more items; use submit"
+    );
     Ok(Work { jobs, feed: None, max_running: shared.max_running })
 }

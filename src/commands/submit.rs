@@ -2,15 +2,14 @@
 
 use std::io::Write;
 
-use anagrammer_client::{Accepted, FedJob, Feeder, JobRequest, read_whole_feed};
+use anagrammer_client::{Accepted, FedJob, Feeder, JobRequest};
 use anagrammer_spec::units::counted;
 use anagrammer_unix::{say, stdio};
-use anyhow::ensure;
 
 use super::StateOption;
 use crate::dry_run::{self, Destination};
 use crate::failure::Failure;
-use crate::job_file::{self, FileOptions};
+use crate::job_file::{self, CappedQueue, FileOptions};
 use crate::job_options::JobOptions;
 use crate::outcome;
 
@@ -50,17 +49,18 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     let Arguments { file, wait, resume, dry_run, key, on_end, webhook, state, job } = arguments;
     let mut feeder = None;
     let mut unread = None;
+    let mut queue = None;
     let jobs = match file.path()? {
         Some(path) => job.for_job_file().and_then(|shared| {
-            ensure!(shared.max_running.is_none(), "{}", job_file::NO_CAP_ON_A_SERVER);
-            job_file::read_jobs(&path, &shared)
+            let mut jobs = job_file::read_jobs(&path, &shared)?;
+            queue = CappedQueue::for_jobs(&mut jobs, shared.max_running)?;
+            Ok(jobs)
         }),
         None => job.into_request().and_then(|(mut job, feed)| {
-            match feed {
-                feed if dry_run => unread = feed,
-                Some(blocks) if job.pipe => feeder = Feeder::prepare(blocks, &mut job)?,
-                Some(lines) => read_whole_feed(lines, &mut job)?,
-                None => {}
+            if dry_run {
+                unread = feed;
+            } else {
+                feeder = Feeder::prepare(feed, &mut job, false)?;
             }
             Ok(vec![JobRequest { key, on_end, webhook, ..job }])
         }),
@@ -80,6 +80,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     if let Some(notice) = file.plan(&mut jobs, Some(&client))?.carry_out()? {
         say!("{notice}");
     }
+    queue.map_or(Ok(()), |queue| queue.create(&client))?;
     let accepted = client.submit_and_describe(jobs)?;
     let ids = Vec::from_iter(accepted.iter().map(|job| job.id));
     if let Some(feeder) = feeder {

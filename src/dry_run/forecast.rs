@@ -43,8 +43,13 @@ pub fn print(
     destination: Destination,
 ) -> Result<(), Failure> {
     read_feed(&mut jobs, feed)?;
-    let checked = check_all(jobs.clone(), destination)?;
+    let mut checked = check_all(jobs.clone(), destination)?;
     let forecasts = client.forecast(jobs)?;
+    for (job, forecast) in checked.jobs.iter().zip(&forecasts) {
+        checked
+            .paths
+            .extend(forecast.fed_items.iter().flat_map(|item| job.outputs(item).into_iter().chain([item.clone()])));
+    }
     let mut out = BufWriter::new(stdio::stdout());
     for position in checked.order.iter().copied() {
         write_job(&checked.jobs[position], &checked.paths, &forecasts[position], checked.jobs.len() > 1, &mut out)?;

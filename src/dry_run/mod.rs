@@ -5,7 +5,7 @@ pub mod forecast;
 use std::collections::BTreeSet;
 use std::io::{BufWriter, Write};
 
-use anagrammer_client::{Feed, JobRequest, check_files, lay_out};
+use anagrammer_client::{FedBy, Feed, JobRequest, check_files, lay_out};
 use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::row::Row;
 use anagrammer_scheduler::server::{Rehearsal, rehearse};
@@ -20,6 +20,9 @@ use anyhow::anyhow;
 
 use crate::failure::Failure;
 use crate::target::Target;
+
+/// Stands for the item of a member that a step has yet to be fed.
+const FED_ITEM: &str = "FILE";
 
 /// Where the jobs would go.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,6 +46,13 @@ impl Destination {
 /// The files that are known to be there, or to be made, among which `{in}` finds its matches.
 type Paths = BTreeSet<String>;
 
+/// What the patterns in one member's `{in}` stand for.
+struct Matches {
+    paths: Vec<String>,
+    /// A pattern that is among them itself.
+    unresolved: Option<String>,
+}
+
 struct CheckedJobs {
     jobs: Vec<Checked>,
     /// Their positions, each after those that it needs.
@@ -56,6 +66,7 @@ struct Checked {
     items: Items,
     /// The file that its script was read from.
     script_file: Option<String>,
+    fed_by: Option<FedBy>,
 }
 
 /// The same as [`print`], for the job of a `run`.
@@ -74,6 +85,11 @@ pub fn print(mut jobs: Vec<JobRequest>, feed: Option<Feed>, destination: Destina
     for job in order.into_iter().map(|position| &jobs[position]) {
         for index in 0..job.items.count() {
             job.write_line(&job.items.get(index).unwrap_or_default(), &paths, &mut out)?;
+        }
+        if let Some(FedBy { patterns, .. }) = &job.fed_by {
+            let command = job.command_line(FED_ITEM, &paths).map_err(anyhow::Error::msg)?;
+            let line = format!("# for each {FED_ITEM} like {} that is made: {command}", patterns.join(" or "));
+            writeln!(out, "{}", os_text::on_one_line(&line))?;
         }
     }
     Ok(out.flush()?)
@@ -123,12 +139,16 @@ fn check(mut job: JobRequest, destination: Destination) -> anyhow::Result<Checke
         is_persistent: destination == Destination::Server,
     };
     let (spec, items) = rehearse(&job, rehearsal).map_err(anyhow::Error::msg)?;
-    Ok(Checked { spec, items, script_file: job.origin.and_then(|origin| origin.script) })
+    Ok(Checked { spec, items, script_file: job.origin.and_then(|origin| origin.script), fed_by: job.fed_by })
 }
 
 impl Checked {
     fn write_line(&self, item: &str, paths: &Paths, out: &mut impl Write) -> anyhow::Result<()> {
-        let line = self.command_line(item, paths).map_err(anyhow::Error::msg)? + "\n";
+        let mut line = self.command_line(item, paths).map_err(anyhow::Error::msg)?;
+        if let Some(pattern) = self.matches(item, paths).unresolved {
+            line += &format!("  # the files like {} are not known yet", os_text::on_one_line(&pattern));
+        }
+        line.push('\n');
         Ok(out.write_all(os_text::decode(&line).as_encoded_bytes())?)
     }
 
@@ -142,7 +162,7 @@ impl Checked {
             words.extend(interpreter(script).map(String::from));
             words.push(self.script_file.clone().unwrap_or("SCRIPT".into()));
         }
-        words.extend(member_arguments(&self.spec, item, &self.matches(item, paths))?);
+        words.extend(member_arguments(&self.spec, item, &self.matches(item, paths).paths)?);
         let settings = self.settings(item);
         let env = (!settings.is_empty()).then(|| "env".to_string());
         let words = env.into_iter().chain(settings).chain(words).enumerate();
@@ -156,9 +176,10 @@ impl Checked {
     }
 
     /// The paths that the patterns in `{in}` may match. One whose matches are not known yet stands for itself.
-    fn matches(&self, item: &str, paths: &Paths) -> Vec<String> {
+    fn matches(&self, item: &str, paths: &Paths) -> Matches {
         let placeholders = Placeholders::of(&self.spec);
         let mut matches = Vec::new();
+        let mut unresolved = None;
         for template in self.spec.listed_inputs.iter().filter(|template| is_pattern(template)) {
             let own = self.outputs(item);
             for text in placeholders.expand_pattern(template, item) {
@@ -169,10 +190,11 @@ impl Checked {
                 matches.extend(near.filter(|path| pattern.matched(path).is_some() && !own.contains(path)).cloned());
                 if matches.len() == before {
                     matches.push(plain(&text));
+                    unresolved = Some(text);
                 }
             }
         }
-        matches
+        Matches { paths: matches, unresolved }
     }
 
     /// `NAME=VALUE` for each of the item's variables that the member seems to read.

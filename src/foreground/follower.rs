@@ -72,13 +72,14 @@ pub fn print(
             finished: 0,
             is_winding_down,
         };
-        ended.push(follower.print_job().inspect_err(|error| {
+        let last_seen = follower.print_job().inspect_err(|error| {
             if !session.is_own() && matches!(error, Error::Io(cause) if cause.kind() == io::ErrorKind::BrokenPipe) {
                 _ = cancel_all(client, ids);
             }
-        })?);
+        })?;
         is_winding_down = follower.is_winding_down;
-        flaws.push(follower.printer.finish());
+        flaws.push(follower.printer.finish(last_seen.state));
+        ended.push(last_seen);
     }
     let outcome = observer.on_end(session, &ended, began.elapsed());
     let outcome = flaws.into_iter().fold(outcome, |outcome, flaws| flaws.spoil(outcome));
@@ -86,7 +87,7 @@ pub fn print(
 }
 
 /// The last goes first, so that none is skipped for another's sake. One that is over stays as it is.
-fn cancel_all(client: &Client, ids: &[JobId]) -> Result<(), Error> {
+pub fn cancel_all(client: &Client, ids: &[JobId]) -> Result<(), Error> {
     for id in ids.iter().rev() {
         match client.retrying(|| client.cancel(&id.to_string())) {
             Err(error) if !error.is_bad_input() => return Err(error),

@@ -3,6 +3,7 @@
 //! Output goes from the `follower`, which decides whose turn it is, to the `printer`. That has a `relay` for each
 //! channel of a member, which adds the `tag` and writes to an `outlet`.
 
+mod feeding;
 mod follower;
 mod observer;
 mod outlet;
@@ -10,7 +11,6 @@ mod printer;
 mod relay;
 mod steps;
 mod style;
-mod supply;
 mod tag;
 mod workflow;
 
@@ -18,13 +18,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anagrammer_client::run::RunState;
-use anagrammer_client::{Feed, JobRequest, JobView, QueueChange, scratch_folder};
+use anagrammer_client::{Feed, Feeder, JobRequest, JobView, QueueChange, scratch_folder};
 use anagrammer_spec::units::counted;
 use anagrammer_unix::say;
 
+use self::feeding::feed_during;
+pub use self::follower::cancel_all;
 pub use self::observer::{Observer, Reporter};
 pub use self::style::{Grain, Order, Style};
-use self::supply::Supply;
 pub use self::tag::{Dialect, Tag, Tagger};
 pub use self::workflow::Workflow;
 use crate::failure::Failure;
@@ -58,7 +59,7 @@ pub fn run(run: Run, target: &Target, mut observer: impl Observer) -> Result<(),
     } else {
         target.check_fits(&job, 1)?;
     }
-    let supply = Supply::prepare(feed, &mut job).map_err(Failure::Input)?;
+    let feeder = Feeder::prepare(feed, &mut job, true).map_err(Failure::Input)?;
     if !job.open_ended && job.items.as_ref().is_some_and(Vec::is_empty) {
         observer.on_nothing_to_run()?;
         return if job.race { Err(Failure::Jobs) } else { Ok(()) };
@@ -68,7 +69,7 @@ pub fn run(run: Run, target: &Target, mut observer: impl Observer) -> Result<(),
         let folder = scratch.as_ref().map(|scratch| scratch.path().into()).unwrap_or_default();
         return target.session(folder, move |session| {
             let id = session.client.submit(vec![job])?[0];
-            supply.during(session, id, || follower::print(session, &[id], None, style, &mut observer))
+            feed_during(feeder, session, id, || follower::print(session, &[id], None, style, &mut observer))
         });
     }
     let state = Arc::new(RunState::claim(&job).map_err(Failure::Input)?);
@@ -77,7 +78,7 @@ pub fn run(run: Run, target: &Target, mut observer: impl Observer) -> Result<(),
     }
     let shared = state.clone();
     let ran = target
-        .session(state.folder(), move |session| run_resumable(session, &shared, job, supply, style, &mut observer));
+        .session(state.folder(), move |session| run_resumable(session, &shared, job, feeder, style, &mut observer));
     close(&state, ran)
 }
 
@@ -94,7 +95,7 @@ fn run_resumable(
     session: &Session,
     state: &RunState,
     job: JobRequest,
-    supply: Supply,
+    feeder: Option<Feeder>,
     style: Style,
     observer: &mut dyn Observer,
 ) -> Result<(), Failure> {
@@ -103,7 +104,7 @@ fn run_resumable(
         end_earlier_jobs(session, &earlier)?;
     }
     let id = state.submit(&session.client, vec![job])?[0];
-    supply.during(session, id, || follower::print(session, &[id], Some(state), style, observer))
+    feed_during(feeder, session, id, || follower::print(session, &[id], Some(state), style, observer))
 }
 
 /// Lets the members that a killed run left on a cluster finish, since their results may be of use.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use anagrammer_client::run::Downloader;
-use anagrammer_client::{AttemptView, Channel, Error, JobId, MemberView};
+use anagrammer_client::{AttemptView, Channel, Error, JobId, MemberView, State};
 use anagrammer_proto::api::{AttemptOutcome, RunningMember};
 use anagrammer_proto::command::Output;
 use anagrammer_proto::job::Member;
@@ -129,8 +129,8 @@ impl<'a> Printer<'a> {
     }
 
     /// What was not printed or written as it should be.
-    pub fn finish(self) -> Flaws {
-        Flaws { output: self.flaw, files: self.files.finish().err() }
+    pub fn finish(self, state: State) -> Flaws {
+        Flaws { output: self.flaw, files: self.files.finish(state).err() }
     }
 
     /// Calls `print` with the progress bar out of the way, and flushes.

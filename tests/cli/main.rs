@@ -30,6 +30,7 @@ mod reuse;
 mod run;
 mod s3;
 mod setup;
+mod staleness;
 mod streaming;
 mod support;
 mod sweeps;

@@ -126,3 +126,83 @@ fn ctrl_c_lets_running_members_finish_and_starts_no_later_step() {
     run.finish().exits(130, "1 succeeded, 0 failed, 4 not finished");
     folder.run("run --resume --file flow.yml").exits(0, "4 succeeded, 0 failed, 1 reused");
 }
+
+#[test]
+fn a_source_among_a_fed_steps_files_holds_up_only_its_own_member() {
+    let folder = Folder::new();
+    let flow = r#"
+- {array: 1-2, out: ["parts/{}-*"], shell: true, command: ["until test {} = 1 -o -e 1-x; do sleep 0.01; done; echo >parts/{}-x"]}
+- {each: "parts/*", in: ["{}"], command: [touch, "{/}"]}"#;
+    folder.write("flow.yml", flow);
+    folder.write("parts/2-mine", "");
+    folder.run("run -j 2 --file flow.yml").exits(0, "5 succeeded");
+}
+
+#[test]
+fn the_steps_results_make_one_table() {
+    let folder = Folder::new();
+    let flow = r#"
+- {name: "=a", params: {step: [7]}, script: "echo '{\"n\": 1}' >$ANAGRAMMER_RESULT"}
+- {name: b, items: [x], after: "=a", command: ["false"]}"#;
+    folder.write("flow.yml", flow);
+    folder.run("run --file flow.yml --results all.csv").exits(1, "1 failed");
+    let table = folder.sh("cut -d, -f1-4 all.csv; rev all.csv | cut -d, -f1");
+    assert_eq!(table, "step,item,param.step,state\n'=a,,7,succeeded\nb,x,,failed\nn\n1\n\n");
+    folder.run("run --file flow.yml --results all.jsonl").exits(1, "1 failed");
+    assert_eq!(Vec::from_iter(folder.json_lines("all.jsonl").iter().map(|row| &row["step"])), ["=a", "b"]);
+}
+
+#[test]
+fn members_that_a_second_ctrl_c_kills_are_not_in_the_table_as_running() {
+    let folder = Folder::new();
+    let mut run = folder.start("run --results all.jsonl -- sh -c 'echo >began; sleep 600'");
+    folder.await_file("began");
+    run.interrupt();
+    run.await_line("Interrupted");
+    run.interrupt();
+    run.finish();
+    assert_eq!(folder.json_lines("all.jsonl")[0]["state"], "cancelled");
+}
+
+#[test]
+fn a_server_limits_all_steps_together_and_says_what_is_missing() {
+    let folder = Folder::new();
+    let _server = Server::start(&folder, "--capacity 4");
+    let flow = r#"
+- {name: a, array: 1-3, fresh: true, out: ["{}.n"], shell: true, command: ["mkdir HERE/lock && sleep 0.02 && rmdir HERE/lock && test {} != 2 && echo >{}.n"]}
+- {name: b, each: "*.n", shell: true, command: ["mkdir lock && sleep 0.02 && rmdir lock # {}"]}"#;
+    folder.write("flow.yml", flow.replace("HERE", folder.sh("pwd").trim()).replace("# {}", "&& echo {}"));
+    folder.run("submit --wait -j 1 --file flow.yml").exits(1, "4 succeeded, 1 failed, 1 skipped");
+    folder.run("results b").exits(0, "because job 1 (a) [2] did not succeed");
+    folder.run("fetch a").exits(1, "not all there");
+    assert_eq!(folder.sh("echo *.n"), "1.n 3.n\n");
+}
+
+#[test]
+fn a_mistake_in_a_job_file_gets_a_hint() {
+    let folder = Folder::new();
+    for (job, hint) in [
+        ("{outs: [x], command: [a]}", "did you mean `out`?"),
+        ("command: [a]\nin: [{}]", "in line 2, put quotes around the word with {}"),
+        ("command: [a]\nout: [clean/{/}]", "put quotes around the word with {/}"),
+        ("{each: \"it's*\", command: [a]}", "like it's*"),
+    ] {
+        folder.write("job.yml", job);
+        folder.run("run --file job.yml").exits(2, hint);
+    }
+}
+
+#[test]
+fn a_dry_run_says_which_files_are_not_known_yet() {
+    let folder = Folder::new();
+    let flow = r#"
+- {out: ["parts/*"], command: [touch, parts/1]}
+- {each: "parts/*", in: ["{}"], out: ["copy/{/}"], command: [cp, "{}", copy/]}
+- {in: ["copy/*"], out: [all], command: [sort, -o, all, "{in}"]}"#;
+    folder.write("flow.yml", flow);
+    let expected = "touch parts/1\n# for each FILE like parts/* that is made: cp FILE copy/\n\
+                    sort -o all 'copy/*'  # the files like copy/* are not known yet\n";
+    assert_eq!(folder.run("run --dry-run --file flow.yml").ok().out, expected);
+    folder.sh("anagrammer run --file flow.yml; rm all");
+    assert!(folder.run("run --resume --dry-run --file flow.yml").ok().out.starts_with("sort -o all copy/1 "));
+}

@@ -241,7 +241,13 @@ fn a_snapshot_shows_the_members_as_they_were() {
 
 fn linked(count: u32, awaited: Awaited, links: Vec<Link>) -> NewJob {
     NewJob {
-        after: vec![NewDependency { job: After::Stored("1".into()), awaited, links, is_feeder: false }],
+        after: vec![NewDependency {
+            job: After::Stored("1".into()),
+            awaited,
+            links,
+            is_feeder: false,
+            gives_files: false,
+        }],
         ..new_job(array(count))
     }
 }

@@ -119,7 +119,7 @@ impl World {
                 }
                 let sibling = ids.iter().position(|id| *id == job);
                 let job = sibling.map_or(After::Stored(job.to_string()), After::Sibling);
-                new.after.push(NewDependency { job, awaited, links, is_feeder: false });
+                new.after.push(NewDependency { job, awaited, links, is_feeder: false, gives_files: false });
             }
             job.parent =
                 (known > 0 && self.random.random_bool(0.2)).then(|| JobId(self.random.random_range(1..=known)));

@@ -23,6 +23,7 @@ use parking_lot::Mutex;
 use walkdir::WalkDir;
 
 use crate::hashes::Hashes;
+use crate::objects::SharedVersions;
 use crate::tree;
 
 /// A folder with more files is not looked through for each of a job's members, if they are short.
@@ -55,6 +56,8 @@ pub struct Listing {
 pub struct Fingerprinter {
     /// Those of single files.
     pub hashes: Hashes,
+    /// Those of objects in S3.
+    pub objects: SharedVersions,
     large_folders: Mutex<HashMap<(JobId, PathBuf), Arc<Found>>>,
 }
 
@@ -85,7 +88,11 @@ impl Listing {
 impl Fingerprinter {
     /// See [`Hashes::new`].
     pub fn new(state: Option<&Path>) -> Fingerprinter {
-        Fingerprinter { hashes: Hashes::new(state), large_folders: Mutex::default() }
+        Fingerprinter {
+            hashes: Hashes::new(state),
+            objects: SharedVersions::default(),
+            large_folders: Mutex::default(),
+        }
     }
 
     /// Those of the member of `job` that has this item, by each input's name or pattern. One on the web has none.

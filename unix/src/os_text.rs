@@ -72,6 +72,12 @@ pub fn readable(text: &str) -> Cow<'_, str> {
     Cow::Owned(text.chars().map(shown).collect())
 }
 
+/// As [`readable`], with line breaks and other control characters escaped too.
+pub fn on_one_line(text: &str) -> String {
+    let shown = |letter: char| if letter.is_control() { letter.escape_debug().to_string() } else { letter.into() };
+    readable(text).chars().map(shown).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -135,6 +135,6 @@ pub fn starting_with<'m, V>(
 pub fn shown(key: &str) -> String {
     match key.strip_prefix(URI_ROOT) {
         Some(uri) => format!(".../{}", uri.split('?').next().unwrap_or(uri).rsplit('/').next().unwrap_or_default()),
-        None => os_text::readable(key).escape_debug().to_string(),
+        None => os_text::on_one_line(key),
     }
 }

@@ -28,6 +28,7 @@ use anagrammer_proto::api::{JobRequest, JobView, Text};
 use anagrammer_proto::files::FileEntry;
 use anagrammer_spec::inputs::is_pattern;
 use anagrammer_spec::items::Items;
+use anagrammer_spec::kind::KindInfo;
 use anagrammer_spec::pattern::plain;
 use anagrammer_transfer::written::Written;
 use anagrammer_unix::os_text;
@@ -47,6 +48,8 @@ pub struct Context<'a> {
     pub folder: Option<&'a Path>,
     /// What earlier runs of the workflow have written.
     pub written: &'a Written,
+    /// The kinds of job whose inputs can be told from their specs.
+    pub kinds: &'a [KindInfo],
     /// Looks up a job that is not among the requests. It gives `None` if there is no server to ask.
     pub find_job: &'a dyn Fn(&str) -> Result<Option<StoredJob>, String>,
 }
@@ -66,8 +69,10 @@ pub struct Plan {
     pub stale: Vec<String>,
     /// Earlier runs wrote these under a wildcard or a folder in `out`. Only running can tell whether they are made again.
     pub in_doubt: Vec<String>,
-    /// The user's own files, which a member reads and may also write.
-    pub edited: BTreeSet<String>,
+    /// Earlier runs wrote these, somebody has changed them since, and a member is going to replace them.
+    pub edited: Vec<String>,
+    /// For each job: the user's own files, which a member reads and may also write.
+    pub rewritten: Vec<BTreeSet<String>>,
 }
 
 /// The steps of one workflow, and what is known of them so far.
@@ -84,7 +89,8 @@ struct Planner<'a> {
 pub fn needs_planning(jobs: &[JobRequest]) -> bool {
     let have_outputs = jobs.len() > 1 && jobs.iter().any(|job| !job.outputs.is_empty());
     let needs_it = |job: &JobRequest| {
-        let has_inputs = !job.inputs.is_empty() || !job.include.is_empty();
+        let is_kind_in_file = job.kind.is_some() && job.workflow.is_some() && have_outputs;
+        let has_inputs = !job.inputs.is_empty() || !job.include.is_empty() || is_kind_in_file;
         let may_have_makers = have_outputs || !job.after.is_empty() || !job.after_any.is_empty();
         let has_patterns = !job.each.is_empty() || job.inputs.iter().any(|input| is_pattern(input));
         has_patterns || !job.after_each.is_empty() || (has_inputs && may_have_makers)
@@ -115,9 +121,13 @@ pub fn plan(jobs: &mut [JobRequest], context: Context) -> Result<Plan, String> {
     planner.break_cycles(&mut needs)?;
     let mut plan = planner.sort_former_files();
     for (job, mut needs) in jobs.iter_mut().zip(needs) {
-        plan.edited.append(&mut needs.edited);
+        plan.rewritten.push(std::mem::take(&mut needs.rewritten));
         needs.write_into(job, &planner);
+        if job.kind.is_some() {
+            wait_for_whole_jobs(job);
+        }
     }
+    plan.edited = planner.edited_outputs(jobs, context.written);
     if jobs.len() > 1 && jobs.iter().any(|job| !job.links.is_empty()) {
         jobs.iter_mut().for_each(|job| _ = job.workflow.get_or_insert_default());
     }

@@ -1,10 +1,13 @@
 //! Tells the user's source files from what earlier runs have left.
 
+use std::collections::BTreeSet;
+
+use anagrammer_proto::api::JobRequest;
 use anagrammer_spec::inputs::is_pattern;
-use anagrammer_spec::pattern::Pattern;
+use anagrammer_spec::pattern::{Pattern, plain};
 use anagrammer_transfer::written::Written;
 
-use crate::outputs::PatternSet;
+use crate::outputs::{Maker, PatternSet};
 use crate::step::Step;
 use crate::{Plan, Planner};
 
@@ -45,6 +48,20 @@ impl Planner<'_> {
             }
         }
         plan
+    }
+
+    /// The former files that have been changed, and that a member of the planned `jobs` replaces without reading them.
+    pub fn edited_outputs(&self, jobs: &[JobRequest], written: &Written) -> Vec<String> {
+        let replaces =
+            |maker: &Maker| maker.members.len() == 1 && !maker.is_folder && !self.steps[maker.step].is_stored;
+        let is_replaced =
+            |key: &str| !self.outputs.makers(key).is_empty() && self.outputs.makers(key).iter().all(replaces);
+        let mut edited =
+            BTreeSet::from_iter(self.former.iter().filter(|key| is_replaced(key) && written.is_edited(key)));
+        for source in jobs.iter().flat_map(|job| job.sources.iter().flatten()) {
+            edited.remove(&plain(source));
+        }
+        edited.into_iter().cloned().collect()
     }
 
     /// The patterns in `out`, filled in for each member.

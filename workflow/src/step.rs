@@ -7,7 +7,8 @@ use anagrammer_proto::api::{JobRequest, Link, Text};
 use anagrammer_proto::job::VALUE_SEPARATOR;
 use anagrammer_proto::row::{self, Row};
 use anagrammer_spec::items::Items;
-use anagrammer_spec::location::is_uri;
+use anagrammer_spec::kind;
+use anagrammer_spec::location::{Location, is_uri};
 use anagrammer_spec::pattern::escape;
 use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_unix::os_text;
@@ -24,6 +25,8 @@ pub struct Step<'a> {
     pub disk: Disk<'a>,
     pub each: Vec<String>,
     pub outputs: Vec<String>,
+    /// What its spec names, if it is of a kind.
+    pub kind_inputs: Vec<String>,
     placeholder: Option<String>,
     pub params: Vec<String>,
     pub items: Items,
@@ -79,6 +82,13 @@ pub fn read_all<'a>(jobs: &mut [JobRequest], context: Context<'a>) -> Result<Vec
     Ok(steps)
 }
 
+fn kind_inputs(job: &JobRequest, context: Context) -> Vec<String> {
+    let kind = job.kind.as_ref().and_then(|name| kind::find(context.kinds, name).ok());
+    let (Some(kind), Some(spec), Some(folder)) = (kind, &job.spec, context.folder) else { return Vec::new() };
+    let name = |input: &Location| input.path().map_or_else(|| input.uri(), |path| os_text::encode(folder.join(path)));
+    (kind.inputs)(spec).iter().map(name).collect()
+}
+
 impl<'a> Step<'a> {
     fn of_request(job: &mut JobRequest, context: Context<'a>) -> Result<Step<'a>, String> {
         let each = Vec::from_iter(job.each.iter().map(|Text(pattern)| pattern.clone()));
@@ -103,6 +113,7 @@ impl<'a> Step<'a> {
             disk,
             each,
             outputs: job.outputs.clone(),
+            kind_inputs: kind_inputs(job, context),
             placeholder: placeholders.for_item().map(String::from),
             params: placeholders.params().to_vec(),
             items: Items::of(job)?,
@@ -125,6 +136,7 @@ impl<'a> Step<'a> {
             disk: Disk::of(&JobRequest::default(), context.folder),
             each: Vec::new(),
             outputs: definition.out,
+            kind_inputs: Vec::new(),
             placeholder: definition.placeholder,
             params: definition.params,
             items: items.unwrap_or(Items::List(Default::default())),
@@ -190,6 +202,6 @@ impl<'a> Step<'a> {
         let row = Row::new(&item, &self.params);
         let params = row.params().map(|(name, value)| format!("{name}={value}"));
         let label = Vec::from_iter(row.plain().iter().map(|value| value.to_string()).chain(params)).join(" ");
-        format!("{} [{}]", self.name, os_text::readable(&label).escape_debug())
+        format!("{} [{}]", self.name, os_text::on_one_line(&label))
     }
 }

@@ -18,7 +18,8 @@ fn planned(steps: Value, sources: &[impl AsRef<Path>]) -> Result<Vec<JobRequest>
         std::fs::write(path, "").unwrap();
     }
     let mut jobs: Vec<JobRequest> = serde_json::from_str(&steps.to_string()).unwrap();
-    let context = Context { folder: Some(folder.path()), written: &Written::default(), find_job: &|_| Ok(None) };
+    let context =
+        Context { folder: Some(folder.path()), written: &Written::default(), kinds: &[], find_job: &|_| Ok(None) };
     plan(&mut jobs, context).map(|_| jobs)
 }
 

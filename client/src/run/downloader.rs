@@ -17,6 +17,7 @@ use anagrammer_unix::os_text;
 use super::names::{Claimant, Names};
 use super::state::RunState;
 use crate::download::Shortcuts;
+use crate::workflow::ReturningStep;
 use crate::{Client, Error};
 
 /// How many of a member's small files are in memory at once.
@@ -34,6 +35,8 @@ pub struct Downloader<'a> {
     names: Names,
     /// Only a run with a server of its own has one.
     ledger: Option<Ledger>,
+    /// Set if the files are to be noted in a workflow's record.
+    step: Option<ReturningStep<'a>>,
     has_reserved_names: bool,
     /// Whether the members have made their files where they are wanted.
     are_in_place: bool,
@@ -52,6 +55,7 @@ impl<'a> Downloader<'a> {
             notify,
             names: Names::default(),
             ledger: None,
+            step: ReturningStep::of(job, folder),
             has_reserved_names: false,
             are_in_place: false,
             failures: 0,
@@ -100,15 +104,21 @@ impl<'a> Downloader<'a> {
         Ok(Vec::new())
     }
 
-    /// Waits until the files are on the disk. Fails if any could not be written.
-    pub fn finish(&self) -> io::Result<()> {
+    /// Call this after the last member, with the `state` that the job had by then. It waits until the files are on the
+    /// disk, and fails if any could not be written.
+    pub fn finish(&self, state: State) -> io::Result<()> {
         sync_all(&Vec::from_iter(self.unsynced.iter().filter(|file| file.is_file()).cloned()))?;
-        match self.failures {
-            0 => Ok(()),
-            count => {
-                Err(io::Error::other(format!("{count} of the files could not be written; they are kept with the job")))
-            }
+        if let count @ 1.. = self.failures {
+            return Err(io::Error::other(format!(
+                "{count} of the files could not be written; they are kept with the job"
+            )));
         }
+        if let Some(step) = self.step.as_ref().filter(|_| state == State::Succeeded)
+            && let Some(notice) = step.clear_unmade(|path| self.names.taken.contains_key(path))?
+        {
+            (self.notify)(&notice);
+        }
+        Ok(())
     }
 
     /// For files that an earlier run has written. The user may have edited them since, so only what is gone, or has
@@ -159,8 +169,8 @@ impl<'a> Downloader<'a> {
     }
 
     fn record(&mut self, attempt: &AttemptView, files: Vec<FileEntry>) -> Result<(), Error> {
-        if !self.are_in_place {
-            crate::workflow::note_downloaded(self.job, self.folder, &files)?;
+        if let Some(step) = self.step.as_ref().filter(|_| !self.are_in_place) {
+            step.note(&files)?;
         }
         Ok(self.ledger.as_mut().map_or(Ok(()), |ledger| ledger.add(attempt.into(), files))?)
     }

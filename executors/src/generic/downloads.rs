@@ -11,12 +11,12 @@ use anagrammer_spec::kind::SHIPPED_FOLDER;
 use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_transfer::bundle::{self, LARGEST_CONTENT_BYTES};
 use anagrammer_transfer::files::copy_checked;
+use anagrammer_transfer::stamp::Stamp;
 use anagrammer_unix::os_text;
 use anyhow::Context;
 
 use super::context::MemberContext;
 use super::snapshot::{Entry, Snapshot};
-use super::stamp::Stamp;
 
 /// From this many on, small files come again in bundles more quickly than they go into the cache.
 const MOST_SMALL_FILES_CACHED: usize = 256;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anagrammer_proto::command::CommandResult;
 use anagrammer_spec::pattern::plain;
 use anagrammer_transfer::fingerprints::{Fingerprint, Listing};
+use anagrammer_transfer::objects::{MISSING, Objects, Versions};
 
 use super::context::MemberContext;
 use super::inputs::Folder;
@@ -16,6 +17,7 @@ const UNKNOWN: &str = "changed";
 pub struct Given {
     listing: Listing,
     before: BTreeMap<String, Fingerprint>,
+    objects: Versions,
 }
 
 impl Given {
@@ -25,7 +27,8 @@ impl Given {
         let copies_from_disk = member.spec.local && member.spec.cwd.is_none();
         let mut before = if copies_from_disk { fingerprints(member, &listing) } else { BTreeMap::new() };
         before.retain(|name, _| name.starts_with('/'));
-        Given { listing, before }
+        let objects = ask_s3(member, |objects| objects.inputs(&member.fingerprinter.objects));
+        Given { listing, before, objects }
     }
 
     /// Looks at the other inputs, which are in place now.
@@ -45,6 +48,10 @@ impl Given {
 
     /// Adds the fingerprints to the result of a member that has succeeded, which lists its files already.
     pub fn record(mut self, member: MemberContext, result: &mut CommandResult) {
+        result.given.append(&mut self.objects);
+        result.delivered = ask_s3(member, |objects| objects.outputs());
+        // A folder has been delivered under such a name.
+        result.delivered.retain(|_, version| version != MISSING);
         if self.before.is_empty() {
             return;
         }
@@ -70,4 +77,10 @@ impl Given {
 
 fn fingerprints(member: MemberContext, listing: &Listing) -> BTreeMap<String, Fingerprint> {
     member.fingerprinter.of(member.work.member.job, member.spec, &member.work.item, listing)
+}
+
+/// Without an answer the member runs all the same. An input that has no version counts as changed.
+fn ask_s3(member: MemberContext, ask: impl FnOnce(&Objects) -> anyhow::Result<Versions>) -> Versions {
+    let item = &member.work.item;
+    member.with_timeout(|is_stopped| ask(&Objects { spec: member.spec, item, is_stopped })).unwrap_or_default()
 }

@@ -43,7 +43,6 @@ mod slot_cache;
 mod slot_numbers;
 mod snapshot;
 mod spool;
-mod stamp;
 mod stdin;
 mod terminal;
 pub mod trouble;

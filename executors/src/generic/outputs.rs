@@ -9,6 +9,7 @@ use anagrammer_spec::location::{inside, is_uri};
 use anagrammer_spec::placeholders::{Placeholders, has_wildcard};
 use anagrammer_transfer::bundle::LARGEST_CONTENT_BYTES;
 use anagrammer_transfer::files::OnDisk;
+use anagrammer_transfer::stamp::changed_at;
 use anagrammer_transfer::tree::{self, Tree};
 use anagrammer_unix::os_text;
 use anyhow::ensure;
@@ -20,7 +21,6 @@ use super::downloads::keep_own_inputs;
 use super::gather::Selection;
 use super::inputs::Folder;
 use super::sending::{self, Returned};
-use super::stamp::changed_at;
 use super::workspace::Workspace;
 
 /// The list travels with the result, so it must be bounded.

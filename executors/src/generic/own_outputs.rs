@@ -8,13 +8,16 @@ use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use anagrammer_proto::api::StepRecord;
 use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::files::FileEntry;
+use anagrammer_proto::time::Time;
 use anagrammer_spec::location::is_uri;
 use anagrammer_spec::pattern::{Pattern, has_wildcard, plain};
 use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_transfer::aside::{ASIDE_FOLDER, move_aside};
 use anagrammer_transfer::backup;
+use anagrammer_transfer::stamp::changed_at;
 use anagrammer_unix::os_text;
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
@@ -22,7 +25,6 @@ use walkdir::WalkDir;
 
 use super::context::MemberContext;
 use super::inputs::Folder;
-use super::stamp::changed_at;
 
 /// How far the clock that stamps files may lag behind.
 const FILE_CLOCK_LAG: Duration = Duration::from_millis(10);
@@ -68,23 +70,26 @@ impl OwnOutputs {
                 places.extend(placeholders.expand_pattern(template, item));
             }
         }
-        let key = blake3::hash(format!("{places:?} {item}").as_bytes()).to_hex();
+        let note_file = |record: &StepRecord| {
+            let key = blake3::hash(format!("{} {places:?} {item}", record.step).as_bytes()).to_hex();
+            os_text::path(&format!("{}.members/{}", record.file, &key[..32]))
+        };
         let declared = placeholders.expand_all(spec.declared_inputs(), item);
         Some(OwnOutputs {
             root: folder.path.clone(),
             named,
             places: places.iter().map(|place| Pattern::for_outputs(place)).collect(),
             inputs: declared.iter().chain(&folder.given).map(|name| plain(name)).collect(),
-            note_file: spec.record.as_ref().map(|record| os_text::path(&format!("{record}.members/{}", &key[..32]))),
+            note_file: spec.record.as_ref().map(note_file),
             began: SystemTime::now() - FILE_CLOCK_LAG,
         })
     }
 
     /// Removes what earlier attempts have left. A file that someone may have edited since is moved aside.
     pub fn clear(&self, spec: &CommandSpec) -> anyhow::Result<()> {
-        for name in self.named.iter().filter(|name| self.file(name).is_some()) {
-            fs::remove_file(self.path(name)).with_context(|| format!("cannot remove the former {name}"))?;
-        }
+        // The client has moved aside those that were edited before then.
+        let submitted = SystemTime::UNIX_EPOCH + (spec.submitted.unwrap_or_default() - Time(0));
+        self.named.iter().try_for_each(|name| self.remove(name, submitted))?;
         let note = self.note_file.as_ref().and_then(|file| serde_json::from_slice(&fs::read(file).ok()?).ok());
         match note {
             Some(Note::Began(began)) => self.changed_since(began).iter().try_for_each(|name| self.set_aside(name))?,
@@ -162,12 +167,14 @@ impl OwnOutputs {
     }
 }
 
-/// Whether the template names another place for each member. Items may well have the same folder.
+/// Whether the template names another place for each member of the workflow. Items may well have the same folder.
 fn is_exclusive(spec: &CommandSpec, template: &str) -> bool {
     let placeholders = Placeholders::of(spec);
     let has_plain = placeholders.for_item().is_none() || placeholders.has_plain_in(&template.replace("{//}", ""));
     let has_params = spec.columns.iter().all(|name| template.contains(&format!("{{{name}}}")));
-    !spec.has_items || (has_plain && has_params)
+    let is_other_steps_too =
+        spec.record.iter().flat_map(|record| &record.shared_outputs).any(|shared| plain(shared) == plain(template));
+    !is_other_steps_too && (!spec.has_items || (has_plain && has_params))
 }
 
 /// Renames what a step's member has left when it failed in a fresh folder, so that it comes back aside.

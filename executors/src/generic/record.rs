@@ -11,6 +11,7 @@ use anagrammer_spec::inputs::is_pattern;
 use anagrammer_spec::pattern::{Pattern, plain};
 use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_transfer::aside::move_aside;
+use anagrammer_transfer::stamp::changed_at;
 use anagrammer_transfer::tree;
 use anagrammer_transfer::written::{self, Line, Written};
 use anagrammer_unix::os_text;
@@ -18,27 +19,25 @@ use anagrammer_unix::os_text;
 use super::capture::Capture;
 use super::context::MemberContext;
 use super::inputs::Folder;
-use super::stamp::changed_at;
 
 impl Folder {
     /// Moves aside what an earlier run has left among the member's inputs, and the steps before it have not made again.
     ///
     /// Under a wildcard in `out`, that is known only now.
     pub fn clear_inputs(&self, member: MemberContext, stderr: &mut Capture) -> anyhow::Result<()> {
-        let Some(record) = member.spec.record.as_deref().filter(|_| member.spec.clears_inputs) else { return Ok(()) };
+        let Some(record) = member.spec.record.as_ref().filter(|record| record.clears_inputs) else { return Ok(()) };
         let strays = self.strays(member);
         if strays.is_empty() {
             return Ok(());
         }
-        let record = os_text::path(record);
-        let written = Written::read(&record, &self.path)?;
+        let written = Written::read(record, &self.path)?;
         for name in strays.iter().filter(|name| written.is_unchanged(name)) {
             let place = match move_aside(&self.path, &os_text::path(name)) {
                 // Another member has been quicker.
                 Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
                 moved => moved?,
             };
-            written::append(&record, [Line::Moved(written::absolute(&self.path, name))])?;
+            written::append(&os_text::path(&record.file), [Line::Moved(written::absolute(&self.path, name))])?;
             let place = place.strip_prefix(&self.path).unwrap_or(&place);
             stderr.write(format!("Moved to {place:?}: a file left from an earlier run.\n").as_bytes())?;
         }
@@ -74,8 +73,8 @@ impl Folder {
     /// Adds a member's outputs to the record. If that fails, a later run takes them for the user's files.
     pub fn note_written(&self, member: MemberContext, files: &[FileEntry]) {
         let Some(record) = &member.spec.record else { return };
-        if let Err(error) = written::note(&os_text::path(record), &self.path, files) {
-            tracing::warn!(job = member.work.member.job.0, record, %error, "cannot note the workflow's files");
+        if let Err(error) = written::note(record, &self.path, files) {
+            tracing::warn!(job = member.work.member.job.0, record = record.file, %error, "cannot note the workflow's files");
         }
     }
 }

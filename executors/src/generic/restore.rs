@@ -8,6 +8,7 @@ use std::path::Path;
 
 use anagrammer_transfer::Cache;
 use anagrammer_transfer::files::has_content;
+use anagrammer_transfer::stamp::Stamp;
 use anagrammer_transfer::tree::joined;
 use anagrammer_unix::folders::{is_ours, remove_tree};
 use anagrammer_unix::os_text;
@@ -15,7 +16,6 @@ use anyhow::{Context, ensure};
 use rustix::fs::{Timespec, Timestamps, futimens};
 
 use super::snapshot::{Entry, KnownFile, Snapshot};
-use super::stamp::Stamp;
 
 /// Where a missing file is looked for. Neither place is trusted: what is taken from there is hashed.
 #[derive(Clone, Copy)]

@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anagrammer_transfer::files::{has_content, hash_of};
+use anagrammer_transfer::stamp::{Stamp, clock_after};
 use anagrammer_transfer::tree;
 use anagrammer_unix::os_text;
 use serde::{Deserialize, Serialize};
-
-use super::stamp::{Stamp, clock_after};
 
 /// From this size on it is quicker to wait for the clock to move than to read the files again.
 const WORTH_WAITING_BYTES: u64 = 16 << 20;

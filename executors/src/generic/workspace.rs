@@ -12,12 +12,12 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anagrammer_proto::command::CommandSpec;
+use anagrammer_transfer::stamp::changed_at;
 use anagrammer_unix::folders::{is_ours, remove_tree};
 use anyhow::{Context, ensure};
 
 use super::kept_folders::Base;
 use super::orphans::Watermark;
-use super::stamp::changed_at;
 
 pub const INPUT_FILE: &str = "input.json";
 const FRESH_FOLDER: &str = "job";

@@ -39,10 +39,29 @@ pub struct Origin {
     /// The file from which `input` was read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
-    /// The file that lists what the job's workflow has written into the folder.
+    /// Where to note what the job writes into the folder, if it is a step of a workflow.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub record: Option<String>,
+    pub record: Option<StepRecord>,
     /// Where each included path is, by its name in the job's folder.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub includes: BTreeMap<String, String>,
+}
+
+/// A step's part in the record of what workflows have written into its folder.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct StepRecord {
+    /// The record's file.
+    pub file: String,
+    /// What it calls the workflow.
+    pub workflow: String,
+    /// What it calls the step.
+    pub step: u64,
+    /// Those entries of the step's `out` that another step has too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shared_outputs: Vec<String>,
+    /// Files of an earlier run may lie among its inputs, if the steps before it no longer make them.
+    pub clears_inputs: bool,
+    /// Files that it made in an earlier run are still there, and it may not make them again.
+    pub clears_outputs: bool,
 }

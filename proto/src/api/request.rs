@@ -163,10 +163,10 @@ pub struct JobRequest {
     pub outputs: Vec<String>,
     /// The uploaded files that `include` and `in` choose from. The command line fills this in.
     pub files: Vec<FileEntry>,
-    /// Set by planning: files of an earlier run may lie among its inputs, if the steps before it no longer make them.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    /// Set by planning: the earlier jobs, named as in `links`, whose declared files it reads.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(skip)]
-    pub clears_inputs: bool,
+    pub file_makers: Vec<String>,
     /// Set by planning, and never sent: the files and folders on disk that `in` names or matches.
     #[serde(skip)]
     pub sources: Option<Vec<String>>,
@@ -208,6 +208,11 @@ impl JobRequest {
     /// Whether it waits for other jobs or their members, which may yet make its files.
     pub fn has_earlier_jobs(&self) -> bool {
         !self.after.is_empty() || !self.after_any.is_empty() || !self.links.is_empty()
+    }
+
+    /// Whether its client is to give it more items. A step that is fed gets them from the server.
+    pub fn awaits_items_from_client(&self) -> bool {
+        self.open_ended && self.fed_by.is_none()
     }
 
     /// The part of the request that decides whether the job is `here` or `fresh`.

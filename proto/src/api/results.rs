@@ -113,6 +113,8 @@ impl MemberResult {
 pub struct TableQuery {
     /// `csv` by default.
     pub format: TableFormat,
+    /// Put the job's name in a first column `step`, so that the rows can join those of a workflow's other steps.
+    pub step: bool,
 }
 
 /// The formats of a table of results.

@@ -184,6 +184,9 @@ pub struct Definition {
     pub cwd: Option<String>,
     /// Whether it has its submitter's environment, and runs only on hosts that share their folders.
     pub here: bool,
+    /// Whether it is a step of a workflow.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_step: bool,
     /// Where it was submitted, if that was by a command or by the Rust client.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,

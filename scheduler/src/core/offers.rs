@@ -100,6 +100,7 @@ impl Core {
         let job = &self.jobs[head.job];
         let grant = Grant {
             epoch: self.executors.epoch(),
+            earlier_orders: self.executors[executor].orders_sent(),
             contact: None,
             lease: id,
             kind: request.kind,

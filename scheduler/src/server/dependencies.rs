@@ -1,6 +1,6 @@
 //! Checks what the requests of one submission say of the jobs that they wait for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anagrammer_proto::api::{JobRequest, Link, Text};
 use petgraph::graph::DiGraph;
@@ -28,10 +28,12 @@ pub fn of_batch(requests: &[JobRequest]) -> Result<Vec<Vec<NewDependency>>, Stri
     let mut all = Vec::new();
     for request in requests {
         let mut own = Vec::new();
+        let file_makers = HashSet::<&str>::from_iter(request.file_makers.iter().map(String::as_str));
         let mut add = |field: &str, reference: &str, awaited, links| {
             let job = find(reference, &positions, requests.len()).map_err(|problem| format!("{field}: {problem}"))?;
             let is_feeder = request.fed_by.as_ref().is_some_and(|fed| fed.jobs.iter().any(|job| job == reference));
-            own.push(NewDependency { job, awaited, links, is_feeder });
+            let gives_files = file_makers.contains(reference);
+            own.push(NewDependency { job, awaited, links, is_feeder, gives_files });
             Ok::<_, String>(())
         };
         for Text(reference) in &request.after {

@@ -79,8 +79,7 @@ pub fn limits(request: &JobRequest, is_persistent: bool) -> Result<Limits, Strin
         max_running: request.max_running.filter(|most| *most > 0),
         delay: duration("delay", &request.delay)?.filter(|delay| !delay.is_zero()),
         halt: halt.map_err(|problem| format!("halt: {problem}"))?,
-        // A step that is fed gets its items from the server itself.
-        items_timeout: (request.open_ended && request.fed_by.is_none() && is_persistent).then_some(ITEMS_TIMEOUT),
+        items_timeout: (request.awaits_items_from_client() && is_persistent).then_some(ITEMS_TIMEOUT),
     };
     if limits.delay > Some(MAX_DELAY) {
         return Err("delay: the limit is 30 days".into());

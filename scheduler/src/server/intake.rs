@@ -98,7 +98,10 @@ fn plan(app: &App, jobs: &mut [JobRequest]) -> Result<(), String> {
         });
         Handle::current().block_on(read).map(Some).map_err(|error| format!("after: {error}"))
     };
-    anagrammer_workflow::plan(jobs, Context { folder: None, written: &Written::default(), find_job: &find_job })?;
+    anagrammer_workflow::plan(
+        jobs,
+        Context { folder: None, written: &Written::default(), kinds: &[], find_job: &find_job },
+    )?;
     for job in jobs {
         match job.cwd.as_deref().map(os_text::path) {
             Some(folder) => list_sources_in_place(job, &folder),

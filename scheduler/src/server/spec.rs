@@ -3,6 +3,7 @@
 //! A new option is declared in [`JobRequest`], and in [`JobSpec`] or, if the executor acts on it, in [`CommandSpec`].
 //! With its line below, it is then stored, restored, retried and inherited by steps.
 
+mod kind_inputs;
 mod rehearsal;
 mod step;
 
@@ -80,9 +81,6 @@ impl Validator<'_> {
         let command = self.command_spec(resources)?;
         check_size(&Json::of(&command))?;
         check_items(&command, self.items.samples())?;
-        if request.resume && self.kind.is_some() {
-            return Err("resume: only the results of a command or a script can be reused, not those of a kind".into());
-        }
         if request.image.is_some() && !self.server.has_master {
             return Err("image: only Mesos can run a job in an image, and there is no master".into());
         }
@@ -95,7 +93,7 @@ impl Validator<'_> {
             retries: request.retries,
             backoff: duration("backoff", &request.backoff)?.unwrap_or(DEFAULT_BACKOFF),
             race: request.race,
-            is_gated: request.resume,
+            is_gated: request.resume && command.is_reusable(),
             limits: fields::limits(request, self.server.is_persistent)?,
             constraints: texts(&request.constraints),
             image: request.image.as_ref().map(|image| label("image", image)).transpose()?,
@@ -133,7 +131,7 @@ impl Validator<'_> {
         if request.pipe && request.input.is_some() {
             return Err("pipe: a member cannot read both its block and the input on stdin".into());
         }
-        // A command fills its own server's folder itself.
+        // A run's dry run with `resume` gives its own server the whole list, and no blocks.
         if request.pipe && self.server.is_persistent && !(request.open_ended && self.items.count() == 0) {
             return Err(
                 "pipe: the job must be open_ended and have no items yet, as each member's stdin comes first".into()
@@ -141,13 +139,18 @@ impl Validator<'_> {
         }
         let mut inputs = self.inputs()?;
         let setup = self.setup()?;
-        let submitted = (!inputs.is_empty() || setup.is_some()).then(Time::now);
+        let submitted = (!inputs.is_empty() || setup.is_some() || request.workflow.is_some()).then(Time::now);
         let has_own_files = request.local || self.is_here;
         if self.kind.is_some() && (request.has_earlier_jobs() || has_shipped_files(request)) {
             inputs.push(SHIPPED_FOLDER.into());
         }
         // A command's own server has nobody to keep files for that are where they are wanted already.
         let leaves_outputs = self.is_in_place() && !self.server.is_persistent && self.kind.is_none();
+        let kind_inputs = self.kind.and_then(|kind| kind_inputs::list(kind, request, has_own_files));
+        let is_reusable = kind_inputs.is_some();
+        let is_command_in_place = self.is_in_place() && self.kind.is_none();
+        let inputs_in_place =
+            if is_command_in_place { Some(self.declared_inputs().cloned().collect()) } else { kind_inputs };
         let input = request.spec.as_ref().or(request.input.as_ref());
         Ok(CommandSpec {
             arguments,
@@ -171,16 +174,17 @@ impl Validator<'_> {
             includes: self.includes()?,
             setup,
             outputs: if leaves_outputs { request.outputs.clone() } else { locations("out", &request.outputs)? },
-            inputs_in_place: self.declared_inputs().filter(|_| self.is_in_place()).cloned().collect(),
+            inputs_in_place: inputs_in_place.unwrap_or_default(),
             leaves_outputs,
-            clears_inputs: request.clears_inputs && request.has_earlier_jobs(),
             record: request.origin.as_ref().and_then(|origin| origin.record.clone()).filter(|_| self.is_in_place()),
             is_step: request.workflow.is_some(),
             umask: self.submitter.and_then(|submitter| submitter.umask).map(|umask| umask & 0o777),
             output_limit: self.server.output_limit.filter(|_| !request.whole_output),
             local: has_own_files,
             race: request.race,
-            kind: self.kind.map(|kind| kind_spec(self.server.is_persistent, kind, resources)),
+            kind: self
+                .kind
+                .map(|kind| KindSpec { is_reusable, ..kind_spec(self.server.is_persistent, kind, resources) }),
         })
     }
 
@@ -334,5 +338,6 @@ fn kind_spec(is_persistent: bool, kind: &KindInfo, resources: NamedResources) ->
         previews: kind.previews.filter(|_| is_persistent).map(String::from),
         is_service: kind.service.is_some(),
         is_workload: kind.is_workload,
+        is_reusable: false,
     }
 }

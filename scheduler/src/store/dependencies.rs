@@ -23,6 +23,12 @@ pub struct Needed {
 }
 
 impl Reader {
+    /// The jobs that it waits for, but not for the sake of their declared files alone, and what it awaits of each.
+    pub fn awaited_for_order(&self, job: JobId) -> Result<Vec<(JobId, Awaited)>, Error> {
+        let sql = "SELECT after, awaited FROM dependencies WHERE job = ? AND (awaited = ? OR NOT gives_files)";
+        Ok(self.db.all(sql, (job.0, to_name(&Awaited::End)), |row| Ok((JobId(row.get(0)?), from_name(row, 1)?)))?)
+    }
+
     /// What the member needs, in order of job. If it has no link to a job that it comes after, that is all the members
     /// that the job has.
     pub fn needs(&self, member: Member) -> Result<Vec<Needed>, Error> {
@@ -48,8 +54,16 @@ impl Reader {
     }
 }
 
-pub(super) fn insert(db: &Connection, job: JobId, after: JobId, awaited: Awaited, links: &[Link]) -> Result<()> {
-    db.run("INSERT INTO dependencies (job, after, awaited) VALUES (?, ?, ?)", (job.0, after.0, to_name(&awaited)))?;
+pub(super) fn insert(
+    db: &Connection,
+    job: JobId,
+    after: JobId,
+    awaited: Awaited,
+    links: &[Link],
+    gives_files: bool,
+) -> Result<()> {
+    let sql = "INSERT INTO dependencies (job, after, awaited, gives_files) VALUES (?, ?, ?, ?)";
+    db.run(sql, (job.0, after.0, to_name(&awaited), gives_files))?;
     for (position, Link { members, needs, pairwise }) in links.iter().enumerate() {
         let scale = members.len().max(1).ilog2() + 1;
         let row = (job.0, scale, members.start, after.0, position, members.end, needs.start, needs.end, pairwise);

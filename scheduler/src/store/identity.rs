@@ -23,7 +23,7 @@ const FOLDER: &str = "the folder";
 const OWNER: &str = "the owner";
 
 impl JobSpec {
-    /// A hash that jobs of the same work share. Only commands and scripts have one.
+    /// A hash that jobs of the same work share. Only a job whose results can be reused has one.
     pub(super) fn work_hash(&self) -> Option<String> {
         let mut hasher = blake3::Hasher::new();
         for aspect in self.aspects()? {
@@ -66,14 +66,17 @@ impl JobSpec {
 
     /// The hash of these is stored, so a new one must add nothing to it for a job that does not use it.
     fn aspects(&self) -> Option<[Aspect; 10]> {
-        let command = self.command().filter(|command| command.kind.is_none())?;
+        let command = self.command().filter(|command| command.is_reusable())?;
         let CommandSpec { arguments, shell, has_items, race, pipe, .. } = command;
         let placeholder = command.placeholder.as_deref().filter(|text| *text != ITEM_PLACEHOLDER);
         let aspect = |name, value| Aspect { name, value };
         Some([
             aspect("the command", to_json(&(arguments, shell, placeholder, has_items, race, pipe))),
             aspect("the script", to_json(&command.script)),
-            aspect("the JSON input", to_json(&command.input)),
+            match &command.kind {
+                Some(kind) => aspect("the spec", to_json(&(&kind.name, &command.input))),
+                None => aspect("the JSON input", to_json(&command.input)),
+            },
             aspect(ENV, to_json(&(&command.env, &command.member_env))),
             aspect("the image", to_json(&self.image)),
             aspect("the set-up", to_json(&command.setup.as_ref().map(|setup| &setup.command))),

@@ -255,6 +255,7 @@ impl JobSpec {
             gpus: self.resources.gpus as u32,
             retries: self.retries,
             here: self.here,
+            is_step: self.workflow.is_some(),
             origin: self.origin,
             local: self.local,
             image: self.image,

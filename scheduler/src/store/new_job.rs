@@ -50,12 +50,14 @@ pub struct NewDependency {
     pub links: Vec<Link>,
     /// Whether its outputs become the new job's items.
     pub is_feeder: bool,
+    /// Whether the new job reads files that it declares.
+    pub gives_files: bool,
 }
 
 impl NewDependency {
     /// All members wait for all of the job to succeed.
     pub fn on_success_of(job: After) -> NewDependency {
-        NewDependency { job, awaited: Awaited::Success, links: Vec::new(), is_feeder: false }
+        NewDependency { job, awaited: Awaited::Success, links: Vec::new(), is_feeder: false, gives_files: false }
     }
 }
 
@@ -71,7 +73,8 @@ pub enum After {
 #[derive(Clone)]
 pub struct Environment {
     pub(super) hash: String,
-    pub(super) variables: Json,
+    /// An object of strings.
+    pub variables: Json,
 }
 
 impl Environment {

@@ -1,7 +1,7 @@
 //! The table `works`, by which a resumed job finds the earlier jobs of the same work, and reading their results.
 
 use std::collections::HashMap;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::path::Path;
 
 use anagrammer_proto::job::{JobId, Json};
@@ -34,6 +34,8 @@ pub struct StoredResult {
     pub host: String,
     /// As the executor sent it.
     pub report: Json,
+    /// When it was stored.
+    pub recorded: Time,
 }
 
 /// Notes which work the job does from now on. Its results so far, if it has any, are not of that work.
@@ -105,6 +107,24 @@ impl Reader {
         Ok(results.map(|attempt| (attempt.row.member, stored_result(attempt))).collect())
     }
 
+    /// Visits the results of these members, with their indexes.
+    pub fn each_result_of(
+        &self,
+        job: JobId,
+        mut members: Range<u32>,
+        mut visit: impl FnMut(u32, StoredResult),
+    ) -> Result<(), Error> {
+        while !members.is_empty() {
+            let last = (members.end - 1).min(*block_of(members.start).end());
+            let attempts = AttemptLog::of(&self.db, job).of_members(members.start..=last)?;
+            for attempt in attempts.into_iter().filter(LoggedAttempt::is_result) {
+                visit(attempt.row.member, stored_result(attempt));
+            }
+            members.start = last + 1;
+        }
+        Ok(())
+    }
+
     /// What [`Store::note_shared_outputs`] was given.
     pub fn shared_outputs(&self, job: JobId) -> Result<Option<String>, Error> {
         Ok(self.db.value("SELECT shared_outputs FROM works WHERE job = ?", [job.0])?)
@@ -116,8 +136,8 @@ impl Reader {
     }
 }
 
-fn stored_result(LoggedAttempt { row, .. }: LoggedAttempt) -> StoredResult {
-    StoredResult { has_succeeded: row.has_succeeded(), host: row.host.into(), report: row.result }
+fn stored_result(LoggedAttempt { row, recorded, .. }: LoggedAttempt) -> StoredResult {
+    StoredResult { has_succeeded: row.has_succeeded(), host: row.host.into(), report: row.result, recorded }
 }
 
 impl Store {

@@ -71,6 +71,8 @@ CREATE TABLE dependencies (
     after INTEGER,
     -- The earlier job was waited for as a whole, and that is over. This outlasts that job's pruning.
     met INTEGER NOT NULL DEFAULT 0,
+    -- The job reads files that the earlier one declares.
+    gives_files INTEGER NOT NULL DEFAULT 0,
     awaited TEXT NOT NULL DEFAULT 'success', -- Awaited
     PRIMARY KEY (job, after)
 ) STRICT, WITHOUT ROWID;

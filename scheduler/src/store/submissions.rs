@@ -1,6 +1,6 @@
 //! Adds jobs to the store, and changes what they are to run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
 use anagrammer_proto::api::Link;
@@ -112,7 +112,8 @@ impl Store {
 
     fn insert_dependencies(&self, id: JobId, found: Vec<FoundDependency>, batch: &[Accepted]) -> Result<(), Error> {
         let mut by_job = BTreeMap::new();
-        for FoundDependency { job, awaited, links, is_feeder } in found {
+        let mut file_makers = BTreeSet::new();
+        for FoundDependency { job, awaited, links, is_feeder, gives_files } in found {
             let earlier = match job {
                 Found::Sibling(position) => batch[position].id,
                 Found::Stored(id) => id,
@@ -120,6 +121,7 @@ impl Store {
             if is_feeder {
                 feeders::add(&self.db, id, earlier)?;
             }
+            file_makers.extend(gives_files.then_some(earlier));
             let (most_awaited, all_links) = by_job.entry(earlier).or_insert((awaited, Vec::new()));
             *most_awaited = awaited.max(*most_awaited);
             all_links.extend(links);
@@ -132,7 +134,7 @@ impl Store {
                     return Err(Error::Conflict(problem));
                 }
             }
-            dependencies::insert(&self.db, id, earlier, awaited, &links)?;
+            dependencies::insert(&self.db, id, earlier, awaited, &links, file_makers.contains(&earlier))?;
         }
         Ok(())
     }
@@ -159,6 +161,7 @@ struct FoundDependency {
     awaited: Awaited,
     links: Vec<Link>,
     is_feeder: bool,
+    gives_files: bool,
 }
 
 enum Found {
@@ -179,6 +182,7 @@ impl FoundDependency {
             awaited: dependency.awaited,
             links: take(&mut dependency.links),
             is_feeder: dependency.is_feeder,
+            gives_files: dependency.gives_files,
         })
     }
 }

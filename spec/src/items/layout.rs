@@ -34,6 +34,11 @@ impl Layout {
         Ok(layout)
     }
 
+    /// Whether each line is one member's item as it is.
+    pub fn keeps_lines(&self) -> bool {
+        self.batch == 1 && self.grid.axes().is_empty()
+    }
+
     /// The members' items for these lines. It reads no line before it needs it, so the lines may block.
     pub fn members(self, lines: impl Iterator<Item = String>) -> impl Iterator<Item = String> {
         let Layout { batch, grid } = self;

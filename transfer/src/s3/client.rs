@@ -62,6 +62,9 @@ pub struct Listed {
     pub name: String,
     /// Its size.
     pub bytes: u64,
+    /// Its ETag, or its time if the store lists none.
+    #[serde(skip)]
+    pub(crate) version: String,
 }
 
 impl<'a> Client<'a> {
@@ -119,7 +122,8 @@ impl<'a> Client<'a> {
             });
             let page = self.call(call, |reply| ListObjectsV2::parse_response(&text_of(reply)?).map_err(not_s3))?;
             listed.extend(page.contents.into_iter().filter_map(|object| {
-                Some(Listed { name: object.key.strip_prefix(prefix)?.into(), bytes: object.size.unwrap_or(0) })
+                let version = object.etag.unwrap_or_else(|| format!("{:?}", object.last_modified));
+                Some(Listed { name: object.key.strip_prefix(prefix)?.into(), bytes: object.size.unwrap_or(0), version })
             }));
             ensure!(listed.len() <= MAX_OBJECTS, "it has more than {MAX_OBJECTS} objects");
             token = page.next_continuation_token;

@@ -83,6 +83,16 @@ impl Client<'_> {
         Ok(())
     }
 
+    /// An object's ETag. An empty one may have none. Unlike HEAD, a GET is refused with a reason.
+    pub fn etag(&self, key: &str) -> anyhow::Result<Option<String>> {
+        self.call(get(key, &(0..1)), |reply| {
+            let etag = header(&reply, "etag");
+            // Only a connection whose reply has been read is used again.
+            _ = reply.into_body().into_reader().take(2).read_to_end(&mut Vec::new());
+            Ok(etag)
+        })
+    }
+
     /// Fetches the first part. `None` if the object still has the `known` ETag.
     fn get_start(&self, key: &str, known: Option<String>, file: &Arc<File>) -> anyhow::Result<Option<Start>> {
         let mut call = get(key, &(0..PART_BYTES));

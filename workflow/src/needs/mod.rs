@@ -17,7 +17,7 @@ pub struct Needs {
     /// The files and folders on disk that its `in` names or matches.
     sources: BTreeSet<String>,
     /// The keys of those that a member may also write.
-    pub edited: BTreeSet<String>,
+    pub rewritten: BTreeSet<String>,
     /// Whether an input is missing that a job in `after` may make without saying so.
     has_undeclared_input: bool,
 }
@@ -61,6 +61,7 @@ impl Needs {
         let after = BTreeSet::from_iter(job.after.iter().map(|Text(reference)| reference.clone()));
         for (index, need) in self.by_step {
             let reference = &planner.steps[index].reference;
+            job.file_makers.extend(need.file.is_some().then(|| reference.clone()));
             let is_in_after = after.contains(reference);
             let is_whole = need.is_whole || (is_in_after && self.has_undeclared_input);
             let is_feeder = step.feeders.contains(&index);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use anagrammer_proto::api::JobRequest;
+use anagrammer_proto::api::{JobRequest, Link};
 use anagrammer_proto::row::Row;
 use anagrammer_spec::inputs::is_pattern;
 use anagrammer_spec::location::is_uri;
@@ -30,7 +30,7 @@ pub struct Search<'a> {
 enum Role {
     Input,
     Include,
-    /// `each` has matched it.
+    /// `each` has matched it, or a kind's spec names it.
     Item,
 }
 
@@ -42,6 +42,7 @@ impl<'a> Search<'a> {
         let mut search = Search { planner, step, needs, members: step.members(), needed: BTreeMap::new() };
         let (own, shared): (Vec<_>, Vec<_>) = job.inputs.iter().partition(|input| placeholders.are_in(input));
         job.include.iter().try_for_each(|name| search.named(name, Role::Include))?;
+        step.kind_inputs.iter().try_for_each(|name| search.named(name, Role::Item))?;
         shared.iter().try_for_each(|template| search.input(template, ""))?;
         search.link();
         if own.is_empty() && step.each.is_empty() {
@@ -123,7 +124,7 @@ impl<'a> Search<'a> {
 
         if is_there && (!is_from_sibling || on_disk == Some(true)) {
             if is_source && !is_from_sibling && outputs.may_write(&key) {
-                self.needs.edited.insert(key.clone());
+                self.needs.rewritten.insert(key.clone());
             }
             match role {
                 Role::Input if on_disk == Some(true) => self.add_sources(&plain(name)),
@@ -162,7 +163,7 @@ impl<'a> Search<'a> {
             self.add_sources(&name);
             has_sources |= self.needs.sources.len() > before;
             if outputs.may_write(&key) && !former.contains(&key) {
-                self.needs.edited.insert(key);
+                self.needs.rewritten.insert(key);
             }
         }
         let mut is_made = false;
@@ -248,11 +249,18 @@ impl<'a> Search<'a> {
     }
 
     fn need_whole(&mut self, step: usize, key: &str, is_guess: bool) -> bool {
-        let can_need = self.planner.can_need(self.needs.step, step);
-        if can_need {
-            self.needs.on(step, Some(key), is_guess).is_whole = true;
+        if !self.planner.can_need(self.needs.step, step) {
+            return false;
         }
-        can_need
+        let earlier = &self.planner.steps[step];
+        // The members that are yet to be fed must not wait with those that are known.
+        let is_for_known_members = self.step.feeders.contains(&step) && self.members.end != Link::OPEN_END;
+        let can_link = is_for_known_members && !earlier.is_open && !earlier.ends_as_one;
+        self.needs.on(step, Some(key), is_guess).is_whole |= !can_link;
+        if can_link {
+            self.needed.entry(step).or_default().push(earlier.members());
+        }
+        true
     }
 
     /// Refuses an input that is nowhere, unless a job that this one comes after may make it without saying so.

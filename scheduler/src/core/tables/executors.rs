@@ -53,6 +53,10 @@ impl Executor {
         self.leases.is_empty() && self.assignments.is_empty()
     }
 
+    pub fn orders_sent(&self) -> u64 {
+        self.stream.pushed()
+    }
+
     /// Reads fields from all over the row, to bring it into the cache.
     pub fn prefetch(&self) {
         black_box((self.is_idle(), self.agent.source, self.last_active, self.wake_at, self.is_in_touch));

@@ -31,12 +31,13 @@ const READS: usize = 2;
 pub async fn stream(
     State(app): Context,
     Path(reference): Path<String>,
-    Query(TableQuery { format }): Query<TableQuery>,
+    Query(query): Query<TableQuery>,
 ) -> Result<impl IntoResponse, ApiError> {
+    let format = query.format;
     let id = app.find(reference).await?;
     let guards = (app.streams.slot()?, app.pins.pin(id));
     let snapshot = app.read(move |reader| reader.job_snapshot(id)).await?;
-    let table = Arc::new(Table::new(snapshot, app.folder.clone(), format));
+    let table = Arc::new(Table::new(snapshot, app.folder.clone(), query));
     let fields = if format == TableFormat::Json { FieldNames::default() } else { field_names(&app, &table).await? };
 
     let content_type = match format {

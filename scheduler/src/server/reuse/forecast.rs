@@ -71,6 +71,7 @@ impl Forecaster {
         let mut judge = Judge::open(self.app.clone(), &self.reader, job)?;
         judge.is_forecast = true;
         let no_result = self.why_no_result(&spec)?;
+        let depends_on_others = !judge.spec.declared_inputs().is_empty() || judge.awaited.watches_any();
         let mut prospects = RangeMap::new();
         for first in (0..total).step_by(BATCH as usize) {
             let mut verdicts = Vec::new();
@@ -79,11 +80,14 @@ impl Forecaster {
             let mut records = Vec::new();
             for (index, verdict) in verdicts {
                 let member = Member::new(job, index);
-                let awaited = if judge.spec.declared_inputs().is_empty() { None } else { self.awaited(member)? };
+                let awaited = if depends_on_others { self.awaited(member)? } else { None };
                 let outlook = match (verdict, awaited) {
                     _ if !spec.is_gated => Outlook::certain("its job does not resume".into()),
                     (Err(Reason::NoResult), _) => Outlook::certain(no_result.clone()),
-                    (Err(Reason::InputChanged(_) | Reason::InputsUnknown(_)) | Ok(_), Some(maker)) => {
+                    (
+                        Err(Reason::InputChanged(_) | Reason::InputsUnknown(_) | Reason::AwaitedChanged(_)) | Ok(_),
+                        Some(maker),
+                    ) => {
                         let name = self.reader.job_spec(maker)?.name;
                         Outlook { reason: format!("it needs a member of {name} that runs"), is_certain: false }
                     }

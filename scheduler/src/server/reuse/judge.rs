@@ -13,8 +13,10 @@ use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_transfer::fingerprints::{Fingerprint, Listing};
 use anagrammer_unix::os_text;
 
+use super::awaited::AwaitedCheck;
 use super::history::{Candidate, History, ItemKey, Place};
 use super::logs;
+use super::objects::ObjectCheck;
 use super::outputs::OutputCheck;
 use super::urls::UrlCheck;
 use crate::core::Items;
@@ -39,6 +41,8 @@ pub enum Reason {
     InputChanged(String),
     /// What it would be given cannot be told from here, for this cause.
     InputsUnknown(String),
+    /// The job of this name, which it waits for, has other results now.
+    AwaitedChanged(String),
     OutputMissing(String),
     OutputEdited(String),
     SharedOutputChanged,
@@ -52,6 +56,7 @@ impl fmt::Display for Reason {
             Reason::Failed => write!(f, "it failed last time"),
             Reason::InputChanged(name) => write!(f, "the input {} changed", os_text::readable(name)),
             Reason::InputsUnknown(cause) => write!(f, "{cause}"),
+            Reason::AwaitedChanged(name) => write!(f, "it comes after {name}, which has run since"),
             Reason::OutputMissing(name) => write!(f, "the output {} is missing", os_text::readable(name)),
             Reason::OutputEdited(name) => write!(f, "the output {} was edited", os_text::readable(name)),
             Reason::SharedOutputChanged => write!(f, "a file changed in a place that the members share"),
@@ -75,7 +80,9 @@ pub struct Judge {
     /// An input may yet come out the same, so a forecast also looks at the outputs, which give a reason that is certain.
     pub is_forecast: bool,
     outputs: OutputCheck,
+    objects: ObjectCheck,
     urls: UrlCheck,
+    pub awaited: AwaitedCheck,
     /// The results that the job has. A repeated item needs one for each time, and an earlier job may have a copy.
     taken: HashSet<ResultKey>,
     /// The items that the job had at first.
@@ -114,6 +121,7 @@ impl Judge {
         })?;
         let folder = job_spec.folder().map(String::from);
         let outputs = OutputCheck::new(app.clone(), spec.clone(), &job_spec);
+        let objects = ObjectCheck::new(reader, job, spec.clone())?;
         let history = History::open(reader, job, job_spec, !app.is_persistent)?;
         Ok(Judge {
             app,
@@ -124,7 +132,9 @@ impl Judge {
             history,
             is_forecast: false,
             outputs,
+            objects,
             urls: UrlCheck::default(),
+            awaited: AwaitedCheck::new(reader, job)?,
             taken,
             items,
         })
@@ -217,6 +227,12 @@ impl Judge {
             return Ok(Err(Reason::InputChanged(url)));
         }
         if let Some(reason) = self.outputs.objection(reader, candidate, result, item)? {
+            return Ok(Err(reason));
+        }
+        if let Some(job) = self.awaited.changed(reader, Member::new(self.job, index), candidate)? {
+            return Ok(Err(Reason::AwaitedChanged(reader.job_spec(job)?.name)));
+        }
+        if let Some(reason) = self.objects.objection(&self.app.reuse.fingerprinter.objects, result, item) {
             return Ok(Err(reason));
         }
         Ok(if logs::are_intact(&self.app.folder, candidate.member, result) { Ok(()) } else { Err(Reason::LogDamaged) })

@@ -8,14 +8,18 @@
 //! | Command, script, variables, folder, owner and so on | A hash of the job's work, in `store/identity.rs` |
 //! | Its item and parameters | `history` |
 //! | The content of its declared inputs | `judge`, with the fingerprints that the executor has put in the result |
+//! | Its inputs in S3 and on the web | `objects` and `urls` |
+//! | What it waits for without reading declared files | `awaited` |
 //!
 //! A result with the same identity is reused if its `outputs`, `shared_outputs` and `logs` are as it left them.
 
+mod awaited;
 mod forecast;
 mod gate;
 mod history;
 mod judge;
 mod logs;
+mod objects;
 mod outputs;
 mod shared_outputs;
 mod urls;

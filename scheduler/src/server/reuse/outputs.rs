@@ -59,7 +59,7 @@ impl OutputCheck {
             return Ok(Some(reason));
         }
         let stayed_in_place = candidate.job.spec.command().is_some_and(|earlier| earlier.leaves_outputs);
-        if self.spec.cwd.is_some() {
+        if self.spec.cwd.is_some() && self.spec.kind.is_none() {
             return Ok(self.check_in_place(candidate, result, &names));
         }
         for file in &result.files {
@@ -118,7 +118,7 @@ impl OutputCheck {
     }
 }
 
-/// Checks what was delivered to a URI at the time `ended`. One on the web is taken to be there.
+/// Checks what was delivered to a URI at the time `ended`. One on the web is not looked at here.
 fn check_target(target: &str, ended: Time) -> Option<Reason> {
     let location = target.parse::<Location>().ok()?;
     let Ok(found) = location.path()?.metadata() else { return Some(Reason::OutputMissing(target.into())) };

@@ -13,6 +13,7 @@ use anagrammer_proto::time::Time;
 use anagrammer_spec::location::{Location, is_uri};
 use anagrammer_spec::pattern::has_wildcard;
 use anagrammer_spec::placeholders::Placeholders;
+use anagrammer_transfer::stamp::Stamp;
 use anagrammer_transfer::tree;
 use anagrammer_unix::os_text;
 use serde::{Deserialize, Serialize};
@@ -23,13 +24,6 @@ use crate::store::{Error, JobSpec, Reader};
 /// The files that a job's members have left in the places that they share, by path.
 #[derive(Serialize, Deserialize)]
 pub struct SharedOutputs(BTreeMap<String, Stamp>);
-
-#[derive(PartialEq, Serialize, Deserialize)]
-struct Stamp {
-    bytes: u64,
-    mtime: i64,
-    mtime_nsec: i64,
-}
 
 /// How an earlier job's shared outputs were when a resumed job began.
 pub enum SharedState {
@@ -76,7 +70,10 @@ impl SharedState {
     pub fn of(record: Option<&str>) -> SharedState {
         let Some(record) = record else { return SharedState::Unknown };
         let is_intact = |outputs: &SharedOutputs| {
-            outputs.0.iter().all(|(name, recorded)| stamp(&os_text::path(name)).as_ref() == Some(recorded))
+            outputs
+                .0
+                .iter()
+                .all(|(name, recorded)| stamp(&os_text::path(name)).is_some_and(|now| now.looks_like(recorded)))
         };
         serde_json::from_str(record).ok().filter(is_intact).map_or(SharedState::Changed, SharedState::Intact)
     }
@@ -89,7 +86,7 @@ impl SharedState {
 
 /// The outputs that are the same for all members, and that they do not send to the store.
 fn templates(spec: &JobSpec) -> Vec<&String> {
-    let Some(command) = spec.command().filter(|command| command.kind.is_none()) else { return Vec::new() };
+    let Some(command) = spec.command().filter(|command| command.is_reusable()) else { return Vec::new() };
     let placeholders = Placeholders::of(command);
     let is_on_disk = |output: &str| if is_uri(output) { target_path(output).is_some() } else { command.cwd.is_some() };
     command.outputs.iter().filter(|output| !placeholders.are_in(output) && is_on_disk(output)).collect()
@@ -110,5 +107,5 @@ fn target_path(uri: &str) -> Option<PathBuf> {
 }
 
 fn stamp(file: &Path) -> Option<Stamp> {
-    file.metadata().ok().map(|file| Stamp { bytes: file.len(), mtime: file.mtime(), mtime_nsec: file.mtime_nsec() })
+    file.metadata().ok().as_ref().map(Stamp::of)
 }

@@ -58,13 +58,11 @@ impl UrlCheck {
             return Ok(deliveries);
         }
         let mut items = reader.item_reader(job)?;
-        let mut results = HashMap::new();
-        for index in members {
-            if !results.contains_key(&index) {
-                results = reader.results_near(job, index)?;
-            }
-            let Some(result) = results.get(&index) else { continue };
-            let ended = CommandResult::from_report(&result.report).ended;
+        let mut endings = Vec::new();
+        reader.each_result_of(job, members, |index, result| {
+            endings.push((index, CommandResult::from_report(&result.report).ended));
+        })?;
+        for (index, ended) in endings {
             for target in Placeholders::of(&spec).expand_all(&spec.outputs, &items.get(index)?.unwrap_or_default()) {
                 deliveries.entry(target).and_modify(|last: &mut Time| *last = ended.max(*last)).or_insert(ended);
             }
@@ -75,5 +73,5 @@ impl UrlCheck {
 }
 
 fn is_on_the_web(name: &str) -> bool {
-    is_uri(name) && name.parse::<Location>().is_ok_and(|location| location.path().is_none())
+    is_uri(name) && name.parse::<Location>().is_ok_and(|location| matches!(location.container(), Location::Web(_)))
 }

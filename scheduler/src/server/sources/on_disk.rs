@@ -13,7 +13,7 @@ use anagrammer_proto::job::JobId;
 use anagrammer_proto::time::Time;
 use anagrammer_spec::inputs::{expand_inputs, is_pattern, with_own_files};
 use anagrammer_spec::kind::{self, SHIPPED_FOLDER};
-use anagrammer_spec::location::normalized;
+use anagrammer_spec::location::{Location, normalized};
 use anagrammer_spec::pattern::{Pattern, plain};
 use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_transfer::files::{OnDisk, bring, receive};
@@ -113,8 +113,9 @@ pub fn modified_at(path: &Path) -> Option<Time> {
 /// of them is first written into the submitter's `folder`.
 fn bring_for_kind(app: &App, reader: &Reader, id: JobId, spec: &CommandSpec, folder: &Path) -> Result<(), ApiError> {
     let (Some(kind), Some(kind_spec)) = (&spec.kind, &spec.input) else { return Ok(()) };
-    let paths = (kind::find(app.kinds, &kind.name).map_err(ApiError::bad)?.inputs)(kind_spec);
-    let names = paths.iter().filter_map(|path| Some(os_text::encode(normalized(path).strip_prefix(folder).ok()?)));
+    let inputs = (kind::find(app.kinds, &kind.name).map_err(ApiError::bad)?.inputs)(kind_spec);
+    let paths = inputs.iter().filter_map(Location::path);
+    let names = paths.filter_map(|path| Some(os_text::encode(normalized(path).strip_prefix(folder).ok()?)));
     let made = MemberInputs::of_job(app, reader, id)?.reading_from(folder.into()).made_at(names)?;
     // Links come last, so that nothing is written through one.
     let (links, others): (Vec<_>, Vec<_>) = made.iter().partition(|input| input.entry.link.is_some());

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+/// Comes before all others, if it is asked for.
+const STEP: &str = "step";
 /// The first column. The parameters follow it.
 pub const ITEM: &str = "item";
 /// The columns between the parameters and the value's fields.
@@ -16,15 +18,24 @@ pub struct Columns {
 }
 
 impl Columns {
-    pub fn new(params: &[String]) -> Columns {
+    pub fn new(params: &[String], has_step: bool) -> Columns {
         let column = |name: &String| {
             // A name that looks prefixed could clash with one that is.
             let has_prefix = name.starts_with(PARAM_PREFIX) || name.starts_with(FIELD_PREFIX);
-            let is_taken = name == ITEM || OUTCOME.contains(&name.as_str());
+            let is_taken = name == ITEM || (has_step && name == STEP) || OUTCOME.contains(&name.as_str());
             if is_taken || has_prefix { format!("{PARAM_PREFIX}{name}") } else { name.clone() }
         };
-        let names = [ITEM.into()].into_iter().chain(params.iter().map(column)).chain(OUTCOME.map(String::from));
+        let names = has_step
+            .then(|| STEP.into())
+            .into_iter()
+            .chain([ITEM.into()])
+            .chain(params.iter().map(column))
+            .chain(OUTCOME.map(String::from));
         Columns { names: names.collect() }
+    }
+
+    pub fn has_step(&self) -> bool {
+        self.names[0] == STEP
     }
 
     /// The column for a field of a value. It depends on no other field, so that rows can be written as they come.
@@ -37,11 +48,11 @@ impl Columns {
 
 #[test]
 fn no_two_columns_have_the_same_name() {
-    let bare = ["state", "item", "lr", "value", ""];
+    let bare = ["step", "state", "item", "lr", "value", ""];
     let prefixes = ["", "value.", "param.", "value.value.", "value.param.", "param.value."];
     let names = Vec::from_iter(prefixes.iter().flat_map(|prefix| bare.map(|name| format!("{prefix}{name}"))));
     for params in (0..=names.len()).flat_map(|cut| [&names[..cut], &names[cut..]]) {
-        let columns = Columns::new(params);
+        let columns = Columns::new(params, true);
         let fields = names.iter().map(|field| columns.of_field(field).into_owned());
         let all = std::collections::BTreeSet::from_iter(columns.names.iter().cloned().chain(fields));
         assert_eq!(all.len(), columns.names.len() + names.len(), "{params:?}");

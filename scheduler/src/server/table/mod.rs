@@ -11,7 +11,7 @@ mod writer;
 use std::io;
 use std::ops::{ControlFlow, Range};
 
-use anagrammer_proto::api::TableFormat;
+use anagrammer_proto::api::{TableFormat, TableQuery};
 use anagrammer_proto::job::Member;
 use compact_str::{CompactString, ToCompactString, format_compact};
 use indexmap::IndexSet;
@@ -63,8 +63,8 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn new(snapshot: JobSnapshot, folder: StateFolder, format: TableFormat) -> Table {
-        Table { columns: Columns::new(&snapshot.job.definition.params), snapshot, folder, format }
+    pub fn new(snapshot: JobSnapshot, folder: StateFolder, TableQuery { format, step }: TableQuery) -> Table {
+        Table { columns: Columns::new(&snapshot.job.definition.params, step), snapshot, folder, format }
     }
 
     /// The fields that these members' values have.
@@ -117,14 +117,15 @@ impl Table {
             peak_mib.as_deref().map_or(Cell::Empty, Cell::Json),
         ];
         let first = item.as_deref().map_or(Cell::Empty, Cell::Text);
-        let cells = [first].into_iter().chain(params.map(|text| Cell::Param(text))).chain(outcome);
+        let step = self.columns.has_step().then(|| Cell::Text(&self.snapshot.job.name));
+        let cells = step.into_iter().chain([first]).chain(params.map(|text| Cell::Param(text))).chain(outcome);
         writer.write_row(cells, &fields).map_err(unwritable)
     }
 }
 
 /// The table of a run that had no items, and so no job.
 pub fn empty_table(format: TableFormat) -> io::Result<Vec<u8>> {
-    Writer::new(format, &Columns::new(&[]), &FieldNames::default()).into_header()
+    Writer::new(format, &Columns::new(&[], false), &FieldNames::default()).into_header()
 }
 
 /// Whole numbers are formatted much faster than a float with a precision.

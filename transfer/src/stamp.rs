@@ -15,17 +15,24 @@ const TMPFS_MAGIC: u32 = 0x0102_1994;
 /// What any change to a file changes too, even one by root, provided that the file system's clock has moved on.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Stamp {
+    /// Its inode's number.
     pub inode: u64,
+    /// Its size.
     pub bytes: u64,
+    /// Its type and permissions.
     pub mode: u32,
+    /// Its owner's id.
     pub owner: u32,
+    /// How many names it has.
     pub links: u64,
     /// Its mtime, in seconds and nanoseconds. It may be before 1970.
     pub modified: [i64; 2],
+    /// Its ctime.
     pub changed: SystemTime,
 }
 
 impl Stamp {
+    /// That of the file with this metadata.
     pub fn of(metadata: &Metadata) -> Stamp {
         Stamp {
             inode: metadata.ino(),
