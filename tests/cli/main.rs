@@ -35,6 +35,7 @@ mod s3;
 mod schedules;
 mod setup;
 mod sharing;
+mod staleness;
 mod streaming;
 mod support;
 mod sweeps;
