@@ -103,7 +103,7 @@ fn notice_on_patterns(client: &Client, jobs: &[JobRequest]) -> Result<Option<Str
             "The server cannot see this folder, so every tick gets the files that `each` matches now.".into(),
         ));
     }
-    let problem = anagrammer_client::plan(&mut jobs.to_vec(), Some(client)).err();
+    let problem = anagrammer_client::plan(&mut jobs.to_vec(), crate::kinds::infos(), Some(client)).err();
     Ok(problem.map(|problem| format!("A tick would be refused now: {problem}")))
 }
 

@@ -33,7 +33,7 @@ impl Client {
     /// nothing in the folder.
     pub fn plan_tick(&self, mut jobs: Vec<JobRequest>, is_trial: bool) -> Result<Vec<JobRequest>, Error> {
         if is_trial {
-            crate::plan(&mut jobs, Some(self))?;
+            crate::plan(&mut jobs, self.kinds, Some(self))?;
         }
         Ok(self.prepare(jobs)?.0.jobs)
     }

@@ -166,7 +166,9 @@ impl LeaseLoop {
     }
 
     fn on_grant(&mut self, grant: Grant, now: Time) {
-        let Grant { epoch, earlier_orders, lease, term, memory, gpus, member, spec, environment, item, contact, .. } = grant;
+        let Grant {
+            epoch, earlier_orders, lease, term, memory, gpus, member, spec, environment, item, contact, ..
+        } = grant;
         // The scheduler has restarted since it sent this, and the new one does not know the lease.
         if epoch < self.stream.epoch() {
             return self.released.push_back(lease);

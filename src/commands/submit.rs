@@ -84,6 +84,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     let client = state.client()?;
     if jobs.iter().any(JobRequest::has_timing) {
         file.draw_only(&jobs, &client)?;
+        queue.map_or(Ok(()), |queue| queue.create(&client))?;
         return timing::schedule(&client, jobs, wait);
     }
     if let Some(notice) = file.plan(&mut jobs, Some(&client))?.carry_out()? {

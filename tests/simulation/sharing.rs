@@ -23,7 +23,7 @@ pub struct Sharing {
 }
 
 impl World {
-    pub fn update(&mut self, id: JobId) {
+    pub fn update_job(&mut self, id: JobId) {
         let Some(audited) = self.audit.jobs.get(&id) else { return };
         let has_needs = !audited.job.request.needs_no_resources();
         let random = &mut self.random;

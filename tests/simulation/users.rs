@@ -71,7 +71,7 @@ impl World {
                 self.retry(id, Some(&some));
             }
             Request::Grow => _ = scheduler.core.grow(id, self.random.random_range(1..20)),
-            Request::Update => self.update(id),
+            Request::Update => self.update_job(id),
             Request::Hold => self.hold(id),
             Request::Release(id) => self.release(id),
             Request::Remove => self.remove(id),

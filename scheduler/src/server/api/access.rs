@@ -21,6 +21,7 @@ use crate::web::bearer;
 /// What a read-only token may GET. None of these may show a variable's value, a hook, or a login in a URL.
 const READABLE: &[&str] = &[
     "/agents",
+    "/drains",
     "/events",
     "/jobs",
     "/jobs/{id}",
@@ -33,6 +34,8 @@ const READABLE: &[&str] = &[
     "/metrics",
     "/overview",
     "/queues",
+    "/schedules",
+    "/schedules/{id}",
     "/server",
 ];
 

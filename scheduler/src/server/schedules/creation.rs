@@ -68,7 +68,7 @@ async fn new_schedule(
     timing.missed.get_or_insert_default();
 
     let name = name_of(&jobs);
-    let owner = jobs[0].owner.as_ref().or(submitter.as_ref().map(|submitter| &submitter.owner));
+    let owner = jobs[0].owner.as_ref().or(submitter.as_ref().and_then(|submitter| submitter.owner.as_ref()));
     let owner = owner.unwrap_or(&app.owner).clone();
     let files = jobs.iter().flat_map(|job| job.files.clone()).collect();
     let was_here = is_here_by_default(app, submitter.as_ref());
