@@ -12,12 +12,12 @@ from pathlib import Path
 from subprocess import DEVNULL
 
 from measure import ANAGRAMMER, once, report, side_by_side
-from servers import everywhere, peak_mebibytes, serve
+from servers import everywhere, peak_mebibytes, serve, with_worker
 
 USUAL = 10_000
 BARE = str(Path(ANAGRAMMER).with_name("examples") / "bare_spawn")
 # Per cent of the bare rate, from USUAL commands on and for fewer.
-TARGETS = {"serve, this machine": 75, "serve, Mesos": 60}
+TARGETS = {"serve, this machine": 75, "serve, a worker over TLS": 75, "serve, Mesos": 60}
 SHORT_TARGETS = {"run": 65}
 
 
@@ -152,7 +152,9 @@ def printing() -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as root:
         os.environ["XDG_STATE_HOME"] = root
-        with everywhere(root) as states:
+        encrypted = f"{root}/encrypted"
+        with everywhere(root) as states, with_worker(encrypted, scheme="https"):
+            states["a worker over TLS"] = encrypted
             for count in [USUAL // 100, USUAL, USUAL * 10]:
                 throughput(root, states, count)
         latency(root)

@@ -33,13 +33,21 @@ def peak_mebibytes(process: subprocess.Popen[str]) -> float:
 
 
 @contextmanager
+def with_worker(state: str, *options: str, scheme: str = "http") -> Iterator[None]:
+    """A server whose only host is a worker with two cpus. Over loopback, only `https` is encrypted."""
+    with serve(state, "--capacity", "0", *options):
+        url = Path(state, "address").read_text().strip().replace("http", scheme, 1)
+        with started("worker", url, "--state", state, "--capacity=2", ready="conn"):
+            yield
+
+
+@contextmanager
 def everywhere(root: str, *options: str) -> Iterator[dict[str, str]]:
     """A server with two cpus on each offer source, and their state folders by name."""
     here, mesos, remote = (f"{root}/{name}" for name in ("here", "mesos", "remote"))
     with (
         serve(here, "--capacity", "2", *options),
         serve(mesos, "--master", os.environ["MESOS_MASTER"], *options),
-        serve(remote, "--capacity", "0", *options),
-        started("worker", Path(remote, "address").read_text().strip(), "--state", remote, "--capacity=2", ready="conn"),
+        with_worker(remote, *options),
     ):
         yield {"this machine": here, "a worker": remote, "Mesos": mesos}

@@ -54,6 +54,10 @@ pub fn expand(mut arguments: Vec<OsString>, program: &clap::Command) -> Vec<OsSt
     }
     let parses = |arguments: &[OsString]| program.clone().try_get_matches_from(arguments).is_ok();
     let also_command = is_command && parses(&arguments);
+    // `local` is also the id of the server's own machine.
+    if also_command && text(1) == Some("drain") && text(2) == Some("local") {
+        return arguments;
+    }
     arguments.insert(1, "crawl".into());
     // A job or a queue may be named `local` or `build:42`.
     if also_command && !parses(&arguments) {

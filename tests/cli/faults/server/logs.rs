@@ -73,11 +73,14 @@ fn a_lost_attempt_keeps_its_own_log() {
 fn a_follower_does_not_splice_the_attempts_on_either_side_of_a_restart() {
     let folder = Folder::new();
     let server = Server::start(&folder, "");
-    let script = "if [ -e @HERE/again ]; then echo the second attempt; exit; fi; echo first; sleep 1000";
+    let script = "if [ -e @HERE/again ]; then echo the second attempt; exit; fi; \
+                  echo $PPID $$ >@HERE/pids; echo first; exec sleep 1000";
     folder.run(&format!("submit -- sh -c '{script}'")).ok();
     let mut follower = folder.start("logs -f 1");
     assert_eq!(follower.read_stdout_line(), "first\n");
     drop(server);
+    // As in a reboot, the member goes down with the server.
+    folder.sh("kill -9 $(cat pids)");
     folder.write("again", "");
     let _server = Server::start(&folder, "");
     assert_eq!(follower.finish().ok().out, "the second attempt\n");
