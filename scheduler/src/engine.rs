@@ -175,6 +175,10 @@ impl Engine {
             anyhow::Ok(())
         };
         tokio::time::timeout(timeout, drain).await.unwrap_or(Ok(()))?;
+        if self.has_durable_executors {
+            self.core.confirm_local_results();
+            self.act(&mut store)?;
+        }
         self.routes.clear();
         while let Some(ended) = self.sources.join_next().await {
             ended.context("an offer source crashed")??;

@@ -94,8 +94,9 @@ fn a_workers_gpus_stay_apart_across_a_restart() {
 fn two_frameworks_on_one_agent_get_different_gpus() {
     let cluster = Cluster::start("--resources 'cpus:2;mem:2048;gpus:2'");
     let folder = Folder::new();
-    let start =
-        |item| folder.start(&format!("run --master {} --gpus 1 --cpus 0.5 --array {item}-{item} -- {MEMBER}", cluster.master));
+    let start = |item| {
+        folder.start(&format!("run --master {} --gpus 1 --cpus 0.5 --array {item}-{item} -- {MEMBER}", cluster.master))
+    };
     let _first = start(1);
     assert_eq!(gpus_of(&folder, 1), "0");
     let _second = start(2);

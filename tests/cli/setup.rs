@@ -1,6 +1,6 @@
 //! `--setup`, large includes and the host's cache. What must hold on every offer source is in `conformance/hosts.rs`.
 
-use crate::support::{Folder, Server, await_that};
+use crate::support::{Folder, Server};
 
 /// A set-up's first command, which counts its runs outside the job's folder.
 const COUNT: &str = "echo >>$TALLY";
@@ -78,16 +78,18 @@ fn a_failure_is_shown_and_is_tried_once_for_each_round() {
 fn one_that_is_cancelled_or_killed_half_way_is_not_done() {
     for place in ["--fresh", "--here"] {
         let folder = Folder::new();
-        let server = Server::start(&folder, "--port 0");
-        let setup = with_setup(&folder, "echo half >made; test $(wc -l <$TALLY) -ge 3 || sleep 60; echo whole >made");
+        let _server = Server::start(&folder, "--port 0");
+        let script = "echo half >made; test $(wc -l <$TALLY) -ge 3 || { echo $PPID >@HERE/executor; sleep 60; }; \
+                      echo whole >made";
+        let setup = with_setup(&folder, script);
         let submit = || folder.run(&format!("submit {place} {setup} -- grep whole made")).ok();
         submit();
-        await_that("the set-up runs", || runs(&folder) == 1);
+        folder.await_file("executor");
+        folder.sh("rm executor");
         folder.run("cancel 1").ok();
         submit();
-        await_that("it runs again", || runs(&folder) == 2);
-        drop(server);
-        let _server = Server::start(&folder, "--port 0");
+        folder.await_file("executor");
+        folder.sh("kill -9 $(cat executor)");
         folder.run("wait 2").ok();
         assert_eq!(runs(&folder), 3);
         assert!(folder.run("show 2").ok().out.contains("echo half"));

@@ -147,7 +147,7 @@ fn the_steps_results_make_one_table() {
     folder.write("flow.yml", flow);
     folder.run("run --file flow.yml --results all.csv").exits(1, "1 failed");
     let table = folder.sh("cut -d, -f1-4 all.csv; rev all.csv | cut -d, -f1");
-    assert_eq!(table, "step,item,param.step,state\n'=a,,7,succeeded\nb,x,,failed\nn\n1\n\n");
+    assert_eq!(table, "step,item,param.step,state\n'=a,step=7,7,succeeded\nb,x,,failed\nn\n1\n\n");
     folder.run("run --file flow.yml --results all.jsonl").exits(1, "1 failed");
     assert_eq!(Vec::from_iter(folder.json_lines("all.jsonl").iter().map(|row| &row["step"])), ["=a", "b"]);
 }

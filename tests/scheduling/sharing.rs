@@ -132,6 +132,8 @@ fn use_outlasts_its_job_for_a_while() {
         let mut rig = Rig::new(&[1.0]);
         rig.core.submit(array("ann", "default", 1.0, 1, 1000));
         rig.run_for(pause);
+        // Use ages in a round.
+        rig.run_for(SECOND);
         let ids = ["ann", "bob"].map(|owner| (rig.core.submit(array(owner, "default", 1.0, 1, 1000)), owner));
         rig.run();
         assert!(ids.contains(&(rig.starts[1].0.job, first)), "{pause:?}");

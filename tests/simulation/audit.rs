@@ -393,8 +393,8 @@ impl Audit {
     }
 
     /// The state in which a job has ended must be the one that its members and the jobs before it give.
-    fn check_ending(&self, id: JobId, audited: &AuditedJob) {
-        let AuditedJob { job, after, is_stopped, is_halted, is_abandoned, cut_short_for, ended, .. } = audited;
+    pub fn check_ending(&self, id: JobId) {
+        let AuditedJob { job, after, is_stopped, is_halted, is_abandoned, cut_short_for, ended, .. } = &self.jobs[&id];
         let members = (0..job.items.count()).map(|index| self.members.get(&Member::new(id, index)));
         let results = Vec::from_iter(members.clone().map(|member| member?.result));
         let successes = results.iter().filter(|result| **result == Some(true)).count();
@@ -435,7 +435,9 @@ impl World {
     }
 
     pub fn check_the_end(mut self) -> Totals {
-        self.audit.jobs.iter().for_each(|(id, job)| self.audit.check_ending(*id, job));
+        // A removed job was checked as it went. No later retry can bring it back.
+        let kept = self.audit.jobs.keys().filter(|id| !self.audit.sharing.removed.contains(id));
+        kept.for_each(|id| self.audit.check_ending(*id));
         assert!(self.master.offers.is_empty(), "an offer was left unanswered");
         assert!(self.is_at_rest(), "something is still held or asked for");
         assert!(self.store.recover().unwrap().open_jobs.is_empty());

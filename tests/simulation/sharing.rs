@@ -26,9 +26,10 @@ impl World {
     pub fn update_job(&mut self, id: JobId) {
         let Some(audited) = self.audit.jobs.get(&id) else { return };
         let has_needs = !audited.job.request.needs_no_resources();
+        let gpus = audited.job.request.resources.whole_gpus() as f64;
         let random = &mut self.random;
         let queue = ["default", CAPPED_QUEUE][random.random_range(0..2)];
-        let resources = Resources::new([0.5, 1.0, 2.0][random.random_range(0..3)], 128.0, 0.0);
+        let resources = Resources::new([0.5, 1.0, 2.0][random.random_range(0..3)], 128.0, gpus);
         let change = JobChange {
             priority: random.random_bool(0.4).then(|| random.random_range(0..2)),
             queue: (has_needs && random.random_bool(0.4)).then(|| queue.into()),
@@ -54,7 +55,7 @@ impl World {
 
     pub fn remove(&mut self, id: JobId) {
         for id in self.store.remove(&[id]).unwrap_or_default() {
-            assert!(self.audit.jobs[&id].ended.is_some(), "job {id} is removed before it is over");
+            self.audit.check_ending(id);
             self.audit.sharing.removed.insert(id);
             self.audit.totals.count("jobs removed", 1);
         }

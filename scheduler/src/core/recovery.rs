@@ -91,6 +91,14 @@ impl Core {
         }
     }
 
+    /// For a server that stops. An executor on its machine that is left with unconfirmed results would wait for the next.
+    pub fn confirm_local_results(&mut self) {
+        let local = self.executors.iter().filter(|(_, executor)| executor.agent.is_local());
+        for executor in Vec::from_iter(local.map(|(id, _)| id)) {
+            self.executors.order(executor, Order::PROBE);
+        }
+    }
+
     /// Accounts for the executors that a command has started on its own machine, which end with it. No member is to blame.
     pub fn lose_local_executors(&mut self) {
         const CAUSE: &str = "the server was stopped";

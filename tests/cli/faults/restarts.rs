@@ -32,7 +32,17 @@ fn a_member_on_the_servers_machine_outlives_any_number_of_restarts_and_keeps_its
     assert_eq!(folder.read("ran"), "\n");
     assert_eq!(list(&folder.ask("show 1")["members"][0]["attempts"]).len(), 1);
     assert_eq!(folder.run("logs 1").ok().out, folder.sh("seq 9000"));
+    folder.await_death("executor");
     drop(server);
+}
+
+#[test]
+fn a_server_that_is_stopped_just_after_its_last_job_leaves_no_executor() {
+    let folder = Folder::new();
+    let server = Server::start(&folder, "");
+    folder.run("submit --wait -- sh -c 'echo $PPID >executor'").ok();
+    server.process.interrupt();
+    server.process.finish().exits(130, "");
     folder.await_death("executor");
 }
 
