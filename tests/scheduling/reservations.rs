@@ -101,3 +101,47 @@ fn later_jobs_of_any_size_delay_the_first_by_no_more_than_a_few_of_their_members
         assert_eq!(starts(&rig, urgent).len(), 1, "seed {seed}");
     }
 }
+
+fn owned_by(owner: &str, mut job: Job) -> Job {
+    job.request.owner = owner.into();
+    job
+}
+
+#[test]
+fn a_wide_job_keeps_its_reservation_when_the_owner_who_gives_way_has_come_to_use_less() {
+    let mut rig = Rig::of_sizes(&[Resources::new(8.0, 1000.0, 0.0)]);
+    rig.core.submit(owned_by("bob", sized(2.0, 10.0, 0.0, &["3000000"])));
+    let staggered = ["20000", "50000", "80000", "110000", "170000", "290000"].repeat(100);
+    rig.core.submit(owned_by("ann", sized(1.0, 10.0, 0.0, &staggered)));
+    rig.run_for(SECOND * 10);
+    let wide = rig.core.submit(owned_by("bob", sized(6.0, 10.0, 0.0, &["1"])));
+    rig.run_for(SECOND * 190);
+    // Somebody new has promised nothing, and gets a cpu that has been cleared.
+    let quick = rig.core.submit(owned_by("cy", sized(1.0, 10.0, 0.0, &["1"])));
+    rig.run_for(SECOND * 100);
+    assert!(is_soon_after(starts(&rig, quick)[0], 200));
+    assert!(starts(&rig, wide).first().is_some_and(|start| is_soon_after(*start, 290)), "{:?}", starts(&rig, wide));
+}
+
+#[test]
+fn a_job_that_waits_for_a_drained_host_lets_the_next_reserve_another() {
+    let mut rig = Rig::of_sizes(&[Resources::new(4.0, 1000.0, 0.0), Resources::new(1.0, 4000.0, 0.0)]);
+    rig.core.submit(Job { priority: 1, ..sized(1.0, 10.0, 0.0, &["70", "130", "170"].repeat(500)) });
+    rig.run_for(SECOND / 2);
+    let small = rig.core.agents().into_iter().find(|agent| agent.cpus == 1.0).unwrap();
+    rig.core.set_drained([small.id].into());
+    rig.core.submit(sized(1.0, 2000.0, 0.0, &["1"]));
+    rig.run_for(SECOND / 2);
+    let wide = rig.core.submit(sized(4.0, 10.0, 0.0, &["1"]));
+    rig.run_for(SECOND);
+    assert_eq!(starts(&rig, wide).len(), 1);
+}
+
+#[test]
+fn gpus_stay_busy_beside_another_owners_cpu_work() {
+    let mut rig = Rig::of_sizes(&[Resources::new(8.0, 1000.0, 2.0)]);
+    rig.core.submit(owned_by("ann", sized(1.0, 10.0, 0.0, &["1100", "1300", "1700"].repeat(500))));
+    let training = rig.core.submit(owned_by("bob", sized(1.0, 10.0, 1.0, &["5000"; 100])));
+    rig.run_for(SECOND * 99);
+    assert!(starts(&rig, training).len() >= 39, "{:?}", starts(&rig, training));
+}

@@ -75,6 +75,7 @@ impl Core {
             limited: Vec::new(),
         };
         self.reservations.begin_round();
+        self.expire_promises();
         let wants_offers = !self.demand.is_closing && self.hand_out(&mut pass);
         self.demand.has_capacity_changed |= self.reservations.have_changed();
         self.answer(pass.offers);
@@ -89,7 +90,7 @@ impl Core {
                 self.feed_remaining_queues(pass);
                 break;
             }
-            self.take_turn(turn.ready_queue, pass);
+            self.take_turn(self.promised_by(turn.ready_queue).unwrap_or(turn.ready_queue), pass);
         }
         for &id in &pass.blocked {
             self.ready_queues.end_turn(id);
@@ -107,7 +108,11 @@ impl Core {
     /// Hands out the queue's members until another queue is first, or there is no room for the next.
     fn take_turn(&mut self, id: ReadyQueueId, pass: &mut Pass) {
         self.ready_queues.begin_turn(id);
-        while let Some(head) = self.ready_queues[id].members.head().filter(|_| self.ready_queues.is_still_first(id)) {
+        // A turn that comes of a promise is for one member, though another queue is first.
+        let mut has_just_begun = true;
+        while let Some(head) = self.ready_queues[id].members.head()
+            && (std::mem::take(&mut has_just_begun) || self.ready_queues.is_still_first(id))
+        {
             if self.may_feed(id, pass) && self.feed_lease(id, head) {
                 continue;
             }

@@ -28,6 +28,7 @@ mod offers;
 mod outbox;
 mod prefetch;
 mod pressure;
+mod promise;
 mod protocol;
 mod recovery;
 mod reopening;
@@ -121,6 +122,7 @@ pub struct Core {
     timers: Timers<Timer>,
     demand: dispatch::Demand,
     reservations: reservation::Reservations,
+    promises: Vec<promise::Promise>,
     outbox: outbox::Outbox,
 }
 

@@ -57,6 +57,8 @@ pub struct AgentInfo {
     pub attributes: BTreeMap<String, String>,
     /// The names of its gpus. Mesos gives none. This is not stored.
     pub gpus: Vec<String>,
+    /// All that it has. Mesos does not say. This is not stored either.
+    pub size: Option<Resources>,
 }
 
 /// Free resources on one agent, which the core may use until it has answered.

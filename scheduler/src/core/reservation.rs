@@ -93,6 +93,10 @@ impl Core {
     pub(super) fn make_room(&mut self, ready_queue: ReadyQueueId) {
         let Some(head) = self.ready_queues[ready_queue].members.head() else { return };
         let agent = self.agent_to_reserve(ready_queue);
+        if agent.is_none() && !self.has_open_host(ready_queue) {
+            // It waits for a host to come back and not for room, so the next queue may reserve.
+            return;
+        }
         let own_agent = || Some(self.leases[*self.leases.pool(ready_queue)?.all.first()?].agent());
         let wanted = self.ready_queues[ready_queue].request.resources;
         let lacking = agent.as_ref().or_else(own_agent).map_or(Resources::NONE, |agent| wanted - self.unleased(agent));
@@ -101,10 +105,16 @@ impl Core {
 
         let Some(agent) = agent else { return };
         let backfill = (!lacking.is_only_cpus()).then(|| self.backfill(ready_queue, &agent));
+        self.note_promise(ready_queue, head, &agent);
         let leases = self.leases.on_agent(&agent);
         self.reservations.current.push(Reservation { ready_queue, job: head.job, agent, backfill });
         let idle = leases.filter(|id| self.leases[*id].assigned == 0 && self.is_in_the_way(*id));
         self.end_leases(Vec::from_iter(idle));
+    }
+
+    fn has_open_host(&self, ready_queue: ReadyQueueId) -> bool {
+        let request = &self.ready_queues[ready_queue].request;
+        self.agents.fitting(request).any(|(id, _)| !self.is_drained(id) && !self.agents.is_suspended(id))
     }
 
     /// The same agent as in the last round, unless that no longer makes sense or another can be cleared at once.
@@ -169,13 +179,13 @@ impl Core {
 
     /// Whether a ready queue's leases must make room for `first`. Two kinds of executor that feed each other take turns
     /// at the head all the time, so a queue yields to one of another kind only if that has no lease.
-    fn yields_to(&self, ready_queue: ReadyQueueId, first: ReadyQueueId) -> bool {
+    pub(super) fn yields_to(&self, ready_queue: ReadyQueueId, first: ReadyQueueId) -> bool {
         let request = &self.ready_queues[ready_queue].request;
         let is_same_kind = request.kind == self.ready_queues[first].request.kind;
         // A lease of the same shape is handed over instead.
         let is_same_shape = self.ready_queues[ready_queue].shape == self.ready_queues[first].shape;
         !is_same_shape
-            && self.ready_queues.is_owed_a_slot(first, ready_queue)
+            && (self.ready_queues.is_owed_a_slot(first, ready_queue) || self.has_promised(ready_queue, first))
             && !request.needs_no_resources()
             && (is_same_kind || !self.leases.any_serve(first))
     }

@@ -141,6 +141,7 @@ impl WorkerRegistry {
             address: String::new(),
             attributes,
             gpus: hello.gpus.clone(),
+            size: Some(hello.capacity),
         });
         // Even with nothing waiting, so that the core knows what there is.
         host.offer = None;

@@ -70,7 +70,7 @@ fn survivors(db: &Connection) -> rusqlite::Result<Vec<Survivor>> {
             host: row.get(4)?,
             address: row.get(5)?,
             attributes: from_json(row, 6)?,
-            gpus: Vec::new(),
+            ..AgentInfo::default()
         });
         survivors.insert(id, Survivor { id, kind, agent, agent_info, leases: Vec::new(), held: Vec::new() });
         Ok(())

@@ -13,7 +13,7 @@ use crate::core::{AgentId, AgentInfo, Offer, ResourceRequest};
 #[derive(Default)]
 pub struct Agent {
     pub info: Arc<AgentInfo>,
-    /// The most that it has had for us at once. Offers never state an agent's size.
+    /// Its size. Mesos never states that, so there it is the most that the agent has had for us at once.
     pub capacity: Resources,
     /// What we last declined there, and what our leases have freed since.
     pub free: Resources,
@@ -70,7 +70,7 @@ impl Agents {
     /// `in_use` is what our leases hold there. Says whether the agent may now fit a job that it did not.
     pub fn observe(&mut self, offer: &Offer, in_use: Resources) -> bool {
         self.upsert(&offer.agent, |agent| {
-            let capacity = agent.capacity.max(offer.resources + in_use);
+            let capacity = offer.agent_info.size.unwrap_or(agent.capacity.max(offer.resources + in_use));
             let has_changed = !agent.has_offered || capacity != agent.capacity || agent.info != offer.agent_info;
             agent.capacity = capacity;
             agent.info = offer.agent_info.clone();

@@ -16,13 +16,13 @@ const STEP: Duration = Duration::from_millis(500);
 const NEGLIGIBLE: f64 = 0.01;
 /// So much memory counts as one cpu.
 const MEBIBYTES_PER_CPU: u64 = 4096;
-/// A GPU counts as so many cpus.
-const CPUS_PER_GPU: u64 = 8;
 
 /// What a member counts as, in thousandths of a cpu: the largest of its cpus, its memory and its GPUs.
+///
+/// If a GPU counted for more than a cpu, its owner would lose the cpu beside it to others, and the card would stand idle.
 pub fn size_of_member(resources: Resources) -> u64 {
     let [cpus, mebibytes, gpus] = resources.thousandths();
-    cpus.max(mebibytes / MEBIBYTES_PER_CPU).max(gpus * CPUS_PER_GPU).max(1)
+    cpus.max(mebibytes / MEBIBYTES_PER_CPU).max(gpus).max(1)
 }
 
 /// How much of an average is left after this long.

@@ -171,5 +171,6 @@ pub fn agent_info(offer: &Offer) -> core::AgentInfo {
             .chain([(MESOS_ATTRIBUTE.0.into(), MESOS_ATTRIBUTE.1.into())])
             .collect(),
         gpus: Vec::new(),
+        size: None,
     }
 }
