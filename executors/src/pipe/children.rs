@@ -31,6 +31,20 @@ pub fn terminate_all() {
     EXECUTORS.lock().iter().for_each(|executor| _ = kill_process(executor.pid, Signal::TERM));
 }
 
+/// Kills the jobs of an executor that has died while nobody watched it.
+pub fn kill_orphans(executor: Pid) {
+    // After a reboot its id may be a stranger's. A dead process that has not been reaped has no variables.
+    if Process::read(executor).is_some_and(|process| process.has_variable(|variable| !variable.is_empty())) {
+        return;
+    }
+    let is_job = |process: &Process| {
+        process.session == Some(executor) && process.has_variable(|variable| is_variable_of(executor, variable))
+    };
+    for group in Vec::from_iter(processes::all().filter(is_job).filter_map(|job| job.group)) {
+        _ = kill_process_group(group, Signal::KILL);
+    }
+}
+
 pub fn is_terminating() -> bool {
     IS_TERMINATING.load(Ordering::SeqCst)
 }

@@ -46,6 +46,7 @@ mod upgrade;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
+use std::time::{Duration, Instant};
 
 use anagrammer_proto::job::JobId;
 use anyhow::{Context, bail, ensure};
@@ -75,6 +76,9 @@ pub use self::submissions::{Accepted, BatchResult};
 pub use self::summaries::{JobSnapshot, MemberSummary};
 pub use self::tokens::StoredToken;
 use crate::core::{Record, Rule};
+
+/// A server that has been told to stop takes less than this to let go of its folder.
+const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
 /// The format that this program writes, kept as SQLite's `user_version`.
 const FORMAT: u32 = 5;
@@ -202,9 +206,14 @@ impl Store {
     fn try_open(folder: StateFolder, durability: Durability) -> anyhow::Result<Store> {
         folder.create()?;
         let lock = File::create(folder.root().join("lock"))?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => bail!("another server is using it"),
-            other => other?,
+        let patience = if durability == Durability::Lazy { Duration::ZERO } else { LOCK_PATIENCE };
+        let began = Instant::now();
+        loop {
+            match lock.try_lock() {
+                Err(TryLockError::WouldBlock) if began.elapsed() >= patience => bail!("another server is using it"),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(20)),
+                other => break other?,
+            }
         }
         folder.release_reserve();
         let is_new = !folder.database().exists();

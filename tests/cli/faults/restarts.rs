@@ -82,6 +82,37 @@ fn an_adopted_executor_that_is_killed_takes_its_member_along() {
 }
 
 #[test]
+fn a_member_whose_executor_died_with_no_server_there_does_not_run_beside_its_rerun() {
+    let folder = Folder::new();
+    drop(start_gated(&folder));
+    folder.sh("cp pid first; kill -9 $(cat executor)");
+    folder.await_death("executor");
+    let _server = Server::start(&folder, "");
+    folder.await_death("first");
+    folder.write("go", "");
+    folder.run("wait 1").ok();
+}
+
+#[test]
+fn a_server_waits_for_one_that_is_stopping() {
+    let folder = Folder::new();
+    let stopping = start_gated(&folder);
+    stopping.process.interrupt();
+    let _server = Server::start(&folder, "");
+    folder.write("go", "");
+    folder.run("wait 1").ok();
+}
+
+#[test]
+fn a_restart_with_less_capacity_counts_only_that() {
+    let folder = Folder::new();
+    drop(start_gated(&folder));
+    let _server = Server::start(&folder, "--capacity 0.5");
+    await_that("the host has offered", || !list(&folder.ask("agents")).is_empty());
+    assert_eq!(folder.ask("agents")[0]["cpus"], 0.5);
+}
+
+#[test]
 fn a_member_that_died_with_the_machine_runs_again() {
     let folder = Folder::new();
     drop(start_gated(&folder));
@@ -100,11 +131,10 @@ fn a_workload_outlasts_more_restarts_than_a_member_may_be_lost() {
     folder.run("queue finder --pause --create").ok();
     folder.write("job.yml", "{kind: phrases, spec: {text: art}}");
     folder.run("submit --file job.yml").ok();
-    for restarts in 0..6 {
-        await_that("the driver runs", || {
-            let member = &folder.ask("show 1")["members"][0];
-            member["state"] == "running" && list(&member["attempts"]).len() >= restarts
-        });
+    let driver = || folder.ask("show 1")["members"][0].clone();
+    // A restart that comes before the driver has really begun costs it no attempt.
+    while list(&driver()["attempts"]).len() < 6 {
+        await_that("the driver runs", || driver()["state"] == "running");
         drop(server);
         server = Server::start(&folder, "");
     }

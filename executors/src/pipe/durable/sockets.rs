@@ -21,7 +21,7 @@ use tracing::info;
 
 use super::Greeting;
 use crate::host::{Downlink, Host, Link, Uplink};
-use crate::pipe::children::ExecutorProcess;
+use crate::pipe::children::{ExecutorProcess, kill_orphans};
 use crate::pipe::{reap, relay, write_lines};
 
 /// An executor that has not greeted a new server after this long is frozen.
@@ -53,6 +53,11 @@ impl Sockets {
         self.path.join(executor.0.to_string())
     }
 
+    /// Holds the executor's process id, for a server that finds it dead.
+    fn pid_file(&self, executor: ExecutorId) -> PathBuf {
+        self.file(executor).with_extension("pid")
+    }
+
     /// Starts an executor as a child. `command` is given its socket's path, and must end up in [`super::serve`].
     /// `after_crash` is called if it ends badly.
     pub fn spawn(
@@ -74,14 +79,19 @@ impl Sockets {
         let orders = write_lines(connection.try_clone()?)?;
         let reports = BufReader::new(connection.try_clone()?);
         let file = self.file(uplink.executor());
+        let pid_file = self.pid_file(uplink.executor());
+        let left_over = pid_file.clone();
         let (to_supervisor, started) = mpsc::channel::<(Child, Arc<ExecutorProcess>)>();
         thread::Builder::new().spawn(move || {
             let Ok((child, process)) = started.recv() else { return };
             relay(reports, &uplink);
             uplink.exited(reap(child, &process, after_crash));
+            _ = fs::remove_file(left_over);
         })?;
         let mut command = command(&file);
         let child = inherited::spawn(command.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(to_log))?;
+        // On a full disk it runs without one.
+        _ = fs::write(pid_file, child.id().to_string());
         let process = ExecutorProcess::register(Pid::from_child(&child));
         _ = to_supervisor.send((child, process.clone()));
         Ok(Box::new(Socket { file, connection, orders, process }))
@@ -93,10 +103,21 @@ impl Sockets {
             let Some(id) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
             match self.adopt(ExecutorId(id), host) {
                 Ok(()) => info!(executor = id, "executor adopted"),
-                // If it is still there, this ends it.
-                Err(_) => _ = fs::remove_file(entry.path()),
+                Err(_) => self.give_up(ExecutorId(id)),
             }
         }
+        let files = folders::entries(&self.path).map(|entry| entry.path());
+        files.filter(|file| !file.with_extension("").exists()).for_each(|file| _ = fs::remove_file(file));
+    }
+
+    /// Its members are about to run again, so none may be left.
+    fn give_up(&self, executor: ExecutorId) {
+        let stored = fs::read_to_string(self.pid_file(executor)).unwrap_or_default();
+        if let Some(pid) = stored.parse().ok().and_then(Pid::from_raw) {
+            kill_orphans(pid);
+        }
+        // If it is still there, this ends it.
+        _ = fs::remove_file(self.file(executor));
     }
 
     fn adopt(&self, executor: ExecutorId, host: &mut Host) -> anyhow::Result<()> {
