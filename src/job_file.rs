@@ -37,6 +37,7 @@ impl FileOptions {
 
     /// Plans the jobs, and draws them if that is asked for.
     pub fn plan(&self, jobs: &mut [JobRequest], client: Option<&Client>) -> Result<Cleanup, Failure> {
+        job_hints::hint_at_undeclared_items(jobs);
         let cleanup = plan(jobs, crate::kinds::infos(), client)?;
         if let Some(graph) = &self.graph {
             draw(jobs, graph).map_err(|error| Failure::Input(error.context("--graph")))?;

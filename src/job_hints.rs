@@ -38,6 +38,15 @@ pub fn hint_at_placeholders(jobs: &[JobRequest]) {
     }
 }
 
+/// `each` only names files, so one who comes from make would expect more of `--resume` than it does.
+pub fn hint_at_undeclared_items(jobs: &[JobRequest]) {
+    let declares_none = |job: &&JobRequest| job.resume && !job.each.is_empty() && job.inputs.is_empty();
+    if let Some(job) = jobs.iter().find(declares_none) {
+        let name = job.name.as_ref().map_or("a job".into(), |name| format!("step {name:?}"));
+        say!("hint: {name} has each but no in, so --resume does not notice when its files change. Add \"{{}}\" to in.");
+    }
+}
+
 fn first_hint(job: &JobRequest) -> Option<String> {
     let words = words(job);
     let placeholders = Placeholders::of_request(job);
@@ -80,6 +89,7 @@ fn hint(written: &str, before: &str, placeholders: &Placeholders) -> Option<Stri
             "only `anagrammer parallel` fills it in".into()
         }
         "in" => "the job has no --in".into(),
+        "out" | "output" | "input" if params.is_empty() && starts_word => "only {in} stands for files".into(),
         // These are awk's.
         "print" | "next" | "exit" if !is_misspelt => return None,
         _ if !params.is_empty() && (is_name || is_misspelt) => {

@@ -67,6 +67,55 @@ fn an_edited_output_is_kept_aside() {
     }
 }
 
+/// `up` is fed by `split`, and the lines of the example's files end up in `all.txt`.
+const SPLIT: &str = r#"
+- {name: split, each: raw/*.txt, in: ["{}"], out: ["parts/{/.}/*"], shell: true, command: ["split -l 1 {} parts/{/.}/{/.}-"]}
+- {name: up, each: parts/*/*, in: ["{}"], out: ["up/{/}.n"], shell: true, command: ["tr a-z A-Z <{} >up/{/}.n"]}
+- {name: merge, in: ["up/*.n"], out: [all.txt], shell: true, command: ["cat {in} >all.txt"]}"#;
+
+#[test]
+fn an_edit_under_a_wildcard_or_of_a_fed_steps_output_is_kept_aside_and_feeds_nothing() {
+    for options in ["", "--resume", "--fresh", "--fresh --resume"] {
+        let folder = example();
+        folder.write("flow.yml", SPLIT);
+        let run = format!("run {options} --file flow.yml");
+        folder.run(&run).ok();
+        folder.sh("echo first >>parts/a/a-aa; echo second >>up/b-aa.n");
+        for _ in 0..2 {
+            folder.run(&run).ok();
+            assert_eq!(folder.read("all.txt"), "ONE\nONE TWO\n", "{options}");
+        }
+        assert_eq!(folder.sh("grep -rhx 'first\\|second' .anagrammer-aside | sort"), "first\nsecond\n", "{options}");
+    }
+}
+
+#[test]
+fn an_edited_output_is_kept_aside_under_a_key_too() {
+    let folder = example();
+    let _server = Server::start(&folder, "");
+    folder.sh("sed -i 's/- name: total/- key: k1\\n  name: total/' flow.yml; anagrammer submit --wait --file flow.yml");
+    folder.sh("echo mine >total.txt; sed -i s/k1/k2/ flow.yml; anagrammer submit --wait --file flow.yml");
+    assert_eq!(folder.sh("cat total.txt .anagrammer-aside/total*"), "1\n2\nmine\n");
+}
+
+#[test]
+fn a_needed_file_that_all_members_of_a_fed_step_make_is_refused() {
+    let folder = example();
+    folder.write("flow.yml", SPLIT.replace("up/{/}.n", "up/out.n"));
+    folder.run("run --file flow.yml").exits(2, "which every member of step \"up\" makes");
+}
+
+#[test]
+fn a_folder_that_is_renamed_keeps_its_past_and_a_copy_gets_a_hint() {
+    let folder = example();
+    folder.write("flow.yml", SPLIT);
+    folder.sh("mkdir old; mv raw flow.yml old; cd old; anagrammer run --file flow.yml; rm raw/b.txt");
+    folder.sh("cp -r old copy; mv old new; cd new; anagrammer run --resume --file flow.yml");
+    assert_eq!(folder.read("new/all.txt"), "ONE\n");
+    let copy = folder.start_shell("cd copy; anagrammer run --file flow.yml");
+    copy.finish().exits(0, "1 file named like a step's outputs (parts/b/b-aa)");
+}
+
 #[test]
 fn copies_of_files_that_a_fresh_member_no_longer_makes_go() {
     let flow = r#"
@@ -144,6 +193,8 @@ fn a_kind_is_a_step_like_any_other() {
         folder.write("source", "b\na\n");
         assert_eq!(folder.run(&format!("run {placement} --file flow.yml")).ok().out, "a\nb\n");
         let resume = format!("run {placement} --resume --file flow.yml");
+        // In the first run the kind's input did not exist yet, so what it might lead to was not known.
+        folder.run(&resume).ok();
         folder.run(&resume).exits(0, "3 reused");
         folder.write("source", "c\na\n");
         assert_eq!(folder.run(&resume).exits(0, "\n3 succeeded").out, "a\nc\n");

@@ -72,6 +72,8 @@ pub struct Plan {
     pub in_doubt: Vec<String>,
     /// Earlier runs wrote these, somebody has changed them since, and a member is going to replace them.
     pub edited: Vec<String>,
+    /// No earlier run is known, but these sources are named like a step's outputs. The folder may be a copy.
+    pub lookalikes: Vec<String>,
     /// For each job: the user's own files, which a member reads and may also write.
     pub rewritten: Vec<BTreeSet<String>>,
 }
@@ -128,7 +130,10 @@ pub fn plan(jobs: &mut [JobRequest], context: Context) -> Result<Plan, String> {
             wait_for_whole_jobs(job);
         }
     }
-    plan.edited = planner.edited_outputs(jobs, context.written);
+    plan.edited = planner.edited_outputs(jobs, &plan.in_doubt, context.written);
+    if planner.former.is_empty() {
+        plan.lookalikes = planner.lookalikes(jobs);
+    }
     if jobs.len() > 1 && jobs.iter().any(|job| !job.links.is_empty()) {
         jobs.iter_mut().for_each(|job| _ = job.workflow.get_or_insert_default());
     }

@@ -51,17 +51,46 @@ impl Planner<'_> {
     }
 
     /// The former files that have been changed, and that a member of the planned `jobs` replaces without reading them.
-    pub fn edited_outputs(&self, jobs: &[JobRequest], written: &Written) -> Vec<String> {
+    /// Of those that are `in_doubt`, any may be replaced.
+    pub fn edited_outputs(&self, jobs: &[JobRequest], in_doubt: &[String], written: &Written) -> Vec<String> {
         let replaces =
             |maker: &Maker| maker.members.len() == 1 && !maker.is_folder && !self.steps[maker.step].is_stored;
         let is_replaced =
             |key: &str| !self.outputs.makers(key).is_empty() && self.outputs.makers(key).iter().all(replaces);
-        let mut edited =
-            BTreeSet::from_iter(self.former.iter().filter(|key| is_replaced(key) && written.is_edited(key)));
+        let replaced = self.former.iter().filter(|key| is_replaced(key)).chain(in_doubt);
+        let mut edited = BTreeSet::from_iter(replaced.filter(|key| written.is_edited(key)));
         for source in jobs.iter().flat_map(|job| job.sources.iter().flatten()) {
             edited.remove(&plain(source));
         }
         edited.into_iter().cloned().collect()
+    }
+
+    /// The sources of the planned `jobs` that a step would have written, had its `each` matched other files.
+    pub fn lookalikes(&self, jobs: &[JobRequest]) -> Vec<String> {
+        let mut likenesses = Vec::new();
+        for (maker, step) in
+            self.steps.iter().enumerate().filter(|(_, step)| step.is_listed() && step.params.is_empty())
+        {
+            let placeholders = step.placeholders();
+            for template in step.outputs.iter().filter(|template| placeholders.are_in(template)) {
+                let texts = step.each.iter().flat_map(|pattern| placeholders.expand(template, pattern));
+                likenesses.extend(texts.map(|text| (maker, Pattern::for_outputs(&step.disk.key(&text)))));
+            }
+        }
+        let patterns = self.members_patterns();
+        let mut found = BTreeSet::new();
+        for (reader, job) in jobs.iter().enumerate().filter(|_| !likenesses.is_empty()) {
+            for key in job.sources.iter().flatten().map(|name| self.steps[reader].disk.key(name)) {
+                let is_alike =
+                    |(maker, likeness): &(usize, Pattern)| *maker != reader && likeness.matched(&key).is_some();
+                let is_made =
+                    || self.outputs.makers(&key).iter().chain(self.outputs.makers_above(&key)).next().is_some();
+                if likenesses.iter().any(is_alike) && !is_made() && !patterns.covers(&key) {
+                    found.insert(key);
+                }
+            }
+        }
+        Vec::from_iter(found)
     }
 
     /// The patterns in `out`, filled in for each member.

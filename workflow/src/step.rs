@@ -6,6 +6,7 @@ use std::ops::Range;
 use anagrammer_proto::api::{JobRequest, Link, Text};
 use anagrammer_proto::job::VALUE_SEPARATOR;
 use anagrammer_proto::row::{self, Row};
+use anagrammer_spec::inputs::is_pattern;
 use anagrammer_spec::items::Items;
 use anagrammer_spec::kind;
 use anagrammer_spec::location::{Location, is_uri};
@@ -13,7 +14,7 @@ use anagrammer_spec::pattern::escape;
 use anagrammer_spec::placeholders::Placeholders;
 use anagrammer_unix::os_text;
 
-use crate::disk::Disk;
+use crate::disk::{Disk, has_ending};
 use crate::{Context, MAX_LISTED_MEMBERS, StoredJob};
 
 pub struct Step<'a> {
@@ -155,6 +156,13 @@ impl<'a> Step<'a> {
     /// Whether all its members are known, and few enough to look at each.
     pub fn is_listed(&self) -> bool {
         !self.is_open && self.items.count() <= MAX_LISTED_MEMBERS
+    }
+
+    /// The keys of the files in its `out` that have the same name for all members.
+    pub fn common_outputs(&self) -> impl Iterator<Item = String> {
+        let is_one_name = |template: &&String| !is_pattern(template) && !self.placeholders().are_in(template);
+        let names = self.outputs.iter().filter(is_one_name).filter(|name| !name.ends_with('/') && !is_uri(name));
+        names.map(|name| self.disk.key(name)).filter(|key| has_ending(key) && self.disk.is_folder(key) != Some(true))
     }
 
     /// All its members, with those that it may yet get.

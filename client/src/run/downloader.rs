@@ -8,6 +8,7 @@ use std::time::Duration;
 use anagrammer_proto::api::{AttemptView, JobView, MemberView, State};
 use anagrammer_proto::files::FileEntry;
 use anagrammer_spec::location::{inside, is_uri};
+use anagrammer_transfer::aside::move_aside;
 use anagrammer_transfer::bundle::LARGEST_CONTENT_BYTES;
 use anagrammer_transfer::files::{OnDisk, has_content};
 use anagrammer_transfer::ledger::Ledger;
@@ -232,9 +233,18 @@ impl<'a> Downloader<'a> {
     }
 
     fn back_up(&mut self, file: &FileEntry, place: &Path) -> io::Result<()> {
-        let backup = backup::keep(place).map_err(|error| {
+        let cannot_keep = |error: io::Error| {
             io::Error::new(error.kind(), format!("cannot keep a backup of {}: {error}", place.display()))
-        })?;
+        };
+        if self.job.definition.is_step {
+            // Beside the file, a later step's pattern would take the backup for a source.
+            let name = os_text::path(&file.path);
+            let kept = move_aside(self.folder, &name).map_err(cannot_keep)?;
+            let kept = kept.strip_prefix(self.folder).unwrap_or(&kept);
+            (self.notify)(&format!("The former {name:?} is kept as {kept:?}."));
+            return Ok(());
+        }
+        let backup = backup::keep(place).map_err(cannot_keep)?;
         (self.notify)(&backup.to_string());
         self.names.of_backups.insert(file.path.clone() + &backup.suffix);
         Ok(())

@@ -22,6 +22,8 @@ pub struct Cleanup {
     pub(super) stale: Vec<String>,
     /// Outputs that have been changed, and that their members are about to replace.
     pub(super) edited: Vec<String>,
+    /// Sources that are named like outputs. They stay where they are.
+    pub(super) lookalikes: Vec<String>,
     /// What the record is to be told once those are out of the way.
     pub(super) news: Vec<Line>,
 }
@@ -29,7 +31,7 @@ pub struct Cleanup {
 impl Cleanup {
     /// Says what would be moved aside, if anything.
     pub fn preview(&self) -> Option<String> {
-        self.describe().map(|files| format!("Would move aside {files}."))
+        self.with_hint(self.describe().map(|files| format!("Would move aside {files}.")))
     }
 
     /// Moves the files aside, and says so if there were any.
@@ -47,7 +49,20 @@ impl Cleanup {
         }
         let moved = paths().map(|path| Line::Moved(written::absolute(&self.folder, path)));
         written::append(record, moved.chain(self.news.iter().cloned())).map_err(cannot_keep)?;
-        Ok(described.map(|files| format!("Moved to {ASIDE_FOLDER}/: {files}.")))
+        // Not every file system says when a folder was made.
+        _ = super::renames::note_path(&self.folder);
+        Ok(self.with_hint(described.map(|files| format!("Moved to {ASIDE_FOLDER}/: {files}."))))
+    }
+
+    fn with_hint(&self, notice: Option<String>) -> Option<String> {
+        let files = self.list(&self.lookalikes, "file", "named like a step's outputs");
+        let hint = files.map(|files| {
+            format!(
+                "hint: the sources include {files}, which no member makes. \
+                 Remove any that are left from a run in another folder."
+            )
+        });
+        notice.into_iter().chain(hint).reduce(|notice, hint| format!("{notice}\n{hint}"))
     }
 
     /// Folders are not moved, as the user may have put files there. Those that are left empty go.

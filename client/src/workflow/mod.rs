@@ -2,6 +2,7 @@
 
 mod cleanup;
 mod identity;
+mod renames;
 mod returned;
 
 use std::collections::{HashMap, HashSet};
@@ -33,6 +34,10 @@ pub fn plan(jobs: &mut [JobRequest], kinds: &[KindInfo], client: Option<&Client>
     let folder = folders::current()?;
     let file = record_of(&folder);
     let job_file = job_file.filter(|name| name.is_empty() || os_text::path(name).is_file());
+    if job_file.is_some() {
+        // Without that, it is a folder that has no past.
+        _ = renames::follow(&folder);
+    }
     let record = if job_file.is_some() { Record::read(&file, &folder)? } else { Record::default() };
     // The record is as good if this fails.
     _ = record.shorten(&file);
@@ -65,10 +70,11 @@ pub fn plan(jobs: &mut [JobRequest], kinds: &[KindInfo], client: Option<&Client>
 /// Tells each step its part in the record, and gives what is to be done before they start.
 fn keep_record(jobs: &mut [JobRequest], identity: Identity, plan: Plan, written: &Written, folder: PathBuf) -> Cleanup {
     let Identity { name, mut steps, former_steps } = identity;
-    let Plan { mut stale, mut in_doubt, mut edited, rewritten } = plan;
+    let Plan { mut stale, mut in_doubt, mut edited, lookalikes, rewritten } = plan;
     // A member that a repeated key does not start again keeps its files, and so does one that is reused.
+    let mut left_to_members = Vec::new();
     if jobs.iter().any(|job| job.key.is_some()) {
-        edited.clear();
+        left_to_members = std::mem::take(&mut edited);
     } else if jobs.iter().all(|job| !job.resume) {
         stale.extend(in_doubt.drain(..).filter(|path| written.is_unchanged(path)));
         stale.sort();
@@ -89,6 +95,7 @@ fn keep_record(jobs: &mut [JobRequest], identity: Identity, plan: Plan, written:
             file: os_text::encode(&file),
             workflow: name.clone(),
             step: step.id,
+            edited: left_to_members.iter().filter(|path| written.step_of(path) == Some(step.id)).cloned().collect(),
             clears_inputs: !in_doubt.is_empty() && job.key.is_none() && job.has_earlier_jobs(),
             clears_outputs: steps_in_doubt.contains(&step.id) && shared_outputs.is_empty(),
             shared_outputs,
@@ -97,7 +104,7 @@ fn keep_record(jobs: &mut [JobRequest], identity: Identity, plan: Plan, written:
     }
     steps.extend(former_steps.into_iter().filter(|step| steps_in_doubt.contains(&step.id)));
     news.push(Line::Workflow(name, steps));
-    Cleanup { folder, record: Some(file), stale, edited, news }
+    Cleanup { folder, record: Some(file), stale, edited, lookalikes, news }
 }
 
 fn record_of(folder: &Path) -> PathBuf {

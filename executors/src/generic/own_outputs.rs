@@ -87,7 +87,9 @@ impl OwnOutputs {
 
     /// Removes what earlier attempts have left. A file that someone may have edited since is moved aside.
     pub fn clear(&self, spec: &CommandSpec) -> anyhow::Result<()> {
-        // The client has moved aside those that were edited before then.
+        let edited = spec.record.iter().flat_map(|record| &record.edited);
+        edited.filter(|name| self.named.contains(name)).try_for_each(|name| self.set_aside(name))?;
+        // The client has moved aside the others that were edited before then.
         let submitted = SystemTime::UNIX_EPOCH + (spec.submitted.unwrap_or_default() - Time(0));
         self.named.iter().try_for_each(|name| self.remove(name, submitted))?;
         let note = self.note_file.as_ref().and_then(|file| serde_json::from_slice(&fs::read(file).ok()?).ok());

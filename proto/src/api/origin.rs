@@ -60,6 +60,9 @@ pub struct StepRecord {
     /// Those entries of the step's `out` that another step has too.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub shared_outputs: Vec<String>,
+    /// Its outputs that a user has changed, and that have not been moved aside yet.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub edited: Vec<String>,
     /// Files of an earlier run may lie among its inputs, if the steps before it no longer make them.
     pub clears_inputs: bool,
     /// Files that it made in an earlier run are still there, and it may not make them again.

@@ -140,7 +140,8 @@ impl Validator<'_> {
         }
         let mut inputs = self.inputs()?;
         let setup = self.setup()?;
-        let submitted = (!inputs.is_empty() || setup.is_some() || request.workflow.is_some()).then(Time::now);
+        let reads_files = !inputs.is_empty() || setup.is_some() || (self.kind.is_some() && request.resume);
+        let submitted = (reads_files || request.workflow.is_some()).then(Time::now);
         let has_own_files = request.local || self.is_here;
         if self.kind.is_some() && (request.has_earlier_jobs() || has_shipped_files(request)) {
             inputs.push(SHIPPED_FOLDER.into());

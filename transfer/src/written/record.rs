@@ -127,17 +127,25 @@ impl Record {
         }
         let mut file = File::options().read(true).write(true).open(record)?;
         _ = file.lock();
-        let Record { folder, workflows, files, sources, .. } = Record::parse(&file, &self.folder)?;
-        let mut lines = Vec::from_iter(workflows.into_iter().map(|(name, steps)| Line::Workflow(name, steps)));
-        for (step, paths) in sources {
-            lines.extend(paths.iter().map(|path| Line::Source(absolute(&folder, path), step)));
-        }
-        for (path, versions) in files {
-            lines.extend(versions.into_iter().map(|version| Line::Wrote(absolute(&folder, &path), version)));
-        }
-        let text = encoded(lines)?;
+        let text = encoded(Record::parse(&file, &self.folder)?.into_lines(&self.folder))?;
         file.rewind()?;
         file.write_all(&text)?;
         file.set_len(text.len() as u64)
+    }
+
+    /// Adds all of it to the record of the folder that its own has been renamed to.
+    pub fn copy_to(self, record: &Path, folder: &Path) -> io::Result<()> {
+        append(record, self.into_lines(folder))
+    }
+
+    fn into_lines(self, folder: &Path) -> Vec<Line> {
+        let mut lines = Vec::from_iter(self.workflows.into_iter().map(|(name, steps)| Line::Workflow(name, steps)));
+        for (step, paths) in self.sources {
+            lines.extend(paths.iter().map(|path| Line::Source(absolute(folder, path), step)));
+        }
+        for (path, versions) in self.files {
+            lines.extend(versions.into_iter().map(|version| Line::Wrote(absolute(folder, &path), version)));
+        }
+        lines
     }
 }

@@ -23,6 +23,8 @@ pub struct Search<'a> {
     members: Range<u32>,
     /// What these have been found to need, by step.
     needed: BTreeMap<usize, Vec<Range<u32>>>,
+    /// The keys of the files that every member of a fed step makes, each with that step.
+    common_outputs: Vec<(String, usize)>,
 }
 
 /// How a step comes to name a file.
@@ -39,7 +41,12 @@ impl<'a> Search<'a> {
         let step = &planner.steps[index];
         let placeholders = step.placeholders();
         let needs = Needs { step: index, ..Needs::default() };
-        let mut search = Search { planner, step, needs, members: step.members(), needed: BTreeMap::new() };
+        let earlier = (0..planner.steps.len())
+            .filter(|other| !planner.steps[*other].feeders.is_empty() && planner.can_need(index, *other));
+        let common_outputs =
+            earlier.flat_map(|other| planner.steps[other].common_outputs().map(move |key| (key, other))).collect();
+        let mut search =
+            Search { planner, step, needs, members: step.members(), needed: BTreeMap::new(), common_outputs };
         let (own, shared): (Vec<_>, Vec<_>) = job.inputs.iter().partition(|input| placeholders.are_in(input));
         job.include.iter().try_for_each(|name| search.named(name, Role::Include))?;
         step.kind_inputs.iter().try_for_each(|name| search.named(name, Role::Item))?;
@@ -99,6 +106,7 @@ impl<'a> Search<'a> {
     fn named(&mut self, name: &str, role: Role) -> Result<(), String> {
         let Planner { outputs, former, steps, .. } = self.planner;
         let key = self.step.disk.key(name);
+        self.refuse_common_output(|common| common == key)?;
         let declared = self.declared(&key, outputs.makers(&key), false)?;
         let is_from_sibling = declared.iter().any(|maker| !steps[maker.step].is_stored);
         // What a sibling makes need not be looked for. A folder may have sources in it too.
@@ -151,6 +159,7 @@ impl<'a> Search<'a> {
     fn matching(&mut self, text: &str) -> Result<bool, String> {
         let Planner { outputs, steps, former, .. } = self.planner;
         let wanted = self.step.disk.key_pattern(text);
+        self.refuse_common_output(|common| wanted.pattern.matched(common) == Some(common))?;
         let on_disk = if is_uri(text) { Vec::new() } else { self.step.disk.find(text) };
         let mut has_sources = false;
         for name in on_disk {
@@ -182,6 +191,17 @@ impl<'a> Search<'a> {
         }
         outputs.may_match(&wanted.pattern).for_each(|step| is_made |= self.need_whole(step, text, has_sources));
         Ok(has_sources || is_made)
+    }
+
+    /// A fed step's members are not known yet, so it is taken to have several.
+    fn refuse_common_output(&self, is_needed: impl Fn(&str) -> bool) -> Result<(), String> {
+        let Some((key, maker)) = self.common_outputs.iter().find(|(key, _)| is_needed(key)) else { return Ok(()) };
+        Err(format!(
+            "{} needs {}, which every member of {} makes. Put the item in its name, as {{/}}",
+            self.step.name,
+            shown(key),
+            self.planner.steps[*maker].name
+        ))
     }
 
     /// Whether only steps that come after this one write it.

@@ -19,7 +19,8 @@ pub fn list(kind: &KindInfo, request: &JobRequest, has_own_files: bool) -> Optio
     let spec = request.spec.as_ref()?;
     let mut inputs = (kind.inputs)(spec);
     if has_own_files {
-        inputs.extend((kind.files)(spec).unwrap_or_default().into_iter().map(Location::Path));
+        // What a file leads to is not known while an earlier step has yet to make it.
+        inputs.extend((kind.files)(spec).ok()?.into_iter().map(Location::Path));
     } else {
         inputs.retain(|input| input.path().is_none());
     }
