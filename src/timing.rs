@@ -1,5 +1,6 @@
 //! `--at` and `--cron`, for `submit`.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use anagrammer_client::{Client, JobId, JobRequest, Missed, Overlap, TickOutcome,
 use anagrammer_proto::time::Time;
 use anagrammer_spec::calendar::{Calendar, own_zone};
 use anagrammer_unix::{say, stdio};
-use anyhow::{anyhow, ensure};
+use anyhow::ensure;
 
 use crate::failure::Failure;
 use crate::outcome;
@@ -60,10 +61,8 @@ pub fn rehearse(jobs: &mut [JobRequest]) -> anyhow::Result<()> {
     let timed = jobs.iter_mut().filter(|job| job.has_timing());
     let mut timings = Vec::from_iter(timed.map(|job| job.replace_timing(Timing::default())));
     timings.dedup();
-    for mut timing in timings {
-        timing.timezone = Some(timing.timezone.map_or_else(own_zone, Ok).map_err(anyhow::Error::msg)?);
-        let calendar = Calendar::of(&timing).map_err(anyhow::Error::msg)?;
-        let first = calendar.first(&timing, Time::now()).map_err(anyhow::Error::msg)?;
+    for timing in timings {
+        let (calendar, first) = first_tick(timing.clone()).map_err(anyhow::Error::msg)?;
         let ticks = std::iter::successors(Some(first), |tick| calendar.next_after(*tick)).take(TICKS_SHOWN);
         let ticks = Vec::from_iter(ticks.map(|tick| calendar.format(tick))).join(", ");
         say!("Would fire at {ticks}{}", if timing.cron.is_some() { ", ..." } else { "." });
@@ -71,12 +70,24 @@ pub fn rehearse(jobs: &mut [JobRequest]) -> anyhow::Result<()> {
     Ok(())
 }
 
+fn first_tick(mut timing: Timing) -> Result<(Calendar, Time), String> {
+    timing.timezone = Some(timing.timezone.map_or_else(own_zone, Ok)?);
+    let calendar = Calendar::of(&timing)?;
+    let first = calendar.first(&timing, Time::now())?;
+    Ok((calendar, first))
+}
+
+/// Refuses a mistyped time before anything in the folder is moved.
+pub fn check(jobs: &[JobRequest], wait: bool) -> anyhow::Result<()> {
+    ensure!(!wait || jobs.iter().all(|job| job.cron.is_none()), "--wait would never end, as a cron schedule does not");
+    let timed = jobs.iter().filter(|job| job.has_timing());
+    let timings = HashSet::<Timing>::from_iter(timed.map(|job| job.clone().replace_timing(Timing::default())));
+    timings.into_iter().try_for_each(|timing| first_tick(timing).map(drop)).map_err(anyhow::Error::msg)
+}
+
 /// Makes the schedules and prints their ids. With `wait`, it then waits for their jobs.
-pub fn schedule(client: &Client, jobs: Vec<JobRequest>, wait: bool) -> Result<(), Failure> {
-    if wait && jobs.iter().any(|job| job.cron.is_some()) {
-        return Err(Failure::Input(anyhow!("--wait would never end, as a cron schedule does not")));
-    }
-    let notice = notice_on_patterns(client, &jobs)?;
+pub fn schedule(client: &Client, jobs: Vec<JobRequest>, has_patterns: bool, wait: bool) -> Result<(), Failure> {
+    let notice = if has_patterns { notice_on_patterns(client, &jobs)? } else { None };
     let schedules = client.schedule(jobs)?;
     for schedule in &schedules {
         writeln!(stdio::stdout(), "{}", schedule.id)?;
@@ -95,9 +106,6 @@ pub fn schedule(client: &Client, jobs: Vec<JobRequest>, wait: bool) -> Result<()
 }
 
 fn notice_on_patterns(client: &Client, jobs: &[JobRequest]) -> Result<Option<String>, Failure> {
-    if jobs.iter().all(|job| job.each.is_empty()) {
-        return Ok(None);
-    }
     if !client.shares_files()? {
         return Ok(Some(
             "The server cannot see this folder, so every tick gets the files that `each` matches now.".into(),

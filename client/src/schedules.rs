@@ -32,6 +32,8 @@ impl Client {
     /// Does for a tick all that submitting its jobs from this process would, short of sending them. A trial changes
     /// nothing in the folder.
     pub fn plan_tick(&self, mut jobs: Vec<JobRequest>, is_trial: bool) -> Result<Vec<JobRequest>, Error> {
+        // The job file may have changed or gone since, so its steps are known as those that come through a pipe are.
+        jobs.iter_mut().filter_map(|job| job.workflow.as_mut()).for_each(String::clear);
         if is_trial {
             crate::plan(&mut jobs, self.kinds, Some(self))?;
         }

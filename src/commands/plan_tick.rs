@@ -4,8 +4,8 @@ use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use anagrammer_client::{Client, Json, Locator, PlanningOrder};
-use anagrammer_unix::stdio;
+use anagrammer_client::{Client, Error, Json, Locator, PlanningOrder};
+use anagrammer_unix::{say, stdio};
 use anyhow::Context;
 
 use crate::failure::Failure;
@@ -25,6 +25,12 @@ pub fn run(_: Arguments) -> Result<(), Failure> {
     let order = std::io::read_to_string(stdio::stdin())?;
     let PlanningOrder { url, token, jobs, is_trial } = serde_json::from_str(&order).context("this is no order")?;
     let client = Client::new(Locator { url: Some(url), token: Some(token), ..Locator::default() })?;
-    let planned = client.knowing(crate::kinds::infos()).plan_tick(jobs, is_trial)?;
+    let planned = match client.knowing(crate::kinds::infos()).plan_tick(jobs, is_trial) {
+        Err(Error::Server(error)) if error.is_full() || error.is_transient() => {
+            say!("error: {error}");
+            return Err(Failure::Status(PlanningOrder::TRY_AGAIN));
+        }
+        planned => planned?,
+    };
     Ok(stdio::stdout().write_all(Json::of(&planned).text().as_bytes())?)
 }

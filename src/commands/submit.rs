@@ -82,15 +82,21 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         return dry_run::print(jobs, unread, Destination::Server);
     }
     let client = state.client()?;
-    if jobs.iter().any(JobRequest::has_timing) {
-        file.draw_only(&jobs, &client)?;
-        queue.map_or(Ok(()), |queue| queue.create(&client))?;
-        return timing::schedule(&client, jobs, wait);
+    let is_timed = jobs.iter().any(JobRequest::has_timing);
+    if is_timed {
+        timing::check(&jobs, wait).map_err(Failure::Input)?;
     }
-    if let Some(notice) = file.plan(&mut jobs, Some(&client))?.carry_out()? {
+    let has_patterns = jobs.iter().any(|job| !job.each.is_empty());
+    if is_timed && client.shares_files()? {
+        // The server plans them at each tick.
+        file.draw_only(&jobs, &client)?;
+    } else if let Some(notice) = file.plan(&mut jobs, Some(&client))?.carry_out()? {
         say!("{notice}");
     }
     queue.map_or(Ok(()), |queue| queue.create(&client))?;
+    if is_timed {
+        return timing::schedule(&client, jobs, has_patterns, wait);
+    }
     let accepted = client.submit_and_describe(jobs)?;
     let ids = Vec::from_iter(accepted.iter().map(|job| job.id));
     if let Some(feeder) = feeder {

@@ -124,6 +124,11 @@ fn a_workflow_is_planned_at_each_tick_and_a_refused_tick_does_not_end_it() {
             std::fs::read_to_string(folder.path("all")).is_ok_and(|text| text == all)
         });
     }
+    // The schedule has its own copy of the steps, and still knows what they have written.
+    folder.sh("rm flow.yml in/a.txt");
+    await_that("the merge is without it", || {
+        std::fs::read_to_string(folder.path("all")).is_ok_and(|text| text == "b\n")
+    });
     folder.run("schedules s1 --remove").ok();
     assert_eq!(folder.read("ran"), "in/a.txt\nin/b.txt\n");
 }

@@ -144,3 +144,8 @@ pub struct PlanningOrder {
     /// Whether they are only being checked, so that nothing in the folder may change.
     pub is_trial: bool,
 }
+
+impl PlanningOrder {
+    /// The exit status by which a planner says that the trouble is the server's. It is EX_TEMPFAIL.
+    pub const TRY_AGAIN: u8 = 75;
+}

@@ -46,6 +46,8 @@ pub struct ScheduledJobs {
     pub submission: Vec<u8>,
     /// Whether its jobs were `here` by default, when the schedule was made.
     pub was_here: bool,
+    /// Whether the server's own user made it, on the server's machine.
+    pub is_own_account: bool,
 }
 
 impl Store {
@@ -75,7 +77,8 @@ impl Store {
         let timing = to_json(&new.timing);
         db.run(sql, (&new.key, &new.fingerprint, &new.name, &new.owner, timing, new.created.0, new.first.0))?;
         let id = db.last_insert_rowid() as u64;
-        db.run("INSERT INTO schedule_submissions VALUES (?, ?, ?)", (id, new.jobs.was_here, &new.jobs.submission))?;
+        let ScheduledJobs { submission, was_here, is_own_account } = &new.jobs;
+        db.run("INSERT INTO schedule_submissions VALUES (?, ?, ?, ?)", (id, was_here, is_own_account, submission))?;
         for blob in new.files.iter().filter_map(|file| file.blob.as_ref()) {
             db.run("INSERT OR IGNORE INTO schedule_blobs VALUES (?, ?)", (id, blob))?;
         }
@@ -129,9 +132,10 @@ impl Reader {
 
     /// What a schedule submits.
     pub fn scheduled_jobs(&self, id: u64) -> Result<ScheduledJobs, Error> {
-        let sql = "SELECT submission, was_here FROM schedule_submissions WHERE schedule = ?";
-        let jobs =
-            self.db.one(sql, [id], |row| Ok(ScheduledJobs { submission: row.get(0)?, was_here: row.get(1)? }))?;
+        let sql = "SELECT submission, was_here, is_own_account FROM schedule_submissions WHERE schedule = ?";
+        let jobs = self.db.one(sql, [id], |row| {
+            Ok(ScheduledJobs { submission: row.get(0)?, was_here: row.get(1)?, is_own_account: row.get(2)? })
+        })?;
         jobs.ok_or_else(|| Error::Unknown(format!("there is no schedule s{id}")))
     }
 }

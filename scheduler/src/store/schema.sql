@@ -222,6 +222,7 @@ CREATE TABLE schedule_submissions (
     schedule INTEGER PRIMARY KEY,
     -- Whether its jobs were `here` by default.
     was_here INTEGER NOT NULL,
+    is_own_account INTEGER NOT NULL,
     submission BLOB NOT NULL -- Submission
 ) STRICT;
 

@@ -67,9 +67,9 @@ pub fn describe_roles(document: &mut Value, kinds: &[KindInfo]) {
 /// Refuses a request that others on the network could read, whatever its token.
 pub async fn require_privacy(request: Request, next: Next) -> Result<Response, ApiError> {
     if request.extensions().get::<InTheClear>().is_some() {
-        let message = "this server takes no token over plain HTTP from beyond loopback. Use https:// on the same port \
-            (for browsers, start it with --tls-cert and --tls-key), or upgrade your anagrammer, which then uses TLS. \
-            On a network that you trust, start the server with --plain-http";
+        let message = "this server takes no token over plain HTTP from beyond loopback. For a browser or curl, start it \
+            with --tls-cert and --tls-key and use https:// on the same port, or go through an ssh tunnel. For anagrammer, \
+            use this version and an http:// URL. On a network that you trust, start the server with --plain-http";
         return Err(ApiError::new(ErrorCode::TlsRequired, message));
     }
     Ok(next.run(request).await)
@@ -77,7 +77,8 @@ pub async fn require_privacy(request: Request, next: Next) -> Result<Response, A
 
 /// Lets a request through if its token is good for its route, and only for as long as the token is valid.
 ///
-/// The request gets a [`CancellationToken`] for that, which a route that upgrades its connection must heed itself.
+/// The request gets a lesser token's [`Role`], and a [`CancellationToken`], which a route that upgrades its connection
+/// must heed itself.
 pub async fn require_token(State(app): Context, mut request: Request, next: Next) -> Response {
     let (role, revocation) = match app.tokens.identify(bearer(request.headers())) {
         Some(Caller::Owner) => return next.run(request).await,
@@ -89,6 +90,7 @@ pub async fn require_token(State(app): Context, mut request: Request, next: Next
         let message = format!("a {role} token does not allow this; use the server's own token");
         return ApiError::new(ErrorCode::Forbidden, message).into_response();
     }
+    request.extensions_mut().insert(role);
     request.extensions_mut().insert(revocation.clone());
     match revocation.run_until_cancelled(next.run(request)).await {
         Some(response) => response.map(|body| until_revoked(body, revocation)),

@@ -1,9 +1,9 @@
 //! Listing, pausing and removing schedules. They are made by submitting jobs.
 
-use anagrammer_proto::api::{ScheduleChange, ScheduleView};
+use anagrammer_proto::api::{Role, ScheduleChange, ScheduleView, TickOutcome};
 use anagrammer_proto::time::Time;
-use axum::Json;
 use axum::extract::{Path, State};
+use axum::{Extension, Json};
 use bytes::Bytes;
 use tracing::info;
 
@@ -20,12 +20,26 @@ pub(super) fn add_routes(api: &mut Table) {
         .gives::<ScheduleView>();
 }
 
-async fn list(State(app): Context) -> Reply<Vec<ScheduleView>> {
-    app.read(|reader| reader.schedules()).await.map(Json)
+async fn list(State(app): Context, role: Option<Extension<Role>>) -> Reply<Vec<ScheduleView>> {
+    let views = app.read(|reader| reader.schedules()).await?;
+    Ok(Json(views.into_iter().map(|view| shown_to(role, view)).collect()))
 }
 
-async fn show(State(app): Context, Path(reference): Path<String>) -> Reply<ScheduleView> {
-    app.read(move |reader| reader.schedule(reader.find_schedule(&reference)?)).await.map(Json)
+async fn show(
+    State(app): Context,
+    role: Option<Extension<Role>>,
+    Path(reference): Path<String>,
+) -> Reply<ScheduleView> {
+    let view = app.read(move |reader| reader.schedule(reader.find_schedule(&reference)?)).await?;
+    Ok(Json(shown_to(role, view)))
+}
+
+/// A refusal may quote the job, secrets and all. The server's own token has no role.
+fn shown_to(role: Option<Extension<Role>>, mut view: ScheduleView) -> ScheduleView {
+    for tick in view.ticks.iter_mut().filter(|tick| role.is_some() && tick.outcome == TickOutcome::Refused) {
+        tick.reason = Some("the server's own token shows why".into());
+    }
+    view
 }
 
 async fn change(State(app): Context, Path(reference): Path<String>, body: Bytes) -> Reply<ScheduleView> {

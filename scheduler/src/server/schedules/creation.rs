@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use tracing::info;
 
 use super::submission::{is_here_by_default, prepare};
-use crate::server::fields::label;
+use crate::server::fields::{hooks, label};
 use crate::server::{ApiError, App};
 use crate::store::{After, NewJob, NewSchedule, ScheduledJobs};
 
@@ -58,6 +58,8 @@ async fn new_schedule(
     if jobs.iter().any(|job| job.open_ended && job.fed_by.is_none()) {
         return Err(ApiError::bad("open_ended: nobody would be there to give a scheduled job its items"));
     }
+    // A trial does not get this far if an `each` matches nothing yet.
+    jobs.iter().try_for_each(|job| hooks(job).map(drop)).map_err(ApiError::bad)?;
     let fingerprint = blake3::hash(Json::of(&(&timing, &jobs)).text().as_bytes()).to_string();
     // The key is the schedule's. On its jobs it would keep all ticks but the first from adding any.
     let keys = Vec::from_iter(jobs.iter_mut().filter_map(|job| job.key.take()));
@@ -72,8 +74,9 @@ async fn new_schedule(
     let owner = owner.unwrap_or(&app.owner).clone();
     let files = jobs.iter().flat_map(|job| job.files.clone()).collect();
     let was_here = is_here_by_default(app, submitter.as_ref());
+    let is_own_account = submitter.as_ref().is_some_and(|submitter| submitter.account == app.setup.account);
     let submission = Json::of(&Submission { submitter, jobs, blob: None }).text().into();
-    let jobs = ScheduledJobs { submission, was_here };
+    let jobs = ScheduledJobs { submission, was_here, is_own_account };
     match prepare(app, jobs.clone(), true).await {
         Ok(batch) => check_earlier_jobs(app, batch).await?,
         // The files may have come by the first tick.

@@ -14,10 +14,14 @@ use crate::store::{NewJob, ScheduledJobs};
 /// A trial only checks the jobs, and changes nothing in their folder.
 pub async fn prepare(app: &Arc<App>, stored: ScheduledJobs, is_trial: bool) -> Result<Vec<NewJob>, ApiError> {
     let Parsed { mut submission, .. } = intake::parse(app, stored.submission.into()).await?;
+    // The machine may have been renamed since.
+    if let Some(submitter) = submission.submitter.as_mut().filter(|_| stored.is_own_account) {
+        submitter.account = app.setup.account.clone();
+    }
     if is_here_by_default(app, submission.submitter.as_ref()) != stored.was_here {
         submission.jobs.iter_mut().for_each(|job| keep_placement(job, stored.was_here));
     }
-    if let Some(submitter) = submission.submitter.as_ref().filter(|submitter| submitter.account == app.setup.account) {
+    if let Some(submitter) = submission.submitter.as_ref().filter(|_| stored.is_own_account) {
         let jobs = spawn_blocking(move || reread_texts(submission.jobs)).await??;
         submission.jobs =
             if submitter.leaves_planning { app.planner.plan(submitter, jobs, is_trial).await? } else { jobs };
