@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anagrammer_http::rest::Rest;
+use anagrammer_http::tls::split_token;
 use anagrammer_spec::access::{ADDRESS_FILE, TOKEN_FILE, TOKEN_VARIABLE};
 use anagrammer_transfer::Scratch;
 use anyhow::Context;
@@ -44,8 +45,10 @@ fn read_line(folder: &Path, name: &str) -> Option<String> {
     std::fs::read_to_string(folder.join(name)).ok().map(|line| line.trim_start_matches('\u{feff}').trim().into())
 }
 
-/// The URL with a scheme, and without the API's path. A login in it is of no use to us, and must not be printed.
+/// The URL with a scheme, and without the API's path. A login in it is of no use to us, and must not be printed. Nor must
+/// the token in a link to the web UI.
 fn base_url(url: &str) -> Result<String, Error> {
+    let url = url.split_once("/#").map_or(url, |(start, _)| start);
     let url = url.trim_end_matches('/').trim_end_matches("/api/v1");
     let (scheme, address) = url.split_once("://").unwrap_or(("http", url));
     let authority = address.split('/').next().unwrap_or_default();
@@ -89,8 +92,10 @@ impl Locator {
         let may_use_stored = self.named_state().is_some() || stored.as_ref() == Some(&url);
         let from_folder = read_line(&folder, TOKEN_FILE).filter(|_| may_use_stored);
         let from_variable = variable(TOKEN_VARIABLE);
-        // The token from the same place as the URL comes first.
-        let found = if given.is_some() { from_variable.or(from_folder) } else { from_folder.or(from_variable) };
+        // The token from the same place as the URL comes first. But whoever names a lesser one must not get the server's own.
+        let is_lesser = from_variable.as_deref().and_then(split_token).is_some();
+        let found =
+            if given.is_some() || is_lesser { from_variable.or(from_folder) } else { from_folder.or(from_variable) };
         let token = self.token.clone().or(found).ok_or_else(|| {
             Error::NoServer(format!(
                 "there is no token for {url}. \

@@ -1,6 +1,7 @@
 //! Connects a [`Host`] to a server, and again whenever the connection breaks.
 
 use anagrammer_http::retry;
+use anagrammer_http::tls::Unverified;
 use anagrammer_http::upgrade::{Attempt, connect, exchange_lines};
 use anagrammer_proto::host::UPGRADE;
 use anyhow::bail;
@@ -37,9 +38,13 @@ pub async fn serve(mut host: Host, url: &str, token: &str) -> anyhow::Result<()>
                  `anagrammer token create NAME --worker`, or to what the file `token` in the server's state folder holds"
             ),
             Attempt::Refused(StatusCode::FORBIDDEN) => bail!(
-                "{url} lets no worker join in this way. It takes no read-only token, and plain HTTP from beyond \
-                 loopback only if it was started with --plain-http"
+                "{url} lets no worker join in this way. It takes no read-only token: use `anagrammer token create NAME \
+                 --worker`. And it takes http+plain:// from beyond loopback only if it was started with --plain-http"
             ),
+            // A proxy's certificate may have lapsed for a moment, which is no reason to kill the members.
+            Attempt::Unverified(reason @ Unverified::Untrusted(_)) if !is_first_attempt => {
+                warn!(server = url, cause = %reason, "cannot verify the server; trying again");
+            }
             Attempt::Unverified(reason) => bail!("cannot verify the server at {url}: {reason}"),
             Attempt::Refused(status) => {
                 bail!("{url} is not an Anagrammer server of this version: it answered {status}")

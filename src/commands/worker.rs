@@ -1,11 +1,11 @@
 //! `anagrammer worker`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anagrammer_client::Locator;
 use anagrammer_executors::host::Host;
 use anagrammer_proto::host::Hello;
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 
 use super::StateOption;
 use crate::failure::Failure;
@@ -33,12 +33,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<(), Failure> {
-    let token = arguments
-        .token_file
-        .as_deref()
-        .map(anagrammer_transfer::text_file::read)
-        .transpose()?
-        .map(|token| token.trim().into());
+    let token = arguments.token_file.as_deref().map(read_token).transpose().map_err(Failure::Input)?;
     let (url, token) = Locator { url: Some(arguments.url), token, ..arguments.state.locator() }.resolve()?;
     let is_http = ["http://", "https://", "http+plain://"].iter().any(|scheme| url.starts_with(scheme));
     if !is_http || !arguments.machine.runs_jobs(false) {
@@ -50,4 +45,10 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     let drain = host.drain.clone();
     interrupt::drain_on_term(move || drain.cancel())?;
     block_on(async { Ok(anagrammer_executors::worker::serve(host, &url, &token).await?) })
+}
+
+fn read_token(file: &Path) -> anyhow::Result<String> {
+    let text = anagrammer_transfer::text_file::read(file)?;
+    ensure!(text.trim().lines().count() == 1, "{} must hold a token, and no other line", file.display());
+    Ok(text.trim().into())
 }

@@ -19,9 +19,14 @@ pub enum Unverified {
     /// The token does not vouch for the key that it has shown.
     #[error(
         "the token is wrong, or another server answers there. Set ANAGRAMMER_TOKEN to what the file `token` in the \
-         server's state folder holds, or to one that `anagrammer token` has made for that server"
+         server's state folder holds, or to one that `anagrammer token` has made for that server. For a proxy, start the URL with https://"
     )]
     WrongToken,
+    /// It is a proxy, and no authority that we trust vouches for it.
+    #[error(
+        "its certificate is not accepted ({0}). To trust a private certificate authority, name its file in SSL_CERT_FILE"
+    )]
+    Untrusted(CertificateError),
     /// It has answered the handshake with something else.
     #[error(
         "it does not speak TLS, so it is an older version or no Anagrammer server. Upgrade it, or on a network that \
@@ -37,6 +42,7 @@ impl Unverified {
             Some(rustls::Error::InvalidCertificate(CertificateError::ApplicationVerificationFailure)) => {
                 return Some(Unverified::WrongToken);
             }
+            Some(rustls::Error::InvalidCertificate(fault)) => return Some(Unverified::Untrusted(fault.clone())),
             Some(rustls::Error::InvalidMessage(InvalidMessage::InvalidContentType)) => return Some(Unverified::NoTls),
             _ => {}
         }

@@ -31,7 +31,10 @@ fn a_binary_that_was_changed_never_runs() {
     folder.run("submit --wait -- true").ok();
     folder.write("changed", format!("#!/bin/sh\ntouch {}\n", folder.path("ran").display()));
     cluster.sh(&format!("find agent0-cache -type f -exec cp {} {{}} ';'", folder.path("changed").display()));
+    server.process.await_line("job ended");
     cluster.kill_executors("generic");
+    // It is lost, or was idle for so long that it has been retired.
+    server.process.await_line("executor=0");
     folder.run("submit -- true").ok();
     server.process.await_line("does not have the right hash");
     drop(server);

@@ -59,7 +59,7 @@ fn nothing_is_sent_to_a_server_that_the_token_does_not_vouch_for() {
         openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=proxy \
             -addext subjectAltName=IP:$NEAR -addext basicConstraints=CA:FALSE 2>/dev/null
         relay OPENSSL-LISTEN:9000,cert=cert.pem,key=key.pem,verify=0 TCP:127.0.0.1:8082
-        fails 'invalid peer certificate' as "$TOKEN" https://$NEAR:9000 jobs
+        fails 'name its file in SSL_CERT_FILE' as "$TOKEN" https://$NEAR:9000 jobs
         export SSL_CERT_FILE=$PWD/cert.pem
         fails 'cannot verify' as "$TOKEN" http://$NEAR:9000 jobs
         test ! -s sent

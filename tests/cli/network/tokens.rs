@@ -80,9 +80,14 @@ fn a_read_only_token_follows_jobs_and_changes_nothing() {
     }
     assert_eq!([run("logs -f 1").ok().out, folder.read("made")], ["said\n", "kept\n"]);
     assert_eq!(run("ui").ok().out, format!("http://{}/#token={token}\n", server.address));
+    // Beside the state folder too, which has the server's own.
+    assert!(folder.sh(&format!("ANAGRAMMER_TOKEN={token} anagrammer ui")).trim().ends_with(&token));
     for arguments in ["submit -- true", "cancel 1", "retry 1", "queue default --pause", "token create mine --worker"] {
         run(arguments).exits(1, "a read-only token does not allow this");
     }
+    folder.run("submit --at now --wait --each 'private/*' -- true").exits(1, "private/*");
+    let schedules = run("schedules s1").ok().out;
+    assert!(schedules.contains("refused") && !schedules.contains("private"), "{schedules}");
     run(&format!("worker http://{}", server.address)).exits(1, "no read-only token");
     Running::start(Folder::new().command("serve --port 0").env("ANAGRAMMER_TOKEN", &token))
         .finish()
