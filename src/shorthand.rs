@@ -8,21 +8,22 @@ use clap::error::ErrorKind;
 use strsim::damerau_levenshtein;
 
 /// Our commands, each with what other job tools call it. The empty name is for what no one command does.
-const SYNONYMS: [(&str, &str); 20] = [
+const SYNONYMS: [(&str, &str); 21] = [
     ("cancel", "kill stop abort terminate scancel qdel bkill"),
     ("rm", "remove del delete"),
     ("update", "modify qalter bmod"),
+    ("release", "unhold"),
     ("jobs", "status stat stats state list ls ps history top squeue sacct qstat bjobs"),
     ("show", "info inspect describe get view details explain"),
     ("logs", "log tail output cat follow attach"),
     ("serve", "server start daemon up master scheduler"),
-    ("submit", "add create enqueue schedule apply batch sbatch qsub bsub"),
+    ("submit", "add create enqueue apply batch sbatch qsub bsub"),
     ("run", "exec execute launch spawn srun"),
     ("retry", "restart rerun requeue resubmit"),
     ("queue", "pause unpause resume suspend"),
     ("agents", "nodes hosts sinfo"),
     ("drain", "undrain cordon uncordon"),
-    ("schedules", "cron crontab"),
+    ("schedules", "schedule cron crontab"),
     ("fetch", "download pull"),
     ("results", "table export csv"),
     ("wait", "watch await"),

@@ -3,6 +3,8 @@
 use anagrammer_proto::api::Account;
 use anagrammer_unix::os_text;
 
+use crate::units::is_digits;
+
 /// Names the owner of the jobs that a process submits, in place of its login.
 pub const OWNER_VARIABLE: &str = "ANAGRAMMER_OWNER";
 
@@ -17,9 +19,18 @@ pub fn current_owner() -> String {
 /// Before an owner's name, this means that owner's newest job.
 pub const LAST_OF: &str = "last=";
 
-/// What a reference to a job means when this owner writes it: `last` is their own.
+/// Between a job's name and an owner's, this means that owner's job of that name, if they have one.
+pub const PREFERRED_OWNER: &str = ";owner=";
+
+/// What a reference to a job means when this owner writes it: `last` is their own, and so is a name if it can be.
 pub fn own_reference(reference: &str, owner: impl FnOnce() -> String) -> String {
-    if reference.eq_ignore_ascii_case("last") { format!("{LAST_OF}{}", owner()) } else { reference.into() }
+    if reference.eq_ignore_ascii_case("last") {
+        format!("{LAST_OF}{}", owner())
+    } else if is_digits(reference) || reference.starts_with(LAST_OF) {
+        reference.into()
+    } else {
+        format!("{reference}{PREFERRED_OWNER}{}", owner())
+    }
 }
 
 /// The user and the machine of this process.

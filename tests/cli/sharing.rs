@@ -34,6 +34,31 @@ fn a_job_has_an_owner_and_last_is_your_own() {
 }
 
 #[test]
+fn a_name_means_your_own_job_before_anyone_elses() {
+    let folder = Folder::new();
+    let _server = Server::start(&folder, "");
+    folder.sh("for who in ann bob; do ANAGRAMMER_OWNER=$who anagrammer submit --wait --name train -- echo $who; done");
+    assert_eq!(
+        folder.sh("for who in ann bob cy; do ANAGRAMMER_OWNER=$who anagrammer logs train; done"),
+        "ann\nbob\nbob\n"
+    );
+    folder.sh("ANAGRAMMER_OWNER=ann anagrammer submit --after train -- true");
+    assert_eq!(folder.ask("show 3")["after"], json!([1]));
+    folder.run("show nothing").exits(2, "there is no job \"nothing\"");
+}
+
+#[test]
+fn a_request_cannot_be_raised_above_the_jobs_hard_limit() {
+    let folder = Folder::new();
+    let _server = Server::start(&folder, "");
+    folder.run("submit --wait --max-mem 200M -- false").exits(1, "");
+    folder.run("retry 1 --mem 600M").exits(2, "is less than mem");
+    folder.run("queue default --pause").ok();
+    folder.run("retry 1 --mem 600M --max-mem 1G").ok();
+    folder.run("update 1 --mem 2G").exits(2, "is less than mem");
+}
+
+#[test]
 fn updates_holds_and_weights_survive_a_kill() {
     let folder = Folder::new();
     let server = Server::start(&folder, "--capacity 1");

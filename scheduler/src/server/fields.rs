@@ -50,9 +50,14 @@ pub fn mebibytes(size: &Text) -> Result<f64, String> {
 /// From `max_mem`, for a job that has `asked` for this much.
 pub fn max_mebibytes(size: &Option<Text>, asked: Option<f64>) -> Result<Option<f64>, String> {
     let limit = size.as_ref().map(|size| memory("max_mem", size)).transpose()?;
+    check_max_mem(limit, asked).map(|()| limit)
+}
+
+/// A job that has `asked` for more than its hard limit could never use it.
+pub fn check_max_mem(limit: Option<f64>, asked: Option<f64>) -> Result<(), String> {
     match limit.zip(asked) {
         Some((limit, asked)) if limit < asked => Err(format!("max_mem: {limit} MiB is less than mem, {asked} MiB")),
-        _ => Ok(limit),
+        _ => Ok(()),
     }
 }
 

@@ -56,6 +56,7 @@ fn check(update: JobUpdate, spec: &JobSpec) -> Result<JobChange, String> {
         return Err("max_running is for commands and scripts, not for a kind".into());
     }
     let mebibytes = mem.as_ref().map(fields::mebibytes).transpose()?;
+    fields::check_max_mem(spec.command().and_then(|command| command.max_mebibytes), mebibytes)?;
     Ok(JobChange {
         priority,
         queue: queue.map(|queue| fields::label("queue", &queue)).transpose()?.map(Into::into),

@@ -6,7 +6,7 @@ use anagrammer_proto::api::{Counts, JobView, State};
 use anagrammer_proto::command::CommandSpec;
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::time::Time;
-use anagrammer_spec::account::LAST_OF;
+use anagrammer_spec::account::{LAST_OF, PREFERRED_OWNER};
 use anagrammer_spec::units::is_digits;
 use rusqlite::{Connection, OpenFlags, Row};
 use schemars::JsonSchema;
@@ -42,15 +42,19 @@ pub struct JobQuery {
 }
 
 /// By id, by `last`, by `last=OWNER`, or by name, where the newest wins. `name=` before a name keeps it from being taken
-/// for the others. A step is found only by its id.
+/// for the others, and `;owner=OWNER` after it puts that owner's jobs first. A step is found only by its id.
 pub(super) fn find_job(db: &Connection, reference: &str) -> Result<JobId, Error> {
     if let Some(owner) = reference.strip_prefix(LAST_OF) {
         let sql = "SELECT id FROM jobs WHERE owner = ? AND parent IS NULL ORDER BY id DESC LIMIT 1";
         let unknown = || Error::Unknown(format!("there is no job \"last\", as none is owned by {owner}"));
         return db.value(sql, [owner])?.map(JobId).ok_or_else(unknown);
     }
-    let by_name =
-        |name| db.value("SELECT id FROM jobs WHERE name = ? AND parent IS NULL ORDER BY id DESC LIMIT 1", [name]);
+    let (reference, owner) = reference.rsplit_once(PREFERRED_OWNER).unwrap_or((reference, ""));
+    let by_name = |name| {
+        let sql =
+            "SELECT id FROM jobs WHERE name = ?1 AND parent IS NULL AND ?2 IN ('', owner) ORDER BY id DESC LIMIT 1";
+        db.value(sql, [name, owner])?.map_or_else(|| db.value(sql, [name, ""]), |own| Ok(Some(own)))
+    };
     let id = reference.parse::<i64>().ok().filter(|_| is_digits(reference));
     let mut found = match id {
         Some(id) => db.value("SELECT id FROM jobs WHERE id = ?", [id])?,

@@ -62,6 +62,11 @@ async fn check(app: &App, id: JobId, request: RetryRequest) -> Result<Retry, Api
     let RetryRequest { items, mem, max_mem, timeout } = request;
     let mebibytes = mem.as_ref().map(fields::mebibytes).transpose().map_err(ApiError::bad)?;
     let max_mebibytes = fields::max_mebibytes(&max_mem, mebibytes).map_err(ApiError::bad)?;
+    if mebibytes.is_some() && max_mebibytes.is_none() {
+        let spec = app.read(move |reader| reader.job_spec(id)).await?;
+        let limit = spec.command().and_then(|command| command.max_mebibytes);
+        fields::check_max_mem(limit, mebibytes).map_err(ApiError::bad)?;
+    }
     let timeout = fields::timeout(&timeout).map_err(ApiError::bad)?;
     let members = match items {
         None => None,
