@@ -125,7 +125,13 @@ impl Core {
         if kept.as_ref().is_some_and(|agent| self.is_nearly_clear(ready_queue, agent)) {
             return kept;
         }
-        let rivals = || self.leases.pools().filter(|(other, _)| self.yields_to(*other, ready_queue));
+        // A lease of the same shape is never a rival, and with many owners most pools have only such.
+        let shape = self.ready_queues[ready_queue].shape;
+        if self.ready_queues.shape(shape).leases == self.leases.len() {
+            return kept;
+        }
+        let others = || self.leases.pools().filter(|(_, pool)| pool.shape != shape);
+        let rivals = || others().filter(|(other, _)| self.yields_to(*other, ready_queue));
         let idle = rivals().flat_map(|(_, pool)| &pool.idle);
         let all = rivals().flat_map(|(_, pool)| &pool.all);
         let nearly_clear = self.agents_to_clear(ready_queue, idle).find(|at| self.is_nearly_clear(ready_queue, at));

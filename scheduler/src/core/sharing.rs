@@ -38,8 +38,7 @@ impl Core {
             self.ready_queues.set_running(to, true, self.now);
         }
         self.leases.hand_over(id, to);
-        self.ready_queues.remove_lease(from, id);
-        self.ready_queues.add_lease(to, id);
+        self.ready_queues.move_lease(from, to, id);
     }
 
     /// Whether the ready queue's leases are to be sent nothing ahead, so that one falls idle for `waiting`.

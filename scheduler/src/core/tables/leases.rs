@@ -1,6 +1,6 @@
 //! The leases, indexed by their agent, and by their ready queue and load.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Index;
 
 use anagrammer_proto::lease::LeaseId;
@@ -14,7 +14,7 @@ use crate::core::AgentId;
 
 /// The leases of one ready queue. The sets follow each one's [`Load`], and spare dispatching a walk over them all.
 pub struct Pool {
-    shape: ShapeId,
+    pub shape: ShapeId,
     pub all: BTreeSet<LeaseId>,
     pub idle: BTreeSet<LeaseId>,
     pub low: BTreeSet<LeaseId>,
@@ -47,7 +47,7 @@ pub struct Leases {
     by_id: IdMap<LeaseId, Lease>,
     next_id: u64,
     /// Only for the ready queues that have leases. However many wait, these are no more than the slots.
-    pools: BTreeMap<ReadyQueueId, Pool>,
+    pools: FxHashMap<ReadyQueueId, Pool>,
     /// The pools that have an idle lease.
     with_idle: BTreeSet<(ShapeId, ReadyQueueId)>,
     /// The pools that have a lease with room for more ahead.

@@ -10,7 +10,7 @@ use super::Rule;
 use super::id_map::IdMap;
 use super::named_queue::{NamedQueue, NamedQueueId, Share, ShareId};
 use super::recent_use::Horizon;
-use super::turns::{Turn, replace_turn};
+use super::turns::{Moves, Turn, replace_turn};
 
 #[derive(Default)]
 pub struct NamedQueues {
@@ -23,9 +23,9 @@ pub struct NamedQueues {
     turns: BTreeSet<Turn>,
     /// The shares whose turns are listed again before the next is looked for. Many results then cost one move.
     stale: Vec<ShareId>,
-    /// The shares that have run anything lately. Only these age.
+    /// The shares that have run anything lately.
     in_use: BTreeSet<ShareId>,
-    /// The same for queues.
+    /// The same for queues. Only these and their shares age.
     queues_in_use: BTreeSet<NamedQueueId>,
     horizon: Horizon,
 }
@@ -139,18 +139,28 @@ impl NamedQueues {
     pub(super) fn advance(&mut self, now: Time) {
         let Some(decay) = self.horizon.advance(now) else { return };
         self.list_stale();
-        for id in Vec::from_iter(self.queues_in_use.iter().copied()) {
-            self.by_id[id].recent_use.age(decay);
-            self.list_queue(id);
-        }
-        self.queues_in_use.retain(|id| !self.by_id[*id].recent_use.is_none());
-        for id in Vec::from_iter(self.in_use.iter().copied()) {
-            self.shares[id].recent_use.age(decay);
-            self.list_share(id);
-            if self.shares[id].recent_use.is_none() {
-                self.in_use.remove(&id);
-                self.forget_if_unused(id);
+        let mut unused = Vec::new();
+        let mut of_shares = Moves::default();
+        let mut of_queues = Moves::default();
+        self.queues_in_use.retain(|id| {
+            let queue = &mut self.by_id[*id];
+            let mut is_in_use = false;
+            for &id in queue.by_owner.values() {
+                let share = &mut self.shares[id];
+                share.recent_use.age(decay);
+                share.turns.list_later(share.turn_to_list(&self.horizon), &mut of_shares);
+                is_in_use |= !share.recent_use.is_none();
+                unused.extend(share.recent_use.is_none().then_some(id));
             }
+            of_shares.apply(&mut queue.turns.own);
+            queue.recent_use.age(decay);
+            queue.turns.list_later(queue.turn_to_list(&self.horizon), &mut of_queues);
+            is_in_use || !queue.recent_use.is_none()
+        });
+        of_queues.apply(&mut self.turns);
+        for id in unused {
+            self.in_use.remove(&id);
+            self.forget_if_unused(id);
         }
     }
 }

@@ -25,7 +25,7 @@ use super::turns::Turn;
 use super::{Lease, Leases, QueueKey, Rule};
 use crate::core::ResourceRequest;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ReadyQueueId(pub u64);
 
 /// The ready members of all the jobs with one resource request. Any of them can run in a lease of any other.
@@ -168,6 +168,19 @@ impl ReadyQueues {
     /// The leases of a job that has limits.
     pub fn leases_of(&self, job: JobId) -> impl ExactSizeIterator<Item = LeaseId> {
         self.own_leases.get(&job).map(BTreeSet::iter).unwrap_or_default().copied()
+    }
+
+    /// Moves a lease between two ready queues of one shape.
+    pub fn move_lease(&mut self, from: ReadyQueueId, to: ReadyQueueId, lease: LeaseId) {
+        let [former, new] = [from, to].map(|id| &self.by_id[id].request);
+        if former.queue == new.queue && former.only_for == new.only_for {
+            // Every index has it in the right place already.
+            self.by_id[to].users += 1;
+            self.leave(from);
+        } else {
+            self.remove_lease(from, lease);
+            self.add_lease(to, lease);
+        }
     }
 
     pub fn shape(&self, id: ShapeId) -> &Shape {

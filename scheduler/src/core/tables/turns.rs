@@ -48,6 +48,36 @@ impl Turns {
             replace_turn(above, former, turn);
         }
     }
+
+    /// As [`Self::list`], for when many turns change at once.
+    pub fn list_later(&mut self, turn: Option<Turn>, moves: &mut Moves) {
+        let former = std::mem::replace(&mut self.listed, turn);
+        if former != turn {
+            moves.former.extend(former);
+            moves.new.extend(turn);
+        }
+    }
+}
+
+/// Changes to one set of turns.
+#[derive(Default)]
+pub struct Moves {
+    former: Vec<Turn>,
+    new: Vec<Turn>,
+}
+
+impl Moves {
+    /// Leaves it empty.
+    pub fn apply(&mut self, turns: &mut BTreeSet<Turn>) {
+        // When all move, sorting them once is much quicker than moving each.
+        if self.former.len() == turns.len() && turns.len() > 1 {
+            *turns = BTreeSet::from_iter(self.new.drain(..));
+        } else {
+            self.former.iter().for_each(|turn| _ = turns.remove(turn));
+            turns.extend(self.new.drain(..));
+        }
+        self.former.clear();
+    }
 }
 
 pub fn replace_turn(turns: &mut BTreeSet<Turn>, former: Option<Turn>, turn: Option<Turn>) {
