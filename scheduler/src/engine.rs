@@ -176,7 +176,7 @@ impl Engine {
         };
         tokio::time::timeout(timeout, drain).await.unwrap_or(Ok(()))?;
         if self.has_durable_executors {
-            self.core.confirm_local_results();
+            self.core.confirm_results();
             self.act(&mut store)?;
         }
         self.routes.clear();

@@ -11,7 +11,7 @@ use anagrammer_proto::time::Time;
 
 use super::attempts::NextAction;
 use super::tables::Lease;
-use super::{AgentId, AgentInfo, Core, ExecutorId, ResourceRequest, Verdict};
+use super::{AgentId, AgentInfo, Core, ExecutorId, ResourceRequest, Source, Verdict};
 
 /// Where the previous run's numbering stopped.
 #[derive(Clone, Copy, Debug, Default)]
@@ -91,10 +91,10 @@ impl Core {
         }
     }
 
-    /// For a server that stops. An executor on its machine that is left with unconfirmed results would wait for the next.
-    pub fn confirm_local_results(&mut self) {
-        let local = self.executors.iter().filter(|(_, executor)| executor.agent.is_local());
-        for executor in Vec::from_iter(local.map(|(id, _)| id)) {
+    /// For a server that stops. With unconfirmed results, its own executor or a draining worker would wait for the next.
+    pub fn confirm_results(&mut self) {
+        let on_hosts = self.executors.iter().filter(|(_, executor)| executor.agent.source == Source::Hosts);
+        for executor in Vec::from_iter(on_hosts.map(|(id, _)| id)) {
             self.executors.order(executor, Order::PROBE);
         }
     }
