@@ -6,6 +6,7 @@ use std::time::Duration;
 use anagrammer_client::{Client, DEFAULT_CPUS, DEFAULT_MEBIBYTES, JobRequest, Locator};
 use anagrammer_proto::resources::Resources;
 use anagrammer_scheduler::CLOSING_TIME;
+use anagrammer_scheduler::server::{Config, Server};
 use anagrammer_scheduler::store::StateFolder;
 use anagrammer_spec::units::parse_mebibytes;
 use anyhow::{Context, anyhow};
@@ -115,12 +116,26 @@ impl Target {
         let mem = job.mem.as_ref().and_then(|size| parse_mebibytes(&size.0).ok());
         let each = Resources::new(job.cpus.unwrap_or(DEFAULT_CPUS), mem.unwrap_or(DEFAULT_MEBIBYTES), job.gpus.into());
         let wanted: Resources = std::iter::repeat_n(each, at_once.max(1) as usize).sum();
-        let capacity = self.machine.hello("")?.capacity;
+        let capacity = self.capacity()?;
         if wanted.fits_in(capacity) || !self.is_this_machine() {
             return Ok(());
         }
         let who = if at_once > 1 { format!("{at_once} copies need") } else { "each member needs".into() };
         Err(Failure::Input(anyhow!("{who} {wanted}, and this machine has {capacity}")))
+    }
+
+    /// What this machine offers.
+    pub fn capacity(&self) -> anyhow::Result<Resources> {
+        Ok(self.machine.hello("")?.capacity)
+    }
+
+    /// Opens a private pool's server. Its members' folders go under `work_dir`, unless the user has named another.
+    pub async fn open_throwaway(&self, state: PathBuf, work_dir: PathBuf) -> anyhow::Result<Server> {
+        let mut machine = self.machine.clone();
+        machine.is_attached = true;
+        machine.work_dir.get_or_insert(work_dir);
+        let config = Config { is_throwaway: true, ..server::config(state, &machine, &self.mesos, false)? };
+        server::open(config, &machine).await
     }
 
     /// Does `work` with a server. A server of the command's own keeps its state in `own_state`.

@@ -22,7 +22,7 @@ pub(crate) const RESTART_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A connection to one server. Threads can share it.
 pub struct Client {
-    locator: Locator,
+    pub(crate) locator: Locator,
     /// Where the server's state folder would be, if the server is on this machine.
     pub(crate) local_state: Option<PathBuf>,
     rest: RwLock<Rest>,

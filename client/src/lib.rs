@@ -16,6 +16,7 @@ mod locate;
 mod logs;
 mod pins;
 mod placement;
+pub mod pool;
 mod results;
 mod results_table;
 #[warn(missing_docs)]

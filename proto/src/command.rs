@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use crate::api::StepRecord;
+use crate::call::{CallSpec, Value};
 use crate::files::FileEntry;
 use crate::job::Json;
 use crate::time::Time;
@@ -97,10 +98,13 @@ pub struct CommandSpec {
     pub race: bool,
     /// Set for a job of a kind. `input` is then its spec, and there is no program.
     pub kind: Option<KindSpec>,
+    /// Set for a job of calls. The command then starts an interpreter, which runs many members.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub calls: Option<CallSpec>,
 }
 
 /// A job's set-up, with what else its result depends on.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Setup {
     /// The text for `sh -c`.
@@ -162,7 +166,7 @@ impl CommandSpec {
 
     /// Whether a later job can reuse its results.
     pub fn is_reusable(&self) -> bool {
-        self.kind.as_ref().is_none_or(|kind| kind.is_reusable)
+        self.calls.is_none() && self.kind.as_ref().is_none_or(|kind| kind.is_reusable)
     }
 
     /// The patterns in [`KindSpec::replaces`]. A command has none.
@@ -224,6 +228,9 @@ pub struct CommandResult {
     /// The JSON value that it returned.
     #[serde(skip_serializing_if = "Output::is_empty")]
     pub value: Output,
+    /// For a call: what it has returned or, if it failed, raised.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub returned: Option<Value>,
     /// If it succeeded: a fingerprint of each of its declared inputs as it found them, by name or pattern.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub given: BTreeMap<String, String>,

@@ -43,6 +43,7 @@ pub struct Hello {
 
 /// A message from the scheduler to a host.
 #[derive(Debug, Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "a message is only passed on, and never kept")]
 pub enum ToHost {
     /// A message for one of its executors. A grant starts the executor if need be.
     Deliver(ExecutorId, ToExecutor),

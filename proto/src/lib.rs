@@ -3,14 +3,17 @@
 #![warn(missing_docs)]
 
 pub mod api;
+pub mod call;
 pub mod command;
 pub mod files;
+pub mod frame;
 pub mod halt;
 pub mod host;
 pub mod job;
 pub mod lease;
 pub mod memory;
 pub mod mesos;
+pub mod pool;
 pub mod recordio;
 pub mod resources;
 pub mod row;

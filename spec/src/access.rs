@@ -10,6 +10,8 @@ pub const ADDRESS_FILE: &str = "address";
 pub const TOKEN_FILE: &str = "token";
 /// The folder in a server's state folder that has one for each job's files.
 pub const JOBS_FOLDER: &str = "jobs";
+/// In the state folder: the content store's files, each named by its hash.
+pub const BLOBS_FOLDER: &str = "blobs";
 /// Gives the token to a server, a worker or a client.
 pub const TOKEN_VARIABLE: &str = "ANAGRAMMER_TOKEN";
 /// Gives the secret with which to log in to a Mesos master.

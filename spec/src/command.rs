@@ -23,7 +23,7 @@ pub fn lists_inputs(job: &JobRequest) -> bool {
 /// Whether a member's line is added to the command, which has no place for it.
 pub fn appends_line(job: &JobRequest) -> bool {
     let placeholders = Placeholders::of_request(job);
-    let has_lines = (job.items.is_some() || job.open_ended) && !job.pipe && job.kind.is_none();
+    let has_lines = (job.items.is_some() || job.open_ended) && !job.pipe && job.kind.is_none() && job.calls.is_none();
     let is_value_the_command =
         job.shell.is_some() && matches!(&job.command[..], [Text(only)] if placeholders.is_all_of(only));
     let is_in_inputs = lists_inputs(job) && job.inputs.iter().any(|input| placeholders.has_plain_in(input));

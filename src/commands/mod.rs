@@ -94,6 +94,7 @@ mod run_kind;
 mod scale;
 mod schedules;
 mod serve;
+mod serve_pool;
 mod show;
 mod submit;
 mod teardown;
@@ -155,6 +156,8 @@ commands! {
     RunKind: run_kind,
     #[command(hide = true)]
     PlanTick: plan_tick,
+    #[command(hide = true)]
+    ServePool: serve_pool,
 }
 
 #[derive(clap::Args)]

@@ -207,8 +207,12 @@ fn facts(JobDetail { job, value, .. }: &JobDetail, steps: &[JobView]) -> Vec<(&'
         ("Spec", spec.spec.as_ref().map(|spec| format!("{:.500}", spec.to_string())).unwrap_or_default()),
         ("Pipeline", Status::of(job).map(|status| status.to_string()).unwrap_or_default()),
         ("Out", spec.out.join(" ")),
+        ("Function", spec.function.clone().unwrap_or_default()),
         ("Script", spec.script.as_ref().map(|script| format!("{script:.100}")).unwrap_or_default()),
-        ("Command", shlex::try_join(spec.command.iter().map(String::as_str)).unwrap_or_default()),
+        (
+            if spec.function.is_some() { "Interpreter" } else { "Command" },
+            shlex::try_join(spec.command.iter().map(String::as_str)).unwrap_or_default(),
+        ),
         ("Set-up", spec.setup.clone().unwrap_or_default()),
         ("Shell", spec.shell.clone().unwrap_or_default()),
         ("Parameters", spec.params.join(", ")),

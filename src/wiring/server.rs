@@ -38,6 +38,7 @@ pub fn config(
         is_for_this_machine: has_capacity && mesos.masters().is_none() && !expects_workers,
         output_limit: None,
         keep: None,
+        is_throwaway: false,
         routes: Router::new(),
         kinds: crate::kinds::infos(),
         workspace: anagrammer_unix::folders::current()?,

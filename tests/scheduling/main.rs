@@ -2,6 +2,7 @@
 
 #![allow(clippy::restriction, reason = "a test fails by panicking")]
 
+mod calls;
 mod cluster_model;
 mod content_store;
 mod limits;

@@ -227,7 +227,9 @@ impl Rig {
             {
                 slot.busy = Some((
                     self.now
-                        + Duration::from_millis(millis.or(work.item.trim_end_matches('!').parse().ok()).unwrap_or(50)),
+                        + Duration::from_millis(
+                            millis.or(work.item.split(['!', ' ']).next().unwrap().parse().ok()).unwrap_or(50),
+                        ),
                     work.item == "crash",
                 ));
                 slot.fails = work.item.ends_with('!');

@@ -258,6 +258,7 @@ fn random_limits(random: &mut StdRng) -> Limits {
         delay: random.random_bool(0.2).then_some(Duration::from_millis(200)),
         halt: random.random_bool(0.5).then_some(halt),
         items_timeout: random.random_bool(0.5).then_some(Duration::from_secs(3)),
+        shared_with: None,
     }
 }
 

@@ -26,6 +26,7 @@ pub mod sources;
 pub mod stamp;
 pub mod text_file;
 pub mod tree;
+pub mod values;
 mod web;
 pub mod written;
 

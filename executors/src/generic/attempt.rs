@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anagrammer_http::retry;
-use anagrammer_proto::command::{Channel, CommandResult, MAX_VALUE_BYTES};
+use anagrammer_proto::command::{Channel, CommandResult, CommandSpec, MAX_VALUE_BYTES};
 use anagrammer_proto::job::{Json, Outcome};
 use anagrammer_proto::time::Time;
 use anagrammer_spec::kind::{CONTACT_FILE, ERROR_FILE, KILLED, UNAVAILABLE};
@@ -183,7 +183,7 @@ impl<'a> Attempt<'a> {
         self.result.ended = Time::now();
         self.result.exit_code = status.code();
         self.result.signal = status.signal();
-        let for_memory = gauge.finish(rusage).and_then(|measured| self.record_usage(measured));
+        let for_memory = gauge.finish(rusage).and_then(|measured| record_usage(spec, &mut self.result, measured));
         if cutoff == Some(Cutoff::TimedOut) {
             self.result.error = spec.timeout.map(|limit| format!("timed out after {limit:?}"));
         }
@@ -191,24 +191,6 @@ impl<'a> Attempt<'a> {
         self.result.stdout = stdout?;
         self.result.stderr = stderr?;
         Ok(cutoff.or(for_memory))
-    }
-
-    /// Records what the member has used. Says why it was killed for memory, if it was.
-    fn record_usage(&mut self, Measured { cpu, peak_kib, killed }: Measured) -> Option<Cutoff> {
-        self.result.cpu_micros = Some(cpu.as_micros() as u64);
-        self.result.peak_kib = Some(peak_kib);
-        match killed? {
-            Kill::Evicted(reason) => {
-                self.result.error = Some(reason);
-                Some(Cutoff::Evicted)
-            }
-            Kill::OverLimit => {
-                let used = self.result.peak_mib()?;
-                let limit = self.member.spec.max_mebibytes?;
-                self.result.error = Some(format!("it used {used} MiB of memory, over its --max-mem of {limit} MiB"));
-                Some(Cutoff::OverLimit)
-            }
-        }
     }
 
     /// Checks and sends the JSON that the member has written to `$ANAGRAMMER_RESULT`, if any.
@@ -250,6 +232,28 @@ impl<'a> Attempt<'a> {
             }
             Some(Trouble::Limit) => true,
             None => false,
+        }
+    }
+}
+
+/// Records what a member has used. Says why it was killed for memory, if it was.
+pub fn record_usage(
+    spec: &CommandSpec,
+    result: &mut CommandResult,
+    Measured { cpu, peak_kib, killed }: Measured,
+) -> Option<Cutoff> {
+    result.cpu_micros = Some(cpu.as_micros() as u64);
+    result.peak_kib = Some(peak_kib);
+    match killed? {
+        Kill::Evicted(reason) => {
+            result.error = Some(reason);
+            Some(Cutoff::Evicted)
+        }
+        Kill::OverLimit => {
+            let used = result.peak_mib()?;
+            let limit = spec.max_mebibytes?;
+            result.error = Some(format!("it used {used} MiB of memory, over its --max-mem of {limit} MiB"));
+            Some(Cutoff::OverLimit)
         }
     }
 }

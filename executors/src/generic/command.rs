@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -36,6 +37,8 @@ pub struct Launch<'a> {
     folder: &'a Path,
     target: Target,
     input_file: Option<PathBuf>,
+    /// For an interpreter: its end of its socket.
+    stdin: Option<OwnedFd>,
     result_file: PathBuf,
     own_variables: BTreeMap<String, String>,
     /// Whether `{in}` stands for more than a program can be given.
@@ -81,10 +84,15 @@ impl<'a> Launch<'a> {
             folder,
             target,
             input_file: input.transpose()?,
+            stdin: None,
             result_file: workspace.result_file(),
             own_variables: member.own_variables(),
             may_be_too_long,
         })
+    }
+
+    pub fn with_stdin(self, stdin: OwnedFd) -> Launch<'a> {
+        Launch { stdin: Some(stdin), ..self }
     }
 
     pub fn start(&self) -> anyhow::Result<Child> {
@@ -178,6 +186,9 @@ impl<'a> Launch<'a> {
         }
         if self.spec.pipe {
             command.stdin(Stdio::piped());
+        }
+        if let Some(stdin) = &self.stdin {
+            command.stdin(stdin.try_clone()?);
         }
         if let Some(mask) = self.spec.umask {
             umask::set_for_command(command, mask);

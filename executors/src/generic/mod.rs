@@ -13,8 +13,11 @@
 //! | Wait for it, and keep what it prints | `process`, `capture`, `spool`, `upload` |
 //! | Send back the files that it made | `outputs`, `sending`, `delivery` |
 //! | Decide whether a failure is the host's | [`trouble`] |
+//!
+//! A function call starts no process of its own. `calls` hands it to an interpreter, which was started by those steps.
 
 mod attempt;
+mod calls;
 mod capture;
 mod command;
 mod context;
@@ -65,6 +68,7 @@ use anagrammer_unix::umask;
 use parking_lot::Mutex;
 
 use self::attempt::Attempt;
+use self::calls::Calls;
 use self::context::MemberContext;
 pub(crate) use self::environment::RESULT_VARIABLE;
 pub(crate) use self::job_control::attach;
@@ -79,13 +83,14 @@ use crate::lease_loop::Work;
 use crate::memory::Meter;
 use crate::{Runner, Stop};
 
-/// The [`Runner`] for commands and job kinds. Its result is a `CommandResult`.
+/// The [`Runner`] for commands, job kinds and function calls. Its result is a `CommandResult`.
 pub struct Generic {
     server: Arc<Server>,
     cache: Cache,
     fingerprinter: Fingerprinter,
     work_folder: WorkFolder,
     kept_folders: KeptFolders,
+    calls: Calls,
     /// Those of the slots that run nothing now.
     slot_caches: Mutex<Vec<SlotCache>>,
     slot_numbers: SlotNumbers,
@@ -103,6 +108,7 @@ impl Generic {
             server: Arc::new(Server::new(state)),
             cache,
             kept_folders: KeptFolders::default(),
+            calls: Calls::default(),
             work_folder: WorkFolder::new(work_folder),
             slot_caches: Mutex::default(),
             slot_numbers: SlotNumbers::default(),
@@ -126,6 +132,7 @@ impl Generic {
     /// Removes the members' folders. Slot threads may outlive the last job, so dropping would be too late.
     pub fn clean_up(&self) {
         self.slot_caches.lock().iter_mut().for_each(SlotCache::await_removal);
+        self.calls.clean_up();
         self.work_folder.remove();
     }
 }
@@ -150,6 +157,12 @@ impl Runner for Generic {
             kept_folders: &self.kept_folders,
             meter: &self.meter,
         };
+        if spec.calls.is_some() {
+            let outcome = self.calls.run(member, &spec, &self.work_folder);
+            self.slot_caches.lock().push(slot);
+            return Ok(outcome);
+        }
+        self.calls.free_gpus(&work.gpus);
         let mut attempt = Attempt::new(member, &self.running_processes);
         let spare = slot.spare.take().and_then(|spare| spare.reuse(&spec));
         let mut workspace = match spare.map_or_else(|| self.work_folder.new_workspace(&self.cache), Ok) {

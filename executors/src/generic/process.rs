@@ -21,7 +21,7 @@ use crate::memory::Gauge;
 use crate::stop::{GRACE, Stop};
 
 /// Output of a member that runs for longer is sent as it comes, so that it can be followed.
-const LIVE_AFTER: Duration = Duration::from_millis(200);
+pub const LIVE_AFTER: Duration = Duration::from_millis(200);
 /// What a pipe holds at first.
 const PIPE_BYTES: usize = 64 << 10;
 /// What it is made to hold once its member has filled it. Linux allows each user's pipes 64 MiB in all.

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Link, Literal, Missed, Origin, Overlap, Params, PlacementQuery, Submitter, Table};
+use crate::call::CallSpec;
 use crate::files::FileEntry;
 use crate::job::Json;
 
@@ -45,6 +46,10 @@ pub struct JobRequest {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub foreign: Option<Json>,
+    /// Makes it a job of function calls, whose command starts an interpreter. A pool sets this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub calls: Option<CallSpec>,
     /// The first member to exit 0 having printed something wins, and the others are stopped.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub race: bool,
@@ -228,9 +233,10 @@ impl JobRequest {
         !self.after.is_empty() || !self.after_any.is_empty() || !self.links.is_empty()
     }
 
-    /// Whether its client is to give it more items. A step that is fed gets them from the server.
+    /// Whether its client is to give it more items. A step that is fed gets them from the server, and a pool's job
+    /// over the pool's connection.
     pub fn awaits_items_from_client(&self) -> bool {
-        self.open_ended && self.fed_by.is_none()
+        self.open_ended && self.fed_by.is_none() && self.calls.is_none()
     }
 
     /// The part of the request that decides whether the job is `here` or `fresh`.

@@ -149,6 +149,9 @@ pub struct Definition {
     /// The names of its members' parameters, in order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub params: Vec<String>,
+    /// For a job of calls: the function that its members call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
     /// The script's text.
     pub script: Option<String>,
     /// The built-in kind of job, if it is one.

@@ -66,6 +66,7 @@ impl Core {
 
     /// Call this when members have got a result, were dropped or were skipped. `executor` has their outputs.
     pub(super) fn note_outcomes(&mut self, job: JobId, members: Range<u32>, executor: Option<ExecutorId>) {
+        self.calls.on_over(job, members.clone());
         if self.links.is_watched(job) {
             let agent = executor.map(|executor| self.executors[executor].agent.clone());
             self.link_agenda.outcomes.push_back(NewOutcomes { job, members, agent });
@@ -155,6 +156,8 @@ impl Core {
         for run in self.jobs[id].members.blocked_runs_in(members) {
             if self.jobs[id].is_gated {
                 self.stop_at_gate(id, run);
+            } else if self.jobs[id].members.are_calls() {
+                self.await_needs(id, run);
             } else {
                 self.enqueue(id, run);
             }

@@ -117,6 +117,9 @@ impl Core {
                 continue;
             }
             if self.limit_in_the_way(head.job).is_some() {
+                if self.jobs[head.job].members.are_calls() {
+                    self.end_leases_of_no_use(head.job);
+                }
                 return pass.limited.push(id);
             }
             if self.take_over_idle_lease(id) && self.feed_lease(id, head) {

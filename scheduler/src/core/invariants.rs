@@ -17,6 +17,7 @@ impl Core {
         self.executors.check_invariants()?;
         self.check_members()?;
         self.check_links()?;
+        self.check_calls()?;
         self.check_leases()?;
         self.check_ready_queues()
     }

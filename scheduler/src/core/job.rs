@@ -37,6 +37,8 @@ pub struct Job {
     /// Each member that comes free waits, until the driver lets it through or gives it a result. See
     /// [`super::Record::Gated`].
     pub is_gated: bool,
+    /// Its items are [calls](anagrammer_proto::call::Call), which may need others.
+    pub has_calls: bool,
     /// Its members' inputs have to be brought to their hosts, so each prefers the host that made them.
     pub follows_inputs: bool,
     /// An earlier job. When that one is stopped or ends, this one is cancelled.
@@ -74,6 +76,7 @@ impl Job {
             limits: Limits::default(),
             is_open_ended: false,
             is_gated: false,
+            has_calls: false,
             follows_inputs: false,
             parent: None,
             spec,
@@ -102,7 +105,8 @@ pub struct ResourceRequest {
     pub image: Option<Arc<str>>,
     /// Whether its members run until they are stopped. They are never sent ahead, nor ever given up.
     pub is_service: bool,
-    /// For a job that has limits, that job, so that no other has the same request. The core fills this in.
+    /// For a job that has limits, their [holder](Limits::holder), so that no other has the same request. The core fills
+    /// this in.
     pub only_for: Option<JobId>,
     /// The agents that could not start the job, with their host names. The core fills this in, and it is not stored.
     pub set_aside: BTreeMap<AgentId, Arc<str>>,

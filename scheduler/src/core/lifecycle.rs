@@ -40,7 +40,10 @@ impl Core {
 
     /// Takes up a stored job. Panics if it is open in this core already.
     pub fn admit(&mut self, id: JobId, mut job: Job, progress: Progress) {
-        job.request.only_for = (!job.limits.is_empty()).then_some(id);
+        job.request.only_for = job.limits.holder(id);
+        if job.has_calls {
+            self.calls.add_job(id);
+        }
         let is_orphan = job.parent.is_some_and(|parent| !self.jobs.is_active(parent));
         job.request.is_held |= !is_orphan && job.parent.is_some_and(|parent| self.request_of(parent).is_held);
         let ready_queue = self.ready_queues.join(&job.request);
@@ -151,7 +154,7 @@ impl Core {
         }
     }
 
-    fn drop_members(&mut self, id: JobId, indexes: Range<u32>) {
+    pub(super) fn drop_members(&mut self, id: JobId, indexes: Range<u32>) {
         self.jobs.set_state(id, indexes.clone(), MemberState::Dropped);
         self.note_outcomes(id, indexes, None);
     }
@@ -203,6 +206,7 @@ impl Core {
     pub(super) fn forget_job(&mut self, id: JobId) {
         self.drop_waiting(id);
         self.remove_links(id);
+        self.calls.remove_job(id);
         self.cancel_review(id);
         self.sizes.remove(id);
         self.cancel_items_timeout(id);

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anagrammer_proto::api::State;
 use anagrammer_proto::halt::{Counted, Halt};
 use anagrammer_proto::job::JobId;
+use anagrammer_proto::lease::LeaseId;
 use serde::{Deserialize, Serialize};
 
 use super::tables::Phase;
@@ -26,12 +27,20 @@ pub struct Limits {
     pub halt: Option<Halt>,
     /// An open-ended job that has nothing to run is cancelled once nothing has been appended for this long.
     pub items_timeout: Option<Duration>,
+    /// Another job, whose running members count against `max_running` too. The jobs of a pool share their limit so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shared_with: Option<JobId>,
 }
 
 impl Limits {
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         *self == Limits::default()
+    }
+
+    /// The job under which the leases of the job `own` are counted, if it has any limits.
+    pub(super) fn holder(&self, own: JobId) -> Option<JobId> {
+        (!self.is_empty()).then(|| self.shared_with.unwrap_or(own))
     }
 
     /// Whether the core must decide on each start when it is due. A member that was sent ahead starts unasked.
@@ -47,12 +56,28 @@ impl Core {
             return Some(Waiting::Delay);
         }
         let most = self.jobs.limits(job).max_running?;
-        (self.ready_queues.leases_of(job).len() >= most as usize).then_some(Waiting::MaxRunning(most))
+        (self.counted_leases(job).len() >= most as usize).then_some(Waiting::MaxRunning(most))
+    }
+
+    /// The leases that count against the job's limit.
+    fn counted_leases(&self, job: JobId) -> impl ExactSizeIterator<Item = LeaseId> {
+        self.ready_queues.leases_of(self.jobs.limits(job).holder(job).unwrap_or(job))
+    }
+
+    /// An idle lease that the job cannot use must not keep a place under a limit that it shares.
+    pub(super) fn end_leases_of_no_use(&mut self, job: JobId) {
+        let own = self.jobs[job].ready_queue;
+        let is_of_no_use = |id: &LeaseId| {
+            let lease = &self.leases[*id];
+            let other = lease.ready_queue();
+            lease.assigned == 0 && other != own && self.ready_queues[other].members.head().is_none()
+        };
+        self.end_leases(Vec::from_iter(self.counted_leases(job).filter(is_of_no_use)));
     }
 
     /// Ends the job's leases if it has more than it allows.
     pub(super) fn enforce_max_running(&mut self, job: JobId) {
-        let leases = Vec::from_iter(self.ready_queues.leases_of(job));
+        let leases = Vec::from_iter(self.counted_leases(job));
         if self.jobs.limits(job).max_running.is_some_and(|most| leases.len() > most as usize) {
             self.end_leases(leases);
         }

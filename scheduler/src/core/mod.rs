@@ -11,6 +11,7 @@ mod affinity;
 mod attempts;
 mod backfill;
 mod blocking;
+mod calls;
 mod dependency;
 mod dispatch;
 mod drain;
@@ -41,6 +42,8 @@ mod tables;
 mod update;
 mod waiting;
 
+use std::time::Duration;
+
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::time::{Time, earliest};
 
@@ -56,7 +59,7 @@ pub use self::recovery::{Counters, SurvivingLease, Survivor};
 pub use self::reopening::Archive;
 pub use self::sizing::{MAX_MEMORY_STOPS, Peak};
 use self::tables::{Agents, Executors, Homes, Jobs, Leases, Links, ReadyQueues, Timers};
-pub use self::tables::{MemberState, Rule};
+pub use self::tables::{IDLE_LIMIT, MemberState, Rule};
 pub use self::update::JobChange;
 pub use self::waiting::Waiting;
 pub use anagrammer_spec::items::{Items, List};
@@ -74,7 +77,7 @@ pub use anagrammer_spec::items::{Items, List};
 /// 1. Give it any number of inputs. They change its state at once, but hand nothing out.
 ///    - Jobs: [`submit`](Core::submit), or [`admit`](Core::admit) for one that a store has numbered.
 ///    - Changes to jobs: [`append`](Core::append), [`seal`](Core::seal), [`cut_short`](Core::cut_short),
-///      [`grow`](Core::grow), [`dismiss`](Core::dismiss), [`cancel`](Core::cancel),
+///      [`grow`](Core::grow), [`dismiss`](Core::dismiss), [`withdraw`](Core::withdraw), [`cancel`](Core::cancel),
 ///      [`update`](Core::update), [`set_held`](Core::set_held), [`give_up`](Core::give_up) and [`retry`](Core::retry).
 ///    - Answers to [`Record::Gated`]: [`let_through`](Core::let_through) and [`reuse`](Core::reuse).
 ///    - Changes to queues: [`set_rule`](Core::set_rule). To hosts: [`set_drained`](Core::set_drained).
@@ -111,6 +114,7 @@ pub struct Core {
     jobs: Jobs,
     links: Links,
     link_agenda: blocking::LinkAgenda,
+    calls: calls::Calls,
     homes: Homes,
     ready_queues: ReadyQueues,
     leases: Leases,
@@ -148,6 +152,11 @@ impl Core {
             executors: Executors::new(counters.epoch, counters.next_executor),
             ..Core::default()
         }
+    }
+
+    /// Sets how long an executor stays without a lease. That holds a little of its host, but saves the next lease a start.
+    pub fn set_idle_limit(&mut self, limit: Duration) {
+        self.executors.idle_limit = Some(limit);
     }
 
     /// Takes one event from an offer source.
@@ -201,6 +210,7 @@ impl Core {
             self.end_job(job);
             self.follow_links();
         }
+        self.follow_needs();
         self.resize_jobs();
         self.prefetch_for_dispatch();
         self.dispatch();

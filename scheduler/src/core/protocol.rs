@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use anagrammer_proto::api::State;
-use anagrammer_proto::job::{JobId, Member, Outcome};
+use anagrammer_proto::api::{AttemptOutcome, State};
+use anagrammer_proto::command::CommandResult;
+use anagrammer_proto::job::{JobId, Json, Member, Outcome};
 pub use anagrammer_proto::lease::ExecutorId;
 use anagrammer_proto::lease::{Grant, LeaseId, Order, Report};
 use anagrammer_proto::resources::Resources;
@@ -254,6 +255,13 @@ pub enum Record {
         /// Their indexes.
         members: Range<u32>,
     },
+    /// Members of an open job are dropped, as their caller has withdrawn them.
+    Withdrawn {
+        /// Which job.
+        job: JobId,
+        /// Their indexes.
+        members: Range<u32>,
+    },
     /// Members of a job do not run, unless a retry brings them back.
     Skipped(JobId, Skip),
     /// A job is open, as a retry of an earlier job has brought back members that were skipped.
@@ -339,6 +347,31 @@ pub enum Verdict {
     Ran(Outcome),
     /// Its executor was lost, for this cause.
     Lost(String),
+}
+
+impl Verdict {
+    /// Its name in the API.
+    pub fn outcome(&self) -> AttemptOutcome {
+        match self {
+            Verdict::Ran(Outcome::Succeeded(_)) => AttemptOutcome::Succeeded,
+            Verdict::Ran(Outcome::Failed(_)) => AttemptOutcome::Failed,
+            Verdict::Ran(Outcome::Unstartable(_)) => AttemptOutcome::Unstartable,
+            Verdict::Ran(Outcome::HostFault(_)) => AttemptOutcome::HostFault,
+            Verdict::Ran(Outcome::Interrupted(_)) => AttemptOutcome::Interrupted,
+            Verdict::Ran(Outcome::OutOfMemory(_)) => AttemptOutcome::OutOfMemory,
+            Verdict::Lost(_) => AttemptOutcome::Lost,
+        }
+    }
+
+    /// What the executor reported, or else a report that says why it did not.
+    pub fn report(&self) -> Json {
+        match self {
+            Verdict::Ran(outcome) => outcome.result().clone(),
+            Verdict::Lost(cause) => {
+                Json::of(&CommandResult { error: Some(format!("lost: {cause}")), ..CommandResult::default() })
+            }
+        }
+    }
 }
 
 /// What the core asks of its driver.

@@ -42,7 +42,7 @@ impl Core {
         if let Some(most) = change.max_running {
             self.jobs.set_max_running(id, Some(most).filter(|most| *most > 0));
         }
-        request.only_for = self.jobs.limited(id).map(|_| id);
+        request.only_for = self.jobs.limits(id).holder(id);
         self.move_job(id, priority, &request);
 
         for lease in self.leases_of_job(id) {

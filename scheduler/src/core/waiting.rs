@@ -24,6 +24,8 @@ pub enum Waiting {
     Members(Vec<JobId>),
     /// They wait at their job's gate.
     Gate,
+    /// They are calls, and need the results of others.
+    Calls,
     /// They pause before a retry.
     Backoff,
     /// The queue of this name is paused.
@@ -102,6 +104,9 @@ impl Core {
             let (any, after): (Vec<_>, _) =
                 self.jobs.dependencies(job).partition(|earlier| self.jobs.awaited(job, *earlier) == Awaited::End);
             return Some(if after.is_empty() { Waiting::AfterAny(any) } else { Waiting::After(after) });
+        }
+        if counts.ready + counts.backoff == 0 && self.jobs[job].members.are_calls() {
+            return Some(Waiting::Calls);
         }
         if counts.ready + counts.backoff == 0 {
             let open = self.links.earlier_jobs(job).filter(|earlier| self.jobs.get(*earlier).is_some());
@@ -230,6 +235,7 @@ impl fmt::Display for Waiting {
             Waiting::AfterAny(jobs) => write!(f, "job {} to end", list(jobs)),
             Waiting::Members(jobs) => write!(f, "what its members need of job {} to succeed", list(jobs)),
             Waiting::Gate => write!(f, "the search for earlier results that it can reuse"),
+            Waiting::Calls => write!(f, "the calls whose results its own calls need"),
             Waiting::Backoff => write!(f, "the pause before a retry to end"),
             Waiting::Paused(queue) => write!(f, "the paused queue {queue} to be resumed"),
             Waiting::Capped(queue, cap) => write!(f, "a place under the queue {queue}'s cap of {cap}"),

@@ -10,6 +10,7 @@ use tokio::sync::broadcast;
 use tokio::sync::mpsc::UnboundedSender;
 use tracing::info;
 
+use super::pools::Watchers;
 use super::reuse::Notice;
 use crate::core::{Job, JobChange, Record, Verdict};
 
@@ -50,10 +51,11 @@ pub struct Activity {
     last_failures: BTreeMap<JobId, Verdict>,
     changes: broadcast::Sender<Change>,
     gates: UnboundedSender<Notice>,
+    callers: Watchers,
 }
 
 impl Activity {
-    pub fn new(changes: broadcast::Sender<Change>, gates: UnboundedSender<Notice>) -> Activity {
+    pub fn new(changes: broadcast::Sender<Change>, gates: UnboundedSender<Notice>, callers: Watchers) -> Activity {
         Activity {
             totals: Totals::default(),
             finished_by_second: BTreeMap::new(),
@@ -61,6 +63,7 @@ impl Activity {
             last_failures: BTreeMap::new(),
             changes,
             gates,
+            callers,
         }
     }
 
@@ -73,6 +76,7 @@ impl Activity {
     }
 
     pub fn on_stored(&mut self, records: &[Record]) {
+        self.callers.on_stored(records);
         let mut changes = BTreeMap::new();
         let mut finished = 0;
         for record in records {
@@ -128,6 +132,7 @@ impl Activity {
                 | Record::Skipped(job, _)
                 | Record::Grown(job, _)
                 | Record::Appended { job, .. }
+                | Record::Withdrawn { job, .. }
                 | Record::Sealed(job) => *job,
                 _ => continue,
             };

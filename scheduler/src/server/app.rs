@@ -1,6 +1,7 @@
 //! What the API's routes share.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anagrammer_proto::api::{JobView, ServerView};
 use anagrammer_proto::job::JobId;
@@ -13,6 +14,7 @@ use super::extension::Translate;
 use super::handle::Handle;
 use super::pins::Pins;
 use super::placement::Setup;
+use super::pools::Watchers;
 use super::readers::Readers;
 use super::reuse::Reuse;
 use super::schedules::Planner;
@@ -38,6 +40,8 @@ pub struct App {
     /// Names each job that has changed, once the change is on disk.
     pub(super) changes: broadcast::Sender<Change>,
     pub(super) streams: Streams,
+    /// The callers that wait for their pools' results.
+    pub(super) watchers: Watchers,
     pub(super) tokens: Tokens,
     /// How browsers reach the server from beyond loopback, if they can.
     pub(super) browser_scheme: Option<&'static str>,
@@ -55,6 +59,8 @@ pub struct App {
     /// Held while a job's files are read again.
     pub(super) refreshing: tokio::sync::Mutex<()>,
     pub(super) output_limit: Option<u64>,
+    /// How long executors and interpreters stay without work.
+    pub(super) idle_limit: Duration,
     /// Where the relative paths of jobs from the API start.
     pub workspace: PathBuf,
     pub(super) kinds: &'static [KindInfo],

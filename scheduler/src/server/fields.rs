@@ -80,11 +80,13 @@ pub fn timeout(text: &Option<Text>) -> Result<Option<Duration>, String> {
 /// From `max_running`, `delay` and `halt`. A command's own server ends with its client, so it needs no timeout for items.
 pub fn limits(request: &JobRequest, is_persistent: bool) -> Result<Limits, String> {
     let halt = request.halt.as_ref().map(|Text(halt)| halt.parse()).transpose();
+    let max_running = request.max_running.filter(|most| *most > 0);
     let limits = Limits {
-        max_running: request.max_running.filter(|most| *most > 0),
+        max_running,
         delay: duration("delay", &request.delay)?.filter(|delay| !delay.is_zero()),
         halt: halt.map_err(|problem| format!("halt: {problem}"))?,
         items_timeout: (request.awaits_items_from_client() && is_persistent).then_some(ITEMS_TIMEOUT),
+        shared_with: request.calls.as_ref().and_then(|calls| calls.first_job).filter(|_| max_running.is_some()),
     };
     if limits.delay > Some(MAX_DELAY) {
         return Err("delay: the limit is 30 days".into());

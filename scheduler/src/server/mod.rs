@@ -19,6 +19,7 @@ mod intake;
 mod member_inputs;
 mod pins;
 mod placement;
+mod pools;
 mod pruner;
 mod readers;
 mod reuse;
@@ -50,13 +51,14 @@ use tokio::sync::{broadcast, oneshot, watch};
 use self::app::App;
 use self::error::ApiError;
 use self::handle::Handle;
+pub use self::pools::Connection;
 use self::pruner::Pruner;
 use self::service::Service;
 pub use self::spec::{Rehearsal, rehearse};
 pub use self::table::empty_table;
 use self::tokens::Tokens;
 use self::writer::Writer;
-use crate::core::{Event, Source};
+use crate::core::{Event, IDLE_LIMIT, Source};
 use crate::hosts::{Acceptor, Hosts};
 use crate::mesos::{Framework, Links, Masters, Mesos};
 use crate::store::{Durability, StateFolder, Store};
@@ -64,6 +66,8 @@ use crate::{Engine, Listeners, Security, restore};
 
 /// How many changes of jobs a listener may fall behind before it is told that it has missed some.
 const CHANGES_KEPT: usize = 4096;
+/// A private pool on this machine takes nobody else's room, so its executor and its interpreters stay warm for this long.
+const PRIVATE_IDLE_LIMIT: Duration = Duration::from_secs(24 * 3600);
 
 /// How to start a [`Server`].
 pub struct Config {
@@ -87,6 +91,8 @@ pub struct Config {
     pub output_limit: Option<u64>,
     /// How long to keep a job after it has ended. A command's own server has no limit, as it does not outlive its jobs.
     pub keep: Option<Duration>,
+    /// Whether its state is never opened again, as with a private pool. Nothing is synced then.
+    pub is_throwaway: bool,
     /// Where the relative paths of jobs from the API start. It is absolute.
     pub workspace: PathBuf,
     /// The built-in kinds of job.
@@ -101,6 +107,16 @@ pub struct Config {
     pub public: Router,
     /// With this, jobs also run on Mesos.
     pub mesos: Option<MesosConfig>,
+}
+
+impl Config {
+    fn durability(&self) -> Durability {
+        if self.is_throwaway {
+            return Durability::Throwaway;
+        }
+        // What Mesos has been told outlasts a power loss here, so the store must not forget it.
+        if self.keep.is_some() || self.mesos.is_some() { Durability::Synced } else { Durability::Lazy }
+    }
 }
 
 /// How a server uses Mesos.
@@ -141,8 +157,8 @@ impl Server {
     /// Restores the state and starts to listen. Nothing is scheduled until a [`Self::starter`] is called.
     pub async fn open(config: Config) -> anyhow::Result<Server> {
         let is_persistent = config.keep.is_some();
-        // What Mesos has been told outlasts a power loss here, so the store must not forget it.
-        let durability = if is_persistent || config.mesos.is_some() { Durability::Synced } else { Durability::Lazy };
+        let durability = config.durability();
+        let idle_limit = if config.is_throwaway && config.mesos.is_none() { PRIVATE_IDLE_LIMIT } else { IDLE_LIMIT };
         let mut store = Store::open_with(StateFolder::new(config.state), durability)?;
         let folder = store.folder.clone();
         let clock = Clock::start();
@@ -158,6 +174,7 @@ impl Server {
             restored.survivors.into_iter().partition(|survivor| survivor.agent.source == Source::Mesos);
         let mut engine = Engine::driving(restored.core, clock);
         engine.has_durable_executors = is_persistent;
+        engine.core.set_idle_limit(idle_limit);
         let (hosts, acceptor) = Hosts::new(restored.keys);
         engine.attach(Source::Hosts, |channels| hosts.run(channels, on_hosts));
 
@@ -173,6 +190,8 @@ impl Server {
             pins: Default::default(),
             changes: broadcast::Sender::new(CHANGES_KEPT),
             streams: Default::default(),
+            watchers: Default::default(),
+            idle_limit,
             tokens,
             browser_scheme: config.certificate.as_ref().map(|_| "https").or(config.trusts_network.then_some("http")),
             keys: restored.keys,
@@ -221,7 +240,7 @@ impl Server {
 
         start_background_tasks(&app, config.keep)?;
         tokio::spawn(reuse::keep_gates(app.clone(), notices));
-        let activity = activity::Activity::new(app.changes.clone(), app.reuse.notices.clone());
+        let activity = activity::Activity::new(app.changes.clone(), app.reuse.notices.clone(), app.watchers.clone());
         let service = Service::new(engine, app.writer.clone(), folder, activity, app.is_persistent);
         Ok(Server { url, token, acceptor, app, ended: service.spawn(calls)?, _listeners: listeners })
     }
@@ -229,6 +248,11 @@ impl Server {
     /// What the server says of itself in the API.
     pub fn view(&self) -> ServerView {
         self.app.view()
+    }
+
+    /// Connects a pool's caller that is in this process.
+    pub fn connect_pool(&self) -> Connection {
+        pools::connect(self.app.clone())
     }
 
     /// Gives a function that starts the scheduling, and can be sent to another thread.
@@ -277,6 +301,7 @@ fn start_background_tasks(app: &Arc<App>, keep: Option<Duration>) -> std::io::Re
     tokio::spawn(hooks::call_forever(app.clone()));
     if app.is_persistent {
         tokio::spawn(schedules::tick_forever(app.clone()));
+        tokio::spawn(pools::close_forever(app.clone()));
     }
     Ok(())
 }

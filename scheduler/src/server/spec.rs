@@ -3,6 +3,7 @@
 //! A new option is declared in [`JobRequest`], and in [`JobSpec`] or, if the executor acts on it, in [`CommandSpec`].
 //! With its line below, it is then stored, restored, retried and inherited by steps.
 
+mod calls;
 mod kind_inputs;
 mod rehearsal;
 mod step;
@@ -41,6 +42,7 @@ struct Settings<'a> {
     has_master: bool,
     is_persistent: bool,
     output_limit: Option<u64>,
+    idle_limit: Duration,
 }
 
 /// A request, with all else that its meaning depends on.
@@ -67,6 +69,7 @@ pub fn validate(
         has_master: app.master.is_some(),
         is_persistent: app.is_persistent,
         output_limit: app.output_limit,
+        idle_limit: app.idle_limit,
     };
     Validator { server, submitter, request, items, kind, is_here }.job_spec()
 }
@@ -157,7 +160,7 @@ impl Validator<'_> {
         Ok(CommandSpec {
             arguments,
             script: request.script.as_deref().map(plain_script).transpose()?,
-            has_items: !matches!(self.items, Items::None),
+            has_items: !matches!(self.items, Items::None) && request.calls.is_none(),
             columns: param_names(request),
             plain_values: self.plain_values(),
             placeholder: self.placeholder()?,
@@ -187,6 +190,7 @@ impl Validator<'_> {
             kind: self
                 .kind
                 .map(|kind| KindSpec { is_reusable, ..kind_spec(self.server.is_persistent, kind, resources) }),
+            calls: calls::validate(request, self.items, self.server.idle_limit)?,
         })
     }
 

@@ -15,7 +15,7 @@ use anagrammer_transfer::tree::Tree;
 use parking_lot::Mutex;
 
 use super::{ApiError, App};
-use crate::store::{Received, Upload};
+use crate::store::{Durability, Received, Upload};
 
 /// How many of this machine's files go into one commit.
 const FILES_AT_ONCE: usize = 500;
@@ -34,7 +34,9 @@ pub fn keep(app: &App, job: Option<JobId>, contents: Vec<Received>) -> Result<()
     if contents.is_empty() {
         return Ok(());
     }
-    sync_all(&Vec::from_iter(contents.iter().filter_map(Received::file)))?;
+    if app.durability != Durability::Throwaway {
+        sync_all(&Vec::from_iter(contents.iter().filter_map(Received::file)))?;
+    }
     let (reply, outcome) = mpsc::channel();
     app.uploads.0.lock().push(Waiting { upload: Upload { job, contents }, reply });
 

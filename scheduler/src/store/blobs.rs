@@ -12,11 +12,12 @@ use anagrammer_proto::files::is_blob_name;
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::time::Time;
 use anagrammer_transfer::files::{WriteBack, copy_hashing};
+use anagrammer_transfer::values::is_draft_name;
 use rusqlite::Connection;
 use tempfile::{NamedTempFile, TempPath};
 
 use super::sql::Sql;
-use super::{Error, Reader, StateFolder, Store};
+use super::{Durability, Error, Reader, StateFolder, Store};
 
 /// Up to this size a content is kept in the database, where many share one sync.
 const SMALL_BYTES: u64 = 16 << 10;
@@ -73,6 +74,17 @@ impl Content {
 }
 
 impl StateFolder {
+    /// Takes over a [draft](anagrammer_transfer::values::draft_in) that a process of the server's own user has made.
+    /// That has vouched for its hash, as it could as well write in the store itself.
+    pub fn adopt(&self, draft: &str, blob: &str) -> Result<Received, Error> {
+        let path = self.blobs().join(draft);
+        if !is_draft_name(draft) || !path.symlink_metadata().is_ok_and(|found| found.is_file()) {
+            return Err(Error::no_file());
+        }
+        let path = TempPath::try_from_path(path).map_err(|_| Error::no_file())?;
+        Ok(Received { blob: blob.into(), draft: Draft::File(path) })
+    }
+
     /// Reads a content to its end, and hashes it on the way.
     pub fn receive(&self, content: &mut impl Read) -> io::Result<Received> {
         let mut start = Vec::new();
@@ -102,7 +114,7 @@ impl Store {
                 claim(&db, job, &blob)?;
             }
         }
-        if has_files {
+        if has_files && self.durability != Durability::Throwaway {
             File::open(self.folder.blobs())?.sync_all()?;
         }
         Ok(db.commit()?)

@@ -1,4 +1,5 @@
-//! The table `dropped`: the members that an open job does not run, as its last retry was only for others.
+//! The table `dropped`: the members that an open job does not run, as they were withdrawn or as its last retry was
+//! only for others.
 
 use std::ops::Range;
 
@@ -11,10 +12,12 @@ use super::sql::Sql;
 /// These are the job's from now on.
 pub(super) fn replace(db: &Connection, job: JobId, ranges: &[Range<u32>]) -> Result<()> {
     db.run("DELETE FROM dropped WHERE job = ?", [job.0])?;
-    for range in ranges {
-        db.run("INSERT INTO dropped VALUES (?, ?, ?)", (job.0, range.start, range.end - 1))?;
-    }
-    Ok(())
+    ranges.iter().try_for_each(|range| add(db, job, range))
+}
+
+/// None of these may be in it yet.
+pub(super) fn add(db: &Connection, job: JobId, members: &Range<u32>) -> Result<()> {
+    db.run("INSERT INTO dropped VALUES (?, ?, ?)", (job.0, members.start, members.end - 1)).map(drop)
 }
 
 /// Drops the members that an open-ended job has yet to get, of which the next would be `first`.

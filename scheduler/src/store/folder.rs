@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::time::Time;
-use anagrammer_spec::access::{ADDRESS_FILE, JOBS_FOLDER, TOKEN_FILE, log_file, log_folder, stdin_folder};
+use anagrammer_spec::access::{
+    ADDRESS_FILE, BLOBS_FOLDER, JOBS_FOLDER, TOKEN_FILE, log_file, log_folder, stdin_folder,
+};
 
 /// The folder with a server's database, token and files.
 #[derive(Clone)]
@@ -49,7 +51,7 @@ impl StateFolder {
 
     /// The content store's files, each named by its hash.
     pub fn blobs(&self) -> PathBuf {
-        self.0.join("blobs")
+        self.0.join(BLOBS_FOLDER)
     }
 
     /// Holds nothing but room on the disk.

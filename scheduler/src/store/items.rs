@@ -113,9 +113,13 @@ pub struct ItemReader<'a> {
 
 impl<'a> ItemReader<'a> {
     pub fn new(db: &'a Connection, job: JobId) -> Result<ItemReader<'a>, Error> {
-        let sql = "SELECT items, coalesce(spec -> '$.work.command.columns', '[]') FROM specs WHERE job = ?";
+        let sql = "SELECT items, coalesce(spec -> '$.work.command.columns', '[]'),
+                   spec -> '$.work.command.calls' IS NOT NULL FROM specs WHERE job = ?";
         let reader = db.one(sql, [job.0], |row| {
-            let Product { base, grid } = Items::from(from_json::<ItemsRow>(row, 0)?).into_factors();
+            // A call's item means nothing to people, so they see its index.
+            let indexes = Items::Range { first: 0, step: 1, count: u32::MAX, width: 0 };
+            let items = if row.get(2)? { indexes } else { from_json::<ItemsRow>(row, 0)?.into() };
+            let Product { base, grid } = items.into_factors();
             Ok(ItemReader { db, job, names: from_json(row, 1)?, base, grid, first: 0, part: Vec::new() })
         })?;
         reader.ok_or_else(|| Error::no_job(job))

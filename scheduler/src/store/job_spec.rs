@@ -210,6 +210,7 @@ impl JobSpec {
         job.race = spec.race;
         job.limits = spec.limits;
         job.is_gated = spec.is_gated;
+        job.has_calls = spec.command().is_some_and(|command| command.calls.is_some());
         job.follows_inputs = !spec.here;
 
         let kind = spec.command().and_then(|command| command.kind.as_ref());
@@ -241,7 +242,8 @@ impl JobSpec {
                 shell: command.shell,
                 setup: command.setup.map(|setup| setup.command),
                 params: command.columns,
-                script: command.script,
+                script: command.script.filter(|_| command.calls.is_none()),
+                function: command.calls.map(|calls| calls.function),
                 spec: command.input.filter(|_| command.kind.is_some()).map(|spec| redact_spec(&spec)),
                 kind: command.kind.map(|kind| kind.name),
                 out: command.outputs.iter().map(|output| without_login(output)).collect(),

@@ -87,6 +87,7 @@ impl Journal<'_> {
             }
             Record::GaveUp(job, error) => _ = db.run("UPDATE jobs SET error = ? WHERE id = ?", (error, job.0))?,
             Record::Gated { .. } => {}
+            Record::Withdrawn { job, members } => dropped::add(db, *job, members)?,
             Record::Skipped(job, skip) => skipped::insert(db, *job, skip)?,
             Record::Unskipped { job, skipped } => self.reopen(*job, &dropped::of_job(db, *job)?, skipped)?,
             Record::Abandoned { job, first } => dropped::add_members_to_come(db, *job, *first)?,

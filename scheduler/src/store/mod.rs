@@ -8,6 +8,7 @@ mod assignments;
 mod attempts;
 mod blobs;
 mod brief_result;
+mod calls;
 mod dependencies;
 mod dropped;
 mod feeders;
@@ -126,6 +127,8 @@ pub enum Durability {
     /// members die with the power too, and `--resume` runs again those whose result is gone or whose log does not
     /// have its checksum.
     Lazy,
+    /// Everything, as nothing is synced. That suits a private pool, whose state is never opened again.
+    Throwaway,
 }
 
 /// The one connection that writes.
@@ -133,6 +136,7 @@ pub struct Store {
     db: Connection,
     /// Where the state is.
     pub folder: StateFolder,
+    durability: Durability,
     /// The one that was last used, so that jobs which have the same share it in memory too.
     last_environment: RefCell<Option<Environment>>,
     /// The kernel lets go of it when the process ends, however it ends.
@@ -200,13 +204,13 @@ impl Store {
     fn new(mut db: Connection, folder: StateFolder, lock: Option<File>) -> rusqlite::Result<Store> {
         db.set_prepared_statement_cache_capacity(STATEMENTS);
         make_current(&mut db)?;
-        Ok(Store { db, folder, last_environment: None.into(), _lock: lock })
+        Ok(Store { db, folder, durability: Durability::Synced, last_environment: None.into(), _lock: lock })
     }
 
     fn try_open(folder: StateFolder, durability: Durability) -> anyhow::Result<Store> {
         folder.create()?;
         let lock = File::create(folder.root().join("lock"))?;
-        let patience = if durability == Durability::Lazy { Duration::ZERO } else { LOCK_PATIENCE };
+        let patience = if durability == Durability::Synced { LOCK_PATIENCE } else { Duration::ZERO };
         let began = Instant::now();
         loop {
             match lock.try_lock() {
@@ -226,16 +230,21 @@ impl Store {
         }
         let db = Connection::open(folder.database())?;
         db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216")?;
-        let is_lazy = durability == Durability::Lazy;
+        let is_lazy = durability != Durability::Synced;
         if is_lazy && is_new {
             // SQLite syncs its log's header so that no older log can show through. This write makes the first one.
             db.pragma_update(None, "synchronous", "OFF")?;
             db.pragma_update(None, "user_version", FORMAT)?;
         }
-        // NORMAL still syncs whenever the order of writes matters, so the database stays sound.
-        db.pragma_update(None, "synchronous", if is_lazy { "NORMAL" } else { "FULL" })?;
+        let synchronous = match durability {
+            Durability::Synced => "FULL",
+            // This still syncs whenever the order of writes matters, so the database stays sound.
+            Durability::Lazy => "NORMAL",
+            Durability::Throwaway => "OFF",
+        };
+        db.pragma_update(None, "synchronous", synchronous)?;
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, is_lazy)?;
-        let store = Self::new(db, folder, Some(lock))?;
+        let store = Store { durability, ..Self::new(db, folder, Some(lock))? };
         upgrade::move_outputs(&store.db, &store.folder).context("cannot move jobs' files into the content store")?;
         Ok(store)
     }
@@ -250,7 +259,9 @@ fn create(folder: &StateFolder, durability: Durability) -> anyhow::Result<()> {
     make_current(&mut db)?;
     db.execute_batch("PRAGMA journal_mode = WAL")?;
     drop(db);
-    draft.as_file().sync_all()?;
+    if durability != Durability::Throwaway {
+        draft.as_file().sync_all()?;
+    }
     draft.persist_noclobber(folder.database())?;
     if durability == Durability::Synced {
         File::open(folder.root())?.sync_all()?;

@@ -6,14 +6,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anagrammer_proto::api::AttemptOutcome;
-use anagrammer_proto::command::CommandResult;
-use anagrammer_proto::job::{ExecutorKind, JobId, Json, Outcome};
+use anagrammer_proto::job::{ExecutorKind, JobId, Json};
 use anagrammer_proto::resources::Resources;
 use anagrammer_proto::time::Time;
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
-use crate::core::{Attempt, ResourceRequest, RetryCounts, Source, Verdict};
+use crate::core::{Attempt, ResourceRequest, RetryCounts, Source};
 
 /// What one member needs.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -80,31 +79,16 @@ impl<R> AttemptRow<R> {
 
 impl From<&Attempt> for AttemptRow {
     fn from(attempt: &Attempt) -> AttemptRow {
-        let outcome = match &attempt.verdict {
-            Verdict::Ran(Outcome::Succeeded(_)) => AttemptOutcome::Succeeded,
-            Verdict::Ran(Outcome::Failed(_)) => AttemptOutcome::Failed,
-            Verdict::Ran(Outcome::Unstartable(_)) => AttemptOutcome::Unstartable,
-            Verdict::Ran(Outcome::HostFault(_)) => AttemptOutcome::HostFault,
-            Verdict::Ran(Outcome::Interrupted(_)) => AttemptOutcome::Interrupted,
-            Verdict::Ran(Outcome::OutOfMemory(_)) => AttemptOutcome::OutOfMemory,
-            Verdict::Lost(_) => AttemptOutcome::Lost,
-        };
-        let result = match &attempt.verdict {
-            Verdict::Ran(outcome) => outcome.result().clone(),
-            Verdict::Lost(cause) => {
-                Json::of(&CommandResult { error: Some(format!("lost: {cause}")), ..CommandResult::default() })
-            }
-        };
         let RetryCounts { failures, losses, host_faults, memory_stops, needs_mebibytes } = attempt.retry_counts;
         let retry = RetryRow { failures, losses, host_faults, memory_stops, needs_mebibytes, at: attempt.retry_at };
         AttemptRow {
             member: attempt.member.index,
-            outcome,
+            outcome: attempt.verdict.outcome(),
             host: CompactString::new(&*attempt.agent_info.host),
             retry: (!attempt.last).then_some(retry),
             superseded: false,
             reused: attempt.is_reused,
-            result,
+            result: attempt.verdict.report(),
         }
     }
 }

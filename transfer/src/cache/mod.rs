@@ -69,6 +69,37 @@ impl Cache {
         Ok(())
     }
 
+    /// As [`Self::copy`], for a reader that never changes `target`. That is a hard link where it can be.
+    pub fn link(
+        &self,
+        blob: &str,
+        target: &Path,
+        is_stopped: &dyn Fn() -> bool,
+        fetch: impl FnOnce(&Path) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        if self.link_out(blob, target)? {
+            return Ok(());
+        }
+        let _lock = self.lock(blob, is_stopped)?;
+        if !self.link_out(blob, target)? {
+            fetch(target)?;
+            self.adopt(blob, target);
+        }
+        Ok(())
+    }
+
+    /// False if the file is not there, or is damaged. There is then nothing at `target`.
+    fn link_out(&self, blob: &str, target: &Path) -> anyhow::Result<bool> {
+        let is_sound = match fs::hard_link(self.entry(blob, "")?, target) {
+            Ok(()) => File::open(target)?.set_modified(SystemTime::now()).and_then(|()| hash_of(target))? == blob,
+            Err(_) => self.copy_out(blob, target)?,
+        };
+        if !is_sound {
+            _ = fs::remove_file(target);
+        }
+        Ok(is_sound)
+    }
+
     /// Copies a cached file, so that a job may change it. False if the file is not there, or is damaged.
     pub fn copy_out(&self, blob: &str, target: &Path) -> anyhow::Result<bool> {
         let Ok(mut source) = File::open(self.entry(blob, "")?) else { return Ok(false) };

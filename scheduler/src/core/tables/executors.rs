@@ -20,7 +20,7 @@ use super::id_map::IdMap;
 use crate::core::{AgentId, AgentInfo, Command, ExecutorId, Offer, ResourceRequest, Source};
 
 /// An executor without leases holds a little of its agent, but saves the next lease a start.
-const IDLE_LIMIT: Duration = Duration::from_secs(5);
+pub const IDLE_LIMIT: Duration = Duration::from_secs(5);
 /// With no task left to reconcile, silence is the only sign that an executor died owing results.
 const SILENCE_LIMIT: Duration = Duration::from_secs(90);
 /// An executor with leases that has been quiet for this long is asked for a sign of life.
@@ -75,10 +75,10 @@ impl Executor {
     }
 
     /// When it is probed or, with no lease, given up.
-    fn expiry(&self, probe_interval: Duration) -> Time {
+    fn expiry(&self, probe_interval: Duration, idle_limit: Option<Duration>) -> Time {
         match (self.leases.is_empty(), self.assignments.is_empty()) {
             (false, _) => self.last_active + probe_interval,
-            (true, true) => self.last_active + IDLE_LIMIT,
+            (true, true) => self.last_active + idle_limit.unwrap_or(IDLE_LIMIT),
             (true, false) => self.last_active + SILENCE_LIMIT,
         }
     }
@@ -125,6 +125,8 @@ pub struct Executors {
     /// Those whose stream or deadline may have changed since the last flush. Some may have ended since.
     dirty: Vec<ExecutorId>,
     wake_ups: Timers<ExecutorId>,
+    /// In place of [`IDLE_LIMIT`].
+    pub idle_limit: Option<Duration>,
 }
 
 impl Index<ExecutorId> for Executors {
@@ -306,7 +308,7 @@ impl Executors {
             executor.wake_at = None;
             if self.disconnected.contains(&executor.agent.source) {
                 executor.last_active = now;
-            } else if executor.expiry(probe_interval) > now {
+            } else if executor.expiry(probe_interval, self.idle_limit) > now {
                 continue;
             } else if executor.probes_missed < executor.probes_allowed() {
                 executor.probe(now);
@@ -325,7 +327,7 @@ impl Executors {
             while let Some(orders) = executor.stream.poll(now) {
                 send(Command::Send { source: executor.agent.source, executor: id, orders });
             }
-            let expiry = executor.expiry(probe_interval);
+            let expiry = executor.expiry(probe_interval, self.idle_limit);
             let due = executor.stream.deadline().map_or(expiry, |deadline| deadline.min(expiry));
             if executor.wake_at.is_none_or(|set| due < set) {
                 if let Some(former) = executor.wake_at.replace(due) {

@@ -138,7 +138,7 @@ impl Jobs {
             spec: job.spec,
             environment: job.environment,
             ready_queue,
-            members: Members::new(job.items),
+            members: if job.has_calls { Members::of_calls(&job.items) } else { Members::new(job.items) },
             priority: job.priority,
             retries: job.retries,
             backoff: job.backoff,

@@ -18,7 +18,7 @@ use crate::core::{ExecutorId, Items, List};
 pub enum MemberState {
     /// It waits for the jobs that its own comes after, or for the members that it needs.
     Blocked,
-    /// Its job is gated, and the driver has yet to say whether it runs.
+    /// Its job is gated, and the driver has yet to say whether it runs. Or it is a call that waits for others.
     Gated,
     /// It is in its ready queue.
     Ready,
@@ -97,6 +97,8 @@ pub enum Members {
 
 pub struct Array {
     items: Items,
+    /// For a job of calls, in place of a list: the items of those that are not over. A pool may make calls for ever.
+    calls: Option<FxHashMap<u32, CompactString>>,
     /// An assigned member counts as succeeded here, as it most likely will. So results that come in any order split
     /// no run.
     runs: Runs,
@@ -114,10 +116,33 @@ impl Members {
         let len = items.count();
         Members::Array(Box::new(Array {
             items,
+            calls: None,
             runs: Runs { len, first: MemberState::Blocked, later: BTreeMap::new() },
             assigned: FxHashMap::default(),
             counts: MemberCounts { blocked: len, ..MemberCounts::default() },
         }))
+    }
+
+    /// For a job of calls.
+    pub fn of_calls(items: &Items) -> Members {
+        let mut members = Members::new(Items::Range { first: 0, step: 1, count: items.count(), width: 0 });
+        if let Members::Array(array) = &mut members {
+            array.calls = Some((0..).zip(items.iter()).collect());
+        }
+        members
+    }
+
+    pub fn are_calls(&self) -> bool {
+        self.calls().is_some()
+    }
+
+    fn calls(&self) -> Option<&FxHashMap<u32, CompactString>> {
+        if let Members::Array(array) = self { array.calls.as_ref() } else { None }
+    }
+
+    /// The item of a call that is not over.
+    pub fn call(&self, index: u32) -> &str {
+        self.calls().and_then(|calls| calls.get(&index)).map_or("", |item| item)
     }
 
     pub fn items(&self) -> &Items {
@@ -133,7 +158,7 @@ impl Members {
 
     /// The member's item, which is empty if it has none.
     pub fn item(&self, index: u32) -> CompactString {
-        self.items().get(index).unwrap_or_default()
+        if self.are_calls() { self.call(index).into() } else { self.items().get(index).unwrap_or_default() }
     }
 
     pub fn counts(&self) -> MemberCounts {
@@ -208,8 +233,14 @@ impl Members {
     /// Adds a blocked member for each of `more`. Says whether it could, which is whether the items are a list.
     pub fn append(&mut self, more: &List) -> bool {
         let Members::Array(array) = self else { return false };
-        let Items::List(list) = &mut array.items else { return false };
-        list.extend(more.iter());
+        match (&mut array.items, &mut array.calls) {
+            (Items::List(list), _) => list.extend(more.iter()),
+            (Items::Range { count, .. }, Some(calls)) => {
+                calls.extend((*count..).zip(more.iter().map(CompactString::from)));
+                *count += more.len();
+            }
+            _ => return false,
+        }
         array.add_new_members();
         true
     }
@@ -261,6 +292,9 @@ impl Array {
         }
         if let MemberState::Assigned(executor) = to {
             self.assigned.extend(indexes.clone().map(|index| (index, executor)));
+        }
+        if let Some(calls) = self.calls.as_mut().filter(|_| to.outcome().is_some()) {
+            indexes.clone().for_each(|index| _ = calls.remove(&index));
         }
         let in_runs = |state| if let MemberState::Assigned(_) = state { MemberState::Succeeded } else { state };
         if in_runs(from) != in_runs(to) {

@@ -26,7 +26,7 @@ mod timers;
 mod turns;
 
 pub use self::agents::Agents;
-pub use self::executors::Executors;
+pub use self::executors::{Executors, IDLE_LIMIT};
 pub use self::homes::Homes;
 pub use self::jobs::Jobs;
 pub use self::lease::{Lease, Phase};

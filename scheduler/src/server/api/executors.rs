@@ -18,7 +18,7 @@ use axum::routing::{get, post, put};
 use serde::Deserialize;
 
 use super::logs::look_up;
-use super::{Context, bearer, blobs, executor_files, steps};
+use super::{Context, bearer, blobs, executor_files, pools, steps};
 use crate::server::member_inputs::MemberInputs;
 use crate::server::{ApiError, App};
 
@@ -31,6 +31,11 @@ pub fn routes(app: Arc<App>) -> Router<Arc<App>> {
         .route("/executor/jobs/{job}/stdin/{index}", get(super::items::send_stdin))
         .route("/executor/jobs/{job}/logs/{index}/{started}/{channel}", put(super::logs::append))
         .route("/executor/jobs/{job}/targets/{index}/{target}/{blob}", put(deliver))
+        .route("/executor/jobs/{job}/needs", post(pools::needed_results))
+        .route(
+            "/executor/jobs/{job}/values/{blob}",
+            get(pools::download_value).put(pools::upload_value).post(pools::adopt_value),
+        )
         .route("/executor/jobs/{job}/hub/{index}", post(super::services::call))
         .route("/executor/jobs/{job}/steps", get(steps::set_up).post(steps::open))
         .route("/executor/jobs/{job}/steps/members", post(steps::add_members))

@@ -274,7 +274,8 @@ pub async fn append(
         }
         // A value has no reader that would check it against its checksum.
         let is_precious = channel == Channel::Value || Time::now() - started > CHEAP_TO_REPEAT;
-        if chunk.last && (app.durability == Durability::Synced || is_precious) {
+        let must_sync = app.durability == Durability::Synced || (app.durability == Durability::Lazy && is_precious);
+        if chunk.last && must_sync {
             logs.sync(started, channel)?;
         }
         _ = app.streams.appends.send(member);

@@ -13,6 +13,7 @@ pub(super) mod jobs;
 pub(super) mod logs;
 mod metrics;
 mod openapi;
+mod pools;
 mod results;
 mod retries;
 mod schedules;
@@ -107,6 +108,7 @@ fn add_routes(api: &mut Table, kinds: &'static [KindInfo]) {
         "Keep jobs from being pruned until this connection closes. Each pair is a first id and a last.",
     )
     .takes::<Vec<(JobId, JobId)>>();
+    pools::add_routes(api);
     schedules::add_routes(api);
     api.get("/queues", cluster::queues, "List the queues").gives::<Vec<QueueView>>();
     api.patch("/queues/{name}", cluster::change_queue, "Cap, weight, pause or resume a queue")

@@ -41,6 +41,12 @@ async fn plan(Shared(app): Context, Path(reference): Path<String>) -> Reply<Vec<
 
 async fn retry(Shared(app): Context, Path(reference): Path<String>, body: Bytes) -> Reply<Retried> {
     let id = app.find(reference).await?;
+    let calls = app.read(move |reader| Ok(reader.job_spec(id)?.command().and_then(|command| command.calls.clone())));
+    if calls.await?.is_some_and(|calls| calls.detached_as.is_none()) {
+        return Err(ApiError::bad(format!(
+            "job {id} has the calls of a pool that is not detached, so only its caller can run them again"
+        )));
+    }
     let retry = match parse::<Option<RetryRequest>>(&body) {
         Ok(request) => check(&app, id, request.unwrap_or_default()).await?,
         Err(_) if body.trim_ascii().is_empty() => Retry::default(),

@@ -37,7 +37,8 @@ pub fn rehearse(request: &JobRequest, rehearsal: Rehearsal) -> Result<(CommandSp
     };
     let kind = request.kind.as_ref().map(|name| kind::find(kinds, name)).transpose()?;
     let owner = current_owner();
-    let server = Settings { owner: &owner, has_master, is_persistent, output_limit: None };
+    let server =
+        Settings { owner: &owner, has_master, is_persistent, output_limit: None, idle_limit: Default::default() };
     let spec = Validator { server, submitter: Some(&submitter), request, items: &items, kind, is_here }.job_spec()?;
     Ok((spec.command().cloned().unwrap_or_default(), items))
 }

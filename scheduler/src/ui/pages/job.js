@@ -84,6 +84,7 @@ function describe(job, refresh) {
           Winner: job.winner !== null && `member ${job.winner}`,
           Kind: job.kind,
           "Set-up": job.setup && h("pre", "", job.setup),
+          Function: job.function && code(job.function),
           Script: job.script && h("pre", "", job.script),
           Command: code(commandLine(job.command)),
           Parameters: code((job.params ?? []).join(", ")),
