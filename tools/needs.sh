@@ -61,6 +61,19 @@ need_s3() {
     --config profile.dev.debug=false --config profile.dev.package.md-5.opt-level=3 >&2
 }
 
+# Puts a Python first on PATH that has the package from python/, and what its tests and benchmarks use.
+need_python() {
+  local venv=$PWD/target/python
+  if [ ! -e "$venv/ready" ]; then
+    need_packages python3 python3-venv
+    python3 -m venv "$venv"
+    "$venv/bin/pip" install -q cloudpickle joblib numpy pytest pytest-timeout >&2
+    echo "$PWD/python" >"$(echo "$venv"/lib/python3*/site-packages)/anagrammer.pth"
+    touch "$venv/ready"
+  fi
+  PATH="$venv/bin:$PATH"
+}
+
 # Runs `cargo SUBCOMMAND ARGUMENT...` for the program, and prints where cargo has put it.
 build_program() {
   cargo "$1" --locked --bin anagrammer --message-format json-render-diagnostics "${@:2}" |

@@ -187,6 +187,7 @@ pages! {
     sweeps: "docs/sweeps.md",
     files: "docs/files.md",
     resources: "docs/resources.md",
+    python: "docs/python.md",
     kinds: "docs/kinds.md",
     server: "docs/server.md",
     sharing: "docs/sharing.md",

@@ -32,6 +32,7 @@ mod jobs;
 mod kinds;
 mod output;
 mod passing;
+mod python;
 mod queueing;
 mod workflows;
 mod workloads;

@@ -1,0 +1,180 @@
+"""The loop of an interpreter: takes a call from the executor, runs it, and answers."""
+
+import contextlib
+import functools
+import itertools
+import os
+import pickle
+import sys
+import time
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from . import _raised, _values
+from ._frames import BYTES, FILE, HEAD, RAISED, RETURNED, UNSTARTABLE, Frame, pack, parts
+
+FUNCTIONS_KEPT = 64
+# It has the size up to which a value goes in the answer itself.
+INLINE_VARIABLE = "ANAGRAMMER_INLINE_BYTES"
+SUMMARY_LETTERS = 500
+
+# What a chunk of a `map` gives: how many items were run, their results up to the first exception, that, and seconds.
+ChunkResult = tuple[int, list[Any], _raised.Raised | None, float]
+
+# Whether this process runs calls.
+is_serving = False
+# Those of the call that is being unpickled.
+_inputs: list[Frame] = []
+_loaded: dict[int, Any] = {}
+
+
+def call_input(position: int) -> Any:
+    """Stands in a pickle for another input of the same call: a large argument, or an earlier call's result."""
+    if position not in _loaded:
+        _loaded[position] = _load(_inputs[position])
+    return _loaded[position]
+
+
+def _load(part: Frame) -> Any:
+    kind, body = part
+    return _values.load(body if kind == BYTES else _values.read(body))
+
+
+def run_chunk(function: Callable[..., Any], columns: Sequence[Sequence[Any]], budget: float) -> ChunkResult:
+    """Calls the function on each row. It leaves the rest to others once `budget` seconds have gone."""
+    clock = time.perf_counter
+    began = clock()
+    deadline = began + budget
+    results: list[Any] = []
+    keep = results.append
+    failure = None
+    failures = 0
+    # Unlike a generator, this goes on after an exception.
+    calls = map(function, *columns)
+    while len(results) + failures < len(columns[0]):
+        try:
+            for result in calls:
+                keep(result)
+                if clock() > deadline:
+                    break
+            else:
+                if len(results) + failures < len(columns[0]):
+                    raise RuntimeError("the function has raised StopIteration")
+        except BaseException as error:
+            failures += 1
+            failure = failure or (len(results), _raised.pack(error))
+        if clock() > deadline:
+            break
+    count = len(results) + failures
+    if failure:
+        return count, results[: failure[0]], failure[1], clock() - began
+    return count, results, None, clock() - began
+
+
+def _globals_of(function: Any) -> dict[str, Any]:
+    """The globals of a function that came by value, behind any wrappers. For another, an empty table."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    if not isinstance(function, types.FunctionType | types.MethodType):
+        function = type(function).__call__
+    found: dict[str, Any] = getattr(function, "__globals__", {})
+    return {} if "__spec__" in found else found
+
+
+class _Interpreter:
+    def __init__(self) -> None:
+        self.inline_bytes = int(os.environ.pop(INLINE_VARIABLE))
+        self.result_files = (f"{os.environ['ANAGRAMMER_RESULT']}.{number}" for number in itertools.count())
+        self.functions: dict[Frame, Callable[..., Any]] = {}
+        # What the initializer has left in its module's globals.
+        self.initialized: dict[str, Any] = {}
+
+    def start(self, values: list[bytes]) -> bytes:
+        try:
+            for value in values:
+                initializer, arguments = _values.load(value)
+                initializer(*arguments)
+                self.initialized = _globals_of(initializer)
+        except BaseException as error:
+            return self.failure(UNSTARTABLE, "its initializer has failed: ", _raised.pack(error))
+        return pack(RETURNED, b"")
+
+    def call(self, inputs: list[Frame]) -> bytes:
+        """The inputs are the function, its arguments, and those that they refer to."""
+        global _inputs
+        _inputs = inputs
+        try:
+            function = self.functions.get(inputs[0]) or self.load_function(inputs[0])
+            args, kwargs, budget = _load(inputs[1])
+        except ImportError as error:
+            return self.failure(UNSTARTABLE, f"{sys.executable} lacks what it needs: ", _raised.pack(error))
+        except BaseException as error:
+            return self.failure(RAISED, "", _raised.pack(error))
+        finally:
+            _loaded.clear()
+        try:
+            result = function(*args, **kwargs) if budget is None else run_chunk(function, args, budget)
+            return pack(RETURNED, self.value(result))
+        except BaseException as error:
+            return self.failure(RAISED, "", _raised.pack(error))
+
+    def load_function(self, part: Frame) -> Callable[..., Any]:
+        function: Callable[..., Any] = _load(part)
+        # Functions that come by value each have globals of their own, but are meant to see the initializer's.
+        own = _globals_of(function)
+        if own.get("__name__") == self.initialized.get("__name__"):
+            own.update(self.initialized)
+        # An object that is called may change itself, so each call gets a new one. So does one with a future in it.
+        if isinstance(function, types.FunctionType | types.BuiltinFunctionType) and not _loaded:
+            if isinstance(getattr(function, "__self__", sys), types.ModuleType):
+                if len(self.functions) >= FUNCTIONS_KEPT:
+                    self.functions.clear()
+                self.functions[part] = function
+        return function
+
+    def value(self, obj: Any) -> bytes:
+        """A part with the object."""
+        if type(obj) in _values.PLAIN_TYPES and sys.getsizeof(obj) < 1000:
+            return pack(BYTES, pickle.dumps(obj, _values.PROTOCOL))
+        pieces = _values.dump(obj)
+        if _values.size_of(pieces) <= self.inline_bytes:
+            return pack(BYTES, b"".join(pieces))
+        path = next(self.result_files)
+        # Values are kept by content. This makes each result one of its own, which can be dropped on its own.
+        _values.write([*pieces, os.urandom(16)], path)
+        return pack(FILE, os.fsencode(path))
+
+    def failure(self, kind: int, preface: str, raised: _raised.Raised) -> bytes:
+        line = preface + raised[1][:SUMMARY_LETTERS]
+        return pack(kind, pack(BYTES, line.encode(errors="replace")) + self.value(raised))
+
+
+def serve(socket: int, initializers: list[bytes]) -> None:
+    """Returns when the executor closes the socket."""
+    global is_serving
+    is_serving = True
+    sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)  # type: ignore[union-attr]
+    sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    own_id = os.getpid()
+    interpreter = _Interpreter()
+    answer = interpreter.start(initializers)
+    with open(socket, "rb") as requests, contextlib.suppress(ConnectionError):
+        # A process that a call has forked must not answer for it.
+        while os.getpid() == own_id:
+            _flush_prints()
+            while answer:
+                answer = answer[os.write(socket, answer) :]
+            head = requests.read(HEAD.size)
+            if not head:
+                return
+            answer = interpreter.call(parts(requests.read(HEAD.unpack(head)[1])))
+
+
+def _flush_prints() -> None:
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    except (AttributeError, ValueError):
+        # The call has closed or replaced them.
+        pass

@@ -1,0 +1,123 @@
+"""Turns objects into values, and back. The caller and the interpreter both use this.
+
+A value is a pickle. If it has large buffers, such as arrays, they follow it as they are in memory, so that writing
+is their only copy and reading can map them. Such a value starts with a table of its pieces' sizes.
+"""
+
+import io
+import mmap
+import os
+import pickle
+import struct
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import cloudpickle
+
+PROTOCOL = 5
+# These are pickled without cloudpickle, which takes several times as long to start.
+PLAIN_TYPES = frozenset({int, float, bool, complex, str, bytes, type(None)})
+# No pickle starts with this.
+TABLE_MARK = b"T"
+LARGE_BUFFER_BYTES = 32 << 10
+BUFFER_ALIGNMENT = 64
+# Smaller files are read, as each mapping holds a file descriptor.
+MAPPED_BYTES = 8 << 20
+
+# A value, in the pieces in which it is written.
+Pieces = list[bytes | memoryview]
+
+# The classes of this process that it has sent by value.
+_sent_classes: weakref.WeakSet[type] = weakref.WeakSet()
+
+
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, obj: Any) -> Any:
+        reduced = super().reducer_override(obj)
+        if reduced is not NotImplemented and isinstance(obj, type):
+            _sent_classes.add(obj)
+        return reduced
+
+
+class _Unpickler(pickle.Unpickler):
+    """Leaves our own classes alone when their instances come back. Cloudpickle would swap in copies of the methods."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if name == "_class_setstate":
+            return lambda cls, state: cls if cls in _sent_classes else found(cls, state)
+        return found
+
+
+class _Sink:
+    """A file that keeps what it is given without copying it."""
+
+    def __init__(self) -> None:
+        self.pieces: Pieces = []
+
+    def write(self, data: Any) -> None:
+        self.pieces.append(data if type(data) is bytes else pickle.PickleBuffer(data).raw())
+
+
+def dump(obj: Any, make_pickler: Callable[..., Pickler] = Pickler) -> Pieces:
+    sink = _Sink()
+    buffers: list[memoryview] = []
+
+    def stays_in_pickle(buffer: pickle.PickleBuffer) -> bool:
+        view = buffer.raw()
+        if view.nbytes < LARGE_BUFFER_BYTES:
+            return True
+        buffers.append(view)
+        return False
+
+    make_pickler(sink, PROTOCOL, stays_in_pickle).dump(obj)
+    return _with_buffers(sink.pieces, buffers) if buffers else sink.pieces
+
+
+def _with_buffers(pickled: Pieces, buffers: list[memoryview]) -> Pieces:
+    sizes = [size_of(pickled), *map(len, buffers)]
+    pieces: Pieces = [TABLE_MARK + struct.pack(f"<I{len(sizes)}Q", len(sizes), *sizes), *pickled]
+    position = size_of(pieces)
+    for buffer in buffers:
+        padding = -position % BUFFER_ALIGNMENT
+        pieces += [bytes(padding), buffer]
+        position += padding + len(buffer)
+    return pieces
+
+
+def size_of(pieces: Pieces) -> int:
+    return sum(map(len, pieces))
+
+
+def write(pieces: Pieces, path: str) -> None:
+    with open(path, "wb") as file:
+        file.writelines(pieces)
+
+
+def load(data: bytes | bytearray | mmap.mmap) -> Any:
+    if data[:1] != TABLE_MARK:
+        return _Unpickler(io.BytesIO(data)).load() if _sent_classes else pickle.loads(data)
+    # The buffers must be writable, as the originals were.
+    view = memoryview(bytearray(data) if type(data) is bytes else data)
+    (count,) = struct.unpack_from("<I", view, 1)
+    position = 5 + 8 * count
+    pieces = []
+    for size in struct.unpack_from(f"<{count}Q", view, 5):
+        pieces.append(view[position : position + size])
+        position += size
+        position += -position % BUFFER_ALIGNMENT
+    if _sent_classes:
+        return _Unpickler(io.BytesIO(pieces[0]), buffers=pieces[1:]).load()
+    return pickle.loads(pieces[0], buffers=pieces[1:])
+
+
+def read(path: str | bytes) -> bytearray | mmap.mmap:
+    """The file's content, as a private copy. The pages of a large one are copied only when they are written to."""
+    with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if size >= MAPPED_BYTES:
+            return mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY)
+        content = bytearray(size)
+        file.readinto(content)
+        return content
