@@ -28,11 +28,15 @@ T = TypeVar("T")
 
 # How many items of a race are given to the server at once.
 RACE_WINDOW = 2048
+# A cluster's size may not be known yet, or may follow the work. It is taken to have at least this many workers.
+CLUSTER_WORKERS = 64
 
 
 class Executor(concurrent.futures.Executor):
-    """Runs functions in warm interpreters: on this machine, on the Mesos cluster of `master`, or through a `server`.
+    """Runs functions in warm interpreters: on this machine, on a cluster, or through a `server`.
 
+    A cluster is that of a Mesos `master`, allocations from `slurm`, or hosts that are reached by `ssh`. `slurm` is
+    `True` or options for `sbatch`. `ssh` is a sequence of hosts, or a text with commas between them.
     `server` is `True` for the running server that the command line would find, or its URL or state folder.
     `python` names the interpreter on the hosts. `setup` is a shell command that builds an environment on each, in a
     folder with the files of `include`. With `detach`, calls go on without the caller, and `Client.collect` gives
@@ -47,6 +51,8 @@ class Executor(concurrent.futures.Executor):
         initializer: Callable[..., object] | None = None,
         initargs: Iterable[Any] = (),
         master: str | None = None,
+        slurm: bool | str | None = None,
+        ssh: str | Sequence[str] | None = None,
         server: bool | str | os.PathLike[str] = False,
         token: str | None = None,
         name: str | None = None,
@@ -62,12 +68,13 @@ class Executor(concurrent.futures.Executor):
             raise ValueError("max_workers must be greater than 0")
         if initializer is not None and not callable(initializer):
             raise TypeError("initializer must be a callable")
-        if master and server:
-            raise ValueError("give master or server, not both: a running server has its own master")
+        cluster = _cluster_flags(master, slurm, ssh)
+        if cluster and server:
+            raise ValueError("give master, slurm or ssh, or else server: a running server has its own cluster")
         if detach and not (server and name):
             raise ValueError("detach needs a server to keep the calls, and a name to collect them by")
-        if (master or server) and _interpreter.is_serving:
-            raise Error("a call cannot use a server or a master: it might wait for the cpu that it holds itself")
+        if (cluster or server) and _interpreter.is_serving:
+            raise Error("a call cannot use a server or a cluster: it might wait for the cpu that it holds itself")
         self._set_options(options)
         settings = Settings(
             max_workers=max_workers,
@@ -79,11 +86,10 @@ class Executor(concurrent.futures.Executor):
             here=here,
             name=name,
             detach=detach,
-            is_bounded=bool(max_workers or not (master or server)),
+            is_bounded=bool(max_workers or not (cluster or server)),
         )
-        wanted = {"--submit": server, "--detach": detach, f"--master={master}": master}
-        wanted[f"--workers={max_workers}"] = bool(max_workers)
-        bridge = Bridge([*filter(wanted.get, wanted), *flags], _program.environment(server, token))
+        wanted = {"--submit": server, "--detach": detach, f"--workers={max_workers}": max_workers}
+        bridge = Bridge([*filter(wanted.get, wanted), *cluster, *flags], _program.environment(server, token))
         pool = self._pool = Pool(bridge, detach)
         pool.start()
         try:
@@ -94,8 +100,9 @@ class Executor(concurrent.futures.Executor):
         # As with the standard executors, one that is dropped finishes its calls and ends.
         finalizer = weakref.finalize(self._caller, bridge.later, lambda: pool.shutdown(wait=False))
         finalizer.atexit = False
+        least_workers = 1 if settings.is_bounded else CLUSTER_WORKERS
         # Libraries such as Dask look for this.
-        self._max_workers = max_workers or max(1, int(bridge.greeting["cpus"]))
+        self._max_workers = max_workers or max(least_workers, int(bridge.greeting["cpus"]))
 
     def _set_options(self, options: Options) -> None:
         for unknown in sorted(options.keys() - Options.__annotations__.keys()):
@@ -212,3 +219,14 @@ class Executor(concurrent.futures.Executor):
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a call cannot use its caller's pool: pass it futures, or make it an Executor() of its own")
+
+
+def _cluster_flags(master: str | None, slurm: bool | str | None, ssh: str | Sequence[str] | None) -> list[str]:
+    flags = [f"--master={master}"] if master else []
+    if slurm is True or slurm == "":
+        flags.append("--slurm")
+    elif slurm:
+        flags.append(f"--slurm={slurm}")
+    if ssh:
+        flags.append(f"--ssh={ssh if isinstance(ssh, str) else ','.join(ssh)}")
+    return flags

@@ -9,9 +9,6 @@ from joblib.parallel import AutoBatchingMixin, BatchedCalls, ParallelBackendBase
 from ._executor import Executor
 from ._future import Future
 
-# With n_jobs=-1 on a cluster, whose size may not be known yet, joblib is told of at least this many workers.
-CLUSTER_WORKERS = 64
-
 
 def run_batch(nested: tuple[Any, int | None], shape: list[tuple[int, list[str]]], *values: Any) -> list[Any]:
     """`values` are each task's function, arguments and keyword arguments, and `shape` says how many it has."""
@@ -47,10 +44,8 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
             raise ValueError("n_jobs == 0 in Parallel has no meaning")
         if n_jobs and n_jobs > 0:
             return n_jobs
-        pool = self._open_pool()
-        workers = pool._max_workers if pool._caller.settings.is_bounded else max(pool._max_workers, CLUSTER_WORKERS)
         # With one, joblib would run the tasks in the caller.
-        return max(2, workers + 1 + (n_jobs or -1))
+        return max(2, self._open_pool()._max_workers + 1 + (n_jobs or -1))
 
     def configure(self, n_jobs: int | None = 1, parallel: Any = None, **_: Any) -> int:
         self.parallel = parallel

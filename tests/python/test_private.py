@@ -145,9 +145,32 @@ def test_a_call_may_have_a_private_pool_and_no_other(pool):
             return inner.submit(abs, -1).result()
 
     assert list(pool.map(lambda _: nested(), range(3))) == [1, 1, 1]
-    assert "cannot use a server" in str(pool.submit(nested, server=True).exception())
+    for where in ({"server": True}, {"slurm": ""}, {"ssh": ":"}):
+        assert "cannot use a server or a cluster" in str(pool.submit(nested, **where).exception())
     with pytest.raises(TypeError, match="its caller's pool"):
         pool.submit(lambda: pool.submit(abs, 1)).result()
+
+
+@pytest.mark.parametrize(
+    ("where", "flags"),
+    [
+        ({"slurm": True}, ["--slurm"]),
+        ({"slurm": ""}, ["--slurm"]),
+        ({"slurm": "-p short", "ssh": "a,b"}, ["--slurm=-p short", "--ssh=a,b"]),
+        ({"slurm": False, "ssh": ["a", "2/b"]}, ["--ssh=a,2/b"]),
+    ],
+)
+def test_slurm_and_ssh_become_flags(where, flags, tmp_path, monkeypatch):
+    # A stand-in that notes its flags, and runs without them.
+    program = tmp_path / "program"
+    program.write_text(f'#!/bin/sh\nprintf "%s\\n" "$@" >flags\nexec {os.environ["ANAGRAMMER_PROGRAM"]} "$1"\n')
+    program.chmod(0o755)
+    monkeypatch.setenv("ANAGRAMMER_PROGRAM", str(program))
+    with anagrammer.Executor(**where) as pool:
+        assert pool._max_workers >= 64
+    assert (tmp_path / "flags").read_text().splitlines() == ["serve-pool", *flags]
+    with pytest.raises(ValueError, match="or else server"):
+        anagrammer.Executor(server=True, **where)
 
 
 def test_a_failed_initializer_or_another_version_is_named(script, tmp_path):
