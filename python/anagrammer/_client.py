@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from . import _program
+from . import _interpreter, _program
 from ._bridge import Bridge
 from ._errors import Error, JobFailed
 from ._future import Future
@@ -49,6 +49,7 @@ class Client:
 
     def wait(self, *jobs: JobReference, timeout: float | None = None) -> None:
         """Returns when all have succeeded. Raises `JobFailed` if one has not, or `TimeoutError`."""
+        _check_may_wait()
         flags = [] if timeout is None else [f"--timeout={max(timeout, 0.001):.3f}s"]
         ended = self._try("wait", *flags, "--", *map(str, jobs))
         if ended.returncode == 1:
@@ -73,6 +74,8 @@ class Client:
 
     def logs(self, job: JobReference, follow: bool = False) -> Iterator[str]:
         """The lines of its stdout. With `follow` they come as they are printed, until the job is over."""
+        if follow:
+            _check_may_wait()
         flags = ["--follow"] if follow else []
         return (line.decode(errors="replace") for line in self._lines("logs", *flags, "--", str(job)))
 
@@ -85,6 +88,7 @@ class Client:
 
     def collect(self, name: str) -> list[Future[Any]]:
         """The futures of the newest detached pool of this name, in the order in which its calls were made."""
+        _check_may_wait()
         pool = Pool(Bridge(["--submit"], self._environment), is_detached=True)
         try:
             jobs = pool.bridge.ask({"collect": name})
@@ -121,6 +125,11 @@ class Client:
             if process.wait():
                 errors.seek(0)
                 raise Error(_message(errors.read()))
+
+
+def _check_may_wait() -> None:
+    if _interpreter.is_serving:
+        raise Error("a call cannot wait for a server's jobs: they might need the cpu that it holds itself")
 
 
 def _as_json(value: Any) -> Any:

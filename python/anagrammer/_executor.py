@@ -73,6 +73,11 @@ class Executor(concurrent.futures.Executor):
             raise ValueError("give master, slurm or ssh, or else server: a running server has its own cluster")
         if detach and not (server and name):
             raise ValueError("detach needs a server to keep the calls, and a name to collect them by")
+        if _interpreter.is_unpickling:
+            raise Error(
+                "a module makes a pool as it is imported, and each of that pool's interpreters would import it again:"
+                ' make the pool in a function, or under `if __name__ == "__main__":`'
+            )
         if (cluster or server) and _interpreter.is_serving:
             raise Error("a call cannot use a server or a cluster: it might wait for the cpu that it holds itself")
         self._set_options(options)

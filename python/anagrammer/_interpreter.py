@@ -24,6 +24,8 @@ ChunkResult = tuple[int, list[Any], _raised.Raised | None, float]
 
 # Whether this process runs calls.
 is_serving = False
+# Whether it is unpickling a call or an initializer, which imports the modules that they name.
+is_unpickling = False
 # Those of the call that is being unpickled.
 _inputs: list[Frame] = []
 _loaded: dict[int, Any] = {}
@@ -91,9 +93,12 @@ class _Interpreter:
         self.initialized: dict[str, Any] = {}
 
     def start(self, values: list[bytes]) -> bytes:
+        global is_unpickling
         try:
             for value in values:
+                is_unpickling = True
                 initializer, arguments = _values.load(value)
+                is_unpickling = False
                 initializer(*arguments)
                 self.initialized = _globals_of(initializer)
         except BaseException as error:
@@ -102,8 +107,9 @@ class _Interpreter:
 
     def call(self, inputs: list[Frame]) -> bytes:
         """The inputs are the function, its arguments, and those that they refer to."""
-        global _inputs
+        global _inputs, is_unpickling
         _inputs = inputs
+        is_unpickling = True
         try:
             function = self.functions.get(inputs[0]) or self.load_function(inputs[0])
             args, kwargs, budget = _load(inputs[1])
@@ -112,6 +118,7 @@ class _Interpreter:
         except BaseException as error:
             return self.failure(RAISED, "", _raised.pack(error))
         finally:
+            is_unpickling = False
             _loaded.clear()
         try:
             result = function(*args, **kwargs) if budget is None else run_chunk(function, args, budget)

@@ -255,3 +255,17 @@ def test_joblib_runs_on_a_pool(pool):
                 joblib.Parallel(n_jobs=2)(joblib.delayed(divmod)(1, x) for x in range(5))
     later = "import anagrammer, joblib; joblib.parallel_config(backend='anagrammer')"
     subprocess.run([sys.executable, "-c", later], check=True)
+
+
+@pytest.mark.parametrize("initializer", ["None", "work"])
+def test_a_pool_at_the_top_of_an_imported_module_is_refused(script, tmp_path, initializer):
+    # `DEPTH` ends the chain of processes if the pool does not.
+    (tmp_path / "analysis.py").write_text(f"""
+import os, anagrammer
+def work(): pass
+os.environ["DEPTH"] = os.environ.get("DEPTH", "") + "x"
+if len(os.environ["DEPTH"]) < 3:
+    with anagrammer.Executor(1, initializer={initializer}) as pool:
+        print(pool.submit(work).exception())
+""")
+    assert "makes a pool as it is imported" in output_of(script("import analysis"))

@@ -141,3 +141,15 @@ def test_the_client_runs_sweeps_and_workflows(server, gate, tmp_path):
         client.wait(stuck)
     with pytest.raises(anagrammer.Error, match="colour"):
         client.submit(["true"], colour="red")
+
+
+def test_a_call_may_submit_jobs_but_not_wait_for_them(server):
+    server.start()
+    client = anagrammer.Client()
+    with anagrammer.Executor(1) as pool:
+        job = pool.submit(client.submit, "echo hi").result()
+        for wait in (lambda: client.wait(job), lambda: client.collect("night"), lambda: client.logs(job, follow=True)):
+            with pytest.raises(anagrammer.Error, match="a call cannot wait"):
+                pool.submit(wait).result()
+        client.wait(job)
+        assert pool.submit(lambda: list(client.logs(job))).result() == ["hi\n"]
