@@ -185,7 +185,7 @@ class Executor(concurrent.futures.Executor):
         deadline = None if timeout is None else time.monotonic() + timeout
         target = self._caller.target_apart(fn, self._options)
         calls = self._calls(target, zip(items, strict=False))
-        finished: queue.SimpleQueue[concurrent.futures.Future[T]] = queue.SimpleQueue()
+        finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         under_way = 0
         first_error = None
         try:
@@ -195,8 +195,10 @@ class Executor(concurrent.futures.Executor):
                     under_way += 1
                 if not under_way:
                     break
-                future = finished.get(timeout=deadline and max(0, deadline - time.monotonic()))
+                future: Future[T] = finished.get(timeout=deadline and max(0, deadline - time.monotonic()))
                 under_way -= 1
+                # A result that cannot be fetched may be the winner, so it must not pass for a failed call.
+                future._read()
                 if future.exception():
                     first_error = first_error or future.exception()
                 elif future.result() is not None and future.result() is not False:

@@ -4,6 +4,7 @@ import concurrent.futures
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from . import _values
 from ._errors import CallFailed
 from ._store import Stored
 
@@ -53,18 +54,27 @@ class Future(concurrent.futures.Future[T]):
             del self
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
+        """This also gives an error in fetching the result, but does not keep it. The next use fetches again."""
         super().exception(timeout)
-        self._read()
+        try:
+            self._read()
+        except Exception as error:
+            # If this were raised, an asyncio future that wraps this one would never be done.
+            return error
         return super().exception()
 
     def _read(self) -> None:
+        """Fetches a stored result. If this raises, the result is still on the server."""
         with self._condition:
             if not self._is_unread:
                 return
             assert self._stored and self._pending
+            content = self._stored.fetch()
             try:
-                self._result, size = self._stored.load()
-                self._size += size
+                self._result = _values.load(content)
+                self._size += len(content)
+            except MemoryError:
+                raise
             except Exception as error:
                 self._exception = error
             self._is_unread = False

@@ -138,6 +138,7 @@ class Map:
                 self._take_events()
         except BaseException as error:
             self._failure = error
+            self._caller.pool.pending.withdraw(self._under_way)
         finally:
             with self._piece_came:
                 self._is_over = True
@@ -194,7 +195,10 @@ class Map:
     def _on_done(self, future: Future[Any], items: range) -> None:
         if self._fixed_size == 1 or future.cancelled():
             self._file(items.start, _Piece(items.stop, size=future._size, future=future))
-        elif error := future.exception():
+            return
+        # An error in fetching is no reason to run the items again.
+        future._read()
+        if error := future.exception():
             self._on_failure(items, error)
         else:
             count, results, raised, seconds = future.result()

@@ -31,7 +31,7 @@ def failure(bridge: Bridge, parts: list[Frame]) -> BaseException:
     raised = None
     with contextlib.suppress(Exception):
         for kind, body in parts[3:]:
-            raised = _values.load(body) if kind == BYTES else Stored(bridge, body.decode()).load()[0]
+            raised = _values.load(body if kind == BYTES else Stored(bridge, body.decode()).fetch())
     if outcome == "unstartable":
         error = StartFailed(f"the call cannot start on {host}: {cause}")
         error.__cause__ = raised and RemoteTraceback(raised[2])

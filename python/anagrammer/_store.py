@@ -1,10 +1,11 @@
 """The caller's side of the content store: sends a large value once, and fetches large results."""
 
 import itertools
+import mmap
 import os
 import threading
 import weakref
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from . import _program, _values
 from ._bridge import Bridge
@@ -27,16 +28,14 @@ class Stored:
         release = weakref.finalize(self, bridge.later, lambda: bridge.tell({"release": blob}))
         release.atexit = False
 
-    def load(self) -> tuple[Any, int]:
-        """The object, and the size of its value."""
+    def fetch(self) -> bytearray | mmap.mmap:
         text, is_ours = self._bridge.ask({"fetch": self.blob})
         path = _program.name_of(text)
         try:
-            content = _values.read(path)
+            return _values.read(path)
         finally:
             if is_ours:
                 os.remove(path)
-        return _values.load(content), len(content)
 
 
 class Input(NamedTuple):

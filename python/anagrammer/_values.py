@@ -22,12 +22,14 @@ PLAIN_TYPES = frozenset({int, float, bool, complex, str, bytes, type(None)})
 TABLE_MARK = b"T"
 LARGE_BUFFER_BYTES = 32 << 10
 BUFFER_ALIGNMENT = 64
-# Smaller files are read, as each mapping holds a file descriptor.
+# Each mapping holds a file descriptor. So smaller files are read, and so are all while there are many mappings.
 MAPPED_BYTES = 8 << 20
+MOST_MAPPINGS = 32
 
 # A value, in the pieces in which it is written.
 Pieces = list[bytes | memoryview]
 
+_mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 # The classes of this process that it has sent by value.
 _sent_classes: weakref.WeakSet[type] = weakref.WeakSet()
 
@@ -116,8 +118,10 @@ def read(path: str | bytes) -> bytearray | mmap.mmap:
     """The file's content, as a private copy. The pages of a large one are copied only when they are written to."""
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
-        if size >= MAPPED_BYTES:
-            return mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY)
+        if size >= MAPPED_BYTES and len(_mappings) < MOST_MAPPINGS:
+            mapping = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY)
+            _mappings.add(mapping)
+            return mapping
         content = bytearray(size)
         file.readinto(content)
         return content

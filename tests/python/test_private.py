@@ -1,5 +1,6 @@
 """What is the same everywhere, and so is tried only on a private pool."""
 
+import asyncio
 import concurrent.futures as futures
 import gc
 import itertools
@@ -269,3 +270,33 @@ if len(os.environ["DEPTH"]) < 3:
         print(pool.submit(work).exception())
 """)
     assert "makes a pool as it is imported" in output_of(script("import analysis"))
+
+
+def test_a_result_outlasts_a_failure_to_fetch_it(pool, monkeypatch):
+    def fail(path):
+        raise OSError("too many open files")
+
+    async def wait_for(call):
+        await asyncio.wait_for(asyncio.wrap_future(call), 60)
+
+    call = pool.submit(bytes, 100_000)
+    with monkeypatch.context() as patch:
+        patch.setattr(_values, "read", fail)
+        assert isinstance(call.exception(), OSError)
+        for use in (
+            call.result,
+            lambda: asyncio.run(wait_for(call)),
+            lambda: list(pool.map(bytes, [100_000] * 3)),
+            lambda: pool.race(bytes, [100_000]),
+        ):
+            with pytest.raises(OSError, match="too many"):
+                use()
+    assert call.exception() is None and call.result() == bytes(100_000)
+
+
+def test_many_large_results_hold_few_descriptors(pool, monkeypatch):
+    monkeypatch.setattr(_values, "MAPPED_BYTES", 50_000)
+    before = len(os.listdir("/proc/self/fd"))
+    arrays = [pool.submit(numpy.full, 10_000, x).result() for x in range(100)]
+    assert len(os.listdir("/proc/self/fd")) < before + 50
+    assert [array[-1] for array in arrays] == list(range(100))
