@@ -4,7 +4,6 @@ A value is a pickle. If it has large buffers, such as arrays, they follow it as 
 is their only copy and reading can map them. Such a value starts with a table of its pieces' sizes.
 """
 
-import io
 import mmap
 import os
 import pickle
@@ -28,28 +27,35 @@ MOST_MAPPINGS = 32
 
 # A value, in the pieces in which it is written.
 Pieces = list[bytes | memoryview]
+# Cloudpickle's function that sets the state of a class or a function, and that state.
+Filling = tuple[Callable[[Any, Any], object], Any]
 
 _mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
-# The classes of this process that it has sent by value.
-_sent_classes: weakref.WeakSet[type] = weakref.WeakSet()
+# Of the classes that travel by value: those that this process has defined and sent, and those from elsewhere.
+_own_classes: weakref.WeakSet[type] = weakref.WeakSet()
+_received_classes: weakref.WeakSet[type] = weakref.WeakSet()
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, obj: Any) -> Any:
         reduced = super().reducer_override(obj)
-        if reduced is not NotImplemented and isinstance(obj, type):
-            _sent_classes.add(obj)
-        return reduced
+        if reduced is NotImplemented or len(reduced) < 6:
+            return reduced
+        # It is a class or a function that goes by value: an empty one is made, and then its state is set.
+        make, arguments, state, _, _, set_state = reduced
+        if not isinstance(obj, type):
+            return reduced
+        if obj not in _received_classes:
+            _own_classes.add(obj)
+        return make, arguments, (set_state, state), None, None, _fill_class
 
 
-class _Unpickler(pickle.Unpickler):
+def _fill_class(cls: type, filling: Filling) -> None:
     """Leaves our own classes alone when their instances come back. Cloudpickle would swap in copies of the methods."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(module, name)
-        if name == "_class_setstate":
-            return lambda cls, state: cls if cls in _sent_classes else found(cls, state)
-        return found
+    if cls not in _own_classes:
+        _received_classes.add(cls)
+        set_state, state = filling
+        set_state(cls, state)
 
 
 class _Sink:
@@ -99,7 +105,7 @@ def write(pieces: Pieces, path: str) -> None:
 
 def load(data: bytes | bytearray | mmap.mmap) -> Any:
     if data[:1] != TABLE_MARK:
-        return _Unpickler(io.BytesIO(data)).load() if _sent_classes else pickle.loads(data)
+        return pickle.loads(data)
     # The buffers must be writable, as the originals were.
     view = memoryview(bytearray(data) if type(data) is bytes else data)
     (count,) = struct.unpack_from("<I", view, 1)
@@ -109,8 +115,6 @@ def load(data: bytes | bytearray | mmap.mmap) -> Any:
         pieces.append(view[position : position + size])
         position += size
         position += -position % BUFFER_ALIGNMENT
-    if _sent_classes:
-        return _Unpickler(io.BytesIO(pieces[0]), buffers=pieces[1:]).load()
     return pickle.loads(pieces[0], buffers=pieces[1:])
 
 
