@@ -4,10 +4,12 @@ A value is a pickle. If it has large buffers, such as arrays, they follow it as 
 is their only copy and reading can map them. Such a value starts with a table of its pieces' sizes.
 """
 
+import importlib
 import mmap
 import os
 import pickle
 import struct
+import sys
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -24,6 +26,8 @@ BUFFER_ALIGNMENT = 64
 # Each mapping holds a file descriptor. So smaller files are read, and so are all while there are many mappings.
 MAPPED_BYTES = 8 << 20
 MOST_MAPPINGS = 32
+# The generators behind `random.random` and its like: the module and name of each, by the name of its class.
+GLOBAL_GENERATORS = {"Random": ("random", "_inst"), "RandomState": ("numpy.random.mtrand", "_rand")}
 
 # A value, in the pieces in which it is written.
 Pieces = list[bytes | memoryview]
@@ -38,6 +42,10 @@ _received_classes: weakref.WeakSet[type] = weakref.WeakSet()
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, obj: Any) -> Any:
+        place = GLOBAL_GENERATORS.get(type(obj).__name__)
+        if place and obj is getattr(sys.modules.get(place[0]), place[1], None):
+            # With a copy of it, every call would draw the same numbers.
+            return _imported, place
         reduced = super().reducer_override(obj)
         if reduced is NotImplemented or len(reduced) < 6:
             return reduced
@@ -48,6 +56,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if obj not in _received_classes:
             _own_classes.add(obj)
         return make, arguments, (set_state, state), None, None, _fill_class
+
+
+def _imported(module: str, name: str) -> Any:
+    return getattr(importlib.import_module(module), name)
 
 
 def _fill_class(cls: type, filling: Filling) -> None:
