@@ -1,7 +1,6 @@
 """The loop of an interpreter: takes a call from the executor, runs it, and answers."""
 
 import contextlib
-import functools
 import itertools
 import os
 import pickle
@@ -11,7 +10,7 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import _raised, _values
+from . import _initializer, _raised, _values
 from ._frames import BYTES, FILE, HEAD, RAISED, RETURNED, UNSTARTABLE, Frame, pack, parts
 
 FUNCTIONS_KEPT = 64
@@ -74,33 +73,24 @@ def run_chunk(function: Callable[..., Any], columns: Sequence[Sequence[Any]], bu
     return count, results, None, clock() - began
 
 
-def _globals_of(function: Any) -> dict[str, Any]:
-    """The globals of a function that came by value, behind any wrappers. For another, an empty table."""
-    while isinstance(function, functools.partial):
-        function = function.func
-    if not isinstance(function, types.FunctionType | types.MethodType):
-        function = type(function).__call__
-    found: dict[str, Any] = getattr(function, "__globals__", {})
-    return {} if "__spec__" in found else found
-
-
 class _Interpreter:
     def __init__(self) -> None:
         self.inline_bytes = int(os.environ.pop(INLINE_VARIABLE))
         self.result_files = (f"{os.environ['ANAGRAMMER_RESULT']}.{number}" for number in itertools.count())
+        self.pickler = _values.Pickler
         self.functions: dict[Frame, Callable[..., Any]] = {}
-        # What the initializer has left in its module's globals.
-        self.initialized: dict[str, Any] = {}
+        # Held for the classes that came with it, on which it may have set attributes.
+        self.initializer: _initializer.Initializer | None = None
 
     def start(self, values: list[bytes]) -> bytes:
         global is_unpickling
         try:
             for value in values:
                 is_unpickling = True
-                initializer, arguments = _values.load(value)
+                self.initializer = _initializer.Initializer(value)
                 is_unpickling = False
-                initializer(*arguments)
-                self.initialized = _globals_of(initializer)
+                self.initializer.run()
+                self.pickler = _initializer.ResultPickler
         except BaseException as error:
             return self.failure(UNSTARTABLE, "its initializer has failed: ", _raised.pack(error))
         return pack(RETURNED, b"")
@@ -128,10 +118,6 @@ class _Interpreter:
 
     def load_function(self, part: Frame) -> Callable[..., Any]:
         function: Callable[..., Any] = _load(part)
-        # Functions that come by value each have globals of their own, but are meant to see the initializer's.
-        own = _globals_of(function)
-        if own.get("__name__") == self.initialized.get("__name__"):
-            own.update(self.initialized)
         # An object that is called may change itself, so each call gets a new one. So does one with a future in it.
         if isinstance(function, types.FunctionType | types.BuiltinFunctionType) and not _loaded:
             if isinstance(getattr(function, "__self__", sys), types.ModuleType):
@@ -144,7 +130,7 @@ class _Interpreter:
         """A part with the object."""
         if type(obj) in _values.PLAIN_TYPES and sys.getsizeof(obj) < 1000:
             return pack(BYTES, pickle.dumps(obj, _values.PROTOCOL))
-        pieces = _values.dump(obj)
+        pieces = _values.dump(obj, self.pickler)
         if _values.size_of(pieces) <= self.inline_bytes:
             return pack(BYTES, b"".join(pieces))
         path = next(self.result_files)

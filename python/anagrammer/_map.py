@@ -138,7 +138,6 @@ class Map:
                 self._take_events()
         except BaseException as error:
             self._failure = error
-            self._caller.pool.pending.withdraw(self._under_way)
         finally:
             with self._piece_came:
                 self._is_over = True

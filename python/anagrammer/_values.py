@@ -10,6 +10,7 @@ import os
 import pickle
 import struct
 import sys
+import types
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -38,6 +39,8 @@ _mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 # Of the classes that travel by value: those that this process has defined and sent, and those from elsewhere.
 _own_classes: weakref.WeakSet[type] = weakref.WeakSet()
 _received_classes: weakref.WeakSet[type] = weakref.WeakSet()
+# Is given each function that comes by value, as it is unpickled.
+on_function_loaded: Callable[[types.FunctionType], None] | None = None
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -52,7 +55,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         # It is a class or a function that goes by value: an empty one is made, and then its state is set.
         make, arguments, state, _, _, set_state = reduced
         if not isinstance(obj, type):
-            return reduced
+            return make, arguments, (set_state, state), None, None, _fill_function
         if obj not in _received_classes:
             _own_classes.add(obj)
         return make, arguments, (set_state, state), None, None, _fill_class
@@ -60,6 +63,13 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 def _imported(module: str, name: str) -> Any:
     return getattr(importlib.import_module(module), name)
+
+
+def _fill_function(function: types.FunctionType, filling: Filling) -> None:
+    set_state, state = filling
+    set_state(function, state)
+    if on_function_loaded:
+        on_function_loaded(function)
 
 
 def _fill_class(cls: type, filling: Filling) -> None:

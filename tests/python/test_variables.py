@@ -31,3 +31,43 @@ def test_calls_draw_different_random_numbers(pool, draw):
 def test_a_generator_of_ones_own_is_sent_with_its_state(pool):
     for generator in (random.Random(1), numpy.random.RandomState(1)):
         assert pool.submit(generator.random).result() == generator.random()
+
+
+def test_only_what_the_initializer_sets_replaces_the_callers_globals(script):
+    process = script("""
+        class Database:
+            def __getstate__(self): return {}
+        def size(): return N
+        def load():
+            global model, added
+            model, added = [0] * size(), LIMITS[0]
+            TABLE["rows"].append(1)
+            database.connection = "open"
+        N, LIMITS, TABLE, database, model = 1, [1], {"rows": []}, Database(), None
+        with anagrammer.Executor(1, initializer=load) as pool:
+            N, LIMITS = 5, [6]
+            print(*pool.submit(lambda: (N, size(), LIMITS, model, added, TABLE, database.connection)).result())
+    """)
+    assert output_of(process) == "5 5 [6] [0] 1 {'rows': [1]} open\n"
+
+
+def test_arguments_and_methods_see_the_initializers_globals(script):
+    process = script("""
+        import joblib, threading
+        def load():
+            global model, lock
+            model, lock = "ready", threading.Lock()
+        def predict():
+            with lock:
+                return model
+        class Service:
+            def predict(self): return predict()
+        model = lock = None
+        with anagrammer.Executor(1, initializer=load) as pool:
+            print(pool.submit(lambda function: function(), predict).result())
+            # The lock cannot be pickled, so it must not come back with the class.
+            print(pool.submit(lambda service: service.predict(), pool.submit(Service)).result())
+            with joblib.parallel_config(backend="anagrammer", pool=pool):
+                print(*joblib.Parallel(n_jobs=2)([joblib.delayed(predict)()]))
+    """)
+    assert output_of(process).split() == ["ready"] * 3
