@@ -89,8 +89,12 @@ class Inputs:
         return self._references[id(argument)]
 
     def _add(self, original: Any, given: Input | Future[Any]) -> None:
-        self._references[id(original)] = _Reference(2 + len(self.further))
+        self._references[id(original)] = _Reference(self.append(given))
+
+    def append(self, given: Input | Future[Any]) -> int:
+        """Gives its position among the call's inputs."""
         self.further.append(given)
+        return 1 + len(self.further)
 
     def _pickler(self, *arguments: Any) -> _values.Pickler:
         pickler = _Pickler(*arguments)

@@ -1,5 +1,7 @@
 """Turns a function and its arguments into a call, in the job that the pool has for that function."""
 
+import os
+import pickle
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -8,12 +10,15 @@ from . import _functions
 from ._arguments import Inputs, pickle_plain
 from ._frames import BYTES, HEAD
 from ._future import Future
+from ._interpreter import Series
 from ._jobs import JobMaker, Options, Settings
 from ._pending import Job
 from ._pool import Pool
 from ._store import Input, Store
 
 FUNCTIONS_REMEMBERED = 256
+# A function of up to this size is quick to unpickle for each call.
+SMALL_FUNCTION_BYTES = 32 << 10
 
 
 class Target(NamedTuple):
@@ -21,7 +26,7 @@ class Target(NamedTuple):
 
     job: Job
     function: Input
-    # The futures that the function refers to.
+    # The futures that the function refers to. In a series, the function itself follows them.
     inputs: Inputs
 
 
@@ -68,6 +73,14 @@ class Caller:
         with self._opening:
             return self._pickle(function, self._open(_functions.identity(function)[1], options))
 
+    def series(self, target: Target) -> Target:
+        """For the calls of one `map` or `race`. An interpreter unpickles a large function once for a run of them."""
+        if target.function.size <= SMALL_FUNCTION_BYTES:
+            return target
+        inputs = target.inputs.copy()
+        series = Series(os.urandom(16), inputs.append(target.function))
+        return Target(target.job, self._store.input(target.job.id, [pickle.dumps(series)]), inputs)
+
     def _open(self, name: str, options: Options) -> Job:
         job = self.pool.pending.open_job(self._job_maker.question(name, options, self._first_job))
         self._first_job = self._first_job or job.id
@@ -88,7 +101,8 @@ class Caller:
             return self.pool.pending.send(job, parts, target, inputs.further)
         inputs = inputs.copy()
         arguments = inputs.arguments(args, kwargs, budget)
-        size = arguments.size + sum(given.size for given in inputs.further if isinstance(given, Input))
+        added = inputs.further[len(target.inputs.further) :]
+        size = arguments.size + sum(given.size for given in added if isinstance(given, Input))
         future = self.pool.pending.send(
             job, function.part + arguments.part, (target, arguments, inputs), inputs.further
         )

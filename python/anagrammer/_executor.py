@@ -150,7 +150,7 @@ class Executor(concurrent.futures.Executor):
             raise ValueError("buffersize must be None or > 0")
         self._pool.check_open()
         deadline = None if timeout is None else time.monotonic() + timeout
-        target = self._caller.target(fn, self._options, self._options_key)
+        target = self._caller.series(self._caller.target(fn, self._options, self._options_key))
         if buffersize or self._pool.is_detached:
             calls = self._calls(target, zip(*iterables, strict=False))
             return self._in_order(collections.deque(itertools.islice(calls, buffersize)), calls, deadline)
@@ -183,7 +183,7 @@ class Executor(concurrent.futures.Executor):
         """
         self._pool.check_open()
         deadline = None if timeout is None else time.monotonic() + timeout
-        target = self._caller.target_apart(fn, self._options)
+        target = self._caller.series(self._caller.target_apart(fn, self._options))
         calls = self._calls(target, zip(items, strict=False))
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         under_way = 0

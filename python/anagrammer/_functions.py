@@ -1,13 +1,15 @@
 """Says whether a function would pickle as it did last time, which is much quicker than pickling it.
 
 A function from a script or a notebook is sent with the variables that it uses. It is unchanged if each of those is
-still the same object, and that object is of a type that cannot change.
+still the same object, and that object is of a type that cannot change. For the same reasons, an interpreter can use
+one copy of such a function for many calls.
 """
 
+import dis
 import functools
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import cloudpickle
@@ -15,18 +17,21 @@ import cloudpickle
 from ._values import PLAIN_TYPES
 
 _MISSING = object()
+_GLOBAL_STORES = {dis.opmap["STORE_GLOBAL"], dis.opmap["DELETE_GLOBAL"]}
+_CELL_STORES = {dis.opmap["STORE_DEREF"], dis.opmap["DELETE_DEREF"]}
 
 
 class Snapshot:
-    def __init__(self) -> None:
+    def __init__(self, ignored: Iterable[Any]) -> None:
+        self._ignored = set(map(id, ignored))
         self._variables: list[tuple[dict[str, Any], str, Any]] = []
         self._attributes: list[tuple[Any, str, Any]] = []
         self._functions: set[types.FunctionType] = set()
 
     @classmethod
-    def of(cls, function: Any) -> "Snapshot | None":
-        """`None` if the function could change unseen."""
-        snapshot = cls()
+    def of(cls, function: Any, ignored: Iterable[Any] = ()) -> "Snapshot | None":
+        """`None` if the function could change unseen, other than within the `ignored` objects."""
+        snapshot = cls(ignored)
         return snapshot if snapshot._watch(function) else None
 
     def is_current(self) -> bool:
@@ -38,8 +43,17 @@ class Snapshot:
                 return False
         return True
 
+    def may_assign(self) -> bool:
+        """Whether a call might assign to a global or to a variable of a closure."""
+        for function in self._functions:
+            stores = _GLOBAL_STORES | _CELL_STORES if function.__closure__ else _GLOBAL_STORES
+            # An instruction is two bytes, and the first is its operation.
+            if any(not stores.isdisjoint(code.co_code[::2]) for code in _codes_in(function.__code__)):
+                return True
+        return False
+
     def _watch(self, value: Any) -> bool:
-        if type(value) in PLAIN_TYPES or value is _MISSING or _is_imported(value):
+        if type(value) in PLAIN_TYPES or value is _MISSING or id(value) in self._ignored or _is_imported(value):
             return True
         if type(value) in (tuple, frozenset):
             return all(map(self._watch, value))
@@ -59,18 +73,19 @@ class Snapshot:
         attributes = [*cells, (function, "__defaults__", function.__defaults__)]
         scope = function.__globals__
         keywords = function.__kwdefaults__ or {}
-        variables = [(scope, name, scope.get(name, _MISSING)) for name in set(_names_in(function.__code__))]
+        names = {name for code in _codes_in(function.__code__) for name in code.co_names}
+        variables = [(scope, name, scope.get(name, _MISSING)) for name in names]
         variables += [(keywords, name, value) for name, value in keywords.items()]
         self._attributes += [*attributes, (function, "__code__", function.__code__)]
         self._variables += variables
         return all(self._watch(value) for _, _, value in [*attributes, *variables])
 
 
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _names_in(constant)
+            yield from _codes_in(constant)
 
 
 def _is_imported(value: Any) -> bool:

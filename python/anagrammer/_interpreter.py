@@ -6,11 +6,10 @@ import os
 import pickle
 import sys
 import time
-import types
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from . import _initializer, _raised, _values
+from . import _functions, _initializer, _raised, _values
 from ._frames import BYTES, FILE, HEAD, RAISED, RETURNED, UNSTARTABLE, Frame, pack, parts
 
 FUNCTIONS_KEPT = 64
@@ -28,6 +27,15 @@ is_unpickling = False
 # Those of the call that is being unpickled.
 _inputs: list[Frame] = []
 _loaded: dict[int, Any] = {}
+
+
+class Series(NamedTuple):
+    """Stands for the large function of one `map` or `race`, which its calls can share."""
+
+    # Makes it differ from every other series.
+    token: bytes
+    # The function's, among the call's inputs.
+    position: int
 
 
 def call_input(position: int) -> Any:
@@ -78,7 +86,9 @@ class _Interpreter:
         self.inline_bytes = int(os.environ.pop(INLINE_VARIABLE))
         self.result_files = (f"{os.environ['ANAGRAMMER_RESULT']}.{number}" for number in itertools.count())
         self.pickler = _values.Pickler
+        # Those that no call can change.
         self.functions: dict[Frame, Callable[..., Any]] = {}
+        self.series_function: Callable[..., Any] | None = None
         # Held for the classes that came with it, on which it may have set attributes.
         self.initializer: _initializer.Initializer | None = None
 
@@ -98,10 +108,11 @@ class _Interpreter:
     def call(self, inputs: list[Frame]) -> bytes:
         """The inputs are the function, its arguments, and those that they refer to."""
         global _inputs, is_unpickling
+        previous = _inputs
         _inputs = inputs
         is_unpickling = True
         try:
-            function = self.functions.get(inputs[0]) or self.load_function(inputs[0])
+            function = self.functions.get(inputs[0]) or self.load_function(inputs[0], previous)
             args, kwargs, budget = _load(inputs[1])
         except ImportError as error:
             return self.failure(UNSTARTABLE, f"{sys.executable} lacks what it needs: ", _raised.pack(error))
@@ -116,14 +127,22 @@ class _Interpreter:
         except BaseException as error:
             return self.failure(RAISED, "", _raised.pack(error))
 
-    def load_function(self, part: Frame) -> Callable[..., Any]:
-        function: Callable[..., Any] = _load(part)
-        # An object that is called may change itself, so each call gets a new one. So does one with a future in it.
-        if isinstance(function, types.FunctionType | types.BuiltinFunctionType) and not _loaded:
-            if isinstance(getattr(function, "__self__", sys), types.ModuleType):
-                if len(self.functions) >= FUNCTIONS_KEPT:
-                    self.functions.clear()
-                self.functions[part] = function
+    def load_function(self, part: Frame, previous_inputs: list[Frame]) -> Callable[..., Any]:
+        # Any other call in between may have brought another state of the function's classes.
+        if self.series_function is not None and part == previous_inputs[0]:
+            return self.series_function
+        self.series_function = None
+        function: Callable[..., Any] | Series = _load(part)
+        if isinstance(function, Series):
+            shared: Callable[..., Any] = call_input(function.position)
+            self.series_function = shared
+            return shared
+        # One with a future in it is another function in each call.
+        snapshot = None if _loaded else _functions.Snapshot.of(function, _initializer.values())
+        if snapshot and not snapshot.may_assign():
+            if len(self.functions) >= FUNCTIONS_KEPT:
+                self.functions.clear()
+            self.functions[part] = function
         return function
 
     def value(self, obj: Any) -> bytes:

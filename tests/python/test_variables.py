@@ -71,3 +71,52 @@ def test_arguments_and_methods_see_the_initializers_globals(script):
                 print(*joblib.Parallel(n_jobs=2)([joblib.delayed(predict)()]))
     """)
     assert output_of(process).split() == ["ready"] * 3
+
+
+def test_each_call_sees_class_attributes_as_they_were(script):
+    process = script("""
+        class Config: pass
+        def rate(): return Config.rate
+        with anagrammer.Executor(1) as pool:
+            for Config.rate in (1, 2) * 4:
+                print(pool.submit(rate).result(), end="")
+    """)
+    assert output_of(process) == "12121212"
+
+
+def test_a_call_does_not_see_what_earlier_ones_did_to_its_variables(script):
+    process = script("""
+        def count():
+            global total
+            total += 1
+            return total
+        def counter(total):
+            def count():
+                nonlocal total
+                total += 1
+                return total
+            return count
+        data, total = [1, 2, 3], 0
+        with anagrammer.Executor(1) as pool:
+            for function in (lambda: data.pop(), count, lambda: count(), counter(4)):
+                print(*{pool.submit(function).result() for _ in range(5)})
+    """)
+    assert output_of(process).split() == ["3", "1", "1", "5"]
+
+
+def test_a_large_function_is_unpickled_once_for_each_map(script):
+    process = script("""
+        class Noisy:
+            def __reduce__(self): return print, ("unpickled",)
+        noisy, data = Noisy(), list(range(50_000))
+        with anagrammer.Executor(1) as pool:
+            for _ in range(2):
+                print(max(pool.map(lambda _: noisy or data.pop(), range(20), chunksize=1)))
+    """)
+    assert output_of(process).split() == ["unpickled", "49999"] * 2
+
+
+def test_a_large_function_in_a_map_may_hold_futures_and_take_large_items(pool):
+    array, offset = numpy.arange(2_000_000), pool.submit(bytes, 50_000)
+    results = pool.map(lambda item: array[len(item)] + len(offset), [bytes(size) for size in (1, 9000, 70_000)])
+    assert list(results) == [50_001, 59_000, 120_000]
