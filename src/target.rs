@@ -14,7 +14,7 @@ use anyhow::{Context, anyhow};
 use crate::failure::Failure;
 use crate::interrupt::Interrupts;
 use crate::terminal::Progress;
-use crate::wiring::{block_on, host, mesos, server};
+use crate::wiring::{block_on, cluster, host, server};
 
 /// How many members run at once on this machine with `-j 0`.
 const UNLIMITED_SLOTS: u32 = 1000;
@@ -39,14 +39,14 @@ impl StateOption {
 #[derive(Clone, clap::Args)]
 pub struct Target {
     /// Hand the work to a running server, and wait for it here
-    #[arg(long, conflicts_with_all = ["master", "capacity"])]
+    #[arg(long, conflicts_with_all = ["master", "slurm", "ssh", "capacity"])]
     pub submit: bool,
     #[command(flatten)]
     pub state: StateOption,
     #[command(flatten)]
     machine: host::Options,
     #[command(flatten)]
-    mesos: mesos::Options,
+    cluster: cluster::Options,
 }
 
 /// A server, for as long as a command needs it.
@@ -82,12 +82,26 @@ impl Session {
 }
 
 impl Target {
-    pub fn has_master(&self) -> bool {
-        self.mesos.masters().is_some()
+    /// For a command that has no options for this machine.
+    pub fn new(submit: bool, state: StateOption, cluster: cluster::Options) -> Target {
+        Target { submit, state, machine: host::Options::default(), cluster }
+    }
+
+    pub fn cluster(&self) -> &cluster::Options {
+        &self.cluster
     }
 
     pub fn is_this_machine(&self) -> bool {
-        !self.submit && !self.has_master()
+        !self.submit && !self.cluster.has_any()
+    }
+
+    /// Has this many members of one cpu run at once on each ssh host. Says whether the target is such hosts.
+    pub fn set_slots_of_hosts(&mut self, slots: u32) -> bool {
+        let has_hosts = self.cluster.pilots.set_cpus_of_hosts(slots);
+        if has_hosts && !self.cluster.spares_this_machine() {
+            self.machine.capacity.get_or_insert(slots.into());
+        }
+        has_hosts
     }
 
     /// On this machine, a job that says how many members run at once gets room for them, whatever its cpus.
@@ -110,7 +124,7 @@ impl Target {
     /// Fails if `at_once` members of the job do not fit on this machine, when no other can join.
     /// Only a job that asks for gpus makes this machine look for its own.
     pub fn check_fits(&self, job: &JobRequest, at_once: u32) -> Result<(), Failure> {
-        if job.gpus > 0 && !self.submit && self.machine.runs_jobs(self.has_master()) {
+        if job.gpus > 0 && !self.submit && self.machine.runs_jobs(&self.cluster) {
             self.machine.find_gpus().map_err(Failure::Input)?;
         }
         let mem = job.mem.as_ref().and_then(|size| parse_mebibytes(&size.0).ok());
@@ -134,8 +148,8 @@ impl Target {
         let mut machine = self.machine.clone();
         machine.is_attached = true;
         machine.work_dir.get_or_insert(work_dir);
-        let config = Config { is_throwaway: true, ..server::config(state, &machine, &self.mesos, false)? };
-        server::open(config, &machine).await
+        let config = Config { is_throwaway: true, ..server::config(state, &machine, &self.cluster, false)? };
+        server::open(config, &machine, &self.cluster).await
     }
 
     /// Does `work` with a server. A server of the command's own keeps its state in `own_state`.
@@ -152,9 +166,9 @@ impl Target {
         anagrammer_unix::inherited::hand_down_sigpipe();
         let mut machine = self.machine.clone();
         machine.is_attached = true;
-        let config = server::config(own_state.clone(), &self.machine, &self.mesos, false)?;
+        let config = server::config(own_state.clone(), &self.machine, &self.cluster, false)?;
         block_on(async {
-            let mut server = server::open(config, &machine).await?;
+            let mut server = server::open(config, &machine, &self.cluster).await?;
             let locator = Locator {
                 url: Some(server.url.clone()),
                 token: Some(server.token.clone()),

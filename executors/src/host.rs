@@ -1,6 +1,7 @@
 //! Looks after the executors of a host that has no Mesos agent to do so: this machine, or a worker.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
 use anagrammer_proto::host::{FromHost, Hello, ToHost};
 use anagrammer_proto::job::ExecutorKind;
@@ -8,6 +9,9 @@ use anagrammer_proto::lease::{ExecutorId, FromExecutor, LeaseId, ToExecutor};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
+
+use crate::eviction::Notice;
+use crate::pipe;
 
 /// A host's hold on a running executor. Dropping it stops the executor, unless that is a durable one.
 pub trait Link: Send {
@@ -59,7 +63,12 @@ pub struct Host {
     pub(crate) is_worker: bool,
     /// Cancel it to make the host start nothing more, and leave once the scheduler has its results.
     pub drain: CancellationToken,
-    /// Whether its executors have been told of that.
+    /// Makes it stop its members and leave at once.
+    pub notice: Notice,
+    /// When it has reached its time limit, if it has one. Whoever sets this gives the notice then.
+    pub ends: Option<Instant>,
+    first_hello: Option<Instant>,
+    /// Whether its executors have been told to drain.
     is_leaving: bool,
     /// The executors that have nothing left to run or to report.
     finished: BTreeSet<ExecutorId>,
@@ -79,6 +88,9 @@ impl Host {
         Host {
             is_worker: false,
             drain: CancellationToken::new(),
+            notice: Notice::default(),
+            ends: None,
+            first_hello: None,
             is_leaving: false,
             finished: BTreeSet::new(),
             hello,
@@ -103,7 +115,12 @@ impl Host {
     pub async fn serve(&mut self, mut orders: UnboundedReceiver<ToHost>, reports: UnboundedSender<FromHost>) {
         let executors = self.executors.keys().copied().collect();
         let leases = self.leases.keys().copied().collect();
-        _ = reports.send(FromHost::Hello(Hello { executors, leases, ..self.hello.clone() }));
+        let first_hello = *self.first_hello.get_or_insert_with(Instant::now);
+        let lifetime = self.ends.map(|ends| ends.saturating_duration_since(first_hello));
+        let age = first_hello.elapsed();
+        _ = reports.send(FromHost::Hello(Hello { executors, leases, lifetime, age, ..self.hello.clone() }));
+        let notice = self.notice.clone();
+        let mut evicted = std::pin::pin!(notice.given());
         let drain = self.drain.clone();
         let mut has_asked_to_leave = false;
         let mut may_leave = false;
@@ -117,7 +134,14 @@ impl Host {
                 },
                 Some(report) = self.from_executors.recv() => {
                     self.note(&report);
-                    _ = reports.send(report);
+                    if !notice.taints_reports().await {
+                        _ = reports.send(report);
+                    }
+                }
+                eviction = &mut evicted => {
+                    _ = reports.send(FromHost::Evicted(eviction));
+                    pipe::end_all().await;
+                    break;
                 }
                 () = drain.cancelled(), if !has_asked_to_leave => {
                     has_asked_to_leave = true;

@@ -12,6 +12,7 @@
 #![warn(missing_docs)]
 
 pub mod agent;
+pub mod eviction;
 mod executor;
 pub mod generic;
 pub mod gpus;

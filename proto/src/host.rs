@@ -1,6 +1,7 @@
 //! What the scheduler and a host without Mesos say to each other. This machine is such a host, and so is a worker.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +13,8 @@ use crate::resources::Resources;
 pub const UPGRADE: &str = "anagrammer-worker/2";
 /// The same for an executor on Mesos that connects by itself. Its lines are its stream's envelopes.
 pub const STREAM_UPGRADE: &str = "anagrammer-stream/1";
+/// The attribute of a worker that the server itself has started. Its value says which, as in `slurm:1234`.
+pub const PILOT_ATTRIBUTE: &str = "anagrammer.pilot";
 
 /// The first message on every connection. It makes up for whatever the last one lost.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -39,6 +42,21 @@ pub struct Hello {
     pub leases: Vec<LeaseId>,
     /// Grants come in order, so no later one has arrived.
     pub last_grant: Option<LeaseId>,
+    /// How long it has from its first hello, if it has a time limit.
+    #[serde(default)]
+    pub lifetime: Option<Duration>,
+    /// How long ago that hello was.
+    #[serde(default)]
+    pub age: Duration,
+}
+
+/// Why a host must go at once, through no fault of its members.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Eviction {
+    /// It has reached its time limit.
+    TimeUp,
+    /// It was told to, as when an allocation is cancelled or preempted.
+    Terminated,
 }
 
 /// A message from the scheduler to a host.
@@ -65,6 +83,8 @@ pub enum FromHost {
     Exited(ExecutorId, String),
     /// It wants no more work, as it exits when its members have ended.
     Leaving,
+    /// It is stopping its members, and reports no more of them.
+    Evicted(Eviction),
     /// Its last message. It does not come back.
     Left,
 }

@@ -85,6 +85,17 @@ impl Resources {
         self.combine(other, u64::max)
     }
 
+    /// So many times as much.
+    pub fn times(self, count: u64) -> Resources {
+        Resources(self.0.map(|amount| amount.saturating_mul(count)))
+    }
+
+    /// How many of these fit in `room`.
+    pub fn count_in(self, room: Resources) -> u64 {
+        let counts = self.0.into_iter().zip(room.0).filter_map(|(each, room)| room.checked_div(each));
+        counts.min().unwrap_or(u64::MAX)
+    }
+
     fn combine(self, other: Resources, operation: fn(u64, u64) -> u64) -> Resources {
         Resources(std::array::from_fn(|at| operation(self.0[at], other.0[at])))
     }

@@ -21,6 +21,17 @@ impl Keys {
         ServerKey(blake3::derive_key("anagrammer TLS key", &self.0))
     }
 
+    /// The token of the workers that the server starts itself. It changes when the server's `own` does.
+    pub fn pilot_token(&self, own: &str) -> String {
+        let secret = blake3::keyed_hash(&self.0, format!("pilot {own}").as_bytes());
+        self.server_key().token(&format!("pilot-{secret}"))
+    }
+
+    /// A name for the server that gives nothing away.
+    pub fn server_name(&self) -> String {
+        blake3::keyed_hash(&self.0, b"name of the server").to_hex()[..16].into()
+    }
+
     /// What an executor needs to call the scheduler at `url`.
     pub fn contact(&self, executor: ExecutorId, url: &str) -> Contact {
         let secret = format!("{}.{}", executor.0, self.signature(executor));

@@ -12,6 +12,7 @@ pub mod hosts;
 mod keys;
 mod listeners;
 pub mod mesos;
+pub mod pilots;
 mod restore;
 pub mod schedule;
 pub mod server;

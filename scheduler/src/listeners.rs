@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use anagrammer_http::endpoint::is_encrypted;
 use anyhow::Context;
 use axum::Router;
 use tokio::net::{TcpListener, UdpSocket, lookup_host};
@@ -83,6 +84,35 @@ impl Listeners {
             return Ok(url(address, self.listen(ip).await?));
         }
         Ok(url(address, first.port()))
+    }
+
+    /// Where to connect so that the request counts as one from this machine.
+    pub async fn loopback(&self) -> anyhow::Result<SocketAddr> {
+        let first = self.listen_as_told().await?;
+        let port = if first.ip().is_unspecified() { first.port() } else { self.listen(LOOPBACK).await? };
+        Ok(SocketAddr::new(LOOPBACK, port))
+    }
+
+    /// The URLs for machines of which it is not known which network they are on. Without an `address`, that is one for
+    /// each address of this machine. All are spoken over TLS, as the same address may be a stranger's over there.
+    pub async fn urls_for_any_network(&self) -> anyhow::Result<Vec<String>> {
+        let first = self.listen_as_told().await?;
+        let is_everywhere = first.ip().is_unspecified();
+        let told = self.address.as_ref().filter(|_| !is_everywhere);
+        let mut urls = Vec::from_iter(told.map(|address| url(address, first.port())));
+        // A name that means loopback here, and another address on the nodes, needs the listeners without the URLs.
+        if told.is_none_or(|address| first.ip().is_loopback() && address.parse() != Ok(first.ip())) {
+            let interfaces =
+                if_addrs::get_if_addrs().context("cannot list this machine's addresses; pass --address")?;
+            let usable = interfaces.iter().filter(|interface| !interface.is_loopback() && !interface.is_link_local());
+            for ip in usable.map(if_addrs::Interface::ip).chain([LOOPBACK]) {
+                // An address that is not up yet cannot be listened on.
+                let port = if is_everywhere { Ok(first.port()) } else { self.listen(ip).await };
+                urls.extend(port.ok().filter(|_| told.is_none()).map(|port| url(&ip.to_string(), port)));
+            }
+        }
+        let with_tls = |url: String| if is_encrypted(&url) { url } else { url.replacen("http", "https", 1) };
+        Ok(urls.into_iter().map(with_tls).collect())
     }
 
     /// Listens where `address` says, and gives the first of those places.

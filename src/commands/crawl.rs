@@ -20,9 +20,9 @@ use crate::failure::Failure;
 use crate::interrupt::Interrupts;
 use crate::shorthand::is_master;
 use crate::terminal::Progress;
-use crate::wiring::block_on;
 use crate::wiring::engine::{self, Defining};
-use crate::wiring::mesos::{self, Master};
+use crate::wiring::mesos::Master;
+use crate::wiring::{block_on, cluster};
 
 const WORDS_SHOWN: usize = 8;
 const DEFINITION_WIDTH: usize = 70;
@@ -55,7 +55,7 @@ pub struct Arguments {
     #[command(flatten)]
     server: SubmitOption,
     #[command(flatten)]
-    mesos: mesos::Options,
+    cluster: cluster::Options,
 }
 
 fn find_parser() -> impl TypedValueParser<Value = Find> {
@@ -83,7 +83,7 @@ impl Arguments {
                 anyhow!("\"{text}\" is neither a LIMIT (a whole number, 0 for none) nor a MASTER (host:port)")
             })
         })?;
-        self.mesos.master = match (master, self.mesos.master.take()) {
+        self.cluster.mesos.master = match (master, self.cluster.mesos.master.take()) {
             (Some(_), Some(_)) => bail!("the master is given twice"),
             (Some(_), None) if self.server.submit => bail!("--submit runs it where the server does, so give no MASTER"),
             (Some(text), None) => Some(text.parse::<Master>().map_err(anyhow::Error::msg)?),
@@ -95,11 +95,15 @@ impl Arguments {
 
 pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
     let limit = arguments.take_master_and_limit().map_err(Failure::Input)?;
-    if arguments.server.submit { submit(arguments, limit) } else { block_on(crawl(arguments, limit)) }
+    if arguments.server.needs_server(&arguments.cluster) {
+        submit(arguments, limit)
+    } else {
+        block_on(crawl(arguments, limit))
+    }
 }
 
 fn submit(
-    Arguments { word, find, words, wordnet, output, server, .. }: Arguments,
+    Arguments { word, find, words, wordnet, output, server, cluster, .. }: Arguments,
     limit: usize,
 ) -> Result<(), Failure> {
     let file = GraphFile::new(&output).map_err(Failure::Input)?;
@@ -112,13 +116,13 @@ fn submit(
         wordnet: wordnet.map(Location::Path),
         file: Some(os_text::encode(name)),
     };
-    let folder = server.run(spec)?;
+    let folder = server.run(spec, cluster)?;
     file.copy_from(&folder.path().join(name))?;
     Ok(writeln!(stdio::stdout(), "Wrote {}.", output.display())?)
 }
 
 async fn crawl(
-    Arguments { word, find, words, wordnet, output, mesos, .. }: Arguments,
+    Arguments { word, find, words, wordnet, output, cluster, .. }: Arguments,
     limit: usize,
 ) -> Result<(), Failure> {
     let began = Instant::now();
@@ -127,7 +131,7 @@ async fn crawl(
     let definitions = definitions(wordnet).map_err(Failure::Input)?;
     let interrupts = Interrupts::listen(2)?;
     let progress = Progress::open_ended();
-    let mut backend = engine::start(mesos, words, Some(Defining { definitions, seed: &word }))?;
+    let mut backend = engine::start(cluster.mesos, words, Some(Defining { definitions, seed: &word }))?;
     let mut crawl = Crawl::start(&word, find, limit, SharedFiles::default(), &mut backend)?;
     let crawled = drive(&mut crawl, &mut backend, &progress, interrupts).await;
     // With nothing known, an earlier result is worth more than a lone seed.

@@ -31,6 +31,9 @@ pub struct Arguments {
     /// The parent server's state folder, into which to write logs
     #[arg(long)]
     state: Option<PathBuf>,
+    /// A variable of the executor's that every member gets
+    #[arg(long)]
+    share_variable: Vec<String>,
     #[command(subcommand)]
     kind: Kind,
 }
@@ -62,6 +65,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
             crate::allocator::allow_huge_pages();
             let work_dir = std::path::absolute(&arguments.work_dir)?;
             let generic = Generic::new(work_dir, arguments.cache.cache()?, arguments.state.clone());
+            let generic = generic.sharing_variables(&arguments.share_variable);
             let generic = Arc::new(if arguments.pipe { generic } else { generic.under_mesos() });
             // A command's own executor is started ahead of its first member.
             if arguments.attached {

@@ -11,7 +11,7 @@ use crate::failure::Failure;
 use crate::logging;
 use crate::target::StateOption;
 
-/// Runs jobs on this machine, on workers or on Mesos.
+/// Runs jobs on this machine, on Slurm, over ssh, on workers or on Mesos.
 ///
 /// `anagrammer WORD [MASTER] [LIMIT]` is short for `anagrammer crawl WORD [MASTER] [LIMIT]`.
 #[derive(clap::Parser)]
@@ -91,6 +91,7 @@ mod retry;
 mod rm;
 mod run;
 mod run_kind;
+mod run_pilot;
 mod scale;
 mod schedules;
 mod serve;
@@ -154,6 +155,8 @@ commands! {
     Executor: executor,
     #[command(hide = true)]
     RunKind: run_kind,
+    #[command(hide = true)]
+    RunPilot: run_pilot,
     #[command(hide = true)]
     PlanTick: plan_tick,
     #[command(hide = true)]

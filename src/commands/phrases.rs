@@ -16,7 +16,7 @@ use super::workload::SubmitOption;
 use crate::failure::Failure;
 use crate::interrupt::Interrupts;
 use crate::terminal::has_no_reader;
-use crate::wiring::{block_on, engine, mesos};
+use crate::wiring::{block_on, cluster, engine, mesos};
 
 const READER_CHECK: Duration = Duration::from_millis(100);
 
@@ -29,11 +29,15 @@ pub struct Arguments {
     #[command(flatten)]
     server: SubmitOption,
     #[command(flatten)]
-    mesos: mesos::Options,
+    cluster: cluster::Options,
 }
 
-pub fn run(Arguments { spec, server, mesos }: Arguments) -> Result<(), Failure> {
-    let printed = if server.submit { submit(spec, &server) } else { block_on(search(&spec, mesos)) };
+pub fn run(Arguments { spec, server, cluster }: Arguments) -> Result<(), Failure> {
+    let printed = if server.needs_server(&cluster) {
+        submit(spec, server, cluster)
+    } else {
+        block_on(search(&spec, cluster.mesos))
+    };
     match printed {
         // Whoever has stopped reading has what they wanted.
         Err(failure) if has_no_reader() && !matches!(failure, Failure::Interrupted | Failure::Jobs) => Ok(()),
@@ -41,8 +45,8 @@ pub fn run(Arguments { spec, server, mesos }: Arguments) -> Result<(), Failure> 
     }
 }
 
-fn submit(spec: Spec, server: &SubmitOption) -> Result<(), Failure> {
-    let folder = server.run(spec)?;
+fn submit(spec: Spec, server: SubmitOption, cluster: cluster::Options) -> Result<(), Failure> {
+    let folder = server.run(spec, cluster)?;
     std::io::copy(&mut std::fs::File::open(folder.path().join(FILE))?, &mut stdio::stdout())?;
     Ok(())
 }

@@ -38,7 +38,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { config, until_idle, batch }: Arguments) -> Result<(), Failure> {
-    let jobs = plan(&config, until_idle, batch.target.has_master())?;
+    let jobs = plan(&config, until_idle, batch.target.cluster().has_any())?;
     let is_submitted = batch.target.submit;
     batch.check_fits(KIND, jobs.iter().map(|job| job.copies).sum())?;
     batch.run(KIND, move |batch| {
@@ -61,9 +61,9 @@ pub fn run(Arguments { config, until_idle, batch }: Arguments) -> Result<(), Fai
     })
 }
 
-fn plan(config: &Path, until_idle: bool, has_master: bool) -> Result<Vec<PlannedJob>, Failure> {
+fn plan(config: &Path, until_idle: bool, has_cluster: bool) -> Result<Vec<PlannedJob>, Failure> {
     let plan = Plan::read(config, until_idle).map_err(Failure::Input)?;
-    if has_master && let Some(tie) = plan.jobs.iter().find_map(|job| job.tie.clone()) {
+    if has_cluster && let Some(tie) = plan.jobs.iter().find_map(|job| job.tie.clone()) {
         return Err(Failure::Input(anyhow!(tie)));
     }
     plan.notices.iter().for_each(|notice| say!("{notice}"));

@@ -15,7 +15,7 @@ use anagrammer_unix::{say, stdio};
 use super::StateOption;
 use crate::failure::Failure;
 use crate::interrupt::Interrupts;
-use crate::wiring::{block_on, host, mesos, server};
+use crate::wiring::{block_on, cluster, host, server};
 
 /// Lets short members finish, so that their executors need not wait for the next server.
 const STOPPING_TIME: Duration = Duration::from_secs(2);
@@ -61,7 +61,7 @@ pub struct Arguments {
     #[command(flatten)]
     machine: host::Options,
     #[command(flatten)]
-    mesos: mesos::Options,
+    cluster: cluster::Options,
     #[command(flatten)]
     kuhnuri: kuhnuri::Options,
 }
@@ -69,7 +69,7 @@ pub struct Arguments {
 pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
     let state = arguments.state.locator().state_folder();
     let mut interrupts = Interrupts::listen(2)?;
-    let runs_jobs = arguments.machine.runs_jobs(arguments.mesos.masters().is_some());
+    let runs_jobs = arguments.machine.runs_jobs(&arguments.cluster);
     if runs_jobs {
         arguments.machine.find_gpus().map_err(Failure::Input)?;
     }
@@ -94,10 +94,10 @@ pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
         output_limit: Some((arguments.output_limit * f64::from(1 << 20)) as u64).filter(|limit| *limit > 0),
         keep: Some(arguments.keep),
         routes: cthulhu::routes(arguments.static_files),
-        ..server::config(state.clone(), &arguments.machine, &arguments.mesos, true)?
+        ..server::config(state.clone(), &arguments.machine, &arguments.cluster, true)?
     };
     block_on(async {
-        let mut server = server::open(config, &arguments.machine).await?;
+        let mut server = server::open(config, &arguments.machine, &arguments.cluster).await?;
         let own = Locator { url: Some(server.url.clone()), token: Some(server.token.clone()), state: None };
         let bridge = kuhnuri.map(|settings| Bridge::new(settings, Client::new(own)?, &server.url)).transpose()?;
         server.starter()();

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use anagrammer_scheduler::server::{Config, Server};
+use anagrammer_scheduler::server::Server;
 use anagrammer_scheduler::store::{StateFolder, Store};
 use anagrammer_unix::say;
 use anyhow::{Context, anyhow};
 
 use super::StateOption;
 use crate::failure::Failure;
-use crate::wiring::{block_on, host, mesos, server};
+use crate::wiring::{block_on, cluster, host, mesos, server};
 
 /// Remove a stopped server's framework from Mesos for good, killing what it runs. Its jobs stay queued.
 #[derive(clap::Args)]
@@ -34,7 +34,8 @@ pub fn run(Arguments { state, mesos }: Arguments) -> Result<(), Failure> {
         say!("This state has no framework.");
         return Ok(());
     };
-    let config = Config { ..server::config(folder.root().into(), &host::Options::default(), &mesos, false)? };
+    let cluster = cluster::Options { mesos, pilots: Default::default() };
+    let config = server::config(folder.root().into(), &host::Options::default(), &cluster, false)?;
     block_on(async {
         let mut server = Server::open(config).await?;
         server.await_master().await?;

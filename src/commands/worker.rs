@@ -36,7 +36,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     let token = arguments.token_file.as_deref().map(read_token).transpose().map_err(Failure::Input)?;
     let (url, token) = Locator { url: Some(arguments.url), token, ..arguments.state.locator() }.resolve()?;
     let is_http = ["http://", "https://", "http+plain://"].iter().any(|scheme| url.starts_with(scheme));
-    if !is_http || !arguments.machine.runs_jobs(false) {
+    if !is_http || arguments.machine.capacity == Some(0.0) {
         return Err(Failure::Input(anyhow!("a worker needs an http:// or https:// URL and a capacity above 0")));
     }
     arguments.machine.find_gpus().map_err(Failure::Input)?;
@@ -44,10 +44,10 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     let host = Host::new(hello, arguments.machine.executors(None, None, false)?);
     let drain = host.drain.clone();
     interrupt::drain_on_term(move || drain.cancel())?;
-    block_on(async { Ok(anagrammer_executors::worker::serve(host, &url, &token).await?) })
+    block_on(async { Ok(anagrammer_executors::worker::serve(host, &url, &token, None).await?) })
 }
 
-fn read_token(file: &Path) -> anyhow::Result<String> {
+pub fn read_token(file: &Path) -> anyhow::Result<String> {
     let text = anagrammer_transfer::text_file::read(file)?;
     ensure!(text.trim().lines().count() == 1, "{} must hold a token, and no other line", file.display());
     Ok(text.trim().into())

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anagrammer_client::{Client, Counts, JobDetail, JobId, JobRequest, JobView};
+use anagrammer_client::{Client, Counts, JobDetail, JobId, JobRequest, JobView, scratch_folder};
 use anagrammer_kinds::Kind;
 use anagrammer_proto::job::Member;
 use anagrammer_spec::inputs::named_files;
@@ -16,7 +16,8 @@ use anyhow::Context;
 
 use crate::failure::Failure;
 use crate::outcome::{Watcher, report};
-use crate::target::{Session, StateOption};
+use crate::target::{Session, StateOption, Target};
+use crate::wiring::cluster;
 
 const INTERRUPT_CHECK: Duration = Duration::from_millis(100);
 /// How often the steps are counted for the progress bar.
@@ -27,29 +28,40 @@ const CANCEL_LIMIT: Duration = Duration::from_secs(10);
 #[derive(clap::Args)]
 pub struct SubmitOption {
     /// Hand the work to a running server, and wait for it here
-    #[arg(long, conflicts_with = "master")]
+    #[arg(long, conflicts_with_all = ["master", "slurm", "ssh"])]
     pub submit: bool,
     #[command(flatten)]
     state: StateOption,
 }
 
 impl SubmitOption {
-    /// Runs the job, and gives a private folder with its files.
-    pub fn run(&self, mut spec: impl Kind) -> Result<Scratch, Failure> {
+    /// Whether the work needs a server: a running one, or one of the command's own that starts workers.
+    pub fn needs_server(&self, cluster: &cluster::Options) -> bool {
+        self.submit || cluster.pilots.has_any()
+    }
+
+    /// Runs the job on that server, and gives a private folder with its files.
+    pub fn run(self, mut spec: impl Kind, cluster: cluster::Options) -> Result<Scratch, Failure> {
         let began = Instant::now();
         let folder = Scratch::new(&std::env::temp_dir())?;
         let has_copies = copy_streams(&mut spec, folder.path())?;
-        let session = Session::to_server(&self.state)?;
         let mut job = spec.request();
-        if has_copies {
-            upload_files(&session.client, &mut job)?;
-        }
-        let detail = run(&session, job)?;
-        report(&session.client, std::slice::from_ref(&detail.job), began.elapsed())?;
-        let attempt = detail.members.first().and_then(|member| member.attempts.last());
-        for file in attempt.iter().flat_map(|attempt| &attempt.files).filter(|file| file.link.is_none()) {
-            session.client.download(detail.job.id, file, folder.path())?;
-        }
+        let own_state = (!self.submit).then(scratch_folder).transpose()?;
+        let own_state_path = own_state.as_ref().map(|state| state.path().into()).unwrap_or_default();
+        let files = folder.path().to_path_buf();
+        Target::new(self.submit, self.state, cluster).session(own_state_path, move |session| {
+            session.start();
+            if has_copies {
+                upload_files(&session.client, &mut job)?;
+            }
+            let detail = run(session, job)?;
+            report(&session.client, std::slice::from_ref(&detail.job), began.elapsed())?;
+            let attempt = detail.members.first().and_then(|member| member.attempts.last());
+            for file in attempt.iter().flat_map(|attempt| &attempt.files).filter(|file| file.link.is_none()) {
+                session.client.download(detail.job.id, file, &files)?;
+            }
+            Ok(())
+        })?;
         Ok(folder)
     }
 }

@@ -29,6 +29,8 @@ const FED_ITEM: &str = "FILE";
 pub enum Destination {
     ThisMachine,
     Mesos,
+    Slurm,
+    Ssh,
     /// A server, which is not asked.
     Server,
 }
@@ -37,7 +39,9 @@ impl Destination {
     fn of(target: &Target) -> Destination {
         match target {
             _ if target.submit => Destination::Server,
-            _ if target.has_master() => Destination::Mesos,
+            _ if target.cluster().pilots.has_slurm() => Destination::Slurm,
+            _ if target.cluster().mesos.masters().is_some() => Destination::Mesos,
+            _ if target.cluster().has_any() => Destination::Ssh,
             _ => Destination::ThisMachine,
         }
     }
@@ -128,14 +132,14 @@ fn check(mut job: JobRequest, destination: Destination) -> anyhow::Result<Checke
     if job.foreign.is_some() {
         return Err(anyhow!("only a server can read a job in this format, so it has no dry run"));
     }
-    let is_here = job.here || (!job.fresh && destination != Destination::Mesos);
+    let is_here = job.here || (!job.fresh && !matches!(destination, Destination::Mesos | Destination::Ssh));
     if let Some(problem) = check_files(&mut job, crate::kinds::infos(), is_here)? {
         say!("note: on this machine, {problem}.");
     }
     let rehearsal = Rehearsal {
         kinds: crate::kinds::infos(),
         is_here,
-        has_master: destination != Destination::ThisMachine,
+        has_master: matches!(destination, Destination::Mesos | Destination::Server),
         is_persistent: destination == Destination::Server,
     };
     let (spec, items) = rehearse(&job, rehearsal).map_err(anyhow::Error::msg)?;

@@ -10,6 +10,8 @@ use anagrammer_executors::host::{Downlink, Start, Uplink};
 use anagrammer_executors::pipe::durable::Sockets;
 use anagrammer_executors::words::{Definer, Finder};
 use anagrammer_executors::{Executor, Runner, generic, gpus, pipe};
+use anagrammer_pilots::slurm::{Allocation, MEMBER_VARIABLES};
+use anagrammer_pilots::ssh::Briefing;
 use anagrammer_proto::api::DEFAULT_MEBIBYTES;
 use anagrammer_proto::host::Hello;
 use anagrammer_proto::job::ExecutorKind;
@@ -21,13 +23,14 @@ use anagrammer_transfer::Cache;
 use anagrammer_unix::limits;
 use anyhow::{Context, ensure};
 
+use super::cluster;
 use crate::job_options::key_and_value;
 
 #[derive(Clone, Default, clap::Args)]
 #[group(id = "machine")]
 #[command(next_help_heading = "This machine")]
 pub struct Options {
-    /// How many cpus' worth of jobs run here [default: all of them, or none with --master]
+    /// How many cpus' worth of jobs run here [default: all of them, or none with --master, --slurm or --ssh]
     #[arg(long, value_name = "N", value_parser = cpus)]
     pub capacity: Option<f64>,
     /// How much memory jobs may ask for in all [default: all there is, or a container's limit]
@@ -56,6 +59,9 @@ pub struct Options {
     /// Raises the default capacity, but not one that the user has given.
     #[arg(skip)]
     pub least_capacity: Resources,
+    /// Variables of this process that every member gets.
+    #[arg(skip)]
+    shared_variables: &'static [&'static str],
 }
 
 /// Where a host keeps files between jobs, and how much. On Mesos the agent's environment says so.
@@ -88,8 +94,29 @@ fn all_mebibytes() -> f64 {
 }
 
 impl Options {
-    pub fn runs_jobs(&self, has_master: bool) -> bool {
-        self.capacity.map_or(!has_master, |cpus| cpus > 0.0)
+    /// For a worker that offers what Slurm has granted.
+    pub fn for_allocation(allocation: &Allocation) -> Options {
+        let node_cpus = limits::machine_cpus() as f64;
+        Options {
+            capacity: Some(allocation.cpus),
+            // Where Slurm does not hand memory out, a fair share of the node's.
+            capacity_mem: Some(
+                allocation.mebibytes.unwrap_or(all_mebibytes() * (allocation.cpus / node_cpus).min(1.0)),
+            ),
+            capacity_gpus: (!allocation.has_gpus).then_some(0),
+            hostname: Some(allocation.node.clone()),
+            shared_variables: &MEMBER_VARIABLES,
+            ..Options::default()
+        }
+    }
+
+    /// For a worker that has been started over ssh.
+    pub fn for_briefing(briefing: &Briefing) -> Options {
+        Options { capacity: briefing.cpus.map(f64::from), hostname: Some(briefing.host.clone()), ..Options::default() }
+    }
+
+    pub fn runs_jobs(&self, cluster: &cluster::Options) -> bool {
+        self.capacity.map_or(!cluster.spares_this_machine(), |cpus| cpus > 0.0)
     }
 
     /// Looks for this machine's gpus, which can take seconds. Until this is called, it offers none.
@@ -146,7 +173,7 @@ impl Options {
         let work_dir = std::path::absolute(self.work_dir.clone().unwrap_or_else(std::env::temp_dir))?;
         std::fs::create_dir_all(&work_dir).with_context(|| format!("cannot make the folder {}", work_dir.display()))?;
         let state = state.map(std::path::absolute).transpose()?;
-        let is_attached = self.is_attached;
+        let Options { is_attached, shared_variables, .. } = *self;
         let cache = self.cache.cache()?;
         let swept = cache.clone();
         let command = move |socket: Option<&Path>| {
@@ -162,6 +189,7 @@ impl Options {
             }
             command.arg("--cache-dir").arg(&cache.parent);
             command.args(cache.max_bytes.map(|bytes| format!("--cache-size={bytes}b")));
+            command.args(shared_variables.iter().map(|name| format!("--share-variable={name}")));
             command.args(crate::logging::inherited_options());
             command.args(is_attached.then_some("--attached")).arg(ExecutorKind::Generic.to_string());
             SECRET_VARIABLES.iter().for_each(|secret| _ = command.env_remove(secret));

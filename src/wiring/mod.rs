@@ -1,8 +1,10 @@
-//! Joins the scheduler to executors: on this machine, and through Mesos.
+//! Joins the scheduler to executors: on this machine, through Mesos, and on Slurm or over ssh.
 
+pub mod cluster;
 pub mod engine;
 pub mod host;
 pub mod mesos;
+pub mod pilots;
 pub mod server;
 
 use anagrammer_executors::host::{Host, Start};

@@ -1,4 +1,4 @@
-//! A server with this machine's executors, and with Mesos if there is a master.
+//! A server with this machine's executors, and with the clusters that the options name.
 
 use std::net::ToSocketAddrs;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use anagrammer_proto::resources::Resources;
 use anagrammer_scheduler::server::{Config, Server};
 use axum::Router;
 
-use super::{host, join_locally, mesos};
+use super::{cluster, host, join_locally};
 
 const DEFAULT_PORT: u16 = 8082;
 /// In the state folder.
@@ -20,11 +20,12 @@ const SOCKETS_FOLDER: &str = "executors";
 pub fn config(
     state: PathBuf,
     machine: &host::Options,
-    mesos: &mesos::Options,
+    cluster: &cluster::Options,
     is_persistent: bool,
 ) -> anyhow::Result<Config> {
     let mut public = Router::new();
-    let has_capacity = machine.runs_jobs(mesos.masters().is_some());
+    let cluster::Options { mesos, pilots } = cluster;
+    let invalid = |error: anyhow::Error| anagrammer_client::Error::Invalid(format!("{error:#}"));
     let expects_workers = is_persistent && mesos.address.as_deref().is_some_and(|address| !is_loopback(address));
     let executors = [ExecutorKind::Finder, ExecutorKind::Definer, ExecutorKind::Generic].map(|kind| (kind, None));
     Ok(Config {
@@ -35,7 +36,8 @@ pub fn config(
         port: mesos.port.unwrap_or(if is_persistent { DEFAULT_PORT } else { 0 }),
         certificate: None,
         trusts_network: false,
-        is_for_this_machine: has_capacity && mesos.masters().is_none() && !expects_workers,
+        is_for_this_machine: machine.runs_jobs(cluster) && !cluster.has_any() && !expects_workers,
+        shares_folders: pilots.has_slurm(),
         output_limit: None,
         keep: None,
         is_throwaway: false,
@@ -45,6 +47,7 @@ pub fn config(
         translate: Box::new(|_| Err("only `anagrammer serve` takes jobs in other programs' formats".into())),
         planner: crate::commands::plan_tick::command,
         mesos: mesos.config(&mut public, executors.into(), is_persistent)?,
+        providers: pilots.providers().map_err(invalid)?,
         public,
     })
 }
@@ -54,8 +57,8 @@ fn is_loopback(address: &str) -> bool {
 }
 
 /// This machine always joins. Without capacity it runs only the drivers of workloads, which ask for none.
-pub async fn open(config: Config, machine: &host::Options) -> anyhow::Result<Server> {
-    let runs_jobs = machine.runs_jobs(config.mesos.is_some());
+pub async fn open(config: Config, machine: &host::Options, cluster: &cluster::Options) -> anyhow::Result<Server> {
+    let runs_jobs = machine.runs_jobs(cluster);
     let state = config.state.clone();
     // A command's own executor starts first, so that it is ready when the server is.
     let eager = machine.is_attached.then(|| machine.executors(Some(&state), None, runs_jobs)).transpose()?;

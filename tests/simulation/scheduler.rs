@@ -133,7 +133,7 @@ impl World {
     pub fn registry_takes(&mut self, link: u64, message: Option<FromHost>) {
         let is_open = self.worker_on(link).is_some();
         match (&mut self.scheduler, message) {
-            (Some(scheduler), Some(message)) if is_open => scheduler.registry.hear(link, message),
+            (Some(scheduler), Some(message)) if is_open => scheduler.registry.hear(link, message, self.now),
             (Some(scheduler), None) => scheduler.registry.disconnected(link, self.now),
             _ => {}
         }

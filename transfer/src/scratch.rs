@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use anagrammer_unix::folders::{entries, is_ours, remove_tree};
+use anagrammer_unix::folders::{entries, is_on_network, is_ours, remove_tree};
 
 const PREFIX: &str = ".anagrammer-scratch-";
 
@@ -27,7 +27,7 @@ impl Scratch {
     pub fn without_sweep(parent: &Path) -> io::Result<Scratch> {
         let make = |folder: &Path| DirBuilder::new().mode(0o700).create(folder);
         loop {
-            let ((), folder) = tempfile::Builder::new().prefix(PREFIX).make_in(parent, make)?.keep()?;
+            let ((), folder) = tempfile::Builder::new().prefix(&prefix(parent)).make_in(parent, make)?.keep()?;
             match claim(&folder) {
                 Ok(Some(lock)) if folder.exists() => return Ok(Scratch { folder, _lock: lock }),
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
@@ -42,8 +42,9 @@ impl Scratch {
 
     /// Removes the abandoned ones in `parent`, each after a call of `before_removal`.
     pub fn sweep(parent: &Path, before_removal: impl Fn(&Path)) {
+        let prefix = prefix(parent);
         for entry in entries(parent) {
-            if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
+            if entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes())
                 && entry.metadata().is_ok_and(|metadata| metadata.is_dir() && is_ours(&metadata))
                 && let Ok(Some(_lock)) = claim(&entry.path())
             {
@@ -63,6 +64,15 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         _ = remove_tree(&self.folder);
     }
+}
+
+/// A lock on a folder is not seen from another machine, so where several share `parent`, each sweeps only its own.
+fn prefix(parent: &Path) -> String {
+    if !is_on_network(parent) {
+        return PREFIX.into();
+    }
+    let machine = blake3::hash(rustix::system::uname().nodename().to_bytes());
+    format!("{PREFIX}{}-", &machine.to_hex()[..8])
 }
 
 /// `None` if another holds it.

@@ -36,3 +36,13 @@ pub fn current() -> io::Result<PathBuf> {
     std::env::current_dir()
         .map_err(|error| io::Error::new(error.kind(), format!("cannot find the current folder: {error}")))
 }
+
+/// Whether other machines may have the folder too: it is on NFS, SMB, Lustre, GPFS, BeeGFS, Ceph, AFS, PanFS, GFS2, OCFS2,
+/// Weka, 9P or FUSE. Shared memory does not reach them there, and neither does a lock on a folder.
+pub fn is_on_network(folder: &Path) -> bool {
+    const MAGIC_NUMBERS: [u32; 15] = [
+        0x6969, 0xff534d42, 0xfe534d42, 0x0bd00bd0, 0x47504653, 0x19830326, 0x00c36400, 0x5346414f, 0x6b414653,
+        0xaad7aaea, 0x01161970, 0x7461636f, 0x18031977, 0x01021997, 0x65735546,
+    ];
+    rustix::fs::statfs(folder).is_ok_and(|found| MAGIC_NUMBERS.contains(&(found.f_type as u32)))
+}

@@ -15,6 +15,12 @@ pub fn container_memory() -> Option<u64> {
     Cgroups::own().memory()
 }
 
+/// How many cpus the machine has, whichever of them this process may use.
+pub fn machine_cpus() -> u64 {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as u64
+}
+
 /// How many more processes and threads can be started, if that is limited.
 pub fn free_tasks() -> Option<u64> {
     let user = getuid();

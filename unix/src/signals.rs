@@ -1,14 +1,21 @@
 //! Signal handling that a shell expects: an ignored signal stays ignored, and a fatal one shows in the exit status.
 
 use std::ffi::c_int;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::{io, mem, ptr};
 
-pub use libc::{SIGHUP, SIGINT, SIGTERM};
+pub use libc::{SIGCONT, SIGHUP, SIGINT, SIGTERM};
 pub use signal_hook::iterator::Signals;
 
 /// Catches these signals, but for those that are ignored, as under `nohup` or after a script's `&`.
 pub fn catch(signals: &[c_int]) -> io::Result<Signals> {
     Signals::new(signals.iter().filter(|signal| !is_ignored(**signal)))
+}
+
+/// Makes each of these signals set the flag.
+pub fn flag(signals: &[c_int], flag: &Arc<AtomicBool>) -> io::Result<()> {
+    signals.iter().try_for_each(|signal| signal_hook::flag::register(*signal, flag.clone()).map(drop))
 }
 
 /// Whether this process ignores the signal.

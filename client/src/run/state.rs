@@ -77,7 +77,7 @@ impl RunState {
             ensure!(!resume && number < MAX_AT_ONCE, "the same command is still running, so it cannot be resumed");
             number += 1;
         };
-        _ = lock.set_modified(SystemTime::now());
+        _ = File::open(&root).and_then(|root| root.set_modified(SystemTime::now()));
         remove_old_runs(&runs);
         let folder = root.join(STATE);
         let removal = if resume { None } else { discard(&folder) };
@@ -170,8 +170,11 @@ fn fingerprint(value: &impl serde::Serialize) -> serde_json::Result<String> {
     Ok(blake3::hash(&serde_json::to_vec(value)?).to_hex()[..16].into())
 }
 
+/// NFS shows other machines only the locks on files that are open for writing. Where there are no locks at all, the
+/// server's store refuses the folder, and says why.
 fn lock(root: &Path) -> Option<File> {
-    File::open(root).ok().filter(|folder| folder.try_lock().is_ok())
+    let opened = if folders::is_on_network(root) { File::create(root.join("lock")) } else { File::open(root) };
+    opened.ok().filter(|file| !matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)))
 }
 
 fn last_used(run: &Path) -> Option<SystemTime> {

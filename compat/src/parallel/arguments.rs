@@ -98,9 +98,9 @@ fn take_options<'a>(words: &'a [String], command: &Command, options: &mut Vec<St
 fn takes_value(command: &Command, name: &str, is_named: impl Fn(&Arg) -> bool) -> anyhow::Result<bool> {
     // GNU parallel has an option of this name, which means something else.
     let option = command.get_arguments().find(|option| is_named(option) && name != "--work-dir");
-    option.map(|option| option.get_action().takes_values()).ok_or_else(|| {
+    option.map(|option| option.get_action().takes_values() && !option.is_require_equals_set()).ok_or_else(|| {
         let advice = match name {
-            "-S" | "--sshlogin" | "--sshloginfile" | "--slf" => "To use other machines, give --master or --submit",
+            "--ssh" | "--sshloginfile" | "--slf" => "Name the hosts with -S, and put their settings in ~/.ssh/config",
             "--transfer" | "--transferfile" | "--tf" | "--trc" | "--return" | "--basefile" | "--bf" => {
                 "Files travel with --in, --include and --out"
             }

@@ -24,6 +24,8 @@ pub struct MemberContext<'a> {
     pub spec: &'a CommandSpec,
     /// Its number among the job's running members, if the job asks for that.
     pub slot: Option<u32>,
+    /// The variables that its host gives every member.
+    pub shared_variables: &'a BTreeMap<String, String>,
     pub stop: &'a Stop,
     pub server: &'a Arc<Server>,
     pub cache: &'a Cache,
@@ -38,14 +40,14 @@ impl MemberContext<'_> {
         Placeholders::of(self.spec).expand(template, &self.work.item)
     }
 
-    /// The variables of which each member has its own value: some of the job's, and the one that names its gpus.
+    /// The variables of which each member has its own value: its host's, some of the job's, and the one that names its gpus.
     pub fn own_variables(self) -> BTreeMap<String, String> {
         let value = |template: &str| match self.slot {
             Some(slot) if template == SLOT_PLACEHOLDER => slot.to_string(),
             _ => self.expand(template).join(" "),
         };
         let of_job = self.spec.member_env.iter().map(|(name, template)| (name.clone(), value(template)));
-        of_job.chain(self.gpus_variable()).collect()
+        self.shared_variables.clone().into_iter().chain(of_job).chain(self.gpus_variable()).collect()
     }
 
     /// The variable that names its gpus, if it has asked for any.

@@ -96,6 +96,7 @@ pub struct Generic {
     slot_numbers: SlotNumbers,
     running_processes: AtomicUsize,
     image_variables: BTreeMap<String, String>,
+    shared_variables: BTreeMap<String, String>,
     meter: Meter,
 }
 
@@ -114,6 +115,7 @@ impl Generic {
             slot_numbers: SlotNumbers::default(),
             running_processes: AtomicUsize::new(0),
             image_variables: BTreeMap::new(),
+            shared_variables: BTreeMap::new(),
             meter: Meter::default(),
         }
     }
@@ -121,6 +123,13 @@ impl Generic {
     /// For an executor that a Mesos agent has started. If that is in an image, its members get the image's variables.
     pub fn under_mesos(mut self) -> Generic {
         self.image_variables = environment::of_image();
+        self
+    }
+
+    /// Its members get its own values of these variables, as those that say which Slurm allocation they are in.
+    pub fn sharing_variables(mut self, names: &[String]) -> Generic {
+        let values = names.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
+        self.shared_variables = values.collect();
         self
     }
 
@@ -150,6 +159,7 @@ impl Runner for Generic {
             work,
             spec: &spec,
             slot: number,
+            shared_variables: &self.shared_variables,
             stop,
             server: &self.server,
             cache: &self.cache,

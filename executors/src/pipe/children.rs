@@ -31,6 +31,17 @@ pub fn terminate_all() {
     EXECUTORS.lock().iter().for_each(|executor| _ = kill_process(executor.pid, Signal::TERM));
 }
 
+/// The same, and waits until they have. Those that take too long are killed.
+pub async fn end_all() {
+    terminate_all();
+    let began = Instant::now();
+    while !EXECUTORS.lock().is_empty() && began.elapsed() < EXIT_LIMIT {
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+    let left = EXECUTORS.lock().clone();
+    left.iter().for_each(ExecutorProcess::kill);
+}
+
 /// Kills the jobs of an executor that has died while nobody watched it.
 pub fn kill_orphans(executor: Pid) {
     // After a reboot its id may be a stranger's. A dead process that has not been reaped has no variables.

@@ -20,7 +20,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, waitid};
 use serde::Serialize;
 
 use self::children::ExecutorProcess;
-pub use self::children::terminate_all;
+pub use self::children::{end_all, terminate_all};
 use crate::host::{Downlink, Link, Uplink};
 use crate::{Executor, Runner, generic};
 

@@ -27,7 +27,7 @@ pub(super) struct Demand {
     pub has_capacity_changed: bool,
     /// Whether the last round left members waiting for an offer.
     wants_offers: bool,
-    is_closing: bool,
+    pub is_closing: bool,
 }
 
 /// What one pass over the ready queues has found so far. There is one in each round.
@@ -217,23 +217,32 @@ impl Core {
         let Some(id) = found else { return false };
 
         let lease = &self.leases[id];
+        let Some(first) = self.next_for(lease.agent(), ready_queue, head) else {
+            // Its host has too little time left for all that waits.
+            self.end_leases([id]);
+            return self.feed_lease(ready_queue, head);
+        };
+        if first.job != head.job && lease.assigned > 0 {
+            // Only members of the spec whose pace it knows are sent ahead.
+            return false;
+        }
         let room = if takes_ahead(id) { lease.window() - lease.assigned } else { 1 };
         let fair_share =
             self.ready_queues[ready_queue].members.len().div_ceil((pool.idle.len() + pool.low.len()) as u64);
         let executor = lease.executor();
-        let first = self.member_for(lease.agent(), head);
         let batch = self.assign(id, first, fair_share.min(room.into()) as u32);
         self.executors.order(executor, Order::Run(batch));
         true
     }
 
-    /// Moves up to `most` members from the head of a lease's ready queue to the lease. A member that has a home goes
-    /// alone, and need not be the head.
+    /// Moves up to `most` members from the head of a lease's ready queue to the lease. One that is not the head, or
+    /// that has a home or a known duration, goes alone.
     pub(super) fn assign(&mut self, id: LeaseId, first: QueueKey, most: u32) -> Batch {
         let lease = &self.leases[id];
         let executor = lease.executor();
         let ready_queue = lease.ready_queue();
-        let count = if self.homes.get(first.member()).is_some() {
+        let is_head = self.ready_queues[ready_queue].members.head() == Some(first);
+        let count = if !is_head || self.homes.get(first.member()).is_some() || self.durations.has_own(first.member()) {
             self.ready_queues.remove_member(ready_queue, first);
             1
         } else {

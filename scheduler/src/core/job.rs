@@ -27,6 +27,8 @@ pub struct Job {
     pub retries: u32,
     /// The wait before the first retry. Each further one doubles it.
     pub backoff: Duration,
+    /// How long an attempt may run. Its executor sees to that, and the core keeps it off hosts that have less time left.
+    pub timeout: Option<Duration>,
     /// The first member to succeed ends the job.
     pub race: bool,
     /// What holds its members back, beside the room for them.
@@ -72,6 +74,7 @@ impl Job {
             priority: 0,
             retries: 0,
             backoff: Duration::ZERO,
+            timeout: None,
             race: false,
             limits: Limits::default(),
             is_open_ended: false,

@@ -44,6 +44,7 @@ impl Core {
         if job.has_calls {
             self.calls.add_job(id);
         }
+        self.durations.add_job(id, job.timeout);
         let is_orphan = job.parent.is_some_and(|parent| !self.jobs.is_active(parent));
         job.request.is_held |= !is_orphan && job.parent.is_some_and(|parent| self.request_of(parent).is_held);
         let ready_queue = self.ready_queues.join(&job.request);
@@ -209,6 +210,7 @@ impl Core {
         self.calls.remove_job(id);
         self.cancel_review(id);
         self.sizes.remove(id);
+        self.durations.remove_job(id);
         self.cancel_items_timeout(id);
         let job = self.jobs.remove(id);
         self.ready_queues.leave(job.ready_queue);

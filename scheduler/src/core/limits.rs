@@ -60,7 +60,7 @@ impl Core {
     }
 
     /// The leases that count against the job's limit.
-    fn counted_leases(&self, job: JobId) -> impl ExactSizeIterator<Item = LeaseId> {
+    pub(super) fn counted_leases(&self, job: JobId) -> impl ExactSizeIterator<Item = LeaseId> {
         self.ready_queues.leases_of(self.jobs.limits(job).holder(job).unwrap_or(job))
     }
 

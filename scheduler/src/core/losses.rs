@@ -110,7 +110,7 @@ impl Core {
     }
 
     /// Even a lost executor is told to shut down: being unreachable does not prove that it stopped.
-    fn remove_executor(&mut self, id: ExecutorId) {
+    pub(super) fn remove_executor(&mut self, id: ExecutorId) {
         for lease in self.executors[id].leases.clone() {
             self.remove_lease(lease);
         }

@@ -24,6 +24,7 @@ mod job;
 mod lifecycle;
 mod limits;
 mod losses;
+mod needs;
 mod obstacles;
 mod offers;
 mod outbox;
@@ -39,6 +40,7 @@ mod retry_plan;
 mod sharing;
 mod sizing;
 mod tables;
+mod time_limits;
 mod update;
 mod waiting;
 
@@ -54,6 +56,7 @@ pub use self::job::{DEFAULT_QUEUE, Job, ResourceRequest};
 pub use self::lifecycle::Progress;
 pub use self::limits::Limits;
 pub use self::losses::MAX_LOSSES;
+pub use self::needs::{Need, PilotHost};
 pub use self::protocol::*;
 pub use self::recovery::{Counters, SurvivingLease, Survivor};
 pub use self::reopening::Archive;
@@ -104,7 +107,8 @@ pub use anagrammer_spec::items::{Items, List};
 /// - No member starts before all that it needs has succeeded, and none is skipped unless some of that has not.
 /// - Members start in order of priority. Within one, named queues take turns by their recent use, and so do the owners
 ///   in each. An owner's members there start in order of job id, then of index. One that fits no agent delays nobody, and
-///   later ones cannot starve one that does fit. To be near its inputs, a member may pass a few of its own job.
+///   later ones cannot starve one that does fit. To be near its inputs, a member may pass a few of its own job. On a host
+///   with a time limit, it passes those for which too little time is left.
 /// - A job's last record is [`Record::Ended`], after which the core forgets it.
 /// - Repeated and late events, and those about leases or executors that it does not know, do no harm.
 /// - The same inputs at the same times give the same actions.
@@ -123,6 +127,7 @@ pub struct Core {
     pressure: pressure::Pressure,
     sizes: sizing::Sizes,
     drains: drain::Drains,
+    durations: time_limits::Durations,
     timers: Timers<Timer>,
     demand: dispatch::Demand,
     reservations: reservation::Reservations,
@@ -167,6 +172,7 @@ impl Core {
             Event::Reports(executor, reports) => self.on_reports(executor, reports),
             Event::LeaseEnded(lease, ending) => self.on_lease_ended(lease, ending),
             Event::ExecutorLost { executor, cause } => self.lose_executor(executor, &cause),
+            Event::ExecutorEvicted(executor, eviction) => self.on_executor_evicted(executor, eviction),
             Event::ExecutorLeaving(executor) => self.on_executor_leaving(executor),
             Event::AgentLeaving(agent) => self.on_agent_leaving(agent),
             Event::AgentLost(agent) => self.on_agent_lost(&agent),

@@ -54,6 +54,7 @@ impl Core {
             self.ready_queues.reconsider_unfit();
             self.sizes.review_all();
         }
+        self.durations.are_measured |= offer.agent_info.lifetime.is_some();
         offer.resources -= self.overused(&offer);
         self.demand.offers.push(offer);
     }
@@ -84,7 +85,7 @@ impl Core {
         let at_home = self.homes.get(head.member()).and_then(|home| open.position_of(home));
         let position = at_home.filter(|at| self.can_use(ready_queue, &open.offers[*at].offer)).unwrap_or(first_usable);
         let Some(OpenOffer { offer, launches }) = open.offers.get_mut(position) else { return false };
-        let head = self.member_for(&offer.agent, head);
+        let Some(head) = self.next_for(&offer.agent, ready_queue, head) else { return false };
 
         let request = self.ready_queues[ready_queue].request.clone();
         let is_quarantine = self.jobs.retry_counts(head.member()).losses >= QUARANTINE_LOSSES;
@@ -147,6 +148,7 @@ impl Core {
             && !self.is_drained_for(&offer.agent, request)
             && self.reserved_against(&offer.agent, ready_queue).is_none()
             && self.choose_gpus(offer, request.resources).is_some()
+            && self.has_time_for_any(&offer.agent, ready_queue)
     }
 
     /// Before a ready queue gets a second lease, each other kind of executor that waits gets room for its first.

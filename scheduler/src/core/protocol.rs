@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anagrammer_proto::api::{AttemptOutcome, State};
 use anagrammer_proto::command::CommandResult;
+use anagrammer_proto::host::Eviction;
 use anagrammer_proto::job::{JobId, Json, Member, Outcome};
 pub use anagrammer_proto::lease::ExecutorId;
 use anagrammer_proto::lease::{Grant, LeaseId, Order, Report};
@@ -60,6 +62,24 @@ pub struct AgentInfo {
     pub gpus: Vec<String>,
     /// All that it has. Mesos does not say. This is not stored either.
     pub size: Option<Resources>,
+    /// From when to when it is there, if it has a time limit. Nor is this stored.
+    pub lifetime: Option<Lifetime>,
+}
+
+/// The time that a host with a time limit has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Lifetime {
+    /// When it first offered.
+    pub began: Time,
+    /// When it stops its members.
+    pub ends: Time,
+}
+
+impl Lifetime {
+    /// How long it is.
+    pub fn length(self) -> Duration {
+        self.ends - self.began
+    }
 }
 
 /// Free resources on one agent, which the core may use until it has answered.
@@ -91,6 +111,8 @@ pub enum Event {
         /// Why, in words for the user.
         cause: String,
     },
+    /// An executor is gone, as its host had to go. Its members are not to blame.
+    ExecutorEvicted(ExecutorId, Eviction),
     /// An executor has exited, but its tasks have yet to say why. It gets no new ones.
     ExecutorLeaving(ExecutorId),
     /// An agent wants no more work, and goes when its members have ended.

@@ -54,6 +54,10 @@ impl Core {
             if request.allows_sending_ahead() && !self.jobs.limits(member.job).decides_each_start() {
                 self.leases.update(id, |lease| lease.measure(micros));
             }
+            if self.durations.are_measured {
+                self.leases.update(id, |lease| lease.running_since = self.now);
+                self.durations.measure(member, micros, &outcome);
+            }
             if self.executors[executor].is_quarantine {
                 self.end_leases([id]);
             }

@@ -171,6 +171,7 @@ impl Core {
         request.suits(id, &agent.info)
             && !self.agents.is_suspended(id)
             && !self.is_drained(id)
+            && self.has_time_for_any(id, ready_queue)
             && earlier.all(|earlier| request.resources.fits_in(earlier.spare()))
             && request.resources.fits_in(self.clearable(ready_queue, id))
     }

@@ -51,6 +51,8 @@ pub enum Waiting {
     HostTrouble(Arc<str>),
     /// Every host that it fits is drained. This is one of them.
     Drained(Arc<str>),
+    /// Every host that it fits reaches its time limit before a member could finish, which takes this long.
+    Time(Duration),
     /// No suitable agent is large enough.
     TooLarge {
         /// What each member needs.
@@ -128,6 +130,9 @@ impl Core {
         }
         if let Some(drain) = self.drain_in_the_way(request) {
             return Some(drain);
+        }
+        if let Some(duration) = self.time_in_the_way(job) {
+            return Some(Waiting::Time(duration));
         }
         let wanted = request.resources;
         if self.agents.any_fits(request) {
@@ -261,6 +266,7 @@ impl fmt::Display for Waiting {
                 write!(f, "a host that is not in trouble; {host} is, as its last attempt says, and is tried again soon")
             }
             Waiting::Drained(host) => write!(f, "a host that is not drained; {host} is, as is any other that fits it"),
+            Waiting::Time(duration) => write!(f, "a host that has {} s left of its time limit", duration.as_secs()),
             Waiting::SetAside => write!(f, "a host that can start its program"),
             Waiting::TooLarge { wanted, most } => {
                 let missing = (*wanted - *most).amounts();

@@ -76,7 +76,7 @@ impl Hosts {
                 },
                 Some(arrival) = self.arrivals.recv() => match arrival {
                     Arrival::Opened(link, sender) => _ = links.insert(link, sender),
-                    Arrival::Said(link, message) => registry.hear(link, *message),
+                    Arrival::Said(link, message) => registry.hear(link, *message, clock.now()),
                     Arrival::Closed(link) => {
                         links.remove(&link);
                         registry.disconnected(link, clock.now());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anagrammer_proto::api::Account;
-use anagrammer_proto::host::{FromHost, Hello, ToHost};
+use anagrammer_proto::host::{Eviction, FromHost, Hello, ToHost};
 use anagrammer_proto::lease::{FromExecutor, LeaseId, ToExecutor};
 use anagrammer_proto::resources::Resources;
 use anagrammer_proto::time::Time;
@@ -14,7 +14,8 @@ use anagrammer_proto::time::Time;
 use super::LinkId;
 use crate::Keys;
 use crate::core::{
-    AgentId, AgentInfo, Command, Ending, Event, ExecutorId, Launch, Offer, SHARED_FOLDERS_ATTRIBUTE, Source, Survivor,
+    AgentId, AgentInfo, Command, Ending, Event, ExecutorId, Launch, Lifetime, Offer, SHARED_FOLDERS_ATTRIBUTE, Source,
+    Survivor,
 };
 
 /// How long a worker whose connection broke keeps its members.
@@ -39,6 +40,8 @@ struct Host {
     /// The offer that is out, if any.
     offer: Option<u64>,
     offer_due: bool,
+    /// Why it is going, once it has said that it must.
+    eviction: Option<Eviction>,
 }
 
 /// The hosts, their connections and their leases. After each call, [`Self::poll`] it until it gives `None`.
@@ -81,11 +84,11 @@ impl WorkerRegistry {
     }
 
     /// Takes a message from a host.
-    pub fn hear(&mut self, link: LinkId, message: FromHost) {
+    pub fn hear(&mut self, link: LinkId, message: FromHost, now: Time) {
         let name = self.names.get(&link);
         let host = name.and_then(|name| self.hosts.get_mut(name));
         match (message, host) {
-            (FromHost::Hello(hello), _) => self.on_hello(link, hello),
+            (FromHost::Hello(hello), _) => self.on_hello(link, hello, now),
             (FromHost::Message(executor, FromExecutor::Reports(reports)), Some(_))
                 if self.executor_hosts.get(&executor) == name =>
             {
@@ -103,6 +106,11 @@ impl WorkerRegistry {
                 // Its answer comes after all the work that the core has handed out so far.
                 self.emit(Event::Sync { source: Source::Hosts, token: link });
             }
+            (FromHost::Evicted(eviction), Some(host)) => {
+                // Its members run again only once it has gone, as they may still be writing their files.
+                host.eviction = Some(eviction);
+                self.outputs.extend(name.map(|name| Output::Event(Event::AgentLeaving(agent(name)))));
+            }
             (FromHost::Left, Some(_)) => {
                 if let Some(name) = self.names.remove(&link) {
                     self.remove_host(&name, "it has left");
@@ -113,7 +121,7 @@ impl WorkerRegistry {
     }
 
     /// Makes up for what was lost, in either direction, while the host was not connected.
-    fn on_hello(&mut self, link: LinkId, hello: Hello) {
+    fn on_hello(&mut self, link: LinkId, hello: Hello, now: Time) {
         let name = Arc::<str>::from(hello.instance.as_str());
         let host = self.hosts.entry(name.clone()).or_default();
         if let Some(former) = host.link.replace(link) {
@@ -136,12 +144,14 @@ impl WorkerRegistry {
         if hello.shares_folders || hello.account == self.account {
             attributes.insert(SHARED_FOLDERS_ATTRIBUTE.0.into(), SHARED_FOLDERS_ATTRIBUTE.1.into());
         }
+        let began = Time(now.0.saturating_sub(hello.age.as_micros() as u64));
         host.agent_info = Arc::new(AgentInfo {
             host: hello.host.as_str().into(),
             address: String::new(),
             attributes,
             gpus: hello.gpus.clone(),
             size: Some(hello.capacity),
+            lifetime: hello.lifetime.map(|length| Lifetime { began, ends: began + length }),
         });
         // Even with nothing waiting, so that the core knows what there is.
         host.offer = None;
@@ -236,10 +246,16 @@ impl WorkerRegistry {
     }
 
     fn remove_host(&mut self, name: &Arc<str>, cause: &str) {
+        let host = self.hosts.remove(name).unwrap_or_default();
+        tracing::info!(host = &*host.agent_info.host, cause, "host lost");
+        let executors = Vec::from_iter(self.executor_hosts.extract_if(.., |_, home| home == name).map(|(id, _)| id));
+        if let Some(eviction) = host.eviction {
+            // These come first, while the core still knows the host's lifetime.
+            executors.iter().for_each(|executor| self.emit(Event::ExecutorEvicted(*executor, eviction)));
+            return self.emit(Event::AgentLost(agent(name)));
+        }
         self.emit(Event::AgentLost(agent(name)));
-        let host = self.hosts.remove(name).map(|host| host.agent_info.host.clone()).unwrap_or_default();
-        tracing::info!(host = &*host, cause, "host lost");
-        for (executor, _) in self.executor_hosts.extract_if(.., |_, home| home == name).collect::<Vec<_>>() {
+        for executor in executors {
             self.emit(Event::ExecutorLost { executor, cause: "its worker was lost".into() });
         }
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anagrammer_proto::api::{JobView, ServerView};
 use anagrammer_proto::job::JobId;
 use anagrammer_spec::kind::KindInfo;
+use parking_lot::Mutex;
 use tokio::sync::{broadcast, watch};
 
 use super::ApiError;
@@ -25,6 +26,7 @@ use super::uploads::Uploads;
 use super::writer::Writer;
 use crate::Keys;
 use crate::hosts::Acceptor;
+use crate::pilots::Fleet;
 use crate::store::{self, Durability, Reader, StateFolder};
 
 /// The parts of a running server that its routes and background tasks use.
@@ -49,6 +51,8 @@ pub struct App {
     pub(super) keys: Keys,
     /// Takes in workers' connections.
     pub(super) acceptor: Acceptor,
+    /// Decides which workers to start.
+    pub(super) fleet: Mutex<Fleet>,
     /// This machine's name.
     pub(super) host: String,
     /// The server's own user, as an owner of jobs.
@@ -118,14 +122,23 @@ impl App {
         if views.iter().all(|view| view.state.is_over()) {
             return Ok(views);
         }
-        let ask = self.service.ask(|core| {
+        let has_pilots = !self.fleet.lock().scalers.is_empty();
+        let ask = self.service.ask(move |core| {
             for view in &mut views {
                 view.waiting = core.waiting(view.id).map(|why| format!("waiting for {why}"));
                 view.set_aside = core.hosts_set_aside(view.id);
                 view.mem_grown = core.grown_memory(view.id);
             }
-            views
+            let needs = Vec::from_iter(views.iter().map(|view| has_pilots.then(|| core.need_of(view.id))?));
+            (views, needs)
         });
-        ask.await
+        let (mut views, needs) = ask.await?;
+        for (view, need) in views.iter_mut().zip(needs) {
+            let Some(need) = need else { continue };
+            let Some(status) = self.fleet.lock().status(&need) else { continue };
+            let reason = view.waiting.take().filter(|_| need.has_host).unwrap_or("waiting for a worker".into());
+            view.waiting = Some(format!("{reason}; {status}"));
+        }
+        Ok(views)
     }
 }

@@ -17,6 +17,7 @@ mod handle;
 mod hooks;
 mod intake;
 mod member_inputs;
+mod pilots;
 mod pins;
 mod placement;
 mod pools;
@@ -51,6 +52,7 @@ use tokio::sync::{broadcast, oneshot, watch};
 use self::app::App;
 use self::error::ApiError;
 use self::handle::Handle;
+use self::pilots::Pilots;
 pub use self::pools::Connection;
 use self::pruner::Pruner;
 use self::service::Service;
@@ -61,8 +63,9 @@ use self::writer::Writer;
 use crate::core::{Event, IDLE_LIMIT, Source};
 use crate::hosts::{Acceptor, Hosts};
 use crate::mesos::{Framework, Links, Masters, Mesos};
+use crate::pilots::{Provider, Rendezvous};
 use crate::store::{Durability, StateFolder, Store};
-use crate::{Engine, Listeners, Security, restore};
+use crate::{Engine, Keys, Listeners, Security, restore};
 
 /// How many changes of jobs a listener may fall behind before it is told that it has missed some.
 const CHANGES_KEPT: usize = 4096;
@@ -87,6 +90,8 @@ pub struct Config {
     pub trusts_network: bool,
     /// Whether it is started for this machine alone, so that its own user's jobs are `here` by default.
     pub is_for_this_machine: bool,
+    /// Whether they are so too because its workers have its folders, as Slurm's nodes do.
+    pub shares_folders: bool,
     /// How many bytes to keep of each stream of each attempt.
     pub output_limit: Option<u64>,
     /// How long to keep a job after it has ended. A command's own server has no limit, as it does not outlive its jobs.
@@ -107,6 +112,8 @@ pub struct Config {
     pub public: Router,
     /// With this, jobs also run on Mesos.
     pub mesos: Option<MesosConfig>,
+    /// The ways in which it starts workers by itself.
+    pub providers: Vec<Box<dyn Provider>>,
 }
 
 impl Config {
@@ -150,7 +157,8 @@ pub struct Server {
     pub acceptor: Acceptor,
     app: Arc<App>,
     ended: oneshot::Receiver<anyhow::Result<()>>,
-    _listeners: Arc<Listeners>,
+    pilots: Option<Pilots>,
+    listeners: Arc<Listeners>,
 }
 
 impl Server {
@@ -158,7 +166,8 @@ impl Server {
     pub async fn open(config: Config) -> anyhow::Result<Server> {
         let is_persistent = config.keep.is_some();
         let durability = config.durability();
-        let idle_limit = if config.is_throwaway && config.mesos.is_none() { PRIVATE_IDLE_LIMIT } else { IDLE_LIMIT };
+        let is_alone = config.mesos.is_none() && config.providers.is_empty();
+        let idle_limit = if config.is_throwaway && is_alone { PRIVATE_IDLE_LIMIT } else { IDLE_LIMIT };
         let mut store = Store::open_with(StateFolder::new(config.state), durability)?;
         let folder = store.folder.clone();
         let clock = Clock::start();
@@ -169,7 +178,8 @@ impl Server {
                 "the token is short, and whoever can reach the port may guess it; use {STRONG_TOKEN_BYTES} random characters or more"
             );
         }
-        let tokens = Tokens::load(&token, &store)?;
+        let pilot_token = restored.keys.pilot_token(&token);
+        let tokens = Tokens::load(&token, &pilot_token, &store)?;
         let (on_mesos, on_hosts): (Vec<_>, _) =
             restored.survivors.into_iter().partition(|survivor| survivor.agent.source == Source::Mesos);
         let mut engine = Engine::driving(restored.core, clock);
@@ -198,7 +208,12 @@ impl Server {
             acceptor: acceptor.clone(),
             host: config.host,
             owner: current_owner(),
-            setup: placement::Setup { account: current_account(), is_for_this_machine: config.is_for_this_machine },
+            setup: placement::Setup {
+                account: current_account(),
+                is_for_this_machine: config.is_for_this_machine,
+                shares_folders: config.shares_folders,
+            },
+            fleet: pilots::new_fleet(&config.providers, is_persistent),
             uploads: Default::default(),
             refreshing: Default::default(),
             output_limit: config.output_limit,
@@ -233,6 +248,19 @@ impl Server {
                 engine.core.handle(Event::ExecutorLost { executor: survivor.id, cause }, engine.clock.now());
             }
         }
+        let mut pilots = None;
+        if !config.providers.is_empty() {
+            let needs_network = config.providers.iter().any(|provider| provider.needs_network());
+            let rendezvous = Rendezvous {
+                // A command that is resumed has its old keys, but its old pilots cannot find it.
+                name: if is_persistent { restored.keys.server_name() } else { Keys::random().server_name() },
+                token: pilot_token,
+                loopback: listeners.loopback().await?,
+                urls: if needs_network { listeners.urls_for_any_network().await? } else { Vec::new() },
+                is_persistent,
+            };
+            pilots = Some(Pilots::start(app.clone(), config.providers, rendezvous, clock));
+        }
         if is_persistent {
             write_private(&folder.token(), format!("{token}\n").as_bytes())?;
             write_private(&folder.address(), format!("{url}\n").as_bytes())?;
@@ -242,7 +270,7 @@ impl Server {
         tokio::spawn(reuse::keep_gates(app.clone(), notices));
         let activity = activity::Activity::new(app.changes.clone(), app.reuse.notices.clone(), app.watchers.clone());
         let service = Service::new(engine, app.writer.clone(), folder, activity, app.is_persistent);
-        Ok(Server { url, token, acceptor, app, ended: service.spawn(calls)?, _listeners: listeners })
+        Ok(Server { url, token, acceptor, app, ended: service.spawn(calls)?, pilots, listeners })
     }
 
     /// What the server says of itself in the API.
@@ -253,6 +281,11 @@ impl Server {
     /// Connects a pool's caller that is in this process.
     pub fn connect_pool(&self) -> Connection {
         pools::connect(self.app.clone())
+    }
+
+    /// For as long as these are kept, what is stored can be read, even after [`Self::close`].
+    pub fn listeners(&self) -> Arc<Listeners> {
+        self.listeners.clone()
     }
 
     /// Gives a function that starts the scheduling, and can be sent to another thread.
@@ -286,7 +319,11 @@ impl Server {
             self.app.reuse.close().await;
         }
         self.app.service.close(grace);
-        if self.ended.is_terminated() { Ok(()) } else { self.ended.await? }
+        let closed = if self.ended.is_terminated() { Ok(Ok(())) } else { self.ended.await };
+        if let Some(pilots) = self.pilots {
+            pilots.close().await;
+        }
+        closed?
     }
 }
 

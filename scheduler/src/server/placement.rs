@@ -9,6 +9,8 @@ pub struct Setup {
     pub account: Account,
     /// It runs jobs itself, has no master, and listens on loopback only.
     pub is_for_this_machine: bool,
+    /// It starts workers that have its folders, as Slurm's nodes do.
+    pub shares_folders: bool,
 }
 
 /// A flag wins. Without one, only the server's own user's jobs can be `here`.
@@ -19,7 +21,7 @@ pub fn decide(query: &PlacementQuery, server: &Setup) -> Result<Placement, Strin
         (true, true) => return Err("a job is here or fresh, not both".into()),
         (true, false) => true,
         (false, true) => false,
-        (false, false) => is_same_account && (server.is_for_this_machine || query.local),
+        (false, false) => is_same_account && (server.is_for_this_machine || server.shares_folders || query.local),
     };
     Ok(Placement { here, is_same_machine, is_same_account })
 }
@@ -29,14 +31,14 @@ fn a_flag_wins_then_another_user_or_machine_then_the_servers_setup() {
     let own = Account { host: "a".into(), machine: "1".into(), uid: 1000 };
     let other_user = Account { uid: 1001, ..own.clone() };
     let namesake = Account { machine: "2".into(), ..own.clone() };
-    for is_for_this_machine in [true, false] {
-        let server = Setup { account: own.clone(), is_for_this_machine };
+    for (is_for_this_machine, shares_folders) in [(true, false), (false, true), (false, false)] {
+        let server = Setup { account: own.clone(), is_for_this_machine, shares_folders };
         for account in [Some(&own), Some(&other_user), Some(&namesake), None] {
             let is_here = |here, fresh| {
                 decide(&PlacementQuery { here, fresh, local: false, account: account.cloned() }, &server)
                     .map(|placement| placement.here)
             };
-            assert_eq!(is_here(false, false), Ok(is_for_this_machine && account == Some(&own)));
+            assert_eq!(is_here(false, false), Ok((is_for_this_machine || shares_folders) && account == Some(&own)));
             assert_eq!(is_here(true, false), Ok(true));
             assert_eq!(is_here(false, true), Ok(false));
             assert!(is_here(true, true).is_err());

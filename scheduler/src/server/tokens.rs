@@ -1,4 +1,4 @@
-//! The tokens that a server takes: its own, and those that it has made for workers and readers.
+//! The tokens that a server takes: its own, its pilots', and those that it has made for workers and readers.
 
 use std::collections::HashMap;
 
@@ -30,13 +30,15 @@ struct Entry {
 /// The hashes of all valid tokens. A change takes the store, so that it is on disk before it has any effect.
 pub struct Tokens {
     own: blake3::Hash,
+    of_pilots: blake3::Hash,
     made: RwLock<HashMap<blake3::Hash, Entry>>,
 }
 
 impl Tokens {
     /// `own` is the server's token.
-    pub fn load(own: &str, store: &Store) -> rusqlite::Result<Tokens> {
-        let tokens = Tokens { own: blake3::hash(own.as_bytes()), made: RwLock::default() };
+    pub fn load(own: &str, of_pilots: &str, store: &Store) -> rusqlite::Result<Tokens> {
+        let [own, of_pilots] = [own, of_pilots].map(|token| blake3::hash(token.as_bytes()));
+        let tokens = Tokens { own, of_pilots, made: RwLock::default() };
         store.tokens()?.into_iter().for_each(|stored| tokens.remember(stored));
         Ok(tokens)
     }
@@ -46,6 +48,9 @@ impl Tokens {
         let hash = blake3::hash(token.as_bytes());
         if hash == self.own {
             return Some(Caller::Owner);
+        }
+        if hash == self.of_pilots {
+            return Some(Caller::Limited { role: Role::Worker, revocation: CancellationToken::new() });
         }
         let limited = |entry: &Entry| Caller::Limited { role: entry.stored.role, revocation: entry.revocation.clone() };
         self.made.read().get(&hash).map(limited)

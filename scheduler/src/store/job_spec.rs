@@ -207,6 +207,7 @@ impl JobSpec {
         job.priority = spec.priority;
         job.retries = spec.retries;
         job.backoff = spec.backoff;
+        job.timeout = spec.command().and_then(|command| command.timeout);
         job.race = spec.race;
         job.limits = spec.limits;
         job.is_gated = spec.is_gated;

@@ -9,6 +9,7 @@ mod attempts;
 mod blobs;
 mod brief_result;
 mod calls;
+mod connection;
 mod dependencies;
 mod dropped;
 mod feeders;
@@ -216,7 +217,11 @@ impl Store {
             match lock.try_lock() {
                 Err(TryLockError::WouldBlock) if began.elapsed() >= patience => bail!("another server is using it"),
                 Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(20)),
-                other => break other?,
+                other => {
+                    break other.context(
+                        "its file system has no locks; keep the state on a local disk, with --state or XDG_STATE_HOME",
+                    )?;
+                }
             }
         }
         folder.release_reserve();
@@ -228,7 +233,7 @@ impl Store {
         } else {
             check(&folder).context("state.db is left as it is")?;
         }
-        let db = Connection::open(folder.database())?;
+        let db = connection::for_writing(&folder)?;
         db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216")?;
         let is_lazy = durability != Durability::Synced;
         if is_lazy && is_new {

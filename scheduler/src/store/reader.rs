@@ -8,7 +8,7 @@ use anagrammer_proto::job::JobId;
 use anagrammer_proto::time::Time;
 use anagrammer_spec::account::{LAST_OF, PREFERRED_OWNER};
 use anagrammer_spec::units::is_digits;
-use rusqlite::{Connection, OpenFlags, Row};
+use rusqlite::{Connection, Row};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -89,8 +89,7 @@ fn job_state(row: &Row) -> rusqlite::Result<State> {
 impl Reader {
     /// Opens the database in this folder.
     pub fn open(folder: &StateFolder) -> rusqlite::Result<Reader> {
-        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let db = Connection::open_with_flags(folder.database(), flags)?;
+        let db = super::connection::for_reading(folder)?;
         db.set_prepared_statement_cache_capacity(super::STATEMENTS);
         Ok(Reader { db })
     }

@@ -37,6 +37,7 @@ Try: anagrammer parallel echo {1}-{2} ::: a b ::: 1 2";
 /// Run a GNU parallel command line, on this machine or a cluster
 #[derive(clap::Args)]
 #[command(version, after_help = AFTER_HELP, mut_arg("work_dir", |option| option.hide(true)))]
+#[command(mut_arg("ssh", |option| option.short('S').long("sshlogin")))]
 pub struct Arguments {
     #[command(flatten)]
     options: Options,
@@ -106,14 +107,16 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     run_commands(arguments).map_err(as_other_error)
 }
 
-fn run_commands(Arguments { options, needs, target }: Arguments) -> Result<(), Failure> {
+fn run_commands(Arguments { options, needs, mut target }: Arguments) -> Result<(), Failure> {
     let plan = Plan::new(&options)?;
     if options.control.dry_run {
         return print_commands(plan);
     }
     let Translation { job, feed, has_tags, tally, joblog } = plan.translate(target.is_this_machine())?;
     let Needs { here, include, inputs, outputs, cpus, mem } = needs;
-    let job = JobRequest { here, include, inputs, outputs, cpus, mem: mem.map(Text), ..job };
+    // For GNU parallel, -j counts on each host.
+    let max_running = job.max_running.filter(|slots| *slots == 0 || !target.set_slots_of_hosts(*slots));
+    let job = JobRequest { max_running, here, include, inputs, outputs, cpus, mem: mem.map(Text), ..job };
     let shows_progress = options.output.bar || options.output.eta;
     let observer = Accountant::new(tally, joblog, shows_progress, target.is_this_machine());
     let style = style(&options.output, has_tags);

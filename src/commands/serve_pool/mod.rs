@@ -53,11 +53,14 @@ async fn serve(Arguments { detach, workers, target }: Arguments) -> Result<(), F
     let socket = tokio::net::UnixStream::from_std(socket).context("stdin must be a socket")?;
     let scratch = scratch_folder()?;
     let target = target.with_room_for_many(&Default::default(), workers);
+    // The caller may fetch a result after its pool has closed.
+    let mut _listeners = None;
     let (client, upstream) = if target.submit {
         let client = Arc::new(Client::new(target.state.locator())?);
         (client.clone(), Upstream::Shared(client))
     } else {
         let (client, server) = open_private(&target, scratch.path().into()).await?;
+        _listeners = Some(server.listeners());
         (Arc::new(client), Upstream::Private(Some(server)))
     };
     let (clerk, from_clerk) = Clerk::start(client, target, scratch.path().into())?;

@@ -12,6 +12,8 @@ use parking_lot::Mutex;
 use super::interpreter::Interpreter;
 use crate::lease_loop::Work;
 
+/// How many interpreters of other recipes stay when a new one starts.
+const OTHERS_KEPT_PER_CPU: usize = 4;
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 /// For this long after an interpreter has failed to start, its pool's calls fail without another try.
 const FAILURE_KEPT: Duration = Duration::from_secs(1);
@@ -74,8 +76,16 @@ impl Idle {
     pub fn take(&self, recipe: &Recipe, lease: LeaseId) -> Option<Interpreter> {
         let mut all = self.waiting.lock();
         let own = all.iter().position(|waiting| waiting.lease == lease && waiting.recipe == *recipe);
-        let position = own.or_else(|| all.iter().rposition(|waiting| waiting.recipe == *recipe))?;
-        Some(all.remove(position).interpreter)
+        if let Some(position) = own.or_else(|| all.iter().rposition(|waiting| waiting.recipe == *recipe)) {
+            return Some(all.remove(position).interpreter);
+        }
+        // A new one is about to start, so those that have waited longest make way.
+        let most = OTHERS_KEPT_PER_CPU * thread::available_parallelism().map_or(1, usize::from);
+        let surplus = all.len().saturating_sub(most);
+        let oldest = Vec::from_iter(all.drain(..surplus).map(|waiting| waiting.interpreter));
+        drop(all);
+        Interpreter::dismiss(oldest);
+        None
     }
 
     pub fn put(&self, interpreter: Interpreter, recipe: Recipe, lease: LeaseId) {

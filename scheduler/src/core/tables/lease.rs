@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anagrammer_proto::job::{JobId, Json};
+use anagrammer_proto::time::Time;
 
 use super::ReadyQueueId;
 use crate::core::{AgentId, ExecutorId};
@@ -43,6 +44,8 @@ pub struct Lease {
     pub phase: Phase,
     /// How many members it has been sent and has not accounted for.
     pub assigned: u32,
+    /// About when the first of those began.
+    pub running_since: Time,
     /// It has been asked to return members, and has not answered yet.
     pub is_recalling: bool,
     /// It is to end as soon as it has begun.
@@ -71,6 +74,7 @@ impl Lease {
             gpus,
             phase: if first_job.is_some() { Phase::Launching } else { Phase::Closed },
             assigned: 0,
+            running_since: Time::default(),
             is_recalling: false,
             is_unwanted: false,
             spec: None,

@@ -76,6 +76,21 @@ impl MemberQueue {
         self.ranges.keys().map(|first| first.member())
     }
 
+    /// The first member of the jobs that come after this member's.
+    pub fn first_after_job(&self, key: QueueKey) -> Option<QueueKey> {
+        self.ranges.range(QueueKey { index: u32::MAX, ..key }..).next().map(|(first, _)| *first)
+    }
+
+    /// The member that follows one that is in the queue.
+    pub fn next_after(&self, key: QueueKey) -> Option<QueueKey> {
+        let next = QueueKey { index: key.index + 1, ..key };
+        let (first, count) = self.ranges.range(..=key).next_back()?;
+        if next.index - first.index < *count {
+            return Some(next);
+        }
+        self.ranges.range(next..).next().map(|(first, _)| *first)
+    }
+
     /// Every member, in order.
     pub fn iter(&self) -> impl Iterator<Item = QueueKey> {
         let keys =

@@ -25,7 +25,7 @@ mod tally;
 mod timers;
 mod turns;
 
-pub use self::agents::Agents;
+pub use self::agents::{Agent, Agents};
 pub use self::executors::{Executors, IDLE_LIMIT};
 pub use self::homes::Homes;
 pub use self::jobs::Jobs;

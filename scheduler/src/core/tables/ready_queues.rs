@@ -293,6 +293,9 @@ impl ReadyQueues {
 
     /// Changes how many members a lease has. While it has any, it counts as a running member.
     pub fn set_assigned(&mut self, lease: &mut Lease, assigned: u32, now: Time) {
+        if lease.assigned == 0 {
+            lease.running_since = now;
+        }
         if (std::mem::replace(&mut lease.assigned, assigned) > 0) != (assigned > 0) {
             self.set_running(lease.ready_queue(), assigned > 0, now);
         }

@@ -172,5 +172,6 @@ pub fn agent_info(offer: &Offer) -> core::AgentInfo {
             .collect(),
         gpus: Vec::new(),
         size: None,
+        lifetime: None,
     }
 }
