@@ -1,4 +1,4 @@
-//! Tests of the `anagrammer` program as people use it, on this machine and on real Mesos.
+//! Tests of the `anagrammer` program as people use it, on this machine and on real Mesos, Slurm and sshd.
 
 #![allow(clippy::restriction, reason = "a test fails by panicking")]
 
@@ -35,6 +35,8 @@ mod s3;
 mod schedules;
 mod setup;
 mod sharing;
+mod slurm;
+mod ssh;
 mod staleness;
 mod streaming;
 mod support;

@@ -83,16 +83,26 @@ struct Shell {
 }
 
 impl Shell {
-    fn start(with_mesos: bool) -> Shell {
+    /// It has the clusters that the examples use.
+    fn start(examples: &[Example]) -> Shell {
+        let uses = |text| examples.iter().any(|example| example.command.contains(text));
         let folder = Folder::new();
         folder.sh("mkdir home terminals tmp; cp -r $EXAMPLES home/examples");
         let programs = Path::new(env!("CARGO_BIN_EXE_anagrammer")).parent().unwrap();
         let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
 
         let mut command = Command::new("unshare");
-        command.args(["--map-root-user", "--uts", "--net", "--pid", "--fork", "--mount-proc", "--kill-child"]);
+        // Slurm and sshd change between users, of which such a namespace would have only one.
+        command.args((!uses("--slurm")).then_some("--map-root-user"));
+        command.args(["--uts", "--net", "--pid", "--fork", "--mount-proc", "--kill-child"]);
         command.args(["sh", "-ec", r#"hostname myhost; ip link set lo up; exec "$@""#, "-"]);
-        if with_mesos {
+        if uses("--slurm") {
+            command.args([&format!("{REPOSITORY}/tools/slurm/cluster"), "--"]);
+            // Given a folder, sshd stays in Slurm's network.
+            command.arg("env").arg(format!("SSH_CLUSTER_DIR={}", folder.path("sshd").display()));
+            command.args([&format!("{REPOSITORY}/tools/ssh/cluster"), "--"]);
+        }
+        if uses(MASTER) {
             command.arg(format!("{REPOSITORY}/tools/mesos/cluster"));
             command.args(["--port", "5050", "--agent-flag", "switch_user=false", "--"]);
         }
@@ -148,7 +158,7 @@ impl Drop for Shell {
 fn mistakes_in(page: &str) -> Vec<String> {
     let examples = parse(page);
     assert!(!examples.is_empty(), "the page has no examples");
-    let mut shell = Shell::start(examples.iter().any(|example| example.command.contains(MASTER)));
+    let mut shell = Shell::start(&examples);
     let mut mistakes = Vec::new();
     for Example { line_number, terminal, command, output } in examples {
         let shown = if terminal.is_some() { format!("...\n{output}...\n") } else { output };
@@ -194,6 +204,7 @@ pages! {
     schedules: "docs/schedules.md",
     api: "docs/api.md",
     cthulhu: "docs/cthulhu.md",
+    clusters: "docs/clusters.md",
     mesos: "docs/mesos.md",
     crawl: "docs/crawl.md",
     phrases: "docs/phrases.md",

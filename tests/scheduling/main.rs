@@ -9,6 +9,7 @@ mod limits;
 mod links;
 mod new_job;
 mod open_ended;
+mod pilots;
 mod reservations;
 mod rig;
 mod session;

@@ -15,6 +15,7 @@ use anagrammer_scheduler::core::{Attempt, Awaited, Items, Job, MAX_LOSSES, Peak,
 use crate::executor::{Program, Spec};
 use crate::needs::{Earlier, Need};
 use crate::sharing::Sharing;
+use crate::slurm::Slurm;
 use crate::world::World;
 
 /// No executor may be given up for a shorter silence than this.
@@ -96,6 +97,8 @@ pub struct Audit {
     pub members: BTreeMap<Member, AuditedMember>,
     /// Executors that died, froze or were cut off.
     excused: BTreeSet<ExecutorId>,
+    /// Executors that have ever been frozen.
+    pub frozen: BTreeSet<ExecutorId>,
     /// When the core last heard from each executor.
     heard: BTreeMap<ExecutorId, Time>,
     /// When each one last broke a long silence. The verdict on that silence may still be on its way to the store.
@@ -327,6 +330,12 @@ impl Audit {
                 false
             }
             Verdict::Ran(Outcome::Interrupted(_)) => before.losses + 1 == MAX_LOSSES,
+            Verdict::Lost(cause) if cause.contains("preempted") || cause.contains("time limit") => {
+                self.totals.count("members evicted", 1);
+                assert_eq!(attempt.retry_counts, before, "{id:?} pays for an eviction");
+                // No member takes as long as a time limit, unless its executor is frozen.
+                member.executor.is_some_and(|executor| self.frozen.contains(&executor))
+            }
             Verdict::Lost(cause) => {
                 if cause.contains("silent") {
                     let executor = member.executor.unwrap();
@@ -429,7 +438,8 @@ impl Audit {
 impl World {
     pub fn is_at_rest(&self) -> bool {
         let is_empty = self.agents.iter().all(|agent| agent.tasks.is_empty() && agent.executors.is_empty())
-            && self.workers.iter().all(|worker| worker.executors.is_empty());
+            && self.workers.iter().all(|worker| worker.executors.is_empty())
+            && self.slurm.as_ref().is_none_or(Slurm::is_empty);
         let is_idle = self.scheduler.as_ref().is_some_and(|scheduler| scheduler.core.lease_count() == 0);
         is_empty && is_idle && self.master.suppressed && self.audit.have_all_ended()
     }

@@ -36,7 +36,7 @@ pub struct Health {
 }
 
 pub struct Executor {
-    id: ExecutorId,
+    pub id: ExecutorId,
     pub process: u32,
     machine: LeaseLoop,
     /// Each slot's member, with when and how it will end.

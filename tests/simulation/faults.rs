@@ -80,7 +80,8 @@ impl World {
         let chosen = self.random.random_range(0..count.max(1));
         let Some(executor) = self.executors().nth(chosen) else { return };
         executor.freeze();
-        let process = executor.process;
+        let (id, process) = (executor.id, executor.process);
+        self.audit.frozen.insert(id);
         match self.random.random_bool(0.5) {
             true => self.within(60_000, Step::Thaw(process, false)),
             false => self.at(self.now + LONG_FREEZE, Step::Thaw(process, true)),

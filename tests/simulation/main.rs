@@ -1,4 +1,5 @@
-//! The core, the store, the Mesos session, the workers' registry and the lease loop under faults, in virtual time, from a seed.
+//! The core, the store, the Mesos session, the workers' registry, the scaler and the lease loop under faults, in virtual
+//! time, from a seed.
 //!
 //! `SEEDS=1000..2000` chooses the seeds. With `TRACE=1` every step is printed.
 
@@ -17,26 +18,32 @@ mod resources;
 mod scheduler;
 mod schedules;
 mod sharing;
+mod slurm;
 mod users;
 mod workers;
 mod world;
 
 use world::World;
 
-#[test]
-fn the_promises_hold_under_every_fault() {
-    let seeds = std::env::var("SEEDS").unwrap_or("0..500".into());
+fn run_seeds(default_seeds: &str, new_world: fn(u64) -> World) -> audit::Totals {
+    let seeds = std::env::var("SEEDS").unwrap_or(default_seeds.into());
     let (first, end) = seeds.split_once("..").expect("SEEDS is FIRST..END");
     let mut totals = audit::Totals::default();
     let mut failed = Vec::new();
     for seed in first.parse().unwrap()..end.parse().unwrap() {
-        match std::panic::catch_unwind(|| World::new(seed).run()) {
+        match std::panic::catch_unwind(|| new_world(seed).run()) {
             Ok(ran) => totals += ran,
             Err(_) => failed.push(seed),
         }
     }
     println!("{totals:?}");
     assert!(failed.is_empty(), "seeds {failed:?} failed; repeat one with SEEDS=N..N+1 TRACE=1");
+    totals
+}
+
+#[test]
+fn the_promises_hold_under_every_fault() {
+    run_seeds("0..500", World::new);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anagrammer_proto::host::{FromHost, Hello, ToHost};
+use anagrammer_proto::host::{Eviction, FromHost, Hello, PILOT_ATTRIBUTE, ToHost};
 use anagrammer_proto::lease::{ExecutorId, FromExecutor, LeaseId, ToExecutor};
 use anagrammer_proto::resources::Resources;
 use anagrammer_proto::time::Time;
@@ -21,6 +21,11 @@ pub struct Worker {
     pub link: Option<u64>,
     /// When the last message arrives, in either direction.
     last_arrival: Time,
+    /// When a pilot reaches its time limit.
+    ends: Option<Time>,
+    first_hello: Option<Time>,
+    /// A pilot that has ended does not come back.
+    pub is_gone: bool,
 }
 
 impl Worker {
@@ -32,6 +37,18 @@ impl Worker {
             hello.attributes.insert(LOCAL_ATTRIBUTE.0.into(), LOCAL_ATTRIBUTE.1.into());
         }
         Worker { hello, health, ..Worker::default() }
+    }
+
+    pub fn pilot(name: &str, capacity: Resources, ends: Time) -> Worker {
+        let mut worker = Worker { ends: Some(ends), ..Worker::new(name, 1, Health::default()) };
+        worker.hello.capacity = capacity;
+        worker.hello.gpus.truncate(capacity.whole_gpus());
+        worker.hello.attributes.insert(PILOT_ATTRIBUTE.into(), name.into());
+        worker
+    }
+
+    pub fn name(&self) -> &str {
+        &self.hello.instance
     }
 
     pub fn is_local(&self) -> bool {
@@ -50,12 +67,18 @@ impl World {
     }
 
     pub fn connect_worker(&mut self, number: usize) {
+        if self.workers[number].is_gone {
+            return;
+        }
         if self.scheduler.is_none() {
             return self.within(500, Step::WorkerConnects(number));
         }
         let link = self.serial();
         let worker = &mut self.workers[number];
         worker.link = Some(link);
+        let first_hello = *worker.first_hello.get_or_insert(self.now);
+        worker.hello.lifetime = worker.ends.map(|ends| ends - first_hello);
+        worker.hello.age = self.now - first_hello;
         let executors = worker.executors.keys().copied().collect();
         let hello = Hello { executors, leases: worker.leases.keys().copied().collect(), ..worker.hello.clone() };
         self.worker_says(number, FromHost::Hello(hello));
@@ -82,17 +105,27 @@ impl World {
         self.break_link(number, 500);
     }
 
-    /// Its executors die with it, and another takes its place.
+    /// Its executors die with it, and another takes its place, unless it is a pilot.
     pub fn kill_worker(&mut self, number: usize) {
         let name = format!("worker-{}", self.serial());
         let worker = &mut self.workers[number];
         std::mem::take(&mut worker.executors).into_keys().for_each(|executor| self.audit.excuse(executor));
         worker.leases.clear();
         worker.hello.last_grant = None;
+        worker.is_gone = worker.ends.is_some();
         if !worker.is_local() {
             worker.hello.instance = name;
         }
         self.break_link(number, 3000);
+    }
+
+    /// It stops its members, and says why if it is connected.
+    pub fn evict_worker(&mut self, number: usize, eviction: Eviction) {
+        let worker = &mut self.workers[number];
+        std::mem::take(&mut worker.executors).into_keys().for_each(|executor| self.audit.excuse(executor));
+        worker.is_gone = true;
+        self.worker_says(number, FromHost::Evicted(eviction));
+        self.worker_says(number, FromHost::Left);
     }
 
     pub fn crash_workers_executor(&mut self, number: usize, executor: ExecutorId) {
@@ -120,7 +153,7 @@ impl World {
     }
 
     pub fn worker_takes(&mut self, link: u64, message: ToHost) {
-        let Some(number) = self.worker_on(link) else { return };
+        let Some(number) = self.worker_on(link).filter(|number| !self.workers[*number].is_gone) else { return };
         let process = self.serial() as u32;
         let worker = &mut self.workers[number];
         match message {

@@ -17,6 +17,7 @@ use crate::audit::{Audit, Totals};
 use crate::executor::{Executor, Health};
 use crate::master::Master;
 use crate::scheduler::Scheduler;
+use crate::slurm::Slurm;
 use crate::users::{CAPPED_QUEUE, Request};
 use crate::workers::Worker;
 
@@ -63,6 +64,7 @@ pub struct World {
     pub master: Master,
     pub agents: Vec<Agent>,
     pub workers: Vec<Worker>,
+    pub slurm: Option<Slurm>,
     pub audit: Audit,
     serial: u64,
     calm_from: Time,
@@ -100,6 +102,7 @@ impl World {
             master: Master::default(),
             agents,
             workers,
+            slurm: None,
             audit: Audit::default(),
             serial: 0,
             calm_from: now + STORM,
@@ -171,7 +174,8 @@ impl World {
         loop {
             let next_step = self.steps.keys().next().map(|(time, _)| *time);
             let executors = earliest(self.executors().map(|executor| executor.deadline()));
-            let deadlines = [next_step, self.scheduler.as_ref().and_then(Scheduler::deadline), executors];
+            let slurm = self.slurm.as_ref().map(|slurm| slurm.next_round);
+            let deadlines = [next_step, self.scheduler.as_ref().and_then(Scheduler::deadline), executors, slurm];
             let Some(next) =
                 earliest(deadlines).filter(|next| *next < end && (next_step.is_some() || !self.is_at_rest()))
             else {
@@ -186,6 +190,7 @@ impl World {
                 }
                 self.take(step);
             }
+            self.run_slurm();
             self.run_agents();
             self.run_workers();
             self.check_gpus();

@@ -5,11 +5,12 @@ use serde_json::{Value, json};
 use super::Source;
 use crate::support::{await_that, list};
 
-on_sources!([local, mesos]: finds_and_defines_anagrams, each_relation_has_its_own_graph, a_limit_keeps_the_first_words, an_interrupt_keeps_what_is_known);
+on_sources!([local, mesos, slurm, ssh]: finds_and_defines_anagrams, each_relation_has_its_own_graph, a_limit_keeps_the_first_words);
+on_sources!([local, mesos]: an_interrupt_keeps_what_is_known);
 
 impl Source {
     fn crawl(&self, arguments: &str) -> Value {
-        self.folder.run(&format!("{arguments} --master {} -o out.json", self.master())).ok();
+        self.folder.run(&format!("{arguments} {} -o out.json", self.options())).ok();
         self.folder.json("out.json")
     }
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 use super::Source;
 use crate::support::Running;
 
-on_sources!([local, workers, mesos]: run_prints_in_input_order, run_leaves_the_same_files, a_sweep_has_files_for_each_value, a_typed_task_is_shipped_and_awaited);
+on_sources!([local, workers, mesos, slurm, ssh]: run_prints_in_input_order, run_leaves_the_same_files, a_sweep_has_files_for_each_value, a_typed_task_is_shipped_and_awaited);
 
 fn run_prints_in_input_order(source: &mut Source) {
     let options = source.run_options();
@@ -46,7 +46,7 @@ fn run_leaves_the_same_files(source: &mut Source) {
     folder
         .run(&format!("run {options} --array 1-2 --out 'kept/{{}}.*' -- sh -c 'echo {{}} | tee kept/{{}}.txt >scrap'"))
         .ok();
-    assert_eq!((folder.read("kept/2.txt"), folder.path("scrap").exists()), ("2\n".into(), source.is_local()));
+    assert_eq!((folder.read("kept/2.txt"), folder.path("scrap").exists()), ("2\n".into(), source.is_here()));
     folder.run(&format!("run {options} --in missing.txt -- true")).exits(2, "missing.txt");
 }
 

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::Source;
 use crate::support::{Running, await_that, list};
 
-on_sources!([local, workers, mesos]:
+on_sources!([local, workers, mesos, slurm, ssh]:
     an_attempt_keeps_its_output_and_its_ending,
     output_can_be_followed_and_is_cut_in_the_middle,
     a_job_ends_with_its_process,
@@ -16,7 +16,7 @@ on_sources!([local, workers, mesos]:
     a_restarted_scheduler_knows_the_size_of_busy_hosts,
 );
 
-on_sources!([workers, mesos]: a_frozen_executor_is_given_up_and_its_job_killed);
+on_sources!([workers, mesos, slurm, ssh]: a_frozen_executor_is_given_up_and_its_job_killed);
 
 fn an_attempt_keeps_its_output_and_its_ending(source: &mut Source) {
     let folder = source.serve();
@@ -84,8 +84,8 @@ fn the_environment_is_fixed_and_has_no_secrets(source: &mut Source) {
     Running::start(submit.env("MINE", "1").env("ANAGRAMMER_TOKEN", token)).finish().ok();
     let seen = folder.run("logs 1").ok().out;
     assert!(seen.contains("SECRET=hunter2") && !seen.contains(token) && !seen.contains("MESOS_"), "{seen}");
-    assert_eq!(seen.contains("MINE=1"), source.is_local());
-    assert_eq!(folder.path("") == std::path::Path::new(seen.lines().last().unwrap()), source.is_local());
+    assert_eq!(seen.contains("MINE=1"), source.is_here());
+    assert_eq!(folder.path("") == std::path::Path::new(seen.lines().last().unwrap()), source.is_here());
     assert!(!folder.ask("jobs").to_string().contains("hunter2"));
     if let Some(cluster) = &source.cluster {
         let state = cluster.get("/state").to_string();

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use super::Source;
 use crate::support::{Folder, web};
 
-on_sources!([local, workers, mesos]:
+on_sources!([local, workers, mesos, slurm, ssh]:
     video_example, dita_example, word_count_example, a_race_has_one_winner, uris_come_and_go, the_api_takes_a_kind,
     a_lost_mapper_is_redone, clean_up_follows_a_cancel);
 

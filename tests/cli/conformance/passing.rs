@@ -3,7 +3,7 @@
 use super::Source;
 use crate::support::{Folder, await_that};
 
-on_sources!([local, workers, mesos]: files_of_every_size_pass_between_steps, a_wildcard_step_feeds_the_next_across_a_kill);
+on_sources!([local, workers, mesos, slurm, ssh]: files_of_every_size_pass_between_steps, a_wildcard_step_feeds_the_next_across_a_kill);
 
 fn files_of_every_size_pass_between_steps(source: &mut Source) {
     let options = source.run_options();
@@ -50,7 +50,7 @@ fn a_wildcard_step_feeds_the_next_across_a_kill(source: &mut Source) {
     gate.write("open", "");
     folder.run("wait cut double join").ok();
     assert_eq!(folder.ask("show double")["counts"]["total"], 5);
-    if !source.is_local() {
+    if !source.is_here() {
         source.folder.run("fetch join").ok();
     }
     assert_eq!(source.folder.read("all"), "1 1 2 2 3 3 2 2 3 3\n");

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::Source;
 use crate::support::Folder;
 
-on_sources!([local, workers, mesos]: calls_through_a_server);
-on_sources!([local, mesos]: calls_on_a_pool_of_its_own);
+on_sources!([local, workers, mesos, slurm, ssh]: calls_through_a_server);
+on_sources!([local, mesos, slurm, ssh]: calls_on_a_pool_of_its_own);
 
 fn calls_through_a_server(source: &mut Source) {
     let folder = source.serve();
@@ -16,7 +16,12 @@ fn calls_through_a_server(source: &mut Source) {
 }
 
 fn calls_on_a_pool_of_its_own(source: &mut Source) {
-    let arguments = if source.is_local() { json!({"max_workers": 2}) } else { json!({"master": source.master()}) };
+    let arguments = match (&source.cluster, &source.site) {
+        (Some(cluster), _) => json!({"master": cluster.master}),
+        (_, Some(site)) if site.is_slurm => json!({"slurm": "-c 1", "max_workers": 2}),
+        (_, Some(_)) => json!({"ssh": "1/node1,1/node2"}),
+        _ => json!({"max_workers": 2}),
+    };
     pytest(&source.folder, "test_anywhere.py", &arguments);
 }
 
@@ -36,7 +41,7 @@ fn pytest(folder: &Folder, file: &str, pool_arguments: &Value) {
     command.arg(folder.path("pytest")).arg(format!("{}/tests/python/{file}", env!("CARGO_MANIFEST_DIR")));
     command.env("ANAGRAMMER_PROGRAM", env!("CARGO_BIN_EXE_anagrammer"));
     command.env("POOL_ARGUMENTS", pool_arguments.to_string());
-    command.env("XDG_STATE_HOME", folder.path("home"));
+    command.env("XDG_STATE_HOME", folder.path("home")).envs(&folder.variables);
     let ran = command.current_dir(folder.path("")).output().unwrap();
     assert!(ran.status.success(), "{}{}", String::from_utf8_lossy(&ran.stdout), String::from_utf8_lossy(&ran.stderr));
 }

@@ -3,7 +3,7 @@
 use super::Source;
 use crate::support::{await_that, list};
 
-on_sources!([local, workers, mesos]:
+on_sources!([local, workers, mesos, slurm, ssh]:
     a_paused_queue_resumes_in_order_under_its_cap,
     failures_are_retried_and_skip_what_comes_after,
     every_cpu_runs_a_member_and_a_misfit_says_why,

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Source;
 use crate::support::{Folder, await_that, list};
 
-on_sources!([local, workers, mesos]:
+on_sources!([local, workers, mesos, slurm, ssh]:
     a_crawl_drains_the_servers_queues_across_a_restart,
     a_phrase_search_goes_on_after_a_restart,
     a_map_reduce_outlives_its_client_and_the_server,

@@ -1,10 +1,8 @@
 //! A real Mesos cluster on loopback, with a shell inside its PID namespace.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ChildStdout, Command, Stdio};
-
 use serde_json::Value;
 
+use super::shell::ClusterShell;
 use super::{await_that, http, list};
 
 /// By default it takes 75 s for an agent or a lone master to be missed.
@@ -15,39 +13,22 @@ pub struct Cluster {
     pub master: String,
     /// Each master's own address.
     pub addresses: Vec<String>,
-    shell: Child,
-    replies: BufReader<ChildStdout>,
+    shell: ClusterShell,
 }
 
 impl Cluster {
     /// `options` are those of `tools/mesos/cluster`.
     pub fn start(options: &str) -> Cluster {
-        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tools/mesos/cluster"));
-        command.args(shlex::split(options).unwrap()).args(["--", "sh"]).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut shell = command.spawn().unwrap();
-        let mut cluster = Cluster {
-            master: String::new(),
-            addresses: Vec::new(),
-            replies: BufReader::new(shell.stdout.take().unwrap()),
-            shell,
-        };
-        cluster.master = cluster.sh("cd $MESOS_CLUSTER_DIR && echo $MESOS_MASTER");
-        cluster.addresses = cluster.sh("echo $MESOS_MASTERS").split(',').map(String::from).collect();
-        cluster
+        let mut shell = ClusterShell::start(ClusterShell::command("mesos").args(shlex::split(options).unwrap()));
+        let master = shell.sh("cd $MESOS_CLUSTER_DIR && echo $MESOS_MASTER");
+        let addresses = shell.sh("echo $MESOS_MASTERS").split(',').map(String::from).collect();
+        Cluster { master, addresses, shell }
     }
 
     /// Runs in the folder that has each daemon's NAME.pid and NAME.start.
     #[track_caller]
     pub fn sh(&mut self, script: &str) -> String {
-        writeln!(self.shell.stdin.as_ref().unwrap(), "{script}\necho \"@done $?\"").unwrap();
-        let mut output = String::new();
-        while !output.contains("@done") {
-            assert!(
-                self.replies.read_line(&mut output).unwrap() > 0,
-                "Mesos did not start; use tools/test, which installs it"
-            );
-        }
-        output.strip_suffix("@done 0\n").unwrap_or_else(|| panic!("{script}: {output}")).trim().into()
+        self.shell.sh(script)
     }
 
     pub fn kill_executors(&mut self, name: &str) {
@@ -112,13 +93,5 @@ impl Cluster {
         await_that("the framework is gone", || self.frameworks().is_empty());
         let unfinished: Vec<_> = self.tasks().into_iter().filter(|task| task["state"] != "TASK_FINISHED").collect();
         assert!(unfinished.is_empty(), "{unfinished:#?}");
-    }
-}
-
-impl Drop for Cluster {
-    /// The end of its input ends the shell, and with it the namespace.
-    fn drop(&mut self) {
-        drop(self.shell.stdin.take());
-        _ = self.shell.wait();
     }
 }

@@ -3,8 +3,11 @@ mod browser;
 mod cluster;
 pub mod s3;
 mod server;
+mod shell;
+mod site;
 pub mod web;
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -17,9 +20,15 @@ pub use browser::Browser;
 pub use cluster::{Cluster, QUICK_PINGS};
 use serde_json::Value;
 pub use server::Server;
+pub use site::Site;
 
 /// A folder to run the program in, and another for all the state that it keeps.
-pub struct Folder(tempfile::TempDir, tempfile::TempDir);
+pub struct Folder {
+    work: tempfile::TempDir,
+    home: tempfile::TempDir,
+    /// For each command that runs in it.
+    pub variables: BTreeMap<&'static str, String>,
+}
 
 pub struct Ran {
     pub status: i32,
@@ -48,15 +57,16 @@ impl Ran {
 
 impl Folder {
     pub fn new() -> Folder {
-        Folder(tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap())
+        let variables = [("PATH", std::env::var("PATH").unwrap())].into();
+        Folder { work: tempfile::tempdir().unwrap(), home: tempfile::tempdir().unwrap(), variables }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.work.path().join(name)
     }
 
     pub fn state(&self) -> PathBuf {
-        self.1.path().join("server")
+        self.home.path().join("server")
     }
 
     pub fn await_file(&self, name: &str) {
@@ -108,21 +118,24 @@ impl Folder {
         let programs = std::path::Path::new(env!("CARGO_BIN_EXE_anagrammer")).parent().unwrap();
         let mut command = self.prepare(Command::new("sh"));
         command.args(["-ec", script]).env("EXAMPLES", concat!(env!("CARGO_MANIFEST_DIR"), "/examples"));
-        command.env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()));
+        command.env("PATH", format!("{}:{}", programs.display(), self.variables["PATH"]));
         command
     }
 
     /// `arguments` is split as a shell would split it. `@HERE` is this folder, which every test host can see.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_anagrammer"));
-        let arguments = arguments.replace("@HERE", self.0.path().to_str().unwrap());
+        let arguments = arguments.replace("@HERE", self.work.path().to_str().unwrap());
         command.args(shlex::split(&arguments).unwrap());
         self.prepare(command)
     }
 
     fn prepare(&self, mut command: Command) -> Command {
-        command.current_dir(&self.0).stdin(Stdio::null());
-        command.env("ANAGRAMMER_STATE", self.state()).env("XDG_STATE_HOME", self.1.path()).env("TMPDIR", self.1.path());
+        command.current_dir(&self.work).stdin(Stdio::null()).envs(&self.variables);
+        command
+            .env("ANAGRAMMER_STATE", self.state())
+            .env("XDG_STATE_HOME", self.home.path())
+            .env("TMPDIR", self.home.path());
         // A script that starts the tests in the background makes them ignore Ctrl-C.
         // SAFETY: the hook makes one system call.
         unsafe {
