@@ -146,7 +146,7 @@ pub struct KindSpec {
     pub mebibytes: f64,
     /// Patterns for what an earlier result has left in a target folder, and a new one must not leave there.
     pub replaces: Vec<String>,
-    /// A pattern for the files that the server keeps to show.
+    /// Patterns, with spaces between, for the files that the server keeps to show.
     pub previews: Option<String>,
     /// Whether its members run until they are stopped.
     #[serde(rename = "is_lasting")]

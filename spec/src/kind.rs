@@ -61,7 +61,7 @@ pub struct KindInfo {
     pub mebibytes: f64,
     /// Patterns for what an earlier result has left in a target folder, and a new one must not leave there.
     pub replaces: &'static [&'static str],
-    /// A pattern for the files that a server keeps to show, also when the result is delivered elsewhere.
+    /// Patterns, with spaces between, for the files that a server keeps to show even if the result goes elsewhere.
     pub previews: Option<&'static str>,
     /// Set if its members run until they are stopped, and talk to a hub in the server.
     pub service: Option<&'static ServiceInfo>,

@@ -34,6 +34,7 @@ pub fn run(Arguments { json, state }: Arguments) -> Result<(), Failure> {
 /// Each amount is what is used, against the total. For memory that is what was measured, and the requests come after it.
 fn row(agent: &AgentView) -> [String; 8] {
     let state = match (agent.drained, agent.leases) {
+        _ if agent.away => "away",
         (false, _) => "open",
         (true, 0) => "drained",
         (true, _) => "draining",

@@ -29,7 +29,7 @@ const MAX_RETURNED_FILES: usize = 10_000;
 const MAX_ENTRIES_SEARCHED: usize = 200;
 /// Of a member that returns more, only the large files go into the host's cache.
 const MAX_SMALL_FILES_KEPT: usize = 64;
-const MAX_PREVIEWS: usize = 200;
+const MAX_PREVIEWS: usize = 5000;
 /// How far the clock that stamps files may lag behind.
 const FILE_CLOCK_LAG: Duration = Duration::from_millis(20);
 
@@ -71,7 +71,7 @@ fn select(member: MemberContext, selection: &mut Selection, succeeded: bool) -> 
     if spec.outputs.is_empty() {
         selection.starts.insert(root.into());
     }
-    if let Some(pattern) = spec.kind.as_ref().and_then(|kind| kind.previews.as_ref()) {
+    for pattern in spec.kind.iter().flat_map(|kind| &kind.previews).flat_map(|patterns| patterns.split(' ')) {
         selection.starts.extend(tree::matches(root, pattern).into_iter().take(MAX_PREVIEWS));
     }
     let placeholders = Placeholders::of(spec);

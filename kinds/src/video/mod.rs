@@ -46,7 +46,7 @@ impl Kind for Video {
     const NAME: &str = "video";
     const MEBIBYTES: f64 = 512.0;
     const REPLACES: &[&str] = &[SUMMARY_FILE, "thumbnails/shot-*.jpg"];
-    const PREVIEWS: Option<&str> = Some("thumbnails/*");
+    const PREVIEWS: Option<&str> = Some("shots.jsonl thumbnails/*");
 
     fn inputs(&mut self) -> Vec<&mut Location> {
         std::iter::once(&mut self.input).chain(&mut self.subtitles).collect()

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anagrammer_http::rest::Rest;
 use anagrammer_http::retry;
@@ -18,6 +18,8 @@ use serde::de::DeserializeOwned;
 use crate::calls::{Call, Instructions, Report};
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
+/// A broker that takes this long over one call is worth mentioning, though the call goes on.
+const SLOW_ANSWER: Duration = Duration::from_secs(5);
 
 pub struct Link {
     /// The executor puts this file here whenever the server has moved.
@@ -27,6 +29,8 @@ pub struct Link {
     is_stopped: Arc<AtomicBool>,
     pub report: Mutex<Report>,
     pub instructions: Mutex<Instructions>,
+    /// When the call to a broker began that the copy is in now.
+    pub broker_asked: Mutex<Option<Instant>>,
 }
 
 impl Link {
@@ -40,6 +44,7 @@ impl Link {
             is_stopped,
             report: Report { session: rand::random(), ..Report::default() }.into(),
             instructions: Mutex::default(),
+            broker_asked: Mutex::default(),
         }))
     }
 
@@ -55,7 +60,11 @@ impl Link {
 
     /// Sends the report, and takes new instructions.
     pub fn exchange(&self) -> anyhow::Result<Instructions> {
-        let report = self.report.lock().clone();
+        let mut report = self.report.lock().clone();
+        let silence = self.broker_asked.lock().map(|asked| asked.elapsed()).filter(|silence| *silence > SLOW_ANSWER);
+        if report.trouble.is_none() && silence.is_some() {
+            report.trouble = Some(format!("its broker has not answered for over {} s", SLOW_ANSWER.as_secs()));
+        }
         let instructions = self.call(&Call::Report(report))?;
         *self.instructions.lock() = instructions;
         Ok(instructions)

@@ -55,7 +55,10 @@ impl<'a> Queue<'a> {
             (None, Some((broker, topic))) => broker.connect(topic, self.role)?,
             (None, None) => Box::new(HubQueue { link: self.link, topic: self.topic.clone() }),
         };
-        let answer = call(&mut *connection)?;
+        *self.link.broker_asked.lock() = self.broker.map(|_| Instant::now());
+        let answer = call(&mut *connection);
+        *self.link.broker_asked.lock() = None;
+        let answer = answer?;
         self.connection = Some(connection);
         Ok(answer)
     }

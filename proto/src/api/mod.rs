@@ -2,6 +2,7 @@
 
 mod error;
 mod forecast;
+mod hosts;
 mod links;
 mod log;
 mod origin;
@@ -16,6 +17,7 @@ mod views;
 
 pub use error::*;
 pub use forecast::*;
+pub use hosts::*;
 pub use links::*;
 pub use log::*;
 pub use origin::*;

@@ -86,6 +86,9 @@ pub struct JobView {
     /// Whether a user keeps its members from starting, by a hold on it or on its workload.
     #[serde(default)]
     pub held: bool,
+    /// Whether it starts nothing more, and ends once its running members have. A cancelled job is so for a while.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stopping: bool,
     /// Why the server has given it up, if that was not for a member's failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -356,6 +359,9 @@ pub struct AttemptView {
     pub stderr: Output,
     /// The JSON that the job returned. With `values=false`, one over 4 KiB is left out.
     pub value: Option<Json>,
+    /// The length of that JSON. It tells `null` and a value that is left out from no value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value_bytes: Option<u64>,
     /// The files that it left.
     pub files: Vec<FileEntry>,
 }
@@ -439,6 +445,12 @@ pub struct AgentView {
     /// Whether it starts nothing more: a user has drained it, or it is a worker that is about to exit.
     #[serde(default)]
     pub drained: bool,
+    /// Whether it is a worker whose connection has broken, and that has yet to be given up.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub away: bool,
+    /// When it reaches its time limit, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ends: Option<String>,
     /// What a job's constraints are matched against.
     pub attributes: BTreeMap<String, String>,
 }
@@ -456,6 +468,9 @@ pub struct ServerView {
     pub master: Option<String>,
     /// How a browser reaches it from beyond loopback: `https` with `--tls-cert`, or else `http` with `--plain-http`.
     pub browser_scheme: Option<String>,
+    /// Whether the token that asked may only read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
 }
 
 /// A built-in kind of job.
@@ -484,6 +499,12 @@ pub struct Overview {
     pub agents: Vec<AgentView>,
     /// How many hosts there are.
     pub agent_count: usize,
+    /// How many of them are away.
+    #[serde(default)]
+    pub agents_away: usize,
+    /// How many hosts have been lost in the last hour.
+    #[serde(default)]
+    pub agents_lost: usize,
     /// The cpus of all hosts.
     pub cpus: f64,
     /// The cpus that our leases hold, on all hosts.

@@ -81,6 +81,7 @@ impl Core {
             offer.resources = Resources::NONE;
         }
         self.executors.drain_agent(agent);
+        self.note_gone(agent);
         self.agents.note_lost(agent);
         self.sizes.review_all();
         self.drains.leaving.remove(agent);

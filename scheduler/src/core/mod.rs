@@ -42,6 +42,7 @@ mod sizing;
 mod tables;
 mod time_limits;
 mod update;
+mod views;
 mod waiting;
 
 use std::time::Duration;
@@ -127,6 +128,8 @@ pub struct Core {
     pressure: pressure::Pressure,
     sizes: sizing::Sizes,
     drains: drain::Drains,
+    /// Only for showing. The newest is first.
+    gone_hosts: std::collections::VecDeque<(Time, anagrammer_proto::api::GoneHost)>,
     durations: time_limits::Durations,
     timers: Timers<Timer>,
     demand: dispatch::Demand,
@@ -175,6 +178,7 @@ impl Core {
             Event::ExecutorEvicted(executor, eviction) => self.on_executor_evicted(executor, eviction),
             Event::ExecutorLeaving(executor) => self.on_executor_leaving(executor),
             Event::AgentLeaving(agent) => self.on_agent_leaving(agent),
+            Event::AgentAway(agent) => self.agents.note_away(&agent),
             Event::AgentLost(agent) => self.on_agent_lost(&agent),
             Event::Connected(source, is_connected) => self.executors.set_connected(source, is_connected, now),
             Event::Framework(id) => self.outbox.record(Record::Framework(id)),

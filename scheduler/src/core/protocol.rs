@@ -117,6 +117,8 @@ pub enum Event {
     ExecutorLeaving(ExecutorId),
     /// An agent wants no more work, and goes when its members have ended.
     AgentLeaving(AgentId),
+    /// An agent's connection has broken. Its next offer says that it is back.
+    AgentAway(AgentId),
     /// An agent is gone. Its executors and leases get events of their own.
     AgentLost(AgentId),
     /// Whether the source can pass messages on. While it cannot, its executors' silence means nothing.

@@ -1,15 +1,14 @@
-//! What the core can tell about its jobs, queues and agents: above all, why a job waits.
+//! What the core can tell about its jobs: above all, why one waits.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anagrammer_proto::api::{AgentView, QueueView};
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::resources::Resources;
 
-use super::{Awaited, Core, DEFAULT_QUEUE, ExecutorId, ResourceRequest, Rule, SHARED_FOLDERS_ATTRIBUTE};
+use super::{Awaited, Core, ExecutorId, ResourceRequest, Rule, SHARED_FOLDERS_ATTRIBUTE};
 
 /// Why a job's members have not started.
 #[derive(Clone, Debug, PartialEq)]
@@ -184,49 +183,6 @@ impl Core {
     /// How many members are ready to run in a named queue.
     pub fn queued_in(&self, queue: &str) -> u64 {
         self.ready_queues.named().get(queue).map_or(0, |named| named.ready_members)
-    }
-
-    /// Every queue that has a rule or work, and the default one, in order of name.
-    pub fn queues(&self) -> Vec<QueueView> {
-        let mut names = BTreeSet::from([DEFAULT_QUEUE]);
-        let all = self.ready_queues.named();
-        let listed = all.iter().filter(|(_, named)| named.rule.is_some() || named.ready_queues > 0);
-        names.extend(listed.map(|(name, _)| &**name));
-        // So that a trace of use is not shown as all of it.
-        let all_use = all.iter().map(|(_, named)| named.recent_use.average()).sum::<f64>().max(1.0);
-        let view = |name: &str| {
-            let Rule { cap, backlog, paused, weight } = self.rule(name);
-            let leases = all.get(name).into_iter().flat_map(|named| &named.leases);
-            let running = leases.filter(|lease| self.leases[**lease].assigned > 0).count() as u64;
-            let share = all.get(name).map_or(0.0, |named| named.recent_use.average() / all_use);
-            QueueView { name: name.into(), cap, backlog, paused, weight, share, queued: self.queued_in(name), running }
-        };
-        names.into_iter().map(view).collect()
-    }
-
-    /// Every agent that has any capacity, in no particular order.
-    pub fn agents(&self) -> Vec<AgentView> {
-        let mut views = Vec::new();
-        for (id, agent) in self.agents.iter().filter(|(_, agent)| agent.capacity != Resources::NONE) {
-            let in_use: Resources = self.leases_on(id).map(|lease| self.resources_of(lease)).sum();
-            let [cpus_in_use, mem_in_use, gpus_in_use] = in_use.amounts();
-            let [cpus, mem, gpus] = agent.capacity.amounts();
-            views.push(AgentView {
-                id: id.name.to_string(),
-                host: agent.info.host.to_string(),
-                cpus,
-                mem,
-                gpus,
-                cpus_in_use,
-                mem_in_use,
-                mem_measured: self.pressure.on(id).used as f64,
-                gpus_in_use,
-                leases: self.leases.on_agent(id).count(),
-                drained: self.is_drained(id),
-                attributes: agent.info.attributes.clone(),
-            });
-        }
-        views
     }
 }
 

@@ -172,6 +172,7 @@ impl WorkerRegistry {
             host.link = None;
             host.offer = None;
         }
+        self.emit(Event::AgentAway(agent(&name)));
         self.absent.insert(name, now + RECONNECT_LIMIT);
     }
 

@@ -86,6 +86,7 @@ impl App {
             alone: self.setup.is_for_this_machine,
             master: self.master_status(),
             browser_scheme: self.browser_scheme.map(Into::into),
+            read_only: false,
         }
     }
 

@@ -30,6 +30,7 @@ mod services;
 mod sources;
 mod spec;
 mod table;
+mod terminal;
 mod tokens;
 mod update;
 mod uploads;

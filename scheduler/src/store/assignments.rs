@@ -3,8 +3,8 @@
 //! A row holds a block of a job's consecutive members. A commit reads and writes each block that it touches once,
 //! however many of the block's members change hands.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anagrammer_proto::job::{JobId, Member};
 use anagrammer_proto::lease::{ExecutorId, LeaseId};
@@ -59,6 +59,20 @@ pub(super) fn running(db: &Connection, job: JobId) -> Result<BTreeMap<u32, Holde
         Ok(())
     })?;
     Ok(by_lease.into_values().collect())
+}
+
+/// The jobs that have the member which some lease was sent first.
+pub(super) fn running_jobs(db: &Connection) -> Result<BTreeSet<JobId>> {
+    let mut by_lease = BTreeMap::new();
+    db.all("SELECT job, ranges FROM assignments", [], |row| {
+        let job = JobId(row.get(0)?);
+        for range in read_ranges(row, 1)? {
+            let first = by_lease.entry(range.lease).or_insert((range.since, job));
+            *first = (range.since, job).min(*first);
+        }
+        Ok(())
+    })?;
+    Ok(by_lease.into_values().map(|(_, job)| job).collect())
 }
 
 /// The changes of one commit, in memory until they are written.

@@ -5,7 +5,7 @@
 //!
 //! An attempt's cursor is its row's id times [`BLOCK`], plus its position in the row.
 
-use std::ops::{ControlFlow, RangeInclusive};
+use std::ops::{ControlFlow, Range, RangeInclusive};
 
 use anagrammer_proto::job::{JobId, Json};
 use anagrammer_proto::time::Time;
@@ -40,6 +40,16 @@ impl<R> LoggedAttempt<R> {
 pub(super) fn block_of(member: u32) -> RangeInclusive<u32> {
     let first = member - member % BLOCK;
     first..=first + (BLOCK - 1)
+}
+
+/// Cuts a range of members where the log's blocks end.
+pub(super) fn blocks(mut members: Range<u32>) -> impl Iterator<Item = RangeInclusive<u32>> {
+    std::iter::from_fn(move || {
+        let first = members.next()?;
+        let last = (*block_of(first).end()).min(members.end - 1);
+        members.start = last + 1;
+        Some(first..=last)
+    })
 }
 
 /// The attempts of one job.

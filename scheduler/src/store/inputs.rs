@@ -79,6 +79,11 @@ impl Reader {
         Ok(self.db.exists(sql, [job.0])?)
     }
 
+    /// When the job's first member was handed to a host, if one has been.
+    pub fn started(&self, job: JobId) -> Result<Option<Time>, Error> {
+        Ok(self.db.value("SELECT started FROM jobs WHERE id = ?", [job.0])?.map(Time))
+    }
+
     /// When the job ended, if it is over.
     pub fn ended(&self, job: JobId) -> Result<Option<Time>, Error> {
         Ok(self.db.value("SELECT ended FROM jobs WHERE id = ?", [job.0])?.map(Time))

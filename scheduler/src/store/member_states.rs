@@ -23,7 +23,7 @@ pub(super) struct MemberStates {
     /// For a job that was skipped, what its members that are in none of `skips` were skipped for.
     skipped_for: Option<Cause>,
     /// When this was read.
-    now: Time,
+    pub now: Time,
 }
 
 /// Where a member runs.

@@ -11,8 +11,9 @@ use anagrammer_proto::row::ItemView;
 use anagrammer_proto::time::Time;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use super::attempts::{AttemptLog, LoggedAttempt, block_of};
+use super::attempts::{AttemptLog, LoggedAttempt, block_of, blocks};
 use super::items::ItemReader;
 use super::member_states::MemberStates;
 use super::obstacles::Obstacles;
@@ -28,7 +29,7 @@ pub struct MemberQuery {
     pub from: u32,
     /// 100 by default, and 1000 at most.
     pub limit: Option<u32>,
-    /// Only members in this state: `succeeded`, `failed`, `skipped` or `running`.
+    /// Only members in this state.
     pub state: Option<State>,
     /// Only members that have been attempted.
     pub attempted: bool,
@@ -93,6 +94,9 @@ impl Reader {
             (false, None) => (query.from..job.counts.total).take(limit as usize).collect(),
             (false, Some(item)) => items.find(item, query.from, limit)?,
             (true, None) if query.state == Some(State::Skipped) => states.skipped_from(job, query.from, limit as usize),
+            (true, None) if let Some(state @ (State::Queued | State::Cancelled)) = query.state => {
+                without_result(log, &states, job, state, query.from, limit as usize)?
+            }
             (true, None) => filter_by_attempts(log, &states, query, limit as usize)?,
             (true, Some(_)) => return Err(Error::Conflict("`item` goes with no other filter".into())),
         };
@@ -163,11 +167,7 @@ fn filter_by_attempts(
             |attempt| attempt.is_result() && !attempt.row.has_succeeded()
         }
         Some(State::Running) => return Ok(states.running_from(query.from).take(limit).collect()),
-        Some(other) => {
-            return Err(Error::Conflict(format!(
-                "members can be filtered by succeeded, failed, skipped or running, not {other}"
-            )));
-        }
+        Some(State::Queued | State::Cancelled | State::Skipped) => |_| false,
     };
     let mut indexes = BTreeSet::new();
     let mut next = Some(query.from);
@@ -181,6 +181,31 @@ fn filter_by_attempts(
         indexes.extend(states.running_from(query.from));
     }
     Ok(indexes.into_iter().take(limit).collect())
+}
+
+/// The first `limit` members from `from` on that are queued, or that are cancelled.
+fn without_result(
+    log: AttemptLog,
+    states: &MemberStates,
+    job: &JobView,
+    state: State,
+    from: u32,
+    limit: usize,
+) -> Result<Vec<u32>, Error> {
+    let count = if state == State::Queued { job.counts.queued } else { job.counts.cancelled };
+    let limit = limit.min(count as usize);
+    let mut indexes = Vec::new();
+    for block in blocks(from..job.counts.total) {
+        if indexes.len() >= limit {
+            break;
+        }
+        let attempts = log.of_members_as::<IgnoredAny>(block.clone(), |list| serde_json::from_str(list))?;
+        let mut attempts = attempts.iter().peekable();
+        let mut latest = |index| std::iter::from_fn(|| attempts.next_if(|attempt| attempt.row.member == index)).last();
+        indexes.extend(block.filter(|index| states.of(*index, latest(*index)) == state));
+    }
+    indexes.truncate(limit);
+    Ok(indexes)
 }
 
 /// The result of opaque work becomes the value.
@@ -239,6 +264,7 @@ fn attempt_view((number, StoredAttempt { outcome, host, recorded, result }): (u3
         slot,
         stdout,
         stderr,
+        value_bytes: (!value.is_empty()).then_some(value.bytes),
         value: value.inline().and_then(|bytes| Json::from_bytes(&bytes).ok()),
         files,
     }

@@ -31,7 +31,9 @@ mod prune_blobs;
 mod reader;
 mod recovery;
 mod redact;
+mod relatives;
 mod removal;
+mod request;
 mod results;
 mod reuse;
 mod rows;
@@ -75,7 +77,7 @@ pub use self::schedules::{NewSchedule, ScheduledJobs};
 pub use self::space::Disk;
 use self::sql::Sql;
 pub use self::submissions::{Accepted, BatchResult};
-pub use self::summaries::{JobSnapshot, MemberSummary};
+pub use self::summaries::{JobSnapshot, MemberSummary, Run};
 pub use self::tokens::StoredToken;
 use crate::core::{Record, Rule};
 

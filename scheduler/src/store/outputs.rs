@@ -64,6 +64,19 @@ impl Reader {
         Ok(self.db.all(&sql, (job.0, members.start, members.end, limit), read_output)?)
     }
 
+    /// Whether two of the job's members have left different things at one path.
+    pub fn have_outputs_clashed(&self, job: JobId) -> Result<bool, Error> {
+        let sql = "SELECT 1 FROM outputs WHERE job = ? GROUP BY path
+                   HAVING count(DISTINCT coalesce(blob, link, '')) > 1 LIMIT 1";
+        Ok(self.db.exists(sql, [job.0])?)
+    }
+
+    /// Up to `limit` of the job's outputs, in order of path and member, that come after the given ones.
+    pub fn outputs_by_path(&self, job: JobId, after: &(String, u32), limit: u32) -> Result<Vec<Output>, Error> {
+        let sql = format!("{SELECT} WHERE job = ? AND (path, member) > (?, ?) ORDER BY path, member LIMIT ?");
+        Ok(self.db.all(&sql, (job.0, &after.0, after.1, limit), read_output)?)
+    }
+
     /// What the job's members left at these paths, by path and then by member.
     pub fn outputs_at(&self, job: JobId, paths: &Paths) -> Result<Vec<Output>, Error> {
         let sql = format!("{SELECT} WHERE job = ? AND path >= ? AND path < ?");

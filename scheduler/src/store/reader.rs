@@ -1,5 +1,6 @@
 //! Questions about jobs, on connections of their own so that they never hold up the writer.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use anagrammer_proto::api::{Counts, JobView, State};
@@ -13,7 +14,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::attempts::AttemptLog;
-use super::sql::{Sql, from_json, from_name, to_name};
+use super::sql::{Sql, from_json, from_name, to_json, to_name};
 use super::{Environment, Error, JobSpec, StateFolder, Work, assignments, dropped, skipped};
 
 /// A connection that only reads.
@@ -33,6 +34,8 @@ pub struct JobQuery {
     pub owner: Option<String>,
     /// Only jobs whose name contains this, in upper or lower case.
     pub name: Option<String>,
+    /// The same, or the job that has this id.
+    pub search: Option<String>,
     /// Only the steps of this job.
     pub parent: Option<JobId>,
     /// Only jobs with a lower id.
@@ -86,6 +89,19 @@ fn job_state(row: &Row) -> rusqlite::Result<State> {
     Ok(ended.unwrap_or(if row.get(1)? { State::Running } else { State::Queued }))
 }
 
+/// A condition on a job's name, and the pattern that it takes as `?3`. `LIKE` knows the cases of ASCII alone.
+fn name_filter(text: &str) -> (&'static str, Option<String>) {
+    if text.is_ascii() {
+        let escaped = text.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_");
+        return ("name LIKE ?3 ESCAPE '\\'", Some(format!("%{escaped}%")));
+    }
+    let in_any_case = |letter: char| match letter {
+        '^' | ']' => letter.to_string(),
+        _ => format!("[{letter}{}{}]", letter.to_lowercase(), letter.to_uppercase()).replace("---", "-"),
+    };
+    ("name GLOB ?3", Some(format!("*{}*", String::from_iter(text.chars().map(in_any_case)))))
+}
+
 impl Reader {
     /// Opens the database in this folder.
     pub fn open(folder: &StateFolder) -> rusqlite::Result<Reader> {
@@ -115,7 +131,8 @@ impl Reader {
     pub fn job(&self, id: JobId) -> Result<JobView, Error> {
         let sql = "SELECT state, EXISTS (SELECT 1 FROM assignments WHERE job = id),
                        total, succeeded, failed, reused, submitted, started, ended, parent, step, spec, open_ended,
-                       error, EXISTS (SELECT 1 FROM jobs AS other WHERE other.id IN (jobs.id, jobs.parent) AND other.held)
+                       error, EXISTS (SELECT 1 FROM jobs AS other WHERE other.id IN (jobs.id, jobs.parent) AND other.held),
+                       stopped IS NOT NULL
                    FROM jobs JOIN specs ON job = id WHERE id = ?";
         let view = self.db.one(sql, [id.0], |row| {
             let state = job_state(row)?;
@@ -151,6 +168,7 @@ impl Reader {
                 state,
                 waiting: None,
                 held: !state.is_over() && row.get(14)?,
+                stopping: !state.is_over() && row.get(15)?,
                 error: row.get(13)?,
                 counts,
                 open_ended: row.get(12)?,
@@ -211,21 +229,27 @@ impl Reader {
     pub fn job_ids(&self, query: &JobQuery, limit: u32) -> Result<Vec<JobId>, Error> {
         let state = match query.state {
             None => "1".into(),
-            Some(State::Running) => "id IN (SELECT job FROM assignments)".into(),
-            Some(State::Queued) => "state IS NULL AND id NOT IN (SELECT job FROM assignments)".into(),
+            Some(State::Running) => "id IN (SELECT value FROM json_each(?7))".into(),
+            Some(State::Queued) => "state IS NULL AND id NOT IN (SELECT value FROM json_each(?7))".into(),
             Some(over) => format!("state = '{}'", to_name(&over)),
         };
         let parent = query.parent.map_or("1".into(), |parent| format!("parent = {parent}"));
+        let text = query.search.as_ref().or(query.name.as_ref());
+        let (matches, pattern) = text.map_or(("1", None), |text| name_filter(text));
         let sql = format!(
             "SELECT id FROM jobs WHERE id < ?1 AND {state} AND {parent} AND (?2 IS NULL OR queue = ?2)
-             AND (?5 IS NULL OR owner = ?5) AND (?3 IS NULL OR name LIKE ?3 ESCAPE '\\') ORDER BY id DESC LIMIT ?4"
+             AND (?5 IS NULL OR owner = ?5) AND ({matches} OR +id = ?6) AND ?7 NOT NULL ORDER BY id DESC LIMIT ?4"
         );
         let before = query.before.and_then(|before| i64::try_from(before.0).ok()).unwrap_or(i64::MAX);
-        let pattern = query
-            .name
-            .as_ref()
-            .map(|name| format!("%{}%", name.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_")));
-        Ok(self.db.job_ids(&sql, (before, &query.queue, pattern, limit, &query.owner))?)
+        let id = query.search.as_ref().and_then(|text| text.parse::<i64>().ok());
+        let is_for_open_jobs = query.state.is_some_and(|state| !state.is_over());
+        let running = if is_for_open_jobs { self.running_jobs()? } else { BTreeSet::new() };
+        Ok(self.db.job_ids(&sql, (before, &query.queue, pattern, limit, &query.owner, id, to_json(&running)))?)
+    }
+
+    /// The jobs that have a member that runs. Those whose members have only been sent ahead are not among them.
+    pub fn running_jobs(&self) -> Result<BTreeSet<JobId>, Error> {
+        Ok(assignments::running_jobs(&self.db)?)
     }
 
     /// What the job was asked to do.

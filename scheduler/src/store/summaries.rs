@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 use std::ops::{ControlFlow, Range, RangeInclusive};
 
-use anagrammer_proto::api::{JobView, State};
+use anagrammer_proto::api::{AttemptOutcome, JobView, State};
 use anagrammer_proto::job::JobId;
 use anagrammer_proto::row::Row;
+use anagrammer_proto::time::Time;
 
-use super::attempts::{AttemptLog, LoggedAttempt, block_of};
+use super::attempts::{AttemptLog, LoggedAttempt, blocks};
 use super::brief_result::{self, BriefResult};
 use super::items::ItemReader;
-use super::member_states::MemberStates;
+use super::member_states::{MemberStates, Running};
 use super::{Error, Reader};
 
 /// A job at one moment. With this, its members can be read as they were then, a part at a time.
@@ -37,6 +38,24 @@ pub struct MemberSummary<'a> {
     pub seconds: Option<f64>,
     /// Its result, if it has succeeded or failed.
     pub result: Option<&'a BriefResult>,
+}
+
+/// When and where an attempt ran, and what it used.
+pub struct Run<'a> {
+    /// Its member's index.
+    pub member: u32,
+    /// Where it ran.
+    pub host: &'a str,
+    /// `None` while it runs.
+    pub outcome: Option<AttemptOutcome>,
+    /// By its host's clock, once it is over.
+    pub started: Time,
+    /// How long it took, or has taken so far.
+    pub seconds: f64,
+    /// The cpu time of its processes.
+    pub cpu_seconds: Option<f64>,
+    /// The most memory that they used at once.
+    pub peak_mib: Option<f64>,
 }
 
 impl Reader {
@@ -105,6 +124,39 @@ impl Reader {
         Ok(())
     }
 
+    /// Visits each attempt of these members that has run, those that run now included.
+    pub fn each_run(
+        &self,
+        snapshot: &JobSnapshot,
+        members: Range<u32>,
+        mut visit: impl FnMut(Run),
+    ) -> Result<(), Error> {
+        let JobSnapshot { job, states, .. } = snapshot;
+        let log = AttemptLog::of(&self.db, job.id);
+        let first_attempted = log.next_block(members.start)?.map_or(members.end, |block| *block.start());
+        for block in blocks(first_attempted..members.end) {
+            for LoggedAttempt { row, .. } in self.attempts(snapshot, block)?.iter().filter(|one| !one.row.reused) {
+                let figures = row.result.figures();
+                let Some(seconds) = figures.seconds() else { continue };
+                visit(Run {
+                    member: row.member,
+                    host: &row.host,
+                    outcome: Some(row.outcome),
+                    started: figures.started,
+                    seconds,
+                    cpu_seconds: figures.cpu_seconds(),
+                    peak_mib: figures.peak_mib(),
+                });
+            }
+        }
+        for member in states.running_from(members.start).take_while(|index| *index < members.end) {
+            let Some(Running { host, seconds: Some(seconds) }) = states.running(&self.db, member)? else { continue };
+            let started = Time(states.now.0.saturating_sub((seconds * 1e6) as u64));
+            visit(Run { member, host: &host, outcome: None, started, seconds, cpu_seconds: None, peak_mib: None });
+        }
+        Ok(())
+    }
+
     /// The members that a user means by these texts, as far as they can be retried. Each text must mean at least one.
     pub fn members_to_retry(&self, id: JobId, texts: &[String]) -> Result<BTreeSet<u32>, Error> {
         let snapshot = self.job_snapshot(id)?;
@@ -145,14 +197,4 @@ impl Reader {
         attempts.retain(|attempt| attempt.cursor < snapshot.end);
         Ok(attempts)
     }
-}
-
-/// Cuts a range of members where the log's blocks end.
-fn blocks(mut members: Range<u32>) -> impl Iterator<Item = RangeInclusive<u32>> {
-    std::iter::from_fn(move || {
-        let first = members.next()?;
-        let last = (*block_of(first).end()).min(members.end - 1);
-        members.start = last + 1;
-        Some(first..=last)
-    })
 }

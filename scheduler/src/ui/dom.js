@@ -1,161 +1,78 @@
-// Builds pages. All text goes in as text nodes; nothing here or elsewhere parses markup.
-
-import { hasCode } from "./api.js";
-import { count } from "./format.js";
+// Builds and updates elements. All text goes in as text nodes; nothing here or elsewhere parses markup.
 
 /** @typedef {Node | string | number | false | null | undefined | unknown[]} Child */
 /**
- * What a page is given: the element to fill, a signal that the user has left, and the rest of the address.
- * @typedef {{ main: HTMLElement, signal: AbortSignal, query: URLSearchParams, id: string }} Page
+ * What a page is given: the element to fill, a signal that the user has left, and the part of the path after its name.
+ * @typedef {{ main: HTMLElement, signal: AbortSignal, id: string }} Page
  */
+
+/** These belong to the user or to an action under way, so an update leaves them. */
+const OWN_ATTRIBUTES = ["open", "aria-busy"];
 
 /** @param {unknown} child @returns {(Node | string)[]} */
 function nodes(child) {
   if (Array.isArray(child)) return child.flatMap(nodes);
-  return child === false || child === null || child === undefined
-    ? []
-    : [child instanceof Node ? child : String(child)];
+  if (child === false || child === null || child === undefined || child === "") return [];
+  return [child instanceof Node ? child : String(child)];
 }
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
- * @param {Tag} tag @param {Record<string, unknown> | string} [properties] A string is its classes. @param {Child[]} children
+ * @param {Tag} tag @param {Record<string, any> | string} [properties] A string is its classes. @param {Child[]} children
  */
 export function h(tag, properties = "", ...children) {
   const element = document.createElement(tag);
-  Object.assign(element, typeof properties === "string" ? properties && { className: properties } : properties);
+  const { style, data, ...plain } = typeof properties === "string" ? { className: properties } : properties;
+  Object.assign(element, plain);
+  Object.assign(element.style, style);
+  Object.assign(element.dataset, data);
+  for (const node of nodes(children)) element.append(node);
+  return element;
+}
+
+/** @param {string} tag @param {Record<string, string | number>} attributes @param {Child[]} children */
+export function svg(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
   element.append(...nodes(children));
   return element;
 }
 
 /**
- * Changes only what differs, so that the focus, a selection and a click under way survive a refresh.
+ * Changes only what differs, so that the focus, a selection and a click under way survive a refresh. An element with a
+ * `data-key` never stands in for one with another. A form is the user's, and stays as it is.
  * @param {Node} parent @param {Child[]} children
  */
 export function update(parent, ...children) {
-  const fresh = [...h("div", "", children).childNodes];
+  const fresh = nodes(children).map((node) => (node instanceof Node ? node : new Text(node)));
+  const keys = new Set(fresh.map(keyOf));
+  for (const old of [...parent.childNodes]) if (keyOf(old) && !keys.has(keyOf(old))) old.remove();
   fresh.forEach((next, at) => {
     const old = parent.childNodes[at];
-    if (!old) parent.appendChild(next);
-    else if (
-      old instanceof HTMLElement &&
-      next instanceof HTMLElement &&
-      old.cloneNode().isEqualNode(next.cloneNode())
-    ) {
-      Object.assign(old, { onclick: next.onclick, onsubmit: next.onsubmit });
-      update(old, [...next.childNodes]);
-    } else if (!old.isEqualNode(next)) old.replaceWith(next);
+    if (old === next) return;
+    if (!old || keyOf(old) !== keyOf(next)) parent.insertBefore(next, old ?? null);
+    else if (old instanceof Element && next instanceof Element && old.tagName === next.tagName) patch(old, next);
+    else if (!old.isEqualNode(next)) old.replaceWith(next);
   });
   while (parent.childNodes.length > fresh.length) parent.lastChild?.remove();
 }
 
-/** @param {unknown} error */
-export function showError(error) {
-  if (hasCode(error, "unauthorized")) dispatchEvent(new Event("unauthorized"));
-  const banner = /** @type {HTMLElement} */ (document.getElementById("trouble"));
-  banner.textContent = error instanceof Error ? error.message : "";
-  banner.hidden = !error || hasCode(error, "unauthorized");
-}
+/** @param {Node} node */
+const keyOf = (node) => (node instanceof HTMLElement ? node.dataset.key : undefined);
 
-/**
- * Refreshes now, and each second for as long as the page is open. Gives a way to do so at once.
- * @param {AbortSignal} signal @param {() => Promise<void>} refresh
- */
-export function keepFresh(signal, refresh) {
-  let timer = 0;
-  let hasFailed = false;
-  const run = async () => {
-    try {
-      if (!document.hidden || !timer) await refresh();
-      if (hasFailed && !signal.aborted) showError(null);
-      hasFailed = false;
-    } catch (error) {
-      hasFailed = true;
-      if (!signal.aborted) showError(error);
-    }
-    clearTimeout(timer);
-    if (!signal.aborted) timer = setTimeout(() => signal.aborted || run(), 1000);
-  };
-  run();
-  return run;
-}
-
-/** @param {Child} label @param {() => unknown} action */
-export function button(label, action, className = "") {
-  const onclick = () => Promise.resolve(showError(null)).then(action).catch(showError);
-  return h("button", { type: "button", className, onclick }, label);
-}
-
-/**
- * What goes wrong is shown inside the form.
- * @param {string} className @param {(form: HTMLFormElement) => unknown} action @param {Child[]} children
- */
-export function form(className, action, ...children) {
-  const onsubmit = async (/** @type {SubmitEvent} */ event) => {
-    event.preventDefault();
-    const own = /** @type {HTMLFormElement} */ (event.currentTarget);
-    const problem = /** @type {HTMLElement} */ (own.lastElementChild);
-    try {
-      problem.textContent = "";
-      await action(own);
-    } catch (error) {
-      problem.textContent = error instanceof Error ? error.message : String(error);
-      problem.scrollIntoView({ block: "nearest" });
-    }
-  };
-  return h("form", { className, onsubmit }, children, h("p", { className: "error", role: "alert" }));
-}
-
-/** @param {string} title @param {Child[]} children */
-export const card = (title, ...children) => h("section", "card", title && h("h2", "", title), children);
-
-/** @param {Child[]} children */
-export const empty = (...children) => h("p", "empty", children);
-
-/** @param {string} href @param {Child} text */
-export const link = (href, text) => h("a", { href }, text);
-
-/** @param {string} name */
-export const state = (name) => h("span", `state ${name}`, name);
-
-/** @param {string} label @param {Child} value @param {Child} [note] */
-export const figure = (label, value, note) =>
-  h("div", "card figure", h("small", "", label), h("b", "", value), h("small", "", note));
-
-/** @param {string[]} headings @param {Child[][]} rows */
-export function table(headings, rows) {
-  const heading = (/** @type {string} */ text) => h("th", { scope: "col" }, text);
-  const cell = (/** @type {Child} */ content) => h("td", "", content);
-  const row = (/** @type {Child[]} */ cells) => h("tr", "", cells.map(cell));
-  const head = h("thead", "", h("tr", "", headings.map(heading)));
-  return h("div", "scroll", h("table", "", head, h("tbody", "", rows.map(row))));
-}
-
-/** Those with no value are left out. @param {Record<string, Child>} named */
-export function facts(named) {
-  return h(
-    "dl",
-    "",
-    Object.entries(named).map(([name, value]) => !!value && [h("dt", "", name), h("dd", "", value)]),
-  );
-}
-
-/** @param {Record<string, number>} parts By their classes. @param {number} whole */
-export function bar(parts, whole) {
-  const pieces = Object.entries(parts).map(([name, part]) => {
-    const piece = h("span", name);
-    piece.style.width = `${part && Math.max(3, (100 * part) / whole)}%`;
-    return piece;
-  });
-  return h("span", "bar", pieces);
-}
-
-/** @param {Record<string, number>} counts */
-export function progress({ succeeded, failed, running, skipped, total }) {
-  return [
-    bar({ succeeded, failed, running }, total),
-    `${count(succeeded)} / ${count(total)}`,
-    failed > 0 && `, ${count(failed)} failed`,
-    skipped > 0 && `, ${count(skipped)} skipped`,
-  ];
+/** @param {Element} old @param {Element} next */
+function patch(old, next) {
+  if (old instanceof HTMLElement && next instanceof HTMLElement) {
+    Object.assign(old, { onclick: next.onclick, onsubmit: next.onsubmit });
+    // The content security policy forbids setting this as an attribute.
+    if (old.style.cssText !== next.style.cssText) old.style.cssText = next.style.cssText;
+  }
+  if (old instanceof HTMLFormElement) return;
+  for (const name of new Set([...old.getAttributeNames(), ...next.getAttributeNames()])) {
+    const value = next.getAttribute(name);
+    if (name === "style" || OWN_ATTRIBUTES.includes(name) || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  update(old, [...next.childNodes]);
 }

@@ -44,3 +44,23 @@ export function label({ index, item, items, params }) {
 
 /** @param {{ state: string }} job */
 export const isOver = ({ state }) => state !== "queued" && state !== "running";
+
+/** @param {number} size */
+export const bytes = (size) =>
+  size < 1024 ? `${size} B` : size < 2 ** 20 ? `${count(size / 1024)} KiB` : memory(size / 2 ** 20);
+
+/** @param {number} share From 0 to 1. */
+export const percent = (share) => `${Math.round(100 * share)}%`;
+
+/** Lays JSON out without parsing it, which would round its numbers. @param {string} json */
+export function indented(json) {
+  let depth = 0;
+  const newLine = () => `\n${"  ".repeat(Math.min(depth, 20))}`;
+  return json.replace(/"(?:[^"\\]+|\\.)*(?:"|\\?$)|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/g, (token) => {
+    if (token === "{" || token === "[") depth++;
+    if (token === "}" || token === "]") depth--;
+    if (token === "{" || token === "[" || token === ",") return token + newLine();
+    if (token === "}" || token === "]") return newLine() + token;
+    return token === ":" ? ": " : token.trim();
+  });
+}

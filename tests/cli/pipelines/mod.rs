@@ -23,7 +23,7 @@ impl Folder {
     }
 
     /// Each has one address, made of its number.
-    fn write_documents(&self, numbers: std::ops::Range<usize>) {
+    pub fn write_documents(&self, numbers: std::ops::Range<usize>) {
         self.sh("mkdir -p files");
         for number in numbers {
             self.write_settled("draft", format!("Write to user{number}@example.org soon."));
@@ -42,7 +42,7 @@ impl Folder {
     }
 
     /// A reader and three receivers, as in Baleen's guide to scaling. The receivers are declared first.
-    fn write_pipelines(&self, transport: &str, keys: &str, stages: &str) {
+    pub fn write_pipelines(&self, transport: &str, keys: &str, stages: &str) {
         let class = format!("uk.gov.dstl.baleen.transports.{}.{transport}Transport", transport.to_lowercase());
         self.write("reader.yml", format!("{keys}\ncollectionreader:\n  class: FolderReader\n  folders:\n  - ./files\n\nconsumers:\n  - {class}Sender\n"));
         self.write("processor.yml", format!("{keys}\ncollectionreader:\n  class: {class}Receiver\n\n{stages}\n"));

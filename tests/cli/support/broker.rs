@@ -62,6 +62,12 @@ impl Broker {
         TcpStream::connect(("127.0.0.1", self.ports[0])).is_ok()
     }
 
+    /// It keeps its connections, and answers nothing.
+    pub fn freeze(&self) {
+        let unshare = self.process.as_ref().unwrap().id().to_string();
+        assert!(Command::new("pkill").args(["-STOP", "--parent", &unshare]).status().unwrap().success());
+    }
+
     pub fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {
             _ = process.kill();

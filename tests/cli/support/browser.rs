@@ -1,11 +1,13 @@
 //! Headless Chromium, driven over WebDriver.
 
+use std::path::Path;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use serde_json::{Value, json};
 
-use super::{Running, await_that, free_port, list};
+use super::{Folder, Running, await_that, free_port, list};
 
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
 
@@ -19,6 +21,14 @@ fn post(url: &str, body: Value) -> Result<Value, Value> {
     let reply = ureq::post(url).config().http_status_as_error(false).proxy(None).build().send_json(body);
     let value = reply.unwrap().body_mut().read_json::<Value>().unwrap()["value"].take();
     if value["error"].is_string() { Err(value) } else { Ok(value) }
+}
+
+/// What can be clicked now, and has this text.
+fn labelled(label: &str) -> String {
+    let kinds = "self::a or self::button or self::option or self::summary";
+    format!(
+        "//*[{kinds}][.='{label}'][not(@aria-disabled or @aria-busy)][not(ancestor::form[parent::details[not(@open)]])]"
+    )
 }
 
 impl Browser {
@@ -72,7 +82,34 @@ impl Browser {
 
     #[track_caller]
     pub fn await_text(&self, text: &str) {
-        await_that(&format!("the page says {text:?}"), || self.text().contains(text));
+        self.await_value(&format!("document.body.innerText.includes({text:?})"), json!(true));
+    }
+
+    /// A failure shows the page's text.
+    #[track_caller]
+    pub fn await_value(&self, expression: &str, wanted: Value) {
+        let began = Instant::now();
+        while self.eval(expression) != wanted {
+            assert!(
+                began.elapsed().as_secs() < 40,
+                "{expression} is {}, not {wanted}:\n{}",
+                self.eval(expression),
+                self.text()
+            );
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+
+    /// Opens a tab, and goes on in that.
+    pub fn new_tab(&self, url: &str) {
+        let handle = self.call("window/new", json!({"type": "window"}))["handle"].take();
+        self.call("window", json!({"handle": handle}));
+        self.open(url);
+    }
+
+    /// `back` or `refresh`.
+    pub fn navigate(&self, how: &str) {
+        self.call(how, json!({}));
     }
 
     /// Tries until the element is there and stays for long enough.
@@ -91,8 +128,38 @@ impl Browser {
     /// A link, button or choice, by its text.
     #[track_caller]
     pub fn click(&self, label: &str) {
-        let xpath = format!("//*[self::a or self::button or self::option or self::summary][.='{label}']");
-        self.act(&xpath, "click", json!({}));
+        self.act(&labelled(label), "click", json!({}));
+    }
+
+    /// With a pause in between, in which the page may change under the pointer.
+    #[track_caller]
+    pub fn double_click(&self, label: &str) {
+        let find = format!("document.evaluate({:?}, document, null, 9).singleNodeValue", labelled(label));
+        self.await_value(&format!("!!{find}"), json!(true));
+        let middle = self
+            .eval(&format!("(one => (one.scrollIntoView({{block: 'center'}}), one.getBoundingClientRect()))({find})"));
+        let [x, y] = ["x", "y"].map(|axis| middle[axis].as_f64().unwrap() + 10.0);
+        for count in [1, 2] {
+            for kind in ["mousePressed", "mouseReleased"] {
+                let event = json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": count});
+                self.devtools("Input.dispatchMouseEvent", event);
+            }
+            self.await_value("!document.querySelector('button[aria-busy]')", json!(true));
+        }
+    }
+
+    /// Clicks, and waits for the file in the folder `got`.
+    #[track_caller]
+    pub fn download_into(&self, folder: &Folder, label: &str, name: &str) {
+        self.devtools("Browser.setDownloadBehavior", json!({"behavior": "allow", "downloadPath": folder.path("got")}));
+        self.click(label);
+        await_that(&format!("{name} has come"), || {
+            folder.path("got").join(name).metadata().is_ok_and(|file| file.len() > 0)
+        });
+    }
+
+    pub fn upload(&self, name: &str, file: &Path) {
+        self.act(&format!("//*[@name='{name}']"), "value", json!({"text": file}));
     }
 
     #[track_caller]
@@ -117,10 +184,10 @@ impl Browser {
         self.call("actions", json!({"actions": [{"type": "pointer", "id": "mouse", "actions": moves}]}));
     }
 
-    /// Leaves pictures for people to look at in `target/tmp/pages`, and checks that a narrow window is enough.
+    /// Leaves pictures for people to look at in `target/tmp/pages`, and checks the contrast, and that a narrow window is enough.
     #[track_caller]
     pub fn photograph(&self, name: &str) {
-        let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("pages");
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("pages");
         std::fs::create_dir_all(&folder).unwrap();
         for (look, width, scheme) in [("narrow", 380, "dark"), ("wide", 1280, "light")] {
             let features = [json!({"name": "prefers-color-scheme", "value": scheme})];
@@ -131,6 +198,11 @@ impl Browser {
             let png = base64::prelude::BASE64_STANDARD.decode(png["data"].as_str().unwrap()).unwrap();
             std::fs::write(folder.join(format!("{name}-{look}.png")), png).unwrap();
             assert_eq!(self.eval("document.documentElement.scrollWidth <= innerWidth"), true, "{name} is too wide");
+            assert_eq!(
+                self.eval(include_str!("low_contrast.js").split_once("\n\n").unwrap().1),
+                json!([]),
+                "{name}, {scheme}"
+            );
         }
     }
 

@@ -18,6 +18,8 @@ pub struct Agent {
     /// What we last declined there, and what our leases have freed since.
     pub free: Resources,
     pub last_lease_ended: Time,
+    /// Only for showing: its connection has broken since its last offer.
+    pub is_away: bool,
     /// If not, it is known only by executors from before a restart, and goes with the last of them.
     has_offered: bool,
     adopted_executors: usize,
@@ -75,6 +77,7 @@ impl Agents {
             agent.capacity = capacity;
             agent.info = offer.agent_info.clone();
             agent.has_offered = true;
+            agent.is_away = false;
             has_changed
         })
     }
@@ -111,6 +114,12 @@ impl Agents {
         agent.adopted_executors = agent.adopted_executors.saturating_sub(1);
         if agent.adopted_executors == 0 {
             self.remove(id);
+        }
+    }
+
+    pub fn note_away(&mut self, id: &AgentId) {
+        if let Some(agent) = self.by_id.get_mut(id) {
+            agent.is_away = true;
         }
     }
 

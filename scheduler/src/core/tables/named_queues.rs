@@ -41,6 +41,11 @@ impl NamedQueues {
         self.by_name.iter().map(|(name, id)| (name, &self.by_id[*id]))
     }
 
+    /// Each with its queue's name, in order of that and of owner.
+    pub fn shares(&self) -> impl Iterator<Item = (&str, &Share)> {
+        self.iter().flat_map(|(name, queue)| queue.by_owner.values().map(|id| (&**name, &self.shares[*id])))
+    }
+
     /// The queue that this is a share of.
     pub fn of(&self, share: ShareId) -> &NamedQueue {
         &self.by_id[self.shares[share].queue]

@@ -13,6 +13,7 @@ mod weighing;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use anagrammer_proto::api::{PilotView, ProviderView};
 use anagrammer_proto::resources::Resources;
 use anagrammer_proto::time::Time;
 
@@ -186,6 +187,26 @@ impl Scaler {
         let to_stop = self.pilots.iter().filter(|(_, pilot)| self.is_standing() && !(is_persistent && is_busy(pilot)));
         for name in Vec::from_iter(to_stop.map(|(name, _)| name.clone())) {
             self.stop(name);
+        }
+    }
+
+    /// As the API shows it.
+    pub fn view(&self) -> ProviderView {
+        let view = |(name, pilot): (&String, &Pilot)| {
+            let (state, reason) = match &pilot.state {
+                State::Pending(reason) => ("pending", reason.clone()),
+                State::Starting => ("starting", None),
+                State::Connected { is_busy: true, .. } => ("busy", None),
+                State::Connected { .. } => ("idle", None),
+            };
+            PilotView { name: name.clone(), state, reason }
+        };
+        let Policy { name, max_workers, .. } = self.policy.clone();
+        ProviderView {
+            name,
+            max_workers,
+            trouble: self.trouble.clone(),
+            pilots: self.pilots.iter().map(view).collect(),
         }
     }
 

@@ -49,6 +49,11 @@ pub async fn upload(State(app): Context, Path(blob): Path<String>, request: Requ
     keep_stream(app, None, Some(blob), request).await.map(drop)
 }
 
+/// For a client that cannot hash the file itself, as a browser cannot. Gives the hash.
+pub async fn upload_unnamed(State(app): Context, request: Request) -> Reply<String> {
+    keep_stream(app, None, None, request).await.map(Json)
+}
+
 /// As [`upload`], for a file that is on this machine already.
 pub async fn copy(State(app): Context, Path(blob): Path<String>, body: Bytes) -> Reply<()> {
     checked(&blob)?;

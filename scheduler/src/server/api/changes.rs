@@ -78,6 +78,7 @@ async fn cancel_queue(
     Path(name): Path<String>,
     Query(Whose { owner }): Query<Whose>,
 ) -> Reply<Vec<JobId>> {
+    let name = cluster::queue_in_path(name);
     if !cluster::is_known_queue(&app, &name).await? {
         return Err(ApiError::missing(format!("there is no queue \"{name}\"")));
     }

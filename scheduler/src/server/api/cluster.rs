@@ -1,18 +1,21 @@
 //! The server, its queues, its agents and its workers.
 
+use std::time::Duration;
+
 use anagrammer_http::upgrade::exchange_lines;
-use anagrammer_proto::api::{AgentView, KindView, Overview, QueueChange, QueueView, ServerView};
+use anagrammer_proto::api::{AgentView, KindView, Overview, QueueChange, QueueView, Role, ServerView};
 use anagrammer_proto::host::{FromHost, UPGRADE};
+use anagrammer_proto::time::Time;
 use anagrammer_spec::kind::KindInfo;
-use axum::Json;
 use axum::extract::{Path, Query, Request, State};
 use axum::response::Response;
+use axum::{Extension, Json};
 use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::{Context, Reply};
+use super::{Context, Reply, hosts};
 use crate::core::Core;
 use crate::hosts::LOCAL_ATTRIBUTE;
 use crate::server::fields::label;
@@ -20,23 +23,37 @@ use crate::server::{ApiError, App};
 use crate::store::{DRIVER_QUEUE, DRIVER_RULE, JobQuery};
 use crate::web::upgrade;
 
-const AGENTS_SHOWN: usize = 100;
+/// The overview counts the hosts that were lost within this time.
+const LATELY: Duration = Duration::from_secs(3600);
 
-pub async fn server(State(app): Context) -> Json<ServerView> {
-    Json(app.view())
+pub async fn server(State(app): Context, role: Option<Extension<Role>>) -> Json<ServerView> {
+    Json(ServerView { read_only: role.is_some(), ..app.view() })
 }
 
 pub async fn overview(State(app): Context) -> Reply<Overview> {
     let server = app.view();
-    let (queues, mut agents, leases) =
-        app.service.ask(|core| (listed_queues(core), core.agents(), core.lease_count())).await?;
+    let lost = |core: &Core| core.gone_hosts().filter(|(when, host)| host.lost && Time::now() - *when < LATELY).count();
+    let (queues, mut agents, leases, agents_lost) =
+        app.service.ask(move |core| (listed_queues(core), core.agents(), core.lease_count(), lost(core))).await?;
     let throughput = app.service.status().await?.throughput;
     let cpus = agents.iter().fold(0.0, |sum, agent| sum + agent.cpus);
     let cpus_in_use = agents.iter().fold(0.0, |sum, agent| sum + agent.cpus_in_use);
-    agents.sort_unstable_by(|a, b| (&a.host, &a.id).cmp(&(&b.host, &b.id)));
+    hosts::sort(&mut agents);
+    let agents_away = agents.iter().filter(|agent| agent.away).count();
     let agent_count = agents.len();
-    agents.truncate(AGENTS_SHOWN);
-    Ok(Json(Overview { server, queues, agents, agent_count, cpus, cpus_in_use, leases, throughput }))
+    agents.truncate(hosts::HOSTS_PER_PAGE);
+    Ok(Json(Overview {
+        server,
+        queues,
+        agents,
+        agent_count,
+        agents_away,
+        agents_lost,
+        cpus,
+        cpus_in_use,
+        leases,
+        throughput,
+    }))
 }
 
 pub async fn kinds(State(app): Context) -> Json<Vec<KindView>> {
@@ -71,6 +88,7 @@ pub async fn change_queue(
     Query(Creation { create }): Query<Creation>,
     body: Bytes,
 ) -> Reply<QueueView> {
+    let name = queue_in_path(name);
     let change: QueueChange = super::parse(&body)?;
     let changed = label("queue", &name).map_err(ApiError::bad)?;
     if let Some(weight) = change.weight.filter(|weight| !(0.001..=1e6).contains(weight)) {
@@ -83,6 +101,11 @@ pub async fn change_queue(
     app.service
         .ask(move |core| Json(core.queues().into_iter().find(|queue| queue.name == name).unwrap_or_default()))
         .await
+}
+
+/// Browsers take `.` and `..` out of a path, so those names are written as `name=.` and `name=..`.
+pub(super) fn queue_in_path(name: String) -> String {
+    name.strip_prefix("name=").filter(|dots| [".", ".."].contains(dots)).map_or(name.clone(), String::from)
 }
 
 /// A rule may be set before its queue has a job, so unknown names are allowed. One that is nearly another queue's is

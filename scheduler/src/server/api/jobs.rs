@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anagrammer_proto::api::{JobDetail, JobPage, JobView, MemberPage, MemberView};
+use anagrammer_proto::api::{self, JobDetail, JobPage, JobView, MemberPage, MemberView};
 use anagrammer_proto::command::Channel;
 use anagrammer_proto::job::{self, JobId, Member};
 use axum::Json;
@@ -49,7 +49,13 @@ pub async fn list(State(app): Context, Query(query): Query<JobQuery>) -> Reply<J
     let limit = page_size(query.limit);
     let read = app.read(move |reader| {
         let ids = reader.job_ids(&query, limit + 1)?;
-        let jobs = ids.iter().take(limit as usize).map(|id| reader.job(*id)).collect::<Result<Vec<_>, _>>()?;
+        let mut jobs = ids.iter().take(limit as usize).map(|id| reader.job(*id)).collect::<Result<Vec<_>, _>>()?;
+        let is_running = |job: &JobView| job.state == api::State::Running;
+        let running = if jobs.iter().any(is_running) { reader.running_jobs()? } else { Default::default() };
+        for sent_ahead in jobs.iter_mut().filter(|job| is_running(job) && !running.contains(&job.id)) {
+            sent_ahead.state = api::State::Queued;
+            sent_ahead.counts.queued += std::mem::take(&mut sent_ahead.counts.running);
+        }
         let next = if ids.len() > jobs.len() { jobs.last().map(|job| job.id) } else { None };
         Ok(JobPage { jobs, next })
     });
@@ -162,6 +168,11 @@ fn view(folder: &StateFolder, job: JobId, mut stored: StoredMember, values: bool
         view.attempts[at].value = Some(value);
     }
     Ok(view)
+}
+
+pub async fn request(State(app): Context, Path(reference): Path<String>) -> Reply<api::JobRequest> {
+    let id = app.find(reference).await?;
+    app.read(move |reader| reader.request(id)).await.map(Json)
 }
 
 /// The route that cancels a job.

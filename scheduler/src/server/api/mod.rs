@@ -1,13 +1,17 @@
 //! The REST API. One table gives both its routes and its OpenAPI document.
 
 mod access;
+mod archive;
 pub(super) mod blobs;
 mod changes;
 mod cluster;
 mod drains;
 mod executor_files;
 mod executors;
+mod failures;
+mod graph;
 mod growing_logs;
+mod hosts;
 mod items;
 pub(super) mod jobs;
 pub(super) mod logs;
@@ -17,12 +21,14 @@ mod pools;
 mod results;
 mod retries;
 mod schedules;
+mod screens;
 mod services;
 mod steps;
 pub(super) mod streams;
 pub(super) mod submissions;
 mod table;
 mod tokens;
+mod usage;
 
 use std::sync::{Arc, LazyLock};
 
@@ -37,6 +43,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 
 use self::openapi::{BYTES, Table};
+use super::table::page::{RowPage, RowQuery};
 use super::{ApiError, App};
 use crate::store::{JobQuery, MemberQuery};
 use crate::web::bearer;
@@ -81,6 +88,12 @@ fn add_routes(api: &mut Table, kinds: &'static [KindInfo]) {
     )
     .query::<logs::LogQuery>()
     .gives_raw(BYTES);
+    add_views(api);
+    api.get("/jobs/{id}/archive", archive::stream, "Download the files that a job's members left when they succeeded")
+        .gives_raw("application/zip");
+    api.post("/uploads", blobs::upload_unnamed, "Upload an input file, and learn its hash")
+        .takes_bytes()
+        .gives::<String>();
     api.get("/jobs/{id}/files/{blob}", blobs::download, "Download a file that a member left").gives_raw(BYTES);
     api.post("/jobs/{id}/files", blobs::download_bundle, "Download the first few of these files, as a bundle")
         .takes::<Vec<String>>()
@@ -124,6 +137,29 @@ fn add_routes(api: &mut Table, kinds: &'static [KindInfo]) {
     api.get("/server", cluster::server, "Describe the server").gives::<ServerView>();
     api.get("/workers", cluster::connect_worker, "For `anagrammer worker`, which upgrades this connection").upgrades();
     api.get("/metrics", metrics::metrics, "Figures for Prometheus").gives_raw("text/plain");
+}
+
+/// Adds the routes that sum up and arrange for people. The web UI is made of them.
+fn add_views(api: &mut Table) {
+    api.get("/jobs/{id}/rows", table::page, "One page of a job's table, filtered and sorted")
+        .query::<RowQuery>()
+        .gives::<RowPage>();
+    api.get("/jobs/{id}/usage", usage::show, "Where a job's time and memory went").gives::<usage::Usage>();
+    api.get("/jobs/{id}/failures", failures::show, "A job's failed members, grouped by cause")
+        .gives::<failures::Failures>();
+    api.get("/jobs/{id}/graph", graph::show, "The jobs that come before and after a job, laid out")
+        .gives::<graph::Graph>();
+    api.get("/jobs/{id}/request", jobs::request, "A request for the same job, without its secrets or its edges")
+        .gives::<JobRequest>();
+    api.get("/jobs/{id}/members/{index}/held-up", graph::held_up, "The skipped members that need this one")
+        .gives::<Vec<graph::HeldUp>>();
+    api.get("/jobs/{id}/members/{index}/{channel}/screen", screens::show, "A page of a log, as a terminal shows it")
+        .query::<screens::ScreenQuery>()
+        .gives::<screens::Screen>();
+    api.get("/hosts", hosts::list, "The hosts that are there, that have been asked for, and that have gone")
+        .query::<hosts::HostQuery>()
+        .gives::<HostPage>();
+    api.get("/shares", hosts::shares, "Each owner's recent use in each queue").gives::<Vec<ShareView>>();
 }
 
 fn document(kinds: &'static [KindInfo]) -> serde_json::Value {

@@ -3,9 +3,10 @@
 use anagrammer_proto::api::{Counts, JobRequest, Retried, RetryRequest, Sources, Text};
 use anagrammer_proto::job::JobId;
 use axum::Json;
-use axum::extract::{Path, State as Shared};
+use axum::extract::{Path, Query, State as Shared};
 use bytes::Bytes;
 use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::openapi::Table;
 use super::submissions::pin_briefly;
@@ -25,9 +26,17 @@ enum RetryBody {
     Replacement(Box<JobRequest>),
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Precondition {
+    /// Do nothing unless this is still the job's `ended`. Such a request is safe to repeat.
+    ended: Option<String>,
+}
+
 pub(super) fn add_routes(api: &mut Table) {
     api.get("/jobs/{id}/retry", plan, "List the jobs that a retry would open again").gives::<Vec<JobId>>();
     api.post("/jobs/{id}/retry", retry, "Run again what has not succeeded, as before or as the body says")
+        .query::<Precondition>()
         .takes::<Option<RetryBody>>()
         .gives::<Retried>();
     api.put("/jobs/{id}/sources", replace_sources, "Give a job another script, input or files, for its next retry")
@@ -39,8 +48,19 @@ async fn plan(Shared(app): Context, Path(reference): Path<String>) -> Reply<Vec<
     app.service.plan_retry(id).await.map(Json)
 }
 
-async fn retry(Shared(app): Context, Path(reference): Path<String>, body: Bytes) -> Reply<Retried> {
+async fn retry(
+    Shared(app): Context,
+    Path(reference): Path<String>,
+    Query(Precondition { ended }): Query<Precondition>,
+    body: Bytes,
+) -> Reply<Retried> {
     let id = app.find(reference).await?;
+    if ended.is_some()
+        && let job = app.job(id).await?
+        && job.ended != ended
+    {
+        return Ok(Json(Retried { job, reopened: Vec::new(), requeued: 0 }));
+    }
     let calls = app.read(move |reader| Ok(reader.job_spec(id)?.command().and_then(|command| command.calls.clone())));
     if calls.await?.is_some_and(|calls| calls.detached_as.is_none()) {
         return Err(ApiError::bad(format!(

@@ -1,5 +1,7 @@
 //! The routes and metrics of service jobs: their copies' calls, scaling, and a list for each kind.
 
+use std::collections::BTreeSet;
+
 use anagrammer_proto::api::{JobView, MAX_COPIES, Scale};
 use anagrammer_proto::job::JobId;
 use anagrammer_spec::kind::KindInfo;
@@ -20,7 +22,7 @@ pub fn add_routes(api: &mut Table, kinds: &'static [KindInfo]) {
     for kind in kinds {
         let Some(service) = kind.service else { continue };
         let list = move |State(app): Context| async move { open_jobs(&app, kind.name).await.map(Json) };
-        api.get(service.route, list, &format!("List the {} jobs that run", kind.name)).gives::<Vec<JobView>>();
+        api.get(service.route, list, &format!("List the {} jobs that run or wait", kind.name)).gives::<Vec<JobView>>();
     }
 }
 
@@ -54,7 +56,8 @@ async fn scale(State(app): Context, Path(reference): Path<String>, body: Bytes) 
 }
 
 async fn open_jobs(app: &App, kind: &str) -> Result<Vec<JobView>, ApiError> {
-    let ids = app.hubs.job_ids();
+    let mut ids = BTreeSet::from_iter(app.hubs.job_ids());
+    ids.extend(app.service.ask(|core| core.waiting_services()).await?);
     let mut jobs: Vec<JobView> = app.read(|reader| ids.into_iter().map(|id| reader.job(id)).collect()).await?;
     jobs.retain(|job| job.definition.kind.as_deref() == Some(kind));
     app.add_live_status(jobs).await

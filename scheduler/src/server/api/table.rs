@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anagrammer_proto::api::{TableFormat, TableQuery};
+use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
 use axum::http::header::{self, HeaderName};
@@ -14,8 +15,9 @@ use futures_util::{Stream, StreamExt, stream};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
-use super::Context;
 use super::results::JSON_LINES;
+use super::{Context, Reply};
+use crate::server::table::page::{Leaders, RowPage, RowQuery};
 use crate::server::table::{FieldNames, Part, Table};
 use crate::server::{ApiError, App};
 
@@ -26,7 +28,10 @@ const JOB_STATE: HeaderName = HeaderName::from_static("anagrammer-job-state");
 /// How many members one read takes.
 const RANGE: u32 = 4096;
 /// How many reads of one table run at once. That leaves connections for other requests.
-const READS: usize = 2;
+pub(super) const READS: usize = 2;
+/// The most members of a job whose table is sorted or filtered, and how far into such a table a page may be.
+const MOST_SCANNED: u32 = 10_000_000;
+const LAST_OFFSET: u32 = 10_000;
 
 pub async fn stream(
     State(app): Context,
@@ -58,9 +63,41 @@ pub async fn stream(
     Ok((headers, Body::from_stream(ReceiverStream::new(body))))
 }
 
-/// All the table's members, in ranges for one read each.
-fn ranges(table: &Table) -> impl Stream<Item = Range<u32>> + use<> {
+pub async fn page(State(app): Context, Path(reference): Path<String>, Query(query): Query<RowQuery>) -> Reply<RowPage> {
+    let id = app.find(reference).await?;
+    let snapshot = app.read(move |reader| reader.job_snapshot(id)).await?;
+    let total = snapshot.job.counts.total;
+    let table = Arc::new(Table::new(snapshot, app.folder.clone(), TableQuery::default()));
+    let (indexes, count) = if query.needs_scan() {
+        let leaders = scan(&app, &table, &query).await?;
+        (leaders.indexes(&query), leaders.count)
+    } else {
+        ((query.offset..total).take(query.limit() as usize).collect(), total)
+    };
+    app.read(move |reader| table.page(reader, &indexes, count)).await.map(Json)
+}
+
+async fn scan(app: &App, table: &Arc<Table>, query: &RowQuery) -> Result<Leaders, ApiError> {
     let total = table.snapshot.job.counts.total;
+    if total > MOST_SCANNED || query.offset > LAST_OFFSET {
+        return Err(ApiError::bad(format!(
+            "a sorted or filtered table may have {MOST_SCANNED} rows, and its pages end after {LAST_OFFSET}; download it"
+        )));
+    }
+    let read = |members| {
+        let (table, query) = (table.clone(), query.clone());
+        app.read(move |reader| table.candidates(reader, &query, members))
+    };
+    let mut parts = ranges(total).map(read).buffer_unordered(READS);
+    let mut leaders = Leaders::default();
+    while let Some(part) = parts.next().await {
+        leaders.merge(part?, query);
+    }
+    Ok(leaders)
+}
+
+/// All of so many members, in ranges for one read each.
+pub(super) fn ranges(total: u32) -> impl Stream<Item = Range<u32>> {
     stream::iter((0..total).step_by(RANGE as usize).map(move |first| first..total.min(first.saturating_add(RANGE))))
 }
 
@@ -69,7 +106,7 @@ async fn field_names(app: &App, table: &Arc<Table>) -> Result<FieldNames, ApiErr
         let table = table.clone();
         app.read(move |reader| table.field_names(reader, members))
     };
-    let mut found = ranges(table).map(read).buffered(READS);
+    let mut found = ranges(table.snapshot.job.counts.total).map(read).buffered(READS);
     let mut all = FieldNames::default();
     while let Some(names) = found.next().await {
         all.merge(names?)?;
@@ -92,7 +129,7 @@ async fn send_all(
         let fields = fields.clone();
         tokio::spawn(async move { app.read(move |reader| table.rows(reader, &fields, members)).await })
     };
-    let mut first_parts = ranges(table).map(&read).buffered(READS);
+    let mut first_parts = ranges(table.snapshot.job.counts.total).map(&read).buffered(READS);
     while let Some(first) = first_parts.next().await {
         let mut part: Part = first??;
         loop {

@@ -22,7 +22,18 @@ pub enum Cell<'a> {
     Json(&'a str),
 }
 
-impl Cell<'_> {
+impl<'a> Cell<'a> {
+    /// As a person reads it.
+    pub fn text(self) -> Cow<'a, str> {
+        match self {
+            Cell::Empty => "".into(),
+            Cell::Json(json) if json.starts_with('"') => {
+                serde_json::from_str::<String>(json).map_or(json.into(), Cow::Owned)
+            }
+            Cell::Text(text) | Cell::Param(text) | Cell::Json(text) => text.into(),
+        }
+    }
+
     pub fn write_json(self, out: &mut Vec<u8>) -> io::Result<()> {
         match self {
             Cell::Empty => out.write_all(b"null"),

@@ -5,6 +5,7 @@
 
 mod cell;
 mod columns;
+pub mod page;
 mod value;
 mod writer;
 
@@ -18,7 +19,7 @@ use indexmap::IndexSet;
 
 use self::cell::Cell;
 use self::columns::Columns;
-use self::value::Value;
+use self::value::{Field, Value};
 use self::writer::Writer;
 use crate::store::{Error, JobSnapshot, MemberSummary, Reader, StateFolder};
 
@@ -87,14 +88,19 @@ impl Table {
         let mut writer = Writer::new(self.format, &self.columns, fields);
         let mut rest = members.clone();
         reader.each_summary(&self.snapshot, members, |member| {
-            self.write_row(&member, &mut writer)?;
+            self.with_row(&member, |cells, fields| writer.write_row(cells, fields))?.map_err(unwritable)?;
             rest.start = member.index + 1;
             Ok(if writer.size() < PART_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })?;
         Ok(Part { bytes: writer.into_bytes().map_err(unwritable)?, rest })
     }
 
-    fn write_row(&self, member: &MemberSummary, writer: &mut Writer) -> Result<(), Error> {
+    /// Gives `take` a cell for each of the job's columns, and the fields of the member's value.
+    fn with_row<T>(
+        &self,
+        member: &MemberSummary,
+        take: impl for<'c> FnOnce(&mut dyn Iterator<Item = Cell<'c>>, &[Field<'c>]) -> T,
+    ) -> Result<T, Error> {
         let MemberSummary { index, row, state, host, seconds, result } = member;
         let id = Member::new(self.snapshot.job.id, *index);
         let value = result.map(|result| Value::read(&self.folder, id, result)).transpose()?;
@@ -118,8 +124,8 @@ impl Table {
         ];
         let first = item.as_deref().map_or(Cell::Empty, Cell::Text);
         let step = self.columns.has_step().then(|| Cell::Text(&self.snapshot.job.name));
-        let cells = step.into_iter().chain([first]).chain(params.map(|text| Cell::Param(text))).chain(outcome);
-        writer.write_row(cells, &fields).map_err(unwritable)
+        let mut cells = step.into_iter().chain([first]).chain(params.map(|text| Cell::Param(text))).chain(outcome);
+        Ok(take(&mut cells, &fields))
     }
 }
 

@@ -1,70 +1,156 @@
 // A new job of any kind. Each kind's fields come from its schema, and the others from the API's own.
+//
+// The path ends in the kind's name, or in `from-ID` for a form that starts as that job was.
 
-import { get, send } from "../api.js";
-import { form, h } from "../dom.js";
-import { fields, withCode } from "../fields.js";
+import { form, submitButton } from "../actions.js";
+import { path } from "../address.js";
+import { get, SLOW, send, upload } from "../api.js";
+import { h } from "../dom.js";
+import { keepDraft } from "../draft.js";
+import { fields } from "../fields.js";
+import { counted } from "../format.js";
+import { notice, withCode } from "../parts.js";
 
 const COMMAND = "command";
-const FOR_COMMANDS = ["script", "array"];
-const MORE_FOR_COMMANDS = ["command", "items", "params", "batch", "race", "in", "out", "cwd"];
-const FOR_ALL = [
-  "name",
-  "cpus",
-  "mem",
-  "gpus",
-  "queue",
-  "priority",
-  "retries",
-  "timeout",
-  "after",
-  "env",
-  "constraints",
-];
+const FOR_COMMANDS = ["run", "array", "params"];
+const MORE_FOR_COMMANDS = ["script", "command", "items", "each", "batch", "race", "in", "out", "setup", "cwd"];
+const NEEDS = ["name", "cpus", "mem", "gpus", "queue", "priority", "retries", "timeout", "max_running"];
+const FOR_ALL = [...NEEDS, "after", "env", "constraints", "at", "cron"];
+/** The form's own way to give `command` and `shell`. */
+const RUN = {
+  format: "text",
+  description: "A shell command. `{}` stands for a member's number or item, and `{NAME}` for a parameter.",
+};
+/** A kind finds a file that has come with its job under this folder, by the path that its spec names. */
+const SHIPPED_FOLDER = ".anagrammer-shipped";
 
 /** @param {import("../dom.js").Page} page */
 export async function newJob({ main, id }) {
-  /** @type {[any[], any]} */
-  const [kinds, api] = await Promise.all([get("/kinds"), get("/openapi.json")]);
-  const request = api.components.schemas.JobRequest;
-  const names = [COMMAND, ...kinds.map((kind) => kind.name)];
-  const chooser = h(
-    "select",
-    { name: "kind" },
-    names.map((name) => h("option", { selected: name === id }, name)),
+  const earlier = id.match(/^from-(\d+)$/)?.[1];
+  /** @type {[any[], any, any]} */
+  const [kinds, api, request] = await Promise.all([
+    get("/kinds"),
+    get("/openapi.json"),
+    earlier ? get(`/jobs/${earlier}/request`, {}, SLOW) : {},
+  ]);
+  const kind = kinds.find(({ name }) => name === (request.kind ?? id));
+  const { properties } = api.components.schemas.JobRequest;
+  const schema = { properties: { ...properties, run: RUN, params: { ...properties.params, format: "params" } } };
+  const given = request.shell ? { ...request, run: request.command.join(" "), command: [] } : request;
+
+  const spec = kind && fields(kind.schema, request.spec ?? {});
+  const usualNames = kind ? (kind.lasting ? ["array"] : ["out"]) : firstFields(given);
+  const moreNames = [...(kind ? [] : [...FOR_COMMANDS, ...MORE_FOR_COMMANDS]), ...FOR_ALL];
+  const usual = fields(schema, given, usualNames);
+  const more = fields(
+    schema,
+    given,
+    moreNames.filter((name) => !usualNames.includes(name) && !(name === "items" && given.columns)),
   );
-  const rest = h("div", "stack");
-  let read = () => ({});
-  const showFields = () => {
-    const kind = kinds.find(({ name }) => name === chooser.value);
-    const spec = kind && fields(kind.schema);
-    const usual = fields(request, kind ? (kind.lasting ? ["array"] : ["out"]) : FOR_COMMANDS);
-    const more = fields(request, kind ? FOR_ALL : [...MORE_FOR_COMMANDS, ...FOR_ALL]);
-    read = () => ({ ...usual.values(), ...more.values(), ...(spec && { kind: kind.name, spec: spec.values() }) });
-    history.replaceState(null, "", `#/new/${chooser.value}`);
-    rest.replaceChildren(
-      h(
-        "div",
-        "faint",
-        withCode(kind?.schema.description ?? "Runs a script or a program, once or for each of many members."),
-      ),
-      ...(spec?.elements ?? []),
-      ...usual.elements,
-      h("details", "", h("summary", "", "More options"), h("div", "stack", more.elements)),
-    );
-  };
+  const uploads = uploadField(kind);
+
   const submit = async () => {
-    location.hash = `#/jobs/${(await send("/jobs", read())).id}`;
+    const job = {
+      ...given,
+      ...usual.values(),
+      ...more.values(),
+      ...(spec && { kind: kind.name, spec: spec.values() }),
+    };
+    check(job, given);
+    const { id } = await send("/jobs", { ...(await uploads.addTo(asRequest(job))), key: draft.key() });
+    draft.renew();
+    location.hash = id ? `#/jobs/${id}` : "#/schedules";
   };
-  chooser.addEventListener("change", showFields);
-  showFields();
-  main.append(
-    h("h1", "", "New job"),
-    form(
-      "card stack narrow",
-      submit,
-      h("label", "field", h("span", "", "Kind"), chooser),
-      rest,
-      h("div", "", h("button", "primary", "Submit")),
-    ),
+  const own = form(
+    "card stack narrow",
+    submit,
+    earlier ? carriedOver(earlier, request) : kindChooser(kinds, kind),
+    kind && h("div", "faint", withCode(kind.schema.description)),
+    spec?.elements,
+    usual.elements,
+    uploads.element,
+    h("details", "", h("summary", "", "More options"), h("div", "stack", more.elements)),
+    h("div", "", submitButton("Submit")),
   );
+  const draft = keepDraft(own, path());
+  uploads.connect(own);
+  main.append(h("h1", "", earlier ? `Run job ${earlier} again` : "New job"), own);
+}
+
+/** A job that is run again shows its command in the way that it was given. @param {any} given */
+function firstFields(given) {
+  const ways = [given.script && "script", given.command?.length > 0 && "command"].filter(Boolean);
+  return [
+    ...(ways.length > 0 ? ways : ["run"]),
+    "array",
+    "params",
+    ...(given.items && !given.columns ? ["items"] : []),
+  ];
+}
+
+/** @param {any[]} kinds @param {any} chosen */
+function kindChooser(kinds, chosen) {
+  const option = (/** @type {string} */ name) => h("option", { selected: name === chosen?.name }, name);
+  const chooser = h("select", { name: "kind" }, [COMMAND, ...kinds.map(({ name }) => name)].map(option));
+  chooser.addEventListener("change", () => location.replace(`#/new/${chooser.value}`));
+  return h("label", "field", h("span", "", "Kind"), chooser);
+}
+
+/** Says what the form does not show. @param {string} earlier @param {any} request */
+function carriedOver(earlier, { files, columns, table, items, cwd }) {
+  return notice(
+    `This is a new job that starts as job ${earlier} was. It waits for no other job, and has only the variables in env.`,
+    cwd && ` It runs in ${cwd}.`,
+    files.length > 0 && ` It gets the same ${counted(files.length, "file")}.`,
+    (columns || table) && ` It has the same ${counted(columns ? items.length : table.length - 1, "row")} of values.`,
+  );
+}
+
+/** Refuses what would be taken, and not do what it seems to. @param {any} job @param {any} given */
+function check({ run, script, command, array, items, env = {} }, given) {
+  if (run && (script || command?.length > 0)) throw new Error("give only one of run, script and command");
+  if (/^\d+$/.test(array ?? "")) {
+    throw new Error(`array: for ${array} members write 1-${array}, and for that one number ${array}-${array}`);
+  }
+  const findsItem = command?.length > 0 || /ANAGRAMMER_ITEM|\$\{?[1@*]/.test(script);
+  if ((array || items) && script?.includes("{}") && !findsItem) {
+    throw new Error("script: {} is not filled in there; write $ANAGRAMMER_ITEM, or put the command in run");
+  }
+  const unknown = Object.keys(given.env ?? {}).find((name) => env[name] === "");
+  if (unknown) throw new Error(`env: the server does not show values, so fill in ${unknown} or take its line out`);
+}
+
+/** @param {any} job */
+function asRequest({ run, shell, ...job }) {
+  const timezone = job.at || job.cron ? Intl.DateTimeFormat().resolvedOptions().timeZone : undefined;
+  return { ...job, timezone, ...(run && { command: [run], shell: shell ?? "sh" }) };
+}
+
+/** A command's members each get the files. A kind gets one, as its input. @param {any} kind */
+function uploadField(kind) {
+  const takesFile = !kind || kind.schema.properties.input?.format === "location";
+  const input = h("input", { type: "file", name: "uploads", multiple: !kind });
+  const help = kind ? "A file from this computer, as the input." : "Each member finds these in its folder.";
+  const pathOf = (/** @type {File} */ file) => `/uploads/${file.name}`;
+  return {
+    element: takesFile && h("label", "field", h("span", "", "upload"), input, h("small", "", help)),
+    connect: (/** @type {HTMLFormElement} */ own) =>
+      input.addEventListener("input", () => {
+        const [file] = input.files ?? [];
+        if (kind && file) Object.assign(own.querySelector("[name=input]") ?? {}, { value: pathOf(file) });
+      }),
+    async addTo(/** @type {any} */ job) {
+      const chosen = [...(input.files ?? [])].filter((file) => !kind || job.spec.input === pathOf(file));
+      if (chosen.length === 0) return job;
+      const added = [];
+      for (const file of chosen) {
+        added.push({ path: kind ? SHIPPED_FOLDER + pathOf(file) : file.name, blob: await upload(file) });
+      }
+      const names = added.map(({ path }) => path);
+      const kept = (job.files ?? []).filter((/** @type {any} */ { path }) => !names.includes(path));
+      // With `in`, each member gets only what that names.
+      const include = kind || job.in?.length > 0 ? job.include : [...new Set([...(job.include ?? []), ...names])];
+      return { ...job, files: [...kept, ...added], include };
+    },
+  };
 }

@@ -1,22 +1,14 @@
+import { changed, searchBox, stateChooser, view } from "../address.js";
 import { get } from "../api.js";
-import { card, empty, form, h, keepFresh, link, progress, state, table, update } from "../dom.js";
+import { h, update } from "../dom.js";
 import { moment, took } from "../format.js";
+import { keepFresh } from "../live.js";
+import { card, code, empty, jobLink, jobState, link, progress, table } from "../parts.js";
 
 const PAGE_SIZE = 50;
-const STATES = ["queued", "running", "succeeded", "failed", "cancelled", "skipped"];
-const TYPING_PAUSE = 150;
 
 export const noJobsYet = () =>
-  empty(
-    "No jobs yet. ",
-    link("#/new", "Create one"),
-    ", or run ",
-    h("code", "", "anagrammer submit -- echo hello"),
-    ".",
-  );
-
-/** @param {number} id */
-export const jobLink = (id) => link(`#/jobs/${id}`, `job ${id}`);
+  empty("No jobs yet. ", link("#/new", "Create one"), ", or run ", code("anagrammer submit -- echo hello"), ".");
 
 /** @param {any[]} jobs */
 export function jobTable(jobs, showsParents = true) {
@@ -26,72 +18,33 @@ export function jobTable(jobs, showsParents = true) {
       link(`#/jobs/${job.id}`, job.name),
       showsParents && job.parent && h("span", "faint", " step of ", jobLink(job.parent)),
     ],
-    state(job.state),
+    jobState(job),
     progress(job.counts),
+    job.owner,
     job.queue,
     moment(job.submitted),
     took(job),
   ]);
-  return table(["Id", "Name", "State", "Members", "Queue", "Submitted", "Time"], rows);
+  const keys = jobs.map(({ id }) => id);
+  return table(["Id", "Name", "State", "Members", "Owner", "Queue", "Submitted", "Time"], rows, keys);
 }
 
-/** The filters live in the address, so a view can be shared. @param {import("../dom.js").Page} page */
-export function jobs({ main, signal, query }) {
+/** @param {import("../dom.js").Page} page */
+export function jobs({ main, signal }) {
   const results = card("");
-  const controls = [
-    h("input", {
-      type: "search",
-      name: "name",
-      className: "grow",
-      placeholder: "Search by name or id",
-      ariaLabel: "Search",
-    }),
-    h(
-      "select",
-      { name: "state", ariaLabel: "State" },
-      h("option", { value: "" }, "Any state"),
-      STATES.map((name) => h("option", "", name)),
-    ),
-    h("input", { name: "queue", size: 12, placeholder: "Any queue", ariaLabel: "Queue" }),
+  const filters = [
+    searchBox("name", "Search by name or id", signal, ["before"]),
+    stateChooser(signal, ["before"]),
+    searchBox("owner", "Owner", signal, ["before"]),
+    searchBox("queue", "Queue", signal, ["before"]),
   ];
-  let timer = 0;
-  const apply = () => {
-    query = new URLSearchParams(controls.map(({ name, value }) => [name, value.trim()]).filter(([, value]) => value));
-    if (!signal.aborted) history.replaceState(null, "", `#/jobs?${query}`);
-    refresh();
-  };
-  for (const control of controls) {
-    control.value = query.get(control.name) ?? "";
-    control.addEventListener(control instanceof HTMLSelectElement ? "change" : "input", () => {
-      clearTimeout(timer);
-      timer = setTimeout(apply, TYPING_PAUSE);
-    });
-  }
-  main.append(h("h1", "", "Jobs"), form("row", apply, controls), results);
-  const refresh = keepFresh(signal, async () => {
-    const asked = query;
-    const page = await get(`/jobs?limit=${PAGE_SIZE}&${asked}`);
-    const name = asked.get("name") ?? "";
-    const byId = /^\d+$/.test(name) && !asked.has("before") && (await get(`/jobs/${name}`).catch(() => null));
-    const found = byId ? [byId, ...page.jobs.filter((/** @type {any} */ job) => job.id !== byId.id)] : page.jobs;
-    if (asked !== query) return;
-    update(
-      results,
-      found.length > 0 ? jobTable(found) : asked.size > 0 ? empty("No job matches.") : noJobsYet(),
-      paging(asked, page.next),
-    );
+  main.append(h("h1", "", "Jobs"), h("div", { className: "row filters", role: "search" }, filters), results);
+  return keepFresh(signal, async () => {
+    const { name: search, state, owner, queue, parent, before } = view();
+    const { jobs, next } = await get("/jobs", { search, state, owner, queue, parent, before, limit: PAGE_SIZE });
+    const none = Object.keys(view()).length > 0 ? empty("No job matches.") : noJobsYet();
+    const newest = h("span", "", before && link(changed({ before: null }), "← Newest"));
+    const older = next !== null && link(changed({ before: next }), "Older →");
+    update(results, jobs.length > 0 ? jobTable(jobs) : none, (!!before || older) && h("p", "axis", newest, older));
   });
-}
-
-/** @param {URLSearchParams} query @param {number | null} next */
-function paging(query, next) {
-  const to = (/** @type {string} */ label, /** @type {number | null} */ before) => {
-    const other = new URLSearchParams([...query].filter(([name]) => name !== "before"));
-    if (before) other.set("before", String(before));
-    return link(`#/jobs?${other}`, label);
-  };
-  return (
-    (query.has("before") || !!next) &&
-    h("p", "axis", h("span", "", query.has("before") && to("← Newest", null)), !!next && to("Older →", next))
-  );
 }

@@ -1,15 +1,20 @@
-import { get, send } from "../api.js";
-import { bar, button, card, empty, figure, h, keepFresh, link, state, table, update } from "../dom.js";
-import { count, counted, memory } from "../format.js";
+import { get } from "../api.js";
+import { h, update } from "../dom.js";
+import { count, counted } from "../format.js";
+import { keepFresh } from "../live.js";
+import { card, empty, figure, link, notice, state } from "../parts.js";
+import { hostTable, noHosts } from "./hosts.js";
 import { jobTable, noJobsYet } from "./jobs.js";
+import { queueTable } from "./queues.js";
 
+const HOSTS_SHOWN = 10;
 const RECENT_JOBS = 5;
 const RATE_SECONDS = 5;
 
 /** @param {import("../dom.js").Page} page */
 export function overview({ main, signal }) {
-  const refresh = keepFresh(signal, async () => {
-    const [now, { jobs }] = await Promise.all([get("/overview"), get(`/jobs?limit=${RECENT_JOBS}`)]);
+  return keepFresh(signal, async () => {
+    const [now, { jobs }] = await Promise.all([get("/overview"), get("/jobs", { limit: RECENT_JOBS })]);
     update(
       main,
       h(
@@ -18,14 +23,12 @@ export function overview({ main, signal }) {
         h("h1", "grow", "Overview"),
         h("span", "faint", `${now.server.host}, version ${now.server.version}`),
       ),
+      h("div", "stack", warnings(now)),
       figures(now),
       card("Members finished each second", chart(now.throughput)),
       card("Recent jobs", jobs.length > 0 ? jobTable(jobs) : noJobsYet()),
-      card(
-        "Queues",
-        queues(now.queues, () => refresh()),
-      ),
-      card("Agents and workers", agents(now)),
+      card("Queues", queueTable(now.queues, false)),
+      card("Hosts", hosts(now)),
     );
   });
 }
@@ -42,12 +45,8 @@ function figures({ server, queues, throughput, cpus, cpus_in_use, leases, agent_
     figure("Running", total("running"), `in ${counted(leases, "lease")}`),
     figure("Queued", total("queued"), "ready to run"),
     figure("Throughput", count(sum(throughput.slice(-RATE_SECONDS)) / RATE_SECONDS), "members a second"),
-    figure("Offers in use", `${count(cpus_in_use)} / ${count(cpus)}`, `cpus, on ${counted(agent_count, "host")}`),
-    figure(
-      "Mesos master",
-      server.master ? state(server.master) : "none",
-      server.master === "disconnected" ? "trying again" : !server.master && "no --master",
-    ),
+    figure("In use", `${count(cpus_in_use)} / ${count(cpus)}`, `cpus, on ${counted(agent_count, "host")}`),
+    server.master && figure("Mesos master", state(server.master), server.master === "disconnected" && "trying again"),
   );
 }
 
@@ -66,40 +65,17 @@ function chart(samples) {
   ];
 }
 
-/** @param {any[]} all @param {() => unknown} refresh */
-function queues(all, refresh) {
-  const rows = all.map(({ name, paused, running, queued, cap }) => [
-    link(`#/jobs?${new URLSearchParams({ queue: name })}`, name),
-    state(paused ? "paused" : "open"),
-    count(running),
-    count(queued),
-    cap ?? "none",
-    button(
-      paused ? "Resume" : "Pause",
-      () => send(`/queues/${encodeURIComponent(name)}`, { paused: !paused }, "PATCH").then(refresh),
-      "quiet",
-    ),
-  ]);
-  return table(["Queue", "State", "Running", "Queued", "Cap", ""], rows);
+/** @param {any} now */
+function warnings({ agents_away, agents_lost }) {
+  const toHosts = () => link("#/hosts", "See the hosts.");
+  return [
+    agents_away > 0 && notice(`The connection to ${counted(agents_away, "host")} is broken. `, toHosts()),
+    agents_lost > 0 && notice(`The server has lost ${counted(agents_lost, "host")} in the last hour. `, toHosts()),
+  ];
 }
 
 /** @param {any} now */
-function agents({ agents, agent_count }) {
-  if (agent_count === 0)
-    return empty("Nothing has offered to run jobs yet. Start a worker, or give the server a --master or a --capacity.");
-  const rows = agents.map((/** @type {any} */ agent) => [
-    agent.host,
-    agent.attributes["anagrammer.local"]
-      ? "this machine"
-      : agent.attributes["anagrammer.mesos"]
-        ? "Mesos agent"
-        : "worker",
-    [bar({ running: agent.cpus_in_use }, agent.cpus), `${count(agent.cpus_in_use)} / ${count(agent.cpus)}`],
-    [bar({ running: agent.mem_in_use }, agent.mem), `${memory(agent.mem_in_use)} / ${memory(agent.mem)}`],
-    count(agent.leases),
-  ]);
-  return [
-    table(["Host", "Is", "Cpus", "Memory", "Leases"], rows),
-    agent_count > agents.length && empty(`And ${count(agent_count - agents.length)} more.`),
-  ];
+function hosts({ agents, agent_count }) {
+  const more = agent_count > HOSTS_SHOWN && empty(link("#/hosts", `And ${count(agent_count - HOSTS_SHOWN)} more.`));
+  return agent_count > 0 ? [hostTable(agents.slice(0, HOSTS_SHOWN)), more] : noHosts();
 }

@@ -1,10 +1,13 @@
+import { change } from "../actions.js";
 import { get, send } from "../api.js";
-import { button, card, empty, figure, h, keepFresh, link, state, update } from "../dom.js";
+import { h, update } from "../dom.js";
 import { count, isOver } from "../format.js";
+import { keepFresh, sentence } from "../live.js";
+import { card, empty, figure, jobState, link, notice, withCode } from "../parts.js";
 
 /** @param {import("../dom.js").Page} page */
 export function pipelines({ main, signal }) {
-  const refresh = keepFresh(signal, async () => {
+  return keepFresh(signal, async () => {
     /** @type {any[]} */
     const running = await get("/pipelines");
     const none = card(
@@ -17,37 +20,32 @@ export function pipelines({ main, signal }) {
         ".",
       ),
     );
-    update(
-      main,
-      h("h1", "", "Pipelines"),
-      running.length > 0 ? running.map((job) => pipelineCard(job, () => refresh())) : none,
-    );
+    update(main, h("h1", "", "Pipelines"), running.length > 0 ? running.map((job) => pipelineCard(job, true)) : none);
   });
 }
 
-/** @param {any} job @param {() => unknown} refresh */
-export function pipelineCard(job, refresh) {
-  const { copies, documents, documents_per_second, queue_depth, skipped, dead_letters, trouble } = job.pipeline;
+/** @param {any} job */
+export function pipelineCard(job, saysWhyItWaits = false) {
+  const copies = job.pipeline.copies || job.counts.queued;
+  const { documents, documents_per_second, queue_depth, skipped, dead_letters, trouble } = job.pipeline;
   const scale = (/** @type {string} */ label, /** @type {number} */ wanted) =>
-    Object.assign(
-      button(label, () => send(`/jobs/${job.id}/scale`, { copies: wanted }).then(refresh)),
-      { disabled: wanted < 1 },
-    );
+    change(label, () => send(`/jobs/${job.id}/scale`, { copies: wanted }), { isPossible: wanted > 0 });
   return h(
     "section",
-    "card stack",
+    { className: "card stack", data: { key: job.id } },
     h(
       "div",
       "row",
       h("b", "", link(`#/jobs/${job.id}`, job.name)),
-      state(job.state),
+      jobState(job),
       !isOver(job) && [
         h("span", "faint grow", `${job.counts.running} of ${copies} ${copies === 1 ? "copy" : "copies"} at work`),
         scale("Fewer", copies - 1),
         scale("More", copies + 1),
       ],
     ),
-    trouble && h("p", "notice", trouble),
+    saysWhyItWaits && job.waiting && notice(withCode(`It is ${job.waiting}.`)),
+    trouble && notice(sentence(trouble)),
     h(
       "div",
       "figures",

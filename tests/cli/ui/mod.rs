@@ -1,5 +1,9 @@
 //! The web UI, in a real browser.
 
+mod cluster;
+mod trust;
+mod views;
+
 use serde_json::json;
 
 use crate::support::{Browser, Folder, Server, await_that, list, web};
@@ -17,6 +21,22 @@ fn visit(options: &str) -> (Folder, Server, Browser) {
     (folder, server, browser)
 }
 
+impl Browser {
+    /// Goes to another view, as by a link.
+    fn go(&self, view: &str) {
+        self.eval(&format!("location.hash = '#/{view}'"));
+    }
+
+    /// Waits until the elements that the selector finds have these texts.
+    #[track_caller]
+    fn await_all(&self, selector: &str, texts: &[&str]) {
+        self.await_value(
+            &format!("[...document.querySelectorAll({selector:?})].map(one => one.textContent)"),
+            json!(texts),
+        );
+    }
+}
+
 #[test]
 fn only_the_token_opens_it_and_a_lost_server_is_shown() {
     let folder = Folder::new();
@@ -31,7 +51,7 @@ fn only_the_token_opens_it_and_a_lost_server_is_shown() {
     browser.photograph("login");
     browser.fill("token", &format!("{token}{ENTER}"));
     browser.await_text("No jobs yet");
-    browser.press(&format!("{TAB}{TAB}{TAB}{TAB}{ENTER}"));
+    browser.press(&format!("{}{ENTER}", TAB.repeat(5)));
     browser.await_text("More options");
 
     browser.open(&format!("http://{}/#/jobs/7", server.address));
@@ -71,26 +91,22 @@ fn a_job_is_created_followed_cancelled_and_retried_and_its_text_stays_text() {
     await_that("an empty job is refused", || browser.eval("document.querySelector('.error').textContent") != "");
     let go = folder.path("go");
     let script = format!("echo '{markup}' | tee page.html\nuntil [ -e {} ]; do sleep 0.02; done", go.display());
-    browser.fill("script", &format!("{script}\necho It is $((6 * FACTOR))"));
     browser.click("More options");
+    browser.fill("script", &format!("{script}\necho It is $((6 * FACTOR))"));
     browser.fill("name", markup);
     browser.fill("out", "page.html");
     browser.fill("mem", "64M");
     browser.fill("env", "FACTOR=7");
     browser.photograph("new-job");
     browser.click("Submit");
-    await_that("the log is live", || {
-        browser.eval("document.querySelector('pre[aria-label]')?.textContent") == format!("{markup}\n")
-    });
+    await_that("the log is live", || browser.eval("document.querySelector('pre[aria-label]')?.textContent") == markup);
     browser.click("Cancel");
     browser.click("Retry");
     folder.write("go", "");
     browser.await_text("It is 42");
     browser.await_text("succeeded");
     browser.await_text("1 cpu, 64 MiB");
-    browser.devtools("Browser.setDownloadBehavior", json!({"behavior": "allow", "downloadPath": folder.path("got")}));
-    browser.click("page.html");
-    folder.await_file("got/page.html");
+    browser.download_into(&folder, "page.html", "page.html");
     browser.photograph("job");
     assert_eq!(
         browser.eval("[document.title, document.querySelectorAll('main img').length]"),
@@ -126,7 +142,8 @@ fn jobs_are_searched_filtered_and_paged_and_say_why_they_wait() {
     browser.click("failed");
     shows(&["checks"]);
     browser.click("checks");
-    browser.click("Show only failed");
+    browser.await_text("Attempts of 1");
+    browser.click("failed");
     browser.click("7");
     browser.await_text("no 7");
     browser.photograph("array");
@@ -144,6 +161,7 @@ fn a_crawl_is_drawn_explored_and_downloaded() {
     browser.fill("limit", "1");
     browser.click("Start");
     browser.await_text("1 word, 0 links");
+    assert!(!browser.text().contains("no such relatives"));
     let meaning = || browser.eval("document.querySelector('.meaning').textContent").as_str().unwrap().to_string();
     await_that("a click finds the word", || {
         browser.drag(0);
@@ -156,9 +174,7 @@ fn a_crawl_is_drawn_explored_and_downloaded() {
     browser.fill("limit", "2000");
     browser.click("Start");
     browser.await_text("2,000 words");
-    browser.devtools("Browser.setDownloadBehavior", json!({"behavior": "allow", "downloadPath": folder.path("got")}));
-    browser.click("Download result.dot");
-    folder.await_file("got/result.dot");
+    browser.download_into(&folder, "Download result.dot", "result.dot");
     folder.run("listen 2000 --find step").ok();
     assert!(folder.read("got/result.dot") == folder.read("result.dot"));
     browser.eval("document.querySelector('canvas').focus()");
@@ -202,17 +218,23 @@ fn each_kind_has_a_form_and_videos_and_pipelines_have_their_own_views() {
     }
     folder.sh("ffmpeg -v error -filter_complex 'testsrc2=d=1[a];smptebars=d=1[b];[a][b]concat' film.mp4");
     browser.click("video");
-    browser.fill("input", "film.mp4");
+    browser.upload("uploads", &folder.path("film.mp4"));
     browser.photograph("new-video");
     browser.click("Submit");
     await_that("both shots have their pictures", || {
         browser.eval("[...document.querySelectorAll('.shots img')].filter(shot => shot.naturalWidth).length") == 2
     });
+    browser.await_text("2: 0:01.0 to 0:02.0");
     browser.photograph("video");
+    browser.download_into(&folder, "Download its files", "job-1.zip");
+    folder.sh("cd got; unzip -q job-1.zip; test -s index.html; test -s thumbnails/shot-*2.jpg");
 
     folder.sh("cp -rp $EXAMPLES/pipeline/. .");
+    folder.run("queue default --pause").ok();
     folder.run("pipeline config.yml --submit").ok();
     browser.click("Pipelines");
+    browser.await_text("waiting for the paused queue");
+    folder.run("queue default --resume").ok();
     browser.await_text("Documents\n2");
     browser.click("More");
     browser.await_text("2 of 2 copies");
@@ -259,6 +281,8 @@ fn a_read_only_token_opens_it_also_under_a_name_that_is_not_loopbacks() {
     browser.open(&format!("http://remote.test:{}/#token={}", server.port(), token.trim()));
     browser.await_text("watched");
     browser.click("watched");
-    browser.click("Retry");
-    browser.await_text("a read-only token does not allow this");
+    browser.await_text("exit code 1");
+    assert!(["Retry", "Remove", "New job"].iter().all(|action| !browser.text().contains(action)));
+    browser.click("Time and memory");
+    browser.await_text("Timeline");
 }
