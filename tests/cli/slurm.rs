@@ -34,7 +34,7 @@ fn allocations_are_shaped_by_the_work_and_fill_the_cluster() {
     site.assert_left_clean();
 
     let size = "sh -c 'squeue --noheader --jobs $SLURM_JOB_ID --format \"%C %m %j\"'";
-    assert_eq!(folder.run(&format!("run --slurm --cpus 2 --mem 3G -- {size}")).ok().out, "2 1536M anagrammer\n");
+    assert_eq!(folder.run(&format!("run --slurm --cpus 2 --mem 3G -- {size}")).ok().out, "2 1.50G anagrammer\n");
     assert_eq!(folder.run(&format!("run --slurm='-c 2 --mem 900 -J \"a b\"' -- {size}")).ok().out, "2 900M a b\n");
     assert_eq!(folder.sh("ls -A $XDG_STATE_HOME/anagrammer | grep -v runs; true"), "");
 }
@@ -74,9 +74,11 @@ fn a_wait_has_slurms_reason_and_is_withdrawn_with_its_job() {
 #[test]
 fn an_interrupt_cancels_every_allocation() {
     let (mut site, folder) = start("");
-    let run = folder.start(&format!("run --slurm='-c 2' --array 1-100 -- {GATED}"));
+    let mut run = folder.start(&format!("run --slurm='-c 2' --array 1-100 -- {GATED}"));
     folder.await_file("ran4");
     site.await_sh("squeue --noheader --states PENDING --format %T | uniq", "PENDING");
+    run.interrupt();
+    run.await_line("Ctrl-C");
     run.interrupt();
     run.finish().exits(130, "");
     site.assert_left_clean();
@@ -112,7 +114,7 @@ fn scancel_and_a_dead_node_cost_no_attempt() {
     folder.run(&format!("submit --array 1-1 -- {GATED}")).ok();
     let await_run = |count: usize| {
         folder.await_file("ran1");
-        await_that("it runs again", || folder.read("ran1").lines().count() == count);
+        await_that(&format!("run {count} begins"), || folder.read("ran1").lines().count() == count);
         folder.read("ran1").lines().last().unwrap().to_string()
     };
     // That is more often than a member may lose its host.

@@ -50,7 +50,7 @@ impl Slurm {
     /// What `squeue` says.
     fn look(&mut self) -> Vec<News> {
         let open = self.allocations.iter().map(|(name, allocation)| match allocation {
-            Allocation::Pending { .. } => News::Pending(name.clone(), "Priority".into()),
+            Allocation::Pending { .. } => News::Pending(name.clone(), None),
             Allocation::Running { .. } => News::Running(name.clone()),
         });
         open.chain(self.ended.drain(..).map(|name| News::Ended(name, "it has ended".into()))).collect()

@@ -125,7 +125,7 @@ impl Queue {
                     self.cancelled.insert(id);
                     continue;
                 }
-                State::Pending(reason) => News::Pending(pilot_name(id), reason),
+                State::Pending(reason) => News::Pending(pilot_name(id), Some(reason).filter(|reason| reason != "None")),
                 State::Stuck(refusal) => News::Stuck(pilot_name(id), refusal),
                 State::Running => News::Running(pilot_name(id)),
             };

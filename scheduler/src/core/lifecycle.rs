@@ -45,6 +45,8 @@ impl Core {
             self.calls.add_job(id);
         }
         self.durations.add_job(id, job.timeout);
+        // A host that had no time for the jobs before it may have time for this one.
+        self.demand.has_capacity_changed |= self.durations.are_measured;
         let is_orphan = job.parent.is_some_and(|parent| !self.jobs.is_active(parent));
         job.request.is_held |= !is_orphan && job.parent.is_some_and(|parent| self.request_of(parent).is_held);
         let ready_queue = self.ready_queues.join(&job.request);

@@ -84,8 +84,8 @@ pub enum News {
     Asked(String),
     /// It will not come.
     Refused(Refusal),
-    /// A pilot waits in its cluster's queue, for this reason.
-    Pending(String, String),
+    /// A pilot waits in its cluster's queue, for this reason if it has one yet.
+    Pending(String, Option<String>),
     /// A pilot would wait there for ever.
     Stuck(String, Refusal),
     /// A pilot has been started, and should connect soon.

@@ -136,9 +136,9 @@ impl App {
         let (mut views, needs) = ask.await?;
         for (view, need) in views.iter_mut().zip(needs) {
             let Some(need) = need else { continue };
-            let Some(status) = self.fleet.lock().status(&need) else { continue };
             let reason = view.waiting.take().filter(|_| need.has_host).unwrap_or("waiting for a worker".into());
-            view.waiting = Some(format!("{reason}; {status}"));
+            let status = self.fleet.lock().status(&need);
+            view.waiting = Some(status.map_or(reason.clone(), |status| format!("{reason}; {status}")));
         }
         Ok(views)
     }

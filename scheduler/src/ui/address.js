@@ -26,7 +26,8 @@ export function changed(changes) {
 export function bound(control, signal, outdated = []) {
   let timer = 0;
   const store = () => {
-    if (signal.aborted) return;
+    clearTimeout(timer);
+    if (signal.aborted || control.value.trim() === (view()[control.name] ?? "")) return;
     const cleared = Object.fromEntries(outdated.map((name) => [name, null]));
     history.replaceState(history.state, "", changed({ ...cleared, [control.name]: control.value.trim() }));
     dispatchEvent(new Event("viewchange"));
@@ -40,8 +41,8 @@ export function bound(control, signal, outdated = []) {
     clearTimeout(timer);
     timer = setTimeout(store, TYPING_PAUSE);
   };
-  if (control instanceof HTMLSelectElement) control.addEventListener("change", store);
-  else control.addEventListener("input", storeSoon);
+  control.addEventListener("change", store);
+  if (control instanceof HTMLInputElement) control.addEventListener("input", storeSoon);
   addEventListener("hashchange", load, { signal });
   addEventListener("viewchange", () => document.activeElement === control || load(), { signal });
   load();

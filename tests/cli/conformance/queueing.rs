@@ -44,11 +44,17 @@ fn failures_are_retried_and_skip_what_comes_after(source: &mut Source) {
 }
 
 fn every_cpu_runs_a_member_and_a_misfit_says_why(source: &mut Source) {
+    let reason = match &source.site {
+        Some(site) if site.is_slurm => "Invalid generic resource",
+        Some(_) => "1 gpu, and node1 gives",
+        None => "no agent has enough gpus",
+    };
     let folder = source.serve();
     folder.run("submit --gpus 1 -- true").ok();
     folder.run("submit --after 1 -- true").ok();
     folder.run("submit --wait --array 1-2 -- sh -c 'touch @HERE/{}; until [ -e @HERE/1 -a -e @HERE/2 ]; do sleep 0.02; done'").ok();
-    assert!(folder.ask("show 1")["waiting"].as_str().unwrap().contains("no agent has enough gpus"));
+    let waiting = folder.ask("show 1")["waiting"].to_string();
+    assert!(waiting.contains(reason), "{waiting}");
     assert_eq!(folder.ask("show 2")["waiting"], "waiting for job 1 to succeed");
 }
 

@@ -213,7 +213,7 @@ fn each_kind_has_a_form_and_videos_and_pipelines_have_their_own_views() {
     for kind in list(&server.call("GET /api/v1/kinds", "").1) {
         browser.click(kind["name"].as_str().unwrap());
         for field in kind["schema"]["properties"].as_object().unwrap().keys() {
-            assert_eq!(browser.eval(&format!("document.getElementsByName('{field}').length > 0")), true, "{field}");
+            browser.await_value(&format!("document.getElementsByName('{field}').length > 0"), json!(true));
         }
     }
     folder.sh("ffmpeg -v error -filter_complex 'testsrc2=d=1[a];smptebars=d=1[b];[a][b]concat' film.mp4");

@@ -9,7 +9,7 @@ const LOG: &str = "document.querySelector('.terminal')?.textContent";
 
 #[test]
 fn values_and_logs_are_shown_as_they_are() {
-    let (folder, _server, browser) = visit("");
+    let (folder, _server, browser) = visit("--output-limit 4M");
     let long = format!("{{\"id\":9007199254740993,\"text\":\"{}the end\"}}", "a, [b] ".repeat(700));
     for (job, value, shown) in [(1, "null", "value\n4 B"), (2, &long, "\"id\": 9007199254740993,")] {
         folder.write("value", value);
@@ -21,15 +21,15 @@ fn values_and_logs_are_shown_as_they_are() {
 
     folder.write(
         "print",
-        r"printf '10%%\r99%%\rdone\n\033[1;31mred\033[m <b>\n'; seq -f 'é line %.0f' 2500000
+        r"printf '10%%\r99%%\rdone\n\033[1;31mred\033[m <b>\n'; seq -f 'é line %.0f' 600000
         for tick in 1 2; do until [ -e go$tick ]; do sleep 0.02; done; echo tick $tick; done; sleep 1000",
     );
     folder.run("submit --script print").ok();
     browser.go("jobs/3");
-    browser.await_text("line 2500000");
+    browser.await_text("line 600000");
     browser.await_text("from the middle were not kept · live");
     folder.write("go1", "");
-    browser.await_text("line 2500000\ntick 1");
+    browser.await_text("line 600000\ntick 1");
     browser.eval("getSelection().selectAllChildren(document.querySelector('.terminal'))");
     folder.write("go2", "");
     browser.await_text("paused while text is selected");
@@ -38,7 +38,7 @@ fn values_and_logs_are_shown_as_they_are() {
     browser.await_text("tick 1\ntick 2");
 
     browser.click("Earlier");
-    browser.await_value(&format!("{LOG}.endsWith('é line 2499002')"), json!(true));
+    browser.await_value(&format!("{LOG}.endsWith('é line 599002')"), json!(true));
     browser.fill("find", "É LINE 123456");
     browser.await_value(&format!("{LOG}.split('\\n')[0]"), json!("é line 123456"));
     browser.go("jobs/3?stdout=40");

@@ -30,9 +30,10 @@ fn a_sweep_has_a_table_a_plot_a_timeline_and_its_failures_by_cause() {
     browser.photograph("results");
     browser.fill("filter", "succ lr<0.001");
     browser.await_value("document.querySelectorAll('circle').length", json!(3));
-    browser.click("id");
+    let sort_by_id = "document.querySelector('.grid th:last-child a').click()";
+    browser.eval(sort_by_id);
     browser.await_value("!!document.querySelector('[aria-sort]')", json!(true));
-    browser.click("id");
+    browser.eval(sort_by_id);
     browser.await_all(".grid td:last-child", &["9007199254740998", "9007199254740993", "9007199254740992"]);
     browser.download_into(&folder, "All as CSV", "job-1.csv");
     assert_eq!(folder.read("got/job-1.csv"), folder.run("results 1 --csv").out);

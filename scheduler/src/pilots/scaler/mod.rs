@@ -132,7 +132,7 @@ impl Scaler {
             News::Pending(name, reason) => {
                 let pilot = self.pilots.entry(name).or_insert(new_pilot(None));
                 if pilot.is_coming() {
-                    pilot.state = State::Pending(Some(reason));
+                    pilot.state = State::Pending(reason);
                 }
             }
             News::Stuck(name, refusal) => {

@@ -158,7 +158,10 @@ pub async fn connect_worker(State(app): Context, request: Request) -> Response {
             _ = reports.send(message);
         };
         let ended = revocation.run_until_cancelled(exchange_lines(socket, &mut orders, hear)).await;
-        if let Err(error) = ended.unwrap_or_else(|| Err(std::io::Error::other("its token was revoked"))) {
+        // A pilot first tries each of the server's addresses, without a hello.
+        if let Err(error) = ended.unwrap_or_else(|| Err(std::io::Error::other("its token was revoked")))
+            && !name.is_empty()
+        {
             tracing::info!(host = name, cause = %error, "host disconnected");
         }
     })

@@ -33,7 +33,7 @@ export function scale(texts, from, to, spacing) {
     ? steps(low, high, 1).map((power) => 10 ** power)
     : steps(low, high, step(high - low, most));
   const labels = (round.length > 0 ? round : [least]).map((number) => String(Number(number.toPrecision(12))));
-  const ticks = thinned(labels).map((text) => ({ at: place(text), text: compact(text) }));
+  const ticks = thinned([...new Set(labels)]).map((text) => ({ at: place(text), text: compact(text) }));
   return { place, ticks, isLogarithmic };
 }
 

@@ -18,7 +18,10 @@ export function workflow(parent, id, signal) {
     const { steps, cut } = await get(`/jobs/${id}/graph`, {}, SLOW);
     if (steps.length < 2) return update(parent);
     const isNew = steps.length !== places.size || steps.some(({ job }) => !places.has(job.id));
-    if (isNew) places = new Map(steps.map(({ job, place: [x, y] }) => [job.id, { x: x * WIDTH, y: y * HEIGHT }]));
+    if (isNew) {
+      const top = Math.min(...steps.map(({ place }) => place[1]));
+      places = new Map(steps.map(({ job, place: [x, y] }) => [job.id, { x: x * WIDTH, y: (y - top) * HEIGHT }]));
+    }
     const jobs = steps.map(({ job }) => job);
     const more = cut && empty("More jobs are joined to these. Open one at the edge to see them.");
     update(parent, card("Workflow", h("div", "scroll flow", drawing(jobs, places, id)), more));
