@@ -1,6 +1,6 @@
 //! `--slurm`, on a real Slurm of two nodes with two cpus each.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Folder, Running, Server, Site, await_that, list};
 
@@ -36,7 +36,7 @@ fn allocations_are_shaped_by_the_work_and_fill_the_cluster() {
     let size = "sh -c 'squeue --noheader --jobs $SLURM_JOB_ID --format \"%C %m %j\"'";
     assert_eq!(folder.run(&format!("run --slurm --cpus 2 --mem 3G -- {size}")).ok().out, "2 1.50G anagrammer\n");
     assert_eq!(folder.run(&format!("run --slurm='-c 2 --mem 900 -J \"a b\"' -- {size}")).ok().out, "2 900M a b\n");
-    assert_eq!(folder.sh("ls -A $XDG_STATE_HOME/anagrammer | grep -v runs; true"), "");
+    assert_eq!(folder.sh("ls -A $XDG_STATE_HOME/anagrammer | grep -v runs || true"), "");
 }
 
 #[test]
@@ -110,12 +110,16 @@ fn workers_that_die_at_start_stop_the_requests() {
 #[test]
 fn scancel_and_a_dead_node_cost_no_attempt() {
     let (mut site, folder) = start("");
-    let _server = Server::start(&folder, "--slurm");
+    let server = Server::start(&folder, "--slurm");
     folder.run(&format!("submit --array 1-1 -- {GATED}")).ok();
     let await_run = |count: usize| {
         folder.await_file("ran1");
         await_that(&format!("run {count} begins"), || folder.read("ran1").lines().count() == count);
-        folder.read("ran1").lines().last().unwrap().to_string()
+        let id = folder.read("ran1").lines().last().unwrap().to_string();
+        // One that goes before it is seen to work counts as dead at its start.
+        let busy = json!([{"name": format!("slurm:{id}"), "state": "busy", "reason": null}]);
+        await_that("it is seen to work", || server.call("GET /api/v1/hosts", "").1["providers"][0]["pilots"] == busy);
+        id
     };
     // That is more often than a member may lose its host.
     for count in 1..=6 {

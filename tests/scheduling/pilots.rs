@@ -64,3 +64,37 @@ fn small_members_do_not_starve_a_large_one() {
     let outputs = decide(Some(&PilotHost { is_busy: false, ..leaving }), 201);
     assert_eq!(outputs, [Order::Stop(vec!["small".into()]), Order::Start(cpus(32))].map(Output::Order));
 }
+
+/// It has asked for one pilot, named `first`, for a thousand members.
+fn scaler_with_request() -> Scaler {
+    let mut scaler = scaler(10);
+    decide(&mut scaler, &[need(1, 1, 1000, false)], &[], 0);
+    scaler.hear(News::Asked("first".into()), at(0));
+    scaler
+}
+
+#[test]
+fn a_request_that_is_over_a_quota_by_itself_is_halved() {
+    let mut scaler = scaler_with_request();
+    scaler.hear(News::OverQuota("first".into(), "QOSMaxCpuPerUserLimit".into()), at(2));
+    let orders = [Order::Stop(vec!["first".into()]), Order::Start(cpus(8))];
+    assert_eq!(decide(&mut scaler, &[need(1, 1, 1000, false)], &[], 2), orders.map(Output::Order));
+}
+
+#[test]
+fn a_limit_on_the_number_of_jobs_is_waited_out() {
+    let mut scaler = scaler_with_request();
+    let needs = [need(1, 1, 1000, false)];
+    decide(&mut scaler, &needs, &[], 0);
+    scaler.hear(News::Refused(Refusal::AtThisSize("one job each".into())), at(0));
+    assert_eq!(decide(&mut scaler, &needs, &[], 9), [Output::Warn("one job each".into())]);
+    assert_eq!(decide(&mut scaler, &needs, &[], 10), [Output::Order(Order::Start(cpus(16)))]);
+}
+
+#[test]
+fn late_news_does_not_bring_a_cancelled_pilot_back() {
+    let mut scaler = scaler_with_request();
+    assert_eq!(decide(&mut scaler, &[], &[], 5), [Output::Order(Order::Stop(vec!["first".into()]))]);
+    scaler.hear(News::Pending("first".into(), None), at(5));
+    assert_eq!(decide(&mut scaler, &[need(2, 1, 1, false)], &[], 6), [Output::Order(Order::Start(cpus(1)))]);
+}

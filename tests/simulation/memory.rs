@@ -1,4 +1,4 @@
-//! Members that use memory, and what must hold when there is not enough. Every host has 1,024 MiB.
+//! Members that use memory, and what must hold when there is not enough. Every host but a pilot has 1,024 MiB.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -118,7 +118,8 @@ impl Memory {
             stopped.push((lease, member, Outcome::OutOfMemory(result(seen))));
         }
         let left: u64 = self.consumers.values().map(used).sum();
-        assert!(left <= 1024 || self.consumers.len() == 1 || self.has_had_neighbours, "the host has run out");
+        let capacity = self.grants.values().map(|grant| grant.capacity).fold(1024, u64::max);
+        assert!(left <= capacity || self.consumers.len() == 1 || self.has_had_neighbours, "the host has run out");
         stopped
     }
 }

@@ -12,11 +12,13 @@ use crate::subprocess::{command, last_words};
 /// `sbatch` itself tries a busy controller for up to two minutes.
 const TIMEOUT: Duration = Duration::from_secs(150);
 /// Variables with these prefixes would filter what `squeue` lists, or describe an allocation that we are inside of.
-const DROPPED_PREFIXES: [&str; 5] = ["SQUEUE_", "SCANCEL_", "SBATCH_ARRAY", "SBATCH_WAIT", "SLURM_"];
+const DROPPED_PREFIXES: [&str; 7] = ["SQUEUE_", "SCANCEL_", "SBATCH_ARRAY", "SBATCH_CLUSTERS", "SBATCH_TIME_MIN", "SBATCH_WAIT", "SLURM_"];
 /// Those with these say how to reach the controller.
 const KEPT_PREFIXES: [&str; 3] = ["SLURM_CONF", "SLURM_JWT", "SLURM_CLUSTERS"];
 /// Parts of `sbatch`'s messages that mean that the same request may be taken later.
-const PASSING_ERRORS: [&str; 8] = [
+const PASSING_ERRORS: [&str; 10] = [
+    "Protocol authentication error",
+    "submissions disabled",
     "Unable to contact slurm controller",
     "timed out",
     "temporarily",
@@ -27,16 +29,20 @@ const PASSING_ERRORS: [&str; 8] = [
     "GrpSubmit",
 ];
 /// Parts of the reasons for which a job stays pending for ever, whatever its size. These are looked for first.
-const LASTING_REASONS: [&str; 6] =
-    ["PartitionTimeLimit", "WallDurationPerJob", "InvalidAccount", "InvalidQOS", "NotAllowed", "NeverSatisfied"];
+const LASTING_REASONS: [&str; 9] =
+    ["PartitionNodeLimit", "QOSMin", "not permitted", "PartitionTimeLimit", "WallDurationPerJob", "InvalidAccount", "InvalidQOS", "NotAllowed", "NeverSatisfied"];
 /// The same, where a smaller job might start.
 const SIZE_REASONS: [&str; 5] = ["PartitionConfig", "BadConstraints", "PerJob", "PerNode", "MaxMemPerLimit"];
+/// Parts of the reasons that name a limit on all of a user's or a group's jobs together.
+const QUOTA_REASONS: [&str; 3] = ["PerUser", "PerAccount", "Grp"];
 
 /// Where an allocation stands.
 #[derive(Debug, PartialEq)]
 pub enum State {
     /// For this reason.
     Pending(String),
+    /// The same, for a quota. That passes, unless the job alone is over it.
+    OverQuota(String),
     /// Pending, for a reason that does not pass.
     Stuck(Refusal),
     Running,
@@ -100,6 +106,7 @@ fn parse_row(line: &str, folder: &Path) -> Option<(u64, State)> {
     let state = match state {
         "PENDING" if has_any(&LASTING_REASONS) => State::Stuck(Refusal::Outright(never())),
         "PENDING" if has_any(&SIZE_REASONS) => State::Stuck(Refusal::AtThisSize(never())),
+        "PENDING" if has_any(&QUOTA_REASONS) && !reason.contains("Jobs") => State::OverQuota(reason.into()),
         "PENDING" => State::Pending(reason.into()),
         "CONFIGURING" | "RESV_DEL_HOLD" | "REQUEUED" | "REQUEUE_HOLD" | "REQUEUE_FED" => State::Pending(state.into()),
         "RUNNING" | "SUSPENDED" | "STOPPED" | "SIGNALING" | "RESIZING" => State::Running,
@@ -133,7 +140,7 @@ fn squeues_output_is_read() {
     assert_eq!(seconds, [Some(59), Some(3601), Some(183_600), None, None]);
 
     let state = |line| parse_row(line, Path::new("/a|b")).map(|(_, state)| state);
-    assert_eq!(state("7|PENDING|QOSMaxCpuPerUserLimit|/a|b"), Some(State::Pending("QOSMaxCpuPerUserLimit".into())));
+    assert_eq!(state("7|PENDING|QOSMaxCpuPerUserLimit|/a|b"), Some(State::OverQuota("QOSMaxCpuPerUserLimit".into())));
     assert!(matches!(state("7|PENDING|QOSMaxCpuPerJobLimit|/a|b"), Some(State::Stuck(Refusal::AtThisSize(_)))));
     assert!(matches!(state("7|PENDING|QOSMaxWallDurationPerJobLimit|/a|b"), Some(State::Stuck(Refusal::Outright(_)))));
     assert_eq!(state("7|COMPLETING|None|/a|b"), Some(State::Over("COMPLETING".into())));

@@ -7,12 +7,13 @@ use anagrammer_proto::resources::Resources;
 
 /// If the user gives any option of a group, that resource is theirs to ask for.
 const CPU_OPTIONS: &str = "-c --cpus-per-task -n --ntasks --ntasks-per-node --tasks-per-node --ntasks-per-gpu \
-    --cpus-per-gpu --mincpus --exclusive";
+    --cpus-per-gpu --mincpus";
 const MEMORY_OPTIONS: &str = "--mem --mem-per-cpu --mem-per-gpu";
 const GPU_OPTIONS: &str = "-G --gpus --gpus-per-node --gpus-per-task --gpus-per-socket --gres --tres-per-task";
 
 /// The options that would not give one worker that we can follow, and what to do instead.
-const REFUSED: [(&str, &str); 4] = [
+const REFUSED: [(&str, &str); 5] = [
+    ("--time-min", "all allocations must have one time limit, by which it is known what can ever finish"),
     ("-a --array", "give --array to anagrammer, which runs the members inside its allocations"),
     ("-o --output -e --error -D --chdir", "that would be the worker's; a job has --cwd, and its own logs"),
     ("-M --clusters", "run anagrammer on that cluster"),
@@ -62,12 +63,13 @@ impl SbatchOptions {
         let cpus = cpus.ceil().max(1.0);
         let mebibytes_per_cpu = (mebibytes / cpus).ceil();
         let mut options = vec!["--job-name=anagrammer".to_string()];
-        if self.find(CPU_OPTIONS).is_none() {
+        // With a value, as in `--exclusive=user`, it only says who may share the node.
+        let is_whole_node = self.0.iter().any(|word| word == "--exclusive");
+        if self.find(CPU_OPTIONS).is_none() && !is_whole_node {
             options.extend(["--ntasks=1".into(), format!("--cpus-per-task={cpus}")]);
         }
         // Members that do not say what they need get the cluster's default, which is far more than ours.
         if self.find(MEMORY_OPTIONS).is_none() && mebibytes_per_cpu > DEFAULT_MEBIBYTES {
-            let is_whole_node = self.find("--exclusive").is_some();
             options.push(if is_whole_node { "--mem=0".into() } else { format!("--mem-per-cpu={mebibytes_per_cpu}M") });
         }
         if self.find(GPU_OPTIONS).is_none() && gpus > 0.0 {
@@ -96,6 +98,7 @@ mod tests {
         );
         assert_eq!(options("-c8 --mem=3G --gres gpu:a100:1", 2.0, 4096.0, 1.0), "-c8 --mem=3G --gres gpu:a100:1");
         assert_eq!(options("--exclusive", 2.0, 4096.0, 0.0), "--mem=0 --exclusive");
+        assert_eq!(options("--exclusive=user", 2.0, 256.0, 0.0), "--ntasks=1 --cpus-per-task=2 --exclusive=user");
         assert_eq!(options("--mem-bind=local -c 1", 1.0, 200.0, 0.0), "--mem-per-cpu=200M --mem-bind=local -c 1");
     }
 

@@ -126,6 +126,7 @@ impl Queue {
                     continue;
                 }
                 State::Pending(reason) => News::Pending(pilot_name(id), Some(reason).filter(|reason| reason != "None")),
+                State::OverQuota(reason) => News::OverQuota(pilot_name(id), reason),
                 State::Stuck(refusal) => News::Stuck(pilot_name(id), refusal),
                 State::Running => News::Running(pilot_name(id)),
             };

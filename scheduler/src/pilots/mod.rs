@@ -86,6 +86,8 @@ pub enum News {
     Refused(Refusal),
     /// A pilot waits in its cluster's queue, for this reason if it has one yet.
     Pending(String, Option<String>),
+    /// It waits for a quota, which a smaller one might be within.
+    OverQuota(String, String),
     /// A pilot would wait there for ever.
     Stuck(String, Refusal),
     /// A pilot has been started, and should connect soon.

@@ -1,5 +1,7 @@
 //! Shows a member's output as a terminal would: with its colours, and without what it has written over.
 
+use std::time::{Duration, Instant};
+
 use avt::{Color, Pen, Terminal};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -11,6 +13,8 @@ const ROWS: usize = 50;
 const SCROLLBACK: usize = 4000;
 /// The terminal drops its oldest rows only between two feeds.
 const FEED_LETTERS: usize = 64;
+/// An escape can repeat a letter 65,535 times. A page of those is given up after this long.
+const PATIENCE: Duration = Duration::from_secs(2);
 /// Has each line feed return the cursor too, as a terminal's driver does.
 const NEW_LINE_MODE: &str = "\x1b[20h";
 
@@ -54,7 +58,12 @@ pub fn render(output: &str) -> Vec<Run> {
     let Ok(mut terminal) = Terminal::with_scrollback(COLUMNS, ROWS, Some(SCROLLBACK)) else { return Vec::new() };
     terminal.feed(NEW_LINE_MODE);
     let mut rest = output;
+    let began = Instant::now();
     while !rest.is_empty() {
+        if began.elapsed() > PATIENCE {
+            terminal.feed("\x18\x1b[m\n[anagrammer: the rest takes too long to draw; download it]");
+            break;
+        }
         let (some, more) = rest.split_at(rest.ceil_char_boundary(FEED_LETTERS));
         terminal.feed(some);
         rest = more;

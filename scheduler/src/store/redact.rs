@@ -8,21 +8,25 @@ const ITEMS_SHOWN: usize = 100;
 
 /// A spec without passwords, and without the ends of long lists.
 pub(super) fn redact_spec(spec: &Json) -> Value {
-    redact(spec.parse().unwrap_or_default())
+    redact(spec.parse().unwrap_or_default(), ITEMS_SHOWN)
 }
 
-fn redact(value: Value) -> Value {
+/// A spec without passwords, and otherwise whole.
+pub(super) fn without_passwords(spec: &Json) -> Value {
+    redact(spec.parse().unwrap_or_default(), usize::MAX)
+}
+
+fn redact(value: Value, most_items: usize) -> Value {
+    let redact_field = |(key, value): (String, Value)| {
+        let is_secret = key.to_lowercase().contains("pass");
+        (key, if is_secret { "(hidden)".into() } else { redact(value, most_items) })
+    };
     match value {
         Value::String(text) => without_login(&text).into(),
-        Value::Array(items) => items.into_iter().take(ITEMS_SHOWN).map(redact).collect(),
-        Value::Object(fields) => fields.into_iter().map(|(key, value)| redact_field(key, value)).collect(),
+        Value::Array(items) => items.into_iter().take(most_items).map(|item| redact(item, most_items)).collect(),
+        Value::Object(fields) => fields.into_iter().map(redact_field).collect(),
         other => other,
     }
-}
-
-fn redact_field(key: String, value: Value) -> (String, Value) {
-    let is_secret = key.to_lowercase().contains("pass");
-    (key, if is_secret { "(hidden)".into() } else { redact(value) })
 }
 
 /// The text, without its user and password if it is a URL.

@@ -8,7 +8,7 @@ use anagrammer_proto::job::{JobId, Json, VALUE_SEPARATOR};
 use anagrammer_spec::items::{Grid, Product};
 use anagrammer_spec::units::IndexRange;
 
-use super::redact::{redact_spec, without_login};
+use super::redact::{without_passwords, without_login};
 use super::{Error, Reader};
 use crate::core::Items;
 
@@ -51,7 +51,7 @@ impl Reader {
             return Err(refuse("it has too long a list"));
         }
         if let Some(kind) = command.kind {
-            let spec = command.input.map(|spec| Json::of(&redact_spec(&spec)));
+            let spec = command.input.map(|spec| Json::of(&without_passwords(&spec)));
             return Ok(JobRequest { kind: Some(kind.name), spec, ..request });
         }
         let files = self.all_inputs(id)?;

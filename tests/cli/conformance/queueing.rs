@@ -46,7 +46,7 @@ fn failures_are_retried_and_skip_what_comes_after(source: &mut Source) {
 fn every_cpu_runs_a_member_and_a_misfit_says_why(source: &mut Source) {
     let reason = match &source.site {
         Some(site) if site.is_slurm => "Invalid generic resource",
-        Some(_) => "1 gpu, and node1 gives",
+        Some(_) => "1 gpus, and node",
         None => "no agent has enough gpus",
     };
     let folder = source.serve();

@@ -83,6 +83,17 @@ impl Scaler {
         }
     }
 
+    pub(super) fn on_order_refused(&mut self, refusal: Refusal, now: Time) {
+        let request = self.ordered.take();
+        let is_as_large = |taken: Request| request.is_some_and(|own| own.each == taken.each && own.members <= taken.members);
+        let has_been_taken = self.pilots.values().filter_map(|pilot| pilot.request).any(is_as_large);
+        match refusal {
+            // So it is not the size. A site may limit how many jobs a user has.
+            Refusal::AtThisSize(reason) if has_been_taken => self.on_refusal(request, Refusal::ForNow(reason), now),
+            other => self.on_refusal(request, other, now),
+        }
+    }
+
     pub(super) fn on_refusal(&mut self, request: Option<Request>, refusal: Refusal, now: Time) {
         match (refusal, request) {
             (Refusal::ForNow(reason), _) => {

@@ -18,11 +18,13 @@ use anagrammer_proto::resources::Resources;
 use anagrammer_proto::time::Time;
 
 use super::shapes::Shapes;
-use super::{News, Order, Policy};
+use super::{News, Order, Policy, Refusal};
 use crate::core::{AgentId, Need, PilotHost};
 
 /// The pause after a failure begins at this, and doubles.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
+/// How many stopped pilots are remembered, beyond twice as many as there may be at once.
+const STOPPED_KEPT: usize = 32;
 
 /// What the scaler asks its driver to do.
 #[derive(Debug, PartialEq)]
@@ -79,6 +81,8 @@ pub struct Scaler {
     policy: Policy,
     is_ready: bool,
     pilots: BTreeMap<String, Pilot>,
+    /// The last to be stopped. News of them may have been on its way, and must not bring them back.
+    stopped: VecDeque<String>,
     /// The order that has yet to be answered. There is one at a time.
     ordered: Option<Request>,
     shapes: Shapes,
@@ -102,6 +106,7 @@ impl Scaler {
             policy,
             is_ready: false,
             pilots: BTreeMap::new(),
+            stopped: VecDeque::new(),
             ordered: None,
             shapes: Shapes::default(),
             lifetime: None,
@@ -124,10 +129,21 @@ impl Scaler {
         let new_pilot = |request| Pilot { state: State::Pending(None), request, since: now };
         match news {
             News::Ready => self.is_ready = true,
-            News::Asked(name) => _ = self.pilots.insert(name, new_pilot(self.ordered.take())),
-            News::Refused(refusal) => {
-                let request = self.ordered.take();
-                self.on_refusal(request, refusal, now);
+            News::Asked(name) => {
+                self.stopped.retain(|stopped| *stopped != name);
+                self.pilots.insert(name, new_pilot(self.ordered.take()));
+            }
+            News::Refused(refusal) => self.on_order_refused(refusal, now),
+            News::Pending(name, _) | News::OverQuota(name, _) | News::Stuck(name, _) | News::Running(name)
+                if self.stopped.contains(&name) => {}
+            News::OverQuota(name, reason) => {
+                let is_alone = self.pilots.values().all(|pilot| matches!(pilot.state, State::Pending(_)));
+                let can_shrink = self.pilots.get(&name).and_then(|pilot| pilot.request).is_some_and(|own| own.members > 1);
+                let news = match is_alone && can_shrink {
+                    true => News::Stuck(name, Refusal::AtThisSize(reason)),
+                    false => News::Pending(name, Some(reason)),
+                };
+                self.hear(news, now);
             }
             News::Pending(name, reason) => {
                 let pilot = self.pilots.entry(name).or_insert(new_pilot(None));
@@ -216,6 +232,8 @@ impl Scaler {
 
     fn stop(&mut self, name: String) -> Option<Pilot> {
         let pilot = self.pilots.remove(&name);
+        self.stopped.push_front(name.clone());
+        self.stopped.truncate(2 * self.policy.max_workers + STOPPED_KEPT);
         match self.outputs.back_mut() {
             Some(Output::Order(Order::Stop(names))) => names.push(name),
             _ => self.outputs.push_back(Output::Order(Order::Stop(vec![name]))),

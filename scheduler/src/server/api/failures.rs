@@ -16,8 +16,7 @@ use crate::store::{Logs, MemberQuery, StateFolder, StoredMember};
 const MOST_READ: u32 = 10_000;
 const GROUPS_SHOWN: usize = 20;
 const MEMBERS_SHOWN: usize = 5;
-const STDERR_BYTES: u64 = 2000;
-const STDERR_LINES: usize = 8;
+const END_OF_STDERR: screens::Limits = screens::Limits { bytes: 2000, lines: 8, counts_returns: false };
 
 /// The causes of a job's failures.
 #[derive(Serialize, JsonSchema)]
@@ -73,7 +72,7 @@ pub async fn show(State(app): Context, Path(reference): Path<String>) -> Reply<F
 fn end_of_stderr(folder: &StateFolder, member: Member, stored: &StoredMember) -> String {
     let extents = Logs { folder, member }.extents(stored.attempts.len(), stored.attempts.last(), Channel::Stderr);
     let page = extents.and_then(|extents| {
-        screens::page(&extents, extents.last().map_or(0, |extent| extent.end), STDERR_BYTES, STDERR_LINES)
+        screens::page(&extents, extents.last().map_or(0, |extent| extent.end), END_OF_STDERR)
     });
     page.map_or_else(|error| format!("its stderr cannot be read: {error}"), |(_, text)| text)
 }

@@ -69,7 +69,7 @@ pub async fn show(
         let end = query.before.unwrap_or(bytes).min(bytes);
         let (start, text) = match query.search.filter(|text| !text.is_empty()) {
             Some(text) => search(&extents, end, &text)?,
-            None => page(&extents, end, PAGE_BYTES, PAGE_LINES)?,
+            None => page(&extents, end, Limits { bytes: PAGE_BYTES, lines: PAGE_LINES, counts_returns: false })?,
         };
         Ok(Screen { bytes, dropped, start, runs: Some(terminal::render(&text)) })
     };
@@ -77,8 +77,17 @@ pub async fn show(
     screen.map(Json).map_err(|error| ApiError::unreadable(member, channel, error))
 }
 
+/// The most that a page may have.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub bytes: u64,
+    pub lines: usize,
+    /// Whether each state of a progress bar is a line, as it is for a search.
+    pub counts_returns: bool,
+}
+
 /// The last lines before `end`, and where they start. A page never reaches across a gap, but names one that it follows.
-pub fn page(extents: &[Extent], end: u64, most_bytes: u64, most_lines: usize) -> io::Result<(u64, String)> {
+pub fn page(extents: &[Extent], end: u64, limits: Limits) -> io::Result<(u64, String)> {
     let mut start = end;
     let mut bytes = Vec::new();
     let mut gap = 0;
@@ -88,7 +97,7 @@ pub fn page(extents: &[Extent], end: u64, most_bytes: u64, most_lines: usize) ->
             break;
         }
         let to = extent.end.min(start);
-        start = extent.start.max(to.saturating_sub(most_bytes - bytes.len() as u64));
+        start = extent.start.max(to.saturating_sub(limits.bytes - bytes.len() as u64));
         bytes.splice(..0, extent.read(start, (to - start) as usize)?);
         if start > extent.start {
             break;
@@ -97,7 +106,7 @@ pub fn page(extents: &[Extent], end: u64, most_bytes: u64, most_lines: usize) ->
 
     // It starts with a whole line, if it has one. A line that `\r` ends is whole too.
     let inner = &bytes[..bytes.len().saturating_sub(1)];
-    let after_most_lines = memchr::memrchr_iter(b'\n', inner).nth(most_lines - 1);
+    let after_most_lines = line_ends(inner, limits.counts_returns).nth(limits.lines - 1);
     let after_cut_line = || memchr::memchr2(b'\n', b'\r', inner).filter(|_| start > 0 && gap == 0);
     let skipped = match after_most_lines.or_else(after_cut_line) {
         Some(at) => at + 1,
@@ -106,8 +115,15 @@ pub fn page(extents: &[Extent], end: u64, most_bytes: u64, most_lines: usize) ->
     // The rest of a letter may be on its way.
     let unfinished = bytes[skipped..].utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
     let text = String::from_utf8_lossy(&bytes[skipped..bytes.len() - unfinished]);
-    let note = if gap > 0 && after_most_lines.is_none() { gap_line(gap) } else { String::new() };
-    Ok((start + skipped as u64, format!("{}{text}", note.trim_start())))
+    if gap > 0 && after_most_lines.is_none() {
+        return Ok((start, format!("{}{text}", gap_line(gap).trim_start())));
+    }
+    Ok((start + skipped as u64, text.into()))
+}
+
+/// From the last to the first.
+fn line_ends(bytes: &[u8], counts_returns: bool) -> impl Iterator<Item = usize> {
+    memchr::memrchr2_iter(b'\n', if counts_returns { b'\r' } else { b'\n' }, bytes)
 }
 
 fn is_continuation(byte: u8) -> bool {
@@ -117,25 +133,22 @@ fn is_continuation(byte: u8) -> bool {
 /// The last lines before `end` that have the text, and where the search has got to.
 fn search(extents: &[Extent], end: u64, text: &str) -> io::Result<(u64, String)> {
     let wanted = text.to_lowercase();
+    let limits = Limits { bytes: SEARCH_STEP_BYTES, lines: usize::MAX, counts_returns: true };
     let mut found = Vec::new();
     let mut start = end;
     let mut searched = 0;
     while start > 0 && found.len() < PAGE_LINES && searched < SEARCH_BYTES {
-        let (from, lines) = page(extents, start, SEARCH_STEP_BYTES, usize::MAX)?;
-        let step = lines.len() as u64;
+        let (mut from, mut lines) = page(extents, start, limits)?;
+        searched += start - from;
         if lines.to_lowercase().contains(&wanted) {
             let room = PAGE_LINES - found.len();
-            // A page must not end among lines that it leaves out, so with too many it takes smaller steps.
-            let (from, lines) = match matches(&lines, &wanted).count() > room {
-                true => page(extents, start, SEARCH_STEP_BYTES, room)?,
-                false => (from, lines),
-            };
+            // A page must not end among lines that it leaves out, so with too many it takes a smaller step.
+            if matches(&lines, &wanted).count() > room {
+                (from, lines) = page(extents, start, Limits { lines: room + 1, ..limits })?;
+            }
             found.extend(matches(&lines, &wanted));
-            start = from;
-        } else {
-            start = if from < start { from } else { 0 };
         }
-        searched += step;
+        start = if from < start { from } else { 0 };
     }
     found.reverse();
     Ok((start, found.join("\x1b[m\n")))

@@ -82,10 +82,11 @@ impl Key<'_> {
         }
     }
 
+    /// It is cut as a cell is, since thousands are kept at once.
     fn into_owned(self) -> Key<'static> {
         match self {
             Key::Number(number, whole) => Key::Number(number, whole),
-            Key::Text(text) => Key::Text(text.into_owned().into()),
+            Key::Text(text) => Key::Text(shortened(&text).into()),
             Key::Empty => Key::Empty,
         }
     }

@@ -107,7 +107,7 @@ function carriedOver(earlier, { files, columns, table, items, cwd }) {
 }
 
 /** Refuses what would be taken, and not do what it seems to. @param {any} job @param {any} given */
-function check({ run, script, command, array, items, env = {} }, given) {
+function check({ run, script, command, array, items, spec = {}, env = {} }, given) {
   if (run && (script || command?.length > 0)) throw new Error("give only one of run, script and command");
   if (/^\d+$/.test(array ?? "")) {
     throw new Error(`array: for ${array} members write 1-${array}, and for that one number ${array}-${array}`);
@@ -116,6 +116,7 @@ function check({ run, script, command, array, items, env = {} }, given) {
   if ((array || items) && script?.includes("{}") && !findsItem) {
     throw new Error("script: {} is not filled in there; write $ANAGRAMMER_ITEM, or put the command in run");
   }
+  if (JSON.stringify(spec).includes("(hidden)")) throw new Error("type the password again, in place of (hidden)");
   const unknown = Object.keys(given.env ?? {}).find((name) => env[name] === "");
   if (unknown) throw new Error(`env: the server does not show values, so fill in ${unknown} or take its line out`);
 }
