@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::{AttemptOutcome, State};
+use crate::api::AttemptOutcome;
 use crate::call::Value;
 use crate::command::Channel;
 use crate::job::{JobId, Json, Member};
@@ -70,8 +70,8 @@ pub enum ToCaller {
     Printed(Member, Channel, Value),
     /// A job's calls cannot start, for this reason.
     Waiting(JobId, String),
-    /// A job is over. The calls that have had no result will get none.
-    Ended(JobId, State),
+    /// A job is over. The calls that have had no result will get none. It has the state, and any reason.
+    Ended(JobId, String),
 }
 
 /// A call's one result.

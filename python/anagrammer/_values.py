@@ -4,7 +4,9 @@ A value is a pickle. If it has large buffers, such as arrays, they follow it as 
 is their only copy and reading can map them. Such a value starts with a table of its pieces' sizes.
 """
 
+import functools
 import importlib
+import marshal
 import mmap
 import os
 import pickle
@@ -29,6 +31,7 @@ MAPPED_BYTES = 8 << 20
 MOST_MAPPINGS = 32
 # The generators behind `random.random` and its like: the module and name of each, by the name of its class.
 GLOBAL_GENERATORS = {"Random": ("random", "_inst"), "RandomState": ("numpy.random.mtrand", "_rand")}
+CACHED_FUNCTION: type = type(functools.cache(abs))
 
 # A value, in the pieces in which it is written.
 Pieces = list[bytes | memoryview]
@@ -49,6 +52,12 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if place and obj is getattr(sys.modules.get(place[0]), place[1], None):
             # With a copy of it, every call would draw the same numbers.
             return _imported, place
+        if type(obj) is types.CodeType:
+            # Cloudpickle would take out the file's name, which tracebacks need. Version 2 always gives the same bytes.
+            return marshal.loads, (marshal.dumps(obj, 2),)
+        if type(obj) is CACHED_FUNCTION and obj.__module__ == "__main__":
+            # It would go by name, and the interpreter has another `__main__`.
+            return _cached, (obj.__wrapped__, obj.cache_parameters())
         reduced = super().reducer_override(obj)
         if reduced is NotImplemented or len(reduced) < 6:
             return reduced
@@ -59,6 +68,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if obj not in _received_classes:
             _own_classes.add(obj)
         return make, arguments, (set_state, state), None, None, _fill_class
+
+
+def _cached(function: types.FunctionType, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
 
 
 def _imported(module: str, name: str) -> Any:

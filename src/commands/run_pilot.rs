@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 use anagrammer_executors::eviction::Notice;
 use anagrammer_executors::host::Host;
 use anagrammer_executors::worker;
+use anagrammer_pilots::COMMAND;
 use anagrammer_pilots::slurm::Allocation;
 use anagrammer_pilots::ssh::{self, Gateway};
-use anagrammer_pilots::{COMMAND, PATIENCE};
 use anagrammer_proto::host::{Eviction, Hello, PILOT_ATTRIBUTE};
+use anagrammer_spec::units::parse_duration;
 
 use super::worker::read_token;
 use crate::failure::Failure;
@@ -29,6 +30,9 @@ enum Part {
     Slurm {
         #[arg(long)]
         token_file: PathBuf,
+        /// How long to wait for a server that is away
+        #[arg(long, value_parser = parse_duration)]
+        patience: Duration,
         urls: Vec<String>,
     },
     /// What ssh runs: it joins the connection to the worker
@@ -39,7 +43,7 @@ enum Part {
 
 pub fn run(Arguments { part }: Arguments) -> Result<(), Failure> {
     Ok(match part {
-        Part::Slurm { token_file, urls } => block_on(work_in_allocation(&token_file, urls)),
+        Part::Slurm { token_file, patience, urls } => block_on(work_in_allocation(&token_file, patience, urls)),
         Part::Ssh { socket_name } => {
             let mut worker = Command::new("/proc/self/exe");
             worker.arg0("anagrammer").args([COMMAND, "ssh-worker"]);
@@ -49,16 +53,16 @@ pub fn run(Arguments { part }: Arguments) -> Result<(), Failure> {
     }?)
 }
 
-async fn work_in_allocation(token_file: &Path, urls: Vec<String>) -> anyhow::Result<()> {
+async fn work_in_allocation(token_file: &Path, patience: Duration, urls: Vec<String>) -> anyhow::Result<()> {
     let token = read_token(token_file)?;
     let allocation = Allocation::current().await?;
-    let url = worker::find_server(urls, &token, PATIENCE).await?;
+    let url = worker::find_server(urls, &token, patience).await?;
     let machine = host::Options::for_allocation(&allocation);
     let describe = |hello| Hello { instance: allocation.pilot.replace(':', "-"), shares_folders: true, ..hello };
     let mut host = new_host(&machine, &url, &allocation.pilot, describe)?;
     host.ends = allocation.ends;
     let time_limit = sleep_until(allocation.ends);
-    work(host, &url, &token, PATIENCE, time_limit, Eviction::TimeUp).await
+    work(host, &url, &token, patience, time_limit, Eviction::TimeUp).await
 }
 
 async fn work_over_ssh() -> anyhow::Result<()> {

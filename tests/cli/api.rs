@@ -119,7 +119,11 @@ fn the_document_says_what_each_route_takes_and_gives() {
     assert!(operation("put", "/blobs/{blob}")["requestBody"]["content"]["application/octet-stream"].is_object());
     let required = ["/jobs", "/jobs/{id}/retry"].map(|path| &operation("post", path)["requestBody"]["required"]);
     assert_eq!(required, [true, false]);
-    for (path, methods) in document["paths"].as_object().unwrap().iter().filter(|(path, _)| !path.ends_with("workers"))
+    for (path, methods) in document["paths"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .filter(|(path, _)| !path.ends_with("workers") && !path.ends_with("pools"))
     {
         assert!(methods["get"].is_null() || methods["get"]["responses"]["200"]["content"].is_object(), "{path}");
     }

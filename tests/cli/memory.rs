@@ -103,7 +103,7 @@ fn mesos_sizes_an_array() {
 fn a_member_larger_than_its_host_is_stopped_once_and_then_runs_alone() {
     let folder = folder_with_hog();
     let _server = Server::start(&folder, "--capacity 2 --capacity-mem 100M");
-    folder.run("submit --mem 30M -- python3 hog.py 1").ok();
+    folder.run("submit --mem 30M -- python3 hog.py 8").ok();
     await_that("the small one is measured", || number(&folder.ask("agents")[0]["mem_measured"]) > 0.0);
     folder.run("submit --mem 30M -- python3 hog.py 130").ok();
     await_that("the large one is stopped", || stops(&folder, 2) == 1);

@@ -85,6 +85,17 @@ fn an_interrupt_cancels_every_allocation() {
 }
 
 #[test]
+fn a_killed_run_leaves_nothing_that_would_meet_its_resumption() {
+    let (mut site, folder) = start("");
+    let script = "exec 9>lock; flock -n 9 || exit 1; [ -e began ] || { echo >began; sleep 1000; }";
+    let run = folder.start(&format!("run --slurm -- sh -c '{script}'"));
+    folder.await_file("began");
+    drop(run);
+    folder.run(&format!("run --resume --slurm -- sh -c '{script}'")).ok();
+    site.assert_left_clean();
+}
+
+#[test]
 fn a_refusal_comes_in_slurms_words() {
     let (mut site, folder) = start("");
     folder.run("run --slurm='-p nowhere' --array 1-50 -- true").exits(1, "invalid partition specified: nowhere");
@@ -93,6 +104,14 @@ fn a_refusal_comes_in_slurms_words() {
     folder.run("run --slurm='-t 61' -- true").exits(1, "PartitionTimeLimit");
     folder.run("run --slurm='-c 1' --cpus 2 -- true").exits(1, "each member needs");
     folder.run("run --slurm='-t 1' --timeout 5m -- true").exits(1, "cannot fit in the time limit");
+    folder.run("run --slurm --constraint a=b -- true").exits(1, "starts no allocation");
+    folder.write("text", "a\n");
+    for command in ["listen", "phrases art", "mapreduce --map cat --reduce cat -o out text"] {
+        folder.run(&format!("{command} --slurm='-p nowhere'")).exits(1, "invalid partition");
+    }
+    folder.run("parallel --slurm='-p nowhere' echo ::: a").exits(255, "invalid partition");
+    let call = r#"python -c 'import anagrammer; print(anagrammer.Executor(slurm="-p x").submit(abs, 1).exception())'"#;
+    assert!(folder.sh(call).contains("invalid partition"));
     folder.run("run --slurm=--array=1-3 -- true").exits(2, "give --array to anagrammer");
     site.assert_left_clean();
 }

@@ -50,6 +50,7 @@ fn hosts_that_cannot_work_are_named_with_the_reason() {
     let (mut site, folder) = start();
     folder.run("run --ssh late,nobody@node1 -- true").exits(1, "Permission denied");
     folder.run("run --ssh 1/node1 --cpus 2 -- true").exits(1, "each member needs");
+    folder.run("run --ssh node1 --constraint a=b -- true").exits(1, "node1 does not meet its constraints");
     folder.run("run --ssh 'a b' -- true").exits(2, "[USER@]HOST[:PORT]");
 
     site.sh("printf '#!/bin/sh\\necho Darwin arm64\\n' >uname; chmod +x uname; mount --bind uname $(command -v uname)");

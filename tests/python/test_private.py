@@ -52,6 +52,18 @@ def test_each_call_sees_its_functions_variables_as_they_were(script):
     assert output_of(process) == "10 20 0 11 21 1 12 22 3 13 23 6 113 109\n"
 
 
+def test_a_scripts_function_may_have_a_cache_and_is_named_in_a_traceback(script):
+    process = script("""
+        import functools, traceback
+        @functools.cache
+        def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+        with anagrammer.Executor() as pool:
+            print(pool.submit(fib, 80).result(), pool.submit(lambda: fib(10)).result())
+            print("if n < 2 else" in "".join(traceback.format_exception(pool.submit(fib, "x").exception())))
+    """)
+    assert output_of(process) == "23416728348467685 55\nTrue\n"
+
+
 def test_max_workers_holds_over_all_functions_and_above_the_cpus(tmp_path):
     def span():
         began = time.monotonic()

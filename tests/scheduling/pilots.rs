@@ -23,7 +23,7 @@ fn cpus(count: u32) -> Resources {
 }
 
 fn need(job: u64, each: u32, members: u64, has_host: bool) -> Need {
-    Need { job: JobId(job), each: cpus(each), members, lifetime: Duration::ZERO, has_host }
+    Need { job: JobId(job), each: cpus(each), members, lifetime: Duration::ZERO, is_constrained: false, has_host }
 }
 
 fn decide(scaler: &mut Scaler, needs: &[Need], hosts: &[PilotHost], seconds: u64) -> Vec<Output> {

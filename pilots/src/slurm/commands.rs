@@ -12,7 +12,8 @@ use crate::subprocess::{command, last_words};
 /// `sbatch` itself tries a busy controller for up to two minutes.
 const TIMEOUT: Duration = Duration::from_secs(150);
 /// Variables with these prefixes would filter what `squeue` lists, or describe an allocation that we are inside of.
-const DROPPED_PREFIXES: [&str; 7] = ["SQUEUE_", "SCANCEL_", "SBATCH_ARRAY", "SBATCH_CLUSTERS", "SBATCH_TIME_MIN", "SBATCH_WAIT", "SLURM_"];
+const DROPPED_PREFIXES: [&str; 7] =
+    ["SQUEUE_", "SCANCEL_", "SBATCH_ARRAY", "SBATCH_CLUSTERS", "SBATCH_TIME_MIN", "SBATCH_WAIT", "SLURM_"];
 /// Those with these say how to reach the controller.
 const KEPT_PREFIXES: [&str; 3] = ["SLURM_CONF", "SLURM_JWT", "SLURM_CLUSTERS"];
 /// Parts of `sbatch`'s messages that mean that the same request may be taken later.
@@ -29,8 +30,17 @@ const PASSING_ERRORS: [&str; 10] = [
     "GrpSubmit",
 ];
 /// Parts of the reasons for which a job stays pending for ever, whatever its size. These are looked for first.
-const LASTING_REASONS: [&str; 9] =
-    ["PartitionNodeLimit", "QOSMin", "not permitted", "PartitionTimeLimit", "WallDurationPerJob", "InvalidAccount", "InvalidQOS", "NotAllowed", "NeverSatisfied"];
+const LASTING_REASONS: [&str; 9] = [
+    "PartitionNodeLimit",
+    "QOSMin",
+    "not permitted",
+    "PartitionTimeLimit",
+    "WallDurationPerJob",
+    "InvalidAccount",
+    "InvalidQOS",
+    "NotAllowed",
+    "NeverSatisfied",
+];
 /// The same, where a smaller job might start.
 const SIZE_REASONS: [&str; 5] = ["PartitionConfig", "BadConstraints", "PerJob", "PerNode", "MaxMemPerLimit"];
 /// Parts of the reasons that name a limit on all of a user's or a group's jobs together.
@@ -102,7 +112,9 @@ fn parse_row(line: &str, folder: &Path) -> Option<(u64, State)> {
     let [id, state, reason, work_dir] = line.trim().splitn(4, '|').collect::<Vec<_>>()[..] else { return None };
     let id = id.parse().ok().filter(|_| Path::new(work_dir) == folder)?;
     let has_any = |parts: &[&str]| parts.iter().any(|part| reason.contains(part));
-    let never = || format!("Slurm would never start the allocation ({reason})");
+    let never = || {
+        format!("Slurm would never start the allocation ({reason}); compare its time, cpus and memory with `sinfo -l`")
+    };
     let state = match state {
         "PENDING" if has_any(&LASTING_REASONS) => State::Stuck(Refusal::Outright(never())),
         "PENDING" if has_any(&SIZE_REASONS) => State::Stuck(Refusal::AtThisSize(never())),

@@ -67,16 +67,18 @@ impl Slurm {
     }
 
     /// Whoever can see the job may read its script, so that names the token's file and not the token.
-    fn script(&self, folder: &Path, urls: &[String]) -> anyhow::Result<String> {
+    fn script(&self, folder: &Path, rendezvous: &Rendezvous) -> anyhow::Result<String> {
         let token_file = folder.join(TOKEN_FILE);
         let [program, token_file] = [&self.program, &token_file].map(|path| path.to_string_lossy());
-        let words = [&*program, crate::COMMAND, "slurm", "--token-file", &token_file];
-        Ok(format!("#!/bin/sh\nexec {}\n", shlex::try_join(words.into_iter().chain(urls.iter().map(String::as_str)))?))
+        let patience = crate::patience(rendezvous).as_secs().to_string();
+        let words = [&*program, crate::COMMAND, "slurm", "--token-file", &token_file, "--patience", &patience];
+        let urls = rendezvous.urls.iter().map(String::as_str);
+        Ok(format!("#!/bin/sh\nexec {}\n", shlex::try_join(words.into_iter().chain(urls))?))
     }
 
     async fn serve(self, ProviderChannels { mut orders, news, rendezvous }: ProviderChannels) {
         let prepared = self.make_folder(&rendezvous).and_then(|(folder, scratch)| {
-            let script = self.script(&folder, &rendezvous.urls)?;
+            let script = self.script(&folder, &rendezvous)?;
             Ok((folder, scratch, script))
         });
         let (folder, _scratch, script) = match prepared {

@@ -77,7 +77,9 @@ impl Queue {
         let ids = Vec::from_iter(ids);
         for id in &ids {
             info!(slurm_job = id, "allocation given back");
-            self.open.remove(id);
+            if self.open.remove(id) && self.has_run_out_of_memory(*id) {
+                warn!("allocation {id} has run out of memory; give the job a larger --mem");
+            }
             self.cancelled.insert(*id);
         }
         if !ids.is_empty() {
@@ -140,6 +142,12 @@ impl Queue {
         if !std::mem::replace(&mut self.is_ready, true) {
             self.tell(News::Ready);
         }
+    }
+
+    /// These are Slurm's words, without cgroups and with them.
+    fn has_run_out_of_memory(&self, id: u64) -> bool {
+        let log = std::fs::read_to_string(self.log_of(id)).unwrap_or_default();
+        ["exceeded memory limit", "oom-kill", "oom_kill"].iter().any(|words| log.contains(words))
     }
 
     fn report_end(&self, id: u64, state: &str) {

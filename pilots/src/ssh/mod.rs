@@ -27,8 +27,6 @@ use crate::subprocess::{command, last_words};
 const OPTIONS: &str = "-T -x -o BatchMode=yes -o ConnectTimeout=10 -o ServerAliveInterval=3 -o ClearAllForwardings=yes";
 /// ssh's own failures have this status. Any other is the remote command's.
 const SSH_FAILURE: i32 = 255;
-/// How long a pilot waits for a command's own server. That has given it up by then.
-const COMMAND_PATIENCE: Duration = Duration::from_secs(12);
 /// How long a pilot that has been told to go gets to stop its members.
 const LEAVING_TIME: Duration = Duration::from_secs(7);
 /// How long ssh gets to exit, and to say why, once its output has ended.
@@ -145,7 +143,7 @@ impl Ssh {
             host: self.0.host.clone(),
             cpus: self.0.cpus,
             token: rendezvous.token.clone(),
-            patience: if rendezvous.is_persistent { crate::PATIENCE } else { COMMAND_PATIENCE },
+            patience: crate::patience(rendezvous),
         };
         stdin.write_all((serde_json::to_string(&briefing)? + "\n").as_bytes()).await?;
         tunnel::serve(tokio::io::join(stdout, stdin), rendezvous.loopback, dismissal).await;

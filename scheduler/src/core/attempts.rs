@@ -44,7 +44,17 @@ pub(super) enum NextAction {
 impl Core {
     /// The member must have been taken from the executor.
     pub(super) fn finish_attempt(&mut self, executor: ExecutorId, member: Member, verdict: Verdict) {
-        let verdict = self.judge_race(member, verdict);
+        let is_cancelled_driver = || {
+            let job = member.job;
+            self.request_of(job).needs_no_resources() && !self.jobs.is_active(job) && self.stops_running_members(job)
+        };
+        let verdict = match verdict {
+            // A workload's driver may see that its steps are cancelled before it is stopped itself.
+            Verdict::Ran(Outcome::Failed(result)) if is_cancelled_driver() => {
+                Verdict::Ran(Outcome::Interrupted(result))
+            }
+            other => self.judge_race(member, other),
+        };
         if let Verdict::Ran(Outcome::Succeeded(_) | Outcome::Failed(_)) = verdict {
             let agent = &self.executors[executor].agent;
             self.agents.note_healthy(agent);

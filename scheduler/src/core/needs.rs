@@ -21,6 +21,8 @@ pub struct Need {
     pub members: u64,
     /// A worker whose whole time limit is shorter than this is of no use to the first.
     pub lifetime: Duration,
+    /// Whether they have constraints. Nobody can tell whether a worker that has yet to come will meet those.
+    pub is_constrained: bool,
     /// Whether some host could run it, given room and time.
     pub has_host: bool,
 }
@@ -63,9 +65,8 @@ impl Core {
         let head = queue.members.head()?;
         let named = self.ready_queues.named_queue_of(id);
         let is_held_back = request.is_held || named.rule().paused || self.demand.is_closing;
-        // Nobody can tell whether a worker that has yet to come will meet a constraint.
         let is_constrained = request.constraints.keys().any(|key| key != SHARED_FOLDERS_ATTRIBUTE.0);
-        if is_held_back || is_constrained || request.needs_no_resources() {
+        if is_held_back || request.needs_no_resources() {
             return None;
         }
         let room_under = |limit: Option<u32>, leases: usize| {
@@ -82,7 +83,14 @@ impl Core {
         let lifetime = self.durations.least_lifetime(head.member());
         let lives_long_enough = |agent: &Agent| agent.info.lifetime.is_none_or(|own| own.length() >= lifetime);
         let has_host = self.agents.fitting(request).any(|(id, agent)| lives_long_enough(agent) && !self.is_drained(id));
-        (members > 0).then_some(Need { job: head.job, each: request.resources, members, lifetime, has_host })
+        (members > 0).then_some(Need {
+            job: head.job,
+            each: request.resources,
+            members,
+            lifetime,
+            is_constrained,
+            has_host,
+        })
     }
 
     /// The pilots among the agents, in order of name.
@@ -102,6 +110,13 @@ impl Core {
         let mut hosts = Vec::from_iter(self.agents.iter().filter_map(view));
         hosts.sort_unstable_by(|a, b| a.agent.cmp(&b.agent));
         hosts
+    }
+
+    /// Gives up a job that can get no host. A workload cannot go on without its step, so it goes too.
+    pub fn give_up_for_hosts(&mut self, id: JobId, reason: String) {
+        let parent = self.jobs.get(id).and_then(|job| job.parent);
+        self.give_up(id, reason.clone());
+        parent.into_iter().for_each(|parent| self.give_up(parent, reason.clone()));
     }
 
     /// Gives the agent no more work, for as long as it is there.

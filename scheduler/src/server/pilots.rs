@@ -98,7 +98,7 @@ impl Driver {
         }
         let change = |core: &mut Core| {
             to_retire.into_iter().for_each(|agent| core.retire(agent));
-            hopeless.into_iter().for_each(|(job, reason)| core.give_up(job, reason));
+            hopeless.into_iter().for_each(|(job, reason)| core.give_up_for_hosts(job, reason));
         };
         self.app.service.change(change).await.map(|()| true)
     }

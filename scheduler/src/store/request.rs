@@ -8,7 +8,7 @@ use anagrammer_proto::job::{JobId, Json, VALUE_SEPARATOR};
 use anagrammer_spec::items::{Grid, Product};
 use anagrammer_spec::units::IndexRange;
 
-use super::redact::{without_passwords, without_login};
+use super::redact::{without_login, without_passwords};
 use super::{Error, Reader};
 use crate::core::Items;
 

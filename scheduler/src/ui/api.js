@@ -91,12 +91,13 @@ export function get(path, query = {}, deadline = QUICK) {
 
 /**
  * Sends an action, and repeats it if no answer comes. So it must be one that does nothing the second time.
- * @param {string} path @param {unknown} [body] @returns {Promise<any>}
+ * @param {string} path @param {unknown} [body] A string is its JSON. @returns {Promise<any>}
  */
 export async function send(path, body = null, method = "POST") {
+  const json = typeof body === "string" ? body : JSON.stringify(body);
   for (let sending = 1; ; sending++) {
     try {
-      return await request(path, (reply) => reply.json(), { method, body: JSON.stringify(body), deadline: ACTION });
+      return await request(path, (reply) => reply.json(), { method, body: json, deadline: ACTION });
     } catch (error) {
       if (method === "DELETE" && hasCode(error, "not_found")) return null;
       if (!hasCode(error, "unreachable")) throw error;

@@ -97,7 +97,7 @@ async function fill(main, signal) {
 
 /** A page fills in after the browser has looked for its old place, so each step of the history keeps its own. */
 function keepPlace() {
-  if (isSettled && path() === shownPath) history.replaceState({ scrollY }, "");
+  if (isSettled && path() === shownPath) history.replaceState({ ...history.state, scrollY }, "");
 }
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");

@@ -1,31 +1,45 @@
-// Keeps what has been typed into a form, for as long as its tab is open, so that Back and a reload lose nothing.
+// Keeps what has been put into a form, with its step in the history, so that Back and a reload lose nothing.
 
 import { newKey } from "./actions.js";
 import { setText, textOf } from "./fields.js";
 
-/**
- * Fills the form with its draft, and keeps that up to date. The draft has a key for the submission, which stays the same
- * until something is changed or `renew` is called.
- * @param {HTMLFormElement} form @param {string} name
- */
-export function keepDraft(form, name) {
-  const place = `anagrammer-draft ${name}`;
-  const selector = "textarea, select:not([name=kind]), input:not([type=file])";
-  const controls = /** @type {import("./fields.js").Control[]} */ ([...form.querySelectorAll(selector)]);
-  const more = form.querySelector("details");
-  const kept = JSON.parse(sessionStorage.getItem(place) ?? "{}");
-  let key = kept.key ?? newKey();
-  if (kept.texts?.length === controls.length) {
-    for (const [at, control] of controls.entries()) setText(control, kept.texts[at]);
-    more?.toggleAttribute("open", kept.isOpen);
+/** A file that the server has been sent. @typedef {{ path: string, blob: string }} Upload */
+
+export class Draft {
+  /** For the submission. It stays the same until something is changed. */
+  key = newKey();
+  /** @type {Upload[]} */
+  uploads = [];
+  /** @type {string[]} */
+  texts = [];
+  isOpen = false;
+  #place = `anagrammer-draft ${history.state?.draft ?? this.key}`;
+
+  constructor() {
+    history.replaceState({ draft: this.key, ...history.state }, "");
+    Object.assign(this, JSON.parse(sessionStorage.getItem(this.#place) ?? "{}"));
   }
-  const save = () =>
-    sessionStorage.setItem(place, JSON.stringify({ key, texts: controls.map(textOf), isOpen: more?.open }));
-  const renew = () => {
-    key = newKey();
-    save();
-  };
-  form.addEventListener("input", renew);
-  more?.addEventListener("toggle", save);
-  return { key: () => key, renew };
+
+  /** Fills the form, and follows it from now on. @param {HTMLFormElement} form */
+  connect(form) {
+    const selector = "textarea, select:not([name=kind]), input:not([type=file])";
+    const controls = /** @type {import("./fields.js").Control[]} */ ([...form.querySelectorAll(selector)]);
+    const more = /** @type {HTMLDetailsElement} */ (form.querySelector("details"));
+    if (this.texts.length === controls.length) {
+      for (const [at, control] of controls.entries()) setText(control, this.texts[at]);
+    }
+    more.open = this.isOpen;
+    more.addEventListener("toggle", () => this.#save({ isOpen: more.open }));
+    form.addEventListener("input", () => this.change({ texts: controls.map(textOf) }));
+  }
+
+  /** From now on it is for another job. @param {Partial<Draft>} [changes] */
+  change(changes) {
+    this.#save({ ...changes, key: newKey() });
+  }
+
+  /** @param {Partial<Draft>} changes */
+  #save(changes) {
+    sessionStorage.setItem(this.#place, JSON.stringify(Object.assign(this, changes)));
+  }
 }

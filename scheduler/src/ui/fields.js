@@ -27,7 +27,26 @@ function readParams(text) {
   const pairs = lines(text).map(pair);
   const twice = pairs.find(([name], at) => pairs.findIndex(([other]) => other === name) < at);
   if (twice) throw new Error(`${twice[0]} has two lines; give all its values on one, with commas between`);
-  return Object.fromEntries(pairs.map(([name, values]) => [name, values.split(",").map((value) => value.trim())]));
+  // As on the command line, `\,` is a comma within a value.
+  const values = (/** @type {string} */ list) => list.split(/(?<!\\),/).map((one) => one.trim().replaceAll("\\,", ","));
+  return Object.fromEntries(pairs.map(([name, list]) => [name, values(list)]));
+}
+
+/** @returns {Editor} */
+const jsonEditor = () => ({
+  control: area(3),
+  hint: "As JSON.",
+  read: JSON.parse,
+  write: (value) => JSON.stringify(value),
+});
+
+/** Whether the value would survive being edited: a list with a line break in an entry would not. @param {Editor} own @param {unknown} value */
+function canHold({ read, write }, value) {
+  try {
+    return typeof value !== "object" || JSON.stringify(read(write(value))) === JSON.stringify(value);
+  } catch {
+    return false;
+  }
 }
 
 const area = (rows = 2) => h("textarea", { rows, spellcheck: false });
@@ -62,7 +81,7 @@ function editor(schema) {
     const read = (/** @type {string} */ text) => Object.fromEntries(lines(text).map(pair));
     return { control: area(), hint: "One `NAME=VALUE` a line.", read, write };
   }
-  return { control: area(3), hint: "As JSON.", read: JSON.parse, write: (value) => JSON.stringify(value) };
+  return jsonEditor();
 }
 
 /** @param {Control} control */
@@ -83,9 +102,11 @@ export function fields(schema, given, names) {
   const isRequired = (/** @type {string} */ name) => schema.required?.includes(name) ?? false;
   const ordered = names ?? Object.keys(schema.properties).sort((a, b) => Number(isRequired(b)) - Number(isRequired(a)));
   const editors = ordered.map((name) => {
-    const own = editor(schema.properties[name]);
+    const value = given[name] ?? undefined;
+    const usual = editor(schema.properties[name]);
+    const own = canHold(usual, value) ? usual : jsonEditor();
     Object.assign(own.control, { name, required: isRequired(name) && !isCheckbox(own.control) });
-    if (given[name] !== undefined && given[name] !== null) setText(own.control, own.write(given[name]));
+    if (value !== undefined) setText(own.control, own.write(value));
     return { ...own, name, firstText: textOf(own.control) };
   });
   const elements = editors.map(({ name, control, hint }) => {

@@ -95,7 +95,8 @@ impl Observer for Accountant {
         let status = match self.tally.status_of_halt() {
             Some(status) => status,
             None if unfinished > 0 || job.state == State::Cancelled => {
-                return Err(Failure::Run(anyhow!("job {} was stopped before all its commands had run", job.id)));
+                let cause = job.error.as_ref().map_or(String::new(), |error| format!(": {error}"));
+                return Err(Failure::Run(anyhow!("job {} was stopped before all its commands had run{cause}", job.id)));
             }
             None => self.tally.status(),
         };

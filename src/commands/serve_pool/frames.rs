@@ -97,8 +97,8 @@ pub fn write_printed(buffer: &mut Vec<u8>, member: Member, channel: Channel, byt
     frame.finish()
 }
 
-pub fn write_ended(buffer: &mut Vec<u8>, job: JobId, state: State) -> io::Result<()> {
-    about(buffer, ENDED, Member::new(job, 0)).part(frame::BYTES, state.to_string().as_bytes()).finish()
+pub fn write_ended(buffer: &mut Vec<u8>, job: JobId, ending: &str) -> io::Result<()> {
+    about(buffer, ENDED, Member::new(job, 0)).part(frame::BYTES, ending.as_bytes()).finish()
 }
 
 /// The last frame, if the pool cannot go on.

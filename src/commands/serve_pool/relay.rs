@@ -178,8 +178,8 @@ impl Relay {
             LinkEvent::Message(ToCaller::Printed(member, channel, bytes)) if self.ledger.awaits(member) => {
                 frames::write_printed(&mut self.unsent, member, channel, &bytes)?;
             }
-            LinkEvent::Message(ToCaller::Ended(job, state)) if self.ledger.on_ended(job) => {
-                frames::write_ended(&mut self.unsent, job, state)?;
+            LinkEvent::Message(ToCaller::Ended(job, ending)) if self.ledger.on_ended(job) => {
+                frames::write_ended(&mut self.unsent, job, &ending)?;
             }
             LinkEvent::Message(ToCaller::Waiting(job, reason)) => {
                 tracing::warn!("The calls of job {job} are waiting for {reason}.")

@@ -43,7 +43,7 @@ fn what_is_not_supported_is_refused_by_name() {
         ("--shuf", "--shuf is not supported"),
         ("--results=out", "--results is not supported"),
         ("-kv", "-v is not supported"),
-        ("-S host", "give --master or --submit"),
+        ("--slf hosts", "Name the hosts with -S"),
         ("--work-dir x", "--work-dir is not supported"),
         ("--header 2", "--header 2 is not supported"),
         ("--timeout 200%", "--timeout"),

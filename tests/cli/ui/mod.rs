@@ -142,7 +142,7 @@ fn jobs_are_searched_filtered_and_paged_and_say_why_they_wait() {
     browser.click("failed");
     shows(&["checks"]);
     browser.click("checks");
-    browser.await_text("Attempts of 1");
+    browser.await_text("Attempts of 7");
     browser.click("failed");
     browser.click("7");
     browser.await_text("no 7");

@@ -41,6 +41,8 @@ fn values_and_logs_are_shown_as_they_are() {
     browser.await_value(&format!("{LOG}.endsWith('é line 599002')"), json!(true));
     browser.fill("find", "É LINE 123456");
     browser.await_value(&format!("{LOG}.split('\\n')[0]"), json!("é line 123456"));
+    browser.fill("find", "red <b>");
+    browser.await_value(LOG, json!("red <b>"));
     browser.go("jobs/3?stdout=40");
     browser.await_value(LOG, json!("done\nred <b>\né line 1"));
     browser.await_all(".terminal .bold", &["red"]);
@@ -126,8 +128,10 @@ fn the_form_says_why_not_keeps_its_input_and_runs_a_job_again() {
     browser.fill("script", " \u{e003}");
     browser.fill("run", "echo $(cat greeting.txt) {}{mark}");
 
-    browser.navigate("refresh");
     browser.upload("uploads", &folder.path("greeting.txt"));
+    browser.await_text("The server has greeting.txt");
+
+    browser.navigate("refresh");
     browser.click("Submit");
     browser.await_text("4 / 4");
     assert_eq!(folder.run("logs 1").ok().out, "hello 1!\nhello 1?\nhello 2!\nhello 2?\n");
@@ -141,6 +145,21 @@ fn the_form_says_why_not_keeps_its_input_and_runs_a_job_again() {
     browser.click("Submit");
     browser.await_text("2 / 2");
     assert_eq!(folder.run("logs 2").ok().out, "hello 7!\nhello 7?\n");
+
+    // Neither the line break, nor the comma, nor the number would survive a plain field.
+    let input = r#"{"n":9007199254740993,"f":1.10}"#;
+    folder
+        .run(&format!("submit --wait --fresh --input '{input}' --param 'w=c\\,d' -- sh -c 'echo one {{w}}\ncat'"))
+        .ok();
+    browser.go("new/from-3");
+    browser.await_text("Run job 3 again");
+    for (name, from, to) in [("command", "one", "two"), ("params", "]", r#","e"]"#)] {
+        let text = browser.eval(&format!("document.getElementsByName('{name}')[0].value"));
+        browser.fill(name, &text.as_str().unwrap().replace(from, to));
+    }
+    browser.click("Submit");
+    browser.await_text("2 / 2");
+    assert_eq!(folder.run("logs 4").ok().out.replace('\n', " ").trim(), format!("two c,d {input} two e {input}"));
     browser.assert_no_errors();
 }
 

@@ -28,7 +28,9 @@ fn a_sweep_has_a_table_a_plot_a_timeline_and_its_failures_by_cause() {
     browser.await_value("document.querySelectorAll('circle').length", json!(11));
     browser.await_text("The scale of lr is logarithmic");
     browser.photograph("results");
-    browser.fill("filter", "succ lr<0.001");
+    browser.fill("filter", "los<1");
+    browser.await_text("No row has a column \"los\"");
+    browser.fill("filter", "succ lr < 0.001");
     browser.await_value("document.querySelectorAll('circle').length", json!(3));
     let sort_by_id = "document.querySelector('.grid th:last-child a').click()";
     browser.eval(sort_by_id);
@@ -86,9 +88,8 @@ fn a_workflow_is_a_graph_and_a_failure_leads_to_what_it_held_up() {
     assert_eq!(folder.sh("unzip -Z1 got/job-3.zip | grep -v /$ | xargs"), "sizes/a sizes/b sizes/c\n");
 
     browser.eval("document.querySelector('.step').click()");
-    browser.await_text("Attempts of raw/a");
+    browser.await_text("Attempts of raw/b");
     browser.photograph("workflow");
-    browser.click("raw/b");
     browser.await_text("Its failure has held up 1 member of count, 1 member of total.");
     browser.click("1 member of count");
     browser.await_text("It was skipped, because job 1 (clean) [raw/b] did not succeed.");

@@ -44,15 +44,15 @@ impl Scaler {
         let is_refused_by = |need: &Need| {
             host.size.is_some_and(|size| need.each.fits_in(size)) && self.obstacle_for_pilots(need).is_none()
         };
-        let has_failed =
-            !had_worked && request.is_some() && idle_time >= USELESS_LIMIT && needs.iter().any(is_refused_by);
-        let is_in_the_way = needs.iter().any(|need| self.obstacle_for_pilots(need).is_none());
+        // A need that has only just come may be about to get this very pilot.
+        let is_useless = self.needed_since.is_some_and(|since| idle_time.min(now - since) >= USELESS_LIMIT);
+        let has_failed = is_useless && !had_worked && request.is_some() && needs.iter().any(is_refused_by);
         if host.is_leaving {
             self.stop(host.pilot.clone());
             if has_failed {
                 self.on_failure("a new worker took no work, as its host is drained or in trouble".into(), now);
             }
-        } else if idle_time >= idle_limit || (is_in_the_way && idle_time >= USELESS_LIMIT) {
+        } else if idle_time >= idle_limit || is_useless {
             // It is stopped only once the core has agreed, as that may be handing it a member at this moment.
             self.outputs.push_back(Output::Retire(host.agent.clone()));
         }
@@ -85,7 +85,8 @@ impl Scaler {
 
     pub(super) fn on_order_refused(&mut self, refusal: Refusal, now: Time) {
         let request = self.ordered.take();
-        let is_as_large = |taken: Request| request.is_some_and(|own| own.each == taken.each && own.members <= taken.members);
+        let is_as_large =
+            |taken: Request| request.is_some_and(|own| own.each == taken.each && own.members <= taken.members);
         let has_been_taken = self.pilots.values().filter_map(|pilot| pilot.request).any(is_as_large);
         match refusal {
             // So it is not the size. A site may limit how many jobs a user has.

@@ -94,6 +94,8 @@ pub struct Scaler {
     /// What last went wrong, until something goes right.
     trouble: Option<String>,
     paused_until: Time,
+    /// Since when there have been members that a pilot would help.
+    needed_since: Option<Time>,
     /// Since when a need that no host can meet has been kept waiting by the limit on pilots.
     crowded_since: Option<Time>,
     outputs: VecDeque<Output>,
@@ -114,6 +116,7 @@ impl Scaler {
             failures: 0,
             trouble: None,
             paused_until: Time::default(),
+            needed_since: None,
             crowded_since: None,
             outputs: VecDeque::new(),
         }
@@ -138,7 +141,8 @@ impl Scaler {
                 if self.stopped.contains(&name) => {}
             News::OverQuota(name, reason) => {
                 let is_alone = self.pilots.values().all(|pilot| matches!(pilot.state, State::Pending(_)));
-                let can_shrink = self.pilots.get(&name).and_then(|pilot| pilot.request).is_some_and(|own| own.members > 1);
+                let can_shrink =
+                    self.pilots.get(&name).and_then(|pilot| pilot.request).is_some_and(|own| own.members > 1);
                 let news = match is_alone && can_shrink {
                     true => News::Stuck(name, Refusal::AtThisSize(reason)),
                     false => News::Pending(name, Some(reason)),
@@ -176,6 +180,8 @@ impl Scaler {
     /// Takes the core's present state, and decides.
     pub fn observe(&mut self, needs: &[Need], hosts: &[PilotHost], now: Time) {
         self.shapes.forget_old(now);
+        let is_needed = needs.iter().any(|need| self.obstacle_for_pilots(need).is_none());
+        self.needed_since = is_needed.then(|| self.needed_since.unwrap_or(now));
         let by_name = BTreeMap::from_iter(hosts.iter().map(|host| (&host.pilot, host)));
         for name in Vec::from_iter(self.pilots.keys().cloned()) {
             match by_name.get(&name) {

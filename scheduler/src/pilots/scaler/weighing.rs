@@ -76,8 +76,16 @@ impl Scaler {
             );
             return Some(Obstacle { reason, is_final: true });
         }
+        let name = &self.policy.name;
+        if need.is_constrained && !self.is_standing() {
+            let reason = "a job with constraints starts no allocation; choose nodes with --slurm='--constraint ...'";
+            return Some(Obstacle { reason: reason.into(), is_final: false });
+        }
+        if need.is_constrained && !need.has_host && !self.pilots.values().all(Pilot::is_coming) {
+            return Some(Obstacle { reason: format!("{name} does not meet its constraints"), is_final: false });
+        }
         let reason = match self.size.filter(|size| self.is_standing() && !need.each.fits_in(*size)) {
-            Some(size) => too_small(&self.policy.name, size, need.each),
+            Some(size) => too_small(name, size, need.each),
             None => self.shapes.obstacle(need.each)?.into(),
         };
         Some(Obstacle { reason, is_final: false })

@@ -13,8 +13,8 @@ use axum::response::IntoResponse;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
-use zip::ZipWriter;
 use zip::write::{SimpleFileOptions, StreamWriter};
+use zip::{DateTime, ZipWriter};
 
 use super::Context;
 use crate::server::{ApiError, App};
@@ -98,7 +98,7 @@ fn add_all(zip: &mut Zip, app: &Arc<App>, job: JobId, have_clashed: bool, chunks
 
 fn add(zip: &mut Zip, path: &str, entry: &FileEntry, content: Option<Content>) -> io::Result<()> {
     let mode = entry.mode.unwrap_or(if entry.executable || entry.is_folder() { 0o755 } else { 0o644 });
-    let options = SimpleFileOptions::default().unix_permissions(mode);
+    let options = SimpleFileOptions::default().unix_permissions(mode).last_modified_time(now().unwrap_or_default());
     let compressed = options.compression_level(Some(1));
     match (content, &entry.link) {
         (Some(Content::Small(bytes)), _) => {
@@ -112,4 +112,11 @@ fn add(zip: &mut Zip, path: &str, entry: &FileEntry, content: Option<Content>) -
         (None, Some(target)) => Ok(zip.add_symlink(path, target, options)?),
         (None, None) => Ok(zip.add_directory(path, options)?),
     }
+}
+
+/// The store keeps no times of files. A zip archive's are in local time.
+fn now() -> Option<DateTime> {
+    let now = jiff::Zoned::now();
+    let [month, day, hour, minute] = [now.month(), now.day(), now.hour(), now.minute()].map(i8::unsigned_abs);
+    DateTime::from_date_and_time(now.year().unsigned_abs(), month, day, hour, minute, 0).ok()
 }

@@ -71,17 +71,17 @@ pub async fn show(State(app): Context, Path(reference): Path<String>) -> Reply<F
 
 fn end_of_stderr(folder: &StateFolder, member: Member, stored: &StoredMember) -> String {
     let extents = Logs { folder, member }.extents(stored.attempts.len(), stored.attempts.last(), Channel::Stderr);
-    let page = extents.and_then(|extents| {
-        screens::page(&extents, extents.last().map_or(0, |extent| extent.end), END_OF_STDERR)
-    });
+    let page = extents
+        .and_then(|extents| screens::page(&extents, extents.last().map_or(0, |extent| extent.end), END_OF_STDERR));
     page.map_or_else(|error| format!("its stderr cannot be read: {error}"), |(_, text)| text)
 }
 
-/// The words that are the same for other members: those with no digit, and none of this member's own values.
+/// The words that are the same for other members: those with no digit, outside folders' names, and none of its own values.
 fn without_particulars(text: &str, member: &MemberView) -> String {
     let own = Vec::from_iter(member.item.iter().chain(member.params.values()).flat_map(|value| words(value)));
     let is_general = |word: &&str| !word.contains(|letter: char| letter.is_ascii_digit()) && !own.contains(word);
-    Vec::from_iter(words(text).filter(is_general)).join(" ")
+    let without_folders = text.split_whitespace().filter_map(|part| part.rsplit('/').next());
+    Vec::from_iter(without_folders.flat_map(words).filter(is_general)).join(" ")
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

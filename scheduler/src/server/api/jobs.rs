@@ -8,7 +8,7 @@ use anagrammer_proto::job::{self, JobId, Member};
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast::Receiver;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
@@ -170,9 +170,19 @@ fn view(folder: &StateFolder, job: JobId, mut stored: StoredMember, values: bool
     Ok(view)
 }
 
-pub async fn request(State(app): Context, Path(reference): Path<String>) -> Reply<api::JobRequest> {
+/// A job as it could be submitted again.
+#[derive(Serialize, JsonSchema)]
+pub struct Again {
+    /// All but its input.
+    request: api::JobRequest,
+    /// The input's JSON as text, so that a browser does not round its numbers.
+    input: Option<String>,
+}
+
+pub async fn request(State(app): Context, Path(reference): Path<String>) -> Reply<Again> {
     let id = app.find(reference).await?;
-    app.read(move |reader| reader.request(id)).await.map(Json)
+    let mut request = app.read(move |reader| reader.request(id)).await?;
+    Ok(Json(Again { input: request.input.take().map(|input| input.text().into()), request }))
 }
 
 /// The route that cancels a job.

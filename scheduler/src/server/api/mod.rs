@@ -150,7 +150,7 @@ fn add_views(api: &mut Table) {
     api.get("/jobs/{id}/graph", graph::show, "The jobs that come before and after a job, laid out")
         .gives::<graph::Graph>();
     api.get("/jobs/{id}/request", jobs::request, "A request for the same job, without its secrets or its edges")
-        .gives::<JobRequest>();
+        .gives::<jobs::Again>();
     api.get("/jobs/{id}/members/{index}/held-up", graph::held_up, "The skipped members that need this one")
         .gives::<Vec<graph::HeldUp>>();
     api.get("/jobs/{id}/members/{index}/{channel}/screen", screens::show, "A page of a log, as a terminal shows it")

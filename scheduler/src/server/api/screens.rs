@@ -138,20 +138,21 @@ fn search(extents: &[Extent], end: u64, text: &str) -> io::Result<(u64, String)>
     let mut start = end;
     let mut searched = 0;
     while start > 0 && found.len() < PAGE_LINES && searched < SEARCH_BYTES {
-        let (mut from, mut lines) = page(extents, start, limits)?;
+        let without_escapes = |(from, lines): (u64, String)| (from, anstream::adapter::strip_str(&lines).to_string());
+        let (mut from, mut lines) = page(extents, start, limits).map(without_escapes)?;
         searched += start - from;
         if lines.to_lowercase().contains(&wanted) {
             let room = PAGE_LINES - found.len();
             // A page must not end among lines that it leaves out, so with too many it takes a smaller step.
             if matches(&lines, &wanted).count() > room {
-                (from, lines) = page(extents, start, Limits { lines: room + 1, ..limits })?;
+                (from, lines) = page(extents, start, Limits { lines: room + 1, ..limits }).map(without_escapes)?;
             }
             found.extend(matches(&lines, &wanted));
         }
         start = if from < start { from } else { 0 };
     }
     found.reverse();
-    Ok((start, found.join("\x1b[m\n")))
+    Ok((start, found.join("\n")))
 }
 
 /// From the last to the first.

@@ -93,7 +93,10 @@ async fn scan(app: &App, table: &Arc<Table>, query: &RowQuery) -> Result<Leaders
     while let Some(part) = parts.next().await {
         leaders.merge(part?, query);
     }
-    Ok(leaders)
+    match leaders.unknown.iter().flatten().next() {
+        Some(column) => Err(ApiError::bad(format!("no row has a column \"{column}\""))),
+        None => Ok(leaders),
+    }
 }
 
 /// All of so many members, in ranges for one read each.

@@ -46,7 +46,7 @@ pub async fn tell(
             Some(news) = news.recv() => match news {
                 News::Watched(from) => teller.catch_up(from).await?,
                 News::Attempts(attempts) => teller.on_attempts(attempts).await?,
-                News::Ended(job, state) => teller.on_ended(job, state),
+                News::Ended(job, state) => teller.on_ended(job, state).await,
             },
             appended = appends.recv() => {
                 // What is missed here comes with the log's next growth, or with the result.
@@ -75,7 +75,7 @@ impl Teller<'_> {
             from.index = end;
         }
         if state.is_over() {
-            self.on_ended(job, state);
+            self.on_ended(job, state).await;
         }
         Ok(())
     }
@@ -106,9 +106,11 @@ impl Teller<'_> {
         Ok(())
     }
 
-    fn on_ended(&mut self, job: JobId, state: State) {
+    async fn on_ended(&mut self, job: JobId, state: State) {
         if self.open.remove(&job).is_some() {
-            _ = self.caller.send(ToCaller::Ended(job, state));
+            let error = self.app.read(move |reader| reader.job(job)).await.ok().and_then(|job| job.error);
+            let ending = error.map_or(state.to_string(), |error| format!("{state}: {error}"));
+            _ = self.caller.send(ToCaller::Ended(job, ending));
         }
     }
 

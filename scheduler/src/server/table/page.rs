@@ -19,7 +19,8 @@ const MOST_COLUMNS: usize = 200;
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RowQuery {
-    /// Conditions with spaces between, which must all hold: `COLUMN=VALUE`, the same with `<` or `>`, or text in any cell.
+    /// Conditions with spaces between, which must all hold. Each is a column, one of `= != < <= > >=` and a value, or else
+    /// text in any cell. Quotes keep spaces together.
     pub filter: String,
     /// The column to sort by. Numbers come before text, and empty cells last.
     pub sort: Option<String>,
@@ -99,28 +100,60 @@ fn cell<'a>(cells: &'a Cells, column: &str) -> &'a str {
     cells.iter().find(|(name, _)| name == column).map_or("", |(_, text)| text)
 }
 
+/// Each sign with the orderings for which it holds. One that starts another comes after that.
+const SIGNS: [(&str, &[Ordering]); 7] = [
+    ("<=", &[Ordering::Less, Ordering::Equal]),
+    (">=", &[Ordering::Greater, Ordering::Equal]),
+    ("!=", &[Ordering::Less, Ordering::Greater]),
+    ("==", &[Ordering::Equal]),
+    ("<", &[Ordering::Less]),
+    (">", &[Ordering::Greater]),
+    ("=", &[Ordering::Equal]),
+];
+
+/// Cuts a filter into its conditions. Spaces around a sign do not end one.
+fn split_filter(filter: &str) -> Vec<String> {
+    let is_sign = |letter| "<>=!".contains(letter);
+    let words = shlex::split(filter).unwrap_or_else(|| filter.split_whitespace().map(String::from).collect());
+    let mut conditions = Vec::<String>::new();
+    for word in words {
+        match conditions.last_mut() {
+            Some(last) if last.ends_with(is_sign) || word.starts_with(is_sign) => last.push_str(&word),
+            _ => conditions.push(word),
+        }
+    }
+    conditions
+}
+
 enum Condition<'a> {
-    Compares(&'a str, Ordering, Key<'a>),
+    Compares(&'a str, &'static [Ordering], Key<'a>),
     /// In lower case.
     Contains(String),
 }
 
 impl Condition<'_> {
-    fn parse(word: &str) -> Condition<'_> {
-        let signs = [('<', Ordering::Less), ('>', Ordering::Greater), ('=', Ordering::Equal)];
-        let comparison = signs.into_iter().find_map(|(sign, ordering)| {
-            let (column, value) = word.split_once(sign)?;
-            Some(Condition::Compares(column, ordering, Key::of(value)))
-        });
-        comparison.unwrap_or_else(|| Condition::Contains(word.to_lowercase()))
+    fn parse(text: &str) -> Condition<'_> {
+        let found = SIGNS.into_iter().filter_map(|(sign, orderings)| Some((text.find(sign)?, sign, orderings)));
+        match found.min_by_key(|(at, ..)| *at) {
+            Some((at, sign, orderings)) => {
+                Condition::Compares(&text[..at], orderings, Key::of(&text[at + sign.len()..]))
+            }
+            None => Condition::Contains(text.to_lowercase()),
+        }
+    }
+
+    fn column(&self) -> Option<&str> {
+        if let Condition::Compares(column, ..) = self { Some(column) } else { None }
     }
 
     fn holds(&self, cells: &Cells) -> bool {
         match self {
-            Condition::Compares(column, ordering, value) => {
+            Condition::Compares(column, orderings, value) => {
                 let own = Key::of(cell(cells, column));
-                std::mem::discriminant(&own) == std::mem::discriminant(value)
-                    && own.partial_cmp(value) == Some(*ordering)
+                // A number is neither less nor more than a text, but it does differ.
+                let are_alike = std::mem::discriminant(&own) == std::mem::discriminant(value);
+                let ordering = own.partial_cmp(value).filter(|_| are_alike || *orderings == SIGNS[2].1);
+                ordering.is_some_and(|ordering| orderings.contains(&ordering))
             }
             Condition::Contains(word) => cells.iter().any(|(_, text)| {
                 let has_capitals = text.chars().any(char::is_uppercase);
@@ -136,12 +169,17 @@ pub struct Leaders {
     members: Vec<(Key<'static>, u32)>,
     /// How many have passed the filter.
     pub count: u32,
+    /// The filter's columns that none of them has. It is `None` before the first is looked at.
+    pub unknown: Option<Vec<String>>,
 }
 
 impl Leaders {
     pub fn merge(&mut self, other: Leaders, query: &RowQuery) {
         self.members.extend(other.members);
         self.count += other.count;
+        if let Some(theirs) = other.unknown {
+            self.unknown.get_or_insert_with(|| theirs.clone()).retain(|column| theirs.contains(column));
+        }
         self.members.sort_by(|(a, first), (b, second)| {
             let ordering = a.partial_cmp(b).unwrap_or(Ordering::Equal);
             let is_reversed = query.descending && std::mem::discriminant(a) == std::mem::discriminant(b);
@@ -159,9 +197,12 @@ impl Leaders {
 impl Table {
     /// Those of these members that pass the filter.
     pub fn candidates(&self, reader: &Reader, query: &RowQuery, members: Range<u32>) -> Result<Leaders, Error> {
-        let conditions = Vec::from_iter(query.filter.split_whitespace().map(Condition::parse));
+        let texts = split_filter(&query.filter);
+        let conditions = Vec::from_iter(texts.iter().map(|text| Condition::parse(text)));
+        let mut unknown = Vec::from_iter(conditions.iter().filter_map(Condition::column).map(String::from));
         let mut found = Leaders::default();
         self.each_row(reader, members, |index, cells| {
+            unknown.retain(|column| cells.iter().all(|(name, _)| name != column));
             if conditions.iter().all(|condition| condition.holds(cells)) {
                 let key = match &query.sort {
                     _ if query.shuffle => Key::Number(f64::from(shuffled(index)), 0),
@@ -172,6 +213,7 @@ impl Table {
                 found.count += 1;
             }
         })?;
+        found.unknown = Some(unknown);
         let mut leaders = Leaders::default();
         leaders.merge(found, query);
         Ok(leaders)
@@ -223,4 +265,17 @@ fn shuffled(index: u32) -> u32 {
 
 fn shortened(text: &str) -> String {
     text.char_indices().nth(CELL_LETTERS).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+#[test]
+fn a_filter_is_read_as_people_type_it() {
+    let cells =
+        [("loss", "0.05"), ("Sample ID", "a b"), ("note", "x=1")].map(|(name, text)| (name.into(), text.into()));
+    let holds = |filter| split_filter(filter).iter().all(|text| Condition::parse(text).holds(&cells));
+    for filter in ["loss<=0.05", "loss >= 5e-2", "loss!=1 loss!=none", "'Sample ID' = \"a b\"", "note=x=1", "'A B'"] {
+        assert!(holds(filter), "{filter}");
+    }
+    for filter in ["loss<0.05", "loss != 0.050", "loss<text", "note=x", "loss=0.05 other", "it's"] {
+        assert!(!holds(filter), "{filter}");
+    }
 }

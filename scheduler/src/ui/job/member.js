@@ -19,7 +19,7 @@ export function obstacle({ waits_for, skipped_for }) {
   return waits_for ? ["waits for ", linked] : [linked, " did not succeed"];
 }
 
-/** The view's `member` and `attempt` choose. By default it is the winner or the first, and its latest. @param {import("./page.js").Tab} tab */
+/** The view's `member` and `attempt` choose. By default it is the job's `shownFirst`, and its latest. @param {import("./page.js").Tab} tab */
 export async function showMember({ parent, signal, current }) {
   const attempts = card("");
   const output = h("div", "stack");
@@ -30,7 +30,7 @@ export async function showMember({ parent, signal, current }) {
 
   await keepFresh(signal, async () => {
     const { member: choice, attempt } = view();
-    const from = choice ?? current().winner ?? 0;
+    const from = choice ?? current().shownFirst;
     const { job, members } = await get(`/jobs/${current().id}/members`, { from, limit: 1, values: false });
     const [member] = members;
     if (!member) return update(attempts, empty(choice ? "There is no such member." : "It has no members yet."));
@@ -86,6 +86,7 @@ function attemptTable(member, chosen) {
     outcome: "running",
     host: member.host,
     seconds: member.seconds,
+    started: member.seconds && new Date(Date.now() - 1000 * member.seconds).toISOString(),
   };
   const all = member.state === "running" ? [...member.attempts, running] : member.attempts;
   const rows = all.map((/** @type {any} */ one) => {

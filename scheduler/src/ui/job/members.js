@@ -23,10 +23,10 @@ export async function members(tab) {
   parent.append(listCard, chosen);
 
   const refreshList = async () => {
-    const { id, counts, winner } = current();
+    const { id, counts, shownFirst } = current();
     listCard.hidden = counts.total === 1;
     if (listCard.hidden) return;
-    const { from, state, item, member = winner ?? 0 } = view();
+    const { from, state, item, member = shownFirst } = view();
     const page = await get(`/jobs/${id}/members`, { from, state, item, limit: MEMBERS_PER_PAGE, values: false }, SLOW);
     update(list, memberTable(page.members, Number(member)), paging(from, page.next));
   };

@@ -3,7 +3,7 @@
 import { changed, view } from "../address.js";
 import { get } from "../api.js";
 import { h, update } from "../dom.js";
-import { count } from "../format.js";
+import { count, isOver } from "../format.js";
 import { keepFresh, slot } from "../live.js";
 import { jobTable } from "../pages/jobs.js";
 import { card, link } from "../parts.js";
@@ -15,6 +15,7 @@ import { usage } from "./usage.js";
 import { workflow } from "./workflow.js";
 
 /** What a tab is given: the element to fill, a signal for when it goes, and the job as it was last seen. */
+/** That has `shownFirst` too: the index of its winner, or else of its first failure, or else 0. */
 /** @typedef {{ parent: HTMLElement, signal: AbortSignal, current: () => any }} Tab */
 
 const STEPS_SHOWN = 50;
@@ -28,7 +29,8 @@ const TABS = new Map([
 
 /** @param {import("../dom.js").Page} page */
 export async function job({ main, signal, id: reference }) {
-  const look = (/** @type {string} */ id, from = 0) => get(`/jobs/${id}/members`, { from, limit: 1, values: false });
+  const look = (/** @type {string} */ id, filter = {}) =>
+    get(`/jobs/${id}/members`, { ...filter, limit: 1, values: false });
   let { job } = await look(reference);
   if (signal.aborted) return;
   const [top, graph, steps, tabs, content] = ["stack", "", "", "", "stack"].map((classes) => h("div", classes));
@@ -40,8 +42,11 @@ export async function job({ main, signal, id: reference }) {
 
   const refresh = async () => {
     const [page, children] = await Promise.all([look(job.id), get("/jobs", { parent: job.id, limit: STEPS_SHOWN })]);
-    job = page.job;
-    const winner = job.winner !== null && (await look(job.id, job.winner)).members[0];
+    const { id, winner: won, counts } = page.job;
+    const winner = won !== null && (await look(id, { from: won })).members[0];
+    const hasFailure = isOver(page.job) && counts.failed > 0 && counts.total > 1;
+    const notable = winner || (hasFailure && (await look(id, { state: "failed" })).members[0]);
+    job = { ...page.job, shownFirst: notable?.index ?? 0 };
     const name = view().tab ?? "";
     const [label, show] = TABS.get(name) ?? ["Members", members];
     update(top, summary(job, winner));

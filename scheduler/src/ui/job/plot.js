@@ -1,11 +1,11 @@
 // A plot of one of a sweep's values against one of its parameters. A second parameter gives the colours.
 
 import { bound, view } from "../address.js";
-import { get, SLOW } from "../api.js";
 import { h, svg, update } from "../dom.js";
 import { count } from "../format.js";
 import { keepFresh, whenChanged } from "../live.js";
 import { empty } from "../parts.js";
+import { getRows } from "./rows.js";
 import { scale } from "./scale.js";
 
 const MOST_POINTS = 2000;
@@ -25,18 +25,20 @@ export function plot({ parent, signal, current }) {
   const labels = ["Plot", "against", "by"].map((text, at) => h("label", "row", text, choosers[at]));
   const figure = h("div", "plot", empty("Reading…"));
   parent.append(h("div", "row", labels), figure);
-  /** @type {import("./results.js").Rows} */
+  /** @type {import("./rows.js").Rows} */
   let sample = { columns: [], rows: [], count: 0 };
 
   const load = whenChanged(
     () => [view().filter, current().counts],
     async () => {
       const query = { filter: view().filter, shuffle: true, limit: MOST_POINTS };
-      sample = await get(`/jobs/${current().id}/rows`, query, SLOW);
+      const found = await getRows(current().id, query);
+      sample = typeof found === "string" ? { columns: [], rows: [], count: 0 } : found;
     },
   );
   const draw = async () => {
     const { columns, rows } = sample;
+    if (rows.length === 0) return update(figure, empty("There are no rows to plot."));
     const params = columns.slice(1, 1 + current().params.length);
     const fields = columns.slice(columns.indexOf("peak_mib") + 1);
     const hasNumbers = (/** @type {string} */ name) => rows.some(({ cells }) => isNumber(cells[columns.indexOf(name)]));
@@ -76,7 +78,7 @@ function chart(points, names, job, width) {
     points.map(({ x }) => x),
     MARGIN.left + 12,
     width - MARGIN.right,
-    90,
+    60,
   );
   const up = scale(
     points.map(({ y }) => y),

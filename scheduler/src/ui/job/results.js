@@ -2,15 +2,16 @@
 
 import { button } from "../actions.js";
 import { changed, searchBox, view } from "../address.js";
-import { download, get, SLOW } from "../api.js";
+import { download } from "../api.js";
 import { h, update } from "../dom.js";
-import { keepFresh, whenChanged } from "../live.js";
+import { keepFresh, sentence, whenChanged } from "../live.js";
 import { card, empty, memberLink, paging, state } from "../parts.js";
 import { plot } from "./plot.js";
+import { getRows } from "./rows.js";
 
 const ROWS_PER_PAGE = 50;
 
-/** @typedef {{ columns: string[], rows: { index: number, cells: string[] }[], count: number }} Rows */
+/** @typedef {import("./rows.js").Rows} Rows */
 
 /** The view has `filter`, `sort`, `descending` and `offset`. @param {import("./page.js").Tab} tab */
 export async function results(tab) {
@@ -34,8 +35,8 @@ export async function results(tab) {
   const load = async () => {
     const asked = query();
     list.ariaBusy = "true";
-    /** @type {Rows} */
-    const page = await get(`/jobs/${id}/rows`, asked, SLOW).finally(() => list.removeAttribute("aria-busy"));
+    const page = await getRows(id, asked).finally(() => list.removeAttribute("aria-busy"));
+    if (typeof page === "string") return update(list, h("p", "error", sentence(page)));
     const rows = page.rows.length > 0 ? grid(id, page, params.length > 0) : empty("No row matches.");
     update(list, rows, paging(Number(asked.offset ?? 0), ROWS_PER_PAGE, page.count));
   };

@@ -106,7 +106,7 @@ function definition(job, winner) {
     After: links(job.after),
     "After any": links(job.after_any),
     Submitted: `${moment(job.submitted)}, by ${job.owner}`,
-    [isOver(job) ? "Took" : "Running for"]: took(job),
+    [isOver(job) ? "Took" : "Since its start"]: took(job),
   });
 }
 

@@ -17,7 +17,8 @@ export function usage({ parent, signal, current }) {
   const load = async () => {
     const job = current();
     const used = await get(`/jobs/${job.id}/usage`, {}, SLOW);
-    if (used.attempts === 0) return update(parent, card("", empty("Nothing has run yet.")));
+    if (used.attempts === 0)
+      return update(parent, card("", empty("No attempt has reported its times. Those that were lost never do.")));
     update(parent, figures(job, used), card("Timeline", timeline(job.id, used)), card("Memory", peaks(job, used)));
   };
   update(parent, card("", empty("Adding up…")));

@@ -3,40 +3,54 @@
 // The path ends in the kind's name, or in `from-ID` for a form that starts as that job was.
 
 import { form, submitButton } from "../actions.js";
-import { path } from "../address.js";
-import { get, SLOW, send, upload } from "../api.js";
+import { get, SLOW, send } from "../api.js";
 import { h } from "../dom.js";
-import { keepDraft } from "../draft.js";
+import { Draft } from "../draft.js";
 import { fields } from "../fields.js";
 import { counted } from "../format.js";
+import { keepFresh } from "../live.js";
 import { notice, withCode } from "../parts.js";
+import { uploadField } from "../uploads.js";
 
 const COMMAND = "command";
 const FOR_COMMANDS = ["run", "array", "params"];
-const MORE_FOR_COMMANDS = ["script", "command", "items", "each", "batch", "race", "in", "out", "setup", "cwd"];
-const NEEDS = ["name", "cpus", "mem", "gpus", "queue", "priority", "retries", "timeout", "max_running"];
+const MORE_FOR_COMMANDS = ["script", "command", "items", "each", "batch", "race", "input", "in", "out", "setup", "cwd"];
+const NEEDS = [
+  "name",
+  "cpus",
+  "mem",
+  "max_mem",
+  "gpus",
+  "queue",
+  "priority",
+  "retries",
+  "timeout",
+  "max_running",
+  "delay",
+  "halt",
+];
 const FOR_ALL = [...NEEDS, "after", "env", "constraints", "at", "cron"];
 /** The form's own way to give `command` and `shell`. */
 const RUN = {
   format: "text",
   description: "A shell command. `{}` stands for a member's number or item, and `{NAME}` for a parameter.",
 };
-/** A kind finds a file that has come with its job under this folder, by the path that its spec names. */
-const SHIPPED_FOLDER = ".anagrammer-shipped";
 
 /** @param {import("../dom.js").Page} page */
-export async function newJob({ main, id }) {
+export async function newJob({ main, signal, id }) {
   const earlier = id.match(/^from-(\d+)$/)?.[1];
   /** @type {[any[], any, any]} */
-  const [kinds, api, request] = await Promise.all([
+  const [kinds, api, { request = {}, input }] = await Promise.all([
     get("/kinds"),
     get("/openapi.json"),
     earlier ? get(`/jobs/${earlier}/request`, {}, SLOW) : {},
   ]);
+  if (signal.aborted) return;
   const kind = kinds.find(({ name }) => name === (request.kind ?? id));
   const { properties } = api.components.schemas.JobRequest;
-  const schema = { properties: { ...properties, run: RUN, params: { ...properties.params, format: "params" } } };
-  const given = request.shell ? { ...request, run: request.command.join(" "), command: [] } : request;
+  const params = { ...properties.params, format: "params" };
+  const schema = { properties: { ...properties, run: RUN, params, input: { ...properties.input, format: "text" } } };
+  const given = { ...request, input, ...(request.shell && { run: request.command.join(" "), command: [] }) };
 
   const spec = kind && fields(kind.schema, request.spec ?? {});
   const usualNames = kind ? (kind.lasting ? ["array"] : ["out"]) : firstFields(given);
@@ -47,7 +61,8 @@ export async function newJob({ main, id }) {
     given,
     moreNames.filter((name) => !usualNames.includes(name) && !(name === "items" && given.columns)),
   );
-  const uploads = uploadField(kind);
+  const draft = new Draft();
+  const uploads = uploadField(kind, draft);
 
   const submit = async () => {
     const job = {
@@ -57,12 +72,15 @@ export async function newJob({ main, id }) {
       ...(spec && { kind: kind.name, spec: spec.values() }),
     };
     check(job, given);
-    const { id } = await send("/jobs", { ...(await uploads.addTo(asRequest(job))), key: draft.key() });
-    draft.renew();
+    const { input, ...rest } = await uploads.addTo(asRequest(job));
+    // The input goes in as it is written, so that no number is rounded.
+    const json = JSON.stringify({ ...rest, key: draft.key });
+    const { id } = await send("/jobs", input ? `{"input":${input},${json.slice(1)}` : json);
+    draft.change();
     location.hash = id ? `#/jobs/${id}` : "#/schedules";
   };
   const own = form(
-    "card stack narrow",
+    "card stack narrow changes",
     submit,
     earlier ? carriedOver(earlier, request) : kindChooser(kinds, kind),
     kind && h("div", "faint", withCode(kind.schema.description)),
@@ -72,9 +90,14 @@ export async function newJob({ main, id }) {
     h("details", "", h("summary", "", "More options"), h("div", "stack", more.elements)),
     h("div", "", submitButton("Submit")),
   );
-  const draft = keepDraft(own, path());
-  uploads.connect(own);
-  main.append(h("h1", "", earlier ? `Run job ${earlier} again` : "New job"), own);
+  draft.connect(own);
+  main.append(
+    h("h1", "", earlier ? `Run job ${earlier} again` : "New job"),
+    own,
+    h("p", "empty readers", "This token may only read."),
+  );
+  // The form has nothing to refresh, but is to say when the server is away.
+  keepFresh(signal, () => get("/server"));
 }
 
 /** A job that is run again shows its command in the way that it was given. @param {any} given */
@@ -107,11 +130,12 @@ function carriedOver(earlier, { files, columns, table, items, cwd }) {
 }
 
 /** Refuses what would be taken, and not do what it seems to. @param {any} job @param {any} given */
-function check({ run, script, command, array, items, spec = {}, env = {} }, given) {
+function check({ run, script, command, array, items, input, spec = {}, env = {} }, given) {
   if (run && (script || command?.length > 0)) throw new Error("give only one of run, script and command");
   if (/^\d+$/.test(array ?? "")) {
     throw new Error(`array: for ${array} members write 1-${array}, and for that one number ${array}-${array}`);
   }
+  if (input && !isJson(input)) throw new Error("input: it is not JSON");
   const findsItem = command?.length > 0 || /ANAGRAMMER_ITEM|\$\{?[1@*]/.test(script);
   if ((array || items) && script?.includes("{}") && !findsItem) {
     throw new Error("script: {} is not filled in there; write $ANAGRAMMER_ITEM, or put the command in run");
@@ -121,37 +145,17 @@ function check({ run, script, command, array, items, spec = {}, env = {} }, give
   if (unknown) throw new Error(`env: the server does not show values, so fill in ${unknown} or take its line out`);
 }
 
+/** @param {string} text */
+function isJson(text) {
+  try {
+    return JSON.parse(text) !== undefined;
+  } catch {
+    return false;
+  }
+}
+
 /** @param {any} job */
 function asRequest({ run, shell, ...job }) {
   const timezone = job.at || job.cron ? Intl.DateTimeFormat().resolvedOptions().timeZone : undefined;
   return { ...job, timezone, ...(run && { command: [run], shell: shell ?? "sh" }) };
-}
-
-/** A command's members each get the files. A kind gets one, as its input. @param {any} kind */
-function uploadField(kind) {
-  const takesFile = !kind || kind.schema.properties.input?.format === "location";
-  const input = h("input", { type: "file", name: "uploads", multiple: !kind });
-  const help = kind ? "A file from this computer, as the input." : "Each member finds these in its folder.";
-  const pathOf = (/** @type {File} */ file) => `/uploads/${file.name}`;
-  return {
-    element: takesFile && h("label", "field", h("span", "", "upload"), input, h("small", "", help)),
-    connect: (/** @type {HTMLFormElement} */ own) =>
-      input.addEventListener("input", () => {
-        const [file] = input.files ?? [];
-        if (kind && file) Object.assign(own.querySelector("[name=input]") ?? {}, { value: pathOf(file) });
-      }),
-    async addTo(/** @type {any} */ job) {
-      const chosen = [...(input.files ?? [])].filter((file) => !kind || job.spec.input === pathOf(file));
-      if (chosen.length === 0) return job;
-      const added = [];
-      for (const file of chosen) {
-        added.push({ path: kind ? SHIPPED_FOLDER + pathOf(file) : file.name, blob: await upload(file) });
-      }
-      const names = added.map(({ path }) => path);
-      const kept = (job.files ?? []).filter((/** @type {any} */ { path }) => !names.includes(path));
-      // With `in`, each member gets only what that names.
-      const include = kind || job.in?.length > 0 ? job.include : [...new Set([...(job.include ?? []), ...names])];
-      return { ...job, files: [...kept, ...added], include };
-    },
-  };
 }
