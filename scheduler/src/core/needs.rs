@@ -114,7 +114,7 @@ impl Core {
 
     /// Gives up a job that can get no host. A workload cannot go on without its step, so it goes too.
     pub fn give_up_for_hosts(&mut self, id: JobId, reason: String) {
-        let parent = self.jobs.get(id).and_then(|job| job.parent);
+        let parent = self.jobs.parent(id);
         self.give_up(id, reason.clone());
         parent.into_iter().for_each(|parent| self.give_up(parent, reason.clone()));
     }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use anagrammer_proto::api::{AttemptOutcome, State};
+use anagrammer_proto::api::AttemptOutcome;
 use anagrammer_proto::call::{Call, Input, Value};
 use anagrammer_proto::command::{Channel, CommandResult};
 use anagrammer_proto::frame::{self, Frame, FrameWriter};

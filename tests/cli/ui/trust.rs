@@ -159,7 +159,7 @@ fn the_form_says_why_not_keeps_its_input_and_runs_a_job_again() {
     }
     browser.click("Submit");
     browser.await_text("2 / 2");
-    assert_eq!(folder.run("logs 4").ok().out.replace('\n', " ").trim(), format!("two c,d {input} two e {input}"));
+    assert_eq!(folder.run("logs 4").ok().out, format!("two c,d\n{input}two e\n{input}"));
     browser.assert_no_errors();
 }
 

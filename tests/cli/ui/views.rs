@@ -6,7 +6,7 @@ use super::visit;
 
 #[test]
 fn a_sweep_has_a_table_a_plot_a_timeline_and_its_failures_by_cause() {
-    let (folder, _server, browser) = visit("--capacity 4");
+    let (folder, server, browser) = visit("--capacity 4");
     folder.write(
         "train",
         r#"lr=$ANAGRAMMER_PARAM_lr depth=$ANAGRAMMER_PARAM_depth
@@ -54,7 +54,8 @@ fn a_sweep_has_a_table_a_plot_a_timeline_and_its_failures_by_cause() {
     browser.click("lr=0.1 depth=8");
     browser.click("Retry this one");
     browser.await_text("Attempt 2");
-    assert_eq!(folder.sh("anagrammer show 1 --json | grep -o '\"number\": *2' | wc -l"), "1\n");
+    folder.run("wait 1").exits(1, "4 failed");
+    assert_eq!(server.call("GET /api/v1/jobs/1/usage", "").1["attempts"], 16);
 
     folder.run("submit --wait --array 1-1200 -- true").ok();
     browser.go("jobs/2?tab=usage");

@@ -116,7 +116,7 @@ fn add(zip: &mut Zip, path: &str, entry: &FileEntry, content: Option<Content>) -
 
 /// The store keeps no times of files. A zip archive's are in local time.
 fn now() -> Option<DateTime> {
-    let now = jiff::Zoned::now();
+    let now = jiff::tz::TimeZone::system().to_datetime(jiff::Timestamp::now());
     let [month, day, hour, minute] = [now.month(), now.day(), now.hour(), now.minute()].map(i8::unsigned_abs);
     DateTime::from_date_and_time(now.year().unsigned_abs(), month, day, hour, minute, 0).ok()
 }
