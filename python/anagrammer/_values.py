@@ -31,7 +31,7 @@ MAPPED_BYTES = 8 << 20
 MOST_MAPPINGS = 32
 # The generators behind `random.random` and its like: the module and name of each, by the name of its class.
 GLOBAL_GENERATORS = {"Random": ("random", "_inst"), "RandomState": ("numpy.random.mtrand", "_rand")}
-CACHED_FUNCTION: type = type(functools.cache(abs))
+CACHED_FUNCTION: Any = type(functools.cache(abs))
 
 # A value, in the pieces in which it is written.
 Pieces = list[bytes | memoryview]

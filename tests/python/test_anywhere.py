@@ -219,6 +219,15 @@ def test_nothing_outlives_the_caller(script, gate, ending):
     await_that(lambda: not os.path.exists(f"/proc/{children[0]}/fd/0"))
 
 
+def test_results_can_be_read_after_the_pool_has_ended(script):
+    process = script("""
+        with anagrammer.Executor(**WHERE) as pool:
+            calls = [pool.submit(bytes, size) for size in (100, 8000, 200_000)]
+        print(*(len(call.result()) for call in calls))
+    """)
+    assert output_of(process) == "100 8000 200000\n"
+
+
 def test_a_missing_package_or_python_names_the_host(pool, monkeypatch):
     module = type(sys)("only_in_the_caller")
     monkeypatch.setitem(sys.modules, module.__name__, module)

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{JobView, MemberView, Params};
-use crate::command::{CommandResult, Output};
+use crate::command::Output;
 use crate::job::Json;
 use crate::row;
 
@@ -96,14 +96,6 @@ impl MemberResult {
     pub fn label(&self) -> Option<String> {
         let params = self.params.iter().map(|(name, value)| (name, value.as_str()));
         self.item.as_ref().map(|_| row::label(&row::plain_values(&self.item, &self.items), params))
-    }
-
-    /// Decodes the report of a command, a script or a kind.
-    pub fn command_result(&self) -> serde_json::Result<CommandResult> {
-        if self.report.text().starts_with('{') {
-            return self.report.parse();
-        }
-        Ok(CommandResult { error: self.report.parse()?, ..CommandResult::default() })
     }
 }
 

@@ -3,8 +3,9 @@
 import { hasCode } from "./api.js";
 
 const PAUSE = 1000;
-/** A refresh that takes long is followed by a pause so many times as long, to spare the server. */
+/** A refresh that goes through all of a job's members is followed by a pause so many times as long, up to a limit. */
 const PAUSE_FACTOR = 5;
+const LONGEST_PAUSE = 15_000;
 
 /** What keeps each part of the page from being fresh. @type {Map<unknown, unknown>} */
 const troubles = new Map();
@@ -51,7 +52,7 @@ export const refreshNow = () => Promise.all([...refreshers].map((refresh) => ref
  * Refreshes now, and then each second for as long as the page is open and can be seen. One runs at a time.
  * @param {AbortSignal} signal @param {() => Promise<unknown>} refresh
  */
-export function keepFresh(signal, refresh) {
+export function keepFresh(signal, refresh, { isCostly = false } = {}) {
   let timer = 0;
   let last = Promise.resolve();
   let isNextAskedFor = false;
@@ -66,8 +67,8 @@ export function keepFresh(signal, refresh) {
     );
     if (signal.aborted) return;
     noteTrouble(run, error);
-    const pause = error ? PAUSE : Math.max(PAUSE, PAUSE_FACTOR * (performance.now() - began));
-    timer = setTimeout(() => document.hidden || ask(), pause);
+    const rest = isCostly && !error ? Math.min(LONGEST_PAUSE, PAUSE_FACTOR * (performance.now() - began)) : 0;
+    timer = setTimeout(() => document.hidden || ask(), Math.max(PAUSE, rest));
   };
   const ask = () => {
     if (!isNextAskedFor) last = last.then(run);

@@ -24,6 +24,7 @@ export function failures({ parent, signal, current }) {
   return keepFresh(
     signal,
     whenChanged(() => [current().counts.failed, current().ended], load),
+    { isCostly: true },
   );
 }
 

@@ -5,7 +5,7 @@ import { changed, view } from "../address.js";
 import { get, SLOW } from "../api.js";
 import { h, update } from "../dom.js";
 import { counted, duration, isOver, label, memory, moment } from "../format.js";
-import { keepFresh, sentence, slot } from "../live.js";
+import { keepFresh, refreshNow, sentence, slot } from "../live.js";
 import { card, empty, link, memberLink, notice, state, table } from "../parts.js";
 import { showOutput } from "./output.js";
 import { retry } from "./summary.js";
@@ -27,11 +27,14 @@ export async function showMember({ parent, signal, current }) {
   parent.append(attempts, output);
   /** @type {string | undefined} */
   let lastChoice;
+  let lastState = current().state;
 
   await keepFresh(signal, async () => {
     const { member: choice, attempt } = view();
     const from = choice ?? current().shownFirst;
     const { job, members } = await get(`/jobs/${current().id}/members`, { from, limit: 1, values: false });
+    if (job.state !== current().state && job.state !== lastState) refreshNow();
+    lastState = job.state;
     const [member] = members;
     if (!member) return update(attempts, empty(choice ? "There is no such member." : "It has no members yet."));
     const heldUp = member.state === "failed" ? await get(`/jobs/${job.id}/members/${from}/held-up`, {}, SLOW) : [];

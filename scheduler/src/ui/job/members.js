@@ -30,7 +30,7 @@ export async function members(tab) {
     const page = await get(`/jobs/${id}/members`, { from, state, item, limit: MEMBERS_PER_PAGE, values: false }, SLOW);
     update(list, memberTable(page.members, Number(member)), paging(from, page.next));
   };
-  await Promise.all([keepFresh(signal, refreshList), showMember({ ...tab, parent: chosen })]);
+  await Promise.all([keepFresh(signal, refreshList, { isCostly: true }), showMember({ ...tab, parent: chosen })]);
 }
 
 /** @param {any[]} all @param {number} chosen */

@@ -4,7 +4,7 @@ import { changed, view } from "../address.js";
 import { get } from "../api.js";
 import { h, update } from "../dom.js";
 import { count, isOver } from "../format.js";
-import { keepFresh, slot } from "../live.js";
+import { keepFresh, refreshNow, slot } from "../live.js";
 import { jobTable } from "../pages/jobs.js";
 import { card, link } from "../parts.js";
 import { failures } from "./failures.js";
@@ -46,6 +46,8 @@ export async function job({ main, signal, id: reference }) {
     const winner = won !== null && (await look(id, { from: won })).members[0];
     const hasFailure = isOver(page.job) && counts.failed > 0 && counts.total > 1;
     const notable = winner || (hasFailure && (await look(id, { state: "failed" })).members[0]);
+    // The page's parts must not disagree for long about whether it is over.
+    if (page.job.state !== job.state) refreshNow();
     job = { ...page.job, shownFirst: notable?.index ?? 0 };
     const name = view().tab ?? "";
     const [label, show] = TABS.get(name) ?? ["Members", members];

@@ -56,7 +56,7 @@ export function plot({ parent, signal, current }) {
   };
   const drawIfChanged = whenChanged(() => [view(), current().counts, figure.clientWidth], draw);
   addEventListener("resize", () => sample.columns.length > 0 && draw(), { signal });
-  return keepFresh(signal, () => load().then(drawIfChanged));
+  return keepFresh(signal, () => load().then(drawIfChanged), { isCostly: true });
 }
 
 /** Gives the view's choice among the names, or else the first. @param {HTMLSelectElement} chooser @param {string[]} names */

@@ -43,6 +43,7 @@ export async function results(tab) {
   await keepFresh(
     signal,
     whenChanged(() => [query(), current().counts], load),
+    { isCostly: true },
   );
   if (params.length > 0) await plot({ ...tab, parent: plotCard });
 }

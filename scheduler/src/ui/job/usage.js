@@ -25,6 +25,7 @@ export function usage({ parent, signal, current }) {
   return keepFresh(
     signal,
     whenChanged(() => (isOver(current()) ? current().ended : Date.now()), load),
+    { isCostly: true },
   );
 }
 
