@@ -61,7 +61,8 @@ pub struct Options {
     /// checked [default: this binary]
     #[arg(long, value_name = "URI", value_parser = parse_executor_uri)]
     executor_uri: Option<Download>,
-    /// The IP address or name to listen on, which agents are told [default: loopback, and the one that faces each agent]
+    /// The IP address or name to listen on, which agents are told [default: loopback, and the one that faces each agent;
+    /// with --slurm, all]
     #[arg(long, value_name = "ADDRESS")]
     pub address: Option<String>,
     /// The port to listen on, or 0 for any free one [default: 8082 for serve, otherwise 0]

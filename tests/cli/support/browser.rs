@@ -2,12 +2,12 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use base64::Engine;
 use serde_json::{Value, json};
 
-use super::{Folder, Running, await_that, free_port, list};
+use super::{Folder, Running, await_that, free_port, list, pause_since};
 
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
 
@@ -96,7 +96,7 @@ impl Browser {
                 self.eval(expression),
                 self.text()
             );
-            std::thread::sleep(Duration::from_millis(50));
+            pause_since(began);
         }
     }
 

@@ -251,8 +251,13 @@ pub fn await_that(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
         assert!(began.elapsed() < Duration::from_secs(90), "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        pause_since(began);
     }
+}
+
+/// A look may start a process, so the longer the wait has been, the fewer there are.
+fn pause_since(began: Instant) {
+    std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(200)));
 }
 
 /// Returns the status and the body, or `None` if nobody listens.
