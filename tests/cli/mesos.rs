@@ -47,6 +47,7 @@ fn killed_executors_have_their_words_run_again() {
 }
 
 #[test]
+#[ignore = "long"]
 fn executors_ride_out_a_restart_of_their_agent() {
     survives("", |cluster| cluster.restart("agent0"));
 }
@@ -57,6 +58,7 @@ fn a_crawl_rides_out_a_restart_of_the_master() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_crawl_rides_out_a_change_of_leader() {
     survives("--masters 3", Cluster::kill_leader);
 }

@@ -48,7 +48,7 @@ fn in_random_pools_each_call_runs_once_after_its_needs_and_within_the_shared_lim
         let max_running = random.random_bool(0.5).then(|| random.random_range(1..4));
         let first = open(&mut rig, Limits { max_running, ..Limits::default() });
         let shared = Limits { max_running, shared_with: max_running.map(|_| first), ..Limits::default() };
-        let jobs = [first, open(&mut rig, shared.clone()), open(&mut rig, shared)];
+        let jobs = [first, open(&mut rig, shared), open(&mut rig, shared)];
         let mut calls: BTreeMap<Member, (Duration, Vec<Member>)> = BTreeMap::new();
         let mut withdrawn = BTreeSet::new();
         for _ in 0..60 {

@@ -33,7 +33,7 @@ impl Reader {
     pub fn held_up_by(&self, member: Member, most: usize) -> Result<BTreeMap<JobId, RangeSet<u32>>, Error> {
         let sql = "SELECT job, awaited FROM dependencies WHERE after = ? AND awaited != 'end' ORDER BY job LIMIT ?";
         let mut held = BTreeMap::<JobId, RangeSet<u32>>::new();
-        let mut causes = VecDeque::from([(member.job, RangeSet::from_iter([member.index..member.index + 1]))]);
+        let mut causes = VecDeque::from([(member.job, std::iter::once(member.index..member.index + 1).collect())]);
         while let Some((earlier, members)) = causes.pop_front() {
             let read = |row: &Row| Ok((JobId(row.get(0)?), from_name(row, 1)?));
             for (later, awaited) in self.db.all(sql, (earlier.0, most as u64), read)? {

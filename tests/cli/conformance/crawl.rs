@@ -5,7 +5,11 @@ use serde_json::{Value, json};
 use super::Source;
 use crate::support::{await_that, list};
 
-on_sources!([local, mesos, slurm, ssh]: finds_and_defines_anagrams, each_relation_has_its_own_graph, a_limit_keeps_the_first_words);
+on_sources!([local, mesos, slurm, ssh]: finds_and_defines_anagrams);
+on_sources!([local] + long [mesos, slurm, ssh]:
+    each_relation_has_its_own_graph,
+    a_limit_keeps_the_first_words,
+);
 on_sources!([local, mesos]: an_interrupt_keeps_what_is_known);
 
 impl Source {

@@ -7,7 +7,12 @@ use std::process::Command;
 use super::Source;
 use crate::support::Running;
 
-on_sources!([local, workers, mesos, slurm, ssh]: run_prints_in_input_order, run_leaves_the_same_files, a_sweep_has_files_for_each_value, a_typed_task_is_shipped_and_awaited);
+on_sources!([local, workers, mesos, slurm, ssh]: run_leaves_the_same_files);
+on_sources!([local, workers] + long [mesos, slurm, ssh]:
+    run_prints_in_input_order,
+    a_sweep_has_files_for_each_value,
+    a_typed_task_is_shipped_and_awaited,
+);
 
 fn run_prints_in_input_order(source: &mut Source) {
     let options = source.run_options();

@@ -3,7 +3,10 @@
 use super::Source;
 use crate::support::s3::{S3, SECRET_KEY};
 
-on_sources!([local, workers, mesos, slurm, ssh]: hosts_read_and_write_s3, a_set_up_runs_once_and_nothing_stays_spoiled);
+on_sources!([local, workers, mesos] + long [slurm, ssh]:
+    hosts_read_and_write_s3,
+    a_set_up_runs_once_and_nothing_stays_spoiled,
+);
 
 fn hosts_read_and_write_s3(source: &mut Source) {
     let s3 = S3::start();

@@ -6,17 +6,20 @@ use super::Source;
 use crate::support::{Running, await_that, list};
 
 on_sources!([local, workers, mesos, slurm, ssh]:
+    the_environment_is_fixed_and_has_no_secrets,
+    a_killed_scheduler_loses_nothing,
+);
+on_sources!([local, workers, mesos] + long [slurm, ssh]:
     an_attempt_keeps_its_output_and_its_ending,
     output_can_be_followed_and_is_cut_in_the_middle,
-    a_job_ends_with_its_process,
     cancel_and_timeout_end_the_whole_group,
-    the_environment_is_fixed_and_has_no_secrets,
-    a_json_input_gives_a_json_value,
-    a_killed_scheduler_loses_nothing,
     a_restarted_scheduler_knows_the_size_of_busy_hosts,
 );
-
-on_sources!([workers, mesos, slurm, ssh]: a_frozen_executor_is_given_up_and_its_job_killed);
+on_sources!([local, workers] + long [mesos, slurm, ssh]:
+    a_job_ends_with_its_process,
+    a_json_input_gives_a_json_value,
+);
+on_sources!([workers, mesos] + long [slurm, ssh]: a_frozen_executor_is_given_up_and_its_job_killed);
 
 fn an_attempt_keeps_its_output_and_its_ending(source: &mut Source) {
     let folder = source.serve();

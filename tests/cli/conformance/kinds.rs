@@ -5,9 +5,18 @@ use std::sync::{Arc, Mutex};
 use super::Source;
 use crate::support::{Folder, web};
 
-on_sources!([local, workers, mesos, slurm, ssh]:
-    video_example, dita_example, word_count_example, a_race_has_one_winner, uris_come_and_go, the_api_takes_a_kind,
-    a_lost_mapper_is_redone, clean_up_follows_a_cancel);
+on_sources!([local, workers, mesos] + long [slurm, ssh]:
+    word_count_example,
+    a_lost_mapper_is_redone,
+);
+on_sources!([local, workers] + long [mesos, slurm, ssh]:
+    video_example,
+    a_race_has_one_winner,
+    uris_come_and_go,
+    the_api_takes_a_kind,
+    clean_up_follows_a_cancel,
+);
+on_sources!([workers] + long [local, mesos, slurm, ssh]: dita_example);
 
 fn apart(source: &mut Source) -> (String, &Folder) {
     source.hide_folder();

@@ -12,15 +12,26 @@ pub struct Source {
     has_lost_tasks: bool,
 }
 
+/// Makes a test of each check on each source. Those on the sources after `long` are left to the long run.
 macro_rules! on_sources {
-    ($sources:tt: $($check:ident),* $(,)?) => { $(on_sources!(@check $check $sources);)* };
-    (@check $check:ident [$($source:ident),*]) => {
+    ($usual:tt: $($check:ident),* $(,)?) => { on_sources!($usual + long []: $($check),*); };
+    ($usual:tt + long $long:tt: $($check:ident),* $(,)?) => { $(on_sources!(@check $check $usual $long);)* };
+    (@check $check:ident [$($usual:ident),*] [$($long:ident),*]) => {
         mod $check {
-            $(#[test]
-            fn $source() {
-                let mut source = super::Source::$source();
+            fn check(mut source: super::Source) {
                 super::$check(&mut source);
                 source.finish();
+            }
+
+            $(#[test]
+            fn $usual() {
+                check(super::Source::$usual());
+            })*
+
+            $(#[test]
+            #[ignore = "long"]
+            fn $long() {
+                check(super::Source::$long());
             })*
         }
     };

@@ -2,7 +2,10 @@
 
 use super::Source;
 
-on_sources!([local, workers, mesos, slurm, ssh]: tagged_output_comes_live_and_in_order, unordered_output_comes_as_members_finish);
+on_sources!([local, workers] + long [mesos, slurm, ssh]:
+    tagged_output_comes_live_and_in_order,
+    unordered_output_comes_as_members_finish,
+);
 
 /// Each member prints a line, waits for the file that has its item as its name, and prints 3,000 more.
 const GATED: &str = "sh -c 'echo start; until [ -e @HERE/{} ]; do sleep 0.02; done; seq 3000; printf oops >&2'";

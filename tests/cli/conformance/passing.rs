@@ -3,7 +3,8 @@
 use super::Source;
 use crate::support::{Folder, await_that};
 
-on_sources!([local, workers, mesos, slurm, ssh]: files_of_every_size_pass_between_steps, a_wildcard_step_feeds_the_next_across_a_kill);
+on_sources!([local, workers, mesos, ssh] + long [slurm]: files_of_every_size_pass_between_steps);
+on_sources!([local, workers] + long [mesos, slurm, ssh]: a_wildcard_step_feeds_the_next_across_a_kill);
 
 fn files_of_every_size_pass_between_steps(source: &mut Source) {
     let options = source.run_options();

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::Source;
 use crate::support::Folder;
 
-on_sources!([local, workers, mesos, slurm, ssh]: calls_through_a_server);
-on_sources!([local, mesos, slurm, ssh]: calls_on_a_pool_of_its_own);
+on_sources!([workers] + long [local, mesos, slurm, ssh]: calls_through_a_server);
+on_sources!([local, mesos] + long [slurm, ssh]: calls_on_a_pool_of_its_own);
 
 fn calls_through_a_server(source: &mut Source) {
     let folder = source.serve();

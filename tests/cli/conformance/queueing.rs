@@ -3,10 +3,10 @@
 use super::Source;
 use crate::support::{await_that, list};
 
-on_sources!([local, workers, mesos, slurm, ssh]:
+on_sources!([local, workers, mesos, slurm, ssh]: every_cpu_runs_a_member_and_a_misfit_says_why);
+on_sources!([local, workers] + long [mesos, slurm, ssh]:
     a_paused_queue_resumes_in_order_under_its_cap,
     failures_are_retried_and_skip_what_comes_after,
-    every_cpu_runs_a_member_and_a_misfit_says_why,
     a_new_owner_passes_an_endless_array,
 );
 

@@ -2,7 +2,8 @@
 
 use super::Source;
 
-on_sources!([local, workers, mesos, slurm, ssh]: files_flow_between_steps, a_wildcard_feeds_the_next_step);
+on_sources!([local, workers, slurm] + long [mesos, ssh]: files_flow_between_steps);
+on_sources!([local, workers] + long [mesos, slurm, ssh]: a_wildcard_feeds_the_next_step);
 
 fn files_flow_between_steps(source: &mut Source) {
     let options = source.run_options();

@@ -5,12 +5,15 @@ use serde_json::Value;
 use super::Source;
 use crate::support::{Folder, await_that, list};
 
-on_sources!([local, workers, mesos, slurm, ssh]:
-    a_crawl_drains_the_servers_queues_across_a_restart,
+on_sources!([local, workers, mesos] + long [slurm, ssh]: a_crawl_drains_the_servers_queues_across_a_restart);
+on_sources!([local, workers] + long [mesos, slurm, ssh]:
     a_phrase_search_goes_on_after_a_restart,
     a_map_reduce_outlives_its_client_and_the_server,
 );
-on_sources!([local]: a_cancel_stops_the_steps_and_a_retry_starts_afresh, only_so_many_drivers_run_at_once);
+on_sources!([local]:
+    a_cancel_stops_the_steps_and_a_retry_starts_afresh,
+    only_so_many_drivers_run_at_once,
+);
 
 /// The steps of job 1, oldest first.
 fn steps(folder: &Folder) -> Vec<Value> {

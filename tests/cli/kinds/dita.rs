@@ -53,6 +53,7 @@ fn a_map_on_the_web_brings_topics_from_outside_its_folder() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_style_sheet_travels_a_missing_image_is_mentioned_and_tocjs_delivers() {
     let folder = with_guide();
     folder.sh("echo 'p {}' >my.css; rm guide/images/*");
@@ -77,6 +78,7 @@ fn failures_are_named_and_leave_no_output() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_topic_may_be_named_after_an_error_and_filters_may_be_several() {
     let folder = Folder::new();
     let paragraphs = r#"<p audience="a">Apple</p><p audience="b">Berry</p><p audience="c">Cherry</p>"#;

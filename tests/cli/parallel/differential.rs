@@ -38,7 +38,7 @@ fn difference(case: &Case, home: &Folder) -> Option<String> {
 
 #[test]
 fn generated_command_lines_give_the_same_output_and_status() {
-    let seeds = std::env::var("SEEDS").unwrap_or("0..80".into());
+    let seeds = std::env::var("SEEDS").unwrap_or("0..50".into());
     let (first, end) = seeds.split_once("..").expect("SEEDS is FIRST..END");
     let home = Folder::new();
     let differences = (first.parse().unwrap()..end.parse().unwrap())

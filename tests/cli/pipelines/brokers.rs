@@ -43,6 +43,7 @@ fn rewriting_proxy(port: u16, from: &'static str, to: &'static str) -> u16 {
 }
 
 #[test]
+#[ignore = "long"]
 fn rabbitmq_queues_are_used_as_they_are_and_its_stomp_cannot_browse() {
     let queue = |name: &str, durable: bool, arguments| json!({"name": name, "vhost": "/", "durable": durable, "auto_delete": false, "arguments": arguments});
     let may = |user: &str, vhost: &str, configure: &str| json!({"user": user, "vhost": vhost, "configure": configure, "write": ".*", "read": ".*"});

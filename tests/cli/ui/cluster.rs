@@ -116,11 +116,21 @@ fn queues_jobs_and_schedules_are_changed() {
 }
 
 #[test]
-fn a_pipeline_has_its_figures_on_each_broker_and_says_when_that_hangs() {
+fn a_pipeline_has_its_figures_and_says_when_its_broker_hangs() {
+    check_figures_on(&["Kafka", "Redis"]);
+}
+
+#[test]
+#[ignore = "long"]
+fn it_has_them_on_the_brokers_that_are_slow_to_start() {
+    check_figures_on(&["RabbitMQ", "ActiveMQ"]);
+}
+
+fn check_figures_on(brokers: &[&'static str]) {
     let (folder, _server, browser) = visit("--capacity 4");
     browser.click("Pipelines");
     folder.write_documents(0..30);
-    for name in ["Kafka", "RabbitMQ", "ActiveMQ", "Redis"] {
+    for &name in brokers {
         let broker = Broker::start(name);
         folder.write_pipelines(name, &broker.keys(), "annotators: [regex.Email]\nconsumers: [EntityCount]");
         folder.run("pipeline reader.yml --until-idle").exits(0, "30 documents");
